@@ -1,0 +1,1 @@
+"""From a frame and a formula to the columns of a model."""

@@ -1,0 +1,1 @@
+"""What follows from a problem and its solution."""

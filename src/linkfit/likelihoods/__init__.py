@@ -1,0 +1,1 @@
+"""Per-row maths: the loss, score and curvature of each model."""

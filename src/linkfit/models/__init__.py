@@ -1,0 +1,1 @@
+"""The fitters, and the fits that they return."""

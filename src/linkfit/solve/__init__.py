@@ -1,0 +1,1 @@
+"""Problems, passes over their rows, and the solvers that use them."""
