@@ -11,11 +11,13 @@ import pandas as pd
 from linkfit.arrays import Floats, Mask
 from linkfit.errors import DataError, warn
 from linkfit.files import cells
-from linkfit.files.numerals import NO_NUMBER, Numeral, is_number, marks_shown, numeral
+from linkfit.files.numerals import NO_NUMBER, Marks, Numeral, is_number, marks_shown, numeral
 from linkfit.files.options import Options
 
 EXACT = 2**53  # whole numbers from here on do not all fit in a float
-_REGIONS = {"EU", "EMEA", "APAC", "APJ", "LATAM", "MEA", "MENA", "ANZ", "ROW", "Europe", "Asia"}
+_REGIONS = {"EU", "EMEA", "APAC", "APJ", "LATAM", "MEA", "MENA", "ANZ", "ROW"}
+_CONTINENTS = {"AF", "AN", "AS", "OC", "SA"}
+_THREE_PLACES = re.compile(r"-?\d{1,3}([.,])\d{3}")
 _TRUTH = {"true": True, "false": False}
 
 
@@ -29,8 +31,8 @@ class Column:
         self.counts = np.bincount(codes, minlength=len(self.cells))
         self.present = self._not_in(cells.markers(options, among_numbers=True))
 
-    def converted(self, mark: str | None, point_is_usual: bool) -> Any:
-        """Numbers, dates, booleans or text. `mark` is the rest of the file's decimal mark."""
+    def converted(self, marks: Marks) -> Any:
+        """Numbers, dates, booleans or text."""
         held = [cell for cell, present in zip(self.cells, self.present, strict=True) if present]
         sample = held[:: len(held) // 1000 + 1]
         forced = self.name in self.options.numeric
@@ -38,16 +40,16 @@ class Column:
             return np.full(len(self.codes), np.nan)
         if not forced and are_codes(held):
             return self.text()
-        if forced or any(map(is_number, sample)):
+        if any(map(is_number, sample)):
             numerals = [numeral(cell) for cell in self.cells]
             if forced or self._mostly([each != NO_NUMBER for each in numerals]):
-                return self._numbers(numerals, mark, point_is_usual)
+                return self._numbers(numerals, marks)
         if any(map(cells.is_date, sample)) and self._mostly(list(map(cells.is_date, self.cells))):
             return self._dates()
         if all(str(cell).lower() in _TRUTH for cell in held):
             truth = pd.array([_TRUTH.get(str(cell).lower()) for cell in self.cells], "boolean")
             return truth.take(self.codes).astype(bool if self.present.all() else "boolean")
-        return self.text()
+        return self._numbers(list(map(numeral, self.cells)), marks) if forced else self.text()
 
     def text(self, levels: Collection[object] | None = None) -> Any:
         """The cells as text. With a model's `levels`, a marker that is one of them stays."""
@@ -60,9 +62,10 @@ class Column:
         return pd.Series([np.nan if cell in absent else cell for cell in shown]).array[self.codes]
 
     def _region_code(self, others: set[str]) -> set[str]:
-        if others & _REGIONS:
+        """Beside EU and APAC, NA is North America."""
+        if others & _REGIONS and others <= _REGIONS | _CONTINENTS:
             return {"NA"}
-        if others and all(re.fullmatch("[A-Z]{2}", level) for level in others):
+        if others & _REGIONS or (others and all(re.fullmatch("[A-Z]{2}", code) for code in others)):
             warn(
                 f"'NA' in column '{self.name}' was read as missing, but the other cells are codes "
                 'like it. Set keep to "NA" if it is a code too, or missing to "NA" if it is not.'
@@ -80,23 +83,30 @@ class Column:
             self.counts[kind].sum() > self.counts[rest].sum() or kind.sum() > 2 * rest.sum()
         )
 
-    def _numbers(self, numerals: list[Numeral], mark: str | None, point_is_usual: bool) -> Any:
+    def _numbers(self, numerals: list[Numeral], marks: Marks) -> Any:
         numerals = [
             n if keep else NO_NUMBER for n, keep in zip(numerals, self.present, strict=True)
         ]
         shown = Counter(marks_shown(numerals))
-        mark = self.options.decimal or (shown.most_common(1)[0][0] if shown else mark)
-        if mark is None:
-            self._check_unambiguous(numerals, point_is_usual)
+        mark = self.options.decimal or (shown.most_common(1)[0][0] if shown else marks.shared)
         values = np.array([each.under(mark or ".") for each in numerals], dtype=np.float64)
         if (stray := self.present & np.isnan(values)).any():
             self._refuse_strays(stray, "numbers with a decimal comma" if mark == "," else "numbers")
+        if mark is None:
+            self._check_unambiguous(numerals, "," if marks.point_is_usual else ".,")
+        elif self.options.decimal is None and self._has_both_marks():
+            self._check_unambiguous(numerals, "," if mark == "." else ".")
         self._check_units(numerals, values)
         return finished(values[self.codes], self.options)
 
-    def _check_unambiguous(self, numerals: list[Numeral], point_is_usual: bool) -> None:
+    def _has_both_marks(self) -> bool:
+        """Beside 0.125, a cell such as 1,250 may as well be a slip of the finger."""
+        found = (_THREE_PLACES.fullmatch(cell) for cell in self.cells if isinstance(cell, str))
+        return len({match[1] for match in found if match}) > 1
+
+    def _check_unambiguous(self, numerals: list[Numeral], unsettled: str) -> None:
         doubtful = [
-            point != comma and not (point_is_usual and "," not in cell)
+            None not in (point, comma) and point != comma and any(m in cell for m in unsettled)
             for (point, comma, _), cell in zip(numerals, self.cells, strict=True)
         ]
         if any(doubtful):
@@ -151,17 +161,19 @@ class Column:
         return bool(dayfirst)
 
     def _refuse_strays(self, stray: Mask, kind: str) -> NoReturn:
+        first = stray[self.codes].argmax()
         raise DataError(
             f"Column '{self.name}' holds {kind}, except for {self._named(stray, 5)}. Correct the "
-            f'file; or set missing to "{self.cells[stray.argmax()]}" if that means no value, skip '
-            f'to {self.rows[stray[self.codes].argmax()]} to leave the row out, or text to "{self.name}" '
-            "if the column holds categories."
+            f'file; or set missing to "{self.cells[self.codes[first]]!s:.80}" if that means no '
+            f'value, skip to {self.rows[first]} to leave the row out, or text to "{self.name}" if '
+            "the column holds categories."
         )
 
     def _named(self, chosen: Mask, most: int) -> str:
         places = np.flatnonzero(chosen[self.codes])
         shown = (
-            f"'{self.cells[self.codes[at]]!s:.40}' in row {self.rows[at]}" for at in places[:most]
+            f"{cells.as_text(self.cells[self.codes[at]])[:40]!r} in row {self.rows[at]}"
+            for at in places[:most]
         )
         more = f" and {len(places) - most:,} more" if len(places) > most else ""
         return ", ".join(shown) + more
@@ -171,12 +183,12 @@ def are_codes(held: Sequence[cells.Cell]) -> bool:
     """Whether these are identifiers: digits padded with zeros, or too many for a float."""
     written = []
     for cell in held:
-        if not (cell := cells.as_text(cell)).isdigit():
+        if not (cell := cells.as_text(cell)).isdecimal():
             return False
         written.append(cell)
     shortest = min(map(len, written), default=0)
     padded = shortest > 1 and any(cell[0] == "0" and len(cell) == shortest for cell in written)
-    return padded or shortest > len(str(EXACT))
+    return padded or (shortest >= len(str(EXACT)) and max(map(float, written)) >= EXACT)
 
 
 def finished(values: Any, options: Options) -> Any:

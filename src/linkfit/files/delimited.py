@@ -14,11 +14,19 @@ import pandas as pd
 
 from linkfit.errors import DataError
 from linkfit.files.cells import Row, markers
-from linkfit.files.columns import EXACT, are_codes
-from linkfit.files.layout import HEAD, Layout, as_frame, body, find_header, footer_length, is_blank
-from linkfit.files.numerals import is_number, marks_shown, numeral
+from linkfit.files.columns import are_codes
+from linkfit.files.layout import (
+    Layout,
+    as_frame,
+    body,
+    find_header,
+    footer_length,
+    head_length,
+    is_blank,
+)
+from linkfit.files.numerals import Marks, is_number, marks_shown, numeral
 from linkfit.files.options import Options
-from linkfit.files.table import Sheet, shared_mark
+from linkfit.files.table import Sheet, file_marks
 
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "cp932", "gb18030"]
 _HINT = re.compile(rb'"?sep=([^"\r\n])"?[^\w\n]*\n', re.I)
@@ -30,19 +38,22 @@ _EXACT_FLOATS = {"float_precision": "round_trip"} if _OLD_PANDAS else {}
 def open_delimited(raw: bytes, options: Options) -> Sheet:
     """The table in a text file's bytes."""
     notes: list[str] = []
-    data = _decoded(raw, options.encoding, notes).encode(errors="replace").replace(b"\0", b"")
+    data = _as_utf8(raw, options.encoding, notes).replace(b"\0", b"")
     if b"\r" in data:
         data = re.sub(rb"\r(?!\n)", b"\n", data.replace(b"\r\r\n", b"\n"))
-    data = data.removeprefix("\ufeff".encode())
+    data = data.removeprefix("\ufeff".encode()).removesuffix(b"\x1a")  # DOS's end-of-file mark
     if hint := _HINT.match(data):
         data = data[hint.end() - 1 :]  # its line stays, empty, so that rows keep their numbers
     text = _Text(data, options.sep or (hint[1].decode() if hint else _guess_sep(data)))
-    head = list(islice(text.rows(), (options.header or 0) + HEAD + 1))
+    reader = text.rows()
+    head = list(islice(reader, (options.header or 0) + 30))
+    head += islice(reader, head_length(max(map(len, head), default=1)))
     layout = _with_row_names(find_header(head, options), head, text)
     notes += layout.notes()
-    if len(head) > HEAD and (sheet := _regular(text, head, layout, options, notes)) is not None:
+    following = list(islice(reader, 1))
+    if following and (sheet := _regular(text, head, layout, options, notes)) is not None:
         return sheet
-    rows = list(text.rows())
+    rows = [*head, *following, *reader]
     text.check_quotes(len(rows))
     kept = body(rows, layout, options, notes)
     _check_widths(kept, layout.header, options.fill)
@@ -95,10 +106,10 @@ class _Text:
         return self.parsed(layout, usecols=places, dtype=object, na_filter=False)
 
 
-def _decoded(raw: bytes, encoding: str | None, notes: list[str]) -> str:
+def _as_utf8(raw: bytes, encoding: str | None, notes: list[str]) -> bytes:
     if encoding is not None:
         try:
-            return raw.decode(encoding)
+            return raw.decode(encoding).encode()
         except (LookupError, UnicodeError) as error:
             raise DataError(f"The file cannot be read with this encoding: {error}.") from None
     from charset_normalizer import from_bytes
@@ -109,16 +120,17 @@ def _decoded(raw: bytes, encoding: str | None, notes: list[str]) -> str:
             "The file is not text in UTF-8, UTF-16, cp1252, Shift-JIS or GB18030, nor of another "
             "known format. If it is text, set encoding to its encoding."
         )
-    if match.encoding not in ("ascii", "utf_8"):
-        notes.append(f"encoding {match.encoding}")
-    return str(match)
+    if match.encoding in ("ascii", "utf_8"):
+        return raw
+    notes.append(f"encoding {match.encoding}")
+    return str(match).encode()
 
 
 def _guess_sep(data: bytes) -> str:
     """The separator that splits the most rows into the same number of cells."""
     lines = data[:1_000_000].decode(errors="replace").split("\n", 200)[:200]
     lines = [line[:100_000] for line in lines if line.strip()]
-    scores = {}
+    scores: dict[str, float] = {}
     for sep in "\t;|, ":  # ties go to the first: commas and spaces also occur inside cells
         try:
             rows = list(
@@ -168,27 +180,30 @@ def _regular(
     text: _Text, head: list[Row], layout: Layout, options: Options, notes: list[str]
 ) -> Sheet | None:
     """The table by pandas' C reader; None if rows are blank, ragged or followed by a footer."""
-    rows = dict(enumerate(head[layout.row :], layout.row + 1))
     width = len(layout.header)
-    if options.skip or options.footer or not text.sep.isascii():
+    rows = dict(enumerate(head[layout.row :][: head_length(width)], layout.row + 1))
+    if not rows or options.skip or options.footer or not text.sep.isascii():
         return None
     if any(len(row) != width or is_blank(row) for row in rows.values()):
         return None
-    mark = options.decimal or shared_mark(list(rows.values()))
+    marks = file_marks(list(rows.values()), text.sep)
+    mark = options.decimal or marks.shared
+    if mark == text.sep:
+        return None
     absent = markers(options, among_numbers=True)
     samples = [
         [c.strip() for c in column if c.strip() not in absent]
         for column in zip(*rows.values(), strict=True)
     ]
-    plain = [at for at, sample in enumerate(samples) if _is_plain(sample, mark, text.sep)]
+    plain = [at for at, sample in enumerate(samples) if _is_plain(sample, mark, marks)]
     if text.data.endswith((b"\n\n", b"\n\r\n")):
-        text.data = text.data.rstrip(b"\r\n")
+        text = _Text(text.data.rstrip(b"\r\n"), text.sep)
     try:
         frame = text.parsed(
             layout,
             dtype=dict.fromkeys(set(range(width)) - set(plain), str),
             na_values=dict.fromkeys(plain, sorted(absent)),
-            decimal="," if mark == "," != text.sep else ".",
+            decimal=mark or ".",
             **_EXACT_FLOATS,
         )
     except (pd.errors.ParserError, OverflowError):
@@ -200,31 +215,29 @@ def _regular(
     if footer_length(rows | {max(rows) + 1: last}) or _has_gaps(text, frame, head[: layout.row]):
         return None
     return Sheet(
-        layout.header, frame, options, notes, text.sep, mark, partial(text.written, layout)
+        layout.header, frame, options, notes, text.sep, marks, partial(text.written, layout)
     )
 
 
-def _is_plain(sample: list[str], mark: str | None, sep: str) -> bool:
+def _is_plain(sample: list[str], mark: str | None, marks: Marks) -> bool:
     """Whether the C reader, if it takes all of such a column as numbers, is right to."""
-    if not sample or are_codes(sample) or (mark == "," == sep):
+    digits = re.compile(rf"[-+]?(?:[0-9]*[{mark or '.'}])?[0-9]+(?:[eE][-+]?[0-9]+)?")
+    if not sample or are_codes(sample) or not all(map(digits.fullmatch, sample)):
         return False
-    digits = re.compile(rf"[-+]?[0-9]*[{mark or '.'}]?[0-9]+(?:[eE][-+]?[0-9]+)?")
-    settled = mark is not None or sep == "," or all(map(str.isdigit, sample))
-    return all(map(digits.fullmatch, sample)) and (
-        settled or bool(marks_shown(map(numeral, sample)))
-    )
+    settled = mark or marks.point_is_usual or not any("." in cell for cell in sample)
+    return bool(settled or marks_shown(map(numeral, sample)))
 
 
 def _needs_text(column: pd.Series, sample: list[str]) -> bool:
-    """Whether later rows may hold what the first did not: words, 007, long codes or 1.234."""
+    """Whether later rows may hold what the first did not: words, 007 or 1.234."""
     if column.dtype.kind not in "if":
         return True
-    if not all(map(str.isdigit, sample)):
+    if not all(cell.lstrip("+-").isdigit() for cell in sample):
         return False
     shortest = min(map(len, sample))
-    padded = shortest > 1 and column.min() < 10.0 ** (shortest - 1)
+    padded = shortest > 1 and 0 <= column.min() < 10.0 ** (shortest - 1)
     marked = column.dtype.kind == "f" and (column > np.floor(column)).any()
-    return bool(padded or marked or column.max() >= EXACT)
+    return bool(padded or marked)
 
 
 def _has_gaps(text: _Text, frame: pd.DataFrame, above: list[Row]) -> bool:

@@ -1,7 +1,9 @@
 """Finding the table among a sheet's rows: its header, its body and what surrounds them."""
 
+import math
 import re
 from dataclasses import dataclass
+from itertools import pairwise, takewhile
 from statistics import median_high
 
 import pandas as pd
@@ -10,12 +12,12 @@ from linkfit.errors import DataError, warn
 from linkfit.files.cells import Row, as_text, is_value, markers, tidy
 from linkfit.files.options import Options
 
-HEAD = 1000  # rows that show a file's habits
 _TOTAL = re.compile(
-    r"((grand |overall )?(totals?|sum|mean|average)|totale?|totaal|summe|gesamt|insgesamt|suma"
-    r"|итого|всего|合計|総計|合计|总计|합계)( ?:| \(.*\)| général| general)?",
+    r"(?:(?:grand |overall )?(?:totals?|sum|(?P<average>mean|average))|totale|totaal|summe|gesamt"
+    r"|insgesamt|suma|итого|всего|合計|総計|合计|总计|합계)(?: ?:| \(.*\)| général| general)?",
     re.I,
 )
+_REMARK = re.compile(r"[#*†©(`]|(?:sources?|notes?|exported|generated|printed)\b|.*: ", re.I)
 
 
 @dataclass(frozen=True)
@@ -29,10 +31,15 @@ class Layout:
         return [f"names from row {self.row}"] if self.row > 1 else []
 
 
+def head_length(width: int) -> int:
+    """How many rows are enough to show a file's habits."""
+    return min(max(10_000 // max(width, 1), 20), 1000)
+
+
 def find_header(rows: list[Row], options: Options) -> Layout:
     """The header, past any titles, from the first rows of a sheet."""
     if options.header == 0:
-        return Layout([""] * max(map(len, rows[:HEAD]), default=0), 0)
+        return Layout([""] * max(map(len, rows), default=0), 0)
     if options.header is not None:
         if options.header > len(rows) or is_blank(rows[options.header - 1]):
             raise DataError(f"Row {options.header} is empty. Set header to the row of names.")
@@ -63,17 +70,9 @@ def footer_length(rows: dict[int, Row]) -> int:
     numbers = list(rows)
     last = numbers[max(len(numbers) - 20, 1) :]
     typical = median_high([len(_filled(rows[number])) for number in numbers[:50]] or [0])
-    apart = max((n for n in last if n - 1 not in rows), default=None)  # follows a blank row
-    count = 0
-    for number in reversed(last):
-        filled = _filled(rows[number])
-        worded = bool(filled) and not is_value(filled[0])
-        remark = worded and len(filled) == 1 < typical and re.search(r"\s|:|^\W", filled[0])
-        aside = worded and apart is not None and number >= apart and 2 * len(filled) <= typical
-        if not (remark or aside or _is_total(number, rows)):
-            break
-        count += 1
-    return count
+    gap = max((number for number in last if number - 1 not in rows), default=math.inf)
+    footers = takewhile(lambda n: _is_footer(n, rows, typical, n >= gap), reversed(last))
+    return len(list(footers))
 
 
 def as_frame(rows: dict[int, Row], width: int) -> pd.DataFrame:
@@ -90,14 +89,24 @@ def _filled(row: Row) -> Row:
     return [cell for cell in map(tidy, row) if cell != ""]
 
 
-def _is_total(number: int, rows: dict[int, Row]) -> bool:
-    """It has a label such as "Total", and no other row does, as "total" beside "partial" would."""
-    words = [(at, cell) for at, cell in enumerate(rows[number]) if tidy(cell) != ""]
-    words = [(at, cell) for at, cell in words if not is_value(tidy(cell))]
-    if not words or not all(_TOTAL.fullmatch(cell.strip()) for _, cell in words):
+def _is_footer(number: int, rows: dict[int, Row], typical: int, after_gap: bool) -> bool:
+    row, first = list(map(tidy, rows[number])), next(iter(rows.values()))
+    words = {at: str(cell) for at, cell in enumerate(row) if cell != "" and not is_value(cell)}
+    if not words:
         return False
-    at, label = words[0]
-    return sum(row[at : at + 1] == [label] for row in rows.values()) == 1
+    at, label = next(iter(words.items()))
+    size = len(_filled(row))
+    misplaced = len(row) < len(first) or any(map(is_value, map(tidy, first[at : at + 1])))
+    if all(totals := [_TOTAL.fullmatch(word) for word in words.values()]):
+        # "average" is also a rating, so it needs a second sign.
+        odd = misplaced or size < typical or not any(total and total["average"] for total in totals)
+    elif size == 1 < typical:
+        odd = after_gap or bool(_REMARK.match(label)) or (misplaced and " " in label)
+    else:
+        odd = after_gap and 2 * size <= typical and label == _filled(row)[0]
+    # A label that another row bears too is a level, as "total" is beside "partial".
+    cell = rows[number][at : at + 1]
+    return odd and sum(other[at : at + 1] == cell for other in rows.values()) == 1
 
 
 def _guess_header(rows: list[Row], options: Options) -> int:
@@ -142,11 +151,9 @@ def _guess_header(rows: list[Row], options: Options) -> int:
 
 
 def _counts_up(row: Row, places: set[int]) -> bool:
-    """Whether its numbers are names, as 2021, 2022, 2023 are."""
+    """Whether its numbers are names: evenly spaced years, or pandas' 0, 1, 2."""
     names = [as_text(row[at]) for at in sorted(places)]
-    first = int(names[0]) if re.fullmatch(r"0|[12]\d\d\d", names[0]) else None
-    return (
-        first is not None
-        and 1 < len(names)
-        and names == [str(first + k) for k in range(len(names))]
-    )
+    if all(re.fullmatch(r"(?:1[89]|20)\d\d", name) for name in names):
+        steps = {int(after) - int(before) for before, after in pairwise(names)}
+        return len(steps) == 1 and steps != {0}
+    return len(names) > 2 and names == [str(k) for k in range(len(names))]

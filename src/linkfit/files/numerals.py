@@ -35,6 +35,13 @@ class Numeral(NamedTuple):
         return self.point if mark == "." else self.comma
 
 
+class Marks(NamedTuple):
+    """What the rest of a file says about a cell such as 1.234."""
+
+    shared: str | None  # its one decimal mark
+    point_is_usual: bool  # it is comma-separated, with no sign of a decimal comma
+
+
 NO_NUMBER = Numeral(None, None)
 
 

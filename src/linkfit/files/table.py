@@ -11,8 +11,8 @@ import pandas as pd
 from linkfit.errors import DataError, listing, nearest, warn
 from linkfit.files.cells import Row, as_text, tidy
 from linkfit.files.columns import Column, finished
-from linkfit.files.layout import HEAD, is_blank
-from linkfit.files.numerals import marks_shown, numeral
+from linkfit.files.layout import head_length, is_blank
+from linkfit.files.numerals import Marks, marks_shown, numeral
 from linkfit.files.options import Names, Options, as_strings
 
 Levels = Mapping[str, Collection[object]]
@@ -67,8 +67,8 @@ class Table(ABC):
 class Sheet(Table):
     """A table from a text file or a workbook, whose cells must show their own types.
 
-    Where `body` has numbers parsed already, `reparse` gives those columns' text, and `mark` is
-    the decimal mark that the file's text showed.
+    Where `body` has numbers parsed already, `reparse` gives those columns' text, and `marks` is
+    what that text showed.
     """
 
     def __init__(
@@ -78,13 +78,15 @@ class Sheet(Table):
         options: Options,
         notes: list[str],
         sep: str | None = None,
-        mark: str | None = None,
+        marks: Marks | None = None,
         reparse: Callable[[list[int]], pd.DataFrame] | None = None,
     ) -> None:
         used = [at for at in body if header[at].strip() or not is_blank(body[at].dropna().unique())]
         super().__init__([header[at] for at in used], body[used], options, notes)
         self._sep, self._reparse = sep, reparse
-        self._mark = mark if reparse else shared_mark(body.head(HEAD).to_numpy().tolist())
+        self._marks = marks or file_marks(
+            body.head(head_length(len(header))).to_numpy().tolist(), sep
+        )
 
     def frame(self, columns: Names | None = None, levels: Levels | None = None) -> pd.DataFrame:
         frame = super().frame(columns, levels)
@@ -101,7 +103,7 @@ class Sheet(Table):
             return Column(name, self._written([at])[at], self._options).text(levels)
         if self._body[at].dtype.kind in "if":
             return finished(self._body[at].to_numpy(copy=True), self._options)
-        return Column(name, self._body[at], self._options).converted(self._mark, self._sep == ",")
+        return Column(name, self._body[at], self._options).converted(self._marks)
 
     def _written(self, places: list[int]) -> pd.DataFrame:
         if self._reparse:
@@ -109,11 +111,13 @@ class Sheet(Table):
         return self._body[places] if self._sep else self._body[places].map(as_text)
 
 
-def shared_mark(rows: list[Row]) -> str | None:
-    """The decimal mark of these rows, if they show one and only one."""
+def file_marks(rows: list[Row], sep: str | None) -> Marks:
+    """The evidence of a file's first rows on its decimal mark."""
     distinct = {cell for row in rows for cell in row if isinstance(cell, str)}
     shown = set(marks_shown(numeral(tidy(cell)) for cell in distinct))
-    return shown.pop() if len(shown) == 1 else None
+    # Between commas, "1,2" is as often a list as a number, so it settles no other column.
+    trusted = len(shown) == 1 and sep not in shown
+    return Marks(min(shown) if trusted else None, sep == "," and "," not in shown)
 
 
 def _distinct_names(header: list[str], places: Collection[int]) -> list[str]:
@@ -135,11 +139,12 @@ def _distinct_names(header: list[str], places: Collection[int]) -> list[str]:
 def _totalled(frame: pd.DataFrame) -> list[str]:
     """The columns whose last cell is the sum of the others, if that cannot be chance."""
     addends = {}
-    for name, column in frame.items():
-        if column.dtype.kind in "if" and len(values := column.to_numpy(np.float64)) > 3:
-            # A total is the largest of its column, which rules out nearly all data at once.
-            if np.isfinite(values[-1]) and not (values[:-1] >= values[-1]).any():
-                above = values[:-1][np.isfinite(values[:-1]) & (values[:-1] != 0)]
-                if len(above) > 2 and abs((above / (values[-1] or 1)).sum() - 1) < 1e-6:
-                    addends[name] = len(above)
+    for name, column in frame.select_dtypes("number").items():
+        values = column.to_numpy()
+        # A total is the largest of its column, which rules out nearly all data at once.
+        if len(values) > 3 and 0 < values[-1] < np.inf and not (values[:-1] >= values[-1]).any():
+            with np.errstate(over="ignore"):
+                shares = values[:-1][np.isfinite(values[:-1])] / values[-1]
+                if np.count_nonzero(shares) > 2 and abs(shares.sum() - 1) < 1e-9:
+                    addends[name] = np.count_nonzero(shares)
     return list(addends) if len(addends) > 1 or sum(addends.values()) >= 10 else []

@@ -11,6 +11,7 @@ from linkfit.errors import DataError, listing, warn
 from linkfit.extras import require
 from linkfit.files.cells import as_text
 from linkfit.files.columns import Column, finished
+from linkfit.files.numerals import Marks
 from linkfit.files.options import Options
 from linkfit.files.table import Table
 
@@ -36,7 +37,7 @@ class Typed(Table):
         column, options = self._body[self._places[name]], self._options
         kind = pd.api.types.infer_dtype(column)
         if name in options.numeric and kind == "string":
-            return Column(name, column, options).converted(None, point_is_usual=True)
+            return Column(name, column, options).converted(Marks(None, point_is_usual=True))
         if options.missing:
             column = column.mask(_as_text(column).isin(options.missing))
         if name in self._labels and name not in options.numeric:
@@ -63,7 +64,9 @@ class Typed(Table):
         written = {at: _as_text(self._body[at]) for at in places}
         for name, labels in self._labels.items():
             if (at := self._places.get(name)) in written:
-                written[at] = self._body[at].map(labels).astype(object).fillna(written[at])
+                named = self._body[at].map(labels).astype(object).fillna("")
+                if (named.ne("") | written[at].eq("")).all():
+                    written[at] = named
         return pd.DataFrame(written)
 
 
@@ -94,7 +97,8 @@ def open_stats(path: Path, options: Options) -> Typed:
             }
     except (readstat.ReadstatError, readstat.PyreadstatError, UnicodeError, OverflowError) as error:
         raise DataError(
-            f"'{path}' cannot be read as a {suffix} file ({error}). Export it again, or set encoding."
+            f"'{path}' cannot be read as a {suffix} file ({error}). "
+            "Export it again, or set encoding."
         ) from None
     return Typed(frame, labels, options)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from linkfit.errors import DataError, listing, nearest
 from linkfit.files.cells import Cell, Row, is_value, tidy
-from linkfit.files.layout import as_frame, body, find_header
+from linkfit.files.layout import as_frame, body, find_header, is_blank
 from linkfit.files.options import Options
 from linkfit.files.table import Sheet
 
@@ -23,13 +23,16 @@ def open_workbook(raw: bytes, options: Options) -> Sheet:
             names = [
                 each.name for each in book.sheets_metadata if (each.typ, each.visible) == wanted
             ]
-        sheets = {name: book.get_sheet_by_name(name) for name in names}
+        merges = b"opendocument" not in raw[:200]  # calamine knows only Excel's
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=merges) for name in names}
         name = _holding_data(sheets)
         rows = _rows(sheets[name])
     except calamine.CalamineError as error:
         raise DataError(
             f"The workbook cannot be read ({error}). Save it again, without a password."
         ) from None
+    if merges:
+        _fill_down(rows, sheets[name].merged_cell_ranges)
     layout = find_header(rows, options)
     notes = [f"sheet '{name}'"] * (len(book.sheet_names) > 1) + layout.notes()
     frame = as_frame(body(rows, layout, options, notes), len(layout.header))
@@ -65,6 +68,18 @@ def _holding_data(sheets: dict[str, Any]) -> str:
 def _rows(sheet: Any, most: int | None = None) -> list[Row]:
     rows = sheet.to_python(skip_empty_area=most is not None, nrows=most)
     return [[cell if type(cell) in (float, str) else _plain(cell) for cell in row] for row in rows]
+
+
+def _fill_down(rows: list[Row], merged: list[Any]) -> None:
+    """A cell merged over several rows, such as a group's name, belongs to each of them."""
+    places = [
+        (top, below, at)
+        for (top, at), (bottom, _) in merged
+        for below in range(top + 1, min(bottom + 1, len(rows)))
+        if at < len(rows[top]) and not is_blank(rows[below])
+    ]
+    for top, below, at in places:
+        rows[below][at] = rows[top][at]
 
 
 def _plain(cell: object) -> Cell:

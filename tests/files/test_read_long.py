@@ -1,0 +1,86 @@
+"""Long files take pandas' C reader, which must change nothing but the speed."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from pandas.testing import assert_frame_equal
+
+from linkfit import DataError
+from linkfit.files import delimited
+from linkfit.files.read import open_table, read
+
+N = 1100
+
+
+def long_file(path, late, sep=",", end=""):
+    rows = [f"{10000 + k},{k % 7},{k / 8},{'ab'[k % 2]},{k % 3}" for k in range(N)]
+    text = "\n".join(["id,n,x,g,y", *rows[:-5], late, *rows[-5:]]) + "\n" + end
+    path.write_text(text.replace(",", sep).replace(".", "," if sep == ";" else "."), "utf-8")
+    return path
+
+
+def outcome(path):
+    try:
+        table = open_table(path)
+        return table.frame(), table.cells()
+    except DataError as error:
+        return str(error)
+
+
+LATE_ROWS = [
+    "00123,1,1.5,a,1",
+    "12345678901234567890123,1,1.5,a,1",
+    "10000,2.5,1.5,a,1",
+    "10000,1.234,1.5,a,1",
+    "10000,1,oops,a,1",
+    "10000,TRUE,1.5,a,1",
+    "10000,1, NA ,NA,",
+    "10000,1,inf,None,-",
+    '10000,1,1.5,"a,b",',
+    '10000,1,1.5,"a\nb",1',
+    '10000,1,1.5,"a,1',
+    '10000,1,1.5,"a,b"',
+    "10000,1,1.5,a",
+    "10000,1,1.5,a,1,1",
+    "10000,1,1.5,a,1,",
+    "id,n,x,g,y",
+    "NA,NA,NA,NA,NA",
+    ",,,,",
+    " , , , , ",
+    "",
+]
+
+
+@pytest.mark.parametrize("sep", ",;")
+@pytest.mark.parametrize("late", LATE_ROWS)
+def test_both_parsers_agree_on_a_late_odd_row(tmp_path, monkeypatch, late, sep):
+    path = long_file(tmp_path / "long.csv", late, sep, end="\n")
+    fast = outcome(path)
+    monkeypatch.setattr(delimited, "_regular", lambda *_: None)
+    general = outcome(path)
+    if isinstance(general, str):
+        assert fast == general
+    else:
+        assert_frame_equal(fast[0], general[0], check_exact=True)
+        assert_frame_equal(fast[1], general[1])
+
+
+def test_late_cells_are_seen(tmp_path):
+    path = tmp_path / "long.csv"
+    late = read(long_file(path, "00123,2.5,1,a,1", end="Source: the archive\n")).iloc[-6]
+    assert (late.id, late.n) == ("00123", 2.5)
+    with pytest.raises(DataError, match=f"'oops' in row {N - 3}"):
+        read(long_file(path, "10000,1,oops,a,1"))
+    assert len(read(path, columns=["y", "g"])) == N + 1
+
+
+@pytest.mark.parametrize("style", [{}, {"sep": ";", "decimal": ",", "na_rep": "NA", "quoting": 2}])
+def test_clean_files_take_the_c_reader_and_floats_are_exact(tmp_path, monkeypatch, style):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=N) * 10.0 ** rng.integers(-30, 30, N)
+    frame = pd.DataFrame({"g": "a,b", "x": x, "y": np.where(x > 0, rng.random(N), np.nan)})
+    path = tmp_path / "long.csv"
+    path.write_text("Title\n\n" + frame.to_csv(index=False, lineterminator="\n", **style))
+    monkeypatch.delattr(delimited, "as_frame")
+    assert_array_equal(read(path)[["x", "y"]], frame[["x", "y"]])
