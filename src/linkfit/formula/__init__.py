@@ -1,1 +1,30 @@
-"""From a frame and a formula to the columns of a model."""
+"""From a frame and a formula to the pieces of a design, with state that is plain JSON."""
+
+from linkfit.formula.columns import Column, Factor, Level, as_factor, as_numbers, match_levels
+from linkfit.formula.convert import as_column
+from linkfit.formula.encoder import Encoded, Encoder, Term
+from linkfit.formula.evaluate import Functions
+from linkfit.formula.formula import Formula, parse
+from linkfit.formula.frame import Frame
+from linkfit.formula.part import Part
+from linkfit.formula.rows import Rows, Sample
+
+__all__ = [
+    "Column",
+    "Encoded",
+    "Encoder",
+    "Factor",
+    "Formula",
+    "Frame",
+    "Functions",
+    "Level",
+    "Part",
+    "Rows",
+    "Sample",
+    "Term",
+    "as_column",
+    "as_factor",
+    "as_numbers",
+    "match_levels",
+    "parse",
+]

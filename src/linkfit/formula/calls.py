@@ -1,0 +1,190 @@
+"""The functions that a formula may call, and what can be told of a call without any data."""
+
+import inspect
+from collections.abc import Callable, Collection, Iterator
+from functools import cache, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from linkfit.errors import FormulaError, listing, nearest
+from linkfit.formula.columns import Level, plain
+from linkfit.formula.contrasts import CONTRASTS
+from linkfit.formula.syntax import Expr, Node, brief, is_call
+from linkfit.formula.transforms import LEARNED
+
+
+def _of_one(ufunc: Callable[[Any], Any]) -> Callable[..., Any]:
+    return lambda x: ufunc(x)  # a ufunc would take a second argument as its output
+
+
+def _round(x: Any, digits: Any = 0) -> Any:
+    return np.rint(x * 10.0**digits) / 10.0**digits
+
+
+# Functions of numbers, row by row. Each is also known with 'np.' in front.
+NUMERIC: dict[str, Callable[..., Any]] = {
+    **{
+        name: _of_one(getattr(np, name))
+        for name in (
+            "log2", "log10", "log1p", "exp", "expm1", "sqrt", "cbrt", "square", "abs", "sign",
+            "floor", "ceil", "trunc", "sin", "cos", "tan", "asin", "acos", "atan", "arcsin",
+            "arccos", "arctan", "sinh", "cosh", "tanh", "asinh", "arcsinh",
+        )
+    },
+    "log": lambda x, base=None: np.log(x) if base is None else np.log(x) / np.log(base),
+    "ceiling": _of_one(np.ceil),
+    "round": _round,
+    "power": lambda x, y: np.power(x, y),
+    "clip": lambda x, low, high: np.clip(x, low, high),
+    "qlogis": lambda p: np.log(p) - np.log1p(-p),
+    "plogis": lambda x: np.exp(-np.logaddexp(0, -x)),
+    "as.numeric": lambda x: x,
+    **dict.fromkeys(("pmin", "minimum"), lambda x, *more: reduce(np.minimum, more, x)),
+    **dict.fromkeys(("pmax", "maximum"), lambda x, *more: reduce(np.maximum, more, x)),
+}  # fmt: skip
+
+# Functions that the evaluator carries out itself; only their parameters are given here.
+_FORMS: dict[str, Callable[..., None]] = {
+    "I": lambda x: None,
+    "offset": lambda x: None,
+    "cbind": lambda successes, failures, /: None,
+    "c": lambda *items: None,
+    "ifelse": lambda test, yes, no: None,
+    "where": lambda test, yes, no: None,
+    "C": lambda x, contr=None, *, contrasts=None, ref=None, levels=None: None,
+    "factor": lambda x, levels=None, *, ref=None: None,
+    "as.factor": lambda x: None,
+    "ordered": lambda x, levels=None: None,
+    "relevel": lambda x, ref: None,
+}
+FACTOR_CALLS = ("C", "factor", "as.factor", "ordered", "relevel")
+STRUCTURAL = frozenset(("I", "offset", "cbind", "c", *FACTOR_CALLS))
+_KNOWN = {**NUMERIC, **_FORMS, **{name: learn for name, (_, learn) in LEARNED.items()}}
+
+
+def builtin(node: Node) -> str:
+    """The name of a listed function, without the module that it may be spelt with."""
+    return str(node.value).removeprefix("np.").removeprefix("numpy.")
+
+
+@cache
+def _signature(name: str) -> inspect.Signature:
+    return inspect.signature(_KNOWN[name])
+
+
+def arguments(node: Node) -> inspect.BoundArguments:
+    """A call's arguments, matched to the function's parameters."""
+    signature = _signature(builtin(node))
+    pairs = list(zip(node.words, node.args, strict=True))
+    named = {word.replace(".", "_").lower(): arg for word, arg in pairs if word}
+    try:
+        if len(named) < sum(map(bool, node.words)):
+            raise TypeError("a keyword is given twice")
+        return signature.bind(*(arg for word, arg in pairs if not word), **named)
+    except TypeError as error:
+        raise FormulaError(
+            f"'{brief(node)}' has the wrong arguments: {error}. "
+            f"{node.value}() takes {listing(signature.parameters, 9)}."
+        ) from None
+
+
+class FactorCall(NamedTuple):
+    """What `C()`, `factor()` and `relevel()` ask for."""
+
+    inner: Expr
+    contrast: str = "treatment"
+    ref: Level | None = None
+    levels: tuple[Level, ...] | None = None
+
+
+def factor_call(expr: Expr) -> FactorCall:
+    """The request in an expression that gives a factor; outer calls overrule inner ones."""
+    if not isinstance(expr, Node) or not is_call(expr, *FACTOR_CALLS):
+        return FactorCall(expr)
+    given = arguments(expr).arguments
+    call = factor_call(given["x"])
+    if (contrast := given.get("contr", given.get("contrasts"))) is not None:
+        call = _with_contrast(call, contrast)
+    if "levels" in given:
+        call = call._replace(levels=_levels(given["levels"]))
+    if "ref" in given:
+        call = call._replace(ref=_level(given["ref"]))
+    if call.ref is not None and call.contrast != "treatment":
+        raise FormulaError(
+            f"'{brief(expr)}': only treatment contrasts have a reference. Order the levels "
+            "with levels= instead."
+        )
+    return call
+
+
+def _with_contrast(call: FactorCall, expr: Expr) -> FactorCall:
+    spelling = str(expr.value) if isinstance(expr, Node) else expr
+    name = spelling.lower().removeprefix("contr.")
+    if name not in CONTRASTS:
+        known = [f"contr.{contrast}" for contrast in CONTRASTS]
+        raise FormulaError(
+            f"'{brief(expr)}' is not a contrast.{nearest(spelling[:80], known)} Choose from "
+            f"{listing(known)}, or set the base level with ref=."
+        )
+    if isinstance(expr, Node) and expr.args:
+        if name != "treatment" or expr.words not in (("",), ("reference",), ("ref",), ("base",)):
+            raise FormulaError(f"'{brief(expr)}' has the wrong arguments. Write contr.{name}.")
+        call = call._replace(ref=_level(expr.args[0]))
+    return call._replace(contrast=name)
+
+
+def _level(expr: Expr) -> Level:
+    if isinstance(expr, Node):
+        if expr.kind == "literal" and expr.value is not None:
+            return plain(expr.value)
+        if expr.kind == "unary" and expr.value == "-":
+            size = _level(expr.args[0])
+            if not isinstance(size, str):
+                return -size
+    raise FormulaError(f'A level is a number or text in quotes, such as "{brief(expr)}".')
+
+
+def _levels(expr: Expr) -> tuple[Level, ...]:
+    if isinstance(expr, Node) and (expr.kind == "list" or is_call(expr, "c")):
+        levels = tuple(map(_level, expr.args))
+        if len(set(levels)) == len(levels):
+            return levels
+    raise FormulaError(f"levels={brief(expr)} must list each level once, as in c('low', 'high').")
+
+
+def walk(expr: Expr) -> Iterator[Expr]:
+    """Every part of an expression that is evaluated, inner ones first."""
+    if isinstance(expr, Node):
+        for arg in (factor_call(expr).inner,) if is_call(expr, *FACTOR_CALLS) else expr.args:
+            yield from walk(arg)
+    yield expr
+
+
+def columns_in(expr: Expr) -> list[str]:
+    return [part for part in walk(expr) if isinstance(part, str)]
+
+
+def check(whole: Expr, own: Collection[str], outermost: str) -> None:
+    """Refuse what cannot be evaluated. `outermost` is 'offset' or 'cbind', whichever may be."""
+    for node in walk(whole):
+        if isinstance(node, str):
+            continue
+        if node.kind == "dot" or (node.kind == "chain" and node.words[0] in ("~", ":")):
+            raise FormulaError(
+                f"'{brief(node)}' has no meaning in '{brief(whole)}'. '.', ':' and '~' build "
+                "terms; in a call, multiply with '*' and list values with c()."
+            )
+        if node.kind != "call" or node.value in own:
+            continue
+        name = builtin(node)
+        if name not in _KNOWN or (name in STRUCTURAL and name != node.value):
+            raise FormulaError(
+                f"'{brief(node.value)}' is not a function that formulas know."
+                f"{nearest(node.value[:80], [*_KNOWN, *own])} "
+                "Pass your own with functions={'name': function}."
+            )
+        if name in ("offset", "cbind") and (node is not whole or name != outermost):
+            place = "a term of its own" if name == "offset" else "the whole left side"
+            raise FormulaError(f"{name}() must be {place}, but is used in '{brief(whole)}'.")
+        arguments(node)

@@ -1,0 +1,172 @@
+"""The two kinds of column, numbers and factors, and the conversions between them."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from linkfit.arrays import Floats, Ints
+from linkfit.errors import DataError
+
+Level = bool | int | float | str
+RowLabel = Callable[[int], str]
+
+_NUMERAL = re.compile(r"\s*[-+−]?[$€£¥]?[.,]?\d[\d,.' \xa0]*+(?:[eE][-+]?\d+)?\s*[%€]?\s*")
+_TRUTH = {"true": 1, "false": 0}
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """Row i has `levels[codes[i]]`, or is missing if its code is -1. Levels may be unused."""
+
+    codes: Ints
+    levels: tuple[Level, ...]
+    declared: bool = False  # the user chose the order of the levels
+    ordered: bool = False
+    dates: bool = False  # the levels spell dates or durations
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def take(self, index: Any) -> "Factor":
+        return replace(self, codes=self.codes[index])
+
+    def lookup(self, per_level: Sequence[Any], missing: Any, dtype: Any) -> NDArray[Any]:
+        """Each row's entry in a table that has one entry per level."""
+        return np.array([*per_level, missing], dtype)[self.codes]
+
+    @property
+    def is_text(self) -> bool:
+        return any(isinstance(level, str) for level in self.levels)
+
+
+Column = NDArray[Any] | Factor
+
+
+def plain(value: Any) -> Level:
+    """A level as JSON holds it. Whole numbers are ints, so that level 5.0 is level 5."""
+    if type(value) is str:
+        return value
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if isinstance(value, Integral) and not isinstance(value, np.timedelta64):
+        return int(value)
+    if isinstance(value, Real) and not isinstance(value, np.timedelta64):
+        # Through its digits, so that 0.1 in single precision is level 0.1.
+        number = float(str(value) if isinstance(value, np.float32) else value)
+        return int(number) if number.is_integer() and abs(number) < 2**63 else number
+    return str(value)
+
+
+def sorted_factor(codes: Ints, values: Sequence[Level], dates: bool = False) -> Factor:
+    """The factor whose rows are `values[codes]`, with numbers in order before text in order."""
+    distinct = dict.fromkeys(values)
+    words = sorted([value for value in distinct if isinstance(value, str)])
+    levels = (*sorted([value for value in distinct if not isinstance(value, str)]), *words)
+    rank = {level: i for i, level in enumerate(levels)}
+    table = np.array([*map(rank.__getitem__, values), -1], np.min_scalar_type(-len(levels) - 1))
+    return Factor(table[codes], levels, dates=dates)
+
+
+def as_factor(column: Column) -> Factor:
+    """Any column as a factor."""
+    if isinstance(column, Factor):
+        return column
+    if len(column) > 1 and column.strides == (0,):
+        first = as_factor(column[:1])
+        return Factor(np.broadcast_to(first.codes, len(column)), first.levels)
+    codes, values = pd.factorize(column)
+    levels = values.tolist() if values.dtype.kind in "iu" else [plain(value) for value in values]
+    return sorted_factor(codes, levels)
+
+
+def as_numbers(column: Column, name: str, row_label: RowLabel = "row {}".format) -> Floats:
+    """A column in float64, perhaps a view. Booleans count as 0 and 1; text is refused."""
+    if not isinstance(column, Factor):
+        return column.astype(np.float64, copy=False)
+    if column.dates:
+        raise dates_error(name)
+    if column.is_text:
+        raise DataError(
+            f"'{name}' must hold numbers, but holds text: {_cells(column, row_label)}. "
+            "Correct those cells or mark them missing, and convert it with pandas.to_numeric."
+        )
+    return column.lookup(column.levels, np.nan, np.float64)
+
+
+def dates_error(name: str) -> DataError:
+    return DataError(
+        f"'{name}' holds dates or durations, which have no unit of their own. Make a column of "
+        f"numbers from it, such as days since a start, or write C({name}) for a level per value."
+    )
+
+
+def refuse_disguised(factor: Factor, name: str, row_label: RowLabel) -> None:
+    """Refuse, as a predictor, a column that is a factor only by an accident of its type."""
+    if factor.dates:
+        raise dates_error(name)
+    if factor.declared or not factor.is_text:
+        return
+    numeral = [_is_numeral(level) for level in factor.levels]
+    if not any(numeral):
+        return
+    cells = np.count_nonzero(factor.lookup(numeral, False, bool))
+    many = sum(numeral) > max(10, len(numeral) / 2)
+    if many or cells > np.count_nonzero(factor.codes >= 0) / 2:
+        what = "numbers stored as text" if all(numeral) else "mostly numbers, but also text"
+        raise DataError(
+            f"'{name}' holds {what}: {_cells(factor, row_label)}. Correct those cells or mark "
+            f"them missing and convert it with pandas.to_numeric, or write C({name}) if its "
+            "values are categories."
+        )
+
+
+def _is_numeral(level: Level) -> bool:
+    return not isinstance(level, str) or _NUMERAL.fullmatch(level) is not None
+
+
+def _cells(factor: Factor, row_label: RowLabel, most: int = 5) -> str:
+    """The first cells that hold words or, if there are none, numbers stored as text."""
+    rows = np.flatnonzero(factor.lookup([not _is_numeral(v) for v in factor.levels], False, bool))
+    if not len(rows):
+        text = [isinstance(level, str) for level in factor.levels]
+        rows = np.flatnonzero(factor.lookup(text, False, bool))
+    shown = (f"'{factor.levels[factor.codes[i]]!s:.40}' in {row_label(i)}" for i in rows[:most])
+    return ", ".join(shown) + (f" and {len(rows) - most:,} more" if len(rows) > most else "")
+
+
+def match_levels(values: Sequence[Level], levels: Sequence[Level]) -> list[int]:
+    """Each value's position among the levels, or -1.
+
+    Files lose types, so 5 matches "5" and "5" matches 5, where only one level could be meant.
+    """
+    position = {level: i for i, level in enumerate(levels)}
+    found = [position.get(value, -1) for value in values]
+    if -1 not in found:
+        return found
+    loose: dict[tuple[bool, float], int] = {}
+    for i, level in enumerate(levels):
+        key = (isinstance(level, str), _as_number(level))
+        loose[key] = -1 if key in loose else i
+    return [
+        at if at >= 0 else loose.get((not isinstance(value, str), _as_number(value)), -1)
+        for value, at in zip(values, found, strict=True)
+    ]
+
+
+def _as_number(level: Level) -> float:
+    """The number that a level spells, or a NaN, which equals no other."""
+    if not isinstance(level, str):
+        return level
+    if level.lower() in _TRUTH:
+        return _TRUTH[level.lower()]
+    try:
+        return int(level) if level.isdecimal() else float(level)
+    except ValueError:
+        return -math.nan

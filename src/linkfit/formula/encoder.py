@@ -1,0 +1,233 @@
+"""Terms with all that they learned from the training rows: turns any frame into design pieces."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from linkfit.arrays import Floats, Mask
+from linkfit.design.pieces import Indicators, Intercept, Panel, Piece
+from linkfit.errors import DataError, listing, nearest, require_choice
+from linkfit.formula import records
+from linkfit.formula.algebra import Product
+from linkfit.formula.calls import columns_in, factor_call
+from linkfit.formula.columns import Factor, Level, match_levels
+from linkfit.formula.contrasts import Coding
+from linkfit.formula.evaluate import Functions, Scope
+from linkfit.formula.frame import Frame, union
+from linkfit.formula.layout import Layout
+from linkfit.formula.products import multiply, require_cells
+from linkfit.formula.rows import Screen
+from linkfit.formula.syntax import Expr, Node, brief
+from linkfit.formula.terms import Terms
+
+_SUGGEST_AMONG = 2000
+
+
+class Term(NamedTuple):
+    label: str
+    columns: range
+    variables: tuple[str, ...]  # the data columns that it reads
+    factors: tuple[str, ...]  # the labels of what it multiplies
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Pieces over all of a frame's rows. A row in `missing` may hold anything."""
+
+    pieces: tuple[Piece, ...]
+    offset: Floats | None
+    missing: Mask | None
+    unseen: dict[str, Mask]
+
+
+class Encoder:
+    def __init__(self, learned: records.Learned) -> None:
+        self._learned = learned
+        self._layout = Layout(learned.terms, learned.codings, learned.widths, learned.kept)
+        self.names = self._layout.names
+        self.intercept = learned.terms.intercept
+        self.has_offset = bool(learned.terms.offsets)
+
+    @cached_property
+    def terms(self) -> tuple[Term, ...]:
+        """The terms in column order. The intercept is not one."""
+        found, start = [], int(self.intercept)
+        for product in self._learned.terms.products:
+            block = self._layout.blocks.get(product)
+            columns = block.columns if block else range(start, start + 1)
+            labels = tuple(map(self._learned.terms.label, product))
+            read = dict.fromkeys(n for v in product for n in columns_in(v)) if block else labels
+            found.append(Term(":".join(labels), columns, tuple(read), labels))
+            start = columns.stop
+        return tuple(found)
+
+    @cached_property
+    def constant(self) -> range:
+        """Columns that sum to one on every training row, if any do by construction."""
+        if self.intercept:
+            return range(1)
+        dummies = [term for term, block in self._layout.blocks.items() if block.full == (True,)]
+        dummies.sort(key=self._learned.kept.__contains__)
+        return self._layout.blocks[dummies[0]].columns if dummies else range(0)
+
+    @cached_property
+    def levels(self) -> dict[str, list[Level]]:
+        """Each factor's levels, the base first."""
+        label = self._learned.terms.label
+        return {label(v): list(coding.levels) for v, coding in self._learned.codings.items()}
+
+    @cached_property
+    def base(self) -> dict[str, Level]:
+        return {label: levels[0] for label, levels in self.levels.items()}
+
+    @cached_property
+    def contrasts(self) -> dict[str, str]:
+        """Each factor's contrast: "treatment", "sum", "helmert" or "poly"."""
+        label = self._learned.terms.label
+        return {label(v): coding.contrast for v, coding in self._learned.codings.items()}
+
+    @cached_property
+    def variables(self) -> dict[str, str]:
+        """Whether each data column that is read, by offsets too, is a "number" or a "factor"."""
+        terms = self._learned.terms
+        numeric = set(terms.bare)
+        for call in (*terms.calls, *terms.offsets):
+            inner = factor_call(call).inner
+            numeric.update(() if isinstance(inner, str) else columns_in(inner))
+        numeric -= self._learned.categorical
+        return {name: "number" if name in numeric else "factor" for name in terms.columns}
+
+    def encode(self, frame: Frame, *, unseen: str = "error", used: Mask | None = None) -> Encoded:
+        """The design on a frame's rows. A fault on a row outside `used` only makes it missing."""
+        require_choice("unseen", unseen, ("error", "nan", "base"))
+        return _Encoding(self._learned, self._layout, frame, unseen, used).result()
+
+    def to_record(self) -> dict[str, Any]:
+        """The encoder as standard JSON."""
+        return records.write_learned(self._learned)
+
+    @staticmethod
+    def from_record(record: Any, functions: Functions | None = None) -> "Encoder":
+        """The encoder that wrote a record. `functions` are those that the formula was given."""
+        with records.reading():
+            return Encoder(records.read_learned(record, functions))
+
+
+class _Encoding:
+    """The work of encoding one frame."""
+
+    def __init__(
+        self, learned: records.Learned, layout: Layout, frame: Frame, policy: str, used: Mask | None
+    ) -> None:
+        self.terms: Terms = learned.terms
+        self.scope: Scope = learned.scope
+        self.codings: Mapping[Expr, Coding] = learned.codings
+        self.widths, self.kept, self.blocks = learned.widths, learned.kept, layout.blocks
+        self.frame, self.policy = frame, policy
+        self.screen = Screen(frame, self.terms.columns, used)
+        self.unseen: dict[str, Mask] = {}
+
+    def result(self) -> Encoded:
+        pieces: list[Piece] = [Intercept()] if self.terms.intercept else []
+        for names, term in self.terms.stretches:
+            pieces += self.product(term) if term else self.bare_columns(names)
+        offset = self.offset() if self.terms.offsets else None
+        missing = self.screen.missing
+        if self.policy != "base":
+            missing = union((missing, *self.unseen.values()))
+        return Encoded(tuple(pieces), offset, missing, self.unseen)
+
+    def offset(self) -> Floats:
+        total = np.zeros(self.frame.n)
+        for call in self.terms.offsets:
+            with np.errstate(all="ignore"):
+                total += self.scope.numbers(call, self.frame)
+            self.screen.require_finite(brief(call), total)
+        return total
+
+    def bare_columns(self, names: tuple[str, ...]) -> Iterator[Piece]:
+        for run in self.frame.runs(names):
+            if not isinstance(run.values, Factor) and self.codings.keys().isdisjoint(run.names):
+                yield Panel(run.values)
+                continue
+            for name in run.names:
+                if name not in self.codings:
+                    yield self.numeric(name)
+                    continue
+                factor = run.values if isinstance(run.values, Factor) else self.frame.factor(name)
+                yield self.coded(name, factor, (name,), self.blocks[name,].full[0])
+
+    def product(self, term: Product) -> list[Piece]:
+        parts = [
+            self.coded(variable, self.scope.factor(variable, self.frame), term, full)
+            if variable in self.codings
+            else self.numeric(variable)
+            for variable, full in zip(term, self.blocks[term].full, strict=True)
+        ]
+        label = brief(":".join(map(self.terms.label, term)))
+        pieces = multiply(label, parts, self.frame.n)
+        if sum(isinstance(part, Panel) for part in parts) > 1:  # a product can overflow
+            for piece in pieces:
+                if isinstance(piece, Panel | Indicators) and piece.values is not None:
+                    self.screen.require_finite(label, piece.values)
+        return pieces
+
+    def numeric(self, variable: Expr) -> Panel:
+        width = self.widths.get(variable, 1)
+        require_cells(brief(variable), width, self.frame.n)
+        values = self.scope.column(variable, self.frame)
+        if isinstance(values, Factor):
+            values = self.scope.numbers(variable, self.frame)
+        values = np.atleast_2d(values)
+        if len(values) != width:
+            raise DataError(
+                f"'{brief(variable)}' gives {len(values)} columns here, but gave {width} in the "
+                "fit. A function must return the same columns for any rows."
+            )
+        if isinstance(variable, Node):
+            self.screen.require_finite(brief(variable), values)
+        return Panel(values)
+
+    def coded(
+        self, variable: Expr, factor: Factor, term: Product, full: bool
+    ) -> Panel | Indicators:
+        coding = self.codings[variable]
+        count = len(coding.levels)
+        if isinstance(variable, Node):
+            self.screen.require_finite(brief(variable), factor)
+        if factor.levels == coding.levels:
+            position = np.arange(count + 1)
+            position[-1] = -1
+        else:
+            position = np.array([*match_levels(factor.levels, coding.levels), -1])
+            if term not in self.kept:
+                self.place_unseen(variable, factor, position)
+        if full:
+            return Indicators(factor.codes, position, count)
+        if coding.contrast == "treatment":
+            return Indicators(factor.codes, np.maximum(position - 1, -1), count - 1)
+        require_cells(brief(variable), count - 1, self.frame.n)
+        return Panel(coding.matrix()[:, position[factor.codes]])
+
+    def place_unseen(self, variable: Expr, factor: Factor, position: Any) -> None:
+        """Apply the policy to the levels at position -1, and move them to the base."""
+        strange = position < 0
+        strange[-1] = False
+        if not strange.any():
+            return
+        position[strange] = 0
+        rows, label = strange[factor.codes], self.terms.label(variable)
+        if not rows.any():
+            return
+        self.unseen[label] = rows
+        if self.policy == "error" and (row := self.screen.first_used(rows)) is not None:
+            level, known = factor.levels[factor.codes[row]], self.codings[variable].levels
+            raise DataError(
+                f"'{brief(label)}' has level '{level}' in {self.frame.row_label(row)}, which the "
+                f"fit did not see; it knows {listing(known, 8)}."
+                f"{nearest(str(level)[:100], map(str, known[:_SUGGEST_AMONG]))} "
+                "Correct the level, or pass unseen='nan' or unseen='base'."
+            )

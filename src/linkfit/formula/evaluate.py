@@ -1,0 +1,261 @@
+"""The value of an expression on the rows of a frame. Nothing here runs the formula as Python."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from linkfit.arrays import Floats
+from linkfit.errors import DataError, FormulaError
+from linkfit.formula.calls import (
+    FACTOR_CALLS,
+    NUMERIC,
+    arguments,
+    builtin,
+    columns_in,
+    factor_call,
+    walk,
+)
+from linkfit.formula.columns import Factor, as_factor, as_numbers, dates_error, match_levels
+from linkfit.formula.convert import as_column, repeated
+from linkfit.formula.frame import Frame
+from linkfit.formula.rows import Rows
+from linkfit.formula.syntax import Expr, Node, brief
+from linkfit.formula.transforms import LEARNED, Transform
+
+Functions = Mapping[str, Callable[..., Any]]
+
+_ARITHMETIC: dict[str, np.ufunc] = {
+    "+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide,
+    "^": np.power, "**": np.power, "%%": np.mod, "%/%": np.floor_divide,
+}  # fmt: skip
+_TESTS: dict[str, np.ufunc] = {
+    "<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal,
+    "==": np.equal, "!=": np.not_equal, "&": np.logical_and, "|": np.logical_or,
+}  # fmt: skip
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """What expressions need besides rows: the user's functions, and what each call has learned."""
+
+    functions: Functions
+    states: dict[str, Transform] = field(default_factory=dict)
+
+    def learners(self, exprs: Iterable[Expr]) -> list[Node]:
+        """The calls that keep a state, inner ones first."""
+        calls = (n for e in exprs for n in walk(e) if isinstance(n, Node) and n.kind == "call")
+        own = self.functions
+        return [n for n in dict.fromkeys(calls) if n.value not in own and builtin(n) in LEARNED]
+
+    def learn(self, exprs: Iterable[Expr], rows: Rows) -> None:
+        for node in self.learners(exprs):
+            given = dict(arguments(node).arguments)
+            subject = given.pop("x")
+            sample = rows.sample(brief(subject), partial(self.numbers, subject))
+            options = {key: self._constant(arg, node, rows.head) for key, arg in given.items()}
+            try:
+                with np.errstate(all="ignore"):
+                    self.states[node.text] = LEARNED[builtin(node)][1](sample, **options)
+            except FormulaError as error:
+                raise FormulaError(f"In '{brief(node)}', {error}") from None
+
+    def column(self, expr: Expr, frame: Frame) -> Any:
+        """A factor, a column of numbers, or several in the rows of a matrix."""
+        if isinstance(expr, str):
+            return frame.column(expr)
+        owner, value = frame.memo.get(expr, (None, None))
+        if owner is not self:
+            with np.errstate(all="ignore"):
+                value = _Evaluator(self, frame).value(expr)
+            if not isinstance(value, np.ndarray | Factor):
+                raise FormulaError(f"'{brief(expr)}' is a constant, where a column is needed.")
+            frame.memo[expr] = (self, value)
+        return value
+
+    def numbers(self, expr: Expr, frame: Frame) -> Floats:
+        return _Evaluator(self, frame).as_numbers(self.column(expr, frame), expr)
+
+    def factor(self, expr: Expr, frame: Frame) -> Factor:
+        if isinstance(expr, str):
+            return frame.factor(expr)
+        return _Evaluator(self, frame).as_factor(self.column(expr, frame), expr)
+
+    def _constant(self, expr: Expr, call: Node, frame: Frame) -> Any:
+        with np.errstate(all="ignore"):
+            value = _Evaluator(self, frame).value(expr)
+        if isinstance(value, np.ndarray | Factor):
+            raise FormulaError(
+                f"In '{brief(call)}', '{brief(expr)}' must be a constant: "
+                f"{call.value}() takes one column."
+            )
+        return value
+
+
+class _Evaluator:
+    """A value is a Python constant, a tuple of them, an array or a factor, which tests give too."""
+
+    def __init__(self, scope: Scope, frame: Frame) -> None:
+        self.scope, self.frame = scope, frame
+
+    def value(self, expr: Expr) -> Any:
+        if isinstance(expr, str):
+            return self.frame.column(expr)
+        match expr.kind:
+            case "literal":
+                return expr.value
+            case "group":
+                return self.value(expr.args[0])
+            case "list":
+                return self.constants(expr)
+            case "unary":
+                x = self.numbers(expr.args[0])
+                if expr.value == "!":
+                    return _truth(x == 0, np.isnan(x))
+                return _plain(-x if expr.value == "-" else x)
+            case "chain":
+                return self.chain(expr)
+        return self.own_call(expr) if expr.value in self.scope.functions else self.call(expr)
+
+    def numbers(self, expr: Expr) -> Any:
+        return self.as_numbers(self.value(expr), expr)
+
+    def as_numbers(self, value: Any, expr: Expr) -> Any:
+        if isinstance(value, int | float):
+            return np.float64(value)
+        if _is_column(value):
+            return as_numbers(value, brief(expr), self.frame.row_label)
+        raise FormulaError(f"'{brief(expr)}' must be a number or one column of numbers here.")
+
+    def as_factor(self, value: Any, expr: Expr) -> Factor:
+        if isinstance(value, str | int | float):
+            value = repeated(value, self.frame.n, brief(expr))
+        if _is_column(value):
+            return as_factor(value)
+        raise FormulaError(f"'{brief(expr)}' must be one value or one column here.")
+
+    def constants(self, node: Node) -> tuple[Any, ...]:
+        values = [self.value(arg) for arg in node.args]
+        items = tuple(item for v in values for item in (v if isinstance(v, tuple) else (v,)))
+        if not all(isinstance(item, str | int | float) for item in items):
+            raise FormulaError(f"'{brief(node)}' may list only numbers and text in quotes.")
+        return items
+
+    def chain(self, node: Node) -> Any:
+        left, source = self.value(node.args[0]), node.args[0]
+        for operator, arg in zip(node.words, node.args[1:], strict=True):
+            right = self.value(arg)
+            if operator == "%in%":
+                members = (
+                    right
+                    if isinstance(right, tuple)
+                    else self.constants(Node("list", None, (arg,)))
+                )
+                left = _among(self.as_factor(left, source), members)
+            elif operator in ("==", "!=") and (_is_text(left) or _is_text(right)):
+                a, b = self.as_factor(left, source), self.as_factor(right, arg)
+                same = a.lookup(match_levels(a.levels, b.levels), -1, np.intp) == b.codes
+                left = _truth(same == (operator == "=="), (a.codes < 0) | (b.codes < 0))
+            else:
+                x, y = self.as_numbers(left, source), self.as_numbers(right, arg)
+                left = _combine(operator, x, y)
+            source = node
+        return left
+
+    def call(self, node: Node) -> Any:
+        name = builtin(node)
+        if name == "c":
+            return self.constants(node)
+        if name in FACTOR_CALLS:
+            inner = factor_call(node).inner
+            if isinstance(inner, str):
+                return self.frame.factor(inner)
+            return self.as_factor(self.value(inner), inner)
+        given = arguments(node)
+        if name in LEARNED:
+            return self.scope.states[node.text](self.scope.numbers(given.args[0], self.frame))
+        if name in NUMERIC:
+            return _plain(NUMERIC[name](*map(self.numbers, given.args)))
+        if name == "offset":
+            return np.broadcast_to(self.numbers(given.args[0]), self.frame.n)
+        return self.value(given.args[0]) if name == "I" else self.choose(*given.args)
+
+    def choose(self, test: Expr, yes: Expr, no: Expr) -> Any:
+        holds, first, second = self.numbers(test), self.value(yes), self.value(no)
+        if not (_is_text(first) or _is_text(second)):
+            chosen = np.where(holds, self.as_numbers(first, yes), self.as_numbers(second, no))
+            return _plain(np.where(np.isnan(holds), np.nan, chosen))
+        a, b = (_objects(self.as_factor(v, e)) for v, e in ((first, yes), (second, no)))
+        labels = np.where(holds, a, b)
+        labels[np.broadcast_to(np.isnan(holds), len(labels))] = None
+        return as_column(labels, brief(test))
+
+    def own_call(self, node: Node) -> Any:
+        pairs = [(word, self.handed(arg)) for word, arg in zip(node.words, node.args, strict=True)]
+        function, n = self.scope.functions[node.value], self.frame.n
+        try:
+            result = function(*(v for k, v in pairs if not k), **{k: v for k, v in pairs if k})
+        except Exception as error:
+            raise FormulaError(f"'{brief(node)}' raised {error!r}. Check the function.") from error
+        if not columns_in(node) and np.isscalar(result):
+            return _plain(np.asarray(result))
+        if getattr(result, "ndim", 1) == 2 and len(result) == n and result.shape[1]:
+            parts = (as_column(column, brief(node)) for column in np.asarray(result).T)
+            return np.array([as_numbers(part, brief(node)) for part in parts])
+        if (
+            np.isscalar(result)
+            or result is None
+            or len(column := as_column(result, brief(node))) != n
+        ):
+            raise DataError(f"'{brief(node)}' must return one value, or one row, per row of data.")
+        return column
+
+    def handed(self, expr: Expr) -> Any:
+        """An argument for the user's function, which is free to change it."""
+        value = self.value(expr)
+        if isinstance(value, Factor):
+            if value.dates:
+                raise dates_error(brief(expr))
+            return _objects(value) if value.is_text else self.as_numbers(value, expr)
+        return np.array(value.T, np.float64) if isinstance(value, np.ndarray) else value
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if value.ndim == 0 else value
+
+
+def _objects(factor: Factor) -> Any:
+    return factor.lookup(factor.levels, None, object)
+
+
+def _is_column(value: Any) -> bool:
+    return isinstance(value, Factor) or (isinstance(value, np.ndarray) and value.ndim == 1)
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str) or (isinstance(value, Factor) and value.is_text)
+
+
+def _truth(holds: Any, unknown: Any) -> bool | Factor:
+    if holds.ndim == 0:
+        return bool(holds)
+    return Factor(np.where(unknown, np.int8(-1), holds.astype(np.int8)), (False, True))
+
+
+def _among(factor: Factor, members: tuple[Any, ...]) -> bool | Factor:
+    inside = [at >= 0 for at in match_levels(factor.levels, members)]
+    return _truth(factor.lookup(inside, False, bool), factor.codes < 0)
+
+
+def _combine(operator: str, x: Any, y: Any) -> Any:
+    if operator in _ARITHMETIC:
+        return _plain(_ARITHMETIC[operator](x, y))
+    holds, unknown = _TESTS[operator](x, y), np.isnan(x) | np.isnan(y)
+    # One side can settle the answer alone, as in x > 0 & log(x) < 1.
+    if operator == "&":
+        unknown = unknown & (x != 0) & (y != 0)
+    elif operator == "|":
+        unknown = unknown & ~(np.abs(x) > 0) & ~(np.abs(y) > 0)
+    return _truth(holds, unknown)

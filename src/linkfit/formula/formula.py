@@ -1,0 +1,214 @@
+"""A whole formula: the response, and the terms of each linear predictor."""
+
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from itertools import filterfalse
+from typing import Any
+
+import numpy as np
+
+from linkfit.arrays import Floats, Mask
+from linkfit.errors import FormulaError
+from linkfit.formula import records
+from linkfit.formula.algebra import expand
+from linkfit.formula.calls import STRUCTURAL, check, columns_in, factor_call
+from linkfit.formula.columns import Factor, dates_error
+from linkfit.formula.evaluate import Functions, Scope
+from linkfit.formula.frame import Frame, union, unknown_column
+from linkfit.formula.part import Part, arrange
+from linkfit.formula.rows import FrameRows, Screen
+from linkfit.formula.syntax import CONSTANTS, Expr, Node, brief, is_call, operands, read
+
+_LONE_DOT = re.compile(r"\.(?<![\w.]\.)(?![\w.])")
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    text: str
+    left: Expr
+    parts: tuple[Part, ...]
+    scope: Scope  # of the response
+
+    @cached_property
+    def response_name(self) -> str:
+        return str(factor_call(self.left).inner)
+
+    @cached_property
+    def response_variables(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(columns_in(self.left)))
+
+    @cached_property
+    def response_labels(self) -> tuple[str, ...]:
+        """A label for each array that `response` gives."""
+        return tuple(str(factor_call(side).inner) for side in self._sides)
+
+    @cached_property
+    def _sides(self) -> tuple[Expr, ...]:
+        left = self.left
+        return left.args if isinstance(left, Node) and is_call(left, "cbind") else (left,)
+
+    @cached_property
+    def _learns(self) -> bool:
+        return bool(self.scope.learners(self._sides))
+
+    def missing(self, frame: Frame) -> Mask | None:
+        """The rows that lack a value in a column that the formula reads. Do not write to it."""
+        groups = (self.response_variables, *[part.columns for part in self.parts])
+        return union([run.missing for names in groups for run in frame.runs(names)])
+
+    def learn(self, frame: Frame, used: Mask | None, freq: Floats | None = None) -> "Formula":
+        """The formula with a response such as `scale(y)` learned from these rows alone."""
+        if not self._learns:
+            return self
+        scope = Scope(self.scope.functions)
+        scope.learn(self._sides, FrameRows(frame, self.response_variables, used, freq))
+        return replace(self, scope=scope)
+
+    def response(self, frame: Frame, used: Mask | None = None) -> tuple[Floats | Factor, ...]:
+        """New float64 arrays, two for `cbind`, or a factor, whose levels may be unused.
+
+        A value that is infinite or undefined is refused on a used row (by default, a complete
+        one) and NaN on any other.
+        """
+        if used is None:
+            present = (
+                part.columns for part in self.parts if all(map(frame.__contains__, part.columns))
+            )
+            missing = union([run.missing for names in present for run in frame.runs(names)])
+            used = None if missing is None else ~missing
+        screen = Screen(frame, self.response_variables, used)
+        return tuple([self._side(side, screen) for side in self._sides])
+
+    def _side(self, side: Expr, screen: Screen) -> Floats | Factor:
+        value = self.scope.column(side, screen.frame)
+        if isinstance(value, Factor) and len(self._sides) == 1:
+            if isinstance(side, Node):
+                screen.require_finite(brief(side), value)
+            return _arranged(value, side)
+        numbers = np.array(self.scope.numbers(side, screen.frame))
+        if isinstance(side, Node):
+            screen.require_finite(brief(side), numbers)
+        if screen.missing is not None:
+            numbers[screen.missing] = np.nan
+        return numbers
+
+    def to_record(self) -> dict[str, Any]:
+        """The formula as standard JSON, with '.' written out."""
+        return {
+            "text": self.text,
+            "response": records.write_expr(self.left),
+            "scope": records.write_scope(self.scope, self._sides),
+            "parts": [records.write_terms(part) for part in self.parts],
+        }
+
+    @staticmethod
+    def from_record(record: Any, functions: Functions | None = None) -> "Formula":
+        """The formula that wrote a record. `functions` are those that it was given."""
+        with records.reading():
+            own = records.read_functions(record["scope"], functions)
+            left = records.read_expr(record["response"], own, "cbind")
+            parts = [
+                records.read_terms(Part, r, functions) for r in records.listed(record["parts"])
+            ]
+            records.ensure(isinstance(record["text"], str) and bool(parts), "text or parts")
+            scope = records.read_scope(record["scope"], own, (left,))
+            return Formula(record["text"], left, tuple(parts), scope)
+
+
+def _arranged(factor: Factor, side: Expr) -> Factor:
+    """A response factor in the order that `factor(y, levels=...)` or `relevel` asks for."""
+    call = factor_call(side)
+    if factor.dates and call.inner is side:
+        raise dates_error(brief(side))
+    if call.levels is None and call.ref is None:
+        return factor
+    present = np.unique(factor.codes[factor.codes >= 0])
+    levels = arrange([factor.levels[code] for code in present], call)
+    rank = {level: i for i, level in enumerate(levels)}
+    codes = factor.lookup([rank.get(level, -1) for level in factor.levels], -1, np.int32)
+    return Factor(codes, tuple(levels), declared=True, ordered=call.levels is not None)
+
+
+def parse(
+    text: str,
+    frame: Frame,
+    *,
+    functions: Functions | None = None,
+    reserved: Iterable[str] = (),
+    parts: int = 1,
+) -> Formula:
+    """Read a formula for a frame. '.' is every column but the response's and the `reserved`."""
+    if not isinstance(text, str):
+        raise FormulaError(
+            f"The formula must be text such as 'y ~ x', not {type(text).__name__}. "
+            "It comes before the data."
+        )
+    own = {} if functions is None else _checked(functions)
+    dot = (
+        tuple(filterfalse(set(reserved).__contains__, frame.names))
+        if _LONE_DOT.search(text)
+        else ()
+    )
+    shadowed = frozenset(filter(frame.positions.__contains__, CONSTANTS))
+    formula, mentioned = _parse(text, dot, shadowed, frozenset(own), parts)
+    for name in filterfalse(frame.positions.__contains__, mentioned):
+        raise FormulaError(unknown_column(name, frame.names))
+    if own:
+        bound = tuple(replace(part, functions=own) for part in formula.parts)
+        formula = replace(formula, parts=bound, scope=Scope(own))
+    if not formula._learns:
+        return formula
+    missing = formula.missing(frame)
+    return formula.learn(frame, None if missing is None else ~missing)
+
+
+def _checked(functions: Any) -> Functions:
+    if not hasattr(functions, "items") or not all(
+        isinstance(name, str) and callable(function) for name, function in functions.items()
+    ):
+        raise FormulaError("functions must map names to functions, as in {'logit': logit}.")
+    if taken := STRUCTURAL.intersection(functions):
+        raise FormulaError(f"'{min(taken)}' is part of the formula language. Rename your function.")
+    return dict(functions)
+
+
+@lru_cache(maxsize=32)
+def _parse(
+    text: str, dot: tuple[str, ...], shadowed: frozenset[str], own: Collection[str], count: int
+) -> tuple[Formula, tuple[str, ...]]:
+    """The formula, without the user's functions, and every column that it mentions."""
+    left, sides = _split(text, shadowed, count)
+    check(left, own, "cbind")
+    mentioned = columns_in(left)
+    if not mentioned:
+        raise FormulaError(f"The response '{brief(left)}' names no column. Write 'y ~ x'.")
+    others = list(filterfalse(set(mentioned).__contains__, dot))
+    parts = []
+    for side in sides:
+        terms, intercept, offsets, variables = expand(side, others)
+        for call in [variable for variable in variables if isinstance(variable, Node)]:
+            check(call, own, "offset")
+            mentioned += columns_in(call)
+        mentioned += [variable for variable in variables if isinstance(variable, str)]
+        if (left,) in terms:
+            raise FormulaError(f"'{brief(left)}' is on both sides of '~'. Remove it on the right.")
+        parts.append(Part(terms, intercept, offsets, {}))
+    parts += [replace(parts[0], offsets=())] * (count - len(parts))
+    return Formula(text, left, tuple(parts), Scope({})), tuple(mentioned)
+
+
+def _split(text: str, shadowed: frozenset[str], count: int) -> tuple[Expr, tuple[Expr, ...]]:
+    halves = () if text.lstrip().startswith("~") else operands(read(text, shadowed), "~")
+    if len(halves) != 2:
+        raise FormulaError(
+            f"'{brief(text)}' must have one '~', with the response on its left, as in 'y ~ x'."
+        )
+    sides = operands(halves[1], "|")
+    if len(sides) > count:
+        raise FormulaError(
+            f"'|' splits the formula into {len(sides)} parts, but this model takes {count}. Only "
+            "zeroinfl and hurdle take 'y ~ count terms | zero terms'; for 'or' write I(a | b)."
+        )
+    return halves[0], sides

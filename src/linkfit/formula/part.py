@@ -1,0 +1,107 @@
+"""Learning levels, knots and the like from the training rows."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+
+from linkfit.arrays import Floats, Mask
+from linkfit.errors import DataError, listing, nearest
+from linkfit.formula.calls import FactorCall, factor_call
+from linkfit.formula.columns import Factor, Level, match_levels, refuse_disguised
+from linkfit.formula.contrasts import Coding
+from linkfit.formula.encoder import Encoder
+from linkfit.formula.evaluate import Scope
+from linkfit.formula.frame import Frame
+from linkfit.formula.products import require_cells
+from linkfit.formula.records import Learned
+from linkfit.formula.rows import FrameRows, Rows
+from linkfit.formula.syntax import Expr, brief
+from linkfit.formula.terms import Terms
+
+
+class Part(Terms):
+    """The terms of one linear predictor."""
+
+    def with_intercept(self) -> "Part":
+        return self if self.intercept else replace(self, intercept=True)
+
+    def select(self, term_labels: Iterable[str]) -> "Part":
+        """Only these terms, with the same intercept and offsets."""
+        return replace(self, products=self.named(term_labels))
+
+    def learn(
+        self,
+        frame: Frame,
+        used: Mask | None = None,
+        freq: Floats | None = None,
+        *,
+        keep_levels: Iterable[str] = (),
+    ) -> Encoder:
+        """Learn from the used rows, each counted `freq` times.
+
+        In the terms named by `keep_levels`, factors have a column for every level, and a level
+        that was not seen has none.
+        """
+        return self.learn_from(FrameRows(frame, self.columns, used, freq), keep_levels=keep_levels)
+
+    def learn_from(self, rows: Rows, *, keep_levels: Iterable[str] = ()) -> Encoder:
+        """As `learn`, from rows that need not be in one frame."""
+        head, scope = rows.head, Scope(self.functions)
+        factors = {
+            r.names[0]: r.values for r in head.runs(self.columns) if isinstance(r.values, Factor)
+        }
+        codings: dict[Expr, Coding] = {}
+        widths: dict[Expr, int] = {}
+        for name in filter(factors.__contains__, self.bare):
+            refuse_disguised(factors[name], name, head.row_label)
+            codings[name] = _coding(name, rows, scope)
+        if self.calls or self.offsets:
+            scope.learn((*self.calls, *self.offsets), rows)
+        for call in self.calls:
+            # One row shows how wide a basis is, before all of them are asked to fill it.
+            state = scope.states.get(call.text)
+            value = scope.column(call, head.take(slice(1)) if state else head)
+            if isinstance(value, Factor):
+                if factor_call(call).inner is call and value.dates:
+                    refuse_disguised(value, brief(call), head.row_label)
+                codings[call] = _coding(call, rows, scope)
+            elif value.ndim == 2:
+                require_cells(brief(call), len(value), head.n)
+                widths[call] = len(value)
+        kept = frozenset(self.named(keep_levels))
+        return Encoder(Learned(self, scope, codings, widths, kept, frozenset(factors)))
+
+
+def _coding(variable: Expr, rows: Rows, scope: Scope) -> Coding:
+    call = factor_call(variable)
+    found = rows.levels(partial(scope.factor, variable))
+    if not isinstance(variable, str) and (not found or {math.inf, -math.inf} & set(found)):
+        raise DataError(
+            f"'{brief(variable)}' is {'infinite on some' if found else 'undefined on all'} rows. "
+            "Change the expression, or drop the rows that it does not suit."
+        )
+    if math.inf in found[-1:] or -math.inf in found[:1]:
+        raise DataError(f"'{brief(variable)}' has an infinite level. Rename it, or drop its rows.")
+    return Coding(tuple(arrange(found, call)), call.contrast)
+
+
+def arrange(found: list[Level], call: FactorCall) -> list[Level]:
+    """The levels in the order that a call asks for: as it lists them, the reference first."""
+    name = brief(call.inner)
+    if call.levels is not None:
+        ranks = match_levels(found, call.levels)
+        if stray := [level for level, rank in zip(found, ranks, strict=True) if rank < 0]:
+            raise DataError(
+                f"'{name}' has {listing(stray)}, which levels= omits. List every level."
+            )
+        found = [found[i] for i in sorted(range(len(found)), key=ranks.__getitem__)]
+    if call.ref is None:
+        return found
+    (at,) = match_levels([call.ref], found)
+    if at < 0:
+        raise DataError(
+            f"'{name}' has no level '{call.ref}' in the rows used, so that cannot be the reference."
+            f"{nearest(call.ref, map(str, found[:1000]))} Choose from {listing(found, 8)}."
+        )
+    return [found[at], *found[:at], *found[at + 1 :]]

@@ -1,0 +1,166 @@
+"""All that learning may ask about the training rows, and the answers for rows held in memory."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+
+from linkfit.arrays import Floats, Mask
+from linkfit.errors import DataError
+from linkfit.formula.columns import Factor, Level
+from linkfit.formula.frame import Frame, union
+
+_GLANCE = 8192
+
+
+class Sample(Protocol):
+    """One numeric expression over the used rows, each counted as often as its frequency."""
+
+    label: str
+
+    def total(self, of: Callable[[Floats], Floats]) -> float:
+        """The sum of a function of the values."""
+
+    def span(self) -> tuple[float, float]:
+        """The least and the greatest value."""
+
+    def quantiles(self, shares: Floats, low: float = -np.inf, high: float = np.inf) -> Floats:
+        """R's default quantiles of the values between low and high."""
+
+    def has_distinct(self, count: int) -> bool:
+        """Whether there are at least this many different values."""
+
+
+class Rows(Protocol):
+    """The training rows. Each `read` works on any frame that holds some of them."""
+
+    @property
+    def head(self) -> Frame:
+        """Some or all of the rows, which show what kind each column is."""
+
+    def levels(self, read: Callable[[Frame], Factor]) -> list[Level]:
+        """The levels that occur on used rows, in the factor's order."""
+
+    def sample(self, label: str, read: Callable[[Frame], Floats]) -> Sample:
+        """The values of an expression; a DataError if one is not finite."""
+
+
+class Screen:
+    """Which rows of a frame lack a value, and which faults matter because their row is used."""
+
+    def __init__(self, frame: Frame, columns: tuple[str, ...], used: Mask | None) -> None:
+        self.frame, self.used = frame, used
+        runs = frame.runs(columns)
+        self.missing = union([run.missing for run in runs])
+        for run in runs:
+            if run.infinite is not None and not isinstance(run.values, Factor):
+                if (row := self.first_used(run.infinite)) is not None:
+                    name = run.names[np.isinf(run.values[:, row]).argmax()]
+                    raise DataError(
+                        f"'{name}' is infinite in {frame.row_label(row)}. "
+                        "Correct the value, or set it to NaN to leave the row out."
+                    )
+                self.leave_out(run.infinite)
+
+    def first_used(self, faulty: Mask) -> int | None:
+        if self.used is not None:
+            faulty = faulty & self.used
+        if self.missing is not None:
+            faulty = faulty & ~self.missing
+        return int(faulty.argmax()) if faulty.any() else None
+
+    def leave_out(self, rows: Mask) -> None:
+        self.missing = union((self.missing, rows))
+
+    def require_finite(self, label: str, values: Floats | Factor) -> None:
+        """Refuse an expression that has no value on a used row whose columns all have one."""
+        good = values.codes >= 0 if isinstance(values, Factor) else np.isfinite(values)
+        if good.all():
+            return
+        faulty = ~(good if good.ndim == 1 else good.all(axis=0))
+        if (row := self.first_used(faulty)) is not None:
+            infinite = not isinstance(values, Factor) and np.isinf(values[..., row]).any()
+            raise DataError(
+                f"'{label}' is {'infinite' if infinite else 'undefined (NaN)'} in "
+                f"{self.frame.row_label(row)}, though no value there is missing. "
+                "Change the expression, or drop the rows that it does not suit."
+            )
+        self.leave_out(faulty)
+
+
+class FrameRows:
+    """The rows of one frame that are used and complete."""
+
+    def __init__(
+        self, frame: Frame, columns: tuple[str, ...], used: Mask | None, freq: Floats | None
+    ) -> None:
+        if freq is not None and not (freq > 0).all():
+            used = freq > 0 if used is None else used & (freq > 0)
+        self.head, self._freq = frame, freq
+        self._screen = Screen(frame, columns, used)
+        if (missing := self._screen.missing) is not None:
+            used = ~missing if used is None else used & ~missing
+        if used is not None and not used.any():
+            raise DataError(_no_rows_message(frame, columns))
+        self._used = used
+
+    def levels(self, read: Callable[[Frame], Factor]) -> list[Level]:
+        factor = read(self.head)
+        seen = np.zeros(len(factor.levels) + 1, bool)
+        start, stop = 0, _GLANCE
+        while start < len(factor):  # usually every level shows early
+            codes = factor.codes[start:stop]
+            seen[codes if self._used is None else codes[self._used[start:stop]]] = True
+            if stop < len(factor) and seen[:-1].all():
+                break
+            start, stop = stop, 2 * stop
+        return [level for level, found in zip(factor.levels, seen.tolist(), strict=False) if found]
+
+    def sample(self, label: str, read: Callable[[Frame], Floats]) -> Sample:
+        values, freq = read(self.head), self._freq
+        self._screen.require_finite(label, values)
+        if self._used is not None:
+            values, freq = values[self._used], None if freq is None else freq[self._used]
+        return _Values(label, values, freq)
+
+
+def _no_rows_message(frame: Frame, columns: tuple[str, ...]) -> str:
+    message = "There are no usable rows: each has a missing value or a weight of zero."
+    for run in frame.runs(columns):
+        if run.missing is not None:
+            values = run.values
+            gaps = run.missing[None] if isinstance(values, Factor) else np.isnan(values)
+            counts = gaps.sum(axis=1)
+            if counts.max() == frame.n:
+                return f"{message} '{run.names[counts.argmax()]}' is always missing; leave it out."
+    return f"{message} Leave out the columns that are missing most often."
+
+
+class _Values:
+    def __init__(self, label: str, values: Floats, freq: Floats | None) -> None:
+        self.label, self._values, self._freq = label, values, freq
+
+    def total(self, of: Callable[[Floats], Floats]) -> float:
+        terms = of(self._values)
+        return float(np.sum(terms if self._freq is None else terms * self._freq))
+
+    def span(self) -> tuple[float, float]:
+        return float(self._values.min()), float(self._values.max())
+
+    def quantiles(self, shares: Floats, low: float = -np.inf, high: float = np.inf) -> Floats:
+        inside = (self._values >= low) & (self._values <= high)
+        values = self._values[inside]
+        if not len(values):
+            raise DataError(f"No value of '{self.label}' lies in [{low}, {high}]. Widen the range.")
+        if self._freq is None:
+            return np.quantile(values, shares)
+        order = np.argsort(values)
+        ends = np.cumsum(self._freq[inside][order])
+        rank, fraction = np.divmod(max(ends[-1] - 1, 0) * shares, 1)
+        below, above = (
+            values[order[np.searchsorted(ends[:-1], at, side="right")]] for at in (rank, rank + 1)
+        )
+        return below + fraction * (above - below)
+
+    def has_distinct(self, count: int) -> bool:
+        return any(len(np.unique(x)) >= count for x in (self._values[:_GLANCE], self._values))

@@ -1,0 +1,69 @@
+"""One pass over columns that finds NaN and inf, and takes a fingerprint that shows later edits."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linkfit.arrays import Floats, Mask
+
+_CHUNK = 2048
+_CACHED_CELLS = 1 << 16
+# Distinct, so that order matters; small, so that no sum of finite numbers overflows.
+_WEIGHTS = (1 + np.arange(_CHUNK) ** 2 * 0.6180339887498949 % 1) / (4 * _CHUNK)
+_ROUNDING = 32 * np.finfo(np.float64).eps
+
+
+def fingerprint(panel: NDArray[Any]) -> tuple[Floats, Mask]:
+    """Weighted sums over chunks of each column, and which columns hold NaN or inf."""
+    with np.errstate(all="ignore"):
+        sums = _chunk_sums(panel)
+        holed = ~np.isfinite(sums).all(axis=1)
+        for j in np.flatnonzero(holed):
+            sums[j] = _chunk_sums(_filled(panel[j : j + 1]))[0]
+            # Where the holes are is summed apart: no stand-in value suits every scale.
+            sums[j] *= 1 + _chunk_sums(np.isfinite(panel[j : j + 1]))[0]
+    return sums, holed
+
+
+def first_edited(panel: NDArray[Any], before: Floats) -> int | None:
+    """The first column whose fingerprint has moved by more than BLAS may round differently."""
+    now, _ = fingerprint(panel)
+    for j in np.flatnonzero((now != before).any(axis=1)):
+        size = _chunk_sums(np.abs(_filled(panel[j : j + 1]), dtype=np.float64))[0]
+        if (np.abs(now[j] - before[j]) > _ROUNDING * size).any():
+            return int(j)
+    return None
+
+
+def _filled(panel: NDArray[Any]) -> NDArray[Any]:
+    return np.where(np.isfinite(panel), panel, 0)
+
+
+def _chunk_sums(panel: NDArray[Any]) -> Floats:
+    width, n = panel.shape
+    if panel.dtype == np.float64:
+        return _float_sums(panel)
+    step = _CHUNK * max(1, _CACHED_CELLS // (_CHUNK * width))
+    parts = (panel[:, start : start + step] for start in range(0, n, step))
+    group = _CACHED_CELLS // min(n, _CHUNK)
+    return np.hstack(
+        [
+            np.vstack([_float_sums(p[j : j + group].astype(float)) for j in range(0, width, group)])
+            for p in parts
+        ]
+    )
+
+
+def _float_sums(panel: Floats) -> Floats:
+    width, n = panel.shape
+    chunks, rest = divmod(n, _CHUNK)
+    sums = np.empty((width, chunks + (rest > 0)))
+    body = panel[:, : n - rest]
+    if width > 1 and abs(panel.strides[0]) < abs(panel.strides[1]):  # stored row by row
+        sums[:, :chunks] = (_WEIGHTS @ body.T.reshape(chunks, _CHUNK, width)).T
+    else:
+        sums[:, :chunks] = body.reshape(width, chunks, _CHUNK) @ _WEIGHTS
+    if rest:
+        sums[:, -1] = panel[:, n - rest :] @ _WEIGHTS[:rest]
+    return sums

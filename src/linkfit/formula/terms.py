@@ -1,0 +1,91 @@
+"""One side of a formula: its terms, before any data have been seen."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, groupby
+from typing import NamedTuple
+
+from linkfit.errors import FormulaError, nearest
+from linkfit.formula.algebra import Product
+from linkfit.formula.calls import columns_in, factor_call
+from linkfit.formula.evaluate import Functions
+from linkfit.formula.syntax import Expr, Node
+
+
+class Stretch(NamedTuple):
+    """Neighbouring terms that are each a bare column, handled in bulk; or any other one term."""
+
+    names: tuple[str, ...]
+    term: Product = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    products: tuple[Product, ...]
+    intercept: bool
+    offsets: tuple[Expr, ...]
+    functions: Functions
+
+    @cached_property
+    def variables(self) -> tuple[Expr, ...]:
+        """What the terms multiply: columns and calls."""
+        return tuple(dict.fromkeys(chain.from_iterable(self.products)))
+
+    @cached_property
+    def calls(self) -> tuple[Node, ...]:
+        return tuple([variable for variable in self.variables if isinstance(variable, Node)])
+
+    @cached_property
+    def bare(self) -> tuple[str, ...]:
+        return tuple([variable for variable in self.variables if isinstance(variable, str)])
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """Every data column that the terms and offsets read."""
+        if not (self.calls or self.offsets):
+            return self.bare
+        return tuple(
+            dict.fromkeys(chain.from_iterable(map(columns_in, self.variables + self.offsets)))
+        )
+
+    @cached_property
+    def stretches(self) -> tuple[Stretch, ...]:
+        found: list[Stretch] = []
+        for bare, group in groupby(self.products, lambda t: len(t) == 1 and type(t[0]) is str):
+            if bare:
+                found.append(Stretch(tuple([str(term[0]) for term in group])))
+            else:
+                found += [Stretch((), term) for term in group]
+        return tuple(found)
+
+    @cached_property
+    def _call_labels(self) -> dict[Expr, str]:
+        """`C(race)` goes by 'race', unless another variable does too."""
+        if not self.calls:
+            return {}
+        short = {call: str(factor_call(call).inner) for call in self.calls}
+        uses = Counter(chain(short.values(), self.bare))
+        return {call: label if uses[label] == 1 else call.text for call, label in short.items()}
+
+    def label(self, variable: Expr) -> str:
+        return variable if isinstance(variable, str) else self._call_labels[variable]
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        """The label of each term."""
+        return tuple([":".join(map(self.label, term)) for term in self.products])
+
+    def named(self, labels: Iterable[str]) -> tuple[Product, ...]:
+        """The terms with these labels, or these spellings, in the formula's order."""
+        wanted = [labels] if isinstance(labels, str) else list(labels)
+        if not wanted:
+            return ()
+        known = {":".join(map(str, term)): term for term in self.products}
+        known.update(zip(self.labels, self.products, strict=True))
+        for label in wanted:
+            if label not in known:
+                raise FormulaError(f"The formula has no term '{label}'.{nearest(label, known)}")
+        chosen = {known[label] for label in wanted}
+        return tuple([term for term in self.products if term in chosen])

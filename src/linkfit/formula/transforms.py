@@ -1,0 +1,139 @@
+"""The functions that remember something about the training rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from linkfit.arrays import Floats
+from linkfit.errors import DataError
+from linkfit.formula.bases import MAX_DF, Polynomial, Spline, bs, ns, poly
+from linkfit.formula.columns import Factor
+from linkfit.formula.options import flag, number, numbers, require, whole
+from linkfit.formula.rows import Sample
+
+
+@dataclass(frozen=True)
+class Scale:
+    centre: float
+    spread: float
+
+    def __post_init__(self) -> None:
+        number("center", self.centre)
+        require(number("scale", self.spread) != 0, "scale must not be 0.")
+
+    def __call__(self, x: Floats) -> Floats:
+        return (x - self.centre) / self.spread
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Constants such as a mean, which new rows do not change."""
+
+    values: list[float]
+
+    def __post_init__(self) -> None:
+        require(len(numbers("its values", [*self.values])) > 0, "it needs a value.")
+
+    def __call__(self, x: Floats) -> float | tuple[float, ...]:
+        return self.values[0] if len(self.values) == 1 else tuple(self.values)
+
+
+@dataclass(frozen=True)
+class Bins:
+    breaks: list[str]  # as text, since JSON has no infinity
+    labels: list[str]
+    right: bool
+    include_lowest: bool
+
+    def __post_init__(self) -> None:
+        flag("right", self.right)
+        flag("include.lowest", self.include_lowest)
+        edges = [float(edge) for edge in self.breaks]
+        require(all(a < b for a, b in pairwise(edges)), "breaks must all differ.")
+        labels = {label for label in self.labels if isinstance(label, str)}
+        require(
+            0 < len(labels) == len(self.labels) == len(edges) - 1,
+            "give at least two breaks, and a different label for each interval.",
+        )
+
+    def __call__(self, x: Floats) -> Factor:
+        edges, count = [float(edge) for edge in self.breaks], len(self.labels)
+        codes = np.searchsorted(edges, x, side="left" if self.right else "right") - 1
+        if self.include_lowest:
+            codes[x == edges[0]], codes[x == edges[-1]] = 0, count - 1
+        codes[codes == count] = -1
+        return Factor(codes, tuple(self.labels), declared=True)
+
+
+def _mean(x: Sample) -> float:
+    return x.total(np.asarray) / x.total(np.ones_like)
+
+
+def _spread(x: Sample, centre: float) -> float:
+    low, high = x.span()
+    unit, count = max(high - centre, centre - low), x.total(np.ones_like)
+    if low == high or count <= 1:
+        raise DataError(f"'{x.label}' is always {low}, so it cannot be scaled. Drop the term.")
+    return unit * (x.total(lambda v: ((v - centre) / unit) ** 2) / (count - 1)) ** 0.5
+
+
+def _scale(x: Sample, center: Any = True, scale: Any = True) -> Scale:
+    centre = _mean(x) if center is True else number("center", center or 0)
+    spread = _spread(x, centre) if scale is True else 1 if scale is False else scale
+    return Scale(centre, number("scale", spread))
+
+
+def _quantile(x: Sample, probs: Any = (0, 0.25, 0.5, 0.75, 1)) -> Summary:
+    shares = np.array(numbers("probs", probs))
+    require(bool(((shares >= 0) & (shares <= 1)).all()), "probs must lie between 0 and 1.")
+    return Summary(x.quantiles(shares).tolist())
+
+
+def _cut(
+    x: Sample, breaks: Any, labels: Any = None, include_lowest: Any = False, right: Any = True
+) -> Bins:
+    if isinstance(breaks, tuple):
+        require(all(type(edge) in (int, float) for edge in breaks), "breaks must be numbers.")
+        edges = sorted(map(float, breaks))
+    else:
+        low, high = x.span()
+        edges = np.linspace(low, high, whole("breaks", breaks, 2, MAX_DF) + 1).tolist()
+        edges[0], edges[-1] = low - (high - low) / 1000, high + (high - low) / 1000
+    if labels is None:
+        labels = _interval_labels(edges, right, include_lowest)
+    require(isinstance(labels, tuple | list), "labels must be a list, such as c('low', 'high').")
+    return Bins(list(map(repr, edges)), list(map(str, labels)), right, include_lowest)
+
+
+def _interval_labels(edges: list[float], right: bool, include_lowest: bool) -> list[str]:
+    for digits in range(6, 18):
+        ends = [f"{edge:.{digits}g}".replace("inf", "Inf") for edge in edges]
+        if len(set(ends)) == len(ends):
+            break
+    labels = [f"({a},{b}]" if right else f"[{a},{b})" for a, b in pairwise(ends)]
+    if include_lowest and labels:
+        at = 0 if right else -1
+        labels[at] = f"[{labels[at][1:-1]}]"
+    return labels
+
+
+Transform = Polynomial | Spline | Scale | Summary | Bins
+
+# For each function: the state that it keeps, and how that is learned from a sample and options.
+LEARNED: dict[str, tuple[type[Transform], Callable[..., Transform]]] = {
+    "poly": (Polynomial, poly),
+    "bs": (Spline, bs),
+    "ns": (Spline, ns),
+    "scale": (Scale, _scale),
+    "center": (Scale, lambda x: _scale(x, scale=False)),
+    "cut": (Bins, _cut),
+    "mean": (Summary, lambda x: Summary([_mean(x)])),
+    "sd": (Summary, lambda x: Summary([_spread(x, _mean(x))])),
+    "min": (Summary, lambda x: Summary([x.span()[0]])),
+    "max": (Summary, lambda x: Summary([x.span()[1]])),
+    "median": (Summary, lambda x: _quantile(x, 0.5)),
+    "quantile": (Summary, _quantile),
+}
