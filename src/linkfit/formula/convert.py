@@ -142,12 +142,18 @@ def _from_other_library(values: Any, name: str) -> Column:
     import narwhals as nw
 
     series = nw.from_native(values, series_only=True, pass_through=True)
-    if not isinstance(series, nw.Series):
-        if hasattr(values, "__array__") and not is_scalar(values):
-            return _from_numpy(np.asarray(values), name)
-        raise DataError(f"'{name}' is a {type(values).__name__}. Give an array, list or series.")
-    if not series.implementation.is_polars():
-        return as_column(series.to_pandas(), name)
+    if isinstance(series, nw.Series) and series.implementation.is_polars():
+        return _from_polars(series, name)
+    if hasattr(values, "to_pandas"):  # Arrow, whose dictionaries become categoricals
+        return as_column(values.to_pandas(), name)
+    if hasattr(values, "__array__") and not is_scalar(values):
+        return _from_numpy(np.asarray(values), name)
+    raise DataError(f"'{name}' is a {type(values).__name__}. Give an array, list or series.")
+
+
+def _from_polars(series: Any, name: str) -> Column:
+    import narwhals as nw
+
     dtype = series.dtype
     if dtype in (nw.String, nw.Categorical, nw.Enum):
         # Only an Enum has an order: a polars Categorical lists its values as it met them.

@@ -103,6 +103,10 @@ class Encoder:
     def encode(self, frame: Frame, *, unseen: str = "error", used: Mask | None = None) -> Encoded:
         """The design on a frame's rows. A fault on a row outside `used` only makes it missing."""
         require_choice("unseen", unseen, ("error", "nan", "base"))
+        if self._learned.terms.calls:  # a test such as x == 5 would take text without complaint
+            for run in frame.runs(self._learned.terms.columns):
+                if isinstance(run.values, Factor) and self.variables[run.names[0]] == "number":
+                    frame.numbers(run.names[0])
         return _Encoding(self._learned, self._layout, frame, unseen, used).result()
 
     def to_record(self) -> dict[str, Any]:

@@ -77,7 +77,7 @@ class Screen:
         good = values.codes >= 0 if isinstance(values, Factor) else np.isfinite(values)
         if good.all():
             return
-        faulty = ~(good if good.ndim == 1 else good.all(axis=0))
+        faulty = np.asarray(~np.atleast_2d(good).all(axis=0))
         if (row := self.first_used(faulty)) is not None:
             infinite = not isinstance(values, Factor) and np.isinf(values[..., row]).any()
             raise DataError(

@@ -18,7 +18,7 @@ def fingerprint(panel: NDArray[Any]) -> tuple[Floats, Mask]:
     """Weighted sums over chunks of each column, and which columns hold NaN or inf."""
     with np.errstate(all="ignore"):
         sums = _chunk_sums(panel)
-        holed = ~np.isfinite(sums).all(axis=1)
+        holed: Any = ~np.isfinite(sums).all(axis=1)
         for j in np.flatnonzero(holed):
             sums[j] = _chunk_sums(_filled(panel[j : j + 1]))[0]
             # Where the holes are is summed apart: no stand-in value suits every scale.

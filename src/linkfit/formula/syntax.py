@@ -154,7 +154,8 @@ class _Parser:
             _too_deep()
         tokens, left = self.tokens, self.operand(depth)
         while (binding := _BINDING.get(tokens[self.at], 0)) > floor:
-            args, words = [left], []
+            args = [left]
+            words: list[str] = []
             while _BINDING.get(tokens[self.at]) == binding:
                 if words and binding == _COMPARE:
                     raise self.error("'&' or '|' between two comparisons")
