@@ -25,7 +25,7 @@ class Column:
     """A column as its distinct cells, so that each is looked at once."""
 
     def __init__(self, name: str, column: pd.Series, options: Options) -> None:
-        codes, distinct = pd.factorize(column.fillna(""))
+        codes, distinct = pd.factorize(column.fillna("") if column.hasnans else column)
         self.name, self.options, self.rows, self.codes = name, options, column.index, codes
         self.cells: list[Any] = [cells.tidy(cell) for cell in distinct.tolist()]
         self.counts = np.bincount(codes, minlength=len(self.cells))
@@ -40,11 +40,14 @@ class Column:
             return np.full(len(self.codes), np.nan)
         if not forced and are_codes(held):
             return self.text()
+        if (plain := self._plain_numbers(held, marks)) is not None:
+            return finished(plain[self.codes], self.options)
         if any(map(is_number, sample)):
             numerals = [numeral(cell) for cell in self.cells]
             if forced or self._mostly([each != NO_NUMBER for each in numerals]):
                 return self._numbers(numerals, marks)
-        if any(map(cells.is_date, sample)) and self._mostly(list(map(cells.is_date, self.cells))):
+        dated = list(map(cells.is_date, sample))
+        if all(dated) or (any(dated) and self._mostly(list(map(cells.is_date, self.cells)))):
             return self._dates()
         if all(str(cell).lower() in _TRUTH for cell in held):
             truth = pd.array([_TRUTH.get(str(cell).lower()) for cell in self.cells], "boolean")
@@ -82,6 +85,19 @@ class Column:
         return bool(
             self.counts[kind].sum() > self.counts[rest].sum() or kind.sum() > 2 * rest.sum()
         )
+
+    def _plain_numbers(self, held: list[Any], marks: Marks) -> Floats | None:
+        """A short cut for the usual column, where `float` has the last word on every cell."""
+        written = "".join(cell for cell in held if isinstance(cell, str))
+        point = self.options.decimal or ("." if marks.point_is_usual else marks.shared)
+        if not re.fullmatch(r"[-+0-9eE.]*" if point == "." else r"[-+0-9eE]*", written):
+            return None
+        values = np.full(len(self.cells), np.nan)
+        try:
+            values[self.present] = list(map(float, held))
+        except ValueError:
+            return None
+        return values
 
     def _numbers(self, numerals: list[Numeral], marks: Marks) -> Any:
         numerals = [
@@ -129,22 +145,28 @@ class Column:
             )
 
     def _dates(self) -> Any:
-        written = pd.Series(self.cells, dtype=object).astype(str)
+        written = pd.Series(list(map(cells.as_text, self.cells)), dtype=object)
         dates = pd.Series(pd.NaT, index=written.index, dtype="datetime64[us]")
+        left = self.present.copy()
         for pattern in (cells.YEAR_FIRST, cells.YEAR_LAST, cells.MONTH_NAMED):
-            found = [pattern.fullmatch(cell) for cell in written.tolist()]
-            chosen = self.present & np.array([match is not None for match in found])
-            if chosen.any():
-                dayfirst = pattern is cells.YEAR_LAST and self._day_is_first(found)
+            chosen = np.array([bool(pattern.fullmatch(cell)) for cell in written.tolist()])
+            if (chosen := chosen & left).any():
+                dayfirst = pattern is cells.YEAR_LAST and self._day_is_first(written.tolist())
                 parsed = pd.to_datetime(
                     written[chosen], format="mixed", dayfirst=dayfirst, utc=True, errors="coerce"
                 )
                 dates[chosen] = parsed.dt.tz_localize(None).astype(dates.dtype)
+            if not (left := left & ~chosen).any():
+                break
         if (stray := self.present & dates.isna().to_numpy()).any():
             self._refuse_strays(stray, "dates")
         return dates.array[self.codes]
 
-    def _day_is_first(self, found: list[re.Match[str] | None]) -> bool:
+    def _day_is_first(self, written: list[str]) -> bool:
+        found = [
+            m if keep else None
+            for m, keep in zip(map(cells.YEAR_LAST.fullmatch, written), self.present, strict=True)
+        ]
         first, second = np.array([(int(m[1]), int(m[3])) if m else (0, 0) for m in found]).T
         dayfirst = self.options.dayfirst
         if dayfirst is None:

@@ -196,12 +196,16 @@ def _regular(
         for column in zip(*rows.values(), strict=True)
     ]
     plain = [at for at, sample in enumerate(samples) if _is_plain(sample, mark, marks)]
+    # Forcing text is slow, so it is kept for what pandas might convert: 007, 1.234, True.
+    dressed = {at for at, sample in enumerate(samples) if all(map(_convertible, sample))} - set(
+        plain
+    )
     if text.data.endswith((b"\n\n", b"\n\r\n")):
         text = _Text(text.data.rstrip(b"\r\n"), text.sep)
     try:
         frame = text.parsed(
             layout,
-            dtype=dict.fromkeys(set(range(width)) - set(plain), str),
+            dtype=dict.fromkeys(dressed, str),
             na_values=dict.fromkeys(plain, sorted(absent)),
             decimal=mark or ".",
             **_EXACT_FLOATS,
@@ -217,6 +221,10 @@ def _regular(
     return Sheet(
         layout.header, frame, options, notes, text.sep, marks, partial(text.written, layout)
     )
+
+
+def _convertible(cell: str) -> bool:
+    return bool(re.fullmatch(r"[-+]?(?:[\d.,]+(?:e[-+]?\d*)?|true|false|nan|inf\w*)", cell, re.I))
 
 
 def _is_plain(sample: list[str], mark: str | None, marks: Marks) -> bool:

@@ -95,7 +95,7 @@ def open_stats(path: Path, options: Options) -> Typed:
             labels = {
                 name: formats[key] for name, key in meta.variable_to_label.items() if key in formats
             }
-    except (readstat.ReadstatError, readstat.PyreadstatError, UnicodeError, OverflowError) as error:
+    except Exception as error:  # its errors share no base, and differ between versions
         raise DataError(
             f"'{path}' cannot be read as a {suffix} file ({error}). "
             "Export it again, or set encoding."

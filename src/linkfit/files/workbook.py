@@ -29,7 +29,7 @@ def open_workbook(raw: bytes, options: Options) -> Sheet:
         rows = _rows(sheets[name])
     except calamine.CalamineError as error:
         raise DataError(
-            f"The workbook cannot be read ({error}). Save it again, without a password."
+            f"The workbook cannot be read ({error}). Save its table alone, with no password."
         ) from None
     if merges:
         _fill_down(rows, sheets[name].merged_cell_ranges)
