@@ -68,6 +68,8 @@ SPELLINGS = {
     "cr": CLEAN.replace("\n", "\r"),
     "title": "Claims, by region\n\n" + CLEAN,
     "padded title": "Claims,,,\nExported,2024-01-31,,\n,,,\n" + CLEAN,
+    "comments": "# one, two, three, four\n" * 9 + EUROPEAN,
+    "wide comments": "# one, two, three, four\n" * 9 + CLEAN,
     "group names": "Who,,What,Money\n" + CLEAN,
     "footer": CLEAN + "\nSource: the archive\nProvisional,,,\n",
     "blank rows": CLEAN.replace("\n012", "\n\n  \n,,,\n012") + ",,,\n\n",

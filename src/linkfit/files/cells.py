@@ -17,7 +17,7 @@ _AMONG_NUMBERS = {"-", "--", "–", "—", "?", "..", "...", "na", "n.a.", "N.A.
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _TIME = r"(?:(?:T|,? )\d\d?:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[ap]m|Z|UTC|[-+]\d\d:?(?:\d\d)?)?)?"
-YEAR_FIRST = re.compile(rf"[12]\d\d\d([-/.])[01]?\d\1[0-3]?\d{_TIME}", re.I)
+YEAR_FIRST = re.compile(rf"(?:[12]\d\d\d|0001|9999)([-/.])[01]?\d\1[0-3]?\d{_TIME}", re.I)
 # 1.2.10 and 10-11-12 are more often codes, so a short year needs slashes or 01.02.10.
 YEAR_LAST = re.compile(
     rf"(?=.*[12]\d\d\d|\d+/|\d\d\.\d\d\.)([0-3]?\d)([-/.])([0-3]?\d)\2(?:[12]\d)?\d\d{_TIME}", re.I

@@ -129,7 +129,7 @@ def _as_utf8(raw: bytes, encoding: str | None, notes: list[str]) -> bytes:
 def _guess_sep(data: bytes) -> str:
     """The separator that splits the most rows into the same number of cells."""
     lines = data[:1_000_000].decode(errors="replace").split("\n", 200)[:200]
-    lines = [line[:100_000] for line in lines if line.strip()]
+    lines = [line[:100_000] for line in lines if line.strip() and line[0] != "#"]
     scores: dict[str, float] = {}
     for sep in "\t;|, ":  # ties go to the first: commas and spaces also occur inside cells
         try:

@@ -115,6 +115,9 @@ def _guess_header(rows: list[Row], options: Options) -> int:
     top = {n: list(map(tidy, row)) for n, row in top.items() if not is_blank(row)}
     if not top:
         raise DataError("The file holds no table: its first rows are empty.")
+    start = next((n for n, row in top.items() if not str(row[0]).startswith("#")), None)
+    if start and not any(map(is_value, top[start])):  # else the last "#" row may hold the names
+        top = {n: row for n, row in top.items() if n >= start}
     size = {n: len(_filled(row)) for n, row in top.items()}
     values = {n: {at for at, cell in enumerate(row) if is_value(cell)} for n, row in top.items()}
     words = {
