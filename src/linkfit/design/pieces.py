@@ -1,8 +1,10 @@
 """The kinds of column that a design is made of. Each refers to its data and copies nothing."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from linkfit.arrays import Ints
@@ -52,3 +54,19 @@ class Sparse:
 
 
 Piece = Intercept | Panel | Indicators | Sparse
+
+
+def select(pieces: Sequence[Piece], columns: Sequence[int]) -> list[Piece]:
+    """Some of the columns, which must be in order and must not split a factor's."""
+    chosen: list[Piece] = []
+    wanted, at = np.asarray(columns, dtype=int), 0
+    for piece in pieces:
+        own = wanted[(wanted >= at) & (wanted < at + piece.width)] - at
+        at += piece.width
+        if len(own) == piece.width:
+            chosen.append(piece)
+        elif len(own):
+            assert isinstance(piece, Panel)
+            runs = np.split(own, np.flatnonzero(np.diff(own) > 1) + 1)
+            chosen += [Panel(piece.values[run[0] : run[-1] + 1]) for run in runs]
+    return chosen

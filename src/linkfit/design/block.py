@@ -1,0 +1,101 @@
+"""A few thousand rows of a design, in cache, and the products that everything else is built on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from linkfit.arrays import Floats, Ints
+from linkfit.design.entries import Entries, Slots, kernels
+
+
+@dataclass(frozen=True)
+class Storage:
+    """Where each column of a design is kept: among the dense ones, or in a slot."""
+
+    width: int
+    dense: Ints
+    slots: Slots | None = None
+
+    @cached_property
+    def lead(self) -> slice:
+        """The columns of the one wide factor, whose block of X'WX is diagonal. May be empty."""
+        if self.slots is None or not self.slots.lead:
+            return slice(0, 0)
+        first = int(self.slots.column[0])
+        return slice(first, first + self.slots.lead - 1)
+
+
+@dataclass(slots=True)
+class Block:
+    """`dense` has a row per dense column, already centred. Coefficients are in column order."""
+
+    storage: Storage
+    dense: Floats
+    entries: Entries | None
+
+    def matvec(self, coef: Floats) -> Floats:
+        """X coef"""
+        slots = self.storage.slots
+        if slots is None or self.entries is None:
+            return np.dot(coef, self.dense) if len(coef) == 1 else coef @ self.dense
+        out = coef[self.storage.dense] @ self.dense
+        kernels().gather(*self.entries, slots.spread(coef), out)
+        return out
+
+    def matmul(self, coefs: Floats) -> Floats:
+        """(X coefs)': a row for each column of `coefs`."""
+        slots = self.storage.slots
+        if slots is None or self.entries is None:
+            return coefs.T @ self.dense
+        out = self.dense.T @ coefs[self.storage.dense]
+        kernels().gather_rows(*self.entries, np.ascontiguousarray(slots.spread(coefs)), out)
+        return out.T
+
+    def rmatvec(self, r: Floats) -> Floats:
+        """X' r"""
+        slots = self.storage.slots
+        if slots is None or self.entries is None:
+            return self.dense @ r
+        by_slot = np.zeros(len(slots))
+        kernels().scatter(*self.entries, r, by_slot)
+        return self._by_column(slots, self.dense @ r, by_slot)
+
+    def rmatmul(self, rs: Floats) -> Floats:
+        """X' rs': a column for each row of `rs`."""
+        slots = self.storage.slots
+        if slots is None or self.entries is None:
+            return self.dense @ rs.T
+        by_slot = np.zeros((len(slots), len(rs)))
+        kernels().scatter_rows(*self.entries, np.ones(rs.shape[1]), rs, by_slot)
+        return self._by_column(slots, self.dense @ rs.T, by_slot)
+
+    def applied(self, function: Callable[[Floats], Floats]) -> "Block":
+        """The block with a function, which keeps 0 and 1, applied to every cell."""
+        entries = self.entries
+        if entries is not None and entries.values is not None:
+            first, last = entries.starts[0], entries.starts[-1]
+            values = function(entries.values[first:last])
+            entries = Entries(entries.starts - first, entries.slots[first:last], values)
+        return Block(self.storage, function(self.dense), entries)
+
+    def times_sparse(self, coefs: Any) -> Any:
+        """X coefs, for a SciPy CSR array; the result is one too."""
+        from scipy import sparse
+
+        of_dense = coefs[self.storage.dense]
+        touched = np.flatnonzero(np.diff(of_dense.indptr))
+        out = sparse.csr_array(self.dense[touched].T) @ of_dense[touched]
+        slots = self.storage.slots
+        if slots is not None and self.entries is not None:
+            padded = sparse.vstack([coefs, sparse.csr_array((1, coefs.shape[1]))], format="csr")
+            out = out + self.entries.to_csr(len(slots)) @ padded[slots.column]
+        return out
+
+    def _by_column(self, slots: Slots, of_dense: Floats, by_slot: Floats) -> Floats:
+        out = np.empty((self.storage.width + 1, *by_slot.shape[1:]))
+        out[slots.column] = by_slot
+        out[self.storage.dense] = of_dense
+        return out[:-1]

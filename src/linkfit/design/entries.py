@@ -1,0 +1,113 @@
+"""Factor and sparse columns, stored by row as the slots that each row fills."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linkfit.arrays import Floats, Ints
+from linkfit.design.pieces import Indicators, Sparse
+
+LEAD_LEVELS = 64  # from this width, eliminating a factor's diagonal block pays
+
+
+@cache
+def kernels() -> ModuleType:
+    """The compiled kernels, imported on first need."""
+    from linkfit.design import kernels
+
+    return kernels
+
+
+class Entries(NamedTuple):
+    """Compressed rows, as `kernels` describes them."""
+
+    starts: NDArray[np.uint64]
+    slots: NDArray[Any]
+    values: Floats | None
+
+    def between(self, start: int, stop: int) -> "Entries":
+        return Entries(self.starts[start : stop + 1], self.slots, self.values)
+
+    def take(self, rows: Ints) -> "Entries":
+        first = self.starts[rows].astype(np.int64)
+        counts = self.starts[rows + 1].astype(np.int64) - first
+        starts = np.concatenate([[0], np.cumsum(counts)])
+        at = np.arange(starts[-1]) + np.repeat(first - starts[:-1], counts)
+        values = None if self.values is None else self.values[at]
+        return Entries(starts.astype(np.uint64), self.slots[at], values)
+
+    def to_csr(self, n_slots: int) -> Any:
+        from scipy import sparse
+
+        first, last = int(self.starts[0]), int(self.starts[-1])
+        values = np.ones(last - first) if self.values is None else self.values[first:last]
+        parts = (
+            values,
+            self.slots[first:last].astype(np.int64),
+            self.starts.astype(np.int64) - first,
+        )
+        return sparse.csr_array(parts, shape=(len(self.starts) - 1, n_slots))
+
+
+@dataclass(frozen=True)
+class Slots:
+    """Which column each slot stands for.
+
+    A factor has a slot per column and a spare one for its base level, so that every row has the
+    same number of entries and the kernels never branch.
+    """
+
+    column: Ints  # the design's width, one past its last column, for a spare slot
+    factors: tuple[slice, ...]  # the slots of each factor that is not multiplied by a number
+    lead: int  # this many slots at the start belong to one wide factor, or 0
+
+    def __len__(self) -> int:
+        return len(self.column)
+
+    def spread(self, coef: Floats) -> Floats:
+        """Values by column, as values by slot."""
+        return np.concatenate([coef, np.zeros((1, *coef.shape[1:]))])[self.column]
+
+
+def pack(pieces: Sequence[tuple[int, Indicators | Sparse]], width: int) -> tuple[Slots, Entries]:
+    """Join pieces, each given with its first column."""
+    # The widest factor goes first: then a row's products with it all land in one matrix row.
+    factors = [(at, piece) for at, piece in pieces if isinstance(piece, Indicators)]
+    factors.sort(key=lambda item: -item[1].width)
+    matrices = [(at, piece) for at, piece in pieces if isinstance(piece, Sparse)]
+    columns = [np.append(at + np.arange(piece.width), width) for at, piece in factors]
+    bounds = np.cumsum([0, *map(len, columns)]).tolist()
+    plain = [slice(*bounds[k : k + 2]) for k, (_, f) in enumerate(factors) if f.values is None]
+    lead = bounds[1] if factors and factors[0][1].width >= LEAD_LEVELS else 0
+    columns += [at + np.arange(piece.width) for at, piece in matrices]
+    slots = Slots(np.concatenate(columns), tuple(plain), lead)
+
+    parts = [piece.matrix for _, piece in matrices]
+    if factors:
+        entries = _pack_factors([piece for _, piece in factors], bounds)
+        if not parts:
+            return slots, entries
+        parts.insert(0, entries.to_csr(bounds[-1]))
+    from scipy import sparse
+
+    joined = parts[0] if len(parts) == 1 else sparse.hstack(parts, format="csr")
+    values = joined.data.astype(np.float64, copy=False)
+    return slots, Entries(joined.indptr.astype(np.uint64), joined.indices.astype(np.uint32), values)
+
+
+def _pack_factors(factors: Sequence[Indicators], bounds: Sequence[int]) -> Entries:
+    n, k = len(factors[0].codes), len(factors)
+    slots = np.empty((n, k), np.uint16 if bounds[-1] <= 2**16 else np.uint32)
+    values = None if all(factor.values is None for factor in factors) else np.ones((n, k))
+    for j, factor in enumerate(factors):
+        slot_of = bounds[j] + np.where(factor.column_of < 0, factor.width, factor.column_of)
+        kernels().translate(factor.codes, slot_of.astype(slots.dtype), slots[:, j])
+        if values is not None and factor.values is not None:
+            values[:, j] = factor.values
+    starts = np.arange(0, n * k + 1, k, dtype=np.uint64)
+    return Entries(starts, slots.ravel(), None if values is None else values.ravel())

@@ -1,0 +1,169 @@
+"""X'WZ, summed over blocks, and the symmetric matrices that it makes up."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from linkfit.arrays import Floats, Ints
+from linkfit.design.block import Block, Storage
+from linkfit.design.entries import kernels
+
+_SYRK_WIDTH = 12  # below this the square root costs more than the symmetric product saves
+
+
+@dataclass
+class Arrow:
+    """A symmetric matrix that is diagonal among its `lead` columns, which are not stored.
+
+    `body` holds every row of the other columns. With no lead it is simply the matrix.
+    """
+
+    body: Floats
+    lead: slice
+    lead_diagonal: Floats
+
+    @staticmethod
+    def zeros(width: int, lead: slice) -> "Arrow":
+        size = lead.stop - lead.start
+        return Arrow(np.zeros((width, width - size)), lead, np.zeros(size))
+
+    @cached_property
+    def rest(self) -> Ints:
+        """The columns that `body` holds."""
+        return np.delete(np.arange(len(self.body)), self.lead)
+
+    def place(self, columns: Ints) -> Ints:
+        """Where columns outside the lead are in `body`."""
+        return np.where(columns < self.lead.start, columns, columns - len(self.lead_diagonal))
+
+    def diagonal(self) -> Floats:
+        if not len(self.lead_diagonal):
+            return self.body.diagonal()
+        out = np.empty(len(self.body))
+        out[self.lead] = self.lead_diagonal
+        out[self.rest] = self.body[self.rest, np.arange(len(self.rest))]
+        return out
+
+    def add_to_diagonal(self, values: Floats) -> None:
+        self.lead_diagonal += values[self.lead]
+        self.body[self.rest, np.arange(len(self.rest))] += values[self.rest]
+
+    def __matmul__(self, other: Floats) -> Floats:
+        out = self.body @ other[self.rest]
+        out[self.rest] += self.body[self.lead].T @ other[self.lead]
+        out[self.lead] += (self.lead_diagonal * other[self.lead].T).T
+        return out
+
+    def __add__(self, other: "Arrow") -> "Arrow":
+        return Arrow(self.body + other.body, self.lead, self.lead_diagonal + other.lead_diagonal)
+
+    def __mul__(self, factor: float) -> "Arrow":
+        return Arrow(self.body * factor, self.lead, self.lead_diagonal * factor)
+
+    def add_block(self, rows: Ints, columns: Ints, values: Floats, mirror: bool) -> None:
+        """Add a rectangle and, with `mirror`, its transpose. Index -1 marks cells to skip."""
+        for at, across, cells in [(rows, columns, values), (columns, rows, values.T)][: 1 + mirror]:
+            stored = (across >= 0) & ((across < self.lead.start) | (across >= self.lead.stop))
+            if stored.any():
+                kept = cells[at >= 0][:, stored]
+                self.body[np.ix_(at[at >= 0], self.place(across[stored]))] += kept
+
+
+def dense_product(left: Floats, right: Floats, w: Floats, rough: bool = False) -> Floats:
+    """left W right'. `rough` allows single precision, which is enough to choose a step."""
+    if left is right and len(left) >= _SYRK_WIDTH:
+        sign = 1.0 if w.min() >= 0 else -1.0 if w.max() <= 0 else 0.0
+        if sign:
+            scaled = np.empty(left.shape, np.float32 if rough else np.float64)
+            np.multiply(left, np.sqrt(np.abs(w)), out=scaled, casting="same_kind")
+            return np.multiply(scaled @ scaled.T, sign, dtype=np.float64)
+    return (left * w) @ right.T if len(left) < len(right) else left @ (right * w).T
+
+
+class Gram:
+    """A running X'WZ, kept in the layout that the kernels fill fastest."""
+
+    def __init__(self, left: Storage, right: Storage, *, square: bool, lead: bool) -> None:
+        """`square`: X is Z. `lead`: and the result leaves out that design's lead columns."""
+        self.left, self.right, self.square = left, right, square
+        a, b = (len(side.slots or ()) for side in (left, right))
+        skipped = left.slots.lead if lead and left.slots else 0
+        self.dense = np.zeros((len(left.dense), len(right.dense)))
+        self.slots_by_dense = np.zeros((a, len(right.dense)))
+        self.dense_by_slots = np.zeros((0 if square else b, len(left.dense)))
+        self.slots = np.zeros((a, b - skipped))
+        self.diagonal = np.zeros(a if square else 0)
+
+    def add(self, left: Block, right: Block, w: Floats, rough: bool = False) -> None:
+        self.dense += dense_product(left.dense, right.dense, w, rough)
+        if left.entries is not None:
+            kernels().scatter_rows(*left.entries, w, right.dense, self.slots_by_dense)
+        if right.entries is None:
+            return
+        if self.square:
+            kernels().gram(*right.entries, w, self.diagonal, self.slots)
+            return
+        kernels().scatter_rows(*right.entries, w, left.dense, self.dense_by_slots)
+        if left.entries is not None:
+            kernels().cross(*left.entries, *right.entries, w, self.slots)
+
+    def __add__(self, other: "Gram") -> "Gram":
+        """Reuses this one's arrays."""
+        self.dense += other.dense
+        self.slots_by_dense += other.slots_by_dense
+        self.dense_by_slots += other.dense_by_slots
+        self.slots += other.slots
+        self.diagonal += other.diagonal
+        return self
+
+    def add_into(self, total: Arrow, row: int, column: int) -> None:
+        """Add this to the symmetric `total`, with its corner at (row, column)."""
+        mirror = row != column
+        if not (self.left.slots or self.right.slots or len(total.lead_diagonal)):
+            rows, columns = (
+                slice(row, row + self.left.width),
+                slice(column, column + self.right.width),
+            )
+            total.body[rows, columns] += self.dense
+            if mirror:
+                total.body[columns, rows] += self.dense.T
+            return
+        a, b = _slot_columns(self.left, row), _slot_columns(self.right, column)
+        total.add_block(row + self.left.dense, column + self.right.dense, self.dense, mirror)
+        total.add_block(a, column + self.right.dense, self.slots_by_dense, True)
+        total.add_block(a, b[len(b) - self.slots.shape[1] :], self.slots, True)
+        if self.square:
+            diagonal = np.zeros(len(total.body) + 1)
+            diagonal[a] = self.diagonal
+            total.add_to_diagonal(diagonal[:-1])
+        else:
+            total.add_block(b, row + self.left.dense, self.dense_by_slots, True)
+
+
+def _slot_columns(storage: Storage, first: int) -> Ints:
+    if storage.slots is None:
+        return np.zeros(0, int)
+    return np.where(storage.slots.column < storage.width, first + storage.slots.column, -1)
+
+
+class QuadraticForm:
+    """diag(X A X') for blocks of a design with slots, at a cost per row free of A's size."""
+
+    def __init__(self, storage: Storage, matrix: Arrow) -> None:
+        """`matrix` must have the design's lead. A row never meets two of the lead's columns."""
+        assert storage.slots is not None
+        slots = storage.slots
+        padded = np.pad(matrix.body, (0, 1))
+        self.dense = matrix.body[np.ix_(storage.dense, matrix.place(storage.dense))]
+        self.slots_by_dense = 2 * padded[np.ix_(slots.column, matrix.place(storage.dense))]
+        self.slots = padded[np.ix_(slots.column, matrix.place(slots.column[slots.lead :]))]
+        self.diagonal = slots.spread(matrix.diagonal())
+
+    def __call__(self, block: Block) -> Floats:
+        assert block.entries is not None
+        inner = block.dense.T @ self.dense
+        kernels().gather_rows(*block.entries, self.slots_by_dense, inner)
+        out = np.einsum("ij,ji->i", inner, block.dense)
+        kernels().quadratic(*block.entries, self.diagonal, self.slots, out)
+        return out

@@ -1,0 +1,225 @@
+"""Families: how a response varies around its mean. Any family pairs with any link."""
+
+from abc import ABC, abstractmethod
+from numbers import Real
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from linkfit.arrays import Floats, Mask
+from linkfit.errors import DataError, require_choice
+from linkfit.families.links import Link, derivative_step
+from linkfit.families.tweedie import log_density_at_mean
+
+
+class Support(NamedTuple):
+    """The values that a response may take."""
+
+    low: float = -np.inf
+    high: float = np.inf
+    closed: bool = True  # whether the ends belong
+
+    def contains(self, y: Floats) -> Mask:
+        if self.closed:
+            return (y >= self.low) & (y <= self.high)
+        return (y > self.low) & (y < self.high)
+
+    def __str__(self) -> str:
+        if np.isfinite(self.high):
+            return f"{'' if self.closed else 'strictly '}between {self.low:g} and {self.high:g}"
+        return f"{'at least' if self.closed else 'above'} {self.low:g}"
+
+
+def log_ratio_times(y: Floats, mu: Floats) -> Floats:
+    """y log(y / mu), which is 0 at y = 0."""
+    return y * np.log(np.where(y == 0, 1.0, y / mu))
+
+
+class Family(ABC):
+    """Subclass this with `variance` and `unit_deviance` to make your own."""
+
+    name = "custom"
+    default_link: str | Link = "identity"
+    canonical_link: str | None = None
+    support = Support()
+    estimates_dispersion = True
+    counts = False  # whether the distribution is one of whole numbers
+
+    @abstractmethod
+    def variance(self, mu: Floats) -> Floats:
+        """The variance of a response with mean mu, up to the dispersion."""
+
+    @abstractmethod
+    def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
+        """Twice the log-likelihood lost by predicting mu rather than y, at dispersion one."""
+
+    def variance_slope(self, mu: Floats) -> Floats:
+        """d variance / d mu. By default a central difference."""
+        h = 1e-6 * mu if self.support.low == 0 else derivative_step(mu)
+        return (self.variance(mu + h) - self.variance(mu - h)) / (2 * h)
+
+    def saturated_loglik(self, y: Floats, weights: Floats, dispersion: float) -> Floats:
+        """Each row's log-likelihood at mu = y. Without it there is no AIC."""
+        return np.full_like(y, np.nan)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class PowerVariance(Family):
+    """The variance is a power of the mean."""
+
+    power: float
+
+    def variance(self, mu: Floats) -> Floats:
+        return mu**self.power
+
+    def variance_slope(self, mu: Floats) -> Floats:
+        return self.power * mu ** (self.power - 1) if self.power else np.zeros_like(mu)
+
+    def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
+        p = self.power
+        if p == 0:
+            return (y - mu) ** 2
+        if p == 1:
+            return 2 * (log_ratio_times(y, mu) - (y - mu))
+        if p == 2:
+            return 2 * ((y - mu) / mu - np.log(y / mu))
+        if p == 3:
+            return ((y - mu) / mu) ** 2 / y
+        # Written in y / mu, so that nothing cancels when the power is close to 1 or 2.
+        ratio = y / mu
+        log_ratio = np.log(np.where(y == 0, 1.0, ratio))
+        inner = ratio * np.expm1((1 - p) * log_ratio) / (1 - p) - (ratio - 1)
+        return 2 * mu ** (2 - p) * np.where(y == 0, 1.0, inner) / (2 - p)
+
+    def saturated_loglik(self, y: Floats, weights: Floats, dispersion: float) -> Floats:
+        if self.power == 1:
+            poisson = special.xlogy(y, y) - y - special.gammaln(y + 1)
+            return np.full_like(y, np.nan) if self.estimates_dispersion else weights * poisson
+        return log_density_at_mean(y, dispersion / weights, self.power)
+
+
+class Gaussian(PowerVariance):
+    name, power, default_link, canonical_link = "gaussian", 0, "identity", "identity"
+
+
+class QuasiPoisson(PowerVariance):
+    name, power, default_link, canonical_link = "quasipoisson", 1, "log", "log"
+    support = Support(0)
+
+
+class Poisson(QuasiPoisson):
+    name, estimates_dispersion, counts = "poisson", False, True
+
+
+class Gamma(PowerVariance):
+    name, power, default_link, canonical_link = "gamma", 2, "inverse", "inverse"
+    support = Support(0, closed=False)
+
+
+class InverseGaussian(PowerVariance):
+    name, power = "inverse_gaussian", 3
+    default_link = canonical_link = "inverse_squared"
+    support = Support(0, closed=False)
+
+
+class Tweedie(PowerVariance):
+    """Variance mu ** power. Between 1 and 2 it is a Poisson sum of gammas, with mass at zero."""
+
+    name, default_link = "tweedie", "log"
+
+    def __init__(self, power: float) -> None:
+        if not isinstance(power, Real) or not (power == 0 or 1 <= float(power) < np.inf):
+            raise DataError(f"A Tweedie power is 0 or at least 1, not {power!r}. Try 1.5.")
+        self.power = float(power)
+        self.support = Support(0, closed=self.power < 2) if self.power else Support()
+
+    def __repr__(self) -> str:
+        return f"Tweedie({self.power:.6g})"
+
+
+class QuasiBinomial(Family):
+    name, default_link, canonical_link, support = "quasibinomial", "logit", "logit", Support(0, 1)
+
+    def variance(self, mu: Floats) -> Floats:
+        return mu * (1 - mu)
+
+    def variance_slope(self, mu: Floats) -> Floats:
+        return 1 - 2 * mu
+
+    def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
+        return 2 * (log_ratio_times(y, mu) + log_ratio_times(1 - y, 1 - mu))
+
+
+class Binomial(QuasiBinomial):
+    name, estimates_dispersion = "binomial", False
+
+    def saturated_loglik(self, y: Floats, weights: Floats, dispersion: float) -> Floats:
+        """The weights are numbers of trials."""
+        hits, misses = weights * y, weights * (1 - y)
+        ways = (
+            special.gammaln(weights + 1) - special.gammaln(hits + 1) - special.gammaln(misses + 1)
+        )
+        return ways + special.xlogy(hits, y) + special.xlogy(misses, 1 - y)
+
+
+class NegativeBinomial(Family):
+    """Counts with variance mu + mu ** 2 / theta."""
+
+    name, default_link, support = "negbin", "log", Support(0)
+    estimates_dispersion, counts = False, True
+    theta: float
+
+    def __init__(self, theta: float) -> None:
+        if not isinstance(theta, Real) or not 0 < float(theta) < np.inf:
+            raise DataError(
+                f"theta must be a positive, finite number, not {theta!r}. "
+                "To estimate it, use family='negbin'."
+            )
+        self.theta = float(theta)
+
+    def variance(self, mu: Floats) -> Floats:
+        return mu + mu * mu / self.theta
+
+    def variance_slope(self, mu: Floats) -> Floats:
+        return 1 + 2 * mu / self.theta
+
+    def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
+        spread = (y + self.theta) * np.log1p((y - mu) / (mu + self.theta))
+        return 2 * (log_ratio_times(y, mu) - spread)
+
+    def saturated_loglik(self, y: Floats, weights: Floats, dispersion: float) -> Floats:
+        theta = self.theta
+        ways = -special.betaln(theta, y + 1) - np.log(y + theta)
+        return weights * (ways - theta * np.log1p(y / theta) + special.xlogy(y, y / (y + theta)))
+
+    def __repr__(self) -> str:
+        return f"NegativeBinomial({self.theta:.6g})"
+
+
+FAMILIES: dict[str, Family] = {
+    family.name: family
+    for family in (
+        *(Gaussian(), Binomial(), Poisson(), Gamma(), InverseGaussian()),
+        *(QuasiPoisson(), QuasiBinomial()),
+    )
+}
+
+
+def as_family(family: str | Family) -> Family:
+    """The family of a name. Those with a parameter to estimate are the fitter's business."""
+    if isinstance(family, Family):
+        return family
+    if family in ("negbin", "tweedie"):
+        fixed = "NegativeBinomial(theta)" if family == "negbin" else "Tweedie(power)"
+        raise DataError(f"family='{family}' needs its parameter here: use linkfit.{fixed}.")
+    require_choice("family", family, [*FAMILIES, "negbin", "tweedie"])
+    return FAMILIES[family]

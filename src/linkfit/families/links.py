@@ -1,0 +1,225 @@
+"""Links: how a linear predictor, eta, becomes a mean."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from scipy import special
+
+from linkfit.arrays import Floats
+from linkfit.errors import require_choice
+
+
+def derivative_step(x: Floats) -> Floats:
+    """A step for central differences that stays on x's side of zero where x is not tiny."""
+    return 1e-6 * np.maximum(np.abs(x), 1e-4)
+
+
+class Link(ABC):
+    """Subclass this with `link`, `mean` and `slope` to make your own."""
+
+    name = "custom"
+    positive = False  # whether eta must be above zero
+    ratio: str | None = None  # what exp(coefficient) is, where it is anything
+
+    @abstractmethod
+    def link(self, mu: Floats) -> Floats:
+        """eta, given the mean."""
+
+    @abstractmethod
+    def mean(self, eta: Floats) -> Floats:
+        """The mean, given eta."""
+
+    @abstractmethod
+    def slope(self, eta: Floats) -> Floats:
+        """d mean / d eta"""
+
+    def bend(self, eta: Floats) -> Floats:
+        """d slope / d eta. By default a central difference."""
+        h = 1e-5 * np.abs(eta) if self.positive else 10 * derivative_step(eta)
+        return (self.slope(eta + h) - self.slope(eta - h)) / (2 * h)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class Identity(Link):
+    name = "identity"
+
+    def link(self, mu: Floats) -> Floats:
+        return mu
+
+    def mean(self, eta: Floats) -> Floats:
+        return eta
+
+    def slope(self, eta: Floats) -> Floats:
+        return np.ones_like(eta)
+
+    def bend(self, eta: Floats) -> Floats:
+        return np.zeros_like(eta)
+
+
+class Log(Link):
+    name, ratio = "log", "ratio"
+
+    def link(self, mu: Floats) -> Floats:
+        return np.log(mu)
+
+    def mean(self, eta: Floats) -> Floats:
+        return np.exp(eta)
+
+    slope = bend = mean
+
+
+class Power(Link):
+    """eta = mu ** exponent"""
+
+    def __init__(self, name: str, exponent: float) -> None:
+        self.name, self.exponent, self.positive = name, exponent, exponent != -1
+
+    def link(self, mu: Floats) -> Floats:
+        return mu**self.exponent
+
+    def mean(self, eta: Floats) -> Floats:
+        return eta ** (1 / self.exponent)
+
+    def slope(self, eta: Floats) -> Floats:
+        return self.mean(eta) / eta / self.exponent
+
+    def bend(self, eta: Floats) -> Floats:
+        return self.slope(eta) / eta * (1 / self.exponent - 1)
+
+
+class Cumulative(Link):
+    """A link whose mean is a distribution function. Working in logs keeps both tails exact."""
+
+    @abstractmethod
+    def log_tails(self, eta: Floats) -> tuple[Floats, Floats]:
+        """log(mean) and log(1 - mean)"""
+
+    @abstractmethod
+    def log_slope(self, eta: Floats) -> Floats:
+        """The log of the density."""
+
+    @abstractmethod
+    def relative_bend(self, eta: Floats) -> Floats:
+        """d log_slope / d eta"""
+
+    def slope(self, eta: Floats) -> Floats:
+        return np.exp(self.log_slope(eta))
+
+    def bend(self, eta: Floats) -> Floats:
+        return self.slope(eta) * self.relative_bend(eta)
+
+
+def _by_side(eta: Floats, log_small: Floats, log_large: Floats) -> tuple[Floats, Floats]:
+    below = eta < 0
+    return np.where(below, log_small, log_large), np.where(below, log_large, log_small)
+
+
+class Logit(Cumulative):
+    name, ratio = "logit", "odds ratio"
+
+    def link(self, mu: Floats) -> Floats:
+        return special.logit(mu)
+
+    def mean(self, eta: Floats) -> Floats:
+        return 1 / (1 + np.exp(-eta))
+
+    def log_tails(self, eta: Floats) -> tuple[Floats, Floats]:
+        shared = np.log1p(np.exp(-np.abs(eta)))
+        return np.minimum(eta, 0) - shared, np.minimum(-eta, 0) - shared
+
+    def log_slope(self, eta: Floats) -> Floats:
+        return -np.abs(eta) - 2 * np.log1p(np.exp(-np.abs(eta)))
+
+    def relative_bend(self, eta: Floats) -> Floats:
+        return -np.tanh(eta / 2)
+
+
+class Probit(Cumulative):
+    name = "probit"
+
+    def link(self, mu: Floats) -> Floats:
+        return special.ndtri(mu)
+
+    def mean(self, eta: Floats) -> Floats:
+        return special.ndtr(eta)
+
+    def log_tails(self, eta: Floats) -> tuple[Floats, Floats]:
+        far = np.abs(eta)
+        small = special.ndtr(-far)
+        log_small = np.log(small) if far.max(initial=0) < 35 else special.log_ndtr(-far)
+        return _by_side(eta, log_small, np.log1p(-small))
+
+    def log_slope(self, eta: Floats) -> Floats:
+        return -0.5 * (eta * eta + np.log(2 * np.pi))
+
+    def relative_bend(self, eta: Floats) -> Floats:
+        return -eta
+
+
+class Cloglog(Cumulative):
+    name, ratio = "cloglog", "hazard ratio"
+
+    @staticmethod
+    def _hazard(eta: Floats) -> Floats:
+        return np.exp(np.minimum(eta, 700))  # stays finite; the mean is 1 from eta = 4 on
+
+    def link(self, mu: Floats) -> Floats:
+        return np.log(-np.log1p(-mu))
+
+    def mean(self, eta: Floats) -> Floats:
+        return -np.expm1(-self._hazard(eta))
+
+    def log_tails(self, eta: Floats) -> tuple[Floats, Floats]:
+        hazard = self._hazard(eta)
+        log_mean = np.where(eta < 0, np.log(-np.expm1(-hazard)), np.log1p(-np.exp(-hazard)))
+        return np.where(eta < -40, eta, log_mean), -hazard
+
+    def log_slope(self, eta: Floats) -> Floats:
+        return np.minimum(eta, 700) - self._hazard(eta)
+
+    def relative_bend(self, eta: Floats) -> Floats:
+        return 1 - self._hazard(eta)
+
+
+class Cauchit(Cumulative):
+    name = "cauchit"
+
+    def link(self, mu: Floats) -> Floats:
+        return np.sign(mu - 0.5) / np.tan(np.pi * np.minimum(mu, 1 - mu))
+
+    def mean(self, eta: Floats) -> Floats:
+        return np.arctan2(1, -eta) / np.pi
+
+    def log_tails(self, eta: Floats) -> tuple[Floats, Floats]:
+        small = self.mean(-np.abs(eta))
+        return _by_side(eta, np.log(small), np.log1p(-small))
+
+    def log_slope(self, eta: Floats) -> Floats:
+        return -np.log(np.pi) - np.log1p(eta * eta)
+
+    def relative_bend(self, eta: Floats) -> Floats:
+        return -2 * eta / (1 + eta * eta)
+
+
+LINKS: dict[str, Link] = {
+    link.name: link
+    for link in (
+        *(Identity(), Log(), Logit(), Probit(), Cloglog(), Cauchit()),
+        *(Power("inverse", -1), Power("inverse_squared", -2), Power("sqrt", 0.5)),
+    )
+}
+
+
+def as_link(link: str | Link) -> Link:
+    if isinstance(link, Link):
+        return link
+    require_choice("link", link, LINKS)
+    return LINKS[link]

@@ -1,0 +1,168 @@
+"""A fitted model as plain data: what inference, presentation and files all work from."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from linkfit.arrays import Floats, Ints, Mask
+from linkfit.errors import DataError
+from linkfit.formula import Frame
+from linkfit.inference.encoding import Encoding
+from linkfit.likelihoods.glm import GLM
+from linkfit.likelihoods.likelihood import Likelihood
+from linkfit.solve.covariance import Covariance
+from linkfit.solve.estimate import Estimate
+from linkfit.solve.optimum import Solution
+from linkfit.solve.problem import Problem
+
+Kind = Literal["lm", "glm", "multinomial", "ordinal", "zeroinfl", "hurdle"]
+Method = Literal["ml", "firth", "penalised", "bayes"]
+
+
+class Response(NamedTuple):
+    name: str
+    classes: tuple[Any, ...] = ()  # by number; of a labelled binary response, the event is second
+
+
+class Labels(NamedTuple):
+    """The coefficients that users see. Any beyond them, such as log theta, are a nuisance."""
+
+    names: list[str]
+    groups: list[Any] | None = None  # the class or part of each
+
+
+class Numbers(NamedTuple):
+    nobs: int
+    n_missing: int
+    rank: int  # the visible coefficients that are not aliased
+    deviance: float
+    pearson: float
+    dispersion: float
+    iterations: int
+    separated_rows: int = 0
+    shape: Literal["theta", "power"] | None = None  # the family's parameter, if it was estimated
+    shape_value: float = np.nan
+    shape_se: float = np.nan
+
+
+class Shrinkage(NamedTuple):
+    """The elastic net behind a penalised fit."""
+
+    lam: float
+    l1_ratio: float
+
+
+class Posterior(NamedTuple):
+    """The estimate and covariance of a Bayesian fit are these draws' mean and covariance."""
+
+    draws: Floats  # (draw, coefficient), in working coordinates; chain after chain
+    extras: dict[str, Floats]  # draws of "dispersion", "theta" or "power", where there is one
+    ess: Floats  # the effective sample size of each raw coefficient, then of each extra
+    chains: int
+    sampler: str
+
+
+@dataclass(frozen=True)
+class Training:
+    """The rows behind a fit. Responses, weights and offsets are ours; columns may be the user's."""
+
+    frame: Frame
+    complete: Mask | None  # rows with no missing value, if not all
+    used: Mask | None  # those of them with weight, which are the problem's rows
+    problem: Problem  # as posed; `solution.problem` is its finite part
+    solution: Solution
+    whitened: bool = False  # by GLS, so that the problem's rows are no longer the frame's
+
+    @cached_property
+    def rows(self) -> Ints | None:
+        return None if self.used is None else np.flatnonzero(self.used)
+
+    def spread(self, values: Floats) -> Floats:
+        """Values per used row (on the last axis) as values per input row, NaN for the others."""
+        if self.used is None:
+            return values
+        out = np.full((*values.shape[:-1], len(self.used)), np.nan)
+        out[..., self.used] = values
+        return out
+
+
+@dataclass(frozen=True)
+class Fitted:
+    kind: Kind
+    encoding: Encoding
+    response: Response
+    likelihood: Likelihood
+    labels: Labels
+    estimate: Estimate
+    covariance: Covariance | None  # of the working coefficients; a penalised fit has none
+    numbers: Numbers
+    method: Method = "ml"
+    errors: str = "model"  # or which sandwich
+    sampling: bool = False  # the weights are survey weights
+    shrinkage: Shrinkage | None = None
+    posterior: Posterior | None = None
+    training: Training | None = None  # a loaded fit has none
+    known: dict[str, float] = field(
+        default_factory=dict
+    )  # see `goodness`, which fills it on demand
+
+    def rows_for(self, what: str) -> Training:
+        """The training rows, checked to be as they were."""
+        if self.training is None:
+            raise DataError(
+                f"{what} needs the rows that the model was fitted to, and a saved model holds "
+                "none. Fit it again, or pass data= where the method takes it."
+            )
+        self.training.frame.verify()
+        return self.training
+
+    @property
+    def glm(self) -> GLM | None:
+        """The family and link, if the model has them."""
+        return self.likelihood if isinstance(self.likelihood, GLM) else None
+
+    @property
+    def estimates_dispersion(self) -> bool:
+        return self.glm is not None and self.glm.family.estimates_dispersion
+
+    @property
+    def df_resid(self) -> int:
+        return self.numbers.nobs - self.numbers.rank
+
+    @property
+    def df(self) -> float:
+        """Of Wald tests: infinite for z."""
+        return self.df_resid if self.estimates_dispersion else np.inf
+
+    @cached_property
+    def index(self) -> pd.Index:
+        names, groups = self.labels
+        if groups is None:
+            return pd.Index(names, dtype=object)
+        return pd.MultiIndex.from_arrays([groups, names])
+
+    @property
+    def coef(self) -> Floats:
+        return self.estimate.raw[: len(self.labels.names)]
+
+    @cached_property
+    def se(self) -> Floats:
+        if self.covariance is None:
+            return np.full(len(self.coef), np.nan)
+        return self.estimate.standard_errors(self.covariance)[: len(self.coef)]
+
+    def describe(self, columns: Ints) -> list[str]:
+        """Coefficients as a message names them."""
+        names, groups = self.labels
+        return [names[j] if groups is None else f"{groups[j]}: {names[j]}" for j in columns]
+
+    def need_covariance(self, what: str) -> Covariance:
+        if self.covariance is None:
+            raise DataError(
+                f"{what} needs standard errors, which a penalised fit does not have: its "
+                "estimates are biased on purpose. Fit without a penalty, or use linkfit.bayes."
+            )
+        return self.covariance

@@ -1,0 +1,99 @@
+"""Wald statistics, and the shapes in which tables and tests come back."""
+
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from linkfit.arrays import Floats
+from linkfit.errors import DataError
+from linkfit.inference.fitted import Fitted
+from linkfit.likelihoods.ordinal import Ordinal
+
+COLUMNS = pd.Index(["estimate", "se", "statistic", "p", "lower", "upper"])
+MOST_CELLS = 2**28  # in a covariance matrix that is built whole
+
+
+@dataclass(frozen=True)
+class Test:
+    """`df` is one number, or for an F test the numerator's and the denominator's."""
+
+    __test__ = False  # or pytest would collect it
+    name: str
+    statistic: float
+    df: float | tuple[float, float]
+    p: float
+
+    def __repr__(self) -> str:
+        df = " and ".join(f"{value:g}" for value in np.ravel(self.df))
+        on = f" on {df} df" if np.isfinite(self.df).all() else ""
+        return f"{self.name}: statistic {self.statistic:.5g}{on}, p = {self.p:.4g}"
+
+
+def chi_square_test(name: str, statistic: float, df: int, denominator: float = np.inf) -> Test:
+    """A chi-square statistic; as an F test if the dispersion was estimated on finite df."""
+    statistic = max(float(statistic), 0.0) if df else np.nan
+    if np.isinf(denominator):
+        return Test(f"{name} (chi-square)", statistic, df, float(special.chdtrc(df, statistic)))
+    f = statistic / max(df, 1)
+    return Test(f"{name} (F)", f, (df, denominator), float(special.fdtrc(df, denominator, f)))
+
+
+def critical_value(level: float, df: float) -> float:
+    """Of a two-sided interval."""
+    if not isinstance(level, Real) or not 0 < level < 1:
+        raise DataError(f"level={level!r} must be between 0 and 1, such as 0.95.")
+    tail = (1 - level) / 2
+    return -float(special.ndtri(tail) if np.isinf(df) else special.stdtrit(df, tail))
+
+
+def wald_table(
+    estimate: Floats, se: Floats, df: float, level: float, index: pd.Index, exp: bool = False
+) -> pd.DataFrame:
+    half = critical_value(level, df) * se
+    with np.errstate(all="ignore"):
+        statistic = estimate / se
+        far = -np.abs(statistic)
+        p = 2 * (special.ndtr(far) if np.isinf(df) else special.stdtr(df, far))
+        shown = np.array([estimate, estimate - half, estimate + half])
+        middle, lower, upper = np.exp(shown) if exp else shown
+    return pd.DataFrame(np.array([middle, se, statistic, p, lower, upper]).T, index, COLUMNS)
+
+
+def ratio_name(fitted: Fitted) -> str | None:
+    """What exp(coefficient) is, if anything."""
+    likelihood = fitted.likelihood
+    if isinstance(likelihood, Ordinal):
+        return likelihood.link.ratio
+    if fitted.glm is None:
+        return "relative risk ratio" if fitted.kind == "multinomial" else "rate or odds ratio"
+    family, ratio = fitted.glm.family, fitted.glm.link.ratio
+    if ratio != "ratio":
+        return ratio
+    if "binomial" in family.name:
+        return "risk ratio"
+    return "rate ratio" if family.counts or family.name == "quasipoisson" else "mean ratio"
+
+
+def require_ratios(fitted: Fitted) -> None:
+    if ratio_name(fitted) is None:
+        raise DataError(
+            "exp=True needs a log, logit or cloglog link: under any other, exp(coefficient) is "
+            "no ratio. Use effects() for the effect on the response's own scale."
+        )
+
+
+def vcov(fitted: Fitted) -> pd.DataFrame:
+    """The covariance of the raw coefficients, NaN for those that are not finite."""
+    count = len(fitted.coef)
+    if count**2 > MOST_CELLS:
+        raise DataError(
+            f"The covariance matrix of {count:,} coefficients would take {count**2 * 8e-9:.1f} GB. "
+            "Use se, test() or estimate(), which do without it."
+        )
+    matrix = fitted.need_covariance("vcov").to_raw(fitted.estimate.layout).dense()[:count, :count]
+    unknown = ~np.isfinite(fitted.coef)
+    matrix[unknown], matrix[:, unknown] = np.nan, np.nan
+    return pd.DataFrame(matrix, fitted.index, fitted.index)

@@ -1,0 +1,189 @@
+"""The likelihood of a family with a link: a general formula, and faster ones for common pairs."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+
+from linkfit.arrays import Floats, Mask
+from linkfit.families.family import Family, PowerVariance, QuasiBinomial
+from linkfit.families.links import LINKS, Cauchit, Cumulative, Identity, Link, Log, Logit
+from linkfit.likelihoods.likelihood import Average, Curvature, Derivatives, Likelihood, Margins
+
+# Loss, score and curvature, given the likelihood, y, eta and the curvature wanted.
+_Values = tuple[Floats, Floats, Floats | None]
+_Kernel = Callable[["GLM", Floats, Floats, Curvature | None], _Values]
+_TINY = float(np.finfo(float).tiny)
+
+
+class GLM(Likelihood):
+    information = "expected"
+
+    def __init__(self, family: Family, link: Link, *, binary: bool = False) -> None:
+        """`binary` promises that every response is 0 or 1, which saves two logarithms."""
+        self.family, self.link, self.binary = family, link, binary
+        self.kernel = _fastest(family, link)
+        self.canonical = LINKS.get(family.canonical_link or "") == link
+        self.quadratic = self.kernel is _least_squares
+        self.concave = not isinstance(link, Cauchit)
+        self.has_limits, self.bounded = _reach(family, link)
+
+    def derivatives(
+        self, y: Floats, eta: Floats, curvature: Curvature | None, settled: Mask | None = None
+    ) -> Derivatives:
+        loss, score, weight = self.kernel(self, y, eta[0], curvature)
+        found = Derivatives(loss, (score,), {} if weight is None else {(0, 0): weight})
+        return found if settled is None else found.cleared(settled[0])
+
+    def margins(self, y: Floats) -> Margins:
+        # A row's loss falls for ever when its response is the mean's limit.
+        down, up = self.link.mean(np.array([-np.inf, np.inf]))
+        rises = y == up
+        falls = (y == down) & ~rises
+        return Margins((1.0 - 2.0 * falls)[None, None], (falls | rises)[None])
+
+    def start(self, average: Average) -> Floats:
+        eta = self.link.link(average(_itself))
+        if not np.isfinite(eta).all():  # the mean is outside the link's range
+            eta = self.link.link(average(np.abs))
+        return np.where(np.isfinite(eta), eta, self.link.link(np.array([0.5])))
+
+    def mean(self, eta: Floats) -> Floats:
+        mu = self.link.mean(eta[0])
+        return (np.where(self.valid(eta[0], mu), mu, np.nan) if self.bounded else mu)[None]
+
+    def mean_slopes(self, eta: Floats) -> Floats:
+        return self.link.slope(eta[0])[None, None]
+
+    def valid(self, eta: Floats, mu: Floats) -> Mask:
+        """Where a predictor gives a mean that the family can have."""
+        inside = (mu >= self.family.support.low) & (mu <= self.family.support.high)
+        return inside & (eta > 0) if self.link.positive else inside
+
+    def pearson(self, y: Floats, eta: Floats) -> Floats:
+        if isinstance(self.link, Cumulative) and isinstance(self.family, QuasiBinomial):
+            mu, rest = np.exp(self.link.log_tails(eta[0]))
+            residual, variance = y * rest - (1 - y) * mu, mu * rest
+        else:
+            mu = self.link.mean(eta[0])
+            residual, variance = y - mu, self.family.variance(mu)
+        return residual * residual / np.maximum(variance, _TINY)
+
+    def edge_distance(self, y: Floats, eta: Floats) -> Floats:
+        support = self.family.support
+        on_edge = (y == support.low) | (y == support.high)
+        return np.where(on_edge, np.abs(eta[0] - self.link.link(y)), np.inf)
+
+
+def _itself(y: Floats) -> Floats:
+    return y
+
+
+def chain_rule(model: GLM, y: Floats, eta: Floats, curvature: Curvature | None) -> _Values:
+    """Any family with any link. The other kernels are tested against this one."""
+    family, link = model.family, model.link
+    mu, slope = link.mean(eta), link.slope(eta)
+    loss, variance, residual = family.unit_deviance(y, mu) / 2, family.variance(mu), y - mu
+    if not variance.all():  # far rows, whose mean has rounded to their response, add nothing
+        variance = np.where((variance == 0) & (residual == 0) & (np.abs(slope) < 1e-8), 1, variance)
+    if model.bounded:
+        loss = np.where(model.valid(eta, mu), loss, np.inf)
+    ratio = slope / variance
+    weight = None if curvature is None else ratio * slope
+    if weight is not None and curvature == "observed" and not model.canonical:
+        change = link.bend(eta) / variance - ratio * ratio * family.variance_slope(mu)
+        weight = weight - np.where(residual == 0, 0.0, residual * change)
+    return loss, residual * ratio, weight
+
+
+def _least_squares(model: GLM, y: Floats, eta: Floats, curvature: Curvature | None) -> _Values:
+    residual = y - eta
+    return 0.5 * residual * residual, residual, None if curvature is None else np.ones(len(y))
+
+
+def _entropy(y: Floats) -> Floats:
+    return -y * np.log(y + _TINY) - (1 - y) * np.log(1 - y + _TINY)
+
+
+def _logistic(model: GLM, y: Floats, eta: Floats, curvature: Curvature | None) -> _Values:
+    # All in terms of the smaller of the two probabilities, which never rounds to 0 or 1.
+    odds = np.exp(-np.abs(eta))
+    large = 1.0 / (1.0 + odds)
+    small = odds * large
+    miss = y - (eta > 0)
+    loss = np.log1p(odds)
+    loss -= miss * eta
+    if not model.binary:
+        loss -= _entropy(y)
+    miss -= np.copysign(small, 0.0 - eta)
+    return loss, miss, None if curvature is None else small * large
+
+
+def _binomial_tails(model: GLM, y: Floats, eta: Floats, curvature: Curvature | None) -> _Values:
+    link = model.link
+    assert isinstance(link, Cumulative)
+    (log_hit, log_miss), log_slope = link.log_tails(eta), link.log_slope(eta)
+    up, down, misses = np.exp(log_slope - log_hit), np.exp(log_slope - log_miss), 1 - y
+    loss = -(y * log_hit + misses * log_miss)
+    if not model.binary:
+        loss -= _entropy(y)
+    weight = up * down if curvature == "expected" else None
+    if curvature == "observed":
+        bend = link.relative_bend(eta)
+        weight = y * up * (up - bend) + misses * down * (down + bend)
+    return loss, y * up - misses * down, weight
+
+
+def _log_poisson(model: GLM, y: Floats, eta: Floats, curvature: Curvature | None) -> _Values:
+    mu = np.exp(eta)
+    score = y - mu
+    loss = np.log(y + _TINY)
+    loss -= eta
+    loss *= y
+    loss -= score
+    return loss, score, None if curvature is None else mu
+
+
+def _log_gamma(model: GLM, y: Floats, eta: Floats, curvature: Curvature | None) -> _Values:
+    ratio = y * np.exp(-eta)
+    score = ratio - 1
+    weight = np.ones(len(y)) if curvature == "expected" else ratio
+    return score - np.log(ratio), score, None if curvature is None else weight
+
+
+def _log_tweedie(model: GLM, y: Floats, eta: Floats, curvature: Curvature | None) -> _Values:
+    assert isinstance(model.family, PowerVariance)
+    p = model.family.power
+    expected = np.exp((2 - p) * eta)
+    actual = y * np.exp(np.minimum((1 - p) * eta, 700))
+    loss = np.exp((2 - p) * np.log(y + _TINY)) * (y > 0) / ((1 - p) * (2 - p))
+    loss += expected / (2 - p) - actual / (1 - p)
+    weight = (2 - p) * expected + (p - 1) * actual if curvature == "observed" else expected
+    return loss, actual - expected, None if curvature is None else weight
+
+
+def _fastest(family: Family, link: Link) -> _Kernel:
+    """A user's subclass may change any formula, so only linkfit's own classes are fused."""
+    if type(family).__module__ != Family.__module__ or link != LINKS.get(link.name):
+        return chain_rule
+    if isinstance(family, QuasiBinomial) and isinstance(link, Cumulative):
+        return _logistic if isinstance(link, Logit) else _binomial_tails
+    if isinstance(family, PowerVariance) and isinstance(link, Identity) and family.power == 0:
+        return _least_squares
+    if isinstance(family, PowerVariance) and isinstance(link, Log):
+        if 1.001 < family.power < 1.999:
+            return _log_tweedie
+        fused: dict[float, _Kernel] = {1: _log_poisson, 2: _log_gamma}
+        return fused.get(family.power, chain_rule)
+    return chain_rule
+
+
+@lru_cache(maxsize=64)
+def _reach(family: Family, link: Link) -> tuple[bool, bool]:
+    """Whether the link has a limit that a response can take, and whether it can leave the range."""
+    with np.errstate(all="ignore"):
+        limits = link.mean(np.array([-np.inf, np.inf]))
+        probes = link.mean(np.array([-1e3, -30.0, -1.0, 1.0, 30.0, 1e3]))
+    has_limits = (np.isfinite(limits) & family.support.contains(limits)).any()
+    inside = (probes >= family.support.low) & (probes <= family.support.high)
+    return bool(has_limits), link.positive or not inside.all()

@@ -1,0 +1,113 @@
+"""The one question that solvers ask of the rows. A new model answers it and nothing else."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from linkfit.arrays import Floats, Mask
+
+Curvature = Literal["observed", "expected"]
+# The weighted mean over all rows of a function of the response, which may return several rows.
+Average = Callable[[Callable[[Floats], Floats | Mask]], Floats]
+
+
+@dataclass(slots=True)
+class Derivatives:
+    """Values per row, before weights. The caller may overwrite them."""
+
+    loss: Floats  # not finite where a predictor is outside its range
+    score: Sequence[Floats]  # minus the loss's derivative in each predictor
+    curvature: dict[tuple[int, int], Floats]  # second derivatives (a <= b); absent pairs are zero
+
+    def cleared(self, rows: Mask) -> "Derivatives":
+        """With the given rows fitted perfectly."""
+        for values in (self.loss, *self.score, *self.curvature.values()):
+            np.copyto(values, 0.0, where=rows)
+        return self
+
+
+def outer_products(score: Sequence[Floats]) -> dict[tuple[int, int], Floats]:
+    """A curvature that is never negative, and whose mean is the expected one."""
+    return {(a, b): score[a] * score[b] for a in range(len(score)) for b in range(a, len(score))}
+
+
+def is_class(classes: int, y: Floats) -> Mask:
+    """(class, row): whether a row's response is that class's number."""
+    return y == np.arange(classes)[:, None]
+
+
+class Margins(NamedTuple):
+    """The combinations of predictors on which each row's loss depends.
+
+    The loss falls for ever as an `open` margin grows, and has a minimum in any other. A margin
+    that a row lacks has a form of zeros.
+    """
+
+    forms: Floats  # (margin, predictor, row)
+    open: Mask  # (margin, row)
+
+
+class Likelihood(ABC):
+    """A loss in one or more linear predictors. `eta` has a row per predictor.
+
+    A GLM's loss is half its deviance; any other model's is minus its log-likelihood.
+    """
+
+    information: Curvature = "observed"  # the curvature that gives standard errors
+    canonical = False  # the two curvatures are the same
+    quadratic = False  # and do not depend on the predictors
+    concave = True  # the log-likelihood has one peak, so one start is enough
+    is_deviance = True  # the loss is zero for a perfect fit
+    has_limits = True  # some response has an open margin, so estimates can diverge
+    bounded = False  # some values of the predictors are out of range
+
+    @abstractmethod
+    def derivatives(
+        self, y: Floats, eta: Floats, curvature: Curvature | None, settled: Mask | None = None
+    ) -> Derivatives:
+        """`settled` (margin, row) marks the margins that are at infinity, whatever `eta` says.
+
+        The expected curvature must be positive semidefinite: it is the one to step with where
+        the observed one is not.
+        """
+
+    @abstractmethod
+    def margins(self, y: Floats) -> Margins: ...
+
+    @abstractmethod
+    def start(self, average: Average) -> Floats:
+        """A valid value for each predictor, the same on all rows."""
+
+    @abstractmethod
+    def mean(self, eta: Floats) -> Floats:
+        """The prediction, (output, row): one output, or a probability per class."""
+
+    @abstractmethod
+    def mean_slopes(self, eta: Floats) -> Floats:
+        """d mean / d eta, (output, predictor, row)."""
+
+    def readouts(self, predictors: int) -> Floats:
+        """The combinations of predictors, one per row, whose limits decide the prediction's."""
+        return np.eye(predictors)
+
+    def in_limit(self, eta: Floats, drift: Floats) -> Floats:
+        """Predictors to give `mean`, when each readout drifts by 0, an infinity or NaN."""
+        return eta + drift
+
+    def recoded(self, y: Floats, eta: Floats) -> Floats:
+        """Responses under which a divergence seen at `eta`, but not by the margins, is separation.
+
+        A recoded row must have its former loss once it is settled.
+        """
+        return y
+
+    def pearson(self, y: Floats, eta: Floats) -> Floats | None:
+        """Each row's squared Pearson residual, if the fit's dispersion is to be known."""
+        return None
+
+    def edge_distance(self, y: Floats, eta: Floats) -> Floats:
+        """For a bounded likelihood, how far each row is from an edge that attracts it."""
+        return np.full(len(y), np.inf)

@@ -1,0 +1,80 @@
+"""The fits that the fitters return: what all share, and each model's own."""
+
+import numpy as np
+
+from linkfit.families.family import Family
+from linkfit.families.links import Link
+from linkfit.inference.wald import Test, chi_square_test
+from linkfit.models.methods.checking import FitChecking
+from linkfit.models.methods.output import FitOutput
+from linkfit.models.methods.predictions import FitPredictions
+from linkfit.models.methods.tests import FitTests
+
+
+class Fit(FitTests, FitPredictions, FitChecking, FitOutput):
+    """A fitted model. It is immutable: methods that change something return a new fit."""
+
+
+class GLMFit(Fit):
+    """A generalised linear model."""
+
+    @property
+    def family(self) -> Family:
+        assert self._fitted.glm is not None
+        return self._fitted.glm.family
+
+    @property
+    def link(self) -> Link:
+        assert self._fitted.glm is not None
+        return self._fitted.glm.link
+
+    @property
+    def power(self) -> float | None:
+        """The power of the mean that the variance follows, if it follows one."""
+        return self._shape("power")
+
+    @property
+    def pearson_chi2(self) -> float:
+        return self._fitted.numbers.pearson
+
+
+class LinearFit(GLMFit):
+    """A linear model. Without an intercept, `r2` and `f_test` compare it with predicting zero."""
+
+    @property
+    def rss(self) -> float:
+        """The weighted residual sum of squares."""
+        return self.deviance
+
+    @property
+    def sigma(self) -> float:
+        """The residual standard deviation."""
+        return float(np.sqrt(self.dispersion))
+
+    @property
+    def r2(self) -> float:
+        return 1 - self.rss / self.null_deviance if self.null_deviance > 0 else np.nan
+
+    @property
+    def adj_r2(self) -> float:
+        null_df = self.nobs - self._fitted.encoding.encoders[0].intercept
+        return 1 - (1 - self.r2) * null_df / self.df_resid if self.df_resid > 0 else np.nan
+
+    def f_test(self) -> Test:
+        """The test that every slope is zero."""
+        slopes = self._fitted.numbers.rank - self._fitted.encoding.encoders[0].intercept
+        with np.errstate(all="ignore"):
+            statistic = np.divide(self.null_deviance - self.rss, self.dispersion)
+        return chi_square_test("All slopes are zero", statistic, slopes, self.df_resid)
+
+
+class MultinomialFit(Fit):
+    """A softmax regression."""
+
+
+class OrdinalFit(Fit):
+    """A cumulative link model."""
+
+
+class ZeroFit(Fit):
+    """A zero-inflated or hurdle model."""

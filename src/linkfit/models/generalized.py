@@ -1,0 +1,78 @@
+"""Generalised linear models."""
+
+from dataclasses import replace
+from typing import Any, Unpack
+
+from linkfit.errors import DataError, require_choice
+from linkfit.families.family import FAMILIES, Binomial, Family, Poisson, Tweedie, as_family
+from linkfit.families.links import Link, as_link
+from linkfit.inference.encoding import Encoding, Predictor
+from linkfit.inference.fitted import Labels, Response
+from linkfit.likelihoods.glm import GLM
+from linkfit.models import responses, shapes
+from linkfit.models.assemble import anchors_of, assemble
+from linkfit.models.fits import GLMFit
+from linkfit.models.inputs import Inputs, Options, gather
+from linkfit.solve.firth import FirthProblem
+from linkfit.solve.optimum import solve
+from linkfit.solve.problem import Problem
+from linkfit.solve.restarts import solve_globally
+from linkfit.solve.threads import numerics
+
+# Each stands in for its kind until the parameter has been estimated.
+_ESTIMATED: dict[str, Family] = {"negbin": FAMILIES["poisson"], "tweedie": Tweedie(1.5)}
+
+
+def glm(
+    formula: str,
+    data: Any,
+    family: str | Family = "gaussian",
+    link: str | Link | None = None,
+    method: str = "ml",
+    *,
+    event: Any = None,
+    **options: Unpack[Options],
+) -> GLMFit:
+    """Fit a generalised linear model.
+
+    `family` is "gaussian", "binomial", "poisson", "gamma", "inverse_gaussian", "quasipoisson",
+    "quasibinomial", "negbin" or "tweedie" (these two estimate their parameter), or a `Family`.
+    `link` defaults to the family's usual one. `method="firth"` reduces the bias of a binomial or
+    Poisson fit and keeps it finite under separation. `event` names the value that a binary
+    response models. See `Options` for the keywords that every fitter takes.
+    """
+    require_choice("method", method, ("ml", "firth"))
+    estimated = family if isinstance(family, str) and family in _ESTIMATED else None
+    family = _ESTIMATED[estimated] if estimated else as_family(family)
+    if method == "firth" and (estimated or not isinstance(family, Binomial | Poisson)):
+        raise DataError("method='firth' is for family='binomial' or 'poisson'. Try ridge= instead.")
+    inputs = gather(formula, data, options)
+    encoding, response, problem = pose(inputs, family, link, event)
+    labels, details = Labels(encoding.names(0)), dict[str, Any]()
+    if estimated:
+        estimate = shapes.with_theta if estimated == "negbin" else shapes.with_power
+        problem, solution, details = estimate(problem)
+    elif method == "firth":
+        with numerics():
+            plain, problem = problem, FirthProblem.of(problem)
+            solution = solve(problem)
+            unpenalised = plain.evaluate(solution.estimate.coef).loss
+        solution, details = replace(solution, loss=unpenalised), {"method": "firth"}
+    else:
+        solution = solve_globally(problem)
+    return GLMFit(assemble("glm", inputs, encoding, response, labels, problem, solution, **details))
+
+
+def pose(
+    inputs: Inputs, family: Family, link: str | Link | None, event: Any = None
+) -> tuple[Encoding, Response, Problem]:
+    """The problem of a family and a link on the formula's columns."""
+    link = as_link(family.default_link if link is None else link)
+    inputs.check_exposure(link.name)
+    y, response, trials, binary = responses.for_family(inputs, family, event)
+    encoder = inputs.learn()
+    encoding, anchors = inputs.encoding([encoder], [Predictor(0)]), anchors_of([encoder])
+    table = inputs.table(encoding, y, [bool(anchors[0].columns)], trials=trials)
+    if isinstance(family, Binomial) and trials is None and not binary and "weights" in inputs.names:
+        table = replace(table, trials=inputs.weights)
+    return encoding, response, Problem(GLM(family, link, binary=binary), table, anchors)

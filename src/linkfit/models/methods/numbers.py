@@ -1,0 +1,115 @@
+"""A fit's estimates and statistics."""
+
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from linkfit.inference import goodness, wald
+from linkfit.inference.fitted import Fitted
+
+
+class FitNumbers:
+    __slots__ = ("_fitted",)
+    _fitted: Fitted
+
+    def __init__(self, fitted: Fitted) -> None:
+        object.__setattr__(self, "_fitted", fitted)
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"A fit is immutable, so '{name}' cannot be set.")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._fitted,)
+
+    @property
+    def formula(self) -> str:
+        return self._fitted.encoding.formula.text
+
+    @property
+    def coef(self) -> pd.Series:
+        """The coefficients: NaN where aliased, infinite where separation sends them."""
+        return pd.Series(self._fitted.coef.copy(), self._fitted.index.view(), copy=False)
+
+    @property
+    def se(self) -> pd.Series:
+        """The coefficients' standard errors."""
+        return pd.Series(self._fitted.se.copy(), self._fitted.index.view(), copy=False)
+
+    @property
+    def vcov(self) -> pd.DataFrame:
+        """The coefficients' covariance matrix."""
+        return wald.vcov(self._fitted)
+
+    @property
+    def nobs(self) -> int:
+        """The rows of nonzero weight, each counted `freq` times."""
+        return self._fitted.numbers.nobs
+
+    @property
+    def n_missing(self) -> int:
+        """The rows left out for a missing value."""
+        return self._fitted.numbers.n_missing
+
+    @property
+    def df_resid(self) -> int:
+        return self._fitted.df_resid
+
+    @property
+    def deviance(self) -> float:
+        """For a model that is not a GLM, minus twice the log-likelihood."""
+        return self._fitted.numbers.deviance
+
+    @property
+    def null_deviance(self) -> float:
+        """The deviance with only the offset and the intercept."""
+        return goodness.null_deviance(self._fitted)
+
+    @property
+    def dispersion(self) -> float:
+        """Pearson's estimate, or 1 where the family fixes it."""
+        return self._fitted.numbers.dispersion
+
+    @property
+    def loglik(self) -> float:
+        return goodness.loglik(self._fitted)
+
+    @property
+    def aic(self) -> float:
+        return goodness.criterion(self._fitted, 2.0)
+
+    @property
+    def bic(self) -> float:
+        return goodness.criterion(self._fitted, float(np.log(self.nobs)))
+
+    @property
+    def iterations(self) -> int:
+        """The solver's passes over the rows."""
+        return self._fitted.numbers.iterations
+
+    @property
+    def levels(self) -> dict[str, list[Any]]:
+        """Each factor's levels."""
+        encoders = self._fitted.encoding.encoders
+        return {name: list(levels) for e in encoders for name, levels in e.levels.items()}
+
+    @property
+    def classes(self) -> list[Any]:
+        """The response's classes, in the order of `predict`. Of two, the event is the second."""
+        return list(self._fitted.response.classes)
+
+    @property
+    def theta(self) -> float | None:
+        """A negative binomial's theta; None for any other family."""
+        return self._shape("theta")
+
+    @property
+    def theta_se(self) -> float | None:
+        numbers = self._fitted.numbers
+        return numbers.shape_se if numbers.shape == "theta" else None
+
+    def _shape(self, name: str) -> float | None:
+        fitted = self._fitted
+        if fitted.numbers.shape == name:
+            return fitted.numbers.shape_value
+        return getattr(fitted.glm.family, name, None) if fitted.glm else None

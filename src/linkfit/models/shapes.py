@@ -1,0 +1,143 @@
+"""Estimating a family's own parameter: theta of a negative binomial, or a Tweedie's power.
+
+It is found jointly with the coefficients. A GLM is then reported at that value, held fixed, which
+costs little because the two are orthogonal.
+"""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from linkfit.arrays import Floats
+from linkfit.design.design import Design
+from linkfit.design.pieces import Intercept
+from linkfit.errors import ConvergenceError
+from linkfit.families.family import Family, NegativeBinomial, Tweedie
+from linkfit.likelihoods.counts import NegativeBinomialLikelihood
+from linkfit.likelihoods.glm import GLM
+from linkfit.likelihoods.likelihood import Likelihood
+from linkfit.likelihoods.tweedie import TweedieLikelihood, power_of
+from linkfit.solve.layout import Anchor
+from linkfit.solve.optimum import Solution, UnfinishedError, solve
+from linkfit.solve.problem import Problem
+from linkfit.solve.rows import Batch, Table
+from linkfit.solve.threads import numerics
+
+_Shaped = tuple[Problem, Solution, dict[str, Any]]
+_ROUGHLY = 1e-2  # a tolerance that is enough for a start
+_LOG_THETAS = np.log([0.03, 0.3, 3, 30, 300, 3e4])
+_NEARLY_POISSON = np.log(1e7)
+_FEW_ROWS = 2000
+
+
+def with_constants(problem: Problem, likelihood: Likelihood, count: int) -> Problem:
+    """The problem under a likelihood that has `count` more predictors, each an intercept."""
+    anchors = tuple(Anchor((problem.width + k,)) for k in range(count))
+    rows = problem.rows.map(partial(_with_intercepts, count))
+    return Problem(likelihood, rows, problem.anchors + anchors)
+
+
+def _with_intercepts(count: int, table: Table) -> Table:
+    ones = Design.of([Intercept()], table.n, expand=False)
+    return replace(
+        table, designs=table.designs + (ones,) * count, offsets=table.offsets + (None,) * count
+    )
+
+
+def solve_for_theta(joint: Problem, poisson: Solution) -> Solution | None:
+    """The optimum of a problem whose last coefficient is log theta, or None if that is infinite."""
+    # Separated rows have no say in theta, and only the finite part has usable coefficients.
+    finite = with_constants(poisson.problem, joint.likelihood, 1)
+    finite = replace(finite, rows=finite.rows.map(_with_margin))
+    coef = poisson.estimate.coef
+    with numerics():
+        limit = finite.evaluate(np.append(coef, _NEARLY_POISSON))
+        sample = replace(finite, rows=finite.rows.sample(4 * _FEW_ROWS))
+        losses = [sample.evaluate(np.append(coef, value)).loss for value in _LOG_THETAS]
+    if limit.score[-1] < 0:
+        return solve(joint, np.append(coef, _LOG_THETAS[np.nanargmin(losses)]))
+    # The Poisson fit is a local optimum. In a small sample a better one can lie far from it.
+    for value in _LOG_THETAS[:3] if joint.rows.n <= _FEW_ROWS else ():
+        try:
+            there = solve(joint.hold([joint.width - 1], value), np.append(coef, value))
+        except ConvergenceError:
+            continue
+        if there.loss < limit.loss:
+            return solve(joint, there.estimate.coef)
+    return None
+
+
+def _with_margin(table: Table) -> Table:
+    return (
+        table
+        if table.settled is None
+        else replace(table, settled=np.pad(table.settled, ((0, 1), (0, 0))))
+    )
+
+
+def theta_of(solution: Solution | None) -> dict[str, Any]:
+    """The fit's `Numbers` for theta."""
+    if solution is None:
+        return {"shape": "theta", "shape_value": np.inf}
+    theta = float(np.exp(solution.estimate.coef[-1]))
+    se = theta * float(np.linalg.norm(solution.inverse.root[-1]))
+    return {"shape": "theta", "shape_value": theta, "shape_se": se}
+
+
+def with_theta(poisson: Problem) -> _Shaped:
+    assert isinstance(poisson.likelihood, GLM)
+    joint = with_constants(poisson, NegativeBinomialLikelihood(poisson.likelihood.link), 1)
+    first = solve(poisson)
+    found = solve_for_theta(joint, first)
+    shape = theta_of(found)
+    if found is None:
+        return poisson, first, {"shape": shape}
+    return *_refit(poisson, NegativeBinomial(shape["shape_value"]), found), {"shape": shape}
+
+
+def with_power(problem: Problem) -> _Shaped:
+    assert isinstance(problem.likelihood, GLM)
+    joint = with_constants(problem, TweedieLikelihood(problem.likelihood.link), 2)
+    joint = replace(joint, rows=joint.rows.map(_weights_as_precisions))
+    first = solve(problem, tolerance=_ROUGHLY)
+    rows = problem.rows.bare().sum(_count)
+    start = np.append(first.estimate.coef, [np.log(2 * first.loss / rows + 1e-300), 0.0])
+    try:
+        found = solve(joint, start)
+    except UnfinishedError as error:
+        ended = 1.5 if error.coef is None else power_of(error.coef[-1])
+        if ended > 1.99 and problem.rows.average(lambda y: y == 0)[0] == 0:
+            shape = {"shape": "power", "shape_value": 2.0}
+            return *_refit(problem, Tweedie(2), first), {"shape": shape}
+        raise ConvergenceError(
+            f"The Tweedie power has no estimate between 1 and 2; the search ended at {ended:.3f}. "
+            "Near 1 the response is like a count: use family='quasipoisson'. Otherwise fix the "
+            "power with family=linkfit.Tweedie(1.5)."
+        ) from None
+    power = power_of(found.estimate.coef[-1])
+    se = (power - 1) * (2 - power) * float(np.linalg.norm(found.inverse.root[-1]))
+    shape = {"shape": "power", "shape_value": power, "shape_se": se}
+    return *_refit(problem, Tweedie(power), found), {
+        "shape": shape,
+        "known": {"loglik": -found.loss},
+    }
+
+
+def _count(batch: Batch) -> float:
+    return len(batch.y) if batch.freq is None else batch.freq.sum()
+
+
+def _weights_as_precisions(table: Table) -> Table:
+    if table.weights is None:
+        return table
+    precision: Floats = table.weights if table.freq is None else table.weights / table.freq
+    return replace(table, offsets=(table.offsets[0], -np.log(precision), None), weights=table.freq)
+
+
+def _refit(problem: Problem, family: Family, joint: Solution) -> tuple[Problem, Solution]:
+    assert isinstance(problem.likelihood, GLM)
+    problem = replace(problem, likelihood=GLM(family, problem.likelihood.link))
+    solution = solve(problem, joint.estimate.coef[: problem.width])
+    return problem, replace(solution, passes=solution.passes + joint.passes)

@@ -1,0 +1,87 @@
+"""Counts with too many zeros, or too few: zero-inflated and hurdle models."""
+
+from typing import Any, Literal, Unpack
+
+import numpy as np
+
+from linkfit.arrays import Floats
+from linkfit.errors import ConvergenceError, require_choice
+from linkfit.inference.encoding import Predictor
+from linkfit.inference.fitted import Labels
+from linkfit.likelihoods.zeros import Hurdle, ZeroInflated
+from linkfit.models import responses, shapes
+from linkfit.models.assemble import anchors_of, assemble
+from linkfit.models.fits import ZeroFit
+from linkfit.models.inputs import Options, gather
+from linkfit.solve.optimum import Solution, UnfinishedError
+from linkfit.solve.problem import Problem
+from linkfit.solve.restarts import solve_globally
+from linkfit.solve.start import constant_start
+
+
+def zeroinfl(
+    formula: str, data: Any, family: str = "poisson", **options: Unpack[Options]
+) -> ZeroFit:
+    """Fit `y ~ count terms | zero terms`, where the zero part is the logit of an excess zero.
+
+    `family` is "poisson" or "negbin". Without a bar, both parts have the same terms. `offset` and
+    `exposure` go to the count part. See `Options` for the keywords that every fitter takes.
+    """
+    return _fit("zeroinfl", formula, data, family, options)
+
+
+def hurdle(formula: str, data: Any, family: str = "poisson", **options: Unpack[Options]) -> ZeroFit:
+    """Fit `y ~ count terms | zero terms`, where the zero part is the logit of a count above zero.
+
+    The count part is a truncated "poisson" or "negbin". Otherwise as `zeroinfl`.
+    """
+    return _fit("hurdle", formula, data, family, options)
+
+
+def _fit(
+    kind: Literal["zeroinfl", "hurdle"], formula: str, data: Any, family: str, options: Options
+) -> ZeroFit:
+    require_choice("family", family, ("poisson", "negbin"))
+    inputs = gather(formula, data, options, parts=2)
+    y, response = responses.counts_with_zeros(inputs)
+    encoders = [inputs.learn(0), inputs.learn(1)]
+    predictors, anchors = [Predictor(0), Predictor(1)], anchors_of(encoders)
+    encoding = inputs.encoding(encoders, predictors)
+    table = inputs.table(encoding, y, [bool(anchor.columns) for anchor in anchors])
+    model = ZeroInflated if kind == "zeroinfl" else Hurdle
+    problem = Problem(model(negbin=False), table, anchors)
+    solution, shape = solve_globally(problem, _hints(problem)), None
+    if family == "negbin":
+        joint = shapes.with_constants(problem, model(negbin=True), 1)
+        found = _with_theta(joint, solution)
+        shape = shapes.theta_of(found)
+        if found is not None:
+            encoding = inputs.encoding(encoders, [*predictors, Predictor(None)])
+            problem, solution = joint, found
+    count, zero = encoding.names(0), encoding.names(1)
+    labels = Labels(count + zero, ["count"] * len(count) + ["zero"] * len(zero))
+    return ZeroFit(
+        assemble(kind, inputs, encoding, response, labels, problem, solution, shape=shape)
+    )
+
+
+def _hints(problem: Problem) -> list[Floats]:
+    """Starts with little inflation and with much."""
+    if problem.likelihood.concave:
+        return []
+    shift = np.zeros(problem.width)
+    shift[list(problem.anchors[1].columns)] = 2.0
+    plain = constant_start(problem)
+    return [plain - shift, plain + shift]
+
+
+def _with_theta(joint: Problem, poisson: Solution) -> Solution | None:
+    try:
+        return shapes.solve_for_theta(joint, poisson)
+    except UnfinishedError as error:
+        if error.coef is not None and error.coef[-1] < -8:
+            raise ConvergenceError(
+                "theta falls to zero without reaching an optimum: the counts above zero have too "
+                "long a tail for this model. Use glm(family='negbin'), or add count terms."
+            ) from None
+        raise

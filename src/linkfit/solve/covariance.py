@@ -1,0 +1,57 @@
+"""A covariance matrix in a form that stays accurate and small."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from linkfit.arrays import Floats
+from linkfit.design.gram import Arrow
+from linkfit.solve.layout import Layout
+
+
+@dataclass(frozen=True)
+class Covariance:
+    """diag(diagonal) + root root'.
+
+    The diagonal is what is left of an eliminated factor, so `root` has no columns for its levels.
+    Keeping a root, not its square, halves the digits that ill-conditioned columns cost.
+    """
+
+    root: Floats
+    diagonal: Floats | None = None
+
+    def __matmul__(self, other: Floats) -> Floats:
+        out = self.root @ (self.root.T @ other)
+        return out if self.diagonal is None else out + (self.diagonal * other.T).T
+
+    def scaled(self, factor: float) -> "Covariance":
+        diagonal = None if self.diagonal is None else self.diagonal * factor
+        return Covariance(self.root * np.sqrt(factor), diagonal)
+
+    def variances(self) -> Floats:
+        out = np.einsum("ij,ij->i", self.root, self.root)
+        return out if self.diagonal is None else out + self.diagonal
+
+    def of(self, functionals: Floats) -> Floats:
+        """The covariance of linear combinations, one per row of `functionals`."""
+        projected = functionals @ self.root
+        out = projected @ projected.T
+        return out if self.diagonal is None else out + (functionals * self.diagonal) @ functionals.T
+
+    def dense(self) -> Floats:
+        out = self.root @ self.root.T
+        if self.diagonal is not None:
+            out[np.diag_indices_from(out)] += self.diagonal
+        return out
+
+    def arrow(self, lead: slice) -> Arrow:
+        """All cells but those between two different columns of `lead`."""
+        body = self.root @ np.delete(self.root, lead, axis=0).T
+        out = Arrow(body, lead, np.einsum("ij,ij->i", self.root[lead], self.root[lead]))
+        if self.diagonal is not None:
+            out.add_to_diagonal(self.diagonal)
+        return out
+
+    def to_raw(self, layout: Layout) -> "Covariance":
+        # Only factor levels have a diagonal, and centring adds nothing of those to the intercept.
+        return Covariance(layout.to_raw(self.root), self.diagonal)

@@ -1,0 +1,74 @@
+"""The answer to a problem, as far as the data determine it. It holds no rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from linkfit.arrays import Floats, Ints
+from linkfit.likelihoods.likelihood import Likelihood
+from linkfit.solve.covariance import Covariance
+from linkfit.solve.layout import Layout
+from linkfit.solve.limit import Limit
+from linkfit.solve.rows import Batch
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Working coefficients, always finite, and what must be added to them in the limit."""
+
+    layout: Layout
+    coef: Floats
+    aliased: Ints  # left out, because earlier columns make them
+    aliasing: Limit | None = None  # the directions that this leaves undetermined
+    separation: Limit | None = None
+
+    @cached_property
+    def raw(self) -> Floats:
+        """The user's coefficients: NaN where aliased, infinite where they diverge."""
+        raw = self.layout.to_raw(self.coef)
+        if self.separation is not None:
+            raw = raw + self.separation.drift(self._raw_functionals())
+        if len(self.aliased):
+            raw[self.aliased] = np.nan
+        return raw
+
+    def standard_errors(self, covariance: Covariance) -> Floats:
+        """Of the raw coefficients, given the working ones' covariance."""
+        errors = np.sqrt(covariance.to_raw(self.layout).variances())
+        return np.where(np.isfinite(self.raw), errors, np.nan)
+
+    def combine(self, functionals: Floats) -> Floats:
+        """Combinations of working coefficients, one per row: infinite or NaN if not determined."""
+        return functionals @ self.coef + sum(limit.drift(functionals) for limit in self._limits)
+
+    def drift(self, batch: Batch, readouts: Floats) -> Floats | None:
+        """Where combinations of each row's predictors go, or None if this estimate is a point."""
+        if not self._limits:
+            return None
+        return np.sum([limit.row_drift(batch, readouts) for limit in self._limits], axis=0)
+
+    def eta(self, likelihood: Likelihood, batch: Batch) -> Floats:
+        """Each row's predictors in the limit, ready for the likelihood's `mean`."""
+        return self.eta_and_drift(likelihood, batch)[0]
+
+    def eta_and_drift(self, likelihood: Likelihood, batch: Batch) -> tuple[Floats, Floats | None]:
+        eta = batch.eta(self.coef)
+        drift = self.drift(batch, likelihood.readouts(len(eta))) if self._limits else None
+        return eta if drift is None else likelihood.in_limit(eta, drift), drift
+
+    @property
+    def _limits(self) -> list[Limit]:
+        return [limit for limit in (self.aliasing, self.separation) if limit is not None]
+
+    def _raw_functionals(self) -> Any:
+        from scipy import sparse
+
+        layout = self.layout
+        out = sparse.eye_array(layout.width, format="csr")
+        for part, centre, anchor in zip(layout.parts, layout.centres, layout.anchors, strict=True):
+            takes, gives = np.zeros((layout.width, 1)), np.zeros((1, layout.width))
+            takes[list(anchor.columns)], gives[0, part] = anchor.sign, centre
+            out = out - sparse.csr_array(takes) @ sparse.csr_array(gives)
+        return out

@@ -1,0 +1,92 @@
+"""Firth's mean bias reduction, as a problem whose score is adjusted by the leverages."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from linkfit.arrays import Floats, Mask
+from linkfit.families.links import Cumulative
+from linkfit.likelihoods.glm import GLM
+from linkfit.likelihoods.likelihood import Curvature
+from linkfit.solve import rank
+from linkfit.solve.factorize import cholesky
+from linkfit.solve.leverage import RowVariance
+from linkfit.solve.passes import Sums
+from linkfit.solve.problem import Problem
+from linkfit.solve.rows import Batch
+
+
+@dataclass(frozen=True)
+class FirthProblem(Problem):
+    """Under a canonical link the loss is penalised by half the information's log determinant.
+
+    Under any other no loss has the adjusted score as its gradient; the loss is then reported as
+    zero, and steps are judged by the score alone. Holding a coefficient leaves the adjustment
+    that of the whole model, as profile intervals need.
+    """
+
+    counted: Mask | None = None  # the columns of that whole model, if some are aliased
+
+    @staticmethod
+    def of(problem: Problem) -> "FirthProblem":
+        aliased = rank.null_space(problem, rank.nothing).last
+        counted = ~np.isin(np.arange(problem.width), aliased) if len(aliased) else None
+        return FirthProblem(problem.likelihood, problem.rows, problem.anchors, counted=counted)
+
+    @property
+    def can_diverge(self) -> bool:
+        return False
+
+    @cached_property
+    def hessian_cost(self) -> float:
+        return 1.5  # the information lacks the adjustment's curvature, which secants can learn
+
+    def dispersion_near(self, loss: float) -> float:
+        return 1.0
+
+    @cached_property
+    def _whole(self) -> Problem:
+        held = None if self.counted is None else np.where(self.counted, np.nan, 0.0)
+        return Problem(self.likelihood, self.rows, self.anchors, held)
+
+    def evaluate(
+        self,
+        coef: Floats,
+        curvature: Curvature | None = None,
+        *,
+        rough: bool = False,
+        pearson: bool = False,
+    ) -> Sums:
+        assert isinstance(self.likelihood, GLM)
+        whole = self._whole
+        sums = whole.evaluate(coef, "expected", pearson=pearson)
+        assert sums.hessian is not None
+        if not sums.valid:
+            return sums
+        inverse = cholesky(sums.hessian, whole.free)
+        if inverse is None:
+            factors = whole.factorize(sums.hessian, whole.curvatures(coef, "expected"))
+            if factors.singular:  # the penalty is infinite here
+                return replace(sums, loss=np.inf)
+            inverse = factors.inverse
+        variance = RowVariance(inverse, self.rows.head)
+        score = sums.score + self.rows.sum(partial(_adjustment, self.likelihood, coef, variance))
+        loss = 0.0
+        if self.likelihood.canonical:
+            rest = sums.hessian.rest
+            rest = rest if self.counted is None else rest[self.counted[rest]]
+            loss = sums.loss + np.linalg.slogdet(inverse.root[rest])[1]
+            if inverse.diagonal is not None:
+                loss += np.log(inverse.diagonal[inverse.diagonal > 0]).sum() / 2
+        return replace(sums, loss=loss, score=score)
+
+
+def _adjustment(likelihood: GLM, coef: Floats, variance: RowVariance, batch: Batch) -> Floats:
+    eta, link = batch.eta(coef), likelihood.link
+    weight = batch.weighted(likelihood.derivatives(batch.y, eta, "expected").curvature[0, 0])
+    if isinstance(link, Cumulative):
+        bend = link.relative_bend(eta[0])
+    else:
+        bend = np.where(weight > 0, link.bend(eta[0]) / link.slope(eta[0]), 0.0)
+    return batch.rmatvec([0.5 * weight * variance(batch) * bend])

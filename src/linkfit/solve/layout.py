@@ -1,0 +1,65 @@
+"""The two coordinates of coefficients.
+
+Solvers see centred columns, which makes their coefficients the *working* ones. The *raw* ones, of
+the user's own columns, differ only in the intercepts, which absorb the centres.
+"""
+
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from linkfit.arrays import Floats
+
+
+class Anchor(NamedTuple):
+    """Adding `sign` to these coefficients does to the model what adding one to a predictor does."""
+
+    columns: tuple[int, ...]
+    sign: float = 1.0
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The coefficients of all predictors, one predictor after another."""
+
+    centres: tuple[Floats, ...]  # by predictor
+    anchors: tuple[Anchor, ...]  # by predictor; one without columns must not be centred
+
+    @property
+    def parts(self) -> list[slice]:
+        return [slice(*ends) for ends in pairwise(accumulate(map(len, self.centres), initial=0))]
+
+    @property
+    def width(self) -> int:
+        return sum(map(len, self.centres))
+
+    @property
+    def anchored(self) -> list[int]:
+        """The coefficients that differ between the two coordinates."""
+        return sorted({column for anchor in self.anchors for column in anchor.columns})
+
+    def to_raw(self, working: Floats) -> Floats:
+        """Of a vector of coefficients, or of each column of a matrix."""
+        return self._shifted(working, -1.0)
+
+    def to_working(self, raw: Floats) -> Floats:
+        return self._shifted(raw, 1.0)
+
+    def functional(self, on_raw: Floats) -> Floats:
+        """Weights on raw coefficients (along the last axis) as weights on the working ones."""
+        out = np.array(on_raw, dtype=float)
+        for part, centre, (columns, sign) in zip(
+            self.parts, self.centres, self.anchors, strict=True
+        ):
+            out[..., part] -= sign * on_raw[..., list(columns)].sum(-1)[..., None] * centre
+        return out
+
+    def _shifted(self, coefs: Floats, direction: float) -> Floats:
+        out, at = coefs.copy(), 0
+        for centre, (columns, sign) in zip(self.centres, self.anchors, strict=True):
+            shift = direction * sign * (centre @ coefs[at : at + len(centre)])
+            out[columns[0] if len(columns) == 1 else list(columns)] += shift
+            at += len(centre)
+        return out

@@ -1,0 +1,46 @@
+"""The variance of each row's predictors: diag(X V X'), with no n x n matrix."""
+
+import numpy as np
+
+from linkfit.arrays import Floats
+from linkfit.design.gram import QuadraticForm
+from linkfit.solve.covariance import Covariance
+from linkfit.solve.rows import Batch, Table
+
+
+class RowVariance:
+    """For a model with one predictor. Make one per pass, and call it on each batch."""
+
+    def __init__(self, covariance: Covariance, head: Table) -> None:
+        self.covariance, self.form = covariance, None
+        design = head.designs[0]
+        if design.entries is None or not design.n:
+            return
+        # With factors, the matrix itself is far cheaper than its root, but it squares the
+        # condition number. A few rows show whether that matters.
+        form = QuadraticForm(design.storage, covariance.arrow(design.storage.lead))
+        few = next(head.sample(128).batches())
+        exact = self(few)
+        if (np.abs(form(few.blocks[0]) - exact) <= 1e-9 * exact + 1e-300).all():
+            self.form = form
+
+    def __call__(self, batch: Batch) -> Floats:
+        if self.form is not None:
+            return self.form(batch.blocks[0])
+        return combination_variance(self.covariance, batch, None)[0]
+
+
+def combination_variance(covariance: Covariance, batch: Batch, slopes: Floats | None) -> Floats:
+    """The variance of sum_k slopes[j, k] eta_k on each row, for each j; of each eta_k if None."""
+    out = np.zeros((len(batch.blocks if slopes is None else slopes), len(batch.y)))
+    width = max(2**20 // (len(batch.y) * len(batch.blocks) + 1), 8)
+    for start in range(0, covariance.root.shape[1], width):
+        moved = batch.matmul(covariance.root[:, start : start + width])
+        if slopes is not None:
+            moved = np.einsum("jki,kdi->jdi", slopes, moved)
+        out += np.einsum("jdi,jdi->ji", moved, moved)
+    if covariance.diagonal is not None:  # which belongs to the first predictor
+        block, diagonal = next(batch.shares(covariance.diagonal))
+        own = block.applied(np.square).matvec(diagonal)
+        out += own * (np.eye(len(out), 1) if slopes is None else slopes[:, 0] ** 2)
+    return out

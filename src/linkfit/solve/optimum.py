@@ -1,0 +1,239 @@
+"""Solving a problem whatever the data: Newton's method, and what to do when it cannot finish."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from linkfit.arrays import Floats
+from linkfit.errors import ConvergenceError, SeparationError
+from linkfit.solve import rank, separation
+from linkfit.solve.covariance import Covariance
+from linkfit.solve.estimate import Estimate
+from linkfit.solve.limit import Limit
+from linkfit.solve.newton import TOLERANCE, Newton, Result
+from linkfit.solve.problem import Problem
+from linkfit.solve.rows import Batch, Table
+from linkfit.solve.start import constant_start, sample_start, valid_start
+from linkfit.solve.threads import numerics
+
+PATIENCE = 14  # Hessians before separation is suspected; healthy data need about half as many
+MOST_HESSIANS = 250
+
+
+@dataclass(frozen=True)
+class Solution:
+    estimate: Estimate
+    inverse: Covariance  # of the information, in working coordinates, at dispersion one
+    loss: float  # the penalty included
+    pearson: float
+    rank: int  # the coefficients estimated, the infinite ones included
+    passes: int
+    problem: Problem  # the one with a finite optimum: margins settled, redundant columns held
+    separated_rows: int = 0
+
+
+class UnfinishedError(ConvergenceError):
+    """No optimum was reached. `coef` is the last point, so that a model can say more."""
+
+    def __init__(self, message: str, coef: Floats | None = None) -> None:
+        super().__init__(message)
+        self.coef = coef
+
+
+def solve(
+    problem: Problem,
+    start: Floats | None = None,
+    guess: Covariance | None = None,
+    *,
+    information: bool = True,
+    tolerance: float = TOLERANCE,
+    complete: bool = False,
+) -> Solution:
+    """The optimum, or its limit under separation. Raises rather than return anything else.
+
+    `start` (working coefficients) and `guess` (an inverse Hessian, with zeros for held columns)
+    make a refit warm. Without `information`, the solution's `inverse` is approximate and its
+    `pearson` is not computed. `complete` returns complete separation as a limit like any other.
+    """
+    with numerics():
+        return _Solver(problem, information, tolerance, complete).solve(start, guess)
+
+
+class _Solver:
+    def __init__(self, problem: Problem, information: bool, tolerance: float, complete: bool):
+        self.problem = problem  # gains settled margins and held aliases
+        self.finite = problem  # and holds the diverging directions as well
+        self.information, self.tolerance, self.complete = information, tolerance, complete
+        self.aliases: rank.NullSpace | None = None
+        self.diverging: rank.NullSpace | None = None
+        self.separated_rows = self.passes = 0
+
+    def solve(self, start: Floats | None, guess: Covariance | None) -> Solution:
+        if (settled := separation.settle_levels(self.problem)) is not None:
+            self._settle(settled)
+            start, guess = self._carried(start), None
+        newton, patience = self._begin(start, guess), PATIENCE
+        while True:
+            result = newton.run(patience)
+            converged = result.outcome == "converged"
+            if converged and separation.attained(self.finite, result):
+                if self._on_edge(result):
+                    raise _edge_error(result.coef)
+                return self._solution(result)
+            if self._find_aliases() or self._find_separation(result):
+                self.passes += result.passes
+                newton, patience = self._begin(self._carried(start), None), PATIENCE
+            elif patience < MOST_HESSIANS and (converged or result.outcome == "slow"):
+                patience *= 2
+                if converged:  # a few far rows alone decide some coefficient, and they lag
+                    newton = Newton(self.finite, result.coef, tolerance=newton.tolerance * 1e-30)
+            elif self.finite.likelihood.bounded:
+                return self._solution(self._from_inside(start))
+            else:
+                raise UnfinishedError(
+                    "The fit did not converge: the likelihood is flat, or still rising, in some "
+                    "direction. Look for outlying values and nearly redundant terms, or try "
+                    "another link or ridge=.",
+                    result.coef,
+                )
+
+    def _newton(self, start: Floats, guess: Covariance | None = None) -> Newton:
+        return Newton(
+            self.finite, start, guess, tolerance=self.tolerance, information=self.information
+        )
+
+    def _begin(self, start: Floats | None, guess: Covariance | None) -> Newton:
+        problem = self.finite
+        if start is not None:
+            if problem.held is not None:
+                start = np.where(np.isnan(problem.held), start, problem.held)
+            if (newton := self._newton(start, guess)).sums.valid:
+                return newton
+        plain = self._carried(constant_start(self.problem))
+        assert plain is not None
+        sampled, guess, bound = sample_start(problem, plain)
+        newton = self._newton(sampled, guess)
+        if sampled is not plain and not (newton.sums.valid and newton.sums.loss <= bound):
+            newton = self._newton(plain)
+        if newton.sums.valid:
+            return newton
+        if (inside := valid_start(problem, plain)) is None:
+            raise UnfinishedError(
+                "No coefficients were found that give every row a mean within the family's range. "
+                "Check the offset and the size of the response, or add an intercept, or use "
+                "the family's default link."
+            )
+        return self._newton(inside)
+
+    def _carried(self, coef: Floats | None) -> Floats | None:
+        """An equally good point at which the columns that are now held are zero."""
+        for null in (self.aliases, self.diverging):
+            if coef is not None and null is not None and len(null.last):
+                amounts = coef[null.last] / null.directions[null.last].diagonal()
+                coef = coef - null.directions @ amounts
+                coef[null.last] = 0
+        return coef
+
+    def _find_aliases(self) -> bool:
+        if self.aliases is not None:
+            return False
+        self.aliases = rank.null_space(self.problem, rank.nothing)
+        if len(self.aliases.last):
+            self.problem = self.finite = self.problem.hold(self.aliases.last)
+        return bool(len(self.aliases.last))
+
+    def _find_separation(self, result: Result) -> bool:
+        settled = separation.settle_directions(self.problem, result)
+        settled = settled or separation.settle_recoded(self.problem, result)
+        before = 0 if self.diverging is None else len(self.diverging.last)
+        if settled is None:
+            return False
+        self._settle(settled)
+        assert self.diverging is not None
+        return len(self.diverging.last) > before
+
+    def _settle(self, settled: Problem) -> None:
+        self.problem = settled
+        self.separated_rows, any_left = separation.count_settled(settled)
+        if not any_left and not self.complete:
+            raise SeparationError(
+                "The predictors separate the response completely, so no coefficient has a finite "
+                "estimate. Use method='firth', ridge= or linkfit.bayes, or remove the term that "
+                "gives the response away."
+            )
+        self._find_aliases()
+        self.diverging = rank.null_space(self.problem, rank.settled)
+        self.finite = self.problem.hold(self.diverging.last)
+
+    def _from_inside(self, start: Floats | None) -> Result:
+        """Steps can jam against an edge though the optimum is inside; so keep them off it.
+
+        Moving the responses towards their mean adds a barrier, which is then faded out.
+        """
+        problem, coef = self.finite, self._begin(self._carried(start), None).coef
+        mean = problem.rows.average(np.asarray)[0]
+        for share in (0.1, 1e-2, 1e-4, 1e-6):
+            rows = problem.rows.map(partial(_softened, share, mean))
+            softer = Newton(replace(problem, rows=rows), coef, tolerance=1e-6, information=False)
+            for _ in range(10):
+                if (found := softer.run(MOST_HESSIANS)).outcome != "blocked":
+                    break
+            coef = found.coef if problem.evaluate(found.coef).valid else coef
+        result = self._newton(coef).run(2 * PATIENCE)
+        if result.outcome != "converged" or self._on_edge(result):
+            raise _edge_error(result.coef)
+        if not separation.attained(problem, result):
+            raise _edge_error(result.coef)
+        return result
+
+    def _on_edge(self, result: Result) -> bool:
+        likelihood = self.finite.likelihood
+        if not likelihood.bounded:
+            return False
+
+        def extremes(batch: Batch) -> Floats:
+            eta = batch.eta(result.coef)
+            distance = likelihood.edge_distance(batch.y, eta)
+            if batch.settled is not None:
+                distance[batch.settled[0]] = np.inf
+            return np.array([-distance.min(), np.abs(eta).max()])
+
+        nearest, farthest = self.finite.rows.sum(extremes, lambda a, b: np.maximum(a, b))
+        return bool(-nearest <= 1e-9 * farthest)
+
+    def _solution(self, result: Result) -> Solution:
+        assert result.inverse is not None
+        problem, sums = self.problem, result.sums
+        estimate = Estimate(problem.layout, result.coef, np.zeros(0, int))
+        if self.aliases is not None and len(self.aliases.last):
+            directions = self.aliases.directions
+            aliasing = Limit(directions, directions[:0])
+            estimate = replace(estimate, aliased=np.sort(self.aliases.last), aliasing=aliasing)
+        if self.diverging is not None and len(self.diverging.last):
+            limit = separation.limit_of(problem, self.diverging.directions)
+            estimate = replace(estimate, separation=limit)
+        loss = max(sums.loss, 0.0) if problem.likelihood.quadratic else sums.loss
+        return Solution(
+            estimate,
+            result.inverse,
+            float(loss),
+            float(2 * loss if problem.likelihood.quadratic else sums.pearson),
+            problem.width if problem.free is None else int(problem.free.sum()),
+            self.passes + result.passes,
+            self.finite,
+            self.separated_rows,
+        )
+
+
+def _softened(share: float, mean: float, table: Table) -> Table:
+    return replace(table, y=table.y + share * (mean - table.y))
+
+
+def _edge_error(coef: Floats) -> UnfinishedError:
+    return UnfinishedError(
+        "The optimum is on the edge of the link's range: some row's mean would have to reach the "
+        "end of what the family allows, where standard errors mean nothing. Use the family's "
+        "default link; for risk ratios, family='poisson' with robust(), or effects(kind='ratio').",
+        coef,
+    )

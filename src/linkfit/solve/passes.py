@@ -1,0 +1,140 @@
+"""The pass: a likelihood's per-row answers, carried through the designs and added up."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
+
+import numpy as np
+
+from linkfit.arrays import Floats
+from linkfit.design.gram import Arrow, Gram
+from linkfit.likelihoods.likelihood import Curvature, Likelihood
+from linkfit.solve.rows import Batch, Rows, Table, add
+
+# A weight per row for each pair (a <= b) of predictors.
+Weights = dict[tuple[int, int], Floats]
+Grams = dict[tuple[int, int], Gram]
+
+
+@dataclass(slots=True)
+class Sums:
+    """What a pass knows of the loss at one point."""
+
+    loss: float
+    score: Floats  # minus the gradient
+    worst: float = 0.0  # the largest loss of any row
+    flattest: float = np.inf  # the smallest curvature of any row
+    pearson: float = 0.0
+    hessian: Arrow | None = None
+
+    def __add__(self, other: "Sums") -> "Sums":
+        worst, flattest = max(self.worst, other.worst), min(self.flattest, other.flattest)
+        loss, score = self.loss + other.loss, self.score + other.score
+        return Sums(loss, score, worst, flattest, self.pearson + other.pearson)
+
+    @property
+    def valid(self) -> bool:
+        return bool(np.isfinite(self.loss + np.add.reduce(self.score)))
+
+
+def evaluate(
+    rows: Rows,
+    likelihood: Likelihood,
+    coef: Floats,
+    curvature: Curvature | None = None,
+    *,
+    rough: bool = False,
+    pearson: bool = False,
+) -> Sums:
+    """One pass. A `rough` Hessian may be good to single precision only."""
+    visit = partial(_evaluate_chunk, likelihood, coef, curvature, rough, pearson)
+    sums, grams = rows.fold(visit, size=_cells(rows.head) if curvature else len(coef))
+    if curvature:
+        sums.hessian = _assemble(rows.head, grams)
+    return sums
+
+
+def gram(rows: Rows, weigh: Callable[[Batch], Weights]) -> Arrow:
+    """X'WX over all predictors, for any weights. The rows' own weights are not applied."""
+    return _assemble(rows.head, rows.fold(partial(_gram_chunk, weigh), size=_cells(rows.head)))
+
+
+def project(
+    rows: Rows, weigh: Callable[[Batch], Weights], directions: Floats
+) -> tuple[Floats, Floats]:
+    """X'WU and U'WU for U = X directions. Unlike X'WX, these are exact however small U is."""
+    return rows.sum(partial(_project_batch, weigh, directions), size=directions.size)
+
+
+def curvatures(likelihood: Likelihood, coef: Floats, kind: Curvature, batch: Batch) -> Weights:
+    """The Hessian's weights."""
+    found = likelihood.derivatives(batch.y, batch.eta(coef), kind, batch.settled)
+    return {pair: batch.weighted(values) for pair, values in found.curvature.items()}
+
+
+def _evaluate_chunk(
+    likelihood: Likelihood,
+    coef: Floats,
+    curvature: Curvature | None,
+    rough: bool,
+    pearson: bool,
+    table: Table,
+) -> tuple[Sums, Grams]:
+    total, grams = None, Grams()
+    for batch in table.batches():
+        eta = batch.eta(coef)
+        found = likelihood.derivatives(batch.y, eta, curvature, batch.settled)
+        score = found.score if batch.weights is None else [s * batch.weights for s in found.score]
+        sums = Sums(batch.total(found.loss), batch.rmatvec(score), np.maximum.reduce(found.loss))
+        if curvature:
+            weights = {pair: batch.weighted(w) for pair, w in found.curvature.items()}
+            _accumulate(grams, batch, weights, rough)
+            sums.flattest = np.minimum.reduce(weights[0, 0])
+        if pearson and (squares := likelihood.pearson(batch.y, eta)) is not None:
+            if batch.settled is not None:
+                squares[batch.settled[0]] = 0
+            sums.pearson = batch.total(squares)
+        total = add(total, sums)
+    assert total is not None
+    return total, grams
+
+
+def _gram_chunk(weigh: Callable[[Batch], Weights], table: Table) -> Grams:
+    grams = Grams()
+    for batch in table.batches():
+        _accumulate(grams, batch, weigh(batch), False)
+    return grams
+
+
+def _accumulate(grams: Grams, batch: Batch, weights: Weights, rough: bool) -> None:
+    for (a, b), w in weights.items():
+        left, right = batch.blocks[a], batch.blocks[b]
+        if (a, b) not in grams:
+            grams[a, b] = Gram(left.storage, right.storage, square=a == b, lead=a == b == 0)
+        grams[a, b].add(left, right, w, rough)
+
+
+def _assemble(head: Table, grams: Grams) -> Arrow:
+    starts = list(accumulate((design.width for design in head.designs), initial=0))
+    total = Arrow.zeros(starts[-1], head.designs[0].storage.lead)
+    for (a, b), part in grams.items():
+        part.add_into(total, starts[a], starts[b])
+    return total
+
+
+def _cells(head: Table) -> int:
+    width, lead = sum(design.width for design in head.designs), head.designs[0].storage.lead
+    return width * (width - lead.stop + lead.start)
+
+
+def _project_batch(
+    weigh: Callable[[Batch], Weights], directions: Floats, batch: Batch
+) -> tuple[Floats, Floats]:
+    moved = batch.matmul(directions)
+    pulled = np.zeros(moved.shape)
+    for (a, b), w in weigh(batch).items():
+        pulled[a] += w * moved[b]
+        if a != b:
+            pulled[b] += w * moved[a]
+    return batch.rmatmul(pulled), np.matmul(moved, pulled.transpose(0, 2, 1)).sum(0)

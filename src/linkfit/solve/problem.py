@@ -1,0 +1,149 @@
+"""A problem: what is to be minimised. Tests, profiles and resamples are all problems."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from linkfit.arrays import Floats, Ints, Mask
+from linkfit.design.design import SMALL_WORK, Design
+from linkfit.design.gram import Arrow
+from linkfit.design.pieces import Intercept
+from linkfit.likelihoods.likelihood import Curvature, Likelihood
+from linkfit.solve import passes
+from linkfit.solve.factorize import INFLATION, Factors, orthogonalize
+from linkfit.solve.layout import Anchor, Layout
+from linkfit.solve.passes import Sums, Weights
+from linkfit.solve.rows import Batch, Rows, Table
+
+
+class Penalty(NamedTuple):
+    """sum(precision * (coef - location) ** 2) / 2, on the working coefficients."""
+
+    precision: Floats
+    location: Floats | float = 0.0
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The weighted sum of a likelihood's loss over rows, and perhaps a penalty."""
+
+    likelihood: Likelihood
+    rows: Rows
+    anchors: tuple[Anchor, ...]  # by predictor
+    held: Floats | None = None  # each fixed coefficient's value, and NaN for the free ones
+    penalty: Penalty | None = None
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(tuple(design.centre for design in self.rows.head.designs), self.anchors)
+
+    @cached_property
+    def width(self) -> int:
+        return self.layout.width
+
+    @cached_property
+    def free(self) -> Mask | None:
+        return None if self.held is None else np.isnan(self.held)
+
+    @cached_property
+    def hessian_cost(self) -> float:
+        """What a Hessian adds to a pass, in passes. Zero where Python's overhead hides it."""
+        designs = self.rows.head.designs
+        if (
+            all(d.entries is None for d in designs)
+            and self.rows.n * self.width**2 < SMALL_WORK / 20
+        ):
+            return 0.0
+        return 1 + sum(len(design.storage.dense) for design in designs) / 50
+
+    @property
+    def can_diverge(self) -> bool:
+        return self.likelihood.has_limits
+
+    def dispersion_near(self, loss: float) -> float:
+        """The scale on which a change of the loss is to be judged."""
+        return 2 * abs(loss) / self.rows.n if self.likelihood.is_deviance else 1.0
+
+    def evaluate(
+        self,
+        coef: Floats,
+        curvature: Curvature | None = None,
+        *,
+        rough: bool = False,
+        pearson: bool = False,
+    ) -> Sums:
+        """The loss and score at working coefficients, and the Hessian if a curvature is named."""
+        sums = passes.evaluate(
+            self.rows, self.likelihood, coef, curvature, rough=rough, pearson=pearson
+        )
+        if self.penalty is not None:
+            away = coef - self.penalty.location
+            pull = self.penalty.precision * away
+            sums.loss, sums.score = sums.loss + float(pull @ away) / 2, sums.score - pull
+            if sums.hessian is not None:
+                sums.hessian.add_to_diagonal(self.penalty.precision)
+        return sums
+
+    def factorize(
+        self, hessian: Arrow, weigh: Callable[[Batch], Weights], inflation: float = INFLATION
+    ) -> Factors:
+        """The careful factorisation of a Hessian that has `weigh`'s weights and the penalty."""
+
+        def project(directions: Floats) -> tuple[Floats, Floats]:
+            pulled, inner = passes.project(self.rows, weigh, directions)
+            if self.penalty is None:
+                return pulled, inner
+            extra = self.penalty.precision[:, None] * directions
+            return pulled + extra, inner + directions.T @ extra
+
+        diagonal, layout = hessian.diagonal(), self.layout
+        offsets = [
+            np.abs(centre) * np.sqrt(np.abs(diagonal[list(anchor.columns)]).sum())
+            for centre, anchor in zip(layout.centres, layout.anchors, strict=True)
+        ]
+        return orthogonalize(hessian, self.free, project, np.concatenate(offsets), inflation)
+
+    def curvatures(self, coef: Floats, kind: Curvature) -> Callable[[Batch], Weights]:
+        return partial(passes.curvatures, self.likelihood, coef, kind)
+
+    def hold(self, columns: Sequence[int] | Ints, values: Floats | float = 0.0) -> "Problem":
+        """Hold working coefficients still. `fix` and `drop` do so for raw ones."""
+        held = np.full(self.width, np.nan) if self.held is None else self.held.copy()
+        held[np.asarray(columns, dtype=int)] = values
+        return replace(self, held=held)
+
+    def fix(self, values: Mapping[int, float]) -> "Problem":
+        """Hold raw coefficients at given values. Fixing an intercept changes the layout."""
+        problem = self.uncentred() if values.keys() & set(self.layout.anchored) else self
+        return problem.hold(list(values), np.fromiter(values.values(), float))
+
+    def drop(self, columns: Sequence[int] | Ints) -> "Problem":
+        return self.fix(dict.fromkeys(map(int, columns), 0.0))
+
+    def reweight(self, counts: Floats) -> "Problem":
+        """Count each row `counts` times. The rows must be in memory."""
+        assert isinstance(self.rows, Table)
+        return replace(self, rows=self.rows.reweighted(counts))
+
+    def uncentred(self) -> "Problem":
+        """The same problem, with raw coefficients as the working ones."""
+        return replace(self, rows=self.rows.map(_uncentred))
+
+    def null(self, intercepts: Sequence[bool]) -> "Problem":
+        """The model of the offsets and, for the predictors that have one, an intercept."""
+        places = np.cumsum(intercepts) - 1
+        anchors = [Anchor((int(j),) * has) for j, has in zip(places, intercepts, strict=True)]
+        rows = self.rows.map(partial(_only_intercepts, intercepts))
+        return Problem(self.likelihood, rows, tuple(anchors))
+
+
+def _uncentred(table: Table) -> Table:
+    return table.each_design(Design.uncentred)
+
+
+def _only_intercepts(intercepts: Sequence[bool], table: Table) -> Table:
+    designs = tuple(Design.of([Intercept()] * has, table.n, expand=False) for has in intercepts)
+    return replace(table, designs=designs, settled=None)

@@ -1,0 +1,110 @@
+"""Which directions of the coefficients change nothing."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from linkfit.arrays import Floats, Ints, Mask
+from linkfit.likelihoods.likelihood import Likelihood, Margins
+from linkfit.solve import passes
+from linkfit.solve.problem import Penalty, Problem
+from linkfit.solve.rows import Batch
+
+NEGLIGIBLE = 1e-8  # of a direction's largest effect on a typical row
+Chooser = Callable[[Batch, Margins], Mask | None]
+
+
+class NullSpace(NamedTuple):
+    """Directions, as the columns of a SciPy CSR array, and the coefficient that each one ends on.
+
+    Without those coefficients the rest are identified. A direction moves a typical row's
+    predictor by about one, if it moves it at all.
+    """
+
+    directions: Any
+    last: Ints
+
+
+def null_space(problem: Problem, ignored: Chooser, scales: Floats | None = None) -> NullSpace:
+    """The directions that move no margin but the `ignored` ones, whatever the rows' weights."""
+    from scipy import sparse
+
+    weigh = partial(_structure, problem.likelihood, ignored)
+    hessian = passes.gram(problem.rows, weigh)
+    if problem.penalty is not None:  # a penalised coefficient is always identified
+        pinned = np.where(problem.penalty.precision > 0, hessian.diagonal() + 1.0, 0.0)
+        problem = replace(problem, penalty=Penalty(pinned))
+        hessian.add_to_diagonal(pinned)
+    _, empty, null = problem.factorize(hessian, weigh)
+    if not len(empty) + null.shape[1]:
+        return NullSpace(sparse.csr_array((problem.width, 0)), empty)
+    scales = column_scales(problem) if scales is None else scales
+    # Intercepts count as the first columns, wherever they stand.
+    order = np.argsort(~np.isin(np.arange(problem.width), problem.layout.anchored), kind="stable")
+    null, last = _echelon(null * scales[:, None], order)
+    units = sparse.coo_array(
+        (1 / scales[empty], (empty, np.arange(len(empty)))), shape=(problem.width, len(empty))
+    )
+    directions = sparse.hstack([units, sparse.coo_array(null / scales[:, None])], format="csr")
+    return NullSpace(sparse.csr_array(directions), np.concatenate([empty, last]))
+
+
+def column_scales(problem: Problem) -> Floats:
+    """The root mean square of each column's nonzero cells."""
+    squares, counts = problem.rows.sum(_squares_and_counts)
+    return np.where(squares > 0, np.sqrt(squares / np.maximum(counts, 1)), 1.0)
+
+
+def nothing(batch: Batch, margins: Margins) -> None:
+    return None
+
+
+def settled(batch: Batch, margins: Margins) -> Mask | None:
+    return batch.settled
+
+
+def _squares_and_counts(batch: Batch) -> tuple[Floats, Floats]:
+    def summed(function: Callable[[Floats], Floats]) -> Floats:
+        ones = np.ones(len(batch.y))
+        return np.concatenate([block.applied(function).rmatvec(ones) for block in batch.blocks])
+
+    return summed(np.square), summed(lambda cells: (cells != 0).astype(float))
+
+
+def _structure(likelihood: Likelihood, ignored: Chooser, batch: Batch) -> passes.Weights:
+    margins = likelihood.margins(batch.y)
+    skip = ignored(batch, margins)
+    forms = margins.forms if skip is None else margins.forms * ~skip[:, None]
+    used = np.asarray(margins.forms.any(axis=2))
+    return {
+        (a, b): np.einsum("mi,mi->i", forms[:, a], forms[:, b])
+        for a in range(forms.shape[1])
+        for b in range(a, forms.shape[1])
+        if a == b or (used[:, a] & used[:, b]).any()
+    }
+
+
+def _echelon(null: Floats, order: Ints) -> tuple[Floats, Ints]:
+    """The basis in which each direction ends on its own coefficient, late in `order`."""
+    vectors = np.ascontiguousarray(null[order].T)
+    vectors /= np.abs(vectors).max(axis=1, keepdims=True, initial=0)
+    last = np.full(len(vectors), -1)
+    for column in reversed(np.flatnonzero((np.abs(vectors) > NEGLIGIBLE).any(axis=0))):
+        sizes = np.where(last < 0, np.abs(vectors[:, column]), 0)
+        if sizes.max() <= NEGLIGIBLE:
+            continue
+        pivot = int(sizes.argmax())
+        last[pivot] = column
+        others = np.flatnonzero(vectors[:, column])
+        others = others[others != pivot]
+        vectors[others] -= np.outer(
+            vectors[others, column] / vectors[pivot, column], vectors[pivot]
+        )
+        vectors[others] /= np.abs(vectors[others]).max(axis=1, keepdims=True)
+        if (last >= 0).all():
+            break
+    vectors[np.abs(vectors) <= 1e-2 * NEGLIGIBLE] = 0
+    return vectors.T[np.argsort(order)], order[last]

@@ -1,0 +1,274 @@
+"""The rows of a problem, and the only ways to visit them: wherever they are, a pass is a sum."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linkfit.arrays import Floats, Ints, Mask
+from linkfit.design.block import Block
+from linkfit.design.design import Design
+from linkfit.solve.threads import in_order, numerics
+
+T = TypeVar("T")
+MOST_CHUNKS = 32
+SAMPLE_RUN = 16  # a sample takes runs of rows, because memory is read in runs anyway
+
+
+def add(a: Any, b: Any) -> Any:
+    """Add partial results: numbers, arrays, or tuples or dicts of them. Lists are joined."""
+    if a is None:
+        return b
+    if isinstance(a, tuple):
+        return tuple(map(add, a, b))
+    if isinstance(a, dict):
+        return {**a, **{key: add(a.get(key), value) for key, value in b.items()}}
+    return a + b
+
+
+@dataclass(slots=True)
+class Batch:
+    """A block of rows with everything that belongs to them."""
+
+    blocks: Sequence[Block]  # one per predictor
+    y: Floats
+    offsets: Sequence[Floats | None]
+    weights: Floats | None
+    freq: Floats | None
+    trials: Floats | None
+    settled: Mask | None
+    rows: slice  # where they are in the table, or partition, that is being visited
+
+    def product(self, coef: Floats) -> Floats:
+        """Each design times its share of `coef`: (predictor, row)."""
+        if len(self.blocks) == 1:
+            return self.blocks[0].matvec(coef)[None]
+        out, at = np.empty((len(self.blocks), len(self.y))), 0
+        for k, block in enumerate(self.blocks):
+            out[k] = block.matvec(coef[at : at + block.storage.width])
+            at += block.storage.width
+        return out
+
+    def eta(self, coef: Floats) -> Floats:
+        """The linear predictors: (predictor, row)."""
+        eta = self.product(coef)
+        for k, offset in enumerate(self.offsets):
+            if offset is not None:
+                eta[k] += offset
+        return eta
+
+    def rmatvec(self, values: Sequence[Floats] | Floats) -> Floats:
+        """The transpose of `product`."""
+        if len(self.blocks) == 1:
+            return self.blocks[0].rmatvec(values[0])
+        return np.concatenate([b.rmatvec(v) for b, v in zip(self.blocks, values, strict=True)])
+
+    def shares(self, coefs: Any) -> Iterator[tuple[Block, Any]]:
+        """Each block with its rows of `coefs`."""
+        at = 0
+        for block in self.blocks:
+            yield block, coefs[at : at + block.storage.width]
+            at += block.storage.width
+
+    def matmul(self, coefs: Floats) -> Floats:
+        """`product` for each column of `coefs`: (predictor, column, row)."""
+        if len(self.blocks) == 1:
+            return self.blocks[0].matmul(coefs)[None]
+        return np.stack([block.matmul(share) for block, share in self.shares(coefs)])
+
+    def rmatmul(self, values: Floats) -> Floats:
+        """The transpose of `matmul`."""
+        return np.concatenate([b.rmatmul(v) for b, v in zip(self.blocks, values, strict=True)])
+
+    def weighted(self, values: Floats) -> Floats:
+        return values if self.weights is None else values * self.weights
+
+    def total(self, values: Floats) -> Any:
+        """The weighted sum along the rows."""
+        return np.add.reduce(values, -1) if self.weights is None else values @ self.weights
+
+
+class Rows(ABC):
+    """Rows in memory or elsewhere. Visitors must not rely on shared state."""
+
+    @property
+    @abstractmethod
+    def n(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def head(self) -> "Table":
+        """A table with these rows' columns, for their shapes. Its rows mean nothing."""
+
+    @abstractmethod
+    def fold(
+        self, visit: Callable[["Table"], T], merge: Callable[[T, T], T] = add, size: int = 0
+    ) -> T:
+        """Merge what `visit` makes of each chunk, in order. `size`: the cells in one result."""
+
+    @abstractmethod
+    def collect(self, visit: Callable[[Batch], NDArray[Any]]) -> Any:
+        """Join per-row results along their last axis."""
+
+    @abstractmethod
+    def map(self, change: Callable[["Table"], "Table"]) -> "Rows": ...
+
+    @abstractmethod
+    def sample(self, size: int) -> "Table":
+        """About `size` rows from all over, in memory, and the same ones every time."""
+
+    def sum(
+        self, visit: Callable[[Batch], T], merge: Callable[[T, T], T] = add, size: int = 0
+    ) -> T:
+        """`fold`, a batch at a time."""
+        return self.fold(partial(_over_batches, visit, merge), merge, size)
+
+    def bare(self) -> "Rows":
+        """The same rows with no columns, for passes that need only the response."""
+        return self.map(_without_columns)
+
+    def average(self, function: Callable[[Floats], Floats | Mask]) -> Floats:
+        """The weighted mean of a function of the response."""
+        total, weight = self.bare().fold(partial(_weighted_sum, function))
+        return np.atleast_1d(total / weight)
+
+
+def _over_batches(visit: Callable[[Batch], T], merge: Callable[[T, T], T], table: "Table") -> T:
+    return reduce(merge, map(visit, table.batches()))
+
+
+def _without_columns(table: "Table") -> "Table":
+    return table.with_designs(())
+
+
+def _weighted_sum(
+    function: Callable[[Floats], Floats | Mask], table: "Table"
+) -> tuple[Floats, float]:
+    values, weights = function(table.y), table.weights
+    return (values.sum(-1), table.n) if weights is None else (values @ weights, weights.sum())
+
+
+@dataclass(frozen=True)
+class Table(Rows):
+    """Rows in memory."""
+
+    designs: tuple[Design, ...]  # one per predictor; predictors may share one
+    y: Floats
+    offsets: tuple[Floats | None, ...]
+    weights: Floats | None = None  # all that multiplies a row's loss, `freq` and `trials` included
+    freq: Floats | None = None
+    trials: Floats | None = None
+    settled: Mask | None = None  # (margin, row): the margins that separation sends to infinity
+    threads: int = 1
+    first: int = 0  # where this chunk starts in the table that it was cut from
+
+    @property
+    def n(self) -> int:
+        return len(self.y)
+
+    @property
+    def head(self) -> "Table":
+        return self
+
+    @cached_property
+    def _batch_rows(self) -> int:
+        by_predictors = max(2**20 // len(self.offsets) ** 2, 128)  # a curvature for every pair
+        return min(by_predictors, 2**15, *(design.block_rows for design in self.designs))
+
+    @cached_property
+    def _row_work(self) -> int:
+        """Roughly, the cells that one row touches in a pass."""
+        entries = (len(d.storage.slots.factors) + 1 for d in self.designs if d.storage.slots)
+        return 8 + sum(len(d.storage.dense) for d in self.designs) + 4 * sum(entries)
+
+    @cached_property
+    def _only_batch(self) -> Batch:
+        return self._batch(0, self.n)
+
+    def batches(self) -> Iterator[Batch]:
+        if self.n <= self._batch_rows and all(d.whole is not None for d in self.designs):
+            yield self._only_batch  # small fits make many passes over these very views
+            return
+        count = max(-(-self.n // self._batch_rows), 1)
+        for start, stop in pairwise(self.n * k // count for k in range(count + 1)):
+            yield self._batch(start, stop)
+
+    def fold(
+        self, visit: Callable[["Table"], T], merge: Callable[[T, T], T] = add, size: int = 0
+    ) -> T:
+        # The cuts depend on the data's shape alone, so the sums do not depend on the threads.
+        worth = self.n * self._row_work // max(2**19, 8 * size)
+        count = min(1 << max(worth.bit_length() - 1, 0), MOST_CHUNKS)
+        if count == 1 and self.n * self._row_work >= 2**21:
+            count = 2
+        count = min(count, max(self.n // 256, 1))
+        if count == 1:
+            return visit(self)
+        cuts = pairwise(self.n * k // count for k in range(count + 1))
+        with numerics():
+            chunks = in_order(lambda cut: visit(self.between(*cut)), cuts, self.threads)
+            return reduce(merge, chunks)
+
+    def collect(self, visit: Callable[[Batch], NDArray[Any]]) -> NDArray[Any]:
+        return np.concatenate(self.sum(lambda batch: [visit(batch)]), axis=-1)
+
+    def map(self, change: Callable[["Table"], "Table"]) -> "Table":
+        return change(self)
+
+    def sample(self, size: int) -> "Table":
+        runs, total = max(size // SAMPLE_RUN, 1), self.n // SAMPLE_RUN
+        if runs >= total:
+            return self
+        # One run from each of many equal stretches: even, yet blind to any period in the data.
+        chosen = (np.arange(runs) + np.random.default_rng(0).random(runs)) * (total / runs)
+        rows = (chosen.astype(int)[:, None] * SAMPLE_RUN + np.arange(SAMPLE_RUN)).ravel()
+        return self.take(rows).each_design(Design.loaded)
+
+    def with_designs(self, designs: tuple[Design, ...]) -> "Table":
+        rest = self.weights, self.freq, self.trials, self.settled, self.threads, self.first
+        return Table(designs, self.y, self.offsets, *rest)
+
+    def each_design(self, change: Callable[[Design], Design]) -> "Table":
+        return self.with_designs(self._per_design(change))
+
+    def take(self, rows: Ints) -> "Table":
+        return self._select(rows, lambda design: design.take(rows), 0)
+
+    def between(self, start: int, stop: int) -> "Table":
+        cut = slice(start, stop)
+        return self._select(cut, lambda design: design.between(start, stop), self.first + start)
+
+    def reweighted(self, counts: Floats) -> "Table":
+        """Each row counted `counts` times as often; rows with a count of zero are left out."""
+        weights = counts if self.weights is None else self.weights * counts
+        freq = counts if self.freq is None else self.freq * counts
+        table = replace(self, weights=weights, freq=freq)
+        return table if counts.all() else table.take(np.flatnonzero(counts))
+
+    def _per_design(self, make: Callable[[Design], T]) -> tuple[T, ...]:
+        made: dict[int, T] = {}
+        for design in self.designs:
+            if id(design) not in made:
+                made[id(design)] = make(design)
+        return tuple(made[id(design)] for design in self.designs)
+
+    def _vectors(self, rows: slice | Ints) -> tuple[Any, ...]:
+        offsets = tuple(None if o is None else o[rows] for o in self.offsets)
+        optional = (self.weights, self.freq, self.trials, self.settled)
+        return self.y[rows], offsets, *(None if v is None else v[..., rows] for v in optional)
+
+    def _select(self, rows: slice | Ints, pick: Callable[[Design], Design], first: int) -> "Table":
+        y, offsets, weights, freq, trials, settled = self._vectors(rows)
+        designs = self._per_design(pick)
+        return Table(designs, y, offsets, weights, freq, trials, settled, self.threads, first)
+
+    def _batch(self, start: int, stop: int) -> Batch:
+        y, offsets, weights, freq, trials, settled = self._vectors(slice(start, stop))
+        blocks = self._per_design(lambda design: design.block(start, stop))
+        rows = slice(self.first + start, self.first + stop)
+        return Batch(blocks, y, offsets, weights, freq, trials, settled, rows)

@@ -1,0 +1,258 @@
+"""Separation: finding the margins that some direction sends to infinity at no cost to any other.
+
+A margin is *settled* only with such a direction in hand. That none was missed is proved at the
+end, by `attained`, so the guesses that narrow the search cannot make an answer wrong.
+"""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from linkfit.arrays import Floats, Mask
+from linkfit.design.entries import kernels
+from linkfit.likelihoods.likelihood import Likelihood, Margins
+from linkfit.solve import rank
+from linkfit.solve.limit import Limit, distinct_rays, simplified
+from linkfit.solve.newton import Result
+from linkfit.solve.problem import Problem
+from linkfit.solve.rank import NEGLIGIBLE, Chooser
+from linkfit.solve.rows import Batch, Table
+
+FEW_ROWS = 5000  # up to here the linear program takes every open margin
+FAR = 2.0  # a margin beyond this may be on its way to infinity
+MOVING = 1e-4  # and so may one that Newton's step moves by this much
+
+
+def attained(problem: Problem, result: Result) -> bool:
+    """Whether a converged point is a true optimum, not a point far along a diverging direction.
+
+    Along such a direction Newton's step moves some margin by about one, however little it gains.
+    A step moves a row by at most sqrt(decrement / curvature), which usually settles it for free.
+    """
+    if not problem.can_diverge:
+        return True
+    if len(problem.anchors) == 1 and result.sums.flattest * MOVING**2 > abs(result.decrement):
+        return True
+    move = problem.rows.sum(partial(_largest_move, problem.likelihood, result.step), max)
+    return bool(move < MOVING)
+
+
+def _largest_move(likelihood: Likelihood, step: Floats, batch: Batch) -> float:
+    margins = likelihood.margins(batch.y)
+    moves = np.abs(_along(margins, batch.product(step)))
+    return float((moves if batch.settled is None else moves * ~batch.settled).max())
+
+
+def _along(margins: Margins, eta: Floats) -> Floats:
+    return np.einsum("mki,ki->mi", margins.forms, eta)
+
+
+def settle_levels(problem: Problem) -> Problem | None:
+    """Settle the rows of factor levels whose responses all lean one way. This only counts."""
+    designs = problem.rows.head.designs
+    if not problem.can_diverge or all(d.entries is None for d in designs):
+        return None
+    movable = np.ones(problem.width, bool) if problem.free is None else problem.free
+    if problem.penalty is not None:
+        movable = movable & (problem.penalty.precision == 0)
+    tallies = problem.rows.fold(partial(_obstacles, problem.likelihood))
+    leaning = {}
+    for k, (up, down) in tallies.items():
+        slots, anchor = designs[k].storage.slots, problem.anchors[k]
+        assert slots is not None
+        can = np.append(movable[problem.layout.parts[k]], False)[slots.column]
+        allowed = np.zeros(len(slots), bool)
+        for factor in slots.factors:  # a base level moves against the intercept and all the others
+            allowed[factor] = can[factor]
+            base = can[factor][:-1].all() and anchor.columns and movable[list(anchor.columns)].all()
+            allowed[factor.stop - 1] = bool(base)
+        sign = allowed * ((up == 0).astype(float) - (down == 0))
+        if sign.any():
+            leaning[k] = sign
+    return _settle(problem, partial(_in_levels, leaning)) if leaning else None
+
+
+def _obstacles(likelihood: Likelihood, table: Table) -> dict[int, tuple[Floats, Floats]]:
+    """For each predictor and slot, the rows that forbid moving it up, and down."""
+    tallies = {
+        k: (np.zeros(len(slots)), np.zeros(len(slots)))
+        for k, design in enumerate(table.designs)
+        if (slots := design.storage.slots) is not None
+    }
+    for batch in table.with_designs(()).batches():
+        forms, is_open = likelihood.margins(batch.y)
+        start, stop = batch.rows.start - table.first, batch.rows.stop - table.first
+        for k, (up, down) in tallies.items():
+            entries, form = table.designs[k].entries, forms[:, k]
+            assert entries is not None
+            pinned = (form != 0) & ~is_open
+            for against, out in ((form < 0, up), (form > 0, down)):
+                count = (pinned | against).any(axis=0).astype(float)
+                kernels().scatter(entries.starts[start : stop + 1], entries.slots, None, count, out)
+    return tallies
+
+
+def _in_levels(leaning: dict[int, Floats], batch: Batch, margins: Margins) -> Mask:
+    found = np.zeros(margins.open.shape, bool)
+    for k, sign in leaning.items():
+        entries, hits = batch.blocks[k].entries, np.zeros(len(batch.y))
+        assert entries is not None
+        kernels().gather(entries.starts, entries.slots, None, np.abs(sign), hits)
+        found |= (hits > 0) & (margins.forms[:, k] != 0)
+    return found
+
+
+def settle_directions(problem: Problem, result: Result) -> Problem | None:
+    """Settle what any combination of columns separates, or return None if nothing new is."""
+    if not problem.can_diverge:
+        return None
+    if problem.penalty is None and _separates_all(problem, result.coef):
+        return _settle(problem, _open)
+    suspects: Chooser = _open if problem.rows.n <= FEW_ROWS else partial(_suspects, result)
+    directions = rank.null_space(problem, suspects).directions
+    if not directions.shape[1]:
+        return None
+
+    def unsettled(batch: Batch, margins: Margins) -> Mask | None:
+        chosen = suspects(batch, margins)
+        return chosen if batch.settled is None or chosen is None else chosen & ~batch.settled
+
+    escapes = _escapes(_rays(problem, directions, unsettled))
+    if not escapes:
+        return None
+    return _settle(problem, partial(_moved_by, directions @ np.transpose(escapes)))
+
+
+def settle_recoded(problem: Problem, result: Result) -> Problem | None:
+    """The same for a divergence that only the likelihood can tell (see `Likelihood.recoded`)."""
+    likelihood = problem.likelihood
+    if type(likelihood).recoded is Likelihood.recoded:
+        return None
+
+    def recode(table: Table) -> Table:
+        # `trials` is free in such a model, and carries the true responses meanwhile.
+        y = table.collect(lambda batch: likelihood.recoded(batch.y, batch.eta(result.coef)))
+        return replace(table, y=y, trials=table.y)
+
+    def keep_if_settled(table: Table) -> Table:
+        assert table.settled is not None and table.trials is not None
+        y = np.where(table.settled.any(axis=0), table.y, table.trials)
+        return replace(table, y=y, trials=None)
+
+    found = settle_directions(replace(problem, rows=problem.rows.map(recode)), result)
+    return found and replace(found, rows=found.rows.map(keep_if_settled))
+
+
+def limit_of(problem: Problem, directions: Any) -> Limit:
+    """The limit whose directions move only the settled margins."""
+    return simplified(directions, _rays(problem, directions, rank.settled))
+
+
+def count_settled(problem: Problem) -> tuple[int, bool]:
+    """How many rows have a settled margin, and whether any margin is left."""
+    rows, left = problem.rows.bare().sum(partial(_tally, problem.likelihood))
+    return int(rows), bool(left)
+
+
+def _tally(likelihood: Likelihood, batch: Batch) -> tuple[int, int]:
+    assert batch.settled is not None
+    present = likelihood.margins(batch.y).forms.any(axis=1)
+    return int(batch.settled.any(axis=0).sum()), int((present & ~batch.settled).sum())
+
+
+def _separates_all(problem: Problem, coef: Floats) -> bool:
+    direction = coef if problem.free is None else coef * problem.free
+
+    def behind(batch: Batch) -> int:
+        margins = problem.likelihood.margins(batch.y)
+        ahead = margins.open & (_along(margins, batch.product(direction)) > 1e-3)
+        return int((margins.forms.any(axis=1) & ~ahead).sum())
+
+    return not problem.rows.sum(behind)
+
+
+def _open(batch: Batch, margins: Margins) -> Mask:
+    return margins.open
+
+
+def _suspects(result: Result, batch: Batch, margins: Margins) -> Mask:
+    far = _along(margins, batch.eta(result.coef)) > FAR
+    found = margins.open & (far | (_along(margins, batch.product(result.step)) > MOVING))
+    return found if batch.settled is None else found | batch.settled
+
+
+def _moved_by(escapes: Floats, batch: Batch, margins: Margins) -> Mask:
+    moves = np.einsum("mki,kdi->mdi", margins.forms, batch.matmul(escapes))
+    return margins.open & (moves > NEGLIGIBLE).any(axis=1)
+
+
+def _settle(problem: Problem, choose: Chooser) -> Problem:
+    likelihood = problem.likelihood
+
+    def settled(batch: Batch) -> Mask:
+        found = choose(batch, likelihood.margins(batch.y))
+        assert found is not None
+        return found if batch.settled is None else found | batch.settled
+
+    rows = problem.rows.map(lambda table: replace(table, settled=table.collect(settled)))
+    return replace(problem, rows=rows)
+
+
+def _rays(problem: Problem, directions: Any, choose: Chooser) -> Any:
+    """How the directions move the chosen margins: a row for each distinct way."""
+    from scipy import sparse
+
+    likelihood = problem.likelihood
+
+    def visit(table: Table) -> list[Any]:
+        chosen = table.collect(lambda b: np.asarray(choose(b, likelihood.margins(b.y))))
+        rows = np.flatnonzero(chosen.any(axis=0))
+        found = [sparse.csr_array((0, directions.shape[1]))]
+        for batch in table.take(rows).batches() if len(rows) else ():
+            moves = [block.times_sparse(share) for block, share in batch.shares(directions)]
+            forms = likelihood.margins(batch.y).forms * chosen[:, None, rows[batch.rows]]
+            for form in forms:
+                terms = (sparse.diags_array(f) @ move for f, move in zip(form, moves, strict=True))
+                found.append(distinct_rays(sum(terms)))
+        return found
+
+    return distinct_rays(sparse.vstack(problem.rows.fold(visit, size=10**9)))
+
+
+def _escapes(rays: Any) -> list[Floats]:
+    """Directions z with rays @ z >= 0 that between them make as many rows positive as can be.
+
+    Rows that one direction makes positive need not constrain the next: more of the first
+    direction always makes up for it.
+    """
+    found = []
+    while rays.shape[0]:
+        direction = _most_separating(rays)
+        moved = rays @ direction > 10 * NEGLIGIBLE
+        if not moved.any():
+            break
+        found.append(direction)
+        rays = rays[np.flatnonzero(~moved)]
+    return found
+
+
+def _most_separating(rays: Any) -> Floats:
+    """A linear program, which takes on the constraints as it breaks them."""
+    from scipy.optimize import linprog
+
+    count, width = rays.shape
+    batch = max(20 * width, 2000)
+    active = np.arange(0, count, max(count // batch, 1))
+    options = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+    while True:
+        constraints = {"A_ub": -rays[active], "b_ub": np.zeros(len(active)), "bounds": (-1, 1)}
+        answer = linprog(-rays.sum(axis=0), **constraints, method="highs", options=options)
+        if answer.x is None:
+            return np.zeros(width)
+        slack = rays @ answer.x
+        broken = np.setdiff1d(np.flatnonzero(slack < -1e-10), active)
+        if not len(broken):
+            return answer.x
+        active = np.union1d(active, broken[np.argsort(slack[broken])[:batch]])

@@ -1,0 +1,115 @@
+"""Where Newton's method begins."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from linkfit.arrays import Floats
+from linkfit.likelihoods.likelihood import Likelihood
+from linkfit.solve import passes
+from linkfit.solve.covariance import Covariance
+from linkfit.solve.newton import Newton
+from linkfit.solve.problem import Penalty, Problem
+from linkfit.solve.rows import Batch, Rows, Table
+
+SAMPLE_SHARE = 16
+SAMPLE_PER_COLUMN = 12
+
+
+def constant_start(problem: Problem) -> Floats:
+    """Coefficients that put each predictor near the likelihood's constant start."""
+    target = problem.likelihood.start(problem.rows.average)
+    coef = np.zeros(problem.width) if problem.held is None else np.nan_to_num(problem.held)
+    free, shifts, reachable = problem.free, _mean_offsets(problem.rows), True
+    for k, (part, anchor) in enumerate(zip(problem.layout.parts, problem.anchors, strict=True)):
+        own = [j for j in anchor.columns if part.start <= j < part.stop]
+        if own and (free is None or free[own].all()):
+            coef[own] += target[k] - shifts[k]
+        elif len(own) < len(anchor.columns):  # another predictor's intercepts take the offset
+            coef[list(anchor.columns)] -= anchor.sign * shifts[k]
+        else:
+            reachable = False
+    return coef if reachable else _closest(problem, coef, target)
+
+
+def valid_start(problem: Problem, coef: Floats) -> Floats | None:
+    """A point with every row in range, found by moving only the rows that are not."""
+    target = problem.likelihood.start(problem.rows.average)
+    for _ in range(60):
+        coef = _closest(problem, coef, target, only_invalid=True)
+        if problem.evaluate(coef).valid:
+            return coef
+    return None
+
+
+def sample_start(problem: Problem, coef: Floats) -> tuple[Floats, Covariance | None, float]:
+    """The optimum of a sample, its inverse Hessian where that is a good guess, and a bound.
+
+    If the loss of all rows there is above the bound, the sample misled.
+    """
+    n = problem.rows.n
+    size = min(max(n // SAMPLE_SHARE, SAMPLE_PER_COLUMN * problem.width), 2**18)
+    if problem.likelihood.quadratic or not problem.hessian_cost or size > n // 4 or n < 16_000:
+        return coef, None, np.inf
+    rows = problem.rows.sample(size)
+    share = rows.n / n
+    sample = Problem(problem.likelihood, rows, problem.anchors, problem.held)
+    first = sample.evaluate(coef, "expected", rough=True)
+    if not first.valid or first.hessian is None:
+        return coef, None, np.inf
+    # A few rows' worth of pull towards the start keeps levels that the sample lacks finite.
+    precision = _per_row_curvature(rows, first.hessian.diagonal())
+    if problem.penalty is not None:
+        precision = precision + share * problem.penalty.precision
+    penalised = replace(sample, penalty=Penalty(precision, coef))
+    found = Newton(penalised, coef, tolerance=0.3, information=False).run(6)
+    if found.outcome != "converged" or found.inverse is None:
+        return coef, None, np.inf
+    guess = None
+    if all(design.entries is None for design in rows.designs):  # rare levels need every row
+        guess = found.inverse.scaled(share)
+    return found.coef, guess, first.loss / share * (1 + 3 / np.sqrt(rows.n))
+
+
+def _per_row_curvature(rows: Table, diagonal: Floats) -> Floats:
+    out, at = np.abs(diagonal) / rows.n, 0
+    for design in rows.designs:
+        if (slots := design.storage.slots) is not None:
+            for factor in slots.factors:
+                levels = at + slots.column[factor][:-1]
+                out[levels] = 4 * out[levels].sum()
+        at += design.width
+    return np.where(out > 0, out, 1e30)
+
+
+def _mean_offsets(rows: Rows) -> Floats:
+    if all(offset is None for offset in rows.head.offsets):
+        return np.zeros(len(rows.head.offsets))
+    return rows.bare().fold(_offset_sums) / rows.n
+
+
+def _offset_sums(table: Table) -> Floats:
+    return np.array([0.0 if offset is None else offset.sum() for offset in table.offsets])
+
+
+def _closest(problem: Problem, coef: Floats, target: Floats, only_invalid: bool = False) -> Floats:
+    """A least-squares step of the predictors towards constants."""
+    pull = partial(_pull, problem.likelihood if only_invalid else None, coef)
+
+    def weigh(batch: Batch) -> passes.Weights:
+        return {(k, k): pull(batch) for k in range(len(target))}
+
+    def residuals(batch: Batch) -> Floats:
+        return batch.rmatvec(pull(batch) * (target[:, None] - batch.eta(coef)))
+
+    plain = replace(problem, penalty=None)
+    inverse = plain.factorize(passes.gram(problem.rows, weigh), weigh).inverse
+    return coef + inverse @ problem.rows.sum(residuals)
+
+
+def _pull(likelihood: Likelihood | None, coef: Floats, batch: Batch) -> Floats:
+    if likelihood is None:
+        return np.ones(len(batch.y))
+    found = likelihood.derivatives(batch.y, batch.eta(coef), None, batch.settled)
+    return np.where(np.isfinite(found.loss + sum(found.score)), 1e-3, 1.0)

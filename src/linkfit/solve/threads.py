@@ -1,0 +1,107 @@
+"""One pool of threads for the blocks, and BLAS held to one thread while they run."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from numbers import Integral
+from typing import Any, TypeVar
+
+import numpy as np
+
+from linkfit.errors import DataError
+
+A = TypeVar("A")
+T = TypeVar("T")
+MOST_THREADS = 1024
+
+
+@cache
+def _cores() -> int:
+    affinity = getattr(os, "sched_getaffinity", None)
+    return len(affinity(0)) if affinity else os.cpu_count() or 1
+
+
+def thread_count(threads: int | None) -> int:
+    """What `threads=` asks for: every core by default."""
+    if threads is None:
+        return _cores()
+    if not isinstance(threads, Integral) or not 1 <= threads <= MOST_THREADS:
+        raise DataError(
+            f"threads={threads!r} is not from 1 to {MOST_THREADS}. None uses every core."
+        )
+    return int(threads)
+
+
+@cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, thread_name_prefix="linkfit")
+
+
+@cache
+def _blas() -> list[Any]:
+    import scipy.linalg  # noqa: F401  (it brings a second BLAS, which must be found too)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+class _Limit:
+    """The limit is process-wide, so the first user sets it and the last restores it."""
+
+    lock = threading.Lock()
+    users = 0
+    before: list[int]
+
+
+@contextmanager
+def numerics() -> Iterator[None]:
+    """Single-threaded BLAS, so that sums keep one order, and NumPy's warnings off.
+
+    Overflow is routine in a line search; results are checked for finiteness instead.
+    """
+    with _Limit.lock:
+        if not _Limit.users:
+            _Limit.before = [library.get_num_threads() for library in _blas()]
+            for library in _blas():
+                library.set_num_threads(1)
+        _Limit.users += 1
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        with _Limit.lock:
+            _Limit.users -= 1
+            if not _Limit.users:
+                for library, count in zip(_blas(), _Limit.before, strict=True):
+                    library.set_num_threads(count)
+
+
+def in_order(work: Callable[[A], T], items: Iterable[A], threads: int) -> Iterator[T]:
+    """`map` on the pool. Work that is itself on the pool runs where it is, and cannot deadlock."""
+    if threads == 1 or threading.current_thread().name.startswith("linkfit"):
+        yield from map(work, items)
+        return
+    pending: deque[Future[T]] = deque()
+    try:
+        for item in items:
+            pending.append(_pool(threads).submit(np.errstate(all="ignore")(work), item))
+            if len(pending) > 2 * threads:  # bounds the results held, and the wait after Ctrl-C
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+def _after_fork() -> None:
+    _pool.cache_clear()  # a child inherits the pool but not its threads
+    _Limit.lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
