@@ -5,17 +5,15 @@ from typing import Any, Unpack
 
 from linkfit.errors import DataError, require_choice
 from linkfit.families.family import FAMILIES, Binomial, Family, Poisson, Tweedie, as_family
-from linkfit.families.links import Link, as_link
-from linkfit.inference.encoding import Encoding, Predictor
-from linkfit.inference.fitted import Labels, Response
-from linkfit.likelihoods.glm import GLM
-from linkfit.models import responses, shapes
-from linkfit.models.assemble import anchors_of, assemble
+from linkfit.families.links import Link
+from linkfit.inference.fitted import Labels
+from linkfit.models import shapes
+from linkfit.models.assemble import assemble
 from linkfit.models.fits import GLMFit
-from linkfit.models.inputs import Inputs, Options, gather
+from linkfit.models.inputs import Options, gather
+from linkfit.models.posing import pose
 from linkfit.solve.firth import FirthProblem
 from linkfit.solve.optimum import solve
-from linkfit.solve.problem import Problem
 from linkfit.solve.restarts import solve_globally
 from linkfit.solve.threads import numerics
 
@@ -61,18 +59,3 @@ def glm(
     else:
         solution = solve_globally(problem)
     return GLMFit(assemble("glm", inputs, encoding, response, labels, problem, solution, **details))
-
-
-def pose(
-    inputs: Inputs, family: Family, link: str | Link | None, event: Any = None
-) -> tuple[Encoding, Response, Problem]:
-    """The problem of a family and a link on the formula's columns."""
-    link = as_link(family.default_link if link is None else link)
-    inputs.check_exposure(link.name)
-    y, response, trials, binary = responses.for_family(inputs, family, event)
-    encoder = inputs.learn()
-    encoding, anchors = inputs.encoding([encoder], [Predictor(0)]), anchors_of([encoder])
-    table = inputs.table(encoding, y, [bool(anchors[0].columns)], trials=trials)
-    if isinstance(family, Binomial) and trials is None and not binary and "weights" in inputs.names:
-        table = replace(table, trials=inputs.weights)
-    return encoding, response, Problem(GLM(family, link, binary=binary), table, anchors)
