@@ -131,7 +131,10 @@ def test_an_edit_through_pandas_leaves_the_original_or_is_noticed():
 
 def test_assign_and_take_equal_editing_the_table():
     table = pd.DataFrame(COLUMNS, index=list("uvwxyz"))
-    frame, encoder = Frame.of(table), learn("y ~ log(x) * g + ok", table.fillna({"ok": True}))
+    frame, encoder = (
+        Frame.of(table),
+        learn("y ~ log(x) * g + ok", table.assign(ok=[True, False] * 3)),
+    )
     for change in ({"x": 2}, {"g": "c"}, {"ok": False, "x": np.arange(1.0, 7)}):
         assert_array_equal(
             dense(encoder, frame.assign(change)), dense(encoder, table.assign(**change))
@@ -158,7 +161,7 @@ def test_dates_are_refused_unless_asked_for_as_levels(dates):
     if isinstance(dates, pd.Index):
         data = pd.DataFrame(data)
     for term in ("day", "log(day)", "I(day)"):
-        with pytest.raises(DataError, match="'.*day.*' holds dates"):
+        with pytest.raises(DataError, match=r"'.*day.*' holds dates"):
             learn(f"y ~ {term}", data)
     assert len(learn("y ~ C(day)", data).names) == 3
     assert isinstance(Frame.of(data).factor("day"), Factor)

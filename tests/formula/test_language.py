@@ -143,7 +143,7 @@ def test_new_data_of_the_wrong_kind_or_lacking_a_column():
         dense(encoder, {"age": ["old"]})
     with pytest.raises(DataError, match="'age' must hold numbers"):
         dense(learn("y ~ I(age == 20)", DATA), {"age": ["old"]})
-    with pytest.raises(DataError, match="no column 'age'. Did you mean 'Age'"):
+    with pytest.raises(DataError, match=r"no column 'age'\. Did you mean 'Age'"):
         dense(encoder, {"Age": [3]})
 
 

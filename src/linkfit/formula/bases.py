@@ -26,6 +26,7 @@ class Polynomial:
     norms: list[float]
 
     def __post_init__(self) -> None:
+        require(type(self.degree) is int, "degree must be a whole number.")
         whole("degree", self.degree, 0, MAX_DEGREE)
         steps = 0 if flag("raw", self.raw) else self.degree
         numbers("centre and shifts", [self.centre, *self.shifts])

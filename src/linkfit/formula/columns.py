@@ -53,14 +53,15 @@ def plain(value: Any) -> Level:
     """A level as JSON holds it. Whole numbers are ints, so that level 5.0 is level 5."""
     if type(value) is str:
         return value
+    if isinstance(value, float):
+        return int(value) if value.is_integer() and abs(value) < 2**63 else float(value)
     if isinstance(value, bool | np.bool_):
         return bool(value)
     if isinstance(value, Integral) and not isinstance(value, np.timedelta64):
         return int(value)
     if isinstance(value, Real) and not isinstance(value, np.timedelta64):
         # Through its digits, so that 0.1 in single precision is level 0.1.
-        number = float(str(value) if isinstance(value, np.float32) else value)
-        return int(number) if number.is_integer() and abs(number) < 2**63 else number
+        return plain(float(str(value) if isinstance(value, np.float32) else value))
     return str(value)
 
 
@@ -70,8 +71,24 @@ def sorted_factor(codes: Ints, values: Sequence[Level], dates: bool = False) -> 
     words = sorted([value for value in distinct if isinstance(value, str)])
     levels = (*sorted([value for value in distinct if not isinstance(value, str)]), *words)
     rank = {level: i for i, level in enumerate(levels)}
-    table = np.array([*map(rank.__getitem__, values), -1], np.min_scalar_type(-len(levels) - 1))
-    return Factor(table[codes], levels, dates=dates)
+    return Factor(_recoded(codes, [rank[value] for value in values]), levels, dates=dates)
+
+
+def ranked_factor(codes: Ints, distinct: Any) -> Factor:
+    """As `sorted_factor`, for an array of distinct values of one type, which can sort itself."""
+    order = distinct.argsort()
+    values, rank = np.asarray(distinct[order]), np.empty_like(order)
+    rank[order] = np.arange(len(order))
+    levels = values.tolist()
+    if values.dtype.kind == "f":
+        odd = (values == np.rint(values)) | (values.dtype != np.float64)
+        for i in np.flatnonzero(odd).tolist():
+            levels[i] = plain(values[i])
+    return Factor(_recoded(codes, rank), tuple(levels))
+
+
+def _recoded(codes: Ints, rank: Any) -> Ints:
+    return np.append(rank, -1).astype(np.min_scalar_type(-len(rank) - 1))[codes]
 
 
 def as_factor(column: Column) -> Factor:
@@ -81,9 +98,7 @@ def as_factor(column: Column) -> Factor:
     if len(column) > 1 and column.strides == (0,):
         first = as_factor(column[:1])
         return Factor(np.broadcast_to(first.codes, len(column)), first.levels)
-    codes, values = pd.factorize(column)
-    levels = values.tolist() if values.dtype.kind in "iu" else [plain(value) for value in values]
-    return sorted_factor(codes, levels)
+    return ranked_factor(*pd.factorize(column))
 
 
 def as_numbers(column: Column, name: str, row_label: RowLabel = "row {}".format) -> Floats:

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from linkfit.errors import DataError
-from linkfit.formula.columns import Column, Factor, plain, sorted_factor
+from linkfit.formula.columns import Column, Factor, plain, ranked_factor, sorted_factor
 
 _DATES = (
     datetime.date,
@@ -105,10 +105,12 @@ def _from_objects(values: Any, name: str) -> Column:
         raise DataError(
             f"'{name}' holds lists or other containers. Give each cell one number or label."
         ) from error
+    if isinstance(found.dtype, pd.StringDtype) and len(found):
+        return ranked_factor(codes, found)
     distinct = list(found) if found.dtype.kind in "mM" else found.tolist()
     kinds = set(map(type, distinct))
     if kinds == {str}:
-        return sorted_factor(codes, distinct)
+        return ranked_factor(codes, found)
     if any(issubclass(kind, _DATES) for kind in kinds):
         return sorted_factor(codes, [_spell_date(value) for value in distinct], dates=True)
     if kinds and kinds <= {bool, np.bool_}:

@@ -76,13 +76,11 @@ class Part(Terms):
 def _coding(variable: Expr, rows: Rows, scope: Scope) -> Coding:
     call = factor_call(variable)
     found = rows.levels(partial(scope.factor, variable))
-    if not isinstance(variable, str) and (not found or {math.inf, -math.inf} & set(found)):
+    if not found or math.inf in found or -math.inf in found:
         raise DataError(
             f"'{brief(variable)}' is {'infinite on some' if found else 'undefined on all'} rows. "
-            "Change the expression, or drop the rows that it does not suit."
+            "Change the term, or drop the rows that it does not suit."
         )
-    if math.inf in found[-1:] or -math.inf in found[:1]:
-        raise DataError(f"'{brief(variable)}' has an infinite level. Rename it, or drop its rows.")
     return Coding(tuple(arrange(found, call)), call.contrast)
 
 
