@@ -1,9 +1,147 @@
-"""The statistician looking over the user's shoulder."""
+"""The statistician looking over the user's shoulder.
 
+A finding must be both beyond chance and large enough to matter: the first keeps small healthy
+samples quiet, and the second large ones.
+"""
+
+import html
+import textwrap
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import special
+
+from linkfit.errors import listing
+from linkfit.inference import event_findings, spread_findings
 from linkfit.inference.caveats import Finding, caveats
+from linkfit.inference.collinearity import inflated_terms
 from linkfit.inference.fitted import Fitted
+from linkfit.inference.influence import has_influence, influence
+from linkfit.solve.threads import numerics
+
+INFLATION = 10
+CHEAP_WIDTH = 1000  # judging the collinearity of more columns takes a noticeable time
+_QUIET = "Nothing to look out for."
+
+
+class Findings(list[Finding]):
+    """A list of findings that prints as a report."""
+
+    @property
+    def codes(self) -> list[str]:
+        return [finding.code for finding in self]
+
+    def __repr__(self) -> str:
+        blocks = (
+            "\n".join([code, _indented(message), _indented(f"Next: {remedy}")])
+            for code, message, remedy in self
+        )
+        return "\n\n".join(blocks) or _QUIET
+
+    def _repr_html_(self) -> str:
+        item = "<dt><b>{}</b></dt><dd>{}<br><i>Next:</i> {}</dd>"
+        items = "".join(item.format(*map(html.escape, finding)) for finding in self)
+        return f"<dl>{items}</dl>" if items else f"<p>{_QUIET}</p>"
+
+
+def _indented(text: str) -> str:
+    return textwrap.fill(text, 88, initial_indent="  ", subsequent_indent="  ")
 
 
 def cheap_findings(fitted: Fitted) -> list[Finding]:
     """Those that the summary shows: they cost next to nothing, and a loaded fit has them too."""
-    return list(caveats(fitted))
+    with numerics():
+        return [
+            *caveats(fitted),
+            *spread_findings.overdispersion(fitted),
+            *event_findings.few_events(fitted),
+            *(() if _is_wide(fitted) else _collinearity(fitted)),
+            *event_findings.imbalance(fitted),
+        ]
+
+
+def findings(fitted: Fitted) -> Findings:
+    found = Findings(cheap_findings(fitted))
+    with numerics():
+        if _is_wide(fitted):
+            found += _collinearity(fitted)
+        if fitted.training is None:
+            message = "A saved model holds no rows, so only the checks that need none were made."
+            found.append(Finding("no_rows", message, "Fit it again, and call check() on that."))
+            return found
+        fitted.rows_for("check()")
+        found += spread_findings.two_part_overdispersion(fitted)
+        found += spread_findings.zero_inflation(fitted)
+        found += _proportional_odds(fitted)
+        found += _influence(fitted)
+        found += event_findings.odds_not_risk(fitted)
+    return found
+
+
+def _is_wide(fitted: Fitted) -> bool:
+    return fitted.covariance is not None and fitted.covariance.root.shape[1] > CHEAP_WIDTH
+
+
+def _collinearity(fitted: Fitted) -> Iterator[Finding]:
+    if fitted.covariance is None:
+        return
+    inflated = sorted(
+        ((value, label) for label, value in inflated_terms(fitted) if value > INFLATION),
+        reverse=True,
+    )
+    if not inflated:
+        return
+    worst, names = inflated[0][0], listing(dict.fromkeys(label for _, label in inflated))
+    if worst > 1e8:
+        yield Finding(
+            "collinearity",
+            f"Collinearity: {names} can be made from the other terms up to rounding (variance "
+            f"inflation {worst:.1e}), so those coefficients are noise.",
+            "Remove one of them: a total or a copy in other units is the usual cause. See vif().",
+        )
+    else:
+        yield Finding(
+            "collinearity",
+            f"Collinearity: overlap with other terms widens the standard errors of {names} up to "
+            f"{worst**0.5:,.1f} times (variance inflation {worst:,.0f}). Predictions are unharmed.",
+            "See vif(); test() the terms jointly, drop or combine some, or use ridge=.",
+        )
+
+
+def _influence(fitted: Fitted) -> Iterator[Finding]:
+    """Rows that move the fit far, or that move it somewhat and are wild as well."""
+    if not has_influence(fitted) or fitted.training is None or fitted.df_resid < 2:
+        return
+    numbers, table = fitted.numbers, influence(fitted)
+    if fitted.estimates_dispersion and _is_exact(fitted):
+        return
+    cooks, size = table["cooks"].to_numpy(), table["studentized"].abs().to_numpy()
+    wild = -special.stdtrit(fitted.df - 1, 0.005 / numbers.nobs)  # Bonferroni's limit at 1%
+    flagged = (
+        (cooks > 1) | ((cooks > 0.5) & (size > 3)) | ((cooks * numbers.rank > 1) & (size > wild))
+    )
+    if flagged.any():
+        rows = np.flatnonzero(flagged)
+        rows = rows[np.argsort(-cooks[rows])]
+        names = ", ".join(fitted.training.frame.row_label(int(i)) for i in rows[:5])
+        more = f" and {len(rows) - 5:,} more" if len(rows) > 5 else ""
+        yield Finding(
+            "influence",
+            f"Influential: {names}{more}. Without the first (Cook's distance {cooks[rows[0]]:.3g}) "
+            f"the estimates would move about {(cooks[rows[0]] * numbers.rank) ** 0.5:.1f} "
+            "standard errors.",
+            "See influence() or plot('influence'), look for a recording error, and compare a fit "
+            "without the row(s).",
+        )
+
+
+def _is_exact(fitted: Fitted) -> bool:
+    """Whether the residuals are nothing but rounding."""
+    assert fitted.training is not None and fitted.glm is not None
+    rows, variance = fitted.training.problem.rows, fitted.glm.family.variance
+    size = rows.average(np.abs)
+    return bool(fitted.numbers.pearson / rows.n * variance(size)[0] < 1e-24 * size[0] ** 2)
+
+
+def _proportional_odds(fitted: Fitted) -> Iterator[Finding]:
+    yield from ()
