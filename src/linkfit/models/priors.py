@@ -1,0 +1,143 @@
+"""Which prior each coefficient gets: the user's, or a weak one on the scale of the data."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from linkfit.arrays import Floats
+from linkfit.errors import DataError, listing, nearest
+from linkfit.families.links import Cumulative, Identity, Link, Log
+from linkfit.inference.encoding import Encoding
+from linkfit.likelihoods.glm import GLM
+from linkfit.solve.layout import Layout
+from linkfit.solve.problem import Problem
+from linkfit.solve.rows import Batch
+from linkfit.solve.sampling.priors import Normal, StudentT
+from linkfit.solve.start import constant_start
+
+WEAK = 2.5  # a default prior's scale, in units of the predictor's spread over the column's
+Given = StudentT | Mapping[str, StudentT] | None
+
+
+class Chosen(NamedTuple):
+    priors: list[StudentT]
+    layout: Layout  # its "raw" coefficients are the ones that the priors are on
+
+
+def choose(
+    problem: Problem, encoding: Encoding, prior: Given, intercept_prior: StudentT | None
+) -> Chosen:
+    """Default intercepts are those at the columns' means, so that no origin matters."""
+    given = _by_column(encoding, prior, intercept_prior)
+    anchored, layout = problem.layout.anchored, problem.layout
+    if len(given) == problem.width:
+        return Chosen([given[j] for j in range(problem.width)], layout)
+    means, spreads = _column_moments(problem, centred=bool(anchored))
+    level, spread = _predictor_scale(problem, centred=bool(anchored))
+    defaults: list[StudentT] = [Normal(0.0, WEAK * spread / column) for column in spreads]
+    for j in anchored:
+        defaults[j] = Normal(level, 2 * WEAK * spread)
+    if anchored and not given.keys() & set(anchored):
+        means[anchored] = 0
+        layout = Layout((-means,), layout.anchors)
+    return Chosen([given.get(j, default) for j, default in enumerate(defaults)], layout)
+
+
+def checked(keyword: str, prior: object) -> StudentT:
+    if not isinstance(prior, StudentT):
+        raise DataError(
+            f"{keyword} must be a linkfit.Normal, StudentT or Cauchy, such as Normal(0, 2.5), "
+            f"not a {type(prior).__name__}."
+        )
+    return prior
+
+
+def null_dispersion(problem: Problem) -> float:
+    """The mean deviance about a constant: more than the dispersion, and in its units."""
+    loss = problem.evaluate(constant_start(problem)).loss
+    count = problem.rows.bare().sum(lambda b: len(b.y) if b.freq is None else b.freq.sum())
+    return float(2 * loss / count) if 0 < loss < np.inf else 1.0
+
+
+def _by_column(
+    encoding: Encoding, prior: Given, intercept_prior: StudentT | None
+) -> dict[int, StudentT]:
+    names, intercept = encoding.names(0), encoding.encoders[0].intercept
+    if isinstance(prior, Mapping):
+        given = _by_name(encoding, prior)
+    elif prior is not None:
+        given = dict.fromkeys(range(int(intercept), len(names)), checked("prior", prior))
+    else:
+        given = {}
+    if intercept_prior is not None:
+        if not intercept:
+            raise DataError(
+                "The formula has no intercept. Leave out intercept_prior, or the '- 1'."
+            )
+        if 0 in given:
+            raise DataError("The intercept has two priors. Leave out intercept_prior or the other.")
+        given[0] = checked("intercept_prior", intercept_prior)
+    return given
+
+
+def _by_name(encoding: Encoding, priors: Mapping[str, StudentT]) -> dict[int, StudentT]:
+    """A coefficient's own prior comes before its term's."""
+    columns = {name: j for j, name in enumerate(encoding.names(0))}
+    terms = {term.label: term.columns.tolist() for term in encoding.terms}
+    given: dict[int, StudentT] = {}
+    for name in sorted(priors, key=lambda name: name in columns):
+        if name not in columns and name not in terms:
+            raise DataError(
+                f"prior= names '{name}', which is no coefficient or term of the model."
+                f"{nearest(name, [*terms, *columns])} The coefficients are {listing(columns)}."
+            )
+        places = [columns[name]] if name in columns else terms[name]
+        given |= dict.fromkeys(places, checked(f"The prior of '{name}'", priors[name]))
+    return given
+
+
+def _column_moments(problem: Problem, centred: bool) -> tuple[Floats, Floats]:
+    """The working columns' means and spreads. An indicator's is one half, however rare it is."""
+    count, sums, squares = problem.rows.sum(_column_sums)
+    means, squares = sums / count, squares / count
+    raw = means + problem.layout.centres[0]
+    variances = np.maximum(squares - means**2, 0)
+    indicator = np.isclose(variances, raw * (1 - raw), rtol=1e-9, atol=0)
+    constant = variances <= 1e-13 * squares + (1e-15 * raw) ** 2
+    spreads = np.sqrt(variances + np.where(constant | (not centred), raw**2, 0))
+    return means, np.where(indicator | (spreads == 0), 0.5, spreads)
+
+
+def _column_sums(batch: Batch) -> tuple[float, Floats, Floats]:
+    weights, block = batch.weighted(np.ones(len(batch.y))), batch.blocks[0]
+    return weights.sum(), block.rmatvec(weights), block.applied(np.square).rmatvec(weights)
+
+
+def _predictor_scale(problem: Problem, centred: bool) -> tuple[float, float]:
+    """A typical value of the linear predictor, less its offset, and how far it might stray."""
+    glm, rows = problem.likelihood, problem.rows.bare()
+    assert isinstance(glm, GLM)
+    link, typical = glm.link, float(glm.start(rows.average)[0])
+    weight, offset = rows.sum(_offset_sums)
+    level = typical - offset / weight
+    if isinstance(link, Cumulative):
+        return level, 1.0 if centred else max(1.0, abs(level))
+    weight, squares = rows.sum(partial(_link_squares, link, level if centred else 0.0))
+    spread = float(np.sqrt(squares / weight)) if weight else 0.0
+    if isinstance(link, Log):
+        return level, max(spread, 1.0)
+    return level, (spread if isinstance(link, Identity) else max(spread, abs(typical))) or 1.0
+
+
+def _offset_sums(batch: Batch) -> tuple[float, float]:
+    offset = batch.offsets[0]
+    return batch.total(np.ones(len(batch.y))), 0.0 if offset is None else batch.total(offset)
+
+
+def _link_squares(link: Link, level: float, batch: Batch) -> tuple[float, float]:
+    """Over the rows whose response the link can take."""
+    away = link.link(batch.y) - level - (0.0 if batch.offsets[0] is None else batch.offsets[0])
+    finite = np.isfinite(away)
+    return batch.total(finite.astype(float)), batch.total(np.where(finite, away, 0.0) ** 2)

@@ -1,0 +1,151 @@
+"""The peak of a posterior and the curvature there. Samplers only start from these."""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from linkfit.arrays import Floats, Mask
+from linkfit.errors import ConvergenceError
+from linkfit.likelihoods.glm import GLM
+from linkfit.solve.covariance import Covariance
+from linkfit.solve.optimum import Solution, solve
+from linkfit.solve.problem import Penalty, Problem
+from linkfit.solve.rows import Table
+from linkfit.solve.sampling.density import Density
+
+MOST_ROUNDS = 25
+HEAVY_DF = 30
+_FAINT = 1e-6  # of a heavy-tailed prior's precision: the data then have their way
+
+
+class Mode(NamedTuple):
+    point: Floats
+    root: Floats  # square; root root' is the covariance of the normal approximation
+
+
+class Modes(NamedTuple):
+    """Heavy-tailed priors that disagree with the data make two peaks: one for each."""
+
+    peaks: list[Mode]
+    loose: Mask  # the coefficients with a heavy-tailed prior that the data do not dominate
+
+
+def find_modes(density: Density, dispersion: float) -> Modes:
+    """`dispersion` is a first guess, which should not be too small."""
+    priors, width = density.priors, density.width
+    extras = np.zeros(density.n_extras)
+    extras[: int(density.dispersed)] = np.log(dispersion)
+    tight, heavy = priors.precision(priors.loc), priors.df < HEAVY_DF
+    from_prior = _climb(density, tight, extras)
+    if not heavy.any():
+        return Modes([from_prior], heavy)
+    extras = from_prior.point[width:]
+    free, root = _normal_mode(density, np.where(heavy, _FAINT * tight, tight), extras, None)
+    loose = heavy & (tight * (root * root).sum(1) > 1)
+    from_data = _climb(density, priors.precision(free), extras)
+    same = _distance(from_prior, from_data.point) < 1
+    return Modes([from_prior] if same else [from_data, from_prior], loose)
+
+
+def _distance(mode: Mode, point: Floats) -> float:
+    """The largest, in standard deviations."""
+    return float((np.abs(point - mode.point) / np.linalg.norm(mode.root, axis=1)).max())
+
+
+def _climb(density: Density, precision: Floats, extras: Floats) -> Mode:
+    """By turns: the coefficients under normal priors, then those priors and the extras."""
+    mode, coef, first = None, None, extras
+    for _ in range(MOST_ROUNDS):
+        coef, root = _normal_mode(density, precision, extras, coef)
+        if density.n_extras:
+            determined = len(coef) - precision @ (root * root).sum(1)
+            extras, extras_root = _best_extras(density, coef, extras, determined)
+            root = linalg.block_diag(root, extras_root)
+        if density.dispersed and not extras[0] > first[0] - 55:
+            raise ConvergenceError(
+                "The predictors reproduce the response exactly, so the dispersion has no "
+                "posterior. Remove the term that gives the response away."
+            )
+        before, mode = mode, Mode(np.append(coef, extras), root)
+        if before is not None and _distance(mode, before.point) < 0.03:
+            break
+        precision = density.priors.precision(coef)
+    assert mode is not None
+    return mode
+
+
+def _normal_mode(
+    density: Density, precision: Floats, extras: Floats, start: Floats | None
+) -> tuple[Floats, Floats]:
+    """The coefficients' mode under normal priors, given the extras, and a root of their covariance.
+
+    A penalty is diagonal. So raw intercepts are found on uncentred columns, while a default prior,
+    which is weak and on nearly the working intercept, is moved to where `start` puts that.
+    """
+    layout, location = density.layout, density.priors.loc
+    problem, dispersion = density.problem, np.exp(extras[0]) if density.dispersed else 1.0
+    if density.shape is not None:
+        problem = replace(problem, likelihood=GLM(density.family_at(extras), density.glm.link))
+    if raw := np.array_equal(layout.centres[0], problem.layout.centres[0]):
+        problem = problem.uncentred()
+    elif start is not None:
+        location = location + layout.to_working(start) - start
+        start = layout.to_working(start)
+    found = _inside(replace(problem, penalty=Penalty(precision * dispersion, location)), start)
+    coef, root = found.estimate.coef, _square_root(found.inverse.scaled(dispersion))
+    return (coef, root) if raw else (layout.to_raw(coef), layout.to_raw(root))
+
+
+def _inside(problem: Problem, start: Floats | None) -> Solution:
+    """The optimum or, where that is on the edge of the link's range, a point well inside it."""
+    try:
+        return solve(problem, start, tolerance=1e-6)
+    except ConvergenceError:
+        if not problem.likelihood.bounded:
+            raise
+    glm = problem.likelihood
+    assert isinstance(glm, GLM)
+    # Responses moved towards the middle of the range act as a barrier.
+    middle = glm.link.mean(glm.start(problem.rows.average))[0]
+    rows = problem.rows.map(partial(_moved, min(0.1, 3 / np.sqrt(problem.rows.n)), middle))
+    return solve(replace(problem, likelihood=GLM(glm.family, glm.link), rows=rows), tolerance=1e-6)
+
+
+def _moved(share: float, middle: float, table: Table) -> Table:
+    return replace(table, y=table.y + share * (middle - table.y))
+
+
+def _square_root(covariance: Covariance) -> Floats:
+    root = covariance.root
+    if covariance.diagonal is not None:
+        root = np.hstack([root, np.diag(np.sqrt(covariance.diagonal))])
+    return root if root.shape[0] == root.shape[1] else np.linalg.qr(root.T, mode="r").T
+
+
+def _best_extras(
+    density: Density, coef: Floats, start: Floats, determined: float
+) -> tuple[Floats, Floats]:
+    """Their mode, with the `determined` coefficients roughly integrated out, and a root."""
+    from scipy import optimize
+
+    def loss_at(extras: Floats) -> Floats:
+        return density.losses(np.append(coef, extras)[None])
+
+    loss = None if density.shape else loss_at(start)
+
+    def cost(extras: Floats) -> float:
+        value = density.given_losses(loss_at(extras) if loss is None else loss, extras[None])[0]
+        value += determined / 2 * extras[0] if density.dispersed else 0.0
+        return -value if np.isfinite(value) else np.inf
+
+    simplex = start + np.eye(len(start) + 1, len(start), -1) / 2
+    options = {"initial_simplex": simplex, "xatol": 1e-2, "fatol": 1e-4}
+    best = optimize.minimize(cost, start, method="Nelder-Mead", options=options).x
+    steps = 0.02 * np.eye(len(best))
+    ahead = np.array([[cost(best + a + b) - cost(best + a - b) for a in steps] for b in steps])
+    behind = np.array([[cost(best - a + b) - cost(best - a - b) for a in steps] for b in steps])
+    curvatures, axes = np.linalg.eigh(np.nan_to_num((ahead - behind) / 0.04**2, posinf=0, neginf=0))
+    return best, axes / np.sqrt(np.maximum(curvatures, 0.25))

@@ -1,0 +1,80 @@
+"""Prior distributions: one for users to name, and a set of them as arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import NamedTuple
+
+import numpy as np
+
+from linkfit.arrays import Floats
+from linkfit.errors import DataError
+
+_NORMAL_DF = 1e30  # a t with this many degrees of freedom is a normal to the last digit
+_EXTREME = 1e100
+
+
+@dataclass(frozen=True)
+class StudentT:
+    """A Student t prior. The fewer its degrees of freedom, the less it resists a large value."""
+
+    df: float
+    loc: float = 0.0
+    scale: float = 1.0
+
+    def __post_init__(self) -> None:
+        for name, low, high, need in (
+            ("df", 0, np.inf, "above zero"),
+            ("loc", -_EXTREME, _EXTREME, "that is finite"),
+            ("scale", 1 / _EXTREME, _EXTREME, "that is finite and above zero"),
+        ):
+            value = getattr(self, name)
+            if not isinstance(value, Real) or not low < float(value) <= high:
+                raise DataError(
+                    f"A prior's {name} must be one number {need}, not {value!r}. For priors that "
+                    "differ by coefficient, pass a dict: prior={'age': Normal(0, 0.1)}."
+                )
+
+
+class Normal(StudentT):
+    """A normal prior with standard deviation `scale`."""
+
+    def __init__(self, loc: float = 0.0, scale: float = 1.0) -> None:
+        super().__init__(np.inf, loc, scale)
+
+    def __repr__(self) -> str:
+        return f"Normal(loc={self.loc:g}, scale={self.scale:g})"
+
+
+class Cauchy(StudentT):
+    """A Cauchy prior: a t with one degree of freedom."""
+
+    def __init__(self, loc: float = 0.0, scale: float = 1.0) -> None:
+        super().__init__(1, loc, scale)
+
+    def __repr__(self) -> str:
+        return f"Cauchy(loc={self.loc:g}, scale={self.scale:g})"
+
+
+class Priors(NamedTuple):
+    """Independent priors. Values have one entry for each, along their last axis."""
+
+    df: Floats
+    loc: Floats
+    scale: Floats
+
+    @staticmethod
+    def of(priors: Sequence[StudentT]) -> "Priors":
+        cells = [(min(p.df, _NORMAL_DF), p.loc, p.scale) for p in priors]
+        return Priors(*np.array(cells, float).reshape(-1, 3).T.copy())
+
+    def log_density(self, values: Floats) -> Floats:
+        """Up to a constant."""
+        return np.log1p(((values - self.loc) / self.scale) ** 2 / self.df) @ (-(self.df + 1) / 2)
+
+    def precision(self, values: Floats) -> Floats:
+        """Of the normal priors that pull on these values as hard as these priors do."""
+        return (self.df + 1) / (self.df * self.scale**2 + (values - self.loc) ** 2)
+
+    def slope(self, values: Floats) -> Floats:
+        return self.precision(values) * (self.loc - values)

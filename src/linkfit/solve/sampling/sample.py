@@ -1,0 +1,120 @@
+"""Trying the samplers, cheapest first, until one gives draws that pass every check."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from linkfit.arrays import Floats
+from linkfit.errors import ConvergenceError
+from linkfit.progress import progress
+from linkfit.solve.sampling import diagnostics
+from linkfit.solve.sampling.chart import Chart
+from linkfit.solve.sampling.density import Density
+from linkfit.solve.sampling.hamiltonian import NoUTurn
+from linkfit.solve.sampling.independence import LEAST_EFFICIENCY, Independence, adapt
+from linkfit.solve.sampling.mode import Modes
+
+CHAINS = 4
+LEAST_LENGTH = 250  # shorter chains cannot be judged
+LEAST_SIZE = 400  # effective draws; and beyond that, this share of all that are run:
+LEAST_SHARE = 0.25
+MOST_R_HAT = 1.01
+
+
+class Sampler(Protocol):
+    name: str
+    chart: Chart
+    thinning: int  # to begin with
+    most_thinning: int
+
+    def run(self, count: int, thinning: int, advance: Callable[[float], None]) -> Floats: ...
+
+    def fault(self) -> str | None:
+        """Why the draws so far are not to be trusted, however well they seem to mix."""
+
+
+class Sample(NamedTuple):
+    points: Floats  # of the density, chain after chain
+    chains: int
+    ess: Floats  # of each raw coefficient, then of each extra
+    sampler: str
+
+
+def sample(
+    density: Density, modes: Modes, draws: int, rng: np.random.Generator, names: Sequence[str]
+) -> Sample:
+    """`names`, of the coefficients and the extras, are for the message if all samplers fail."""
+    length, fault = max(-(-draws // CHAINS), LEAST_LENGTH), ""
+    for sampler in _samplers(density, modes, rng):
+        found = _until_mixed(sampler, length, names)
+        if not isinstance(found, str):
+            return _kept(density, found, draws)
+        fault = f"The {sampler.name} was stopped because {found}."
+    raise ConvergenceError(
+        f"The posterior could not be sampled reliably. {fault} Use priors with lighter tails or "
+        "a scale that suits the data, centre the predictors, or try the family's default link."
+    )
+
+
+def _samplers(density: Density, modes: Modes, rng: np.random.Generator) -> Iterator[Sampler]:
+    plain = Chart.around(density, modes.peaks[0], np.zeros(density.width, bool))
+    charts = [plain]
+    if modes.loose.any():
+        charts.insert(0, Chart.around(density, modes.peaks[0], modes.loose))
+    # No weight can tell of a second peak that the proposals never reach.
+    for chart in charts if len(modes.peaks) == 1 else ():
+        with progress("Fitting a proposal", None) as advance:
+            trial = adapt(chart, rng, advance)
+        if trial.efficiency > LEAST_EFFICIENCY:
+            yield Independence(trial, CHAINS, rng)
+    starts = [modes.peaks[chain % len(modes.peaks)].point for chain in range(CHAINS)]
+    for chart, acceptance in ((charts[0], 0.8), (charts[0], 0.97), *((c, 0.9) for c in charts[1:])):
+        yield NoUTurn(chart, starts, acceptance, rng)
+
+
+def _until_mixed(sampler: Sampler, length: int, names: Sequence[str]) -> Sample | str:
+    """Chains that mix too slowly are run for as long again, and every other state is kept."""
+    chart, thinning, total = sampler.chart, sampler.thinning, CHAINS * length
+
+    def run() -> Floats:
+        with progress("Sampling", total) as advance:
+            return chart.points(sampler.run(length, thinning, advance))
+
+    points = run()
+    while (fault := sampler.fault()) is None:
+        reported = _reported(chart.density, points)
+        ess = np.nan_to_num(diagnostics.effective_size(reported))
+        r_hat = np.nan_to_num(diagnostics.r_hat(reported), nan=np.inf)
+        needed = max(LEAST_SIZE, LEAST_SHARE * total)
+        # Even independent draws have an R-hat above 1.01 now and then, if they are few.
+        if ess.min() >= needed and r_hat.max() <= max(MOST_R_HAT, 1 + 20 / total):
+            return Sample(points.reshape(total, -1), CHAINS, ess, sampler.name)
+        if 2 * thinning > sampler.most_thinning or ess.min() * sampler.most_thinning < needed / 4:
+            worst = int(ess.argmin() if ess.min() < needed else r_hat.argmax())
+            return (
+                f"'{names[worst]}' has an effective sample size of {ess[worst]:,.0f} in "
+                f"{total:,} draws and an R-hat of {r_hat[worst]:.3f}"
+            )
+        points, thinning = np.concatenate([points, run()], axis=1)[:, 1::2], 2 * thinning
+    return fault
+
+
+def _reported(density: Density, chains: Floats) -> Floats:
+    """With raw coefficients. The extras' scale is immaterial, because only ranks are used."""
+    points = chains.reshape(-1, chains.shape[2]).copy()
+    working = density.layout.to_working(points[:, : density.width].T)
+    points[:, : density.width] = density.problem.layout.to_raw(working).T
+    return points.reshape(chains.shape)
+
+
+def _kept(density: Density, found: Sample, draws: int) -> Sample:
+    """As many draws as were asked for, evenly spaced. Chains of unequal length count as one."""
+    if draws == len(found.points):
+        return found
+    points = found.points[np.arange(draws) * len(found.points) // draws]
+    chains = 1 if draws % CHAINS else CHAINS
+    ess = diagnostics.effective_size(
+        _reported(density, points.reshape(chains, -1, points.shape[1]))
+    )
+    return Sample(points, chains, ess, found.sampler)
