@@ -15,7 +15,7 @@ from linkfit.design.pieces import Indicators, Intercept, Panel, Piece, Sparse
 SMALL_CELLS = 2**20  # up to here a design is built once, whole
 SMALL_WORK = 5e7  # rows x columns^2 up to which factors are expanded, so as not to load numba
 BLOCK_CELLS = 2**17  # a block's dense part should fit the second-level cache
-CENTRE_SAMPLE = 256
+CENTRE_SAMPLE = 32
 
 # Dense columns: their place among the dense ones, and their data (None for the intercept).
 _Source = tuple[slice, NDArray[Any] | None]
@@ -145,11 +145,15 @@ def _gather(values: NDArray[Any], rows: slice | Ints) -> NDArray[Any]:
 
 
 def _middle(values: NDArray[Any], rows: Ints | None) -> Floats:
-    """Near each column's mean: any such point removes the cancellation, so a sample will do."""
+    """The median of a sample of each column.
+
+    Any central point removes the cancellation. This one subtracts exactly from whole numbers and
+    constants, and leaves the zeros of a rare dummy alone.
+    """
     n = values.shape[1] if rows is None else len(rows)
     every = slice(None, None, max(n // CENTRE_SAMPLE, 1))
-    sample = values[:, every if rows is None else rows[every]]
-    return np.add.reduce(sample, axis=1, dtype=np.float64) / sample.shape[1]
+    sample = np.sort(values[:, every if rows is None else rows[every]])
+    return sample[:, sample.shape[1] // 2]
 
 
 def _rows_of(piece: Indicators | Sparse, rows: Ints) -> Indicators | Sparse:

@@ -4,7 +4,7 @@ from linkfit.formula.columns import Column, Factor, Level, as_factor, as_numbers
 from linkfit.formula.convert import as_column
 from linkfit.formula.encoder import Encoded, Encoder, Term
 from linkfit.formula.evaluate import Functions
-from linkfit.formula.formula import Formula, parse
+from linkfit.formula.formula import Formula, columns_needed, parse
 from linkfit.formula.frame import Frame
 from linkfit.formula.part import Part
 from linkfit.formula.rows import Rows, Sample
@@ -25,6 +25,7 @@ __all__ = [
     "as_column",
     "as_factor",
     "as_numbers",
+    "columns_needed",
     "match_levels",
     "parse",
 ]

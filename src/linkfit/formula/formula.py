@@ -40,6 +40,12 @@ class Formula:
         return tuple(dict.fromkeys(columns_in(self.left)))
 
     @cached_property
+    def variables(self) -> tuple[str, ...]:
+        """Every column that the formula reads."""
+        terms = (name for part in self.parts for name in part.columns)
+        return tuple(dict.fromkeys((*self.response_variables, *terms)))
+
+    @cached_property
     def response_labels(self) -> tuple[str, ...]:
         """A label for each array that `response` gives."""
         return tuple(str(factor_call(side).inner) for side in self._sides)
@@ -140,21 +146,8 @@ def parse(
     parts: int = 1,
 ) -> Formula:
     """Read a formula for a frame. '.' is every column but the response's and the `reserved`."""
-    if not isinstance(text, str):
-        raise FormulaError(
-            f"The formula must be text such as 'y ~ x', not {type(text).__name__}. "
-            "It comes before the data."
-        )
     own = {} if functions is None else _checked(functions)
-    dot = (
-        tuple(filterfalse(set(reserved).__contains__, frame.names))
-        if _LONE_DOT.search(text)
-        else ()
-    )
-    shadowed = frozenset(filter(frame.positions.__contains__, CONSTANTS))
-    formula, mentioned = _parse(text, dot, shadowed, frozenset(own), parts)
-    for name in filterfalse(frame.positions.__contains__, mentioned):
-        raise FormulaError(unknown_column(name, frame.names))
+    formula = _resolved(text, frame.positions, frozenset(own), reserved, parts)
     if own:
         bound = tuple(replace(part, functions=own) for part in formula.parts)
         formula = replace(formula, parts=bound, scope=Scope(own))
@@ -162,6 +155,29 @@ def parse(
         return formula
     missing = formula.missing(frame)
     return formula.learn(frame, None if missing is None else ~missing)
+
+
+def columns_needed(
+    text: str, names: Iterable[str], *, reserved: Iterable[str] = (), parts: int = 1
+) -> tuple[str, ...]:
+    """The columns that a formula reads, so that a file's others need not be converted."""
+    return _resolved(text, dict.fromkeys(names), frozenset(), reserved, parts).variables
+
+
+def _resolved(
+    text: str, names: Collection[str], own: frozenset[str], reserved: Iterable[str], parts: int
+) -> Formula:
+    if not isinstance(text, str):
+        raise FormulaError(
+            f"The formula must be text such as 'y ~ x', not {type(text).__name__}. "
+            "It comes before the data."
+        )
+    dot = tuple(filterfalse(set(reserved).__contains__, names)) if _LONE_DOT.search(text) else ()
+    shadowed = frozenset(filter(names.__contains__, CONSTANTS))
+    formula, mentioned = _parse(text, dot, shadowed, own, parts)
+    for name in filterfalse(names.__contains__, mentioned):
+        raise FormulaError(unknown_column(name, list(names)))
+    return formula
 
 
 def _checked(functions: Any) -> Functions:

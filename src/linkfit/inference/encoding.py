@@ -54,6 +54,9 @@ class Encoding:
     predictors: tuple[Predictor, ...]
     offset: str | None = None  # columns that add to the first part
     exposure: str | None = None
+    weights: str | None = None  # columns that scoring other rows reads again
+    freq: str | None = None
+    sampling_weights: str | None = None
 
     def names(self, k: int) -> list[str]:
         """The columns of predictor k."""

@@ -31,7 +31,7 @@ class TweedieLikelihood(Shaped):
     def derivatives(
         self, y: Floats, eta: Floats, curvature: Curvature | None, settled: Mask | None = None
     ) -> Derivatives:
-        log_mean, shape = self.log_mean(eta[0]), float(np.exp(eta[2, 0]))
+        log_mean, shape = self.log_mean(eta[0]), np.exp(eta[2, 0])
         density = _exponent(y, log_mean, eta[1], shape)
         positive = np.flatnonzero(y > 0)
         _add_series(density, positive, y[positive], eta[1, positive], shape)

@@ -4,7 +4,6 @@ import math
 from numbers import Real
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 import pandas as pd
 
@@ -85,6 +84,8 @@ def _code_labels(labels: list[Any], event: object) -> list[float]:
 
 def _as_series(name: str, values: Any) -> pd.Series:
     """One column with no missing value, from whichever library."""
+    import narwhals as nw
+
     native = nw.from_native(values, series_only=True, pass_through=True)
     if isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         column = pd.Series(values)

@@ -89,8 +89,7 @@ class Inputs:
         )
 
     def encoding(self, encoders: Sequence[Encoder], predictors: Sequence[Predictor]) -> Encoding:
-        offset, exposure = self.names.get("offset"), self.names.get("exposure")
-        return Encoding(self.formula, tuple(encoders), tuple(predictors), offset, exposure)
+        return Encoding(self.formula, tuple(encoders), tuple(predictors), **self.names)
 
     def table(
         self,
@@ -199,8 +198,7 @@ def _no_rows(frame: Frame, formula: Formula, names: dict[str, str], complete: Ma
         return "The data have no rows. Check the filter or the file that they came from."
     if complete is None or complete.any():
         return "No usable rows: every complete row has a weight of zero. Check the weights."
-    variables = [*formula.response_variables, *names.values()]
-    variables += [name for part in formula.parts for name in part.columns]
+    variables = [*formula.variables, *names.values()]
     holes = {name: frame.runs((name,))[0].missing for name in variables}
     counts = {name: int(mask.sum()) for name, mask in holes.items() if mask is not None}
     worst = max(counts, key=counts.__getitem__, default=formula.response_name)

@@ -77,9 +77,12 @@ def _root(sigma: Any, inputs: Inputs) -> Floats:
 
 def _whitened(table: Table, root: Floats) -> Table:
     (design,), (offset,) = table.designs, table.offsets
-    columns = design.block(0, table.n).matmul(np.eye(design.width))
+    columns = design.uncentred().block(0, table.n).matmul(np.eye(design.width))
     stacked = np.vstack([columns, table.y if offset is None else table.y - offset])
     white = np.ascontiguousarray(linalg.solve_triangular(root, stacked.T, lower=True).T)
     return Table(
-        (Design.of_dense(white[:-1], design.centre),), white[-1], (None,), threads=table.threads
+        (Design.of_dense(white[:-1], np.zeros(design.width)),),
+        white[-1],
+        (None,),
+        threads=table.threads,
     )

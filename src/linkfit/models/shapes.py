@@ -103,7 +103,7 @@ def with_power(problem: Problem) -> _Shaped:
     joint = replace(joint, rows=joint.rows.map(_weights_as_precisions))
     first = solve(problem, tolerance=_ROUGHLY)
     rows = problem.rows.bare().sum(_count)
-    start = np.append(first.estimate.coef, [np.log(2 * first.loss / rows + 1e-300), 0.0])
+    start = np.append(first.estimate.coef, [np.log(max(2 * first.loss / rows, 1e-300)), 0.0])
     try:
         found = solve(joint, start)
     except UnfinishedError as error:

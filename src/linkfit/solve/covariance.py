@@ -11,7 +11,7 @@ from linkfit.solve.layout import Layout
 
 @dataclass(frozen=True)
 class Covariance:
-    """diag(diagonal) + root root'.
+    """diag(diagonal) + root diag(signs) root'.
 
     The diagonal is what is left of an eliminated factor, so `root` has no columns for its levels.
     Keeping a root, not its square, halves the digits that ill-conditioned columns cost.
@@ -19,39 +19,44 @@ class Covariance:
 
     root: Floats
     diagonal: Floats | None = None
+    signs: Floats | None = None  # of the root's columns; only some sandwiches have negative ones
+
+    def signed(self, values: Floats) -> Floats:
+        """Values for each of the root's columns, on the last axis, times their signs."""
+        return values if self.signs is None else values * self.signs
 
     def __matmul__(self, other: Floats) -> Floats:
-        out = self.root @ (self.root.T @ other)
+        out = self.root @ self.signed(other.T @ self.root).T
         return out if self.diagonal is None else out + (self.diagonal * other.T).T
 
     def scaled(self, factor: float) -> "Covariance":
         diagonal = None if self.diagonal is None else self.diagonal * factor
-        return Covariance(self.root * np.sqrt(factor), diagonal)
+        return Covariance(self.root * np.sqrt(factor), diagonal, self.signs)
 
     def variances(self) -> Floats:
-        out = np.einsum("ij,ij->i", self.root, self.root)
+        out = np.einsum("ij,ij->i", self.root, self.signed(self.root))
         return out if self.diagonal is None else out + self.diagonal
 
     def of(self, functionals: Floats) -> Floats:
         """The covariance of linear combinations, one per row of `functionals`."""
         projected = functionals @ self.root
-        out = projected @ projected.T
+        out = self.signed(projected) @ projected.T
         return out if self.diagonal is None else out + (functionals * self.diagonal) @ functionals.T
 
     def dense(self) -> Floats:
-        out = self.root @ self.root.T
+        out = self.signed(self.root) @ self.root.T
         if self.diagonal is not None:
             out[np.diag_indices_from(out)] += self.diagonal
         return out
 
     def arrow(self, lead: slice) -> Arrow:
         """All cells but those between two different columns of `lead`."""
-        body = self.root @ np.delete(self.root, lead, axis=0).T
-        out = Arrow(body, lead, np.einsum("ij,ij->i", self.root[lead], self.root[lead]))
+        body = self.root @ self.signed(np.delete(self.root, lead, axis=0)).T
+        out = Arrow(body, lead, Covariance(self.root[lead], None, self.signs).variances())
         if self.diagonal is not None:
             out.add_to_diagonal(self.diagonal)
         return out
 
     def to_raw(self, layout: Layout) -> "Covariance":
         # Only factor levels have a diagonal, and centring adds nothing of those to the intercept.
-        return Covariance(layout.to_raw(self.root), self.diagonal)
+        return Covariance(layout.to_raw(self.root), self.diagonal, self.signs)

@@ -38,7 +38,9 @@ def combination_variance(covariance: Covariance, batch: Batch, slopes: Floats | 
         moved = batch.matmul(covariance.root[:, start : start + width])
         if slopes is not None:
             moved = np.einsum("jki,kdi->jdi", slopes, moved)
-        out += np.einsum("jdi,jdi->ji", moved, moved)
+        signs = covariance.signs
+        signed = moved if signs is None else moved * signs[start : start + width, None]
+        out += np.einsum("jdi,jdi->ji", moved, signed)
     if covariance.diagonal is not None:  # which belongs to the first predictor
         block, diagonal = next(batch.shares(covariance.diagonal))
         own = block.applied(np.square).matvec(diagonal)

@@ -15,6 +15,7 @@ from linkfit.solve.passes import Sums
 from linkfit.solve.problem import Problem
 
 TOLERANCE = 1e-15  # on a step's squared length in standard errors; that last step is still taken
+NEAR = 1e-9  # steps this short may be mere rounding
 EPSILON = float(np.finfo(float).eps)
 ROUGH_INFLATION = 1e3  # what a single-precision Hessian can resolve
 STRICT_INFLATION = 1e2  # on small data, where a second look at weak directions is free
@@ -61,7 +62,7 @@ class Newton:
         self.passes = self.hessians = self.blocked = 0
         self.inverse, self.variances = guess, None if guess is None else guess.variances()
         self.secants: list[tuple[Floats, Floats, float]] = []
-        self.magnitude = 0.0
+        self.diagonal = np.zeros(len(start))  # of the last Hessian
         self.coef, self.step = start, np.zeros(len(start))
         self.kind: _Pass = "gradient" if guess is not None else "hessian"
         self.sums = self._evaluate(start, self.kind)
@@ -71,15 +72,17 @@ class Newton:
         if not self.sums.valid:
             return self._result("invalid")
         previous = last_exact = math.inf
+        self.blocked, stuck = 0, False
         while True:
             fresh = self.kind != "gradient"
             if fresh and not self._invert():
                 return self._result("singular")
             self.step = self._direction()
             decrement = float(self.step @ self.sums.score)
+            self.magnitude = float(self.diagonal @ (self.coef * self.coef))
             size = self._size(decrement)
             # Rounding can keep steps above the tolerance; they then stop shrinking.
-            stuck = fresh and last_exact / 2 < size <= 1e6 * max(self.tolerance, TOLERANCE)
+            stuck = size <= NEAR and (stuck or (fresh and size > last_exact / 2))
             done = size <= self.tolerance or stuck
             if self._is_final() and self._solved_at_once(decrement):
                 self.sums.loss -= decrement / 2
@@ -93,7 +96,7 @@ class Newton:
                 last_exact = size
             kind = "final" if done else self._plan(size, previous, decrement)
             previous = size
-            if not self._search(decrement, kind):
+            if not self._search(decrement, kind, trusted=size <= NEAR):
                 if fresh:
                     return self._result("blocked" if self.blocked else "stalled")
                 self.kind, self.sums = "hessian", self._evaluate(self.coef, "hessian")
@@ -119,7 +122,7 @@ class Newton:
         """Least squares needs no second pass if the first step lost few digits."""
         if not self.likelihood.quadratic or self.sums.hessian is None or self.variances is None:
             return False
-        inflation = (self.variances * self.sums.hessian.diagonal()).max(initial=1.0)
+        inflation = (self.variances * self.diagonal).max(initial=1.0)
         left = self.sums.loss - decrement / 2
         return self.problem.rows.n > 10_000 and inflation * self.sums.loss < 1e4 * left
 
@@ -142,7 +145,7 @@ class Newton:
         if inverse is None:
             return False
         self.inverse, self.variances = inverse, inverse.variances()
-        self.magnitude = float(np.abs(hessian.diagonal()) @ (self.coef * self.coef))
+        self.diagonal = np.abs(hessian.diagonal())
         return True
 
     def _invert_with_care(self, limit: float) -> Covariance | None:
@@ -206,8 +209,11 @@ class Newton:
         needed = math.log(self.tolerance / size) / math.log(rate) if rate < 0.9 else math.inf
         return "gradient" if cost and needed < cost + 4 else "hessian"
 
-    def _search(self, decrement: float, kind: _Pass) -> bool:
-        """Move along the step, backing off until the loss falls."""
+    def _search(self, decrement: float, kind: _Pass, trusted: bool) -> bool:
+        """Move along the step, backing off until the loss falls.
+
+        A `trusted` step is too short for its gain to show above rounding.
+        """
         here, fraction, blocked = self.sums, 1.0, False
         noise = 1e-6 * abs(here.loss) + 100 * EPSILON * self.magnitude
         for attempt in range(60):
@@ -222,7 +228,7 @@ class Newton:
                     0.3  # a few rows pay for the rest, and would be left where the loss is flat
                 )
             elif gain >= 1e-4 * fraction * decrement or (
-                gain >= -noise and self.step @ there.score >= -0.9 * decrement
+                gain >= -noise and (trusted or self.step @ there.score >= -0.9 * decrement)
             ):
                 self._accept(coef, there, kind if attempt == 0 else "hessian")
                 self.blocked = self.blocked + 1 if blocked else 0

@@ -176,11 +176,9 @@ class _Solver:
         for share in (0.1, 1e-2, 1e-4, 1e-6):
             rows = problem.rows.map(partial(_softened, share, mean))
             softer = Newton(replace(problem, rows=rows), coef, tolerance=1e-6, information=False)
-            for _ in range(10):
-                if (found := softer.run(MOST_HESSIANS)).outcome != "blocked":
-                    break
+            found = _past_blocks(softer)
             coef = found.coef if problem.evaluate(found.coef).valid else coef
-        result = self._newton(coef).run(2 * PATIENCE)
+        result = _past_blocks(self._newton(coef))
         if result.outcome != "converged" or self._on_edge(result):
             raise _edge_error(result.coef)
         if not separation.attained(problem, result):
@@ -224,6 +222,14 @@ class _Solver:
             self.finite,
             self.separated_rows,
         )
+
+
+def _past_blocks(newton: Newton) -> Result:
+    """An optimum very near an edge is reached only after many shortened steps."""
+    for _ in range(8):
+        if (result := newton.run(MOST_HESSIANS // 2)).outcome != "blocked":
+            break
+    return result
 
 
 def _softened(share: float, mean: float, table: Table) -> Table:

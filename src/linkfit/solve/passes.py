@@ -64,7 +64,11 @@ def project(
     rows: Rows, weigh: Callable[[Batch], Weights], directions: Floats
 ) -> tuple[Floats, Floats]:
     """X'WU and U'WU for U = X directions. Unlike X'WX, these are exact however small U is."""
-    return rows.sum(partial(_project_batch, weigh, directions), size=directions.size)
+    visit = partial(_project_batch, weigh, directions)
+    pulled, inner, gross = rows.sum(visit, size=directions.size)
+    # Where two predictors cancel, as an ordinal model's do, their rounding is not squared away.
+    real = inner.diagonal() > 1e-12 * gross
+    return pulled, inner * np.outer(real, real)
 
 
 def curvatures(likelihood: Likelihood, coef: Floats, kind: Curvature, batch: Batch) -> Weights:
@@ -130,11 +134,12 @@ def _cells(head: Table) -> int:
 
 def _project_batch(
     weigh: Callable[[Batch], Weights], directions: Floats, batch: Batch
-) -> tuple[Floats, Floats]:
+) -> tuple[Floats, Floats, Floats]:
     moved = batch.matmul(directions)
-    pulled = np.zeros(moved.shape)
+    pulled, gross = np.zeros(moved.shape), np.zeros(moved.shape[1])
     for (a, b), w in weigh(batch).items():
         pulled[a] += w * moved[b]
         if a != b:
             pulled[b] += w * moved[a]
-    return batch.rmatmul(pulled), np.matmul(moved, pulled.transpose(0, 2, 1)).sum(0)
+            gross += np.abs(moved[a] * moved[b]) @ np.abs(w)
+    return batch.rmatmul(pulled), np.matmul(moved, pulled.transpose(0, 2, 1)).sum(0), gross

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from itertools import repeat
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -38,7 +39,7 @@ def thread_count(threads: int | None) -> int:
 
 @cache
 def _pool(threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads, thread_name_prefix="linkfit")
+    return ThreadPoolExecutor(threads, thread_name_prefix="linkfit", initializer=_start_worker)
 
 
 @cache
@@ -57,6 +58,20 @@ class _Limit:
     before: list[int]
 
 
+def _set_blas(counts: Iterable[int]) -> None:
+    for library, count in zip(_blas(), counts, strict=False):
+        library.set_num_threads(count)
+        # Newer threadpoolctl obeys only the first thread that sets a limit, until it lets go.
+        if release := getattr(library, "clear_controlling_thread", None):
+            release()
+
+
+def _start_worker() -> None:
+    with _Limit.lock:  # under OpenMP the limit is each thread's own
+        if _Limit.users:
+            _set_blas(repeat(1))
+
+
 @contextmanager
 def numerics() -> Iterator[None]:
     """Single-threaded BLAS, so that sums keep one order, and NumPy's warnings off.
@@ -66,8 +81,7 @@ def numerics() -> Iterator[None]:
     with _Limit.lock:
         if not _Limit.users:
             _Limit.before = [library.get_num_threads() for library in _blas()]
-            for library in _blas():
-                library.set_num_threads(1)
+            _set_blas(repeat(1))
         _Limit.users += 1
     try:
         with np.errstate(all="ignore"):
@@ -76,12 +90,11 @@ def numerics() -> Iterator[None]:
         with _Limit.lock:
             _Limit.users -= 1
             if not _Limit.users:
-                for library, count in zip(_blas(), _Limit.before, strict=True):
-                    library.set_num_threads(count)
+                _set_blas(_Limit.before)
 
 
 def in_order(work: Callable[[A], T], items: Iterable[A], threads: int) -> Iterator[T]:
-    """`map` on the pool. Work that is itself on the pool runs where it is, and cannot deadlock."""
+    """`map` on the pool, within `numerics`. Work already on the pool runs where it is."""
     if threads == 1 or threading.current_thread().name.startswith("linkfit"):
         yield from map(work, items)
         return
