@@ -1,0 +1,186 @@
+"""Residuals against predictions, their normal quantile plot, and the rows that bend the fit."""
+
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from scipy import special
+
+from linkfit.arrays import Floats, Ints
+from linkfit.inference.distribution import response_distribution
+from linkfit.inference.influence import influence as influence_table
+from linkfit.inference.observed import has_classes
+from linkfit.inference.residuals import residuals as residual_values
+from linkfit.present.plots import style
+from linkfit.present.plots.agreement import dots
+from linkfit.present.plots.reduce import MOST_POINTS, along, binned, scatter
+from linkfit.present.plots.subject import Subject, is_classifier, mean_name
+
+_NAMES = {
+    "quantile": "Quantile residual",
+    "deviance": "Deviance residual",
+    "pearson": "Pearson residual",
+    "response": "Observed − predicted",
+}
+_MOST_COPIES = 200
+_NAMED_ROWS = 3
+
+
+class _Residuals(NamedTuple):
+    rows: Ints  # among the subject's; a counted row comes several times if they are random
+    values: Floats
+    weights: Floats
+    freq: Floats  # the independent rows behind each
+
+
+def has_distribution(subject: Subject) -> bool:
+    """Whether the model says how each of these responses is distributed."""
+    fitted, seen = subject.fitted, subject.seen
+    if fitted.glm is None:
+        return True
+    family = fitted.glm.family
+    if family.name == "binomial":
+        hits = seen.y * (1 if fitted.sampling else seen.weights / seen.freq)
+        return bool(np.isin(seen.y, (0, 1)).all() or np.allclose(hits, np.rint(hits)))
+    if is_discrete(subject):
+        return bool((seen.y == np.rint(seen.y)).all())
+    return family.name in ("gaussian", "gamma", "inverse_gaussian") or _has_zero_mass(subject)
+
+
+def is_discrete(subject: Subject) -> bool:
+    return response_distribution(subject.fitted.likelihood, subject.seen.eta[:, :1], 1.0).discrete
+
+
+def _has_zero_mass(subject: Subject) -> bool:
+    family = subject.fitted.glm and subject.fitted.glm.family
+    return 1 < getattr(family, "power", 0) < 2
+
+
+def _is_random(subject: Subject) -> bool:
+    """Whether quantile residuals are spread at random over the mass of each response."""
+    return has_distribution(subject) and (is_discrete(subject) or _has_zero_mass(subject))
+
+
+def _residuals(subject: Subject, kind: str) -> _Residuals:
+    fitted, seen = subject.fitted, subject.seen
+    weights = seen.weights if fitted.sampling else seen.freq
+    every = np.arange(len(seen.y))
+    if kind == "response":
+        return _Residuals(every, seen.y - seen.mean[0], seen.weights, seen.freq)
+    if not (kind == "quantile" and _is_random(subject)):
+        values = residual_values(fitted, kind, 0).to_numpy()[seen.rows]
+        return _Residuals(every, values, weights, seen.freq)
+    copies = np.minimum(np.ceil(seen.freq), np.clip(200_000 // len(every), 1, _MOST_COPIES))
+    seeds = range(int(copies.max()))
+    draws = np.array([residual_values(fitted, kind, seed).to_numpy()[seen.rows] for seed in seeds])
+    copy, rows = np.nonzero(np.arange(len(draws))[:, None] < copies)
+    return _Residuals(rows, draws[copy, rows], (weights / copies)[rows], np.ones(len(rows)))
+
+
+def residual_kind(subject: Subject) -> str:
+    """The kind that should form a level cloud. "binned" shows only averages."""
+    fitted = subject.fitted
+    if subject.data is None and fitted.kind != "multinomial" and _is_random(subject):
+        return "quantile"
+    if is_classifier(fitted):
+        return "binned"
+    plain = fitted.kind == "lm" and (subject.seen.weights == subject.seen.freq).all()
+    return "response" if plain or subject.data is not None or fitted.sampling else "pearson"
+
+
+def residuals(subject: Subject, ax: Axes) -> None:
+    fitted, seen, kind = subject.fitted, subject.seen, residual_kind(subject)
+    ax.axhline(0, **style.GUIDE)
+    x_name = f"Predicted {mean_name(fitted)}"
+    if kind == "binned":
+        for k, (name, y, p) in enumerate(subject.outcomes):
+            dots(ax, binned(p, y - p, seen.weights, seen.freq), k, name)
+        if has_classes(fitted):
+            style.legend(ax)
+        style.percent_ticks(ax.xaxis)
+        style.finish(ax, subject.titled("Binned residuals"), x_name, "Mean observed − predicted")
+        return
+    rows, values, weights, freq = _residuals(subject, kind)
+    x = seen.mean[0, rows]
+    if fitted.kind == "ordinal":
+        x, x_name = (np.arange(1, len(seen.mean) + 1) @ seen.mean)[rows], "Expected class number"
+    elif is_classifier(fitted):
+        style.percent_ticks(ax.xaxis)
+    scatter(ax, x, values)
+    if (finite := np.isfinite(values)).any() and freq.sum() >= 30:
+        trend = binned(x[finite], values[finite], weights[finite], freq[finite])
+        style.band(ax, trend.x, trend.lower, trend.upper, style.RED)
+        ax.plot(trend.x, trend.y, color=style.RED, marker=".", markersize=3)
+    if fitted.kind != "lm" and not is_classifier(fitted):
+        _spread_out(ax, x)
+    style.finish(ax, "Residuals", x_name, _NAMES[kind])
+
+
+def _spread_out(ax: Axes, x: Floats) -> None:
+    """A log scale, if a few large values would otherwise push the rest into a corner."""
+    if x.min() > 0 and x.max() > 8 * np.median(x):
+        ax.set_xscale("log")
+        style.log_ticks(ax.xaxis)
+
+
+def qq_kind(subject: Subject) -> str:
+    return "quantile" if has_distribution(subject) else "deviance"
+
+
+def qq(subject: Subject, ax: Axes) -> None:
+    kind = qq_kind(subject)
+    _, values, weights, freq = _residuals(subject, kind)
+    if kind == "deviance" and subject.fitted.numbers.dispersion > 0:
+        values = values / np.sqrt(subject.fitted.numbers.dispersion)
+    order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
+    if len(order):
+        shares = weights[order] / weights[order].sum()
+        normal, values = special.ndtri(np.cumsum(shares) - shares / 2), values[order]
+        kept = along(normal, values, MOST_POINTS // 2)
+        scatter(ax, normal[kept], values[kept])
+        _normal_band(ax, 1 / (shares**2 / freq[order]).sum())
+    name = "Scaled deviance residual" if kind == "deviance" else _NAMES[kind]
+    style.finish(ax, "Normal quantile plot", "Expected, if the model is right", name)
+
+
+def _normal_band(ax: Axes, n: float) -> None:
+    """The k-th of n uniform values has a beta distribution."""
+    reach = -special.ndtri(0.5 / n)
+    x = np.linspace(-reach, reach, 61)
+    rank = special.ndtr(x) * n + 0.5
+    limits = special.ndtri(special.betaincinv(rank, n + 1 - rank, [[0.025], [0.975]]))
+    style.band(ax, x, limits[0], limits[1], style.GREY)
+    ax.plot(x[[0, -1]], x[[0, -1]], **style.GUIDE)
+
+
+def influence(subject: Subject, ax: Axes) -> None:
+    table = influence_table(subject.fitted)
+    leverage, cooks = table["leverage"].to_numpy(), table["cooks"].to_numpy()
+    scatter(ax, leverage, cooks)
+    judged = np.flatnonzero(np.isfinite(cooks))
+    worst = judged[np.argsort(-cooks[judged])[:_NAMED_ROWS]]
+    ax.plot(leverage[worst], cooks[worst], "o", color=style.RED, markersize=4.5)
+    ax.margins(0.05, 0.08)
+    _name_points(ax, subject, worst, leverage[worst], cooks[worst])
+    style.finish(ax, "Influence", "Leverage (how unusual the predictors are)", "Cook's distance")
+
+
+def _name_points(ax: Axes, subject: Subject, rows: Ints, x: Floats, y: Floats) -> None:
+    """From the top down, each name a line below any that it would touch."""
+    across, up = (
+        np.interp(v, ends, (0, 1)) for v, ends in ((x, ax.get_xlim()), (y, ax.get_ylim()))
+    )
+    placed: list[tuple[float, float]] = []
+    for row, point, left, height in zip(rows, zip(x, y, strict=True), across, up, strict=True):
+        level = min([height, *(taken - 0.06 for at, taken in placed if abs(at - left) < 0.4)])
+        placed.append((left, level))
+        side = 1 if left < 0.6 else -1
+        ax.annotate(
+            style.label(subject.seen.frame.row_label(int(row)), 24),
+            point,
+            (left + 0.02 * side, max(level, 0.03)),
+            textcoords="axes fraction",
+            ha="left" if side > 0 else "right",
+            va="center",
+            fontsize=style.SMALL - 1,
+        )

@@ -1,0 +1,75 @@
+"""The coefficients with their intervals, as ratios where they are ratios."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from linkfit.arrays import Floats, Ints
+from linkfit.errors import DataError
+from linkfit.inference import coefficients
+from linkfit.inference.fitted import Fitted
+from linkfit.present.plots import style
+from linkfit.present.plots.subject import Subject
+from linkfit.present.sections import spans
+
+_MOST_ROWS = 30
+_WIDEST = 40.0  # on the log scale: a ratio beyond this is off the chart
+
+
+def forest(subject: Subject, ax: Axes) -> None:
+    fitted = subject.fitted
+    table = coefficients.table(fitted)
+    slopes = _slopes(fitted)
+    shown = clearest(fitted, slopes, _MOST_ROWS)
+    values = table[["estimate", "lower", "upper"]].to_numpy()[shown].T
+    ratios = {span.ratio for span in spans(fitted) if any(j in span.places for j in shown)}
+    names = sorted(filter(None, ratios), reverse=True) if None not in ratios else []
+    _intervals(ax, fitted, shown, values, bool(names))
+    style.name_rows(ax, [style.label(name, 32) for name in fitted.describe(shown)])
+    what = " or ".join(names).replace("ratio or", "or").capitalize() or "Coefficient"
+    title = what + "s"
+    if len(shown) < len(slopes):
+        title = f"{'Largest' if fitted.covariance is None else 'Clearest'} {len(shown)} of "
+        title += f"{len(slopes):,}"
+    style.finish(ax, title, what + ("" if fitted.covariance is None else ", 95% interval"))
+
+
+def _slopes(fitted: Fitted) -> Ints:
+    """Intercepts and cuts are baselines, and are shown only where there is nothing else."""
+    if not len(fitted.coef):
+        raise DataError("The model has no coefficients to draw. Add a term to its formula.")
+    columns = [term.columns for term in fitted.encoding.terms]
+    return np.sort(np.concatenate(columns)) if columns else np.arange(len(fitted.coef))
+
+
+def clearest(fitted: Fitted, slopes: Ints, most: int) -> Ints:
+    """Those furthest from zero in standard errors. One wide factor does not crowd out the rest."""
+    with np.errstate(all="ignore"):
+        size = np.abs(fitted.coef if fitted.covariance is None else fitted.coef / fitted.se)
+    size = np.nan_to_num(size, nan=0)
+    crowding = np.zeros(len(size), bool)
+    for term in fitted.encoding.terms:
+        crowding[term.columns[np.argsort(-size[term.columns])[most // 3 :]]] = True
+    order = np.lexsort((-size[slopes], crowding[slopes], size[slopes] == 0))
+    return np.sort(slopes[order[:most]])
+
+
+def _intervals(ax: Axes, fitted: Fitted, shown: Ints, values: Floats, ratios: bool) -> None:
+    estimate, rows = values[0], np.arange(len(shown))
+    drawn = np.exp(np.clip(values, -_WIDEST, _WIDEST)) if ratios else values.copy()
+    drawn[:, ~np.isfinite(estimate)] = np.nan
+    if ratios:
+        ax.set_xscale("log")
+    ax.axvline(float(ratios), **style.GUIDE)
+    ax.hlines(rows, drawn[1], drawn[2], color=style.BLUE, linewidth=1.6, alpha=0.6)
+    ax.plot(drawn[0], rows, "o", color=style.BLUE, markersize=4.5)
+    if ratios:
+        style.log_ticks(ax.xaxis)
+    edge = ax.get_yaxis_transform()
+    for row in np.flatnonzero(~np.isfinite(estimate)):
+        rises = estimate[row] > 0
+        note = "diverges →" if rises else "← diverges"
+        if np.isnan(estimate[row]):
+            note = "aliased" if shown[row] in fitted.estimate.aliased else "undetermined"
+        place, side = (0.99, "right") if rises else (0.01, "left")
+        text = ax.text(place, row, note, transform=edge, ha=side, va="center")
+        text.set(color=style.RED, fontsize=style.SMALL)

@@ -1,0 +1,78 @@
+"""The kinds of plot, and which of them suit a model."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from linkfit.errors import DataError, listing, require_choice
+from linkfit.inference.fitted import Fitted
+from linkfit.inference.influence import has_influence
+from linkfit.inference.observed import has_classes
+from linkfit.present.plots import agreement, diagnostics, discrimination, forest, style
+from linkfit.present.plots.subject import Subject, is_classifier
+
+
+class Kind(NamedTuple):
+    draw: Callable[[Subject, Axes], None]
+    suits: Callable[[Fitted], bool] = lambda _: True
+    needs: str = ""
+    takes_data: bool = True
+
+
+def _has_counts(fitted: Fitted) -> bool:
+    if fitted.glm is None:
+        return not has_classes(fitted)
+    return fitted.glm.family.name in ("poisson", "negbin")
+
+
+_EVENTS = "a binary response or classes"
+KINDS = {
+    "residuals": Kind(diagnostics.residuals),
+    "qq": Kind(diagnostics.qq, takes_data=False),
+    "influence": Kind(
+        diagnostics.influence, has_influence, "independent rows and no penalty or prior", False
+    ),
+    "forest": Kind(forest.forest, takes_data=False),
+    "roc": Kind(discrimination.roc, is_classifier, _EVENTS),
+    "pr": Kind(discrimination.pr, is_classifier, _EVENTS),
+    "calibration": Kind(agreement.calibration),
+    "rootogram": Kind(agreement.rootogram, _has_counts, "a Poisson or negative binomial count"),
+    "lift": Kind(agreement.lift, lambda fitted: not has_classes(fitted), "one prediction per row"),
+}
+
+
+def plot(
+    fitted: Fitted,
+    kind: str,
+    ax: Axes | None = None,
+    data: Any = None,
+    variable: str | None = None,
+) -> Figure:
+    """See `Fit.plot`."""
+    _require_suitable(fitted, kind, data, variable)
+    subject = Subject(fitted, data)
+    ax = style.axes_for(ax)
+    KINDS[kind].draw(subject, ax)
+    return style.figure_of(ax)
+
+
+def _require_suitable(fitted: Fitted, kind: str, data: Any, variable: str | None) -> None:
+    if isinstance(kind, str) and kind in ("path", "cv"):
+        raise DataError(f"plot('{kind}') belongs to a whole path: call it on linkfit.path(...).")
+    require_choice("kind", kind, KINDS)
+    if not KINDS[kind].suits(fitted):
+        others = [name for name, other in KINDS.items() if other.suits(fitted)]
+        raise DataError(
+            f"plot('{kind}') needs {KINDS[kind].needs}, which this model does not have. "
+            f"Choose from {listing(others, len(others))}."
+        )
+    if data is not None and not KINDS[kind].takes_data:
+        others = [name for name, other in KINDS.items() if other.suits(fitted) and other.takes_data]
+        raise DataError(
+            f"plot('{kind}') shows the fit itself, so leave out data=. For other rows, choose "
+            f"from {listing(others, len(others))}."
+        )
+    if variable is not None and kind != "effect":
+        raise DataError(f"variable= goes with plot('effect'), not plot('{kind}'). Leave it out.")

@@ -1,0 +1,76 @@
+"""A penalised path: its coefficients, and its cross-validated deviance."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+
+from linkfit.arrays import Floats
+from linkfit.errors import DataError, require_choice
+from linkfit.present.plots import style
+
+_MOST_LINES = 300
+
+
+def path_plot(
+    kind: str,
+    lambdas: Any,
+    coefs: pd.DataFrame,
+    cv_mean: Any = None,
+    cv_se: Any = None,
+    lambda_min: float | None = None,
+    lambda_1se: float | None = None,
+    ax: Axes | None = None,
+) -> Figure:
+    """`coefs` has a row per lambda, and a column per name or per (class, name)."""
+    require_choice("kind", kind, ("path", "cv"))
+    if kind == "cv" and cv_mean is None:
+        raise DataError("This path was not cross-validated. Fit it with cv=10, or plot 'path'.")
+    ax, lambdas = style.axes_for(ax), np.asarray(lambdas, float)
+    _penalty_axis(ax, lambdas)
+    if kind == "path":
+        _coefficients(ax, lambdas, coefs)
+    else:
+        mean, se = np.asarray(cv_mean, float), np.asarray(cv_se, float)
+        style.band(ax, lambdas, mean - se, mean + se)
+        ax.plot(lambdas, mean, color=style.BLUE, marker=".", markersize=4)
+    for name, value, dashes in (("lambda_1se", lambda_1se, ":"), ("lambda_min", lambda_min, "--")):
+        if value is not None:
+            ax.axvline(value, color=style.GREY, linewidth=1.1, linestyle=dashes, label=name)
+    ax.invert_xaxis()
+    if ax.get_xscale() == "log":
+        style.log_ticks(ax.xaxis)
+    style.legend(ax)
+    title, y = ("Coefficient path", "Coefficient")
+    if kind == "cv":
+        title, y = "Cross-validation", "Held-out deviance ± one standard error"
+    style.finish(ax, title, "lambda (the penalty weakens to the right)", y)
+    return style.figure_of(ax)
+
+
+def _penalty_axis(ax: Axes, lambdas: Floats) -> None:
+    if lambdas.min() > 0:
+        ax.set_xscale("log")
+    elif lambdas.max() > 0:
+        ax.set_xscale("symlog", linthresh=lambdas[lambdas > 0].min())
+        ax.xaxis.set_major_formatter("{x:g}")
+
+
+def _coefficients(ax: Axes, lambdas: Floats, coefs: pd.DataFrame) -> None:
+    """The first to enter, and among those the largest, are named. The rest are grey."""
+    values = np.nan_to_num(coefs.to_numpy(float), posinf=0, neginf=0).T
+    sizes = np.abs(values).max(axis=1) * (coefs.columns.get_level_values(-1) != "Intercept")
+    order = np.lexsort((-sizes, -np.count_nonzero(values, axis=1)))
+    order = order[sizes[order] > 0]
+    named, others = order[: len(style.COLOURS)], order[len(style.COLOURS) :]
+    others = others[np.argsort(-sizes[others])[:_MOST_LINES]]
+    lines = [np.column_stack([lambdas, values[j]]) for j in others]
+    ax.add_collection(LineCollection(lines, colors=style.GREY, linewidths=0.7, alpha=0.4))
+    ax.axhline(0, color=style.GREY, linewidth=0.7)
+    for j, colour in zip(named, style.COLOURS, strict=False):
+        name = coefs.columns[j]
+        name = style.label(": ".join(map(str, name)) if isinstance(name, tuple) else name, 20)
+        ax.plot(lambdas, values[j], color=colour, marker="o" * (len(lambdas) == 1), label=name)

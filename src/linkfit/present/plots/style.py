@@ -1,0 +1,162 @@
+"""One look for every plot, set on the artists themselves so that rcParams stay the user's."""
+
+import io
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from matplotlib import font_manager, ticker
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+
+from linkfit.arrays import Floats
+from linkfit.errors import DataError
+from linkfit.present.digits import printable, width
+
+# Okabe and Ito's colours, which stay apart under every common colour blindness.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+BLUE, RED = COLOURS[:2]
+GREY = "#7b8490"
+MARKERS = "osD^vP"
+GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.9, "linestyle": (0, (4, 3)), "zorder": 1.5}
+WIDTH, HEIGHT = 4.8, 3.4  # inches: narrow enough that the text survives a phone's screen
+SMALL = 9
+_CJK_FONTS = (
+    *("Noto Sans CJK JP", "Noto Sans CJK SC", "Noto Sans JP", "Noto Sans SC", "Source Han Sans"),
+    *("Hiragino Sans", "PingFang SC", "Hiragino Sans GB", "Apple SD Gothic Neo"),
+    *("Yu Gothic", "Meiryo", "Microsoft YaHei", "Microsoft JhengHei", "Malgun Gothic"),
+    *("IPAexGothic", "IPAGothic", "WenQuanYi Zen Hei", "WenQuanYi Micro Hei"),
+    *("Droid Sans Fallback", "Arial Unicode MS"),
+)
+
+
+class Chart(Figure):
+    """A figure that pyplot does not hold, so that it is freed like any other object."""
+
+    def _repr_png_(self) -> bytes:
+        image = io.BytesIO()
+        self.savefig(image, format="png", dpi="figure")
+        return image.getvalue()
+
+    def show(self, warn: bool = True) -> None:
+        """Hand the figure to pyplot, which opens it in a window."""
+        from matplotlib import pyplot
+
+        if self.canvas.manager is None:
+            adopt: Any = lambda *_, **__: self  # noqa: E731
+            pyplot.figure(FigureClass=adopt)
+        pyplot.show()
+
+
+def new_axes(count: int = 1) -> list[Axes]:
+    """The panels of a new figure, up to three abreast."""
+    columns = 2 if count == 4 else min(count, 3)
+    rows, scale = -(-count // columns), 1 if count == 1 else 0.8
+    size = (WIDTH * columns * scale, HEIGHT * rows * scale)
+    figure = Chart(figsize=size, dpi=120, layout="constrained")
+    return [figure.add_subplot(rows, columns, k + 1) for k in range(count)]
+
+
+def axes_for(ax: object) -> Axes:
+    if ax is None:
+        return new_axes()[0]
+    if not isinstance(ax, Axes):
+        raise DataError(
+            f"ax= takes one matplotlib Axes, not a {type(ax).__name__}. Pass rows as data=, and "
+            "an effect's column as variable=."
+        )
+    return ax
+
+
+def figure_of(ax: Axes) -> Figure:
+    assert ax.figure is not None
+    return ax.figure.figure
+
+
+def label(text: object, most: int = 28) -> str:
+    """Users' text, cut in the middle to `most` narrow characters."""
+    whole = printable(str(text))
+    if width(whole) <= most:
+        return whole
+    keep = most // 2
+    while width(cut := f"{whole[: keep - 1]}…{whole[-keep:]}") > most:
+        keep -= 1
+    return cut
+
+
+def name_rows(ax: Axes, labels: Sequence[str]) -> None:
+    """List things down the side, the first on top. A figure of ours grows to hold them."""
+    ax.set_yticks(range(len(labels)), labels, parse_math=False)
+    ax.set_ylim(len(labels) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+    figure = figure_of(ax)
+    if isinstance(figure, Chart):
+        panels = ax.get_gridspec()
+        rows = 1 if panels is None else panels.nrows
+        least = 2.0 if len(figure.axes) == 1 else figure.get_figheight()
+        figure.set_figheight(max(least, rows * (1.0 + 0.22 * len(labels))))
+
+
+def band(ax: Axes, x: Floats, lower: Floats, upper: Floats, colour: str = BLUE) -> None:
+    ax.fill_between(x, lower, upper, color=colour, alpha=0.16, linewidth=0)
+
+
+def legend(ax: Axes, where: str | None = None) -> None:
+    """Inside the axes at `where`, or else under them, where it hides nothing."""
+    # Passed by hand, or a class whose name starts with an underscore would be dropped.
+    lines = [line for line in ax.lines if not str(line.get_label()).startswith("_child")]
+    names = [str(line.get_label()) for line in lines]
+    place: dict[str, Any] = {"loc": where}
+    if where is None:
+        abreast = max(1, 56 // (max(map(width, names)) + 7))
+        place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": abreast}
+        place["borderaxespad"] = 3.6
+    box = ax.legend(lines, ["-"] * len(lines), frameon=False, fontsize=SMALL, **place)
+    for text, name in zip(box.get_texts(), names, strict=True):
+        text.set_text(name)
+
+
+def percent_ticks(axis: Axis) -> None:
+    axis.set_major_formatter(ticker.FuncFormatter(lambda share, _: f"{100 * share:.6g}%"))
+
+
+def log_ticks(axis: Axis) -> None:
+    """Plain numbers on a logarithmic axis whose limits are set."""
+    decades = np.ptp(np.log10(axis.get_view_interval()))
+    if decades < 0.7:
+        axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
+    else:
+        steps = (1, 2, 5) if decades < 2.2 else (1,)
+        axis.set_major_locator(ticker.LogLocator(subs=steps, numticks=6))
+    axis.set_major_formatter(ticker.StrMethodFormatter("{x:.10g}"))
+    axis.set_minor_locator(ticker.NullLocator())
+
+
+def finish(ax: Axes, title: str, x: str, y: str = "") -> None:
+    """Name the plot and its axes, and make all its text plain text."""
+    ax.set_title(title, loc="left", fontsize=10.5, fontweight="bold", pad=9)
+    ax.set_xlabel(x, fontsize=9.5)
+    ax.set_ylabel(y, fontsize=9.5)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.spines[["left", "bottom"]].set(color=GREY, linewidth=0.7)
+    ax.tick_params(labelsize=SMALL, color=GREY, width=0.7)
+    ax.grid(color=GREY, alpha=0.16, linewidth=0.6)
+    ax.set_axisbelow(True)
+    for axis in (ax.xaxis, ax.yaxis):
+        if isinstance(formatter := axis.get_major_formatter(), ticker.ScalarFormatter):
+            formatter.set_useMathText(False)
+        if isinstance(locator := axis.get_major_locator(), ticker.AutoLocator):
+            locator.set_params(nbins=6, steps=[1, 2, 5, 10])
+    for text in ax.findobj(Text):
+        text.set(parse_math=False, usetex=False)
+        if width(text.get_text()) > len(text.get_text()):
+            text.set_fontfamily([*text.get_fontfamily(), *_fallback_fonts()])
+
+
+@cache
+def _fallback_fonts() -> tuple[str, ...]:
+    installed = {font.name for font in font_manager.fontManager.ttflist}
+    return tuple(name for name in _CJK_FONTS if name in installed)

@@ -1,0 +1,93 @@
+"""A fit and the rows to show it on, with what several plots share."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from linkfit.arrays import Floats
+from linkfit.inference.fitted import Fitted
+from linkfit.inference.observed import Observed, has_classes, is_binomial, observed
+from linkfit.present.plots.style import COLOURS, label
+
+
+class Outcome(NamedTuple):
+    """The event, or one class against the rest."""
+
+    name: str
+    y: Floats
+    p: Floats
+
+    def as_trials(self, counts: Floats) -> tuple[Floats, Floats, Floats]:
+        """(y, p, weights) for `metrics`: a share becomes a row of events and a row of others."""
+        if ((self.y == 0) | (self.y == 1)).all():
+            return self.y, self.p, counts
+        weights = np.concatenate([counts * self.y, counts * (1 - self.y)])
+        return np.repeat([1.0, 0.0], len(counts)), np.tile(self.p, 2), weights
+
+
+@dataclass(frozen=True)
+class Subject:
+    fitted: Fitted
+    data: Any = None
+
+    @cached_property
+    def seen(self) -> Observed:
+        if self.data is None:
+            self.fitted.rows_for("This plot")
+        return observed(self.fitted, self.data)
+
+    @cached_property
+    def counts(self) -> Floats:
+        """The weights as numbers of rows. Survey weights add up to their effective number."""
+        weights = self.seen.weights
+        if not self.fitted.sampling:
+            return weights
+        shares = weights / weights.sum()
+        return shares / (shares**2 / self.seen.freq).sum()
+
+    @cached_property
+    def classes(self) -> list[int]:
+        """The classes to draw: those with rows, and of many only the commonest."""
+        sizes = np.bincount(self.seen.y.astype(int), self.seen.weights)
+        commonest = np.argsort(-sizes, kind="stable")[: len(COLOURS)]
+        return sorted(commonest[sizes[commonest] > 0].tolist())
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        seen, names = self.seen, self.fitted.response.classes
+        if not has_classes(self.fitted):
+            return [Outcome("", seen.y, seen.mean[0])]
+        return [
+            Outcome(label(names[k], 20), (seen.y == k).astype(float), seen.mean[k])
+            for k in self.classes
+        ]
+
+    def titled(self, title: str) -> str:
+        """With a note of any classes that are left out."""
+        total = len(self.fitted.response.classes)
+        if has_classes(self.fitted) and len(self.classes) < total:
+            return f"{title} ({len(self.classes)} of {total} classes)"
+        return title
+
+
+def is_classifier(fitted: Fitted) -> bool:
+    return is_binomial(fitted) or has_classes(fitted)
+
+
+def event_name(fitted: Fitted) -> str:
+    """What a binomial model gives the probability of."""
+    name, classes = fitted.response
+    if len(classes) == 2:
+        return f"{name} = {classes[1]}"
+    return fitted.encoding.formula.response_labels[0]
+
+
+def mean_name(fitted: Fitted) -> str:
+    """What the model predicts, to go on an axis."""
+    if has_classes(fitted):
+        return f"probability of {label(fitted.response.name, 24)}"
+    if is_binomial(fitted):
+        return f"probability of {label(event_name(fitted), 24)}"
+    return label(fitted.response.name)

@@ -1,0 +1,72 @@
+"""The model and its data in a sentence, and a few headline numbers."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from linkfit.inference.fitted import Fitted
+from linkfit.inference.observed import has_classes, is_binomial
+from linkfit.inference.scores import scores
+from linkfit.present.digits import number
+from linkfit.present.facts import Fact
+from linkfit.present.plots.effect import variables
+from linkfit.present.plots.subject import Subject, event_name
+
+_MOST_NAMES = 8
+_SCORES = {
+    "auc": ("AUC: 0.5 is guessing, 1 is perfect", "{:.2f}"),
+    "concordance": ("concordance: 0.5 is guessing, 1 is perfect", "{:.2f}"),
+    "accuracy": ("of rows are in their likeliest class", "{:.0%}"),
+    "r2": ("of the variation explained", "{:.1%}"),
+    "deviance_explained": ("of the deviance explained", "{:.1%}"),
+}
+
+
+def lead(fitted: Fitted) -> str:
+    numbers, names = fitted.numbers, variables(fitted)
+    how = f"relates {_target(fitted)} to {_joined(names)}"
+    text = f"This model {how if names else 'estimates ' + _target(fitted)}, "
+    text += f"from {numbers.nobs:,} row{'s' * (numbers.nobs != 1)} of data."
+    if numbers.n_missing:
+        text += f" A missing value kept {numbers.n_missing:,} more out."
+    return text
+
+
+def _target(fitted: Fitted) -> str:
+    name = fitted.response.name
+    if is_binomial(fitted):
+        return f"the probability of {event_name(fitted)}"
+    if has_classes(fitted):
+        return f"the probability of each of the {len(fitted.response.classes):,} classes of {name}"
+    exposure = fitted.encoding.exposure
+    return f"the average of {name}" + (f" per unit of {exposure}" if exposure else "")
+
+
+def _joined(names: Sequence[str]) -> str:
+    if len(names) > _MOST_NAMES + 1:
+        names = [*names[:_MOST_NAMES], f"{len(names) - _MOST_NAMES:,} other variables"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def tiles(subject: Subject) -> Iterator[Fact]:
+    fitted = subject.fitted
+    yield Fact("rows used", f"{fitted.numbers.nobs:,}")
+    if fitted.shrinkage is None:
+        yield Fact("coefficients estimated", f"{fitted.numbers.rank:,}")
+    else:
+        kept = np.count_nonzero(fitted.coef)
+        yield Fact("coefficients kept by the penalty", f"{kept:,} of {len(fitted.coef):,}")
+    if fitted.training is None:
+        return
+    seen = subject.seen
+    mean = float(np.average(seen.y, weights=seen.weights))
+    if is_binomial(fitted):
+        yield Fact(f"share of {event_name(fitted)}", f"{100 * mean:.3g}%")
+    elif not has_classes(fitted):
+        yield Fact(f"average {fitted.response.name}", number(mean))
+    found = scores(fitted, seen)
+    if fitted.kind in ("zeroinfl", "hurdle"):
+        yield Fact("of rows are zero", f"{np.average(seen.y == 0, weights=seen.weights):.1%}")
+    for name, (words, form) in _SCORES.items():
+        if np.isfinite(found.get(name, np.nan)):
+            yield Fact(words, form.format(found[name]).replace("-0.0%", "0.0%"))

@@ -1,0 +1,99 @@
+"""Gather a fit's words, tables and pictures, and fill in the page."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from importlib import metadata
+from typing import Any
+
+import jinja2
+from matplotlib.axes import Axes
+
+from linkfit.errors import DataError, LinkfitWarning
+from linkfit.files.atomic import write_text
+from linkfit.inference.findings import findings
+from linkfit.inference.fitted import Fitted
+from linkfit.present.digits import printable
+from linkfit.present.plots.kinds import KINDS
+from linkfit.present.plots.subject import Subject, is_classifier
+from linkfit.present.report import overview, pictures, statements
+from linkfit.present.summary import summarise
+
+
+def write_report(fitted: Fitted, path: str | os.PathLike[str]) -> None:
+    with warnings.catch_warnings():
+        # The page's findings say what these would.
+        warnings.simplefilter("ignore", LinkfitWarning)
+        contents = _Page(fitted).contents()
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("linkfit.present.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+        trim_blocks=True,
+    )
+    write_text(path, environment.get_template("page.html").render(contents) + "\n")
+
+
+class _Page:
+    def __init__(self, fitted: Fitted) -> None:
+        self.fitted, self.subject = fitted, Subject(fitted)
+        self.omissions: list[str] = []
+        self.drawn = 0
+
+    def contents(self) -> dict[str, Any]:
+        fitted = self.fitted
+        said, _ = statements.from_coefficients(fitted)
+        return {
+            "summary": summarise(fitted),
+            "lead": overview.lead(fitted),
+            "tiles": list(overview.tiles(self.subject)),
+            "findings": findings(fitted),
+            "reading": _reading(fitted),
+            "statements": said,
+            "forest": self._plots(["forest"] if fitted.encoding.terms else []),
+            "averages": [],
+            "curves": [],
+            "checks": self._plots(_checks(fitted)),
+            "omissions": self.omissions,
+            "version": metadata.version("linkfit"),
+        }
+
+    def _plots(self, kinds: list[str]) -> list[pictures.Picture]:
+        return [p for k in kinds for p in self._picture(k, partial(KINDS[k].draw, self.subject))]
+
+    def _picture(self, kind: str, draw: Callable[[Axes], None]) -> Iterator[pictures.Picture]:
+        self.drawn += 1
+        with self._optional(f"A plot ({kind})"):
+            yield pictures.picture(kind, draw, pictures.caption(self.subject, kind), self.drawn)
+
+    @contextmanager
+    def _optional(self, what: str) -> Iterator[None]:
+        """A part that these data cannot give is named, and the page goes on without it."""
+        try:
+            yield
+        except DataError as error:
+            self.omissions.append(f"{what} is left out. {error}")
+
+
+def _checks(fitted: Fitted) -> list[str]:
+    """The plots that say most about this kind of model."""
+    if fitted.training is None:
+        return []
+    if is_classifier(fitted):
+        kinds = ["calibration", "roc", "residuals", "influence"]
+    elif fitted.glm is None or fitted.glm.family.support.low >= 0:
+        kinds = ["rootogram", "lift", "residuals", "qq", "influence"]
+    else:
+        kinds = ["residuals", "qq", "calibration", "influence"]
+    return [kind for kind in kinds if KINDS[kind].suits(fitted)]
+
+
+def _reading(fitted: Fitted) -> str:
+    words = "Each effect compares rows that are alike in the model's other variables. It is an "
+    words += "association, which need not be a cause. "
+    if fitted.covariance is None:
+        return words + "The penalty pulls effects towards zero, so they have no intervals."
+    return words + f"Ranges are 95% {'credible' if fitted.posterior else 'confidence'} intervals."

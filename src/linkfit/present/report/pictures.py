@@ -1,0 +1,84 @@
+"""Plots as inline SVG, each with a caption that says how to read it."""
+
+import io
+import re
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from matplotlib import style as styles
+from matplotlib.axes import Axes
+
+from linkfit.present.plots import diagnostics, style
+from linkfit.present.plots.subject import Subject
+
+# Text stays text, so the reader's browser finds a font for any script.
+_SETTINGS = {"svg.fonttype": "none", "text.color": "#1d2733", "axes.labelcolor": "#1d2733"}
+_NO_METADATA = dict.fromkeys(["Date", "Creator", "Format", "Type"])
+_DRAWING = threading.Lock()  # matplotlib's settings belong to the whole process
+_CAPTIONS = {
+    "forest": "Each dot is an estimate, and a bar is its 95% interval. The dashed line marks no "
+    "effect.",
+    "roc": "How well the predictions tell the outcomes apart. The nearer the curve comes to the "
+    "top left corner, the better; the diagonal is guessing.",
+    "pr": "Flag the rows from the likeliest down: recall is the share of events found, precision "
+    "the share of flags that are right. The dashed line is guessing.",
+    "calibration": "Rows are grouped by their prediction. If the predictions can be taken at face "
+    "value, nearly every bar crosses the diagonal.",
+    "lift": "Rows are grouped from the lowest prediction to the highest. A steeper rise is a "
+    "better ranking, and the dots should follow the line.",
+    "rootogram": "Bars for the observed counts hang from the model's curve. One that ends below "
+    "the grey band is commoner than the model expects; above it, rarer.",
+    "qq": "If the model has the right distribution, the points follow the line and mostly stay "
+    "in the band.",
+    "influence": "The higher a point, the more the estimates would move without its row. The "
+    "three highest are named; a distance near 1 is large.",
+    "residuals": "What the model missed. The points should form a level cloud of even depth; a "
+    "bend in their average (orange) suggests a missing term.",
+    "binned": "What the model missed, averaged over rows with like predictions. Nearly every bar "
+    "should cross zero.",
+}
+
+
+class Picture(NamedTuple):
+    kind: str
+    title: str
+    caption: str
+    box: str  # the SVG's viewBox
+    markup: str  # its content, in which matplotlib has escaped all text
+
+
+def caption(subject: Subject, kind: str) -> str:
+    if kind == "residuals" and diagnostics.residual_kind(subject) == "binned":
+        return _CAPTIONS["binned"]
+    return _CAPTIONS.get(kind, "")
+
+
+def picture(kind: str, draw: Callable[[Axes], None], words: str, number: int) -> Picture:
+    """`number` keeps the identifiers of this picture apart from those of the others."""
+    stream = io.StringIO()
+    with _own_settings(number):
+        (ax,) = style.new_axes()
+        draw(ax)
+        style.figure_of(ax).savefig(stream, format="svg", metadata=_NO_METADATA)
+    parts = re.search(r'<svg [^>]*viewBox="([^"]*)"[^>]*>(.*)</svg>', stream.getvalue(), re.DOTALL)
+    assert parts is not None
+    markup = re.sub(r"<[^>]*>", _shortened, re.sub(r"(?<=>)\n *", "", parts[2]))
+    return Picture(kind, ax.get_title("left"), words, parts[1], markup)
+
+
+@contextmanager
+def _own_settings(number: int) -> Iterator[None]:
+    settings = {**_SETTINGS, "svg.hashsalt": str(number)}
+    with _DRAWING, styles.context(["default", settings]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield
+
+
+def _shortened(tag: re.Match[str]) -> str:
+    """Without the names that every picture repeats, its font list, or digits too fine to see."""
+    text = re.sub(r'^<g id="[^"]*"', "<g", tag[0])
+    text = re.sub(r"font-family: [^;\"]*;? ?", "", text)
+    return re.sub(r"(\.\d\d)\d+", r"\1", " ".join(text.split()))
