@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from linkfit.arrays import Floats
+from linkfit.arrays import Floats, Ints
 from linkfit.errors import DataError, require_choice, warn
 from linkfit.families.family import QuasiPoisson
 from linkfit.inference import goodness
@@ -54,8 +54,8 @@ def pseudo_r2(fitted: Fitted) -> PseudoR2:
         if fitted.glm is not None and fitted.glm.family.name in ("gaussian", "inverse_gaussian"):
             return PseudoR2(np.nan, float(1 - deviance / null_deviance), np.nan)
         fitted.rows_for("pseudo_r2() of this family")
-        own, null = (goodness.loglik_at(fitted, float(d)) for d in (deviance, null_deviance))
-        return PseudoR2(np.nan, float(-np.expm1(2 * (null - own) / n)), np.nan)
+        own, base = (goodness.loglik_at(fitted, float(d)) for d in (deviance, null_deviance))
+        return PseudoR2(np.nan, float(-np.expm1(2 * (base - own) / n)), np.nan)
 
 
 def is_ungrouped(fitted: Fitted) -> bool:
@@ -148,7 +148,7 @@ def _hosmer_lemeshow(fitted: Fitted) -> Test:
     return chi_square_test("Hosmer-Lemeshow goodness of fit", terms.sum(), df)
 
 
-def _decile_starts(sizes: Floats) -> np.ndarray:
+def _decile_starts(sizes: Floats) -> Ints:
     """Each group ends with the value at which R's `quantile` starts to interpolate."""
     running = np.cumsum(sizes)
     ranks = np.floor(max(running[-1] - 1, 0) * np.arange(1, _DECILES) / _DECILES + 1e-9)

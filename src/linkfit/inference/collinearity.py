@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
-from linkfit.arrays import Floats, Ints
+from linkfit.arrays import Floats, Ints, Mask
+from linkfit.errors import DataError
 from linkfit.inference.encoding import ModelTerm
 from linkfit.inference.fitted import Fitted
 from linkfit.solve.covariance import Covariance
@@ -55,10 +56,15 @@ def inflated_terms(fitted: Fitted) -> Iterator[tuple[str, float]]:
 
 
 def _model_covariance(fitted: Fitted) -> Covariance:
-    """Not a sandwich, if the fit still knows better."""
+    """Never a sandwich, which measures more than overlap and may be singular."""
     covariance = fitted.need_covariance("vif()")
-    plain = fitted.training is not None and fitted.method != "bayes"
-    return fitted.training.solution.inverse if plain and fitted.training else covariance
+    if fitted.posterior is not None and len(fitted.posterior.draws) <= 2 * len(covariance.root):
+        raise DataError("vif() needs more than two draws per coefficient. Raise draws=.")
+    if fitted.method == "bayes" or (fitted.training is None and fitted.errors == "model"):
+        return covariance
+    if fitted.training is None:
+        raise DataError("A saved fit with sandwich errors cannot give vif(). Fit it again.")
+    return fitted.training.solution.inverse
 
 
 def _by_part(terms: Sequence[ModelTerm]) -> list[list[ModelTerm]]:
@@ -80,12 +86,12 @@ def _main_effects(terms: Sequence[ModelTerm]) -> tuple[list[list[ModelTerm]], li
     return list(mains.values()), products
 
 
-def _columns(terms: Sequence[ModelTerm], usable: np.ndarray) -> Ints:
+def _columns(terms: Sequence[ModelTerm], usable: Mask) -> Ints:
     columns = np.concatenate([np.zeros(0, int), *(term.columns for term in terms)])
     return columns[usable[columns]]
 
 
-def _of_wide_factor(covariance: Covariance) -> np.ndarray:
+def _of_wide_factor(covariance: Covariance) -> Mask:
     diagonal = covariance.diagonal
     return np.zeros(len(covariance.root), bool) if diagonal is None else diagonal > 0
 
@@ -105,7 +111,9 @@ def _given(covariance: Covariance, columns: Ints) -> Covariance:
 
 def _triangle(rows: Floats) -> Floats:
     """The upper triangular T for which T'T is rows rows'."""
-    return np.linalg.norm(rows)[None, None] if len(rows) == 1 else np.linalg.qr(rows.T, mode="r")
+    if len(rows) == 1:
+        return np.linalg.norm(rows, axis=1, keepdims=True)
+    return np.asarray(np.linalg.qr(rows.T, mode="r"))
 
 
 def _log_det(rows: Floats) -> float:

@@ -55,7 +55,7 @@ def _sizes(sampling: bool, batch: Batch) -> Floats:
 
 
 def _by_class(classes: int, sampling: bool, batch: Batch) -> Floats:
-    return np.bincount(batch.y.astype(np.intp), _sizes(sampling, batch), classes)
+    return np.bincount(batch.y.astype(np.intp), _sizes(sampling, batch), classes).astype(float)
 
 
 def _events_and_others(above_zero: bool, sampling: bool, batch: Batch) -> Floats:
@@ -125,10 +125,9 @@ def odds_not_risk(fitted: Fitted) -> Iterator[Finding]:
         return
     assert fitted.training is not None
     risk = float(fitted.training.problem.rows.average(np.asarray)[0])
-    # Two groups whose log odds lie either side of the overall ones.
-    high, low = special.expit(special.logit(risk) + np.outer([0.5, -0.5], fitted.coef))
-    overstated = np.abs(np.log((1 - low) / (1 - high)))
-    clear = (np.abs(fitted.coef) > 2 * fitted.se) & (overstated > np.log(OVERSTATED))
+    # Odds ratio over risk ratio is the risk ratio of not having the event. Allow for chance.
+    overstated = _risk_ratio(1 - risk, np.abs(fitted.coef) - fitted.se)
+    clear = (np.abs(fitted.coef) > 2 * fitted.se) & (overstated > OVERSTATED)
     terms = [t for t in fitted.encoding.terms if clear[t.columns].any() and _is_groups(fitted, t)]
     if risk > RARE and terms and fitted.encoding.encoders[0].intercept:
         j = max((j for t in terms for j in t.columns[clear[t.columns]]), key=overstated.__getitem__)
@@ -136,9 +135,16 @@ def odds_not_risk(fitted: Fitted) -> Iterator[Finding]:
             "odds_not_risk",
             f"The outcome is common ({risk:.0%}), so odds ratios are not risk ratios: "
             f"{listing([fitted.labels.names[j]])} has an odds ratio of "
-            f"{np.exp(fitted.coef[j]):.3g}, but a risk ratio of roughly {high[j] / low[j]:.2g}.",
+            f"{np.exp(fitted.coef[j]):.3g}, but a risk ratio of roughly "
+            f"{_risk_ratio(risk, fitted.coef)[j]:.2g}.",
             "Report risk ratios from effects(kind='ratio'), or risk differences from effects().",
         )
+
+
+def _risk_ratio(risk: float, log_odds_ratio: Floats) -> Floats:
+    """Of two groups whose log odds lie either side of the overall ones."""
+    middle, half = special.logit(risk), log_odds_ratio / 2
+    return special.expit(middle + half) / special.expit(middle - half)
 
 
 def _is_groups(fitted: Fitted, term: ModelTerm) -> bool:

@@ -7,12 +7,14 @@ samples quiet, and the second large ones.
 import html
 import textwrap
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 from scipy import special
 
-from linkfit.errors import listing
+from linkfit.errors import DataError, listing
 from linkfit.inference import event_findings, spread_findings
+from linkfit.inference.brant import brant
 from linkfit.inference.caveats import Finding, caveats
 from linkfit.inference.collinearity import inflated_terms
 from linkfit.inference.fitted import Fitted
@@ -20,7 +22,9 @@ from linkfit.inference.influence import has_influence, influence
 from linkfit.solve.threads import numerics
 
 INFLATION = 10
+UNEQUAL_SLOPES = 0.002  # chi-square per row: slopes about 0.1 apart, per standard deviation
 CHEAP_WIDTH = 1000  # judging the collinearity of more columns takes a noticeable time
+_INFLATED = "inflation of "
 _QUIET = "Nothing to look out for."
 
 
@@ -83,15 +87,16 @@ def _is_wide(fitted: Fitted) -> bool:
 
 
 def _collinearity(fitted: Fitted) -> Iterator[Finding]:
-    if fitted.covariance is None:
-        return
-    inflated = sorted(
-        ((value, label) for label, value in inflated_terms(fitted) if value > INFLATION),
-        reverse=True,
-    )
+    with suppress(DataError):  # a saved fit with sandwich errors has only what it remembers
+        for label, value in inflated_terms(fitted):
+            if value > INFLATION:
+                fitted.known[_INFLATED + label] = value
+    known = fitted.known.items()
+    inflated = [(v, key.removeprefix(_INFLATED)) for key, v in known if key.startswith(_INFLATED)]
+    inflated.sort(key=lambda pair: -pair[0])
     if not inflated:
         return
-    worst, names = inflated[0][0], listing(dict.fromkeys(label for _, label in inflated))
+    worst, names = inflated[0][0], listing([label for _, label in inflated])
     if worst > 1e8:
         yield Finding(
             "collinearity",
@@ -109,7 +114,7 @@ def _collinearity(fitted: Fitted) -> Iterator[Finding]:
 
 
 def _influence(fitted: Fitted) -> Iterator[Finding]:
-    """Rows that move the fit far, or that move it somewhat and are wild as well."""
+    """Rows that move the fit and disagree with the others: more of one makes up for the other."""
     if not has_influence(fitted) or fitted.training is None or fitted.df_resid < 2:
         return
     numbers, table = fitted.numbers, influence(fitted)
@@ -117,9 +122,8 @@ def _influence(fitted: Fitted) -> Iterator[Finding]:
         return
     cooks, size = table["cooks"].to_numpy(), table["studentized"].abs().to_numpy()
     wild = -special.stdtrit(fitted.df - 1, 0.005 / numbers.nobs)  # Bonferroni's limit at 1%
-    flagged = (
-        (cooks > 1) | ((cooks > 0.5) & (size > 3)) | ((cooks * numbers.rank > 1) & (size > wild))
-    )
+    flagged = (cooks > 1) & ~(size < 2)  # a zero model has no studentized residuals
+    flagged |= ((cooks > 0.5) & (size > 3)) | ((cooks * numbers.rank > 1) & (size > wild))
     if flagged.any():
         rows = np.flatnonzero(flagged)
         rows = rows[np.argsort(-cooks[rows])]
@@ -127,9 +131,9 @@ def _influence(fitted: Fitted) -> Iterator[Finding]:
         more = f" and {len(rows) - 5:,} more" if len(rows) > 5 else ""
         yield Finding(
             "influence",
-            f"Influential: {names}{more}. Without the first (Cook's distance {cooks[rows[0]]:.3g}) "
-            f"the estimates would move about {(cooks[rows[0]] * numbers.rank) ** 0.5:.1f} "
-            "standard errors.",
+            f"Influential: {names}{more}. Cook's distance reaches {cooks[rows[0]]:.3g}: one row "
+            f"moves an estimate by up to {(cooks[rows[0]] * numbers.rank) ** 0.5:.1f} standard "
+            "errors.",
             "See influence() or plot('influence'), look for a recording error, and compare a fit "
             "without the row(s).",
         )
@@ -144,4 +148,18 @@ def _is_exact(fitted: Fitted) -> bool:
 
 
 def _proportional_odds(fitted: Fitted) -> Iterator[Finding]:
-    yield from ()
+    if fitted.kind != "ordinal":
+        return
+    try:
+        test = brant(fitted)
+    except DataError:  # there is nothing to test, or a cut has too few rows to tell
+        return
+    if test.p < 0.005 and test.statistic - np.sum(test.df) > UNEQUAL_SLOPES * fitted.numbers.nobs:
+        p = test.by_term["p"].sort_values()
+        terms = list(p.index[: min(max(int((p < 0.01).sum()), 1), 5)])
+        yield Finding(
+            "proportional_odds",
+            f"The slopes of {listing(terms)} differ between the cuts (Brant's test, p = "
+            f"{test.p:.2g}), so one coefficient for all cuts misleads.",
+            f"See brant().by_term, then refit with nonparallel={terms}, or use multinomial().",
+        )

@@ -64,6 +64,7 @@ def observed(fitted: Fitted, data: Any = None, arrays: Mapping[str, Any] | None 
     """Of `data`, or of the training rows. `arrays` may give the per-row keywords for `data`."""
     given = {key: value for key, value in (arrays or {}).items() if value is not None}
     training = fitted.rows_for("Scoring without data") if data is None else None
+    used: Mask | None
     if training is None:
         frame = _with_keywords(fitted, Frame.of(data), given)
         used, rows = _usable(fitted, frame)
@@ -104,7 +105,7 @@ def _columns(estimate: Estimate, likelihood: Likelihood, batch: Batch) -> Floats
 def _with_keywords(fitted: Fitted, frame: Frame, given: Mapping[str, Any]) -> Frame:
     """The frame with its weights under their keywords' names, and any new offset or exposure."""
     for keyword in ("offset", "exposure", *_WEIGHTS):
-        name = getattr(fitted.encoding, keyword, None)
+        name = getattr(fitted.encoding, keyword)
         values = given.get(keyword, name if keyword in _WEIGHTS else None)
         if values is None:
             continue
@@ -116,7 +117,7 @@ def _with_keywords(fitted: Fitted, frame: Frame, given: Mapping[str, Any]) -> Fr
         if keyword not in _WEIGHTS and name is None:
             raise DataError(f"The model was fitted without {keyword}=, so leave it out here.")
         column = frame.column(values) if isinstance(values, str) else values
-        frame = frame.assign({array_column(keyword) if keyword in _WEIGHTS else name: column})
+        frame = frame.assign({array_column(keyword) if keyword in _WEIGHTS else str(name): column})
     return frame
 
 

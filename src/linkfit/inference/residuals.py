@@ -12,6 +12,7 @@ from scipy import special
 from linkfit.arrays import Floats
 from linkfit.errors import DataError, listing, require_choice
 from linkfit.inference import distribution
+from linkfit.inference.distribution import Distribution
 from linkfit.inference.fitted import Fitted, Training
 from linkfit.inference.observed import has_classes, observed, own_weights
 from linkfit.likelihoods.glm import GLM
@@ -33,9 +34,8 @@ class Misfit(NamedTuple):
 
 
 def generator(seed: Any) -> np.random.Generator:
-    if not (seed is None or isinstance(seed, np.random.Generator)) and not (
-        isinstance(seed, Integral) and int(seed) >= 0
-    ):
+    whole = isinstance(seed, Integral) and int(seed) >= 0
+    if not (whole or seed is None or isinstance(seed, np.random.Generator)):
         raise DataError(f"seed={seed!r:.40} must be a whole number from 0 up, or a Generator.")
     return np.random.default_rng(seed)
 
@@ -141,31 +141,40 @@ def _weight(likelihood: GLM, estimate: Estimate, batch: Batch) -> Floats:
     return misfit(likelihood, estimate, batch).weight
 
 
-def _quantile_residuals(fitted: Fitted, training: Training, rng: np.random.Generator) -> Floats:
+def quantile_residuals(response: Distribution, y: Floats, rng: np.random.Generator) -> Floats:
     """Dunn and Smyth's (1996): a response with a mass of its own is spread evenly over it."""
+    with numerics():
+        return _randomised(_tails(response, y), rng)
+
+
+def _quantile_residuals(fitted: Fitted, training: Training, rng: np.random.Generator) -> Floats:
     model = fitted.likelihood, fitted.estimate, fitted.numbers.dispersion, fitted.sampling
     with numerics():
-        if fitted.glm is not None and fitted.glm.family.name == "gaussian":
-            return training.problem.rows.collect(partial(_standard_scores, model))
-        up_to, mass, above = training.problem.rows.collect(partial(_tails, model))
-        part = rng.random(len(mass)) * mass
-        lower, upper = np.maximum([up_to - part, above + part], _TINY)
-        return np.copysign(special.ndtri(np.minimum(lower, upper)), lower - upper)
+        return _randomised(training.problem.rows.collect(partial(_batch_tails, model)), rng)
 
 
-def _standard_scores(model: tuple[Likelihood, Estimate, float, bool], batch: Batch) -> Floats:
-    response = distribution.of_batch(*model, batch)
-    return (batch.y - response.mean) / np.sqrt(response.variance)
+def _batch_tails(model: tuple[Likelihood, Estimate, float, bool], batch: Batch) -> Floats:
+    return _tails(distribution.of_batch(*model, batch), distribution.observed(batch))
 
 
-def _tails(model: tuple[Likelihood, Estimate, float, bool], batch: Batch) -> Floats:
-    response, y = distribution.of_batch(*model, batch), distribution.observed(batch)
+def _tails(response: Distribution, y: Floats) -> Floats:
+    """P(Y <= y), P(Y = y), P(Y > y); or a normal response's own score, which cannot underflow."""
+    if isinstance(response, distribution.Gaussian):
+        return ((y - response.mean) / np.sqrt(response.variance))[None]
     if response.discrete and (y != np.rint(y)).any():
         raise DataError(
             "Quantile residuals of this family need whole counts, and the response has fractions. "
             "Use kind='deviance', or model the counts with exposure= or cbind()."
         )
     up_to = response.cdf(y)
-    return np.array(
-        [up_to, response.pmf(y) if response.discrete else up_to * (y == 0), response.sf(y)]
-    )
+    mass = response.pmf(y) if response.discrete else up_to * (y == 0)
+    return np.array([up_to, mass, response.sf(y)])
+
+
+def _randomised(tails: Floats, rng: np.random.Generator) -> Floats:
+    if len(tails) == 1:
+        return tails[0]
+    up_to, mass, above = tails
+    part = rng.random(len(mass)) * mass
+    lower, upper = np.maximum([up_to - part, above + part], _TINY)
+    return np.copysign(special.ndtri(np.minimum(lower, upper)), lower - upper)

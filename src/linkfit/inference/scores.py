@@ -113,7 +113,7 @@ def actual_expected(fitted: Fitted, data: Any, by: Any, arrays: Mapping[str, Any
     codes, index = _groups(rows, by)
 
     def total(values: Floats) -> Floats:
-        return np.bincount(codes, values, len(index))
+        return np.bincount(codes, values, len(index)).astype(float)
 
     sizes = {"rows": total(rows.freq).round().astype(int)}
     if (rows.weights != rows.freq).any():
@@ -156,12 +156,14 @@ def _levels(column: Any) -> tuple[Ints, Any]:
         known = ~np.isnan(column)
         values, counts = np.unique(column[known], return_counts=True)
         if len(values) > MOST_VALUES:
-            starts = equal_bins(1.0 * counts, _BINS)
+            starts = equal_bins(counts.astype(float), _BINS)
             ends = values[np.append(starts[1:], len(values)) - 1]
-            names = tuple(
-                f"{a:.10g} to {b:.10g}" for a, b in zip(values[starts], ends, strict=True)
-            )
+            names = tuple(map(_span, values[starts], ends))
             column = Factor(np.where(known, np.searchsorted(ends, column), -1), names)
     factor = as_factor(column)
     labels = np.array([*factor.levels, "(missing)"], object)
     return factor.codes.astype(np.intp) % len(labels), labels
+
+
+def _span(low: float, high: float) -> str:
+    return f"{low:.10g}" if low == high else f"{low:.10g} to {high:.10g}"

@@ -35,7 +35,8 @@ def overdispersion(fitted: Fitted) -> Iterator[Finding]:
     if numbers.shape is not None or fitted.method == "penalised":
         return
     ratio = numbers.pearson / df
-    if ratio > DISPERSION and special.chdtrc(df, numbers.pearson) < _RARELY and _confirmed(fitted):
+    large = ratio > DISPERSION and special.chdtrc(df, numbers.pearson) < _RARELY
+    if large and _confirmed(fitted, glm):
         remedy = {
             "binomial": "Use family='quasibinomial', or robust().",
             "poisson": "Use family='negbin' or 'quasipoisson', or robust().",
@@ -52,13 +53,13 @@ def _overdispersed(ratio: float, family: str, remedy: str) -> Finding:
     )
 
 
-def _confirmed(fitted: Fitted) -> bool:
+def _confirmed(fitted: Fitted, glm: GLM) -> bool:
     """One event where almost none was expected can swell Pearson's statistic, but not this."""
     if "excess_spread" not in fitted.known:
         with suppress(DataError):  # without the rows, Pearson's statistic stands
             rows = fitted.rows_for("check()").problem.rows
             scale = fitted.numbers.nobs / fitted.df_resid
-            total, variance = rows.sum(partial(_spread, fitted.glm, fitted.estimate, scale))
+            total, variance = rows.sum(partial(_spread, glm, fitted.estimate, scale))
             fitted.known["excess_spread"] = float(total / np.sqrt(variance + 1e-300))
     return fitted.known.get("excess_spread", np.inf) > _BEYOND_CHANCE
 

@@ -85,7 +85,7 @@ def _resampler(
     kept, codes = np.unique(codes[rows.rows], return_inverse=True)
     if (size := len(kept)) < 2:
         raise DataError(f"'{name}' has one cluster, so there is nothing to resample. Leave it out.")
-    return lambda rng: 1.0 * np.bincount(rng.integers(size, size=size), minlength=size)[codes]
+    return lambda rng: rng.multinomial(size, np.full(size, 1 / size))[codes].astype(float)
 
 
 def _refit(training: Training, counts: Floats) -> Estimate:
@@ -110,15 +110,15 @@ def _judged(
         readouts = likelihood.readouts(len(eta))
         drift = table.collect(lambda batch: separation.row_drift(batch, readouts))
         drift[np.isnan(drift)] = 0
-        limit, finite = likelihood.in_limit(eta, drift), ~drift.any(axis=0)
+        limit = likelihood.in_limit(eta, drift)
+        finite &= ~drift.any(axis=0)
     mean, found = likelihood.mean(limit), []
     for counts in samples:
         drawn = np.flatnonzero(counts)
         exposure = None if rows.exposure is None else rows.exposure[drawn]
+        responses = rows.y[drawn], (rows.weights * counts)[drawn], (rows.freq * counts)[drawn]
         sample = Observed(
-            *(rows.frame, rows.rows[drawn], rows.y[drawn]),
-            *((values * counts)[drawn] for values in (rows.weights, rows.freq)),
-            *(exposure, limit[:, drawn], mean[:, drawn]),
+            rows.frame, rows.rows[drawn], *responses, exposure, limit[:, drawn], mean[:, drawn]
         )
         own = scores(fitted, sample)
         # A limit that rules out what happened leaves no slope; any other has no say in it.
