@@ -1,0 +1,56 @@
+"""Numbers and users' text, as a reader should see them."""
+
+import math
+import re
+import unicodedata
+
+_DIGITS, _MOST_DIGITS = 4, 10
+# Control codes, line separators, lone surrogates, and the marks that reverse the text's direction.
+_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def number(value: float, spread: float = math.nan) -> str:
+    """Four significant digits, or as many more as show two digits of `spread`."""
+    if not math.isfinite(value):
+        return "NaN" if math.isnan(value) else f"{value:g}"
+    if value == 0:
+        return "0"
+    size, digits = math.floor(math.log10(abs(value))), _DIGITS
+    if 0 < spread < math.inf:
+        digits = min(max(size - math.floor(math.log10(spread)) + 2, _DIGITS), _MOST_DIGITS)
+    if -4 <= size < 9:
+        return f"{value:,.{max(digits - 1 - size, 0)}f}"
+    return f"{value:.{digits - 1}e}"
+
+
+def fixed(value: float) -> str:
+    """Two decimals, for a statistic that is judged by its differences."""
+    return f"{value:,.2f}" if 0.1 <= abs(value) < 1e9 else number(value)
+
+
+def statistic_text(value: float) -> str:
+    """A z or t, which has no units."""
+    return f"{value:z.2f}" if abs(value) < 1e6 else number(value)
+
+
+def p_value(p: float) -> str:
+    """Three significant digits, or two of a tiny one."""
+    if p < 1e-300:
+        return "<1e-300"
+    return "NaN" if math.isnan(p) else f"{p:.1e}" if p < 1e-4 else f"{p:#.3g}"
+
+
+def printable(text: str) -> str:
+    """With the characters that a terminal would obey written as escapes."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def width(text: str) -> int:
+    """The cells that printable text takes in a terminal."""
+    return len(text) if text.isascii() else sum(map(_cells, unicodedata.normalize("NFC", text)))
+
+
+def _cells(character: str) -> int:
+    if unicodedata.category(character) in ("Mn", "Me", "Cf"):
+        return 0
+    return 2 if unicodedata.east_asian_width(character) in "WF" else 1

@@ -1,0 +1,180 @@
+"""A fit in words: what it models, on which rows, and how well."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from linkfit.errors import listing
+from linkfit.families.family import NegativeBinomial, QuasiBinomial, Tweedie
+from linkfit.inference import explained, goodness
+from linkfit.inference.encoding import array_column
+from linkfit.inference.fitted import Fitted
+from linkfit.inference.terms import overall
+from linkfit.likelihoods.multinomial import Multinomial
+from linkfit.likelihoods.ordinal import Ordinal
+from linkfit.likelihoods.zeros import TwoPart
+from linkfit.present.digits import fixed, number, p_value
+
+_MOST_FACTORS = 12
+_FAMILIES = {
+    "gaussian": "Gaussian",
+    "poisson": "Poisson",
+    "quasipoisson": "quasi-Poisson",
+    "quasibinomial": "quasi-binomial",
+    "inverse_gaussian": "inverse Gaussian",
+    "negbin": "negative binomial",
+    "tweedie": "Tweedie",
+}
+_FAMILIAR = {
+    ("gaussian", "identity"): "linear",
+    ("binomial", "logit"): "logistic",
+    ("binomial", "probit"): "probit",
+}
+_PER_ROW = {
+    "weights": ("Weights", ""),
+    "freq": ("Frequencies", "; each row is counted that many times"),
+    "sampling_weights": ("Weights", ", as sampling weights"),
+    "offset": ("Offset", ""),
+    "exposure": ("Exposure", ""),
+}
+
+
+class Fact(NamedTuple):
+    label: str
+    text: str
+
+
+def title(fitted: Fitted) -> str:
+    """The model in a sentence, without a full stop."""
+    model, link = _model(fitted)
+    method = {"firth": "Firth's bias-reduced ", "bayes": "Bayesian ", "penalised": "penalised "}
+    words = f"{method.get(fitted.method, '')}{model} regression of {fitted.response.name}"
+    return words[0].upper() + words[1:] + (f", with the {link} link" if link else "")
+
+
+def _model(fitted: Fitted) -> tuple[str, str | None]:
+    likelihood = fitted.likelihood
+    if isinstance(likelihood, Ordinal):
+        return "ordinal", likelihood.link.name
+    if isinstance(likelihood, TwoPart):
+        counts = "negative binomial" if likelihood.negbin else "Poisson"
+        return f"{'zero-inflated' if fitted.kind == 'zeroinfl' else 'hurdle'} {counts}", None
+    if fitted.glm is None:
+        return "multinomial logistic", None
+    family, link = fitted.glm.family.name, fitted.glm.link.name
+    if (family, link) in _FAMILIAR:
+        return _FAMILIAR[family, link], None
+    return _FAMILIES.get(family, family), link
+
+
+def facts(fitted: Fitted) -> Iterator[Fact]:
+    """What a reader must know to read the coefficients."""
+    yield Fact("Formula", " ".join(fitted.encoding.formula.text.split()))
+    yield from _response(fitted)
+    numbers = fitted.numbers
+    missing = f"{numbers.n_missing:,} left out for a missing value" if numbers.n_missing else ""
+    yield Fact("Rows", f"{numbers.nobs:,} used, {missing or 'none missing'}")
+    yield from _factors(fitted)
+    for keyword, (label, meaning) in _PER_ROW.items():
+        if (column := getattr(fitted.encoding, keyword)) is not None:
+            yield Fact(label, ("an array" if column == array_column(keyword) else column) + meaning)
+    if fitted.errors != "model":
+        yield Fact("Errors", f"robust; {fitted.errors}")
+    if fitted.shrinkage is not None:
+        lam, mix = fitted.shrinkage
+        name = {0.0: "ridge", 1.0: "lasso"}.get(mix, f"elastic net, l1_ratio {mix:g}")
+        yield Fact("Penalty", f"{name}, lambda {lam:.4g}; shrunken estimates have no p-values")
+    if (posterior := fitted.posterior) is not None:
+        drawn = f"{len(posterior.draws):,} draws in {posterior.chains} chain(s)"
+        yield Fact("Posterior", f"{drawn}, by {posterior.sampler}")
+
+
+def _response(fitted: Fitted) -> Iterator[Fact]:
+    (name, classes), likelihood = fitted.response, fitted.likelihood
+    if isinstance(likelihood, Ordinal):
+        shown = classes if len(classes) <= 12 else (*classes[:6], "...", *classes[-3:])
+        yield Fact("Order", " < ".join(map(str, shown)) + "; a positive slope favours higher ones")
+    elif isinstance(likelihood, Multinomial):
+        base = "" if likelihood.base is None else f"; the base is '{classes[likelihood.base]}'"
+        yield Fact("Classes", listing(classes, 12) + base)
+    elif len(classes) == 2:
+        yield Fact("Event", f"{name} = {classes[1]}, against {classes[0]}")
+    elif fitted.glm is not None and isinstance(fitted.glm.family, QuasiBinomial):
+        hits, *misses = fitted.encoding.formula.response_labels
+        yield Fact("Event", f"{hits}, against {misses[0]}" if misses else f"the proportion {hits}")
+
+
+def _factors(fitted: Fitted) -> Iterator[Fact]:
+    bases, others, names = {}, {}, "\n".join(fitted.labels.names)
+    for encoder in fitted.encoding.encoders:
+        for label, contrast in encoder.contrasts.items():
+            if contrast != "treatment":
+                others[label] = f"{label}: {contrast}"
+            elif f"{label}[T." in names:  # otherwise every level has a column
+                bases[label] = f"{label} = {encoder.base[label]}"
+    for label, found in (("Base levels", bases), ("Contrasts", others)):
+        if found:
+            more = f" and {len(found) - _MOST_FACTORS:,} more" * (len(found) > _MOST_FACTORS)
+            yield Fact(label, ", ".join(list(found.values())[:_MOST_FACTORS]) + more)
+
+
+def statistics(fitted: Fitted, level: float) -> Iterator[Fact]:
+    """How well the model fits. Whatever has no value for this model is left out."""
+    if fitted.posterior is not None:
+        yield from _posterior_extras(fitted, level)
+    yield from _shape(fitted)
+    if fitted.method in ("penalised", "bayes"):
+        where = " at the posterior mean" if fitted.method == "bayes" else ""
+        yield Fact("Deviance", fixed(fitted.numbers.deviance) + where)
+        return
+    yield from _least_squares(fitted) if fitted.kind == "lm" else _deviances(fitted)
+    if np.isfinite(loglik := goodness.loglik(fitted)):
+        aic, bic = (goodness.criterion(fitted, k) for k in (2, np.log(fitted.numbers.nobs)))
+        yield Fact("Log-likelihood", f"{fixed(loglik)} (AIC {fixed(aic)}, BIC {fixed(bic)})")
+
+
+def _posterior_extras(fitted: Fitted, level: float) -> Iterator[Fact]:
+    assert fitted.posterior is not None
+    extras, ess = fitted.posterior.extras, fitted.posterior.ess
+    for (name, draws), size in zip(extras.items(), ess[len(ess) - len(extras) :], strict=True):
+        value = fitted.numbers.dispersion if name == "dispersion" else fitted.numbers.shape_value
+        lower, upper = map(number, np.quantile(draws, [0.5 - level / 2, 0.5 + level / 2]))
+        spread = f"{100 * level:.6g}% between {lower} and {upper}; ESS {size:,.0f}"
+        yield Fact(name.title(), f"{number(value)} ({spread})")
+
+
+def _shape(fitted: Fitted) -> Iterator[Fact]:
+    numbers, family = fitted.numbers, fitted.glm and fitted.glm.family
+    if numbers.shape is not None and fitted.posterior is not None:
+        return
+    if numbers.shape is not None:
+        se = f" (se {number(numbers.shape_se)})" if np.isfinite(numbers.shape_se) else ""
+        yield Fact(numbers.shape.title(), number(numbers.shape_value, numbers.shape_se) + se)
+    elif isinstance(family, NegativeBinomial):
+        yield Fact("Theta", f"{family.theta:g} (fixed)")
+    elif isinstance(family, Tweedie):
+        yield Fact("Power", f"{family.power:g} (fixed)")
+
+
+def _deviances(fitted: Fitted) -> Iterator[Fact]:
+    null = goodness.null_deviance(fitted)
+    against = f" (null model {fixed(null)})" if np.isfinite(null) else ""
+    yield Fact("Deviance", f"{fixed(fitted.numbers.deviance)} on {fitted.df_resid:,} df{against}")
+    if fitted.estimates_dispersion and np.isfinite(fitted.numbers.dispersion):
+        yield Fact("Dispersion", number(fitted.numbers.dispersion))
+
+
+def _least_squares(fitted: Fitted) -> Iterator[Fact]:
+    if fitted.df_resid <= 0:
+        return
+    sigma = number(np.sqrt(fitted.numbers.dispersion))
+    yield Fact("Residual sd", f"{sigma} on {fitted.df_resid:,} df")
+    if np.isfinite(r2 := explained.r2(fitted)):
+        about = "" if fitted.encoding.encoders[0].intercept else "; about zero, not the mean"
+        adjusted = number(explained.adj_r2(fitted), 1 - r2)
+        yield Fact("R-squared", f"{number(r2, 1 - r2)} (adjusted {adjusted}){about}")
+    test = overall(fitted)
+    if np.isfinite(test.statistic):
+        df = " and ".join(f"{value:,.0f}" for value in np.ravel(test.df))
+        yield Fact("All slopes zero", f"F {fixed(test.statistic)} on {df} df, p {p_value(test.p)}")

@@ -1,0 +1,137 @@
+"""A summary's coefficient table: a section per class or part, with every cell as text."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from linkfit.inference.fitted import Fitted
+from linkfit.inference.wald import ratio_name
+from linkfit.likelihoods.multinomial import Multinomial
+from linkfit.present.digits import number, p_value, statistic_text
+
+_PER_TERM = 8  # the coefficients of one term that a shortened table keeps
+_MOST_SECTIONS = 12
+
+
+class Row(NamedTuple):
+    label: str
+    cells: tuple[str, ...] = ()  # none, in a row that stands for those left out
+
+
+class Section(NamedTuple):
+    heading: str  # empty where the model has one section
+    columns: tuple[str, ...]
+    rows: list[Row]
+
+
+class Span(NamedTuple):
+    heading: str
+    places: range
+    ratio: str | None
+
+
+def sections(
+    fitted: Fitted, table: pd.DataFrame, level: float, ratios: bool, most: int | None
+) -> list[Section]:
+    """`table` has the columns of `Fit.table`. One of more than `most` rows is shortened."""
+    every = list(spans(fitted))
+    long = most is not None and len(table) > most
+    shown = every[:_MOST_SECTIONS] if long else every
+    room = max((most or 0) // len(shown), _PER_TERM) if shown else 0
+    values, found = table.to_numpy(), []
+    for heading, places, ratio in shown:
+        ratio = ratio if ratios else None
+        rows = [
+            Row(j) if isinstance(j, str) else _row(fitted, j, values[j], ratio)
+            for j in (_shortened(fitted, places, room) if long else places)
+        ]
+        found.append(Section(heading, _columns(fitted, level, ratio), rows))
+    if len(shown) < len(every):
+        found[-1].rows.append(Row(f"... and {len(every) - len(shown)} more classes"))
+    return found
+
+
+def spans(fitted: Fitted) -> Iterator[Span]:
+    """The coefficients by class or part, and what their exponentials are, if anything."""
+    names, groups = fitted.labels
+    ratio = ratio_name(fitted)
+    if fitted.kind == "ordinal":
+        slopes = len(names) - len(fitted.response.classes) + 1
+        if slopes:  # under cloglog, exp(slope) is the inverse of a hazard ratio
+            yield Span("Slopes", range(slopes), ratio if ratio == "odds ratio" else None)
+        yield Span("Cuts", range(slopes, len(names)), None)
+    elif groups is None:
+        yield from [Span("", range(len(names)), ratio)] if names else []
+    else:
+        for group, members in groupby(range(len(names)), groups.__getitem__):
+            first, *others = members
+            heading, ratio = _group(fitted, group)
+            yield Span(heading, range(first, first + 1 + len(others)), ratio)
+
+
+def _group(fitted: Fitted, group: object) -> tuple[str, str | None]:
+    name, likelihood = fitted.response.name, fitted.likelihood
+    if isinstance(likelihood, Multinomial):
+        if likelihood.base is None:
+            return f"{name} = {group}", None
+        base = fitted.response.classes[likelihood.base]
+        return f"{name} = {group}, against {base}", ratio_name(fitted)
+    inflated = fitted.kind == "zeroinfl"
+    if group == "count":
+        return "Count part: log of the mean" + ("" if inflated else ", untruncated"), "rate ratio"
+    return f"Zero part: log odds of {'an excess zero' if inflated else f'{name} > 0'}", "odds ratio"
+
+
+def _shortened(fitted: Fitted, places: range, room: int) -> Iterator[int | str]:
+    """The coefficients to show, and a remark where others are left out."""
+    term_of = {j: term.label for term in fitted.encoding.terms for j in term.columns.tolist()}
+    kept = [j for j in places if fitted.shrinkage is None or fitted.coef[j] != 0]
+    sizes, seen, left = Counter(map(term_of.get, kept)), Counter[str | None](), len(kept)
+    for j in kept:
+        term = term_of.get(j)
+        seen[term] += 1
+        if term is None or sizes[term] <= _PER_TERM + 1 or seen[term] <= _PER_TERM:
+            if not room:
+                yield f"... {left:,} more coefficients"
+                break
+            room, left = room - 1, left - 1
+            yield j
+        elif seen[term] == _PER_TERM + 1:
+            left -= sizes[term] - _PER_TERM
+            yield f"... {sizes[term] - _PER_TERM:,} more of {term}"
+    if len(kept) < len(places):
+        yield f"... {len(places) - len(kept):,} coefficients are 0"
+
+
+def _columns(fitted: Fitted, level: float, ratio: str | None) -> tuple[str, ...]:
+    named = (ratio,) if ratio else ()
+    if fitted.covariance is None:
+        return ("estimate", *named)
+    ends = (f"{50 - 50 * level:.6g}%", f"{50 + 50 * level:.6g}%")
+    if fitted.posterior is not None:
+        return ("mean", "sd", "ESS", *named, *ends)
+    return ("estimate", "se", "z" if np.isinf(fitted.df) else "t", "p", *named, *ends)
+
+
+def _row(fitted: Fitted, j: int, values: np.ndarray, ratio: str | None) -> Row:
+    estimate, se, statistic, p, lower, upper = values.tolist()
+    name = fitted.labels.names[j]
+    if np.isnan(estimate):
+        return Row(name, ("aliased" if j in fitted.estimate.aliased else "undetermined",))
+    cells = [number(estimate, se)]
+    if fitted.posterior is not None:
+        cells += [number(se), f"{fitted.posterior.ess[j]:,.0f}"]
+    elif fitted.covariance is not None:
+        cells += [number(se), statistic_text(statistic), p_value(p)]
+    ends = [] if fitted.covariance is None else [lower, upper]
+    if not ratio:
+        cells += [number(end, se) for end in ends]
+    elif name != "Intercept":  # its exponential is a baseline, not a ratio
+        with np.errstate(all="ignore"):
+            relative = abs(estimate) if fitted.covariance is None else se
+            cells += [number(x, x * relative) for x in np.exp([estimate, *ends]).tolist()]
+    return Row(name, tuple("" if cell == "NaN" else cell for cell in cells))

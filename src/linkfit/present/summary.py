@@ -1,0 +1,58 @@
+"""A fit's summary as a small description, which text, notebooks and the report all show."""
+
+from dataclasses import dataclass
+from numbers import Integral
+
+from linkfit.errors import DataError
+from linkfit.inference import coefficients
+from linkfit.inference.caveats import Finding
+from linkfit.inference.findings import cheap_findings
+from linkfit.inference.fitted import Fitted
+from linkfit.inference.wald import require_ratios
+from linkfit.present import facts, summary_html, summary_text
+from linkfit.present.facts import Fact
+from linkfit.present.sections import Section, sections
+
+MOST_ROWS = 60
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """Every field holds plain, unescaped text. Print it, or show it in a notebook."""
+
+    title: str
+    facts: list[Fact]
+    sections: list[Section]
+    statistics: list[Fact]
+    findings: list[Finding]
+
+    def __repr__(self) -> str:
+        return summary_text.render(self)
+
+    def _repr_html_(self) -> str:
+        return summary_html.render(self)
+
+
+def summarise(
+    fitted: Fitted,
+    level: float = 0.95,
+    exp: bool | None = None,
+    ci: str = "wald",
+    rows: int | None = MOST_ROWS,
+) -> Summary:
+    """See `Fit.summary`."""
+    if rows is not None and not (isinstance(rows, Integral) and int(rows) > 0):
+        raise DataError(f"rows={rows!r} must be a whole number above 0, or None for all.")
+    if exp:
+        require_ratios(fitted)
+    table = coefficients.table(fitted, level, ci=ci)
+    known = list(facts.facts(fitted))
+    if ci == "profile":
+        known.append(Fact("Intervals", "profile likelihood, with likelihood-ratio p-values"))
+    return Summary(
+        facts.title(fitted),
+        known,
+        sections(fitted, table, level, exp is None or exp, rows),
+        list(facts.statistics(fitted, level)),
+        cheap_findings(fitted),
+    )
