@@ -1,0 +1,140 @@
+"""A loaded fit is the saved one, without its rows."""
+
+import dataclasses
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from every_fit import MAKERS, fit_of, rows
+
+import linkfit as lf
+from linkfit.inference import encoding, fitted
+from linkfit.solve import covariance, estimate
+
+pytestmark = pytest.mark.filterwarnings("ignore::linkfit.LinkfitWarning")
+NUMBERS = "nobs n_missing df_resid deviance null_deviance loglik aic bic dispersion theta theta_se"
+
+
+def reloaded(fit, folder, **own):
+    fit.save(folder / "model.json")
+    return lf.load(folder / "model.json", **own)
+
+
+@pytest.mark.parametrize("name", MAKERS)
+def test_every_kind_of_fit(name, tmp_path):
+    fit, new = fit_of(name), rows(120, seed=1)
+    loaded = reloaded(fit, tmp_path)
+    assert type(loaded) is type(fit)
+    for scale in ("response", "link"):
+        np.testing.assert_array_equal(loaded.predict(new, scale), fit.predict(new, scale))
+    pd.testing.assert_series_equal(loaded.coef, fit.coef, check_exact=True)
+    pd.testing.assert_frame_equal(loaded.table(), fit.table(), rtol=1e-12)
+    for number in NUMBERS.split():
+        np.testing.assert_equal(getattr(loaded, number), getattr(fit, number))
+    assert loaded.levels == fit.levels and str(loaded) == str(fit)
+
+    text = (tmp_path / "model.json").read_text()
+    json.loads(text, parse_constant=pytest.fail)
+    pickle.loads(pickle.dumps(loaded)).save(tmp_path / "again.json")
+    assert (tmp_path / "again.json").read_text() == text
+
+
+@pytest.mark.parametrize("name", ["bases", "wide", "separated", "clustered", "zeroinfl", "bayes"])
+def test_intervals_and_tests(name, tmp_path):
+    fit, new = fit_of(name), rows(120, seed=1)
+    loaded = reloaded(fit, tmp_path)
+    pd.testing.assert_frame_equal(loaded.interval(new), fit.interval(new), rtol=1e-10)
+    pd.testing.assert_frame_equal(loaded.vcov, fit.vcov, rtol=1e-10)
+
+
+def test_what_needs_rows_says_so(tmp_path):
+    loaded = reloaded(fit_of("logistic"), tmp_path)
+    assert loaded.test("x = z").p == pytest.approx(fit_of("logistic").test("x = z").p, rel=1e-12)
+    for method in (loaded.predict, loaded.robust, loaded.drop1, loaded.influence):
+        with pytest.raises(lf.DataError, match="saved model"):
+            method()
+
+
+@pytest.mark.parametrize("errors", [None, {}, {"cluster": "row"}])
+def test_the_size_does_not_grow_with_the_rows(errors, tmp_path):
+    data = rows(20_000).assign(row=np.arange(20_000) // 2)
+    fit = lf.glm("count ~ ns(x, 3) + g", data, "poisson", offset=np.log(data.years))
+    (fit if errors is None else fit.robust(**errors)).save(tmp_path / "model.json")
+    assert (tmp_path / "model.json").stat().st_size < 5000
+
+
+def test_a_wide_factor_is_saved_without_its_square(tmp_path):
+    data = rows(6000).assign(site=[f"s{i % 1500}" for i in range(6000)])
+    fit = lf.lm("amount ~ x + site", data)
+    np.testing.assert_allclose(reloaded(fit, tmp_path).se, fit.se, rtol=1e-12)
+    assert (tmp_path / "model.json").stat().st_size < 1500 * 200
+
+
+def test_an_offset_array_is_not_saved_and_is_asked_for(tmp_path):
+    fit = lf.glm("count ~ x", rows(), "poisson", exposure=rows().years.to_numpy())
+    loaded = reloaded(fit, tmp_path)
+    with pytest.raises(lf.DataError, match="exposure"):
+        loaded.predict(rows())
+    np.testing.assert_array_equal(loaded.predict(rows(), exposure="years"), fit.predict())
+
+
+class Root(lf.Link):
+    name = "root"
+
+    def __init__(self, k):
+        self.k = k
+
+    def link(self, mu):
+        return mu ** (1 / self.k)
+
+    def mean(self, eta):
+        return eta**self.k
+
+    def slope(self, eta):
+        return self.k * eta ** (self.k - 1)
+
+
+class Relative(lf.Family):
+    name = "gamma"  # a built-in name must not make it pass for the built-in family
+
+    def variance(self, mu):
+        return mu**2
+
+    def unit_deviance(self, y, mu):
+        return 2 * ((y - mu) / mu - np.log(y / mu))
+
+
+def test_own_code_is_passed_again(tmp_path):
+    own = {"family": Relative(), "link": Root(3), "functions": {"squash": np.tanh}}
+    fit = lf.glm("amount ~ squash(x)", rows(), **own)
+    loaded = reloaded(fit, tmp_path, **own)
+    np.testing.assert_array_equal(loaded.predict(rows()), fit.predict(rows()))
+    for keyword in own:
+        with pytest.raises(lf.LinkfitError, match=f"holds no code.*{keyword}="):
+            reloaded(fit, tmp_path, **own | {keyword: None})
+    with pytest.raises(lf.DataError, match="other values"):
+        reloaded(fit, tmp_path, **own | {"link": Root(2)})
+    with pytest.raises(lf.DataError, match="no link of your own"):
+        reloaded(fit_of("lm"), tmp_path, link=Root(3))
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    fit_of("lm").save(tmp_path / "model.json")
+    monkeypatch.setattr("os.fsync", full)
+    with pytest.raises(lf.DataError, match="No space"):
+        fit_of("far").save(tmp_path / "model.json")
+    assert [path.name for path in tmp_path.iterdir()] == ["model.json"]
+    assert lf.load(tmp_path / "model.json").formula == fit_of("lm").formula
+
+
+def test_no_field_of_a_fit_is_forgotten():
+    """A new field must be saved, with a default for files that lack it, and then counted here."""
+    classes = (fitted.Fitted, encoding.Encoding, estimate.Estimate, covariance.Covariance)
+    assert [len(dataclasses.fields(kind)) for kind in classes] == [15, 8, 5, 3]
+    tuples = (fitted.Numbers, fitted.Response, fitted.Shrinkage, fitted.Posterior)
+    assert [len(kind._fields) for kind in tuples] == [11, 2, 2, 5]
