@@ -32,6 +32,11 @@ class Table(ABC):
     def __len__(self) -> int:
         return len(self._body)
 
+    @property
+    def rows(self) -> pd.Index:
+        """Each row's number in the file, from 1."""
+        return self._body.index
+
     def frame(self, columns: Names | None = None, levels: Levels | None = None) -> pd.DataFrame:
         """The named columns, typed. A column whose `levels` are text is read as text."""
         names = self.names if columns is None else as_strings(columns)

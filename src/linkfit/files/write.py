@@ -20,7 +20,7 @@ _BLOCK = 50_000
 def write_csv(
     path: str | os.PathLike[str], cells: pd.DataFrame, added: Mapping[str, ArrayLike]
 ) -> None:
-    """Write text `cells`, then the numeric columns in `added`, atomically; "-" is standard output.
+    """Write text `cells`, then the columns in `added`, atomically; "-" is standard output.
 
     Numbers keep every digit and NaN is an empty cell. An added name that the file already has
     gets a suffix: `prediction.1`.
@@ -29,14 +29,20 @@ def write_csv(
     for name in added:
         spellings = [name, *(f"{name}.{k}" for k in range(1, len(names) + 1))]
         names.append(next(spelling for spelling in spellings if spelling not in names))
-    numbers = [np.asarray(column, dtype=np.float64) for column in added.values()]
+    columns = [np.asarray(column) for column in added.values()]
     with replacing(path) as stream:
         stream.write(",".join(map(_field, names)) + "\n")
         for start in range(0, len(cells), _BLOCK):
             rows = slice(start, start + _BLOCK)
             fields = [list(map(_field, column.tolist())) for _, column in cells.iloc[rows].items()]
-            fields += [[repr(x) if x == x else "" for x in new[rows].tolist()] for new in numbers]
+            fields += [_added_fields(column[rows]) for column in columns]
             stream.writelines(",".join(row) + "\n" for row in zip(*fields, strict=True))
+
+
+def _added_fields(values: np.ndarray) -> list[str]:
+    if values.dtype.kind == "U":
+        return list(map(_field, values.tolist()))
+    return [repr(x) if x == x else "" for x in values.astype(np.float64).tolist()]
 
 
 def _field(cell: str) -> str:

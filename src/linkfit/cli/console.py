@@ -1,0 +1,70 @@
+"""What the commands say, and where they may write."""
+
+import re
+import sys
+from pathlib import Path
+
+from linkfit.errors import DataError
+from linkfit.present.digits import printable
+
+_VALUE = r"""('[^']*'|"[^"]*"|[\w.\-]*\w)"""
+_KEYWORDS = (
+    "model|family|link|event|base|order|weights|freq|sampling_weights|offset|exposure|cluster|level|"
+    "threads|unseen|scale|ridge|l1_ratio|cv|draws|penalize|sep|decimal|thousands|encoding|sheet|"
+    "header|footer|skip|missing|keep|text|numeric"
+)
+# The library's remedies, as they are spelt here.
+_SPELLINGS = (
+    (r"method='firth'", "--firth"),
+    (r"(?:with )?exp=True", "--exp"),
+    (r"table\(ci='profile'\)", "--profile"),
+    (r"ci=['\"]profile['\"]", "--profile"),
+    (r"fill=True", "--fill"),
+    (r"dayfirst=True", "--dayfirst"),
+    (r"dayfirst=False", "--monthfirst"),
+    (r"header=False", "--header 0"),
+    (r"order=\[\.\.\.\]", "--order LOW,...,HIGH"),
+    (r"linkfit\.bayes\b", "--bayes"),
+    (r"linkfit\.path\b", "--l1-ratio"),
+    (r"family=linkfit\.Tweedie\(([\d.]+)\)", r"--power \1"),
+    (r"glm\(family='(\w+)'\)", r"--model glm --family \1"),
+    (r"(?<= )(lm|glm|multinomial|ordinal|zeroinfl|hurdle)\(\)", r"--model \1"),
+)
+
+
+def in_flags(message: str) -> str:
+    """A message of the library's, with its keywords written as the command line's options."""
+    for keyword, flag in _SPELLINGS:
+        message = re.sub(keyword, flag, message)
+    return re.sub(
+        rf"(?<![^\s])({_KEYWORDS})={_VALUE}?",
+        lambda found: f"--{found[1].replace('_', '-')} {found[2] or ''}".rstrip(),
+        message,
+    )
+
+
+def show(text: str) -> None:
+    """A result. Flushed, so that a closed pipe is met now and not at exit."""
+    print(text, flush=True)
+
+
+def tell(text: str) -> None:
+    """A line of news, which stays out of a pipe."""
+    if sys.stderr is not None:
+        print(printable(text), file=sys.stderr, flush=True)
+
+
+def require_writable(inputs: list[Path], outputs: dict[str, Path | None]) -> None:
+    """Refuse, before any work, an output that has no folder or would replace a file in use."""
+    taken = [path.expanduser() for path in inputs]
+    for flag, given in outputs.items():
+        if given is None or str(given) == "-":
+            continue
+        path = given.expanduser()
+        if not path.parent.is_dir():
+            raise DataError(f"{flag} '{given}': the folder '{given.parent}' does not exist.")
+        for other in taken:
+            linked = path.is_file() and other.is_file() and path.samefile(other)
+            if linked or (not path.exists() and path.resolve() == other.resolve()):
+                raise DataError(f"{flag} '{given}' would overwrite '{other}'. Choose another name.")
+        taken.append(path)

@@ -1,0 +1,117 @@
+"""`linkfit fit`"""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from linkfit.cli.as_json import as_json
+from linkfit.cli.console import in_flags, require_writable, show, tell
+from linkfit.cli.fitting import Method, Model, Weighting, fit_model
+from linkfit.cli.groups import chosen
+from linkfit.cli.reading import Reading, read_columns, tell_read
+from linkfit.errors import DataError
+from linkfit.files.table import Table
+from linkfit.formula import columns_needed
+from linkfit.models.fits import Fit
+from linkfit.present.summary import MOST_ROWS
+
+EXAMPLES = """\b
+Examples:
+  linkfit fit houses.csv "log(price) ~ area + district" --robust
+  linkfit fit trial.xlsx "died ~ age + arm" --family binomial --event yes --profile
+  linkfit fit policies.csv "claims ~ ns(age, 4) + region" --family poisson \\
+      --exposure years --save model.json --report report.html
+  linkfit fit survey.sav "rating ~ age" --model ordinal --order poor,fair,good
+  linkfit fit visits.csv "visits ~ age | insured" --model zeroinfl --family negbin
+  linkfit fit genes.parquet "case ~ ." --family binomial --l1-ratio 1 --cv 10 --json
+"""
+
+
+@dataclass(frozen=True)
+class Inference:
+    robust: Annotated[bool, Option("--robust", help="Sandwich errors: HC3 for lm and glm.")] = False
+    hc: Annotated[
+        int | None, Option(min=0, max=3, metavar="0-3", help="Sandwich errors of this kind.")
+    ] = None
+    cluster: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Clustered errors. Repeatable.")
+    ] = None
+    exp: Annotated[
+        bool | None,
+        Option(
+            "--exp/--no-exp",
+            "--odds-ratios",
+            help="Odds or rate ratios. By default, printed wherever they mean something.",
+        ),
+    ] = None
+    profile: Annotated[
+        bool, Option("--profile", help="Profile-likelihood intervals and p-values.")
+    ] = False
+    level: Annotated[float, Option(help="Of the intervals.")] = 0.95
+
+
+@dataclass(frozen=True)
+class Output:
+    json: Annotated[bool, Option("--json", help="Print one JSON object, not the summary.")] = False
+    full: Annotated[bool, Option("--full", help="Print every coefficient, however many.")] = False
+    save: Annotated[
+        Path | None, Option(readable=False, help="Write the model, for `linkfit predict`.")
+    ] = None
+    report: Annotated[Path | None, Option(readable=False, help="Write an HTML report.")] = None
+
+
+def fit(
+    file: Annotated[
+        Path, Argument(metavar="FILE", help="CSV, TSV, Excel, Parquet, Stata, SPSS or SAS.")
+    ],
+    formula: Annotated[str, Argument(metavar="FORMULA", help='Such as "y ~ age + C(region)".')],
+    model: Model,
+    weighting: Weighting,
+    inference: Inference,
+    method: Method,
+    output: Output,
+    reading: Reading,
+    seed: Annotated[int, Option(min=0, metavar="N", help="For folds and posterior draws.")] = 0,
+    threads: Annotated[int | None, Option(help="Default: one per core.")] = None,
+) -> None:
+    """Fit a model to a file, and print its summary."""
+    outputs = {"--save": output.save, "--report": output.report}
+    if any(str(path) in ("-", "/dev/stdout") for path in outputs.values()):
+        raise DataError("The results go to standard output, so give --save and --report a file.")
+    require_writable([file], outputs)
+    table, per_row = reading.open(file), chosen(weighting)
+    others = [*per_row.values(), *(inference.cluster or ()), *method.fold_column]
+    data = _data(table, formula, 2 if model.kind in ("zeroinfl", "hurdle") else 1, others)
+    result = fit_model(formula, data, model, method, seed, per_row | {"threads": threads})
+    if chosen(inference, "robust", "hc", "cluster"):
+        kind = None if inference.hc is None else f"HC{inference.hc}"
+        result = result.robust(kind, inference.cluster or None)
+    tell_read(file, table, result.levels)
+    text = _results(result, inference, output)
+    if output.save is not None:
+        result.save(output.save)
+        tell(f"Saved the model to {output.save}.")
+    if output.report is not None:
+        result.report(output.report)
+        tell(f"Wrote the report to {output.report}.")
+    show(text)
+
+
+def _data(table: Table, formula: str, parts: int, others: list[str]) -> dict[str, Any]:
+    """Only the columns in use. `others`, such as weights and clusters, are no part of a '.'."""
+    needed = columns_needed(formula, table.names, reserved=others, parts=parts)
+    frame = read_columns(table, [*needed, *others])
+    # A column that the formula only takes away must still be there.
+    return {name: frame.get(name, 0) for name in table.names}
+
+
+def _results(result: Fit, inference: Inference, output: Output) -> str:
+    ci = "profile" if inference.profile else "wald"
+    if output.json:
+        return as_json(result, inference.level, bool(inference.exp), ci)
+    rows = None if output.full else MOST_ROWS
+    summary = result.summary(inference.level, inference.exp, ci, rows)
+    findings = [finding._replace(remedy=in_flags(finding.remedy)) for finding in summary.findings]
+    return str(replace(summary, findings=findings))

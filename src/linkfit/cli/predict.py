@@ -1,0 +1,111 @@
+"""`linkfit predict`"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from typer import Argument, Option
+
+from linkfit.cli.console import require_writable, tell
+from linkfit.cli.groups import chosen
+from linkfit.cli.reading import Reading, read_columns, tell_read
+from linkfit.errors import DataError, require_choice
+from linkfit.files.table import Table
+from linkfit.files.write import write_csv
+from linkfit.inference.encoding import array_column
+from linkfit.inference.fitted import Fitted
+from linkfit.models.fits import Fit
+
+EXAMPLES = """\b
+Examples:
+  linkfit predict model.json renewals.csv --out predictions.csv
+  linkfit predict model.json new.xlsx --interval prediction --unseen nan | head
+"""
+
+
+@dataclass(frozen=True)
+class Request:
+    unseen: Annotated[
+        str,
+        Option(
+            metavar="error|nan|base",
+            help="At a level that the fit never saw: stop, predict nothing, or use the base level.",
+        ),
+    ] = "error"
+    scale: Annotated[
+        str, Option(metavar="NAME", help="response or link; for zero models also count or zero.")
+    ] = "response"
+    interval: Annotated[
+        str | None, Option(metavar="confidence|prediction", help="Add the columns lower and upper.")
+    ] = None
+    level: Annotated[float, Option(help="Of the interval.")] = 0.95
+    offset: Annotated[
+        str | None, Option(metavar="COLUMN", help="The offset, if its column has another name.")
+    ] = None
+    exposure: Annotated[
+        str | None, Option(metavar="COLUMN", help="The exposure, if its column has another name.")
+    ] = None
+
+
+def predict(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A model that --save wrote.")],
+    file: Annotated[Path, Argument(metavar="FILE", help="The rows to predict.")],
+    request: Request,
+    reading: Reading,
+    out: Annotated[
+        Path | None, Option(readable=False, help="The CSV to write. Default: standard output.")
+    ] = None,
+) -> None:
+    """Write a file's rows with their predictions, as CSV.
+
+    The file's cells are copied as text, and `prediction` is added. For multinomial and ordinal
+    models that is the likeliest class, and each class's probability follows it.
+    """
+    from linkfit.models.loading import load
+
+    require_choice("scale", request.scale, ("response", "link", "count", "zero"))
+    require_writable([model, file], {"--out": out})
+    fit, table = load(model), reading.open(file)
+    added = _predictions(fit, _data(fit._fitted, table, request), request)
+    tell_read(file, table, None)
+    if empty := np.count_nonzero(np.isnan(list(added.values())[-1])):
+        tell(f"{empty:,} row(s) have no prediction, as where a needed value is missing.")
+    write_csv(out or "-", table.cells(), added)
+    if out is not None and str(out) != "-":
+        tell(f"Wrote the predictions to {out}.")
+
+
+def _data(fitted: Fitted, table: Table, request: Request) -> Any:
+    encoders = fitted.encoding.encoders
+    needed = [name for encoder in encoders for name in encoder.variables]
+    for keyword in ("offset", "exposure"):
+        column = getattr(request, keyword) or getattr(fitted.encoding, keyword)
+        if column == array_column(keyword):
+            raise DataError(f"The fit's {keyword} was an array. Name its column with --{keyword}.")
+        needed += [column] if column else []
+    levels = {name: found for encoder in encoders for name, found in encoder.levels.items()}
+    frame = read_columns(table, needed, levels)
+    return frame if needed else frame.assign(row=0)  # a frame needs a column to have rows
+
+
+def _predictions(fit: Fit, data: Any, request: Request) -> dict[str, Any]:
+    fitted, arrays = fit._fitted, chosen(request, "offset", "exposure")
+    has_classes = fitted.kind in ("multinomial", "ordinal")
+    if request.interval is not None:
+        if has_classes or request.scale != "response":
+            raise DataError("--interval is for one prediction per row, on the response's scale.")
+        require_choice("interval", request.interval, ("confidence", "prediction"))
+        found = fit.interval(data, request.interval, request.level, unseen=request.unseen, **arrays)
+        return {"prediction": found.estimate, "lower": found.lower, "upper": found.upper}
+    values = fit.predict(data, request.scale, request.unseen, **arrays)
+    if values.ndim == 1:
+        return {"prediction": values}
+    if request.scale == "link":
+        groups = dict.fromkeys(fitted.labels.groups or ())
+        return {f"link_{group}": column for group, column in zip(groups, values.T, strict=True)}
+    likeliest = np.array([str(level) for level in fit.classes])[values.argmax(axis=1)]
+    return {
+        "prediction": np.where(np.isnan(values).any(axis=1), "", likeliest),
+        **{f"p_{level}": column for level, column in zip(fit.classes, values.T, strict=True)},
+    }

@@ -1,0 +1,68 @@
+"""Reading the data file: the options of `linkfit.read`, and telling what was read."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from linkfit.cli.console import tell
+from linkfit.cli.groups import chosen
+from linkfit.files.read import open_table
+from linkfit.files.table import Levels, Table
+
+
+@dataclass(frozen=True)
+class Reading:
+    sep: Annotated[str | None, Option(help="The file's separator: a character, tab or space.")] = (
+        None
+    )
+    decimal: Annotated[str | None, Option(metavar="MARK", help="Its decimal mark.")] = None
+    thousands: Annotated[str | None, Option(metavar="MARK", help="Its thousands mark.")] = None
+    encoding: Annotated[str | None, Option(help="Its text encoding, such as cp1252.")] = None
+    sheet: Annotated[str | None, Option(help="A workbook's sheet, by name or position.")] = None
+    header: Annotated[
+        int | None,
+        Option(metavar="ROW", min=0, help="The row of column names; 0 if there is none."),
+    ] = None
+    footer: Annotated[int | None, Option(metavar="N", help="Leave out the last N rows.")] = None
+    skip: Annotated[
+        list[int] | None, Option(metavar="ROW", help="Leave out this row. Repeatable.")
+    ] = None
+    fill: Annotated[bool, Option("--fill", help="Short rows only lack their last cells.")] = False
+    missing: Annotated[
+        list[str] | None, Option(metavar="CELL", help="A cell that means no value. Repeatable.")
+    ] = None
+    keep: Annotated[
+        list[str] | None, Option(metavar="CELL", help="A marker, such as NA, that is a value here.")
+    ] = None
+    text: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Read a column as text. Repeatable.")
+    ] = None
+    numeric: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Read a column as numbers. Repeatable.")
+    ] = None
+    dayfirst: Annotated[
+        bool | None,
+        Option("--dayfirst/--monthfirst", help="How to read a date such as 01/02/2024."),
+    ] = None
+
+    def open(self, path: Path) -> Table:
+        given = chosen(self) | {"dayfirst": self.dayfirst}
+        if self.header == 0:
+            given["header"] = False
+        return open_table(path, **given)
+
+
+def read_columns(table: Table, needed: Collection[str], levels: Levels | None = None) -> Any:
+    """The needed columns, labelled by the file's row numbers so that messages can be followed."""
+    return table.frame(list(dict.fromkeys(needed)), levels).set_axis(table.rows)
+
+
+def tell_read(path: Path, table: Table, levels: Mapping[str, Collection[object]] | None) -> None:
+    factors = [f"{name} ({len(found):,} levels)" for name, found in (levels or {}).items()]
+    more = f" and {len(factors) - 12:,} more" if len(factors) > 12 else ""
+    listed = f" Factors: {', '.join(factors[:12]) or 'none'}{more}." if levels is not None else ""
+    notes = f" ({'; '.join(table.notes)})" if table.notes else ""
+    tell(f"Read {len(table):,} rows from {path}{notes}.{listed}")

@@ -1,0 +1,273 @@
+"""The command line gives the library's answers, and behaves in scripts."""
+
+import csv
+import io
+import json
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pytest
+from every_fit import fit_of, rows
+
+import linkfit as lf
+from linkfit.cli import main
+
+ILL = "--family binomial --event case"
+PROGRAM = [sys.executable, "-c", "from linkfit.cli import main; main()"]
+
+
+class Ran(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out, parse_constant=pytest.fail)
+
+    @property
+    def frame(self):
+        assert self.status == 0, self.err
+        return pd.read_csv(io.StringIO(self.out), engine="pyarrow")
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    rows().to_csv("d.csv", index=False)
+
+    def run(command):
+        with pytest.raises(SystemExit) as stop:
+            main(shlex.split(command))
+        return Ran(stop.value.code or 0, *capfd.readouterr())
+
+    return run
+
+
+def flat(values):
+    groups = [v.values() if isinstance(v, dict) else [v] for v in values.values()]
+    return [np.nan if value is None else float(value) for group in groups for value in group]
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("lm", "'amount ~ x + holed + g' --weights years"),
+        ("far", "'amount ~ far + x' --family gamma --link log --threads 1"),
+        ("aliased", "'count ~ x + twice + g' --family poisson --exposure years"),
+        ("logistic", f"'ill ~ x + z + g' {ILL} --freq times"),
+        ("separated", "'never_south ~ x + g' --family binomial"),
+        ("firth", "'never_south ~ x + g' --family binomial --firth"),
+        ("negbin", "'spread ~ x + g' --family negbin"),
+        ("negbin_fixed", "'spread ~ x' --family negbin --theta 2"),
+        ("multinomial", "'grade ~ x + g' --model multinomial --base mid"),
+        ("ordinal", "'grade ~ x + g' --family ordinal --order 'low, mid, high'"),
+        (
+            "nonparallel",
+            "'grade ~ x + g' --model ordinal --link probit --order low,mid,high --nonparallel g",
+        ),
+        ("zeroinfl", "'zeros ~ x + g | x' --model zeroinfl --family negbin --exposure years"),
+        ("hurdle", "'zeros ~ x + g | x' --model hurdle"),
+        ("robust", "'amount ~ x + g' --robust"),
+        ("robust", "'amount ~ x + g' --hc 3"),
+        ("clustered", f"'ill ~ x + g' {ILL} --cluster site"),
+        ("survey", f"'ill ~ x + g' {ILL} --sampling-weights years"),
+        ("ridge", f"'ill ~ x + g' {ILL} --ridge 0.05"),
+        ("lasso", "'amount ~ x + z + site' --lambda 0.5"),
+        ("shrunken_factor", "'count ~ x + g' --family poisson --ridge 0.1 --penalize g"),
+        ("lasso_multinomial", "'grade ~ x + g' --model multinomial --l1-ratio 1 --lambda 0.01"),
+        ("bayes", f"'ill ~ x + g' {ILL} --bayes --draws 400 --seed 1"),
+    ],
+)
+def test_every_model_is_reached(run, name, arguments):
+    found, fit = run(f"fit d.csv {arguments} --json").json, fit_of(name)
+    np.testing.assert_allclose(flat(found["coef"]), fit.coef, rtol=1e-7)
+    np.testing.assert_allclose(flat(found["se"]), fit.se, rtol=1e-7)
+    assert found["nobs"] == fit.nobs
+
+
+def test_the_summary_goes_to_stdout_and_news_to_stderr(run):
+    ran = run("fit d.csv 'count ~ x + twice + g' --family poisson --exposure years")
+    assert ran.out == f"{fit_of('aliased')}\n"
+    warning, news = ran.err.splitlines()
+    assert warning.startswith("warning: Aliased: 'twice'")
+    assert news == "Read 300 rows from d.csv. Factors: g (3 levels)."
+
+
+def test_profile_odds_ratios(run):
+    options = "--freq times --odds-ratios --profile --level 0.9 --json"
+    found = pd.DataFrame(run(f"fit d.csv 'ill ~ x + z + g' {ILL} {options}").json["table"]).T
+    np.testing.assert_allclose(found, fit_of("logistic").table(0.9, True, "profile"), rtol=1e-6)
+
+
+def test_cross_validation(run):
+    path = lf.path("amount ~ x + z + g", rows(), l1_ratio=0.5, cv=rows().k)
+    command = "fit d.csv 'amount ~ x + z + g' --l1-ratio 0.5 --json --cv"
+    assert run(f"{command} k").json["lambda"] == pytest.approx(path.lambda_min)
+    assert run(f"{command} k --one-se").json["lambda"] == pytest.approx(path.lambda_1se)
+    assert run(f"{command} 3").out == run(f"{command} 3").out
+
+
+def test_only_the_needed_columns_are_read(run):
+    lines = ["y;x;w;note", "1,5;1;1;1", "2,5;2;2;2", "2,0;4;1;oops", "4,5;5;?;4", "7,5;6;1;5"]
+    Path("e.csv").write_text("\n".join(lines))
+    found = run("fit e.csv 'scale(y) ~ . - note' --weights w --json").json
+    assert list(found["coef"]) == ["Intercept", "x"] and (found["nobs"], found["n_missing"]) == (
+        4,
+        1,
+    )
+    assert "'oops' in row 4" in run("fit e.csv 'y ~ note'").err
+    assert run("fit e.csv 'y ~ note' --missing oops --json").json["nobs"] == 4
+    assert run("fit e.csv 'V1 ~ V2' --header 0 --skip 1 --json").json["nobs"] == 5
+
+
+def test_messages_use_the_file_s_rows_and_the_command_s_options(run):
+    Path("e.csv").write_text("Title\n\ny,x\n1,1\n2,2\n\n-3,3\n4,5\n")
+    assert "in row 7" in run("fit e.csv 'y ~ x' --family poisson").err
+    assert "--event 'case'" in run("fit d.csv 'ill ~ x' --family binomial").err
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("fit absent.csv 'y ~ x'", "absent.csv"),
+        ("fit . 'y ~ x'", "directory"),
+        ("fit d.csv 'amuont ~ x'", "'amount'"),
+        ("fit d.csv 'amount ~'", "amount ~"),
+        ("fit d.csv 'amount ~ x' --family gama", "'gamma'"),
+        ("fit d.csv 'amount ~ x' --model logit", "--model"),
+        ("fit d.csv 'amount ~ x' --weights yaers", "'years'"),
+        ("fit d.csv 'amount ~ x' --base low", "--base"),
+        ("fit d.csv 'amount ~ x' --model lm --link log", "--link"),
+        ("fit d.csv 'amount ~ x' --theta 2", "--family negbin"),
+        ("fit d.csv 'amount ~ x' --firth --ridge 1", "--ridge"),
+        ("fit d.csv 'amount ~ x' --ridge 0 --cv 5", "--cv"),
+        ("fit d.csv 'amount ~ x' --ridge 1 --robust", "penalised"),
+        ("fit d.csv 'amount ~ x' --draws 9", "--bayes"),
+        ("fit d.csv 'amount ~ x' --exp", "--exp"),
+        ("fit d.csv 'amount ~ x' --level 95", "--level"),
+        ("fit d.csv 'amount ~ x' --threads 0", "threads"),
+        ("fit d.csv 'grade ~ x' --model ordinal", "--order"),
+        ("fit d.csv 'zeros ~ x' --model hurdle --bayes", "--bayes"),
+        ("fit d.csv 'I(x > 0) ~ x' --family binomial", "--firth"),
+        ("fit d.csv 'amount ~ x' --save ./d.csv", "overwrite"),
+        ("fit d.csv 'amount ~ x' --save m --report m", "overwrite"),
+        ("fit d.csv 'amount ~ x' --save nowhere/m.json", "nowhere"),
+        ("fit d.csv 'amount ~ x' --json --save -", "--save"),
+        ("predict d.csv d.csv", "not a saved"),
+    ],
+)
+def test_bad_input_exits_2_with_one_line(run, command, words):
+    before, ran = Path("d.csv").read_bytes(), run(command)
+    assert (ran.status, ran.out) == (2, "")
+    assert ran.err.splitlines()[-1].startswith("error: ") and words in ran.err.splitlines()[-1]
+    assert len(ran.err) < 600 and Path("d.csv").read_bytes() == before
+
+
+def test_a_misspelt_option_exits_2(run):
+    ran = run("fit d.csv 'amount ~ x' --famly poisson")
+    assert ran.status == 2 and "--family" in ran.err
+
+
+def test_predict_keeps_cells_as_text(run):
+    run("fit d.csv 'count ~ holed + g' --family poisson --exposure years --save m.json")
+    cells = [
+        ["id", "g", "holed", "years", "note"],
+        ["00123", "south", "1.50", "1", "=1+1"],
+        ["00124", "東京", "NA", "2e0", 'a, "b"'],
+        ["00125", "north", "-2", "0.5", ""],
+    ]
+    with Path("new.csv").open("w", newline="", encoding="utf-8") as stream:
+        csv.writer(stream).writerows(cells)
+    assert "1 row(s) have no prediction" in run("predict m.json new.csv --out p.csv").err
+    written = list(csv.reader(Path("p.csv").read_text(encoding="utf-8").splitlines()))
+    cells[1][-1] = "'=1+1"
+    assert [row[:-1] for row in written] == cells and written[0][-1] == "prediction"
+    expected = lf.load("m.json").predict(pd.read_csv("new.csv"))
+    np.testing.assert_array_equal([float(row[-1] or "nan") for row in written[1:]], expected)
+
+
+def test_predict_classes(run):
+    fit = fit_of("ordinal")
+    fit.save("m.json")
+    found = run("predict m.json d.csv").frame
+    np.testing.assert_array_equal(found[["p_low", "p_mid", "p_high"]], fit.predict(rows()))
+    assert list(found.prediction) == [fit.classes[k] for k in fit.predict(rows()).argmax(axis=1)]
+
+
+def test_predict_intervals_and_scales(run):
+    fit = fit_of("hurdle")
+    fit.save("m.json")
+    found, expected = run("predict m.json d.csv --interval confidence").frame, fit.interval(rows())
+    np.testing.assert_allclose(found[["lower", "upper"]], expected[["lower", "upper"]])
+    found = run("predict m.json d.csv --scale link").frame
+    np.testing.assert_array_equal(found[["link_count", "link_zero"]], fit.predict(rows(), "link"))
+
+
+def test_predict_unseen_and_numeral_levels(run):
+    lf.lm("y ~ C(code)", {"y": [1, 3, 5, 7], "code": ["07", "07", "7", "7"]}).save("m.json")
+    Path("new.csv").write_text("code\n7\n07\n8\n")
+    ran = run("predict m.json new.csv")
+    assert ran.status == 2 and "'8' in row 4" in ran.err and "--unseen 'base'" in ran.err
+    np.testing.assert_allclose(
+        run("predict m.json new.csv --unseen base").frame.prediction, [6, 2, 2]
+    )
+
+
+def test_predict_without_predictors(run):
+    run("fit d.csv 'amount ~ 1' --save m.json")
+    found = run("predict m.json d.csv").frame.prediction
+    np.testing.assert_allclose(found, np.full(300, rows().amount.mean()))
+
+
+def test_predict_does_not_overwrite_its_inputs(run):
+    fit_of("lm").save("m.json")
+    Path("link.csv").symlink_to("d.csv")
+    for out in ("d.csv", "link.csv", "m.json"):
+        ran = run(f"predict m.json d.csv --out {out}")
+        assert ran.status == 2 and "overwrite" in ran.err
+
+
+def test_help_and_version(run):
+    assert "Examples:" in run("fit --help").out and "Examples:" in run("predict -h").out
+    assert run("--version").out.startswith("linkfit 0.")
+
+
+def test_demo_ends_with_a_report(run):
+    ran = run("demo")
+    assert (ran.status, ran.err) == (0, "") and "simulated" in ran.out and "rate ratio" in ran.out
+    assert "claims" in Path("linkfit-demo.html").read_text(encoding="utf-8")
+
+
+def test_ctrl_c_exits_quietly(run, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("linkfit.cli.reading.open_table", interrupt)
+    ran = run("fit d.csv 'amount ~ x'")
+    assert (ran.status, ran.out, ran.err.strip()) == (130, "", "")
+
+
+def test_an_ascii_terminal_and_a_light_start(run):
+    command = [sys.executable, "-X", "importtime", *PROGRAM[1:], "fit", "d.csv", "amount ~ g"]
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    done = subprocess.run(command, env=ascii_only, capture_output=True, text=True, check=True)
+    assert r"g[T.\u6771\u4eac]" in done.stdout
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "typer" in imported and not imported & {"numba", "matplotlib", "scipy.stats", "rich"}
+
+
+def test_a_closed_pipe_is_quiet_and_loses_no_file(run):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [*PROGRAM, "fit", "d.csv", "amount ~ x", "--save", "m.json"]
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True)
+    os.close(writer)
+    assert done.stderr.splitlines()[-1] == "Saved the model to m.json." and done.returncode == 1
