@@ -10,6 +10,7 @@ def as_if_large(monkeypatch):
     def switch():
         monkeypatch.setattr(design, "SMALL_CELLS", 0)
         monkeypatch.setattr(design, "BLOCK_CELLS", 0)
+        monkeypatch.setattr(design, "BLOCK_ROWS", 256)
         monkeypatch.setattr(entries, "LEAD_LEVELS", 2)
 
     return switch

@@ -1,6 +1,6 @@
 """A few thousand rows of a design, in cache, and the products that everything else is built on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -40,8 +40,8 @@ class Block:
         """X coef"""
         slots = self.storage.slots
         if slots is None or self.entries is None:
-            return np.dot(coef, self.dense) if len(coef) == 1 else coef @ self.dense
-        out = coef[self.storage.dense] @ self.dense
+            return self._dense_matvec(coef)
+        out = self._dense_matvec(coef[self.storage.dense])
         kernels().gather(*self.entries, slots.spread(coef), out)
         return out
 
@@ -58,10 +58,10 @@ class Block:
         """X' r"""
         slots = self.storage.slots
         if slots is None or self.entries is None:
-            return self.dense @ r
+            return self._dense_rmatvec(r)
         by_slot = np.zeros(len(slots))
         kernels().scatter(*self.entries, r, by_slot)
-        return self._by_column(slots, self.dense @ r, by_slot)
+        return self._by_column(slots, self._dense_rmatvec(r), by_slot)
 
     def rmatmul(self, rs: Floats) -> Floats:
         """X' rs': a column for each row of `rs`."""
@@ -94,8 +94,42 @@ class Block:
             out = out + self.entries.to_csr(len(slots)) @ padded[slots.column]
         return out
 
+    def _dense_matvec(self, coef: Floats) -> Floats:
+        return coef[0] * self.dense[0] if len(coef) == 1 else coef @ self.dense
+
+    def _dense_rmatvec(self, r: Floats) -> Floats:
+        return self.dense @ r
+
     def _by_column(self, slots: Slots, of_dense: Floats, by_slot: Floats) -> Floats:
         out = np.empty((self.storage.width + 1, *by_slot.shape[1:]))
         out[slots.column] = by_slot
         out[self.storage.dense] = of_dense
         return out[:-1]
+
+
+class ViewBlock(Block):
+    """A block for `matvec` and `rmatvec` alone, which reads dense columns where they lie.
+
+    Centring is then a correction to the product, so the centres must be modest.
+    """
+
+    __slots__ = ("centre", "views")
+
+    def __init__(
+        self,
+        storage: Storage,
+        views: Sequence[tuple[slice, Floats]],
+        centre: Floats,
+        entries: Entries | None,
+    ) -> None:
+        """A dense column that is in no view is the intercept, and has a centre of -1."""
+        self.storage, self.views, self.centre, self.entries = storage, views, centre, entries
+
+    def _dense_matvec(self, coef: Floats) -> Floats:
+        return sum((coef[place] @ view for place, view in self.views), -(coef @ self.centre))
+
+    def _dense_rmatvec(self, r: Floats) -> Floats:
+        out = self.centre * -np.add.reduce(r)
+        for place, view in self.views:
+            out[place] += view @ r
+        return out

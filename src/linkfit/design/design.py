@@ -1,20 +1,21 @@
 """A model matrix that is never built: pieces of the user's data, served a block at a time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from linkfit.arrays import Floats, Ints
-from linkfit.design.block import Block, Storage
+from linkfit.design.block import Block, Storage, ViewBlock
 from linkfit.design.entries import Entries, pack
 from linkfit.design.pieces import Indicators, Intercept, Panel, Piece, Sparse
 
 SMALL_CELLS = 2**20  # up to here a design is built once, whole
 SMALL_WORK = 5e7  # rows x columns^2 up to which factors are expanded, so as not to load numba
 BLOCK_CELLS = 2**17  # a block's dense part should fit the second-level cache
+BLOCK_ROWS = 2048  # but with fewer rows than this, BLAS cannot reach its speed
 CENTRE_SAMPLE = 32
 
 # Dense columns: their place among the dense ones, and their data (None for the intercept).
@@ -32,6 +33,7 @@ class Design:
     entries: Entries | None
     rows: Ints | None = None  # which rows of the sources are ours, if not all
     whole: Floats | None = None  # the centred dense columns, in place of sources
+    viewable: bool = False  # BLAS can read the sources, and their centres would cost no accuracy
 
     @staticmethod
     def of(
@@ -72,7 +74,9 @@ class Design:
         slots, entries = pack(scattered, width) if scattered else (None, None)
         storage = Storage(width, np.flatnonzero(is_dense), slots)
         design = Design(storage, n, middle, tuple(sources), entries, rows)
-        return design.loaded() if n * n_dense <= SMALL_CELLS else design
+        if n * n_dense <= SMALL_CELLS:
+            return design.loaded()
+        return replace(design, viewable=rows is None and _viewable(sources, middle[is_dense]))
 
     @staticmethod
     def of_dense(columns: Floats, centre: Floats) -> "Design":
@@ -86,7 +90,7 @@ class Design:
 
     @property
     def block_rows(self) -> int:
-        return min(max(BLOCK_CELLS // (len(self.storage.dense) + 1), 512), 16384) // 64 * 64
+        return min(max(BLOCK_CELLS // (len(self.storage.dense) + 1), BLOCK_ROWS), 16384) // 64 * 64
 
     def block(self, start: int, stop: int) -> Block:
         entries = None if self.entries is None else self.entries.between(start, stop)
@@ -102,6 +106,19 @@ class Design:
                 np.subtract(_gather(values, rows), centre[place], out=dense[place])
         return Block(self.storage, dense, entries)
 
+    def view(self, start: int, stop: int) -> Block:
+        """`block`, for matrix-vector products only: it may not have copied the dense columns."""
+        if not self.viewable or self.rows is not None or self.whole is not None:
+            return self.block(start, stop)
+        centre, views = self.centre[self.storage.dense], []
+        for place, values in self.sources:
+            if values is None:
+                centre[place] = -1.0
+            else:
+                views.append((place, values[:, start:stop]))
+        entries = None if self.entries is None else self.entries.between(start, stop)
+        return ViewBlock(self.storage, views, centre, entries)
+
     def between(self, start: int, stop: int) -> "Design":
         """A run of rows, without a copy."""
         entries = None if self.entries is None else self.entries.between(start, stop)
@@ -111,7 +128,9 @@ class Design:
             sources = tuple((at, v if v is None else v[:, start:stop]) for at, v in sources)
         else:
             rows = rows[start:stop]
-        return Design(self.storage, stop - start, self.centre, sources, entries, rows, whole)
+        return replace(
+            self, n=stop - start, sources=sources, entries=entries, rows=rows, whole=whole
+        )
 
     def take(self, rows: Ints) -> "Design":
         """The given rows. Large dense columns stay where they are."""
@@ -142,6 +161,17 @@ def _gather(values: NDArray[Any], rows: slice | Ints) -> NDArray[Any]:
         else:
             target[:] = column[rows]
     return out
+
+
+def _viewable(sources: Sequence[_Source], centre: Floats) -> bool:
+    panels = [(place, values) for place, values in sources if values is not None]
+    for place, values in panels:
+        sample = values[:, :: max(values.shape[1] // CENTRE_SAMPLE, 1)]
+        if values.dtype != np.float64 or 8 not in values.strides or min(values.strides) < 0:
+            return False
+        if not (np.abs(centre[place]) <= 16 * np.ptp(sample, axis=1)).all():
+            return False
+    return 0 < len(panels) <= max(len(centre) // 4, 1)
 
 
 def _middle(values: NDArray[Any], rows: Ints | None) -> Floats:

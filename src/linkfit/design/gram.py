@@ -73,11 +73,14 @@ class Arrow:
 def dense_product(left: Floats, right: Floats, w: Floats, rough: bool = False) -> Floats:
     """left W right'. `rough` allows single precision, which is enough to choose a step."""
     if left is right and len(left) >= _SYRK_WIDTH:
-        sign = 1.0 if w.min() >= 0 else -1.0 if w.max() <= 0 else 0.0
+        low, high = w.min(), w.max()
+        if low == high == 1 and not rough:
+            return left @ left.T
+        sign = 1.0 if low >= 0 else -1.0 if high <= 0 else 0.0
         if sign:
             scaled = np.empty(left.shape, np.float32 if rough else np.float64)
             np.multiply(left, np.sqrt(np.abs(w)), out=scaled, casting="same_kind")
-            return np.multiply(scaled @ scaled.T, sign, dtype=np.float64)
+            return scaled @ scaled.T if sign > 0 else -(scaled @ scaled.T)
     return (left * w) @ right.T if len(left) < len(right) else left @ (right * w).T
 
 

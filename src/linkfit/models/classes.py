@@ -49,7 +49,10 @@ def multinomial(
     anchors = anchors_of([encoder] * others)
     table = inputs.table(encoding, y, [bool(anchor.columns) for anchor in anchors])
     groups = [classes[k] for k in likelihood.modelled for _ in encoder.names]
-    labels, problem = Labels(encoder.names * others, groups), Problem(likelihood, table, anchors)
+    labels, problem = (
+        Labels(encoder.names * others, groups),
+        Problem(likelihood, table, anchors, names=encoder.names * others),
+    )
     return MultinomialFit(
         assemble("multinomial", inputs, encoding, response, labels, problem, solve(problem))
     )
@@ -90,7 +93,7 @@ def ordinal(
     own = [Anchor((j,), -1.0) for j in at] if free else []
     anchors = (Anchor(tuple(at), -1.0), *own, *(Anchor((j,)) for j in at))
     table = inputs.table(encoding, y, [True] * len(anchors))
-    problem = Problem(Ordinal(len(cuts) + 1, cumulative, bool(free)), table, anchors)
+    problem = Problem(Ordinal(len(cuts) + 1, cumulative, bool(free)), table, anchors, names=names)
     solution = _uncrossed(problem) if free else solve_globally(problem)
     return OrdinalFit(
         assemble("ordinal", inputs, encoding, response, Labels(names), problem, solution)

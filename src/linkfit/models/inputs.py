@@ -125,7 +125,7 @@ def gather(formula: str, data: Any, options: Options, *, parts: int = 1) -> Inpu
     functions, reserved = options.get("functions"), tuple(names.values())
     parsed = parse(formula, frame, functions=functions, reserved=reserved, parts=parts)
     if arrays := {
-        names[k]: _aligned(frame, k, v) for k, v in given.items() if not isinstance(v, str)
+        names[k]: aligned(frame, k, v) for k, v in given.items() if not isinstance(v, str)
     }:
         frame = frame.assign(arrays)
 
@@ -157,7 +157,7 @@ def _kept(values: Floats, rows: Ints | None) -> Floats:
     return values.copy() if rows is None else values[rows]
 
 
-def _aligned(frame: Frame, keyword: str, values: Any) -> Any:
+def aligned(frame: Frame, keyword: str, values: Any) -> Any:
     """A copy of an array that goes with the frame's rows by position."""
     if isinstance(values, pd.Series) and frame.index is not None:
         ours, theirs = frame.index, values.index

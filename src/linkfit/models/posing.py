@@ -25,4 +25,8 @@ def pose(
     table = inputs.table(encoding, y, [bool(anchors[0].columns)], trials=trials)
     if isinstance(family, Binomial) and trials is None and not binary and "weights" in inputs.names:
         table = replace(table, trials=inputs.weights)
-    return encoding, response, Problem(GLM(family, link, binary=binary), table, anchors)
+    return (
+        encoding,
+        response,
+        Problem(GLM(family, link, binary=binary), table, anchors, names=encoder.names),
+    )

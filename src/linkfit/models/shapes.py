@@ -36,7 +36,7 @@ def with_constants(problem: Problem, likelihood: Likelihood, count: int) -> Prob
     """The problem under a likelihood that has `count` more predictors, each an intercept."""
     anchors = tuple(Anchor((problem.width + k,)) for k in range(count))
     rows = problem.rows.map(partial(_with_intercepts, count))
-    return Problem(likelihood, rows, problem.anchors + anchors)
+    return Problem(likelihood, rows, problem.anchors + anchors, names=problem.names)
 
 
 def _with_intercepts(count: int, table: Table) -> Table:

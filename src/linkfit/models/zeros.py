@@ -48,8 +48,9 @@ def _fit(
     predictors, anchors = [Predictor(0), Predictor(1)], anchors_of(encoders)
     encoding = inputs.encoding(encoders, predictors)
     table = inputs.table(encoding, y, [bool(anchor.columns) for anchor in anchors])
+    count, zero = encoding.names(0), encoding.names(1)
     model = ZeroInflated if kind == "zeroinfl" else Hurdle
-    problem = Problem(model(negbin=False), table, anchors)
+    problem = Problem(model(negbin=False), table, anchors, names=count + zero)
     solution, shape = solve_globally(problem, _hints(problem)), None
     if family == "negbin":
         joint = shapes.with_constants(problem, model(negbin=True), 1)
@@ -58,7 +59,6 @@ def _fit(
         if found is not None:
             encoding = inputs.encoding(encoders, [*predictors, Predictor(None)])
             problem, solution = joint, found
-    count, zero = encoding.names(0), encoding.names(1)
     labels = Labels(count + zero, ["count"] * len(count) + ["zero"] * len(zero))
     return ZeroFit(
         assemble(kind, inputs, encoding, response, labels, problem, solution, shape=shape)

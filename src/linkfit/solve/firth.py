@@ -32,7 +32,9 @@ class FirthProblem(Problem):
     def of(problem: Problem) -> "FirthProblem":
         aliased = rank.null_space(problem, rank.nothing).last
         counted = ~np.isin(np.arange(problem.width), aliased) if len(aliased) else None
-        return FirthProblem(problem.likelihood, problem.rows, problem.anchors, counted=counted)
+        return FirthProblem(
+            problem.likelihood, problem.rows, problem.anchors, names=problem.names, counted=counted
+        )
 
     @property
     def can_diverge(self) -> bool:

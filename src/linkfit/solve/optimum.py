@@ -91,10 +91,11 @@ class _Solver:
             elif self.finite.likelihood.bounded:
                 return self._solution(self._from_inside(start))
             else:
+                moving = int(np.argmax(np.abs(result.step) * rank.column_scales(self.finite)))
                 raise UnfinishedError(
-                    "The fit did not converge: the likelihood is flat, or still rising, in some "
-                    "direction. Look for outlying values and nearly redundant terms, or try "
-                    "another link or ridge=.",
+                    "The fit did not converge: the likelihood is flat, or still rising, mostly "
+                    f"along {self.problem.name(moving)}. Look for outlying values and nearly "
+                    "redundant terms, or try another link or ridge=.",
                     result.coef,
                 )
 
@@ -118,6 +119,7 @@ class _Solver:
             newton = self._newton(plain)
         if newton.sums.valid:
             return newton
+        rank.column_scales(problem)  # refuses a column that overflows
         if (inside := valid_start(problem, plain)) is None:
             raise UnfinishedError(
                 "No coefficients were found that give every row a mean within the family's range. "

@@ -86,7 +86,7 @@ def _evaluate_chunk(
     table: Table,
 ) -> tuple[Sums, Grams]:
     total, grams = None, Grams()
-    for batch in table.batches():
+    for batch in table.batches(views=curvature is None):
         eta = batch.eta(coef)
         found = likelihood.derivatives(batch.y, eta, curvature, batch.settled)
         score = found.score if batch.weights is None else [s * batch.weights for s in found.score]

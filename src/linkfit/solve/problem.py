@@ -35,6 +35,7 @@ class Problem:
     anchors: tuple[Anchor, ...]  # by predictor
     held: Floats | None = None  # each fixed coefficient's value, and NaN for the free ones
     penalty: Penalty | None = None
+    names: Sequence[str] = ()  # of the first coefficients, for messages
 
     @cached_property
     def layout(self) -> Layout:
@@ -66,6 +67,9 @@ class Problem:
     def dispersion_near(self, loss: float) -> float:
         """The scale on which a change of the loss is to be judged."""
         return 2 * abs(loss) / self.rows.n if self.likelihood.is_deviance else 1.0
+
+    def name(self, column: int) -> str:
+        return f"'{self.names[column]}'" if column < len(self.names) else f"coefficient {column}"
 
     def evaluate(
         self,

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linkfit.arrays import Floats, Ints, Mask
+from linkfit.errors import DataError
 from linkfit.likelihoods.likelihood import Likelihood, Margins
 from linkfit.solve import passes
 from linkfit.solve.problem import Penalty, Problem
@@ -38,6 +39,8 @@ def null_space(problem: Problem, ignored: Chooser, scales: Floats | None = None)
         pinned = np.where(problem.penalty.precision > 0, hessian.diagonal() + 1.0, 0.0)
         problem = replace(problem, penalty=Penalty(pinned))
         hessian.add_to_diagonal(pinned)
+    if not np.isfinite(hessian.body).all():
+        column_scales(problem)  # which names the column
     _, empty, null = problem.factorize(hessian, weigh)
     if not len(empty) + null.shape[1]:
         return NullSpace(sparse.csr_array((problem.width, 0)), empty)
@@ -55,6 +58,11 @@ def null_space(problem: Problem, ignored: Chooser, scales: Floats | None = None)
 def column_scales(problem: Problem) -> Floats:
     """The root mean square of each column's nonzero cells."""
     squares, counts = problem.rows.sum(_squares_and_counts)
+    for column in np.flatnonzero((counts > 0) & ~((squares > 1e-240) & (squares < 1e240))):
+        raise DataError(
+            f"The values of {problem.name(column)} are too far from 1 in size to compute with. "
+            "Change its units, or correct the cell that is out of scale."
+        )
     return np.where(squares > 0, np.sqrt(squares / np.maximum(counts, 1)), 1.0)
 
 

@@ -188,15 +188,16 @@ class Table(Rows):
 
     @cached_property
     def _only_batch(self) -> Batch:
-        return self._batch(0, self.n)
+        return self._batch(0, self.n, Design.block)
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self, views: bool = False) -> Iterator[Batch]:
+        """With `views` the blocks are good only for `product`, `eta` and `rmatvec`."""
         if self.n <= self._batch_rows and all(d.whole is not None for d in self.designs):
             yield self._only_batch  # small fits make many passes over these very views
             return
         count = max(-(-self.n // self._batch_rows), 1)
         for start, stop in pairwise(self.n * k // count for k in range(count + 1)):
-            yield self._batch(start, stop)
+            yield self._batch(start, stop, Design.view if views else Design.block)
 
     def fold(
         self, visit: Callable[["Table"], T], merge: Callable[[T, T], T] = add, size: int = 0
@@ -267,8 +268,8 @@ class Table(Rows):
         designs = self._per_design(pick)
         return Table(designs, y, offsets, weights, freq, trials, settled, self.threads, first)
 
-    def _batch(self, start: int, stop: int) -> Batch:
+    def _batch(self, start: int, stop: int, read: Callable[[Design, int, int], Block]) -> Batch:
         y, offsets, weights, freq, trials, settled = self._vectors(slice(start, stop))
-        blocks = self._per_design(lambda design: design.block(start, stop))
+        blocks = self._per_design(lambda design: read(design, start, stop))
         rows = slice(self.first + start, self.first + stop)
         return Batch(blocks, y, offsets, weights, freq, trials, settled, rows)
