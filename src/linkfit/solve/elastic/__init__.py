@@ -1,0 +1,1 @@
+"""The elastic net: proximal Newton along a path of penalties."""

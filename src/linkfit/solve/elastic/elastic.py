@@ -1,0 +1,210 @@
+"""An elastic-net problem: the penalty's weights, the fit without the penalised columns, the grid."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from linkfit.arrays import Floats, Ints, Mask
+from linkfit.errors import DataError, SeparationError
+from linkfit.likelihoods.likelihood import Likelihood
+from linkfit.solve.elastic.columns import Moments, moments, only
+from linkfit.solve.elastic.net import Net
+from linkfit.solve.elastic.objective import Objective, Point
+from linkfit.solve.estimate import Estimate
+from linkfit.solve.layout import Anchor
+from linkfit.solve.limit import Limit
+from linkfit.solve.optimum import Solution, solve
+from linkfit.solve.problem import Problem
+from linkfit.solve.restarts import solve_globally
+from linkfit.solve.rows import Batch, Rows, Table
+
+GRID_SIZE = 100
+
+
+@dataclass(frozen=True)
+class Elastic:
+    """Every predictor has the same columns, centred only if the first is an intercept.
+
+    Several predictors are a softmax's classes, so adding to all of them changes nothing.
+    """
+
+    problem: Problem
+    l1_ratio: float
+    factors: Floats  # by column: what multiplies both penalties; zero for an intercept
+    standardised: Mask  # by column
+
+    @property
+    def predictors(self) -> int:
+        return len(self.problem.anchors)
+
+    @cached_property
+    def moments(self) -> Moments:
+        return moments(self.problem.rows)
+
+    @cached_property
+    def size(self) -> Floats:
+        """Each coefficient's column's spread; for a constant that matters, its value; else zero."""
+        _, mean, spread = self.moments
+        matters = self.factors == 0 if self.problem.anchors[0].columns else True
+        return np.tile(np.where(spread > 0, spread, np.abs(mean) * matters), self.predictors)
+
+    @cached_property
+    def unit(self) -> Floats:
+        """What multiplies each coefficient before it is penalised."""
+        return np.where(np.tile(self.standardised, self.predictors), self.size, 1.0)
+
+    @cached_property
+    def net(self) -> Net:
+        """The penalty at a lambda of one."""
+        factors, unit = np.tile(self.factors, self.predictors), self.unit
+        return Net(self.l1_ratio * factors * unit, (1 - self.l1_ratio) * factors * unit**2)
+
+    @cached_property
+    def unpenalised(self) -> Ints:
+        return np.flatnonzero(np.tile(self.factors == 0, self.predictors))
+
+    @cached_property
+    def restricted(self) -> Problem:
+        """The problem of the unpenalised columns alone. Only they can be aliased, or separate."""
+        columns = np.flatnonzero(self.factors == 0)
+        anchors = tuple(
+            Anchor((k * len(columns),) * bool(anchor.columns))
+            for k, anchor in enumerate(self.problem.anchors)
+        )
+        rows = self.problem.rows.map(partial(only, columns))
+        return self._identified(Problem(self.problem.likelihood, rows, anchors))
+
+    @cached_property
+    def null(self) -> Solution | None:
+        if not len(self.unpenalised):
+            return None
+        if self.problem.likelihood.concave:
+            return solve(self.restricted, information=False)
+        return solve_globally(self.restricted)
+
+    def _identified(self, problem: Problem) -> Problem:
+        if self.predictors == 1:
+            return problem
+        return problem.hold(np.arange(problem.width // self.predictors))
+
+    @cached_property
+    def free(self) -> Mask:
+        """The coefficients that may move."""
+        free = self.size > 0
+        if self.null is not None and self.null.problem.free is not None:
+            free[self.unpenalised] = self.null.problem.free
+        return free
+
+    @cached_property
+    def rows(self) -> Rows:
+        """With the rows that the unpenalised columns separate settled."""
+        rows, null = self.problem.rows, self.null
+        if null is None or null.estimate.separation is None:
+            return rows
+        if not isinstance(rows, Table):
+            raise SeparationError(
+                "Unpenalised columns separate part of the response. Penalise them too, or merge "
+                "their rare levels."
+            )
+        return replace(rows, settled=null.problem.rows.head.settled)
+
+    def objective(self, *, copy: bool) -> Objective:
+        return Objective(self.problem.likelihood, self.rows, self.moments.weight, copy=copy)
+
+    @cached_property
+    def origin(self) -> Point:
+        """The solution at an infinite lambda."""
+        coef = np.zeros(self.problem.width)
+        if self.null is not None:
+            coef[self.unpenalised] = self.null.estimate.coef
+        (point,) = self.objective(copy=False).evaluate([coef])
+        if not np.isfinite(point.loss):
+            raise DataError(
+                "With every penalised coefficient at zero, some row's mean is outside the "
+                "family's range. Add an intercept, or use the family's default link."
+            )
+        return point
+
+    @cached_property
+    def curvature(self) -> float:
+        """A row's mean curvature at the origin."""
+        null = self.null
+        if null is None:
+            visit = partial(_curvature, self.problem.likelihood, self.origin.coef)
+            return self.rows.sum(visit) / self.moments.weight
+        visit = partial(_curvature, self.problem.likelihood, null.estimate.coef)
+        return null.problem.rows.sum(visit) / self.moments.weight
+
+    @cached_property
+    def noise(self) -> float:
+        """About the size of a row's score at the origin."""
+        return float(np.sqrt(2 * abs(self.origin.loss) * self.curvature))
+
+    def grid(self) -> Floats:
+        """From the smallest lambda that leaves every penalised coefficient at zero."""
+        chosen = self.free & (np.tile(self.factors, self.predictors) > 0)
+        pull, size = np.abs(self.origin.score[chosen]), self.size[chosen]
+        level = self.curvature * np.abs(self.origin.coef) @ self.size
+        if not (pull > size * (1e-10 * self.noise + 1e-14 * level)).any():
+            raise DataError(
+                "No penalised column says anything about the response, so there is no path to "
+                "follow. Check that the response varies, and that some column is penalised and "
+                "is not constant."
+            )
+        l1, l2 = self.net.l1[chosen], self.net.l2[chosen]
+        rows = self.rows.bare().sum(_count)
+        depth = 1e-4 if rows > chosen.sum() / self.predictors else 1e-2
+        # The lambda at which the ridge halves a coefficient, whatever the response's units.
+        halving = self.curvature * size**2 / l2
+        top = (pull / l1).max() if self.l1_ratio else 1e3 * halving.max()
+        bottom = min(top * depth, np.median(halving) * depth * (10 if self.l1_ratio else 1))
+        return np.geomspace(top, bottom, GRID_SIZE)
+
+    def unshrunk(self) -> Solution:
+        """The solution at a lambda of zero."""
+        solution = solve_globally(self._identified(self.problem))
+        coef = self._centred(solution.estimate.coef, slice(None))
+        return replace(solution, estimate=replace(solution.estimate, coef=coef))
+
+    def raw(self, coefs: Floats) -> Floats:
+        """`estimate(coef).raw` for each row."""
+        raw = self.problem.layout.to_raw(self._centred(coefs, self.factors == 0).T).T
+        if self.null is not None and not np.isfinite(self.null.estimate.raw).all():
+            shared = self.estimate(self.origin.coef).raw
+            raw[:, ~np.isfinite(shared)] = shared[~np.isfinite(shared)]
+        return raw
+
+    def estimate(self, coef: Floats) -> Estimate:
+        """Working coefficients, with whatever the unpenalised columns leave undetermined."""
+        layout, coef = self.problem.layout, self._centred(coef, self.factors == 0)
+        if self.null is None:
+            return Estimate(layout, coef, np.zeros(0, int))
+        own = self.null.estimate
+        limits = (self._widened(limit) for limit in (own.aliasing, own.separation))
+        return Estimate(layout, coef, self.unpenalised[own.aliased], *limits)
+
+    def _centred(self, coef: Floats, columns: Mask | slice) -> Floats:
+        """A softmax's unpenalised coefficients are made to sum to zero over the classes."""
+        if self.predictors == 1:
+            return coef
+        table = coef.reshape(-1, self.predictors, len(self.factors)).copy()
+        table[..., columns] -= table[..., columns].mean(axis=1, keepdims=True)
+        return table.reshape(coef.shape)
+
+    def _widened(self, limit: Limit | None) -> Limit | None:
+        if limit is None:
+            return None
+        from scipy import sparse
+
+        places = sparse.eye_array(self.problem.width, format="csc")[:, self.unpenalised]
+        return replace(limit, directions=(places @ limit.directions).tocsr())
+
+
+def _curvature(likelihood: Likelihood, coef: Floats, batch: Batch) -> float:
+    found = likelihood.derivatives(batch.y, batch.eta(coef), "expected", batch.settled)
+    return float(np.mean([batch.total(w) for (a, b), w in found.curvature.items() if a == b]))
+
+
+def _count(batch: Batch) -> float:
+    return len(batch.y) if batch.freq is None else batch.freq.sum()

@@ -1,0 +1,68 @@
+"""A quadratic held as its Gram matrix, so that the inner problem never visits the rows."""
+
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+
+from linkfit.arrays import Floats, Ints
+from linkfit.design.gram import Arrow
+from linkfit.solve.elastic.net import Net
+from linkfit.solve.elastic.quadratic import Quadratic
+
+_SMALL = 48  # up to this size linear systems alone are quick, and numba is not loaded
+
+
+class GramQuadratic(Quadratic):
+    """A wide factor's coefficients come last, and only their diagonal is kept among them."""
+
+    def __init__(self, hessian: Arrow, columns: Ints, weight: float, dtype: Any, cost: float):
+        body, lead = hessian.body.T, hessian.lead
+        self.columns, self.diagonal, self.cost = columns, hessian.diagonal() / weight, cost
+        if len(hessian.lead_diagonal):
+            order = np.r_[hessian.rest, lead]
+            body, self.columns, self.diagonal = body[:, order], columns[order], self.diagonal[order]
+        else:
+            body = hessian.body
+        self.body = np.empty(body.shape, dtype)
+        np.divide(body, weight, out=self.body, casting="same_kind")
+
+    def times(self, vector: Floats) -> Floats:
+        rows, given = len(self.body), vector.astype(self.body.dtype, copy=False)
+        out = (given[:rows] @ self.body).astype(np.float64, copy=False)
+        if rows < len(vector):
+            out[:rows] += self.body[:, rows:] @ given[rows:]
+            out[rows:] += self.diagonal[rows:] * vector[rows:]
+        return out
+
+    def descend(self, coef: Floats, pull: Floats, net: Net, allowed: Floats) -> bool:
+        if len(coef) <= _SMALL or (not net.l1.any() and len(self.body) <= 10 * _SMALL):
+            return False
+        from linkfit.solve.elastic.kernels import descend_gram
+
+        sweeps = 20 + len(self.body) // 4  # about the price of a factorisation
+        own = pull.astype(self.body.dtype)
+        done = descend_gram(self.body, self.diagonal, coef, own, *net, allowed, sweeps)
+        pull[:] = own
+        return done
+
+    def solve(self, face: Ints, ridge: Floats, target: Floats, allowed: Floats) -> Floats:
+        # Where columns are dependent, a little damping gives a long step that ends at a zero.
+        damping, split = 20 * np.finfo(self.body.dtype).eps, np.searchsorted(face, len(self.body))
+        block = self.body[face[:split]].take(face, axis=1).astype(np.float64, copy=False)
+        own, cross = self.diagonal[face] + ridge, block[:, split:]
+        while damping < 1:
+            diagonal = np.where(own > 0, own * (1 + damping), 1.0)
+            matrix, right = block[:, :split].copy(), target[:split]
+            matrix.flat[:: split + 1] = diagonal[:split]
+            if split < len(face):
+                scaled = cross / diagonal[split:]
+                matrix -= scaled @ cross.T
+                right = right - scaled @ target[split:]
+            _, head, failed = lapack.dposv(matrix.T, right, 1, 1) if split else (None, right, 0)
+            if not failed:
+                if split == len(face):
+                    return head
+                return np.append(head, (target[split:] - head @ cross) / diagonal[split:])
+            damping *= 100
+        return np.zeros(len(face))

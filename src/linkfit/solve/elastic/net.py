@@ -1,0 +1,28 @@
+"""The penalty, and how far a point is from the conditions of its optimum."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from linkfit.arrays import Floats, Ints
+
+
+class Net(NamedTuple):
+    """sum(l1 * abs(coef) + l2 * coef**2 / 2)"""
+
+    l1: Floats
+    l2: Floats
+
+    def times(self, lam: float) -> "Net":
+        return Net(self.l1 * lam, self.l2 * lam)
+
+    def take(self, columns: Ints) -> "Net":
+        return Net(self.l1[columns], self.l2[columns])
+
+    def value(self, coef: Floats) -> float:
+        return float(self.l1 @ np.abs(coef) + (self.l2 * coef) @ coef / 2)
+
+    def slack(self, coef: Floats, score: Floats) -> Floats:
+        """The part of the loss's pull that the penalty does not balance: zero at the optimum."""
+        held_back = np.minimum(np.maximum(score, -self.l1), self.l1)
+        return score - np.where(coef == 0, held_back, np.copysign(self.l1, coef) + self.l2 * coef)

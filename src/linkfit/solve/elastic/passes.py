@@ -1,0 +1,143 @@
+"""A path's passes: the loss at several points at once, and the Gram matrix of a working set.
+
+Every predictor has the same columns. Their dense part may be in single precision.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import accumulate
+
+import numpy as np
+
+from linkfit.arrays import Floats, Ints
+from linkfit.design.block import Block, Storage
+from linkfit.design.entries import Slots
+from linkfit.design.gram import Arrow, Gram
+from linkfit.likelihoods.likelihood import Curvature, Derivatives, Likelihood
+from linkfit.solve.passes import Grams, Weights
+from linkfit.solve.rows import Batch, Rows, Table
+
+_FEW = 4  # gathering the nonzero columns pays when they are under one in this many
+
+
+def evaluate(rows: Rows, likelihood: Likelihood, coefs: Floats) -> tuple[Floats, Floats]:
+    """The total loss and the score for each row of `coefs`."""
+    points = _Points(coefs, rows.head)
+    losses, scores = rows.sum(partial(_evaluate, likelihood, points), size=coefs.size)
+    by_predictor = scores.reshape(-1, len(coefs), scores.shape[1])
+    return losses, by_predictor.transpose(1, 0, 2).reshape(coefs.shape)
+
+
+def losses(rows: Rows, likelihood: Likelihood, coefs: Floats) -> Floats:
+    """The total loss for each row of `coefs`."""
+    return rows.sum(partial(_losses, likelihood, _Points(coefs, rows.head)))
+
+
+class _Points:
+    """Coefficients with a row for each predictor and point."""
+
+    def __init__(self, coefs: Floats, head: Table) -> None:
+        design, self.count = head.designs[0], len(coefs)
+        by_point = coefs.reshape(self.count, -1, design.width)
+        self.coefs = by_point.transpose(1, 0, 2).reshape(-1, design.width)
+        self.nonzero: Ints | slice = slice(None)
+        if design.entries is None:
+            nonzero = np.flatnonzero(self.coefs.any(axis=0))
+            if len(nonzero) * _FEW < design.width:
+                self.nonzero = nonzero
+            dtype = np.float64 if design.whole is None else design.whole.dtype
+            self.coefs = np.ascontiguousarray(self.coefs[:, self.nonzero], dtype)
+
+    def eta(self, batch: Batch) -> Floats:
+        """(predictor, point and row)"""
+        block = batch.blocks[0]
+        if block.entries is None:
+            product = (self.coefs @ block.dense[self.nonzero]).astype(np.float64, copy=False)
+        else:
+            product = np.array([block.matvec(coef) for coef in self.coefs])
+        eta = product.reshape(len(batch.blocks), self.count, -1)
+        for k, offset in enumerate(batch.offsets):
+            if offset is not None:
+                eta[k] += offset
+        return eta.reshape(len(eta), -1)
+
+    def derivatives(
+        self, likelihood: Likelihood, batch: Batch, curvature: Curvature | None = None
+    ) -> Derivatives:
+        y = batch.y if self.count == 1 else np.concatenate([batch.y] * self.count)
+        settled = None if batch.settled is None else np.tile(batch.settled, self.count)
+        return likelihood.derivatives(y, self.eta(batch), curvature, settled)
+
+
+def _losses(likelihood: Likelihood, points: _Points, batch: Batch) -> Floats:
+    return batch.total(points.derivatives(likelihood, batch).loss.reshape(points.count, -1))
+
+
+def _evaluate(likelihood: Likelihood, points: _Points, batch: Batch) -> tuple[Floats, Floats]:
+    found, block = points.derivatives(likelihood, batch), batch.blocks[0]
+    pulls = found.score[0] if len(found.score) == 1 else np.array(found.score)
+    pulls = batch.weighted(pulls.reshape(-1, len(batch.y)))
+    if block.entries is None:
+        scores = (block.dense @ pulls.astype(block.dense.dtype, copy=False).T).T
+    else:
+        scores = np.array([block.rmatvec(pull) for pull in pulls])
+    return batch.total(found.loss.reshape(points.count, -1)), scores.astype(np.float64, copy=False)
+
+
+def curvature_weights(rows: Rows, likelihood: Likelihood, coef: Floats) -> Weights:
+    """The weights of a Hessian that is never indefinite, for all rows."""
+    points = _Points(coef[None], rows.head)
+    parts = rows.sum(lambda batch: [_weights(likelihood, points, batch)])
+    return {pair: np.concatenate([part[pair] for part in parts]) for pair in parts[0]}
+
+
+def _weights(likelihood: Likelihood, points: _Points, batch: Batch) -> Weights:
+    found = points.derivatives(likelihood, batch, "observed").curvature
+    if not likelihood.canonical and found[0, 0].min() < 0:
+        found = points.derivatives(likelihood, batch, "expected").curvature
+    return {pair: batch.weighted(values) for pair, values in found.items()}
+
+
+def gram(
+    rows: Rows, likelihood: Likelihood, coef: Floats, columns: Sequence[Ints], rough: bool
+) -> Arrow:
+    """The Hessian among each predictor's `columns`, which must include all that are not dense."""
+    storage = rows.head.designs[0].storage
+    views = [_View(storage, own) for own in columns]
+    starts = list(accumulate(map(len, columns), initial=0))
+    total = Arrow.zeros(starts[-1], views[0].storage.lead)
+    visit = partial(_gram, likelihood, _Points(coef[None], rows.head), views, rough)
+    for (a, b), part in rows.fold(visit, size=total.body.size).items():
+        part.add_into(total, starts[a], starts[b])
+    return total
+
+
+class _View:
+    """Some of a design's dense columns, with all of its others."""
+
+    def __init__(self, storage: Storage, columns: Ints) -> None:
+        place = np.full(storage.width + 1, len(columns))
+        place[columns] = np.arange(len(columns))
+        kept = np.flatnonzero(place[storage.dense] < len(columns))
+        self.kept = slice(None) if len(kept) == len(storage.dense) else kept
+        slots = storage.slots
+        if slots is not None:
+            slots = Slots(place[slots.column], slots.factors, slots.lead)
+        self.storage = Storage(len(columns), place[storage.dense[kept]], slots)
+
+    def of(self, block: Block) -> Block:
+        return Block(self.storage, block.dense[self.kept], block.entries)
+
+
+def _gram(
+    likelihood: Likelihood, points: _Points, views: list[_View], rough: bool, table: Table
+) -> Grams:
+    grams = Grams()
+    for batch in table.batches():
+        blocks = [view.of(batch.blocks[0]) for view in views]
+        for (a, b), weights in _weights(likelihood, points, batch).items():
+            left, right = blocks[a], blocks[b]
+            if (a, b) not in grams:
+                grams[a, b] = Gram(left.storage, right.storage, square=a == b, lead=a == b == 0)
+            grams[a, b].add(left, right, weights.astype(left.dense.dtype, copy=False), rough)
+    return grams

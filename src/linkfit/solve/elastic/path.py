@@ -1,0 +1,39 @@
+"""The ways in: a whole path, or one lambda."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from linkfit.arrays import Floats
+from linkfit.solve.elastic.descent import Descent
+from linkfit.solve.elastic.elastic import Elastic
+from linkfit.solve.elastic.objective import Point
+from linkfit.solve.elastic.tolerance import Tolerance
+
+EXACT_CELLS = 500_000  # rows x coefficients up to which a path is solved to rounding error
+_SINGLE_RANGE = 1e7  # products of a few such numbers fit in single precision
+_WIDE = 256  # dense columns from which a block of rows no longer fits the cache
+
+
+def is_small(elastic: Elastic) -> bool:
+    return elastic.problem.rows.n * elastic.problem.width <= EXACT_CELLS
+
+
+def follow(elastic: Elastic, lambdas: Floats, *, exact: bool) -> Iterator[Point]:
+    """The solution at each of the positive, decreasing lambdas. Call it within `numerics`."""
+    objective = elastic.objective(copy=True)
+    if not exact and objective.can_be_single:
+        sizes = np.append(elastic.size[elastic.free], [elastic.noise, elastic.curvature])
+        if sizes.min() > 1 / _SINGLE_RANGE and sizes.max() < _SINGLE_RANGE:
+            objective.use(np.float32)
+    descent = Descent(elastic, objective, Tolerance(elastic, exact=exact))
+    return descent.follow(lambdas, elastic.origin)
+
+
+def solve_at(elastic: Elastic, lam: float, start: Floats | None = None) -> tuple[Point, int]:
+    """The exact solution at a positive lambda, and the passes that it took."""
+    objective = elastic.objective(copy=len(elastic.rows.head.designs[0].storage.dense) > _WIDE)
+    point = elastic.origin if start is None else objective.evaluate([start])[0]
+    descent = Descent(elastic, objective, Tolerance(elastic, exact=True))
+    (point,) = descent.follow(np.array([lam]), point)
+    return point, objective.passes

@@ -1,0 +1,60 @@
+"""How nearly the optimality (KKT) conditions must hold."""
+
+import numpy as np
+
+from linkfit.arrays import Floats
+from linkfit.solve.elastic.elastic import Elastic
+from linkfit.solve.elastic.objective import Point
+
+KKT_ERROR = 0.01  # what a large path promises, as a share of lambda
+_AIM = 0.008
+_LEAK, _ROUNDING = 0.1, 0.15  # the shares of the aim that make up the rest
+_EXACT = 1e-11
+_EPSILON = float(np.finfo(float).eps)
+
+
+class Tolerance:
+    def __init__(self, elastic: Elastic, *, exact: bool) -> None:
+        free, size = elastic.free, elastic.size
+        factors = np.tile(elastic.factors, elastic.predictors)
+        per_lambda = np.minimum(factors, 1) * elastic.unit * max(elastic.l1_ratio, 1e-3)
+        penalised = free & (factors > 0)
+        strictest = (per_lambda / size)[penalised].min(initial=1.0)
+        # An intercept's slack passes to the columns that are off centre, and to a softmax's base.
+        mean = np.tile(elastic.moments.mean, elastic.predictors)
+        off_centre = (np.abs(mean) / size)[penalised].max(initial=_LEAK)
+        strictest *= _LEAK / off_centre / max(elastic.predictors - 1, 1)
+        per_lambda = np.where(penalised, per_lambda, strictest * size)
+        self.per_lambda = np.where(free, per_lambda * (1e-7 if exact else _AIM), np.inf)
+        # However large lambda is, the pull that there was to begin with must be dealt with.
+        pull = (np.abs(elastic.origin.score) / size)[penalised].max(initial=0.0)
+        self.most = np.where(
+            free, size * (_EXACT * elastic.noise if exact else _AIM * pull), np.inf
+        )
+        self.size, self.curvature = size, elastic.curvature
+        self.extent = np.hypot(size, mean)
+
+    def allowed(self, lam: float, point: Point) -> Floats:
+        """The slack that each coefficient may have; infinite for those that are held."""
+        floor = max(32 * _EPSILON * self._magnitude(point), 1e-300)
+        return np.maximum(np.minimum(lam * self.per_lambda, self.most), floor * self.extent)
+
+    def too_coarse(self, dtype: type, lam: float, point: Point) -> bool:
+        """Whether single precision would use up the allowance for rounding."""
+        if dtype is np.float64:
+            return False
+        rounding = float(np.finfo(np.float32).eps) * self._magnitude(point) * self.extent
+        return bool((rounding > _ROUNDING * self.allowed(lam, point)).any())
+
+    def loss_rounding(self, dtype: type, point: Point) -> float:
+        epsilon: float = np.finfo(dtype).eps.item()
+        score = np.sqrt(2 * abs(point.loss) * self.curvature)
+        return 8 * epsilon * score * self._predictor(point) + 1e-13 * abs(point.loss) + 1e-300
+
+    def _predictor(self, point: Point) -> float:
+        return float(np.linalg.norm(point.coef * self.extent))
+
+    def _magnitude(self, point: Point) -> float:
+        """The size of what is rounded on the way to a row's score."""
+        score = np.sqrt(2 * abs(point.loss) * self.curvature)
+        return float(score + self.curvature * self._predictor(point))
