@@ -11,6 +11,7 @@ from linkfit.arrays import Floats
 from linkfit.errors import DataError
 from linkfit.inference.fitted import Fitted
 from linkfit.likelihoods.ordinal import Ordinal
+from linkfit.solve.covariance import Covariance
 
 COLUMNS = pd.Index(["estimate", "se", "statistic", "p", "lower", "upper"])
 MOST_CELLS = 2**28  # in a covariance matrix that is built whole
@@ -60,6 +61,49 @@ def wald_table(
         shown = np.array([estimate, estimate - half, estimate + half])
         middle, lower, upper = np.exp(shown) if exp else shown
     return pd.DataFrame(np.array([middle, se, statistic, p, lower, upper]).T, index, COLUMNS)
+
+
+def posterior_table(draws: Floats, level: float, index: pd.Index, exp: bool) -> pd.DataFrame:
+    """Means, standard deviations and central intervals of draws, which have a column each."""
+    table = wald_table(draws.mean(axis=0), draws.std(axis=0, ddof=1), np.inf, level, index, exp)
+    limits = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
+    with np.errstate(over="ignore"):
+        lower, upper = np.exp(limits) if exp else limits
+    return table.assign(statistic=np.nan, p=np.nan, lower=lower, upper=upper)
+
+
+def root_of(functionals: Floats, covariance: Covariance) -> Floats:
+    """A root of the combinations' covariance, which must have no negative part."""
+    root, diagonal = functionals @ covariance.root, covariance.diagonal
+    if diagonal is None:
+        return root
+    used = np.flatnonzero(functionals.any(axis=0) & (diagonal > 0))
+    return np.hstack([root, functionals[:, used] * np.sqrt(diagonal[used])])
+
+
+def joint_statistic(values: Floats, functionals: Floats, covariance: Covariance) -> float:
+    """Wald's chi-square, or NaN if the combinations' covariance is not positive definite."""
+    if not len(values) or not np.isfinite(values).all():
+        return np.nan
+    if covariance.signs is not None:
+        return quadratic_form(values, covariance.of(functionals))
+    root = root_of(functionals, covariance)  # which keeps twice the digits of its square
+    scale = np.linalg.norm(root, axis=1)
+    if not (scale > 0).all() or root.shape[1] < len(root):
+        return np.nan
+    axes, sizes, _ = np.linalg.svd(root / scale[:, None], full_matrices=False)
+    along = (values / scale) @ axes / sizes
+    return float(along @ along) if sizes[-1] > 1e-12 * sizes[0] else np.nan
+
+
+def quadratic_form(values: Floats, matrix: Floats) -> float:
+    """values' matrix^-1 values, or NaN if the matrix is not positive definite."""
+    if not len(values) or not (matrix.diagonal() > 0).all():
+        return np.nan
+    scale = np.sqrt(matrix.diagonal())
+    sizes, axes = np.linalg.eigh(matrix / scale / scale[:, None])
+    along = (values / scale) @ axes
+    return float(along @ (along / sizes)) if sizes[0] > 1e-12 * sizes[-1] else np.nan
 
 
 def ratio_name(fitted: Fitted) -> str | None:

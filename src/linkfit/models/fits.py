@@ -4,7 +4,9 @@ import numpy as np
 
 from linkfit.families.family import Family
 from linkfit.families.links import Link
-from linkfit.inference.wald import Test, chi_square_test
+from linkfit.inference import explained, terms
+from linkfit.inference.brant import BrantTest, brant
+from linkfit.inference.wald import Test
 from linkfit.models.methods.checking import FitChecking
 from linkfit.models.methods.output import FitOutput
 from linkfit.models.methods.predictions import FitPredictions
@@ -53,19 +55,15 @@ class LinearFit(GLMFit):
 
     @property
     def r2(self) -> float:
-        return 1 - self.rss / self.null_deviance if self.null_deviance > 0 else np.nan
+        return explained.r2(self._fitted)
 
     @property
     def adj_r2(self) -> float:
-        null_df = self.nobs - self._fitted.encoding.encoders[0].intercept
-        return 1 - (1 - self.r2) * null_df / self.df_resid if self.df_resid > 0 else np.nan
+        return explained.adj_r2(self._fitted)
 
     def f_test(self) -> Test:
-        """The test that every slope is zero."""
-        slopes = self._fitted.numbers.rank - self._fitted.encoding.encoders[0].intercept
-        with np.errstate(all="ignore"):
-            statistic = np.divide(self.null_deviance - self.rss, self.dispersion)
-        return chi_square_test("All slopes are zero", statistic, slopes, self.df_resid)
+        """The test that every slope is zero: Wald's, after `robust()` or with sampling weights."""
+        return terms.overall(self._fitted)
 
 
 class MultinomialFit(Fit):
@@ -74,6 +72,10 @@ class MultinomialFit(Fit):
 
 class OrdinalFit(Fit):
     """A cumulative link model."""
+
+    def brant(self) -> BrantTest:
+        """Brant's test that the slopes are the same at every cut; `.by_term` has each term's."""
+        return brant(self._fitted)
 
 
 class ZeroFit(Fit):

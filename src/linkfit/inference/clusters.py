@@ -1,0 +1,178 @@
+"""Scores summed within clusters, one way or several (Cameron, Gelbach and Miller 2011)."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial, reduce
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from linkfit.arrays import Floats, Ints
+from linkfit.design.block import Block
+from linkfit.errors import DataError
+from linkfit.formula import Factor, as_column
+from linkfit.inference.encoding import refuse_rows
+from linkfit.inference.fitted import Training
+from linkfit.likelihoods.likelihood import Likelihood
+from linkfit.solve.covariance import Covariance
+from linkfit.solve.optimum import Solution
+from linkfit.solve.rows import Batch
+
+MOST_WAYS = 5
+MOST_CELLS = 2**26
+ALONE = 1e-9  # 1 - leverage, below which rows alone fix some coefficient and have no residual
+
+
+def read(training: Training, columns: Mapping[str, Any]) -> dict[str, Ints]:
+    """Each used row's cluster, numbered from 0."""
+    frame, groups = training.frame, {}
+    if len(columns) > MOST_WAYS:
+        raise DataError(f"cluster= has {len(columns):,} columns; the limit is {MOST_WAYS}.")
+    for name, values in columns.items():
+        column = as_column(values, name)
+        if len(column) != frame.n:
+            raise DataError(
+                f"The cluster '{name}' has {len(column):,} labels, but the data have {frame.n:,} "
+                "rows. Give one label per row of the data, or a column's name."
+            )
+        labels = column.codes if isinstance(column, Factor) else column
+        missing = labels < 0 if isinstance(column, Factor) else np.isnan(labels)
+        remedy = "Fill it in, or fit without those rows."
+        refuse_rows(frame, missing, training.used, f"The cluster '{name}' is missing", remedy)
+        codes, distinct = pd.factorize(labels if training.used is None else labels[training.used])
+        if len(distinct) < 2:
+            raise DataError(
+                f"'{name}' puts every row in a single cluster, and a variance needs at least two. "
+                "Cluster by something finer."
+            )
+        groups[name] = codes
+    return groups
+
+
+def meat(
+    solution: Solution, groups: Mapping[str, Ints], power: int, balanced: bool
+) -> tuple[Floats, Floats | None, Covariance | None]:
+    """The parts of a `sandwich.Meat`. `balanced` says that each column's scores sum to zero."""
+    from scipy import sparse
+
+    root, diagonal = solution.inverse.root, solution.inverse.diagonal
+    inner, pulled = np.zeros((root.shape[1],) * 2), np.zeros(root.shape)
+    own = []
+    for sign, codes in _partitions(groups):
+        sums = _score_sums(solution, codes)
+        count = sums.shape[0]
+        if power:
+            adjusted = _left_out(solution, codes, sums @ root, power)
+            inner += sign * adjusted.T @ adjusted
+            continue
+        weight, step = sign * count / (count - 1), MOST_CELLS // 16 // max(root.shape[1], 1)
+        for start in range(0, count, step):
+            moved = (some := sums[start : start + step]) @ root
+            inner += weight * moved.T @ moved
+            if diagonal is not None:
+                pulled += weight * (some.T @ moved)
+        if diagonal is not None:
+            shared = np.bincount(sums.indices, minlength=len(root)) > balanced
+            own.append((weight, sums @ sparse.diags_array(diagonal * shared)))
+    if diagonal is None:
+        return inner, None, None
+    return inner, diagonal[:, None] * pulled, _squares(own, len(root))
+
+
+def _partitions(groups: Mapping[str, Ints]) -> Iterator[tuple[int, Ints]]:
+    """Each way of clustering and each intersection, with its sign by inclusion and exclusion."""
+    for size in range(1, len(groups) + 1):
+        for ways in combinations(groups.values(), size):
+            yield (-1) ** (size + 1), reduce(_crossed, ways)
+
+
+def _crossed(first: Ints, second: Ints) -> Ints:
+    return pd.factorize(first * (second.max() + 1) + second)[0]
+
+
+def _adder(codes: Ints, count: int, weights: Floats | None = None) -> Any:
+    """The sparse matrix that adds up weighted rows by their code."""
+    from scipy import sparse
+
+    weights = np.ones(len(codes)) if weights is None else weights
+    return sparse.csc_array((weights, codes, np.arange(len(codes) + 1)), (count, len(codes)))
+
+
+def _score_sums(solution: Solution, codes: Ints) -> Any:
+    """(cluster, coefficient), as a CSR array."""
+    from scipy import sparse
+
+    visit = partial(_batch_sums, solution.problem.likelihood, solution.estimate.coef, codes)
+    labels, parts = solution.problem.rows.sum(visit)
+    adder = _adder(np.concatenate(labels), codes.max() + 1).tocsr()
+    return adder @ sparse.vstack(parts, format="csr")
+
+
+def _batch_sums(
+    likelihood: Likelihood, coef: Floats, codes: Ints, batch: Batch
+) -> tuple[list[Ints], list[Any]]:
+    from scipy import sparse
+
+    local, present = pd.factorize(codes[batch.rows])
+    scores = likelihood.derivatives(batch.y, batch.eta(coef), None, batch.settled).score
+    parts = [
+        _block_sums(_adder(local, len(present), batch.weighted(score)), block)
+        for score, block in zip(scores, batch.blocks, strict=True)
+    ]
+    return [present], [sparse.hstack(parts, format="csr")]
+
+
+def _block_sums(adder: Any, block: Block) -> Any:
+    from scipy import sparse
+
+    storage, sums = block.storage, sparse.csr_array(adder @ block.dense.T)
+    if storage.slots is None or block.entries is None:
+        return sums
+    by_slot = adder.tocsr() @ block.entries.to_csr(len(storage.slots))
+    places = _adder(np.concatenate([storage.dense, storage.slots.column]), storage.width + 1).T
+    return (sparse.hstack([sums, by_slot], format="csr") @ places)[:, :-1]
+
+
+def _squares(parts: list[tuple[float, Any]], width: int) -> Covariance:
+    """The sum of weight * S'S over sparse matrices S, as small as its pattern allows."""
+    diagonal, roots, signs = np.zeros(width), [np.zeros((width, 0))], [np.zeros(0)]
+    for weight, sums in parts:
+        sums.eliminate_zeros()
+        cells = np.diff(sums.indptr)  # a cluster within one level adds to the diagonal alone
+        diagonal += weight * sums[np.flatnonzero(cells == 1)].power(2).sum(axis=0)
+        sums = sums[np.flatnonzero(cells > 1)]
+        if width * min(sums.shape) > MOST_CELLS:
+            raise DataError(
+                f"Clusters that cut across a factor of about {width:,} levels need a covariance "
+                f"of over {MOST_CELLS:,} cells. Cluster by that factor, or by groups of its levels."
+            )
+        if sums.shape[0] > width:
+            values, vectors = np.linalg.eigh((sums.T @ sums).toarray())
+            root = vectors * np.sqrt(np.maximum(values, 0))
+        else:
+            root = sums.T.toarray()
+        roots.append(root * np.sqrt(abs(weight)))
+        signs.append(np.full(root.shape[1], np.sign(weight)))
+    return Covariance(np.hstack(roots), diagonal, np.concatenate(signs))
+
+
+def _left_out(solution: Solution, codes: Ints, sums: Floats, power: int) -> Floats:
+    """Score sums over a power of 1 - their cluster's leverage (Bell and McCaffrey 2002)."""
+    root, (count, size) = solution.inverse.root, sums.shape
+    if solution.inverse.diagonal is not None or count * size**2 > MOST_CELLS // 2:
+        raise DataError(
+            f"Clustered HC2 and HC3 need a matrix per cluster, and {count:,} clusters with "
+            f"{len(root):,} coefficients are too many. Use kind='HC1', or leave kind out."
+        )
+    weigh = solution.problem.curvatures(solution.estimate.coef, "expected")
+
+    def leverages(batch: Batch) -> Floats:
+        moved = np.ascontiguousarray(batch.matmul(root)[0].T)
+        weights, local = weigh(batch)[0, 0], codes[batch.rows]
+        return np.array([_adder(local, count, weights * column) @ moved for column in moved.T])
+
+    hats = solution.problem.rows.sum(leverages, size=count * size**2).transpose(1, 0, 2)
+    rest, vectors = np.linalg.eigh(np.eye(size) - hats)
+    along = np.einsum("gij,gi->gj", vectors, sums)
+    return np.einsum("gij,gj->gi", vectors, np.where(rest > ALONE, along / rest ** (power / 2), 0))

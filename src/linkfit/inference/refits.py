@@ -1,0 +1,92 @@
+"""The model fitted again with some coefficients held, starting from what the whole one knows."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TypeVar
+
+import numpy as np
+
+from linkfit.arrays import Floats, Ints
+from linkfit.errors import ConvergenceError
+from linkfit.inference.fitted import Fitted, Training
+from linkfit.progress import progress
+from linkfit.solve.covariance import Covariance
+from linkfit.solve.optimum import Solution, solve
+from linkfit.solve.problem import Problem
+from linkfit.solve.restarts import solve_globally
+from linkfit.solve.threads import in_order, numerics
+
+A = TypeVar("A")
+T = TypeVar("T")
+TOLERANCE = 1e-12  # only the loss is wanted, and its error is of this size
+_THREADED_CELLS = 200_000  # below this, Python's overhead leaves threads nothing to share
+
+
+def each(label: str, work: Callable[[A], T], items: Sequence[A], problem: Problem) -> list[T]:
+    """Independent refits, side by side."""
+    large = problem.rows.n * problem.width > _THREADED_CELLS
+    threads, results = problem.rows.head.threads if large else 1, []
+    with numerics(), progress(label, len(items)) as advance:
+        for result in in_order(work, items, threads):
+            results.append(result)
+            advance(1)
+    return results
+
+
+def least_loss(fitted: Fitted, training: Training) -> float:
+    """The loss that the fit minimised. Firth's has a penalty, which its deviance leaves out."""
+    solution = training.solution
+    if fitted.method != "firth":
+        return solution.loss
+    with numerics():
+        return solution.problem.evaluate(solution.estimate.coef).loss
+
+
+def seen_from(problem: Problem, solution: Solution) -> tuple[Floats, Covariance]:
+    """The solution and its inverse in the coordinates of a problem that may be uncentred."""
+    layout = solution.estimate.layout
+    if any(centre.any() for centre in problem.layout.centres):
+        return solution.estimate.coef, solution.inverse
+    return layout.to_raw(solution.estimate.coef), solution.inverse.to_raw(layout)
+
+
+def conditioned(inverse: Covariance, columns: Ints) -> tuple[Covariance, Floats] | None:
+    """The inverse once some columns are held, and how all coefficients follow each of those.
+
+    None for the levels of an eliminated factor, where a new Hessian is the cheaper way.
+    """
+    if inverse.diagonal is not None and inverse.diagonal[columns].any():
+        return None
+    basis, upper = np.linalg.qr(inverse.root[columns].T)
+    along = inverse.root @ basis
+    root = inverse.root - along @ basis.T
+    root[columns] = 0
+    return Covariance(root, inverse.diagonal), np.linalg.solve(upper, along.T).T
+
+
+def without(training: Training, columns: Ints) -> Solution:
+    """The optimum, or its limit, with some raw coefficients at zero."""
+    whole, problem = training.solution, training.problem.drop(columns)
+    start, inverse = seen_from(problem, whole)
+    guess = None
+    # Columns that the whole model holds, as aliased or diverging, may have a part to play now.
+    if whole.problem.held is None and (known := conditioned(inverse, columns)) is not None:
+        guess, start = known[0], start - known[1] @ start[columns]
+    if problem.likelihood.concave:
+        return refit(problem, start, guess)
+    found = []
+    with suppress(ConvergenceError):
+        found.append(solve_globally(problem))
+    try:
+        found.append(refit(problem, start, guess))
+    except ConvergenceError:
+        if not found:
+            raise
+    return min(found, key=lambda solution: solution.loss)
+
+
+def refit(problem: Problem, start: Floats | None, guess: Covariance | None = None) -> Solution:
+    """A warm start can lie where the loss is flat or blocked, so a cold one has the last word."""
+    with suppress(ConvergenceError):
+        return solve(problem, start, guess, information=False, tolerance=TOLERANCE, complete=True)
+    return solve(problem, complete=True)
