@@ -104,6 +104,11 @@ def test_legacy_encodings(saved, encoding, levels):
     assert read(path, encoding=encoding).city.tolist() == levels * 5
 
 
+@pytest.mark.parametrize("word", ["Vuë Lénô-Roçbövô", "éèêëàâ", "±°µ§", "ÀÉÎÕÜ"])
+def test_utf8_is_never_taken_for_another_encoding(column, word):
+    assert column([word, "Zürich"] * 20).tolist() == [word, "Zürich"] * 20
+
+
 @pytest.mark.parametrize(
     ("cells", "want"),
     [

@@ -29,6 +29,7 @@ from linkfit.files.options import Options
 from linkfit.files.table import Sheet, file_marks
 
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "cp932", "gb18030"]
+_MOST_CHAOS = 0.2  # charset_normalizer's own limit for what is text
 _HINT = re.compile(rb'"?sep=([^"\r\n])"?[^\w\n]*\n', re.I)
 # Before 3.1, pandas' default float parser is off in the last digits.
 _OLD_PANDAS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
@@ -114,14 +115,15 @@ def _as_utf8(raw: bytes, encoding: str | None, notes: list[str]) -> bytes:
             raise DataError(f"The file cannot be read with this encoding: {error}.") from None
     from charset_normalizer import from_bytes
 
-    match = from_bytes(raw, cp_isolation=_ENCODINGS).best()
-    if match is None:
+    # Bytes are not valid UTF-8 by chance, so that reading is kept however odd its letters look.
+    matches = from_bytes(raw, cp_isolation=_ENCODINGS, threshold=float("inf"))
+    if any(match.encoding in ("ascii", "utf_8") for match in matches):
+        return raw
+    if (match := matches.best()) is None or (match.chaos > _MOST_CHAOS and not match.bom):
         raise DataError(
             "The file is not text in UTF-8, UTF-16, cp1252, Shift-JIS or GB18030, nor of another "
             "known format. If it is text, set encoding to its encoding."
         )
-    if match.encoding in ("ascii", "utf_8"):
-        return raw
     notes.append(f"encoding {match.encoding}")
     return str(match).encode()
 
