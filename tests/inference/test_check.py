@@ -122,6 +122,19 @@ def test_influence_names_the_row():
     assert "row 17." in found(healthy.fit("gaussian", data), "influence").message
 
 
+@pytest.mark.parametrize("name", ["poisson", "negbin", "gamma", "tweedie", "zeroinfl"])
+def test_a_misplaced_decimal_point_is_influential(name):
+    data = healthy.simulate(name, 400)
+    data.loc[17, "y"] = 300
+    assert "Influential: row 17" in found(healthy.fit(name, data), "influence").message
+
+
+def test_a_far_row_with_the_wrong_label_is_influential():
+    data = healthy.simulate("binomial", 400)
+    data.loc[17, ["a", "y"]] = 20, 0
+    assert "Influential: row 17" in found(healthy.fit("binomial", data), "influence").message
+
+
 def test_an_exact_fit_is_quiet():
     for seed in range(20):
         data = healthy.simulate("gaussian", 12, seed).assign(y=lambda d: 1 + 3 * d.a)

@@ -117,23 +117,26 @@ def _influence(fitted: Fitted) -> Iterator[Finding]:
     """Rows that move the fit and disagree with the others: more of one makes up for the other."""
     if not has_influence(fitted) or fitted.training is None or fitted.df_resid < 2:
         return
-    numbers, table = fitted.numbers, influence(fitted)
     if fitted.estimates_dispersion and _is_exact(fitted):
         return
-    cooks, size = table["cooks"].to_numpy(), table["studentized"].abs().to_numpy()
+    numbers, table = fitted.numbers, influence(fitted)
+    # Overdispersion makes every row look wild, and is a finding of its own.
+    counts = fitted.glm is not None and not (fitted.estimates_dispersion or fitted.response.classes)
+    spread = max(numbers.deviance / fitted.df_resid, 1) if counts else 1
+    cooks = table["cooks"].to_numpy() / spread
+    size = table["studentized"].abs().to_numpy() / spread**0.5
     wild = -special.stdtrit(fitted.df - 1, 0.005 / numbers.nobs)  # Bonferroni's limit at 1%
     flagged = (cooks > 1) & ~(size < 2)  # a zero model has no studentized residuals
     flagged |= ((cooks > 0.5) & (size > 3)) | ((cooks * numbers.rank > 1) & (size > wild))
     if flagged.any():
         rows = np.flatnonzero(flagged)
-        rows = rows[np.argsort(-cooks[rows])]
+        rows, worst = rows[np.argsort(-cooks[rows])], cooks[rows].max()
         names = ", ".join(fitted.training.frame.row_label(int(i)) for i in rows[:5])
         more = f" and {len(rows) - 5:,} more" if len(rows) > 5 else ""
         yield Finding(
             "influence",
-            f"Influential: {names}{more}. Cook's distance reaches {cooks[rows[0]]:.3g}: one row "
-            f"moves an estimate by up to {(cooks[rows[0]] * numbers.rank) ** 0.5:.1f} standard "
-            "errors.",
+            f"Influential: {names}{more}. Cook's distance reaches {worst * spread:.3g}: one row "
+            f"moves an estimate by up to {(worst * numbers.rank) ** 0.5:.1f} standard errors.",
             "See influence() or plot('influence'), look for a recording error, and compare a fit "
             "without the row(s).",
         )
@@ -154,7 +157,9 @@ def _proportional_odds(fitted: Fitted) -> Iterator[Finding]:
         test = brant(fitted)
     except DataError:  # there is nothing to test, or a cut has too few rows to tell
         return
-    if test.p < 0.005 and test.statistic - np.sum(test.df) > UNEQUAL_SLOPES * fitted.numbers.nobs:
+    df, rows = np.sum(test.df), fitted.numbers.nobs
+    # With few rows per df the test rejects far too often.
+    if rows >= 10 * df and test.p < 0.002 and test.statistic - df > UNEQUAL_SLOPES * rows:
         p = test.by_term["p"].sort_values()
         terms = list(p.index[: min(max(int((p < 0.01).sum()), 1), 5)])
         yield Finding(

@@ -12,7 +12,7 @@ import pandas as pd
 from linkfit.arrays import Floats
 from linkfit.design.design import Design
 from linkfit.errors import ConvergenceError, DataError, SeparationError, warn
-from linkfit.inference.encoding import refuse_rows
+from linkfit.inference import clusters
 from linkfit.inference.fitted import Fitted, Training
 from linkfit.inference.observed import Observed, observed
 from linkfit.inference.residuals import generator
@@ -54,12 +54,11 @@ def validate(fitted: Fitted, boot: int, cluster: Any, seed: Any) -> pd.DataFrame
 
 def _refittable(fitted: Fitted) -> Training:
     training = fitted.rows_for("validate()")
-    ridge = fitted.shrinkage is not None and fitted.shrinkage.l1_ratio == 0
-    if fitted.method == "bayes" or (
-        fitted.method == "penalised" and not (ridge and training.problem.penalty)
-    ):
+    # A ridge is part of the problem, so its refits have it too. A lasso is not.
+    lasso = fitted.method == "penalised" and training.problem.penalty is None
+    if lasso or fitted.method == "bayes":
         raise DataError(
-            "validate() does not refit paths or posteriors. Use linkfit.path(cv=10), or score() "
+            "validate() does not refit this penalty or prior. Use linkfit.path(cv=10), or score() "
             "on rows that the fit has not seen."
         )
     if training.whitened or not isinstance(training.problem.rows, Table):
@@ -77,14 +76,9 @@ def _resampler(
     if cluster is None:
         total = rows.freq.sum()
         return lambda rng: rng.multinomial(round(total), rows.freq / total) / rows.freq
-    frame, name = training.frame, cluster
-    if not isinstance(cluster, str):
-        frame, name = frame.assign({"cluster": cluster}), "cluster"
-    codes = frame.factor(name).codes
-    refuse_rows(frame, codes < 0, training.used, f"The cluster '{name}' is missing")
-    kept, codes = np.unique(codes[rows.rows], return_inverse=True)
-    if (size := len(kept)) < 2:
-        raise DataError(f"'{name}' has one cluster, so there is nothing to resample. Leave it out.")
+    named = {cluster: training.frame.column(cluster)} if isinstance(cluster, str) else None
+    (codes,) = clusters.read(training, named or {"cluster": cluster}).values()
+    size = codes.max() + 1
     return lambda rng: rng.multinomial(size, np.full(size, 1 / size))[codes].astype(float)
 
 
@@ -92,7 +86,8 @@ def _refit(training: Training, counts: Floats) -> Estimate:
     estimate, problem = training.solution.estimate, training.problem.reweight(counts)
     if len(estimate.aliased):
         problem = problem.hold(estimate.aliased)
-    guess = training.solution.inverse if estimate.separation is None else None
+    plain = estimate.separation is None and problem.penalty is None
+    guess = training.solution.inverse if plain else None
     # The exact information shows up a level that was not drawn, which would keep its warm start.
     return solve(problem, estimate.coef, guess, tolerance=_TOLERANCE).estimate
 

@@ -4,10 +4,12 @@ from typing import Any
 
 import pandas as pd
 
+from linkfit.formula import Frame
 from linkfit.inference import adequacy, collinearity, residuals
 from linkfit.inference.findings import Findings, findings
 from linkfit.inference.influence import influence
 from linkfit.inference.wald import Test
+from linkfit.models.inputs import aligned
 from linkfit.models.methods.numbers import FitNumbers
 
 
@@ -98,7 +100,8 @@ class FitChecking(FitNumbers):
         from linkfit.inference.scores import actual_expected
 
         arrays = _keywords(weights, freq, sampling_weights, offset, exposure)
-        return actual_expected(self._fitted, data, by, arrays)
+        frame = self._fitted.rows_for("actual_expected()").frame if data is None else Frame.of(data)
+        return actual_expected(self._fitted, data, aligned(frame, "by", by), arrays)
 
     def validate(self, boot: int = 200, cluster: Any = None, seed: Any = None) -> pd.DataFrame:
         """The scores and calibration slope to expect on new rows, from `boot` bootstrap refits.
@@ -108,6 +111,7 @@ class FitChecking(FitNumbers):
         """
         from linkfit.inference.validation import validate
 
+        cluster = aligned(self._fitted.rows_for("validate()").frame, "cluster", cluster)
         return validate(self._fitted, boot, cluster, seed)
 
 
