@@ -6,20 +6,146 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from linkfit.arrays import Floats
 from linkfit.errors import require_choice
 from linkfit.inference.fitted import Fitted
+from linkfit.inference.means import means
 from linkfit.inference.observed import has_classes
+from linkfit.inference.variables import Variable, Variables
 from linkfit.present.plots import style
+from linkfit.present.plots.forest import clarity
 from linkfit.present.plots.subject import Subject, is_classifier, mean_name
 
 _MOST_PANELS = 6
-_MOST_LEVELS = 20
-_GRID_POINTS = 33
+_MOST_LEVELS, _MOST_NAMED, _MOST_BY_CLASS = 300, 20, 8
+_GRID_POINTS = 21
+_Series = dict[str, Floats]  # by class: estimates, lower limits and upper limits
 
 
 def variables(fitted: Fitted) -> list[str]:
     """The data's columns that the terms read."""
     return list(dict.fromkeys(name for term in fitted.encoding.terms for name in term.variables))
+
+
+def leading(fitted: Fitted, names: list[str], most: int) -> list[str]:
+    """Those with the clearest coefficients, in the order given."""
+    sizes, best = clarity(fitted), dict.fromkeys(names, 0.0)
+    for term in fitted.encoding.terms:
+        for name in best.keys() & term.variables:
+            best[name] = max(best[name], sizes[term.columns].max(initial=0))
+    return sorted(sorted(names, key=lambda name: -best[name])[:most], key=names.index)
+
+
+def panels(subject: Subject, ax: Axes | None, variable: str | None) -> Figure:
+    """Without a variable, the leading ones: as many as there is room for."""
+    names = variables(subject.fitted)
+    if variable is not None:
+        require_choice("variable", variable, names)
+        names = [variable]
+    names = leading(subject.fitted, names, _MOST_PANELS if ax is None else 1)
+    axes = style.new_axes(len(names)) if ax is None else [style.axes_for(ax)]
+    for name, panel in zip(names, axes, strict=True):
+        effect(subject, panel, name)
+    return style.figure_of(axes[0])
+
+
+def effect(subject: Subject, ax: Axes, name: str) -> None:
+    variable, everyone = Variables(subject.fitted.encoding)[name], subject.everyone
+    title = style.label(name, 30)
+    if not variable.numeric:
+        _by_level(subject, ax, title, *_commonest(subject, variable))
+        return
+    x = everyone.kept(everyone.frame.numbers(name))
+    grid = _grid(x)
+    if len(grid) <= 2:
+        _by_level(subject, ax, title, name, grid.tolist(), len(grid))
+        return
+    series = _series(subject, name, grid.tolist())
+    for k, (label, (middle, lower, upper)) in enumerate(series.items()):
+        style.band(ax, grid, lower, upper, style.COLOURS[k])
+        marks: dict[str, Any] = {"marker": style.MARKERS[k], "markevery": 0.2} if label else {}
+        ax.plot(grid, middle, color=style.COLOURS[k], label=label or None, markersize=4, **marks)
+    rug = np.unique(np.quantile(x, np.linspace(0.005, 0.995, 100), method="nearest"))
+    edge = ax.get_xaxis_transform()
+    ax.plot(rug, np.full(len(rug), 0.015), "|", color=style.GREY, alpha=0.6, transform=edge)
+    _finish(subject.fitted, ax, title, len(series), title)
+
+
+def _grid(x: Floats) -> Floats:
+    """Evenly spaced, and closer where the rows are. Of many rows, the outermost are left out."""
+    distinct = pd.unique(x)
+    if len(distinct) <= 2:
+        return np.sort(distinct)
+    tail = 0.001 if len(x) > 2000 else 0
+    dense = np.quantile(x, np.linspace(tail, 1 - tail, _GRID_POINTS // 2), method="nearest")
+    low, high = dense[[0, -1]] if dense[0] < dense[-1] else (x.min(), x.max())
+    return np.union1d(dense, np.linspace(low, high, _GRID_POINTS))
+
+
+def _commonest(subject: Subject, variable: Variable) -> tuple[str, list[Any], int]:
+    """A factor's name, the levels to show, and how many it has."""
+    everyone = subject.everyone
+    levels = everyone.levels(variable)
+    most = _MOST_BY_CLASS if has_classes(subject.fitted) else _MOST_LEVELS
+    if len(levels) <= most:
+        return variable.name, levels, len(levels)
+    factor = everyone.frame.factor(variable.name)
+    codes = factor.codes if everyone.rows is None else factor.codes[everyone.rows]
+    sizes = np.bincount(codes, everyone.weights)
+    kept = np.sort(np.argsort(-sizes, kind="stable")[: min(most, np.count_nonzero(sizes))])
+    return variable.name, [factor.levels[code] for code in kept], len(levels)
+
+
+def _by_level(
+    subject: Subject, ax: Axes, title: str, name: str, levels: list[Any], total: int
+) -> None:
+    series, rows = _series(subject, name, levels), np.arange(len(levels))
+    labels = [style.label(f"{v:.12g}" if isinstance(v, float) else v, 22) for v in levels]
+    if len(levels) > _MOST_NAMED:
+        _ranked(ax, series[""], labels)
+    else:
+        for k, (label, (middle, lower, upper)) in enumerate(series.items()):
+            at, colour = rows + 0.7 * ((k + 0.5) / len(series) - 0.5), style.COLOURS[k]
+            ax.hlines(at, lower, upper, color=colour, linewidth=1.6, alpha=0.6)
+            ax.plot(middle, at, style.MARKERS[k], color=colour, markersize=4.5, label=label or None)
+        style.name_rows(ax, labels)
+        style.make_room(ax, max(len(levels) * (1 + len(series)) / 2, 11))
+    if total > _MOST_NAMED or len(levels) < total:
+        some = f"{len(levels)} commonest of " if len(levels) < total else ""
+        title = f"{style.label(name, 16)} ({some}{total:,}{'' if some else ' levels'})"
+    _finish(subject.fitted, ax, title, len(series))
+
+
+def _ranked(ax: Axes, values: Floats, labels: list[str]) -> None:
+    """Too many levels to name them all: from the highest down, with names at even steps."""
+    order = np.argsort(-values[0])
+    middle, lower, upper = values[:, order]
+    rows = np.arange(len(order))
+    ax.hlines(rows, lower, upper, color=style.BLUE, linewidth=0.8, alpha=0.3)
+    ax.plot(middle, rows, "o", color=style.BLUE, markersize=2.2)
+    named = np.linspace(0, len(rows) - 1, 11).round().astype(int)
+    ax.set_yticks(named, [labels[j] for j in order[named]], parse_math=False)
+    ax.invert_yaxis()
+
+
+def _series(subject: Subject, name: str, values: list[Any]) -> _Series:
+    """Of many classes, the likeliest."""
+    table = means(subject.fitted, subject.typical, name, {name: values}, "data", 0.95)
+    cells = table[["estimate", "lower", "upper"]].to_numpy().reshape(-1, len(values), 3)
+    cells = np.where(np.isinf(cells), np.nan, cells)
+    if not has_classes(subject.fitted):
+        return {"": cells[0].T}
+    shown = np.sort(np.argsort(-np.nansum(cells[..., 0], axis=1))[: len(style.COLOURS)])
+    return dict(zip(subject.class_labels(shown.tolist()), cells[shown].swapaxes(1, 2), strict=True))
+
+
+def _finish(fitted: Fitted, ax: Axes, title: str, series: int, across: str = "") -> None:
+    """The prediction runs up the side if a variable runs `across`, and otherwise across."""
+    if is_classifier(fitted):
+        style.percent_ticks(ax.yaxis if across else ax.xaxis)
+    if series > 1:
+        style.legend(ax)
+    predicted = mean_name(fitted)
+    predicted = predicted.replace("p", "P", 1) if is_classifier(fitted) else f"Average {predicted}"
+    style.finish(ax, title, across or predicted, predicted if across else "")

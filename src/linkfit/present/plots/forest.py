@@ -25,6 +25,7 @@ def forest(subject: Subject, ax: Axes) -> None:
     names = sorted(filter(None, ratios), reverse=True) if None not in ratios else []
     _intervals(ax, fitted, shown, values, bool(names))
     style.name_rows(ax, [style.label(name, 32) for name in fitted.describe(shown)])
+    style.make_room(ax, len(shown))
     what = " or ".join(names).replace("ratio or", "or").capitalize() or "Coefficient"
     title = what + "s"
     if len(shown) < len(slopes):
@@ -41,11 +42,16 @@ def _slopes(fitted: Fitted) -> Ints:
     return np.sort(np.concatenate(columns)) if columns else np.arange(len(fitted.coef))
 
 
-def clearest(fitted: Fitted, slopes: Ints, most: int) -> Ints:
-    """Those furthest from zero in standard errors. One wide factor does not crowd out the rest."""
+def clarity(fitted: Fitted) -> Floats:
+    """Each coefficient's distance from zero, in standard errors where there are any."""
     with np.errstate(all="ignore"):
         size = np.abs(fitted.coef if fitted.covariance is None else fitted.coef / fitted.se)
-    size = np.nan_to_num(size, nan=0)
+    return np.nan_to_num(size, nan=0)
+
+
+def clearest(fitted: Fitted, slopes: Ints, most: int) -> Ints:
+    """At most `most`, in order. One wide factor does not crowd out the other terms."""
+    size = clarity(fitted)
     crowding = np.zeros(len(size), bool)
     for term in fitted.encoding.terms:
         crowding[term.columns[np.argsort(-size[term.columns])[most // 3 :]]] = True

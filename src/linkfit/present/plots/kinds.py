@@ -10,12 +10,12 @@ from linkfit.errors import DataError, listing, require_choice
 from linkfit.inference.fitted import Fitted
 from linkfit.inference.influence import has_influence
 from linkfit.inference.observed import has_classes
-from linkfit.present.plots import agreement, diagnostics, discrimination, forest, style
+from linkfit.present.plots import agreement, diagnostics, discrimination, effect, forest, style
 from linkfit.present.plots.subject import Subject, is_classifier
 
 
 class Kind(NamedTuple):
-    draw: Callable[[Subject, Axes], None]
+    draw: Callable[..., None]  # on a Subject and an Axes
     suits: Callable[[Fitted], bool] = lambda _: True
     needs: str = ""
     takes_data: bool = True
@@ -35,6 +35,7 @@ KINDS = {
         diagnostics.influence, has_influence, "independent rows and no penalty or prior", False
     ),
     "forest": Kind(forest.forest, takes_data=False),
+    "effect": Kind(effect.effect, lambda fitted: bool(fitted.encoding.terms), "a predictor"),
     "roc": Kind(discrimination.roc, is_classifier, _EVENTS),
     "pr": Kind(discrimination.pr, is_classifier, _EVENTS),
     "calibration": Kind(agreement.calibration),
@@ -53,6 +54,8 @@ def plot(
     """See `Fit.plot`."""
     _require_suitable(fitted, kind, data, variable)
     subject = Subject(fitted, data)
+    if kind == "effect":
+        return effect.panels(subject, ax, variable)
     ax = style.axes_for(ax)
     KINDS[kind].draw(subject, ax)
     return style.figure_of(ax)

@@ -88,16 +88,20 @@ def label(text: object, most: int = 28) -> str:
 
 
 def name_rows(ax: Axes, labels: Sequence[str]) -> None:
-    """List things down the side, the first on top. A figure of ours grows to hold them."""
+    """List things down the side, the first on top."""
     ax.set_yticks(range(len(labels)), labels, parse_math=False)
     ax.set_ylim(len(labels) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
+
+
+def make_room(ax: Axes, lines: float) -> None:
+    """Fit a figure of ours to so many lines of text. With several panels it only grows."""
     figure = figure_of(ax)
     if isinstance(figure, Chart):
         panels = ax.get_gridspec()
         rows = 1 if panels is None else panels.nrows
         least = 2.0 if len(figure.axes) == 1 else figure.get_figheight()
-        figure.set_figheight(max(least, rows * (1.0 + 0.22 * len(labels))))
+        figure.set_figheight(max(least, rows * (1.0 + 0.22 * lines)))
 
 
 def band(ax: Axes, x: Floats, lower: Floats, upper: Floats, colour: str = BLUE) -> None:

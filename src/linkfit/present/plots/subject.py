@@ -1,15 +1,20 @@
 """A fit and the rows to show it on, with what several plots share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from linkfit.arrays import Floats
+from linkfit.errors import DataError
 from linkfit.inference.fitted import Fitted
 from linkfit.inference.observed import Observed, has_classes, is_binomial, observed
+from linkfit.inference.population import Population
+from linkfit.inference.predict import predict, targets
 from linkfit.present.plots.style import COLOURS, label
+
+_TYPICAL_ROWS = 4000
 
 
 class Outcome(NamedTuple):
@@ -56,13 +61,47 @@ class Subject:
 
     @property
     def outcomes(self) -> list[Outcome]:
-        seen, names = self.seen, self.fitted.response.classes
+        seen = self.seen
         if not has_classes(self.fitted):
             return [Outcome("", seen.y, seen.mean[0])]
         return [
-            Outcome(label(names[k], 20), (seen.y == k).astype(float), seen.mean[k])
-            for k in self.classes
+            Outcome(name, (seen.y == k).astype(float), seen.mean[k])
+            for k, name in zip(self.classes, self.class_labels(self.classes), strict=True)
         ]
+
+    def class_labels(self, numbers: list[int]) -> list[str]:
+        """Short and distinct: names that are cut to the same text get their numbers."""
+        names = [label(self.fitted.response.classes[k], 20) or "(blank)" for k in numbers]
+        if len(set(names)) == len(names):
+            return names
+        return [f"{k + 1}: {name}" for k, name in zip(numbers, names, strict=True)]
+
+    @cached_property
+    def everyone(self) -> Population:
+        """The rows that effects are averaged over. Unlike `seen`, they need no response."""
+        return self._ranked[0]
+
+    @cached_property
+    def typical(self) -> Population:
+        """Of many rows, a few at even steps through the ranked predictions: they average alike."""
+        everyone, predicted = self._ranked
+        size = _TYPICAL_ROWS if self.fitted.posterior is None else _TYPICAL_ROWS // 10
+        if len(predicted) <= size:
+            return everyone
+        order = np.argsort(predicted)
+        steps = np.searchsorted(np.cumsum(everyone.weights[order]), (np.arange(size) + 0.5) / size)
+        return replace(everyone.take(order[steps]), weights=np.full(size, 1 / size))
+
+    @cached_property
+    def _ranked(self) -> tuple[Population, Floats]:
+        fitted = self.fitted
+        if self.data is None:
+            return Population.of(fitted, "plot('effect')"), self.seen.mean[0]
+        rows = targets(fitted, self.data)
+        predicted = np.atleast_2d(predict(fitted, rows, "response").T)[0]
+        if not (used := ~np.isnan(predicted)).any():
+            raise DataError("No usable rows: each has a missing value. Check the data.")
+        return Population.over(fitted, rows.frame.take(used), np.ones(used.sum())), predicted[used]
 
     def titled(self, title: str) -> str:
         """With a note of any classes that are left out."""

@@ -16,10 +16,13 @@ from linkfit.files.atomic import write_text
 from linkfit.inference.findings import findings
 from linkfit.inference.fitted import Fitted
 from linkfit.present.digits import printable
+from linkfit.present.plots import effect
 from linkfit.present.plots.kinds import KINDS
 from linkfit.present.plots.subject import Subject, is_classifier
-from linkfit.present.report import overview, pictures, statements
+from linkfit.present.report import averages, overview, pictures, statements
 from linkfit.present.summary import summarise
+
+_MOST_CURVES = 4
 
 
 def write_report(fitted: Fitted, path: str | os.PathLike[str]) -> None:
@@ -45,7 +48,14 @@ class _Page:
 
     def contents(self) -> dict[str, Any]:
         fitted = self.fitted
-        said, _ = statements.from_coefficients(fitted)
+        said, plain = statements.from_coefficients(fitted)
+        names = [] if fitted.training is None else effect.variables(fitted)
+        curved = [name for name in names if name not in plain]
+        tables = []
+        with self._optional("The table of average effects"):
+            if found := averages.average_effects(self.subject, names):
+                tables = [averages.table(fitted, found)]
+                said += averages.in_words(fitted, found, curved)
         return {
             "summary": summarise(fitted),
             "lead": overview.lead(fitted),
@@ -54,12 +64,21 @@ class _Page:
             "reading": _reading(fitted),
             "statements": said,
             "forest": self._plots(["forest"] if fitted.encoding.terms else []),
-            "averages": [],
-            "curves": [],
+            "averages": tables,
+            "averaged": averages.explanation(fitted),
+            "curves": list(self._curves(names, curved)),
+            "intervals": fitted.covariance is not None,
             "checks": self._plots(_checks(fitted)),
             "omissions": self.omissions,
             "version": metadata.version("linkfit"),
         }
+
+    def _curves(self, names: list[str], curved: list[str]) -> Iterator[pictures.Picture]:
+        """First for the variables that no one coefficient describes."""
+        chosen = effect.leading(self.fitted, curved, _MOST_CURVES)
+        others = [name for name in names if name not in curved]
+        for name in chosen + effect.leading(self.fitted, others, _MOST_CURVES - len(chosen)):
+            yield from self._picture("effect", partial(effect.effect, self.subject, name=name))
 
     def _plots(self, kinds: list[str]) -> list[pictures.Picture]:
         return [p for k in kinds for p in self._picture(k, partial(KINDS[k].draw, self.subject))]

@@ -2,22 +2,21 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from linkfit.arrays import Floats
 from linkfit.inference import coefficients
 from linkfit.inference.encoding import ModelTerm
 from linkfit.inference.fitted import Fitted
 from linkfit.inference.observed import is_binomial
-from linkfit.present.digits import number
 from linkfit.present.plots.forest import clearest
-from linkfit.present.plots.subject import event_name
+from linkfit.present.plots.subject import event_name, is_classifier
 from linkfit.present.sections import spans
 
 MOST_STATEMENTS = 8
-Wording = Callable[[float], str]
 
 
 class Statement(NamedTuple):
@@ -42,8 +41,8 @@ def from_coefficients(fitted: Fitted) -> tuple[list[Statement], set[str]]:
     found = []
     for j in clearest(fitted, np.array(readable, int), MOST_STATEMENTS).tolist():
         change, step = _change(fitted, plain[j])
-        wording = _times if ratios[j] else difference(fitted)
-        found.append(state(change, _quantity(fitted, j, ratios[j]), values[j] * step, wording))
+        scale, unit = (1, None) if ratios[j] else units(fitted)
+        found.append(state(change, _quantity(fitted, j, ratios[j]), values[j] * step * scale, unit))
     return found, {name for term, _ in plain.values() for name in term.variables}
 
 
@@ -69,21 +68,25 @@ def _change(fitted: Fitted, place: _Plain) -> tuple[str, float]:
     levels = fitted.encoding.encoders[place.term.part].levels.get(name)
     if levels is not None:
         return f"{name} is {levels[place.column + 1]} rather than {levels[0]}", 1.0
-    return numeric_change(fitted, name)
-
-
-def numeric_change(fitted: Fitted, name: str) -> tuple[str, float]:
-    """A step of a size that the data show: one year of age, but 10,000 of income."""
-    step = 1.0
-    if (training := fitted.training) is not None:
-        values = training.frame.numbers(name)
-        values = values if training.used is None else values[training.used]
-        if ((values == 0) | (values == 1)).all():
-            return f"{name} is 1 rather than 0", step
-        if (spread := float(values.std())) > 0:
-            step = 10.0 ** math.floor(math.log10(spread))
-            step = max(step, 1.0) if (values == np.rint(values)).all() else step
+    if fitted.training is not None and np.isin(_values(fitted, name), (0, 1)).all():
+        return f"{name} is 1 rather than 0", 1.0
+    step = step_of(fitted, name)
     return f"{name} is higher by {step:,.10g}", step
+
+
+def step_of(fitted: Fitted, name: str) -> float:
+    """A round step of a size that the data show: one year of age, but 10,000 of income."""
+    if fitted.training is None or not (spread := (values := _values(fitted, name)).std()) > 0:
+        return 1.0
+    step = 10.0 ** math.floor(math.log10(2 * spread))
+    return max(step, 1.0) if (values == np.rint(values)).all() else step
+
+
+def _values(fitted: Fitted, name: str) -> Floats:
+    training = fitted.training
+    assert training is not None
+    values = training.frame.numbers(name)
+    return values if training.used is None else values[training.used]
 
 
 def _quantity(fitted: Fitted, j: int, ratio: str | None) -> str:
@@ -110,41 +113,46 @@ def mean_phrase(fitted: Fitted) -> str:
     return f"the average {fitted.response.name} is"
 
 
-def state(change: str, quantity: str, values: np.ndarray, wording: Wording) -> Statement:
-    """`values` are an estimate and its limits, on a scale where no effect is zero."""
+def state(change: str, quantity: str, values: Floats, unit: str | None) -> Statement:
+    """`values` are an estimate and its limits: differences in `unit`, or else logs of ratios."""
     estimate, lower, upper = values.tolist()
     if math.isinf(estimate):
-        result = f"{quantity} {'higher' if estimate > 0 else 'lower'}."
-        return Statement(change, result, "The data set no limit to how much (separation).", False)
-    clear, doubt = lower > 0 or upper < 0, ""
-    if math.isfinite(lower) and math.isfinite(upper):
-        near, far = (upper, lower) if upper < 0 else (lower, upper)
-        doubt = f"{'Plausibly' if clear else 'Unclear: anywhere'} from {wording(near)} to "
-        doubt += f"{wording(far)}."
-    return Statement(change, f"{quantity} {wording(estimate)}.", doubt, clear)
+        result = f"{quantity} {_direction(estimate)}"
+        return Statement(change, result, "the data set no limit to how much", False)
+    clear = lower > 0 or upper < 0
+    if unit is None and (estimate >= math.log(2) or (estimate > 0 and upper >= math.log(3))):
+        size, low, high = map(_times, values.tolist())
+        result, reach = f"{size} times as high", f"{low} to {high} times"
+    else:
+        size, low, high = (_amount(value, unit) for value in values.tolist())
+        result = f"{size}{unit or ''} {_direction(estimate)}"
+        reach = f"{high} to {low}" if upper < 0 else f"{low} to {high}"
+        reach = reach if clear else f"{low} lower to {high} higher"
+    doubt = f"{'plausibly' if clear else 'unclear:'} {reach}" if math.isfinite(upper) else ""
+    return Statement(change, f"{quantity} {result}", doubt, clear)
+
+
+def units(fitted: Fitted) -> tuple[float, str]:
+    """A difference in the prediction is multiplied by the number, and followed by the words."""
+    return (100, " percentage points") if is_classifier(fitted) else (1, "")
+
+
+def _direction(value: float) -> str:
+    return "lower" if value < 0 else "higher"
 
 
 def _times(log_ratio: float) -> str:
-    if log_ratio >= math.log(2):
-        if log_ratio > math.log(1e6):
-            return "over a million times as high"
-        return f"{rough(math.exp(log_ratio))} times as high"
-    if log_ratio < math.log(0.001):
-        return "over 99.9% lower"
-    return _signed(100 * math.expm1(log_ratio), "%")
+    return "over a million" if log_ratio > math.log(1e6) else rough(math.exp(log_ratio), 3)
 
 
-def difference(fitted: Fitted) -> Wording:
-    if is_binomial(fitted) or fitted.response.classes:
-        return lambda share: _signed(100 * share, " percentage points")
-    return lambda amount: _signed(amount, "")
+def _amount(value: float, unit: str | None) -> str:
+    if unit is not None:
+        return rough(abs(value), 2 if unit else 3)
+    percent = abs(100 * math.expm1(min(value, math.log(1e6))))
+    return "over 99%" if value < 0 and percent > 99 else f"{rough(percent, 2)}%"
 
 
-def _signed(amount: float, unit: str) -> str:
-    return f"{rough(abs(amount))}{unit} {'lower' if amount < 0 else 'higher'}"
-
-
-def rough(value: float) -> str:
-    """Three significant digits, which is as many as a sentence can carry."""
-    text = number(float(f"{value:.3g}"))
-    return text.removesuffix("0").rstrip(".") if "." in text and "e" not in text else text
+def rough(value: float, digits: int) -> str:
+    """As many digits as a sentence can carry."""
+    rounded = float(f"{value:.{digits}g}")
+    return f"{rounded:,.0f}" if 100 <= rounded < 1e12 else f"{value:#.{digits}g}".rstrip(".")

@@ -1,0 +1,100 @@
+"""Average effects on the response's own scale, which hold through splines and interactions."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from linkfit.arrays import Floats
+from linkfit.inference.effects import effects
+from linkfit.inference.fitted import Fitted
+from linkfit.inference.observed import has_classes
+from linkfit.inference.variables import Variables
+from linkfit.present.plots.effect import leading
+from linkfit.present.plots.subject import Subject, event_name, is_classifier
+from linkfit.present.report import statements
+from linkfit.present.report.statements import Statement
+from linkfit.present.sections import Row, Section
+
+_MOST_VARIABLES = 12
+_MOST_LEVELS = 12
+_MOST_CLASSES = 6
+_MOST_STATEMENTS = 4
+
+
+class Average(NamedTuple):
+    variable: str
+    change: str
+    values: Floats  # (class, estimate and limits), in the units of `statements.units`
+
+
+def average_effects(subject: Subject, names: list[str]) -> list[Average]:
+    """Of the leading variables. A factor of many levels is left to its plot."""
+    fitted = subject.fitted
+    known = Variables(fitted.encoding)
+    narrow = [name for name in names if len(known[name].levels or ()) <= _MOST_LEVELS]
+    if not narrow or len(fitted.response.classes) > _MOST_CLASSES:
+        return []
+    chosen = leading(fitted, narrow, _MOST_VARIABLES)
+    everyone = subject.everyone if fitted.posterior is None else subject.typical
+    found = effects(fitted, everyone, chosen, "difference", None, None, 0.95)
+    labels = found.index.get_level_values(-1)
+    values = found[["estimate", "lower", "upper"]].to_numpy() * statements.units(fitted)[0]
+    averages = []
+    for name in chosen:
+        if name in labels:
+            step = statements.step_of(fitted, name)
+            averages.append(
+                Average(name, f"{name}, per {step:,.10g}", values[labels == name] * step)
+            )
+        for factor in known[name].steps.values() if known[name].numeric else [known[name]]:
+            base, *others = everyone.levels(factor)
+            for level in others[:_MOST_LEVELS]:
+                own = values[labels == f"{factor.name}[T.{level}]"]
+                averages.append(Average(name, f"{factor.name} is {level} rather than {base}", own))
+    return averages
+
+
+def explanation(fitted: Fitted) -> str:
+    what = f"predicted {fitted.response.name}"
+    if is_classifier(fitted):
+        outcome = "each class" if has_classes(fitted) else event_name(fitted)
+        what = f"probability of {outcome}, in percentage points"
+    return f"The change in the {what}, averaged over the rows. For a number it is a slope."
+
+
+def table(fitted: Fitted, averages: list[Average]) -> Section:
+    if has_classes(fitted):
+        columns = tuple(map(str, fitted.response.classes))
+        rows = [Row(a.change, tuple(map(_together, a.values))) for a in averages]
+        return Section("", columns, rows)
+    columns = ("change",) if fitted.covariance is None else ("change", "95% interval")
+    return Section("", columns, [Row(a.change, _cells(a.values[0])) for a in averages])
+
+
+def _cells(values: Floats) -> tuple[str, str]:
+    if not np.isfinite(values[0]):
+        return "undetermined", ""
+    estimate, lower, upper = (
+        f"{'−' if v < 0 else '+'}{statements.rough(abs(v), 3)}" if v else "0" for v in values
+    )
+    return estimate, f"{lower} to {upper}" if np.isfinite(values).all() else ""
+
+
+def _together(values: Floats) -> str:
+    estimate, interval = _cells(values)
+    return f"{estimate} ({interval})" if interval else estimate
+
+
+def in_words(fitted: Fitted, averages: list[Average], names: list[str]) -> list[Statement]:
+    """For these variables. Of several classes, the last is the one described."""
+    quantity, (name, classes) = statements.mean_phrase(fitted), fitted.response
+    if has_classes(fitted):
+        quantity = f"the probability of {name} = {classes[-1]} is"
+    unit = statements.units(fitted)[1]
+    said = [
+        statements.state(change, f"over all rows, {quantity}", values[-1], unit)
+        for variable, change, values in averages
+        if variable in names and np.isfinite(values[-1, 0]) and values[-1, 0]
+    ]
+    kept = sorted(said, key=lambda statement: not statement.clear)[:_MOST_STATEMENTS]
+    return [statement for statement in said if statement in kept]
