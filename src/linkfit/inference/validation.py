@@ -164,10 +164,9 @@ def _corrected(apparent: pd.Series, pairs: list[list[dict[str, float]]]) -> pd.D
     kept = np.isfinite(values).all(axis=1, keepdims=True)
     training, test = values.sum(axis=0, where=kept) / kept.sum(axis=0)
     optimism = training - test
-    columns = {"training": training, "test": test, "optimism": optimism}
-    return apparent.to_frame("apparent").assign(
-        **columns, corrected=apparent - optimism, resamples=kept.sum(axis=0)[0]
-    )
+    # The answer comes early, because a narrow screen hides the middle columns.
+    columns = {"corrected": apparent - optimism, "optimism": optimism, "training": training}
+    return apparent.to_frame("apparent").assign(**columns, test=test, resamples=kept.sum(axis=0)[0])
 
 
 def _report(trouble: Counter[str], boot: int) -> None:
