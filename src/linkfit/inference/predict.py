@@ -11,6 +11,7 @@ from linkfit.arrays import Floats, Mask
 from linkfit.errors import DataError, listing, require_choice, warn
 from linkfit.formula import Frame
 from linkfit.formula.frame import union
+from linkfit.inference.draws import posterior_mean
 from linkfit.inference.fitted import Fitted
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.likelihoods.zeros import TwoPart
@@ -78,6 +79,10 @@ def predict(fitted: Fitted, rows: Targets, scale: str) -> Floats:
     """A value per row, or a column per class or part."""
     two_part = isinstance(fitted.likelihood, TwoPart)
     require_choice("scale", scale, ("response", "link", *(("count", "zero") if two_part else ())))
+    if fitted.posterior is not None and fitted.glm is not None and scale == "response":
+        means = rows.collect(partial(posterior_mean, fitted.glm, fitted.posterior.draws))
+        explain_limits(fitted, rows, means[None], np.zeros(len(means), bool))
+        return means
     values = rows.collect(partial(_predicted, fitted.estimate, fitted.likelihood, scale))
     explain_limits(fitted, rows, values[:-1], values[-1] > 0)
     values = values[: 1 if fitted.kind == "ordinal" and scale == "link" else -1]

@@ -1,0 +1,212 @@
+"""Predictions and slopes averaged over rows, with their gradients for the delta method."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from linkfit.arrays import Floats, Ints, Mask
+from linkfit.families.links import Identity, Log
+from linkfit.likelihoods.glm import GLM
+from linkfit.likelihoods.likelihood import Likelihood
+from linkfit.solve.estimate import Estimate
+from linkfit.solve.rank import NEGLIGIBLE
+from linkfit.solve.rows import Batch, Table
+
+_STEP = 1e-5  # on the scale of a logit or a log
+
+
+class Average(NamedTuple):
+    """Some quantities, each with an entry per output of the model."""
+
+    value: Floats  # (quantity, output)
+    detail: Floats  # (quantity, output, ...): its gradient, or its draws from the posterior
+
+    @staticmethod
+    def joined(parts: Sequence["Average"]) -> "Average":
+        return Average(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def split(batch: Batch, count: int) -> list[Batch]:
+    """A batch of several tables side by side, each of `count` predictors, as one per table."""
+    return [
+        replace(batch, blocks=batch.blocks[k : k + count], offsets=batch.offsets[k : k + count])
+        for k in range(0, len(batch.blocks), count)
+    ]
+
+
+def without(columns: Ints, coef: Floats) -> Floats:
+    out = coef.copy()
+    out[..., columns] = 0
+    return out
+
+
+@dataclass(frozen=True)
+class AtEstimate:
+    """Each method takes a table whose weights sum to one."""
+
+    likelihood: Likelihood
+    estimate: Estimate
+
+    def mean(self, table: Table) -> Average:
+        origin = np.zeros((1, len(table.designs)))
+        value, _, gradient = table.sum(partial(self._shifted, origin))
+        return Average(value, gradient)
+
+    def levels(self, table: Table, columns: Ints, coded: Floats, drift: Floats) -> Average:
+        """The means with the columns set to each row of `coded`, which is zero in all others.
+
+        `drift` (level, predictor) is what the limits add, beyond their part in the table's rows.
+        """
+        coef, parts = self.estimate.coef, self.estimate.layout.parts
+        shifts = np.array([coded[:, part] @ coef[part] for part in parts]).T + drift
+        rest = replace(self, estimate=replace(self.estimate, coef=without(columns, coef)))
+        value, slopes, gradient = rest._at_shifts(table, shifts)
+        gradient[..., columns] = 0
+        for k, part in enumerate(parts):
+            gradient[..., part] += slopes[:, :, k, None] * coded[:, None, part]
+        return Average(value, gradient)
+
+    def linear_slopes(self, table: Table, columns: Sequence[Ints]) -> Average:
+        """The mean slopes of variables that each have some coefficients to themselves."""
+        slopes, gradients = table.sum(self._predictor_slopes)
+        layout = self.estimate.layout
+        predictor = np.repeat(range(len(layout.parts)), list(map(len, layout.centres)))
+        limit = self.estimate.coef + self._coefficient_drift()
+        value = np.array([slopes[:, predictor[own]] @ limit[own] for own in columns])
+        detail = np.array(
+            [self.estimate.coef[own] @ gradients[:, predictor[own]] for own in columns]
+        )
+        for gradient, own in zip(detail, columns, strict=True):
+            gradient[:, own] += slopes[:, predictor[own]]
+        return Average(value, detail)
+
+    def slope(self, table: Table, masks: Sequence[Mask]) -> Average:
+        """`table` is followed by a derivative of its columns for each mask of coefficients.
+
+        The derivatives' offsets are those of the table's, differentiated.
+        """
+        value, gradient, moved, gross = table.sum(partial(self._slope, masks, self._direction()))
+        return Average(np.where(moved > NEGLIGIBLE * gross, np.nan, value)[None], gradient[None])
+
+    def _at_shifts(self, table: Table, shifts: Floats) -> list[Floats]:
+        """The mean, its slopes and its gradient with each shift added to every row."""
+
+        def at(shifts: Floats) -> list[Floats]:
+            return list(table.sum(partial(self._shifted, shifts)))
+
+        model = self.likelihood
+        if isinstance(model, GLM) and not model.bounded and type(model.link) in (Log, Identity):
+            # Such a mean factorises, so that one pass serves every level.
+            middle = np.median(np.append(shifts[np.isfinite(shifts)], 0.0), keepdims=True)
+            found, moves = at(middle[None]), shifts[:, 0] - middle
+            log = isinstance(model.link, Log)
+            scales = np.exp(moves) if log else np.ones(len(moves))
+            value, slopes, gradient = (np.multiply.outer(scales, part[0]) for part in found)
+            return [value if log else value + moves[:, None], slopes, gradient]
+        if model.bounded or np.count_nonzero(shifts.any(axis=0)) != 1:
+            return at(shifts)
+        return _interpolated(at, shifts)
+
+    def _eta(self, batch: Batch) -> Floats:
+        return self.estimate.eta(self.likelihood, batch)
+
+    def _slopes(self, eta: Floats) -> Floats:
+        return _flat_in_limit(self.likelihood.mean_slopes(eta), eta)
+
+    def _bend(self, eta: Floats, k: int) -> Floats:
+        """How `_slopes` change with predictor k."""
+        if isinstance(self.likelihood, GLM):
+            return _flat_in_limit(self.likelihood.link.bend(eta[0])[None, None], eta)
+        step = _STEP * np.eye(len(eta))[k, :, None]
+        return (self._slopes(eta + step) - self._slopes(eta - step)) / (2 * _STEP)
+
+    def _shifted(self, shifts: Floats, batch: Batch) -> tuple[Floats, Floats, Floats]:
+        eta, found = self._eta(batch), []
+        for shift in shifts:
+            moved = eta + shift[:, None]
+            slopes = batch.weighted(self._slopes(moved))
+            gradient = [batch.rmatvec(of_output) for of_output in slopes]
+            found.append((batch.total(self.likelihood.mean(moved)), slopes.sum(axis=-1), gradient))
+        value, total, gradients = map(np.array, zip(*found, strict=True))
+        return value, total, gradients
+
+    def _predictor_slopes(self, batch: Batch) -> tuple[Floats, Floats]:
+        eta = self._eta(batch)
+        bends = (batch.weighted(self._bend(eta, k)) for k in range(len(eta)))
+        gradients = np.array([[batch.rmatvec(of_output) for of_output in bend] for bend in bends])
+        return batch.total(self._slopes(eta)), gradients.swapaxes(0, 1)
+
+    def _slope(
+        self, masks: Sequence[Mask], direction: Floats | None, both: Batch
+    ) -> tuple[Floats, Floats, Floats, Floats]:
+        batch, *derivatives = split(both, len(self.estimate.layout.centres))
+        eta, pairs = self._eta(batch), list(zip(derivatives, masks, strict=True))
+        rate = np.sum([d.eta(self.estimate.coef * mask) for d, mask in pairs], axis=0)
+        slopes = batch.weighted(self._slopes(eta))
+        turn = batch.weighted(sum(self._bend(eta, k) * r for k, r in enumerate(rate)))  # type: ignore[arg-type]
+        gradient = [
+            batch.rmatvec(turned) + sum(d.rmatvec(own) * mask for d, mask in pairs)
+            for own, turned in zip(slopes, turn, strict=True)
+        ]
+        moved = gross = np.zeros(len(slopes))
+        for_limit = [] if direction is None else [(d, direction * mask) for d, mask in pairs]
+        if for_limit:
+            net = np.sum([d.product(way) for d, way in for_limit], axis=0)
+            size = np.sum([_absolute(d).product(np.abs(way)) for d, way in for_limit], axis=0)
+            moved = np.abs((slopes * net).sum(axis=1)).sum(axis=1)
+            gross = (np.abs(slopes) * size).sum(axis=(1, 2))
+        return (slopes * rate).sum(axis=(1, 2)), np.array(gradient), moved, gross
+
+    def _direction(self) -> Floats | None:
+        """A mixture of all the directions in which the estimate is not determined."""
+        rng = np.random.default_rng(0)
+        limits = filter(None, (self.estimate.aliasing, self.estimate.separation))
+        ways = [lim.directions @ rng.uniform(1, 2, lim.directions.shape[1]) for lim in limits]
+        return np.sum(ways, axis=0) if ways else None
+
+    def _coefficient_drift(self) -> Floats | float:
+        limits = list(filter(None, (self.estimate.aliasing, self.estimate.separation)))
+        if not limits:
+            return 0.0
+        from scipy import sparse
+
+        each = sparse.eye_array(self.estimate.layout.width, format="csr")
+        return np.sum([limit.drift(each) for limit in limits], axis=0)
+
+
+def _absolute(batch: Batch) -> Batch:
+    return replace(batch, blocks=[block.applied(np.abs) for block in batch.blocks])
+
+
+def _flat_in_limit(values: Floats, eta: Floats) -> Floats:
+    """A derivative that is 0 x infinity at an infinite predictor is zero."""
+    if np.isfinite(eta).all():
+        return values
+    limit = np.isinf(eta).any(axis=0) & ~np.isnan(eta).any(axis=0)
+    return np.where(limit & np.isnan(values), 0.0, values)
+
+
+def _interpolated(at: Callable[[Floats], list[Floats]], shifts: Floats) -> list[Floats]:
+    """Averages are smooth in one shift, so a few Chebyshev nodes can stand in for many levels."""
+    chebyshev, k = np.polynomial.chebyshev, int(shifts.any(axis=0).argmax())
+    finite = np.isfinite(shifts[:, k])
+    low, high = np.quantile(np.append(shifts[finite, k], 0.0), [0, 1])
+    count = 16 + 4 * int(high - low)
+    while 2 * count < np.count_nonzero(finite) and low < high:
+        nodes, points = chebyshev.chebpts1(count), np.zeros((count, shifts.shape[1]))
+        points[:, k] = low + (high - low) * (nodes + 1) / 2
+        known, to_series = at(points), np.linalg.inv(chebyshev.chebvander(nodes, count - 1))
+        if np.abs(to_series[-2:] @ known[0]).max() <= 1e-11 * np.abs(known[0]).min():
+            places = 2 * (np.where(finite, shifts[:, k], low) - low) / (high - low) - 1
+            weights = chebyshev.chebvander(places, count - 1) @ to_series
+            found = [np.tensordot(weights, part, 1) for part in known]
+            if not finite.all():
+                ends, which = np.unique(shifts[~finite], axis=0, return_inverse=True)
+                for part, exact in zip(found, at(ends), strict=True):
+                    part[~finite] = exact[which.ravel()]
+            return found
+        count *= 2
+    return at(shifts)

@@ -1,0 +1,174 @@
+"""Marginal means: the mean response at each level, over the data or over a balanced grid."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from math import prod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from linkfit.arrays import Floats
+from linkfit.errors import DataError, listing, require_choice
+from linkfit.formula import Level
+from linkfit.formula.convert import is_scalar
+from linkfit.formula.syntax import Expr
+from linkfit.inference import draws, margins
+from linkfit.inference.averages import Average
+from linkfit.inference.fitted import Fitted
+from linkfit.inference.intervals import COLUMNS, mean_bounds
+from linkfit.inference.margins import Margins
+from linkfit.inference.population import (
+    Population,
+    names_of,
+    read_at,
+    require_settings,
+    settings,
+    stacked,
+)
+from linkfit.inference.variables import Variable, Variables
+from linkfit.inference.wald import critical_value
+from linkfit.solve.threads import numerics
+
+MOST_GRID_ROWS = 2_000_000
+_FEW_VALUES = 20  # a numeric column with no more is listed value by value
+
+
+def means(
+    fitted: Fitted, everyone: Population, names: Any, at: Any, over: str, level: float
+) -> pd.DataFrame:
+    require_choice("over", over, ("data", "balanced"))
+    critical_value(level, fitted.df)
+    known = Variables(fitted.encoding)
+    values, names = read_at(at, known, everyone), names_of("variable", names)
+    shown = [n for n in values if n not in names and not is_scalar(at[n])]
+    for name in names:
+        values[name] = values.pop(name, None) or _levels(known.named(name), everyone)
+    focus, levels = known.named(names[-1]), values.pop(names[-1])
+    require_settings(prod(map(len, values.values())), f"{listing(values)}")
+    margins.require_cells(fitted, focus, len(levels))
+    reference = _reference(known, everyone) if over == "balanced" else None
+    shown, tables = shown + names[:-1], {}
+    with numerics():
+        for setting in settings(values):
+            fixed = {known.named(name).key: value for name, value in setting.items()}
+            if reference is None:
+                found = Margins(fitted, everyone.where(fixed)).at_levels(focus, levels)
+            else:
+                grid = {**reference, **{key: [value] for key, value in fixed.items()}}
+                grid.pop(focus.key, None)
+                balanced = _of_means if fitted.glm is None else _on_link_scale
+                found = balanced(fitted, everyone, known, grid, focus, levels)
+            index = margins.index_of(fitted, levels, focus.name)
+            tables[tuple(setting[name] for name in shown)] = _table(fitted, found, index, level)
+    return margins.explain(fitted, stacked(tables, shown))
+
+
+def _levels(variable: Variable, everyone: Population) -> list[Level]:
+    levels = everyone.levels(variable)
+    if variable.numeric and len(levels) > _FEW_VALUES:
+        raise DataError(
+            f"'{variable.name}' is a number with {len(levels):,} values. Choose some, as in "
+            f"at={{'{variable.name}': [{levels[0]:g}, {levels[-1]:g}]}}."
+        )
+    return levels
+
+
+_Grid = Mapping[Expr, list[Level]]
+
+
+def _reference(known: Variables, everyone: Population) -> _Grid:
+    """As emmeans: a factor's levels, both values of a number that has two, else its mean."""
+    grid: dict[Expr, list[Level]] = {}
+    for name, variable in known.items():
+        if not variable.numeric:
+            grid[name] = everyone.levels(variable)
+            continue
+        x = everyone.kept(everyone.frame.numbers(name))
+        ends = [float(x.min()), float(x.max())]
+        two = ends[0] < ends[1] and ((x == ends[0]) | (x == ends[1])).all()
+        grid[name] = [*ends] if two and variable.terms else [float(x @ everyone.weights)]
+    return grid
+
+
+def _rows(everyone: Population, grid: _Grid) -> Population:
+    if (size := prod(map(len, grid.values()))) > MOST_GRID_ROWS:
+        raise DataError(
+            f"The balanced grid has {size:,} cells; the limit is {MOST_GRID_ROWS:,}. "
+            "Fix some factors with at=, or use over='data'."
+        )
+    return everyone.grid(grid)
+
+
+def _of_means(
+    fitted: Fitted,
+    everyone: Population,
+    known: Variables,
+    grid: _Grid,
+    focus: Variable,
+    levels: list[Level],
+) -> Average:
+    """A model with several predictors has no one link scale, so its means are averaged."""
+    return Margins(fitted, _rows(everyone, grid)).at_levels(focus, levels)
+
+
+def _on_link_scale(
+    fitted: Fitted,
+    everyone: Population,
+    known: Variables,
+    grid: _Grid,
+    focus: Variable,
+    levels: list[Level],
+) -> Average:
+    glm = fitted.glm
+    assert glm is not None
+    row, offset = _mean_rows(fitted, everyone, known, grid, focus, levels)
+    if fitted.posterior is not None:
+        values = draws.mean_draws(glm, row @ fitted.posterior.draws.T + offset[:, None])
+        return Average(values.mean(axis=1)[:, None], values[:, None])
+    eta = (fitted.estimate.combine(row) + offset)[None]
+    slope = np.where(np.isinf(eta), np.nan, glm.link.slope(eta))
+    return Average(glm.mean(eta).T, (slope.T * row)[:, None])
+
+
+def _mean_rows(
+    fitted: Fitted,
+    everyone: Population,
+    known: Variables,
+    grid: _Grid,
+    focus: Variable,
+    levels: list[Level],
+) -> tuple[Floats, Floats]:
+    """Each level's mean row and offset. A term needs only the grid of what it reads itself."""
+    from scipy import sparse
+
+    def varying(names: Any) -> frozenset[str]:
+        return frozenset(name for name in names if len(grid.get(name, ())) > 1)
+
+    of_offset = varying(name for name, variable in known.items() if variable.in_offset)
+    columns = defaultdict(
+        list, {(of_offset, True): [*range(fitted.encoding.encoders[0].intercept)]}
+    )
+    focal = {term.label for term in focus.terms}
+    for term in fitted.encoding.terms:
+        read = varying(term.variables)
+        columns[read, term.label in focal or read == of_offset].extend(term.columns)
+    row, offset = np.zeros((len(levels), fitted.estimate.layout.width)), np.zeros(len(levels))
+    for (read, moves), own in columns.items():
+        small = {key: values if key in read else values[:1] for key, values in grid.items()}
+        shown = levels if moves else levels[:1]
+        table = _rows(everyone, {focus.key: shown, **small}).table
+        cells = table.n // len(shown)
+        average = sparse.kron(sparse.eye_array(len(shown)), np.full((1, cells), 1 / cells))
+        row[:, own] = (average @ margins.design_rows(table)[:, own]).toarray()
+        if read == of_offset and table.offsets[0] is not None:
+            offset = average @ table.offsets[0]
+    return row, offset
+
+
+def _table(fitted: Fitted, found: Average, index: pd.Index, level: float) -> pd.DataFrame:
+    if fitted.posterior is not None:
+        return pd.DataFrame(draws.summarised(found.detail[:, 0].T, level).T, index, COLUMNS)
+    mean, se = found.value.ravel(), margins.errors(fitted, found)
+    bounds = mean_bounds(fitted.likelihood, mean, se, critical_value(level, fitted.df))
+    return margins.by_class(fitted, pd.DataFrame(np.array([mean, se, *bounds]).T, index, COLUMNS))

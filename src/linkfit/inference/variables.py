@@ -1,0 +1,100 @@
+"""The data columns that a model reads, and how each enters it."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from linkfit.arrays import Ints
+from linkfit.errors import DataError, listing, nearest
+from linkfit.formula import Encoder, Level
+from linkfit.formula.calls import columns_in, factor_call
+from linkfit.formula.records import Learned
+from linkfit.formula.syntax import Expr, Node
+from linkfit.inference.encoding import Encoding, ModelTerm
+
+
+def learned(encoder: Encoder) -> Learned:
+    return encoder._learned
+
+
+@dataclass
+class Variable:
+    """A data column, or a factor such as cut(age, 3) that the formula makes of numbers."""
+
+    name: str
+    key: Expr  # what is set to give it a value
+    numeric: bool = False
+    levels: list[Level] | None = None  # a factor's, the base first, if the formula codes it
+    terms: list[ModelTerm] = field(default_factory=list)
+    smooth: dict[Expr, list[ModelTerm]] = field(default_factory=dict)  # numbers made of it
+    steps: dict[str, "Variable"] = field(default_factory=dict)  # factors made of it
+    in_offset: bool = False
+
+    @property
+    def columns(self) -> Ints:
+        """The coefficients of its terms."""
+        return np.concatenate([term.columns for term in self.terms])
+
+    @property
+    def additive(self) -> bool:
+        """Whether a change in it shifts every row's predictors alike."""
+        made = isinstance(self.key, Node)
+        alone = (len(term.factors if made else term.variables) == 1 for term in self.terms)
+        return bool(self.terms) and not self.in_offset and all(alone)
+
+    @property
+    def linear(self) -> bool:
+        """Whether its coefficients are its predictors' slopes."""
+        return self.additive and list(self.smooth) == [self.name]
+
+
+class Variables(dict[str, Variable]):
+    """By name: those of the terms in the formula's order, then those that only offsets read."""
+
+    def __init__(self, encoding: Encoding) -> None:
+        by_part = defaultdict(list)
+        for term in encoding.terms:
+            by_part[term.part].append(term)
+        made: dict[Expr, Variable] = {}
+        for encoder in encoding.encoders:
+            for name, kind in encoder.variables.items():
+                self.setdefault(name, Variable(name, name)).numeric |= kind == "number"
+        for part, encoder in enumerate(encoding.encoders):
+            state = learned(encoder)
+            for term, product in zip(by_part[part], state.terms.products, strict=True):
+                for name in term.variables:
+                    self[name].terms.append(term)
+                for expr in product:
+                    self._note(expr, term, state, made)
+            for name in (name for offset in state.terms.offsets for name in columns_in(offset)):
+                self[name].in_offset = True
+        for name in filter(None, (encoding.offset, encoding.exposure)):
+            self.setdefault(name, Variable(name, name, numeric=True)).in_offset = True
+        self.made = {step.name: step for column in self.values() for step in column.steps.values()}
+
+    def _note(
+        self, expr: Expr, term: ModelTerm, state: Learned, made: dict[Expr, Variable]
+    ) -> None:
+        coding, label = state.codings.get(expr), state.terms.label(expr)
+        if coding is not None:
+            made.setdefault(expr, Variable(label, expr, levels=list(coding.levels)))
+            made[expr].terms.append(term)
+        for variable in map(self.__getitem__, dict.fromkeys(columns_in(expr))):
+            if coding is None:
+                variable.smooth.setdefault(expr, []).append(term)
+            elif variable.numeric:
+                variable.steps[label] = made[expr]
+            elif variable.levels is None and factor_call(expr).inner == variable.name:
+                variable.levels = list(coding.levels)
+
+    def named(self, name: Any, made: bool = True) -> Variable:
+        known: Mapping[str, Variable] = {**self.made, **self} if made and self.made else self
+        if not isinstance(name, str) or name not in known:
+            raise DataError(
+                f"The model reads no variable {name!r}.{nearest(name, list(known)[:2000])} "
+                f"It reads {listing(known, 10)}."
+            )
+        return known[name]
