@@ -46,6 +46,15 @@ def test_the_decision_does_not_depend_on_units(unit, shift):
     assert lf.lm("y ~ x + z + sum", data).se.notna().all()
 
 
+@pytest.mark.parametrize("name", ["logit", "ordinal", "nonparallel", "multinomial", "hurdle"])
+def test_ill_conditioned_is_not_aliased(name):
+    kind, fitter = MODELS[name]
+    data = dataset(kind, 600, seed=5).assign(u=np.random.default_rng(0).normal(size=600))
+    data["v"] = np.sin(data["u"] * 9)
+    near = fitter("y ~ x + z + u + sum", data.assign(sum=data["z"] + data["u"] + 1e-7 * data["v"]))
+    assert_allclose(near.predict(), fitter("y ~ x + z + u + v", data).predict(), rtol=1e-6)
+
+
 def test_a_wide_factor_after_columns_that_it_contains():
     data = dataset("poisson", 30_000, levels=200)
     data = data.assign(

@@ -61,14 +61,13 @@ def gram(rows: Rows, weigh: Callable[[Batch], Weights]) -> Arrow:
 
 
 def project(
-    rows: Rows, weigh: Callable[[Batch], Weights], directions: Floats
+    rows: Rows, weigh: Callable[[Batch], Weights], directions: Floats, felt: Floats | None
 ) -> tuple[Floats, Floats]:
-    """X'WU and U'WU for U = X directions. Unlike X'WX, these are exact however small U is."""
-    visit = partial(_project_batch, weigh, directions)
-    pulled, inner, gross = rows.sum(visit, size=directions.size)
-    # Where two predictors cancel, as an ordinal model's do, their rounding is not squared away.
-    real = inner.diagonal() > 1e-12 * gross
-    return pulled, inner * np.outer(real, real)
+    """X'WU and U'WU for U = X directions. Unlike X'WX, these are exact however small U is.
+
+    `felt` projects out of U the moves of several predictors that cancel, as an ordinal model's do.
+    """
+    return rows.sum(partial(_project_batch, weigh, directions, felt), size=directions.size)
 
 
 def curvatures(likelihood: Likelihood, coef: Floats, kind: Curvature, batch: Batch) -> Weights:
@@ -133,13 +132,13 @@ def _cells(head: Table) -> int:
 
 
 def _project_batch(
-    weigh: Callable[[Batch], Weights], directions: Floats, batch: Batch
-) -> tuple[Floats, Floats, Floats]:
+    weigh: Callable[[Batch], Weights], directions: Floats, felt: Floats | None, batch: Batch
+) -> tuple[Floats, Floats]:
     moved = batch.matmul(directions)
-    pulled, gross = np.zeros(moved.shape), np.zeros(moved.shape[1])
+    moved = moved if felt is None else np.tensordot(felt, moved, 1)
+    pulled = np.zeros(moved.shape)
     for (a, b), w in weigh(batch).items():
         pulled[a] += w * moved[b]
         if a != b:
             pulled[b] += w * moved[a]
-            gross += np.abs(moved[a] * moved[b]) @ np.abs(w)
-    return batch.rmatmul(pulled), np.matmul(moved, pulled.transpose(0, 2, 1)).sum(0), gross
+    return batch.rmatmul(pulled), np.matmul(moved, pulled.transpose(0, 2, 1)).sum(0)

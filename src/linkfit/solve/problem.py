@@ -95,9 +95,11 @@ class Problem:
         self, hessian: Arrow, weigh: Callable[[Batch], Weights], inflation: float = INFLATION
     ) -> Factors:
         """The careful factorisation of a Hessian that has `weigh`'s weights and the penalty."""
+        readouts = self.likelihood.readouts(len(self.anchors))
+        felt = np.linalg.pinv(readouts) @ readouts if len(self.anchors) > 1 else None
 
         def project(directions: Floats) -> tuple[Floats, Floats]:
-            pulled, inner = passes.project(self.rows, weigh, directions)
+            pulled, inner = passes.project(self.rows, weigh, directions, felt)
             if self.penalty is None:
                 return pulled, inner
             extra = self.penalty.precision[:, None] * directions
