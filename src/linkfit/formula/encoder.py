@@ -45,7 +45,7 @@ class Encoded:
 
 class Encoder:
     def __init__(self, learned: records.Learned) -> None:
-        self._learned = learned
+        self.learned = learned
         self._layout = Layout(learned.terms, learned.codings, learned.widths, learned.kept)
         self.names = self._layout.names
         self.intercept = learned.terms.intercept
@@ -55,10 +55,10 @@ class Encoder:
     def terms(self) -> tuple[Term, ...]:
         """The terms in column order. The intercept is not one."""
         found, start = [], int(self.intercept)
-        for product in self._learned.terms.products:
+        for product in self.learned.terms.products:
             block = self._layout.blocks.get(product)
             columns = block.columns if block else range(start, start + 1)
-            labels = tuple(map(self._learned.terms.label, product))
+            labels = tuple(map(self.learned.terms.label, product))
             read = dict.fromkeys(n for v in product for n in columns_in(v)) if block else labels
             found.append(Term(":".join(labels), columns, tuple(read), labels))
             start = columns.stop
@@ -70,14 +70,14 @@ class Encoder:
         if self.intercept:
             return range(1)
         dummies = [term for term, block in self._layout.blocks.items() if block.full == (True,)]
-        dummies.sort(key=self._learned.kept.__contains__)
+        dummies.sort(key=self.learned.kept.__contains__)
         return self._layout.blocks[dummies[0]].columns if dummies else range(0)
 
     @cached_property
     def levels(self) -> dict[str, list[Level]]:
         """Each factor's levels, the base first."""
-        label = self._learned.terms.label
-        return {label(v): list(coding.levels) for v, coding in self._learned.codings.items()}
+        label = self.learned.terms.label
+        return {label(v): list(coding.levels) for v, coding in self.learned.codings.items()}
 
     @cached_property
     def base(self) -> dict[str, Level]:
@@ -86,32 +86,32 @@ class Encoder:
     @cached_property
     def contrasts(self) -> dict[str, str]:
         """Each factor's contrast: "treatment", "sum", "helmert" or "poly"."""
-        label = self._learned.terms.label
-        return {label(v): coding.contrast for v, coding in self._learned.codings.items()}
+        label = self.learned.terms.label
+        return {label(v): coding.contrast for v, coding in self.learned.codings.items()}
 
     @cached_property
     def variables(self) -> dict[str, str]:
         """Whether each data column that is read, by offsets too, is a "number" or a "factor"."""
-        terms = self._learned.terms
+        terms = self.learned.terms
         numeric = set(terms.bare)
         for call in (*terms.calls, *terms.offsets):
             inner = factor_call(call).inner
             numeric.update(() if isinstance(inner, str) else columns_in(inner))
-        numeric -= self._learned.categorical
+        numeric -= self.learned.categorical
         return {name: "number" if name in numeric else "factor" for name in terms.columns}
 
     def encode(self, frame: Frame, *, unseen: str = "error", used: Mask | None = None) -> Encoded:
         """The design on a frame's rows. A fault on a row outside `used` only makes it missing."""
         require_choice("unseen", unseen, ("error", "nan", "base"))
-        if self._learned.terms.calls:  # a test such as x == 5 would take text without complaint
-            for run in frame.runs(self._learned.terms.columns):
+        if self.learned.terms.calls:  # a test such as x == 5 would take text without complaint
+            for run in frame.runs(self.learned.terms.columns):
                 if isinstance(run.values, Factor) and self.variables[run.names[0]] == "number":
                     frame.numbers(run.names[0])
-        return _Encoding(self._learned, self._layout, frame, unseen, used).result()
+        return _Encoding(self.learned, self._layout, frame, unseen, used).result()
 
     def to_record(self) -> dict[str, Any]:
         """The encoder as standard JSON."""
-        return records.write_learned(self._learned)
+        return records.write_learned(self.learned)
 
     @staticmethod
     def from_record(record: Any, functions: Functions | None = None) -> "Encoder":

@@ -12,6 +12,7 @@ from linkfit.models.assemble import assemble
 from linkfit.models.fits import GLMFit
 from linkfit.models.inputs import Options, gather
 from linkfit.models.posing import pose
+from linkfit.models.shrinking import ridge_fit
 from linkfit.solve.firth import FirthProblem
 from linkfit.solve.optimum import solve
 from linkfit.solve.restarts import solve_globally
@@ -27,6 +28,7 @@ def glm(
     family: str | Family = "gaussian",
     link: str | Link | None = None,
     method: str = "ml",
+    ridge: float = 0,
     *,
     event: Any = None,
     **options: Unpack[Options],
@@ -36,10 +38,15 @@ def glm(
     `family` is "gaussian", "binomial", "poisson", "gamma", "inverse_gaussian", "quasipoisson",
     "quasibinomial", "negbin" or "tweedie" (these two estimate their parameter), or a `Family`.
     `link` defaults to the family's usual one. `method="firth"` reduces the bias of a binomial or
-    Poisson fit and keeps it finite under separation. `event` names the value that a binary
-    response models. See `Options` for the keywords that every fitter takes.
+    Poisson fit and keeps it finite under separation. `ridge` is `path`'s lambda at `l1_ratio=0`.
+    `event` names the value that a binary response models. See `Options` for the keywords that
+    every fitter takes.
     """
     require_choice("method", method, ("ml", "firth"))
+    if ridge != 0:
+        if method != "ml":
+            raise DataError("ridge= and method='firth' are two remedies for one ill. Choose one.")
+        return GLMFit(ridge_fit(gather(formula, data, options), family, link, event, ridge))
     estimated = family if isinstance(family, str) and family in _ESTIMATED else None
     family = _ESTIMATED[estimated] if estimated else as_family(family)
     if method == "firth" and (estimated or not isinstance(family, Binomial | Poisson)):

@@ -98,12 +98,13 @@ class Inputs:
         centred: Sequence[bool],
         *,
         trials: Floats | None = None,
-        dense: bool | None = None,
+        limited: bool = True,
     ) -> Table:
-        """The problem's rows. `trials` multiplies the weights; `dense` expands the factors."""
+        """The problem's rows. `trials` multiplies the weights; a path is not `limited` in width."""
         columns = encoding.encode(self.frame, "error", self.used)
-        refuse_too_large(encoding, columns, self.n)
-        designs = encoding.designs(columns, self.frame.n, centred, self.rows, dense)
+        if limited:
+            refuse_too_large(encoding, columns, self.n)
+        designs = encoding.designs(columns, self.frame.n, centred, self.rows)
         offsets = tuple(o if o is None else _kept(o, self.rows) for o in columns.offsets)
         weights = None
         for factor in (self.weights, self.freq, trials):
@@ -112,8 +113,13 @@ class Inputs:
         return Table(designs, y, offsets, weights, self.freq, trials, None, self.threads)
 
 
-def gather(formula: str, data: Any, options: Options, *, parts: int = 1) -> Inputs:
-    """Read the response and the weights, and decide which rows are used."""
+def gather(
+    formula: str, data: Any, options: Options, *, parts: int = 1, reserved: Sequence[str] = ()
+) -> Inputs:
+    """Read the response and the weights, and decide which rows are used.
+
+    `reserved` columns are left out of '.', as the keywords' own are.
+    """
     for keyword in options.keys() - Options.__annotations__.keys():
         hint = nearest(keyword, [*Options.__annotations__, "family", "link", "method"])
         raise TypeError(f"unexpected keyword argument '{keyword}'.{hint}")
@@ -122,7 +128,7 @@ def gather(formula: str, data: Any, options: Options, *, parts: int = 1) -> Inpu
     if {"weights", "sampling_weights"} <= given.keys():
         raise DataError("Give weights or sampling_weights, not both: they mean different things.")
     names = {key: v if isinstance(v, str) else array_column(key) for key, v in given.items()}
-    functions, reserved = options.get("functions"), tuple(names.values())
+    functions, reserved = options.get("functions"), (*reserved, *names.values())
     parsed = parse(formula, frame, functions=functions, reserved=reserved, parts=parts)
     if arrays := {
         names[k]: aligned(frame, k, v) for k, v in given.items() if not isinstance(v, str)

@@ -61,7 +61,7 @@ def gram(rows: Rows, weigh: Callable[[Batch], Weights]) -> Arrow:
 
 
 def project(
-    rows: Rows, weigh: Callable[[Batch], Weights], directions: Floats, felt: Floats | None
+    rows: Rows, weigh: Callable[[Batch], Weights], directions: Floats, felt: Floats | None = None
 ) -> tuple[Floats, Floats]:
     """X'WU and U'WU for U = X directions. Unlike X'WX, these are exact however small U is.
 
