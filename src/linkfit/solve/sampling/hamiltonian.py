@@ -53,7 +53,7 @@ class NoUTurn:
             advance(1)
         return out
 
-    def fault(self) -> str | None:
+    def fault(self, longer: float = 1.0) -> str | None:
         # A path that meets the edge of a link's range counts as divergent, but hides nothing.
         if self.chart.density.glm.bounded or self._divergent <= MOST_DIVERGENT * self._steps:
             return None

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from linkfit.solve.rows import Table
 from linkfit.solve.sampling.density import Density
 
 MOST_ROUNDS = 25
+MOST_TORN = 4  # coefficients between two peaks, of which every combination is tried
 HEAVY_DF = 30
 _FAINT = 1e-6  # of a heavy-tailed prior's precision: the data then have their way
 
@@ -27,10 +29,11 @@ class Mode(NamedTuple):
 
 
 class Modes(NamedTuple):
-    """Heavy-tailed priors that disagree with the data make two peaks: one for each."""
+    """Heavy-tailed priors that disagree with the data make peaks: at the prior, and the data."""
 
     peaks: list[Mode]
     loose: Mask  # the coefficients with a heavy-tailed prior that the data do not dominate
+    complete: bool = True  # or there were too many to look for
 
 
 def find_modes(density: Density, dispersion: float) -> Modes:
@@ -46,8 +49,20 @@ def find_modes(density: Density, dispersion: float) -> Modes:
     free, root = _normal_mode(density, np.where(heavy, _FAINT * tight, tight), extras, None)
     loose = heavy & (tight * (root * root).sum(1) > 1)
     from_data = _climb(density, priors.precision(free), extras)
-    same = _distance(from_prior, from_data.point) < 1
-    return Modes([from_prior] if same else [from_data, from_prior], loose)
+    if _distance(from_prior, from_data.point) < 1:
+        return Modes([from_prior], loose)
+    peaks = [from_data, from_prior]
+    ends = [priors.precision(peak.point[:width]) for peak in peaks]
+    torn = np.flatnonzero(np.abs(np.log(ends[0] / ends[1])) > 1)
+    if len(torn) > MOST_TORN:
+        return Modes(peaks, loose, complete=False)
+    for sides in product((False, True), repeat=len(torn)):
+        precision = ends[0].copy()
+        precision[torn] = np.where(sides, ends[1][torn], precision[torn])
+        peak = _climb(density, precision, from_data.point[width:])
+        if all(_distance(known, peak.point) > 1 for known in peaks):
+            peaks.append(peak)
+    return Modes(peaks, loose)
 
 
 def _distance(mode: Mode, point: Floats) -> float:

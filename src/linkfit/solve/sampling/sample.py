@@ -9,10 +9,11 @@ from linkfit.arrays import Floats
 from linkfit.errors import ConvergenceError
 from linkfit.progress import progress
 from linkfit.solve.sampling import diagnostics
+from linkfit.solve.sampling.adaptation import fit_mixture, fit_spherical
 from linkfit.solve.sampling.chart import Chart
 from linkfit.solve.sampling.density import Density
 from linkfit.solve.sampling.hamiltonian import NoUTurn
-from linkfit.solve.sampling.independence import LEAST_EFFICIENCY, Independence, adapt
+from linkfit.solve.sampling.independence import Independence
 from linkfit.solve.sampling.mode import Modes
 
 CHAINS = 4
@@ -20,6 +21,8 @@ LEAST_LENGTH = 250  # shorter chains cannot be judged
 LEAST_SIZE = 400  # effective draws; and beyond that, this share of all that are run:
 LEAST_SHARE = 0.25
 MOST_R_HAT = 1.01
+USABLE = 0.06  # a proposal's efficiency, below which following gradients is the faster way
+MIXTURE_WIDTH = 16  # parameters; with more, a mixture has too much to learn
 
 
 class Sampler(Protocol):
@@ -30,8 +33,11 @@ class Sampler(Protocol):
 
     def run(self, count: int, thinning: int, advance: Callable[[float], None]) -> Floats: ...
 
-    def fault(self) -> str | None:
-        """Why the draws so far are not to be trusted, however well they seem to mix."""
+    def fault(self, longer: float = 1.0) -> str | None:
+        """Why the draws are not to be trusted, however well they seem to mix.
+
+        With `longer`, only a fault that a run so many times as long could not put right.
+        """
 
 
 class Sample(NamedTuple):
@@ -58,46 +64,47 @@ def sample(
 
 
 def _samplers(density: Density, modes: Modes, rng: np.random.Generator) -> Iterator[Sampler]:
-    plain = Chart.around(density, modes.peaks[0], np.zeros(density.width, bool))
-    charts = [plain]
-    if modes.loose.any():
-        charts.insert(0, Chart.around(density, modes.peaks[0], modes.loose))
-    # No weight can tell of a second peak that the proposals never reach.
-    for chart in charts if len(modes.peaks) == 1 else ():
-        with progress("Fitting a proposal", None) as advance:
-            trial = adapt(chart, rng, advance)
-        if trial.efficiency > LEAST_EFFICIENCY:
+    warps = [modes.loose, np.zeros(density.width, bool)] if modes.loose.any() else [modes.loose]
+    # No weight can tell of a peak that the proposals never reach.
+    for warp in warps if modes.complete else ():
+        charts = [Chart.around(density, peak, warp) for peak in modes.peaks]
+        if len(charts) == 1 and (trial := fit_spherical(charts[0], rng)).efficiency > USABLE:
+            yield Independence(trial, CHAINS, rng)
+        if (
+            len(charts[0]) <= MIXTURE_WIDTH
+            and (trial := fit_mixture(charts, rng)).efficiency > USABLE
+        ):
             yield Independence(trial, CHAINS, rng)
     starts = [modes.peaks[chain % len(modes.peaks)].point for chain in range(CHAINS)]
-    for chart, acceptance in ((charts[0], 0.8), (charts[0], 0.97), *((c, 0.9) for c in charts[1:])):
-        yield NoUTurn(chart, starts, acceptance, rng)
+    for warp, acceptance in zip([warps[0], *warps], (0.8, 0.97, 0.9), strict=False):
+        yield NoUTurn(Chart.around(density, modes.peaks[0], warp), starts, acceptance, rng)
 
 
 def _until_mixed(sampler: Sampler, length: int, names: Sequence[str]) -> Sample | str:
-    """Chains that mix too slowly are run for as long again, and every other state is kept."""
+    """While there is hope, chains that fail are run as long again, keeping every other state."""
     chart, thinning, total = sampler.chart, sampler.thinning, CHAINS * length
+    needed = max(LEAST_SIZE, LEAST_SHARE * total)
 
     def run() -> Floats:
         with progress("Sampling", total) as advance:
             return chart.points(sampler.run(length, thinning, advance))
 
     points = run()
-    while (fault := sampler.fault()) is None:
-        reported = _reported(chart.density, points)
+    while True:
+        reported, room = _reported(chart.density, points), sampler.most_thinning / thinning
         ess = np.nan_to_num(diagnostics.effective_size(reported))
         r_hat = np.nan_to_num(diagnostics.r_hat(reported), nan=np.inf)
-        needed = max(LEAST_SIZE, LEAST_SHARE * total)
         # Even independent draws have an R-hat above 1.01 now and then, if they are few.
-        if ess.min() >= needed and r_hat.max() <= max(MOST_R_HAT, 1 + 20 / total):
+        mixed = ess.min() >= needed and r_hat.max() <= max(MOST_R_HAT, 1 + 20 / total)
+        if mixed and sampler.fault() is None:
             return Sample(points.reshape(total, -1), CHAINS, ess, sampler.name)
-        if 2 * thinning > sampler.most_thinning or ess.min() * sampler.most_thinning < needed / 4:
+        if room < 2 or 2 * room * ess.min() < needed or sampler.fault(room):
             worst = int(ess.argmin() if ess.min() < needed else r_hat.argmax())
-            return (
+            return sampler.fault() or (
                 f"'{names[worst]}' has an effective sample size of {ess[worst]:,.0f} in "
                 f"{total:,} draws and an R-hat of {r_hat[worst]:.3f}"
             )
         points, thinning = np.concatenate([points, run()], axis=1)[:, 1::2], 2 * thinning
-    return fault
 
 
 def _reported(density: Density, chains: Floats) -> Floats:

@@ -1,0 +1,119 @@
+"""Fitting a proposal to a posterior, by rounds of importance sampling."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import special
+
+from linkfit.arrays import Floats
+from linkfit.progress import progress
+from linkfit.solve.sampling.chart import Chart, moments
+from linkfit.solve.sampling.proposals import Mixture, Spherical, Trial, squared_lengths
+
+GOOD_EFFICIENCY = 0.8
+MOST_ROUNDS = 7
+MIXTURE_ROUNDS, MIXTURE_DF, MIXTURE_COPIES = 10, 8.0, 8
+LEAST_SHARE = 0.01  # keeps a copy on every peak, however slight
+
+
+def fit_spherical(chart: Chart, rng: np.random.Generator) -> Trial:
+    """One t, and the chart moved to suit it. On most data the first try is good enough."""
+    width = len(chart)
+    count = max(400, 5 * width, min(2**21 // chart.density.problem.rows.n, 4000))
+    with progress("Fitting a proposal", MOST_ROUNDS) as advance:
+        trial = best = Trial.of(chart, _nearly_normal(width), rng, count)
+        for attempt in range(MOST_ROUNDS):
+            advance(1)
+            if best.efficiency > GOOD_EFFICIENCY or (refitted := _refit(trial)) is None:
+                break
+            before, trial = trial, Trial.of(*refitted, rng, count * min(attempt + 1, 4))
+            # A small trial can flatter its proposal, so a later one has the benefit of the doubt.
+            best = trial if trial.efficiency > 0.7 * best.efficiency else best
+            if attempt and trial.efficiency < 1.1 * before.efficiency:
+                break
+    return best
+
+
+def _nearly_normal(width: int) -> Spherical:
+    return Spherical(width, 30.0 + 10 * width)
+
+
+def _refit(trial: Trial) -> tuple[Chart, Spherical] | None:
+    width, size = len(trial.chart), trial.efficiency * len(trial.z)
+    target = trial.log_weights + trial.proposal.log_density(trial.z)
+    if size < 5 * width and width > 4:
+        return _regress(trial, target)
+    if size < 3:
+        return None
+    shift, root = moments(trial.z, trial.weights, size)
+    z = np.linalg.solve(root, (trial.z - shift).T).T
+
+    def mean_weight(proposal: Spherical) -> float:
+        """Under the posterior; on the log scale, and up to a constant."""
+        return special.logsumexp(trial.log_weights + target - proposal.log_density(z))
+
+    options = [
+        Spherical(width, df, np.sqrt(1 - 2 / df) * (1 + more / np.sqrt(width)))
+        for df in (4.0, 7.0 + width / 2, 15.0 + 2 * width, _nearly_normal(width).df)
+        for more in (0.05, 0.2, 0.4)
+    ]
+    return trial.chart.moved(shift, root), min(options, key=mean_weight)
+
+
+def _regress(trial: Trial, target: Floats) -> tuple[Chart, Spherical] | None:
+    """The spherical normal whose log density fits best: in many dimensions weights say little."""
+    squares, width = squared_lengths(trial.z), len(trial.chart)
+    usual = np.isfinite(target) & (squares < width + 4 * np.sqrt(2 * width))
+    if usual.sum() < 2 * width + 20:
+        return None
+    columns = np.column_stack([trial.z, -squares / 2, np.ones(len(squares))])[usual]
+    fit = np.linalg.solve(columns.T @ columns, columns.T @ (target[usual] - target[usual].mean()))
+    slopes, precision = fit[:width], fit[width]
+    if not 0.25 < precision < 4:
+        return None
+    root = np.eye(width) / np.sqrt(precision)
+    return trial.chart.moved(slopes / precision, root), _nearly_normal(width)
+
+
+def fit_mixture(charts: Sequence[Chart], rng: np.random.Generator) -> Trial:
+    """Several ts, for a skewed or curved posterior, from a chart around each of its peaks.
+
+    This is the population Monte Carlo of Cappé et al. (2008), with the largest weights clipped.
+    """
+    chart, width = charts[0], len(charts[0])
+    shifts, roots = [], []
+    for peak in charts:
+        root = np.linalg.solve(chart.root, peak.root)
+        centre = np.linalg.solve(chart.root, peak.centre - chart.centre)
+        for scale in np.geomspace(0.7, 2.5, max(MIXTURE_COPIES // len(charts), 2)):
+            shifts.append(centre + root @ rng.standard_normal(width) * (scale - 0.7) / 2)
+            roots.append(root * scale)
+    shares = np.full(len(roots), 1 / len(roots))
+    mixture = Mixture(Spherical(width, MIXTURE_DF), shares, np.array(shifts), np.array(roots))
+    count = int(np.clip(2**24 // chart.density.problem.rows.n, 500 * width, 2000 * width))
+    with progress("Fitting a mixture", MIXTURE_ROUNDS) as advance:
+        for _ in range(MIXTURE_ROUNDS):
+            mixture = _improved(mixture, Trial.of(chart, mixture, rng, count))
+            advance(1)
+    return Trial.of(chart, mixture, rng, count)
+
+
+def _improved(mixture: Mixture, trial: Trial) -> Mixture:
+    """Two EM steps. Each copy's former self counts as a few draws, which keeps it regular."""
+    ceiling = np.sort(trial.log_weights)[-int(np.sqrt(len(trial.z)) / 4)]
+    if not np.isfinite(ceiling):
+        return mixture
+    weights, width = special.softmax(np.minimum(trial.log_weights, ceiling)), len(trial.chart)
+    inertia = (width + 2) * (weights @ weights)
+    for _ in range(2):
+        parts, squares = mixture.by_copy(trial.z)
+        owned = special.softmax(parts, axis=0) * weights
+        pulls, shares = owned * (MIXTURE_DF + width) / (MIXTURE_DF + squares), owned.sum(1)
+        shifts = (pulls @ trial.z + inertia * mixture.shifts) / (pulls.sum(1) + inertia)[:, None]
+        away = (trial.z - shifts[:, None]) * np.sqrt(pulls)[:, :, None]
+        former = np.sqrt(inertia) * mixture.roots.transpose(0, 2, 1)
+        roots = np.linalg.qr(np.concatenate([away, former], axis=1), mode="r").transpose(0, 2, 1)
+        roots = roots / np.sqrt(shares + inertia)[:, None, None]
+        shares = np.maximum(shares, LEAST_SHARE)
+        mixture = Mixture(mixture.base, shares / shares.sum(), shifts, roots)
+    return mixture
