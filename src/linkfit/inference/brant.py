@@ -69,7 +69,7 @@ def _binary_fits(fitted: Fitted, likelihood: Ordinal) -> list[Solution]:
     offset = None if rows.offsets[0] is None else -rows.offsets[0]
     binary, fits = GLM(FAMILIES["binomial"], likelihood.link, binary=True), []
     for cut, name in enumerate(fitted.labels.names[-likelihood.cuts :]):
-        table = replace(rows, designs=(design,), y=1.0 * (rows.y <= cut), offsets=(offset,))
+        table = replace(rows, designs=(design,), y=(rows.y <= cut).astype(float), offsets=(offset,))
         try:
             fits.append(solve(Problem(binary, table, (Anchor((0,)),)), complete=True))
         except ConvergenceError:

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from linkfit.arrays import Floats, Ints
-from linkfit.design.block import Block
 from linkfit.errors import DataError
 from linkfit.formula import Factor, as_column
 from linkfit.inference.encoding import refuse_rows
@@ -17,7 +16,7 @@ from linkfit.inference.fitted import Training
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.optimum import Solution
-from linkfit.solve.rows import Batch
+from linkfit.solve.rows import Batch, Table
 
 MOST_WAYS = 5
 MOST_CELLS = 2**26
@@ -103,35 +102,39 @@ def _score_sums(solution: Solution, codes: Ints) -> Any:
     """(cluster, coefficient), as a CSR array."""
     from scipy import sparse
 
-    visit = partial(_batch_sums, solution.problem.likelihood, solution.estimate.coef, codes)
-    labels, parts = solution.problem.rows.sum(visit)
-    adder = _adder(np.concatenate(labels), codes.max() + 1).tocsr()
-    return adder @ sparse.vstack(parts, format="csr")
+    problem, count = solution.problem, int(codes.max()) + 1
+    storages = [design.storage for design in problem.rows.head.designs]
+    visit = partial(_chunk_sums, problem.likelihood, solution.estimate.coef, codes, count)
+    size = count * sum(len(storage.dense) for storage in storages)
+    dense, scattered = problem.rows.fold(visit, size=size)
+    parts = []
+    for k, storage in enumerate(storages):
+        sums, columns = sparse.csr_array(dense[k]), storage.dense
+        if storage.slots is not None:
+            labels, pieces = zip(*scattered[k], strict=True)
+            by_slot = _adder(np.concatenate(labels), count).tocsr() @ sparse.vstack(pieces, "csr")
+            sums = sparse.hstack([sums, by_slot], "csr")
+            columns = np.concatenate([columns, storage.slots.column])
+        parts.append((sums @ _adder(columns, storage.width + 1).T)[:, :-1])
+    return sparse.hstack(parts, "csr")
 
 
-def _batch_sums(
-    likelihood: Likelihood, coef: Floats, codes: Ints, batch: Batch
-) -> tuple[list[Ints], list[Any]]:
-    from scipy import sparse
-
-    local, present = pd.factorize(codes[batch.rows])
-    scores = likelihood.derivatives(batch.y, batch.eta(coef), None, batch.settled).score
-    parts = [
-        _block_sums(_adder(local, len(present), batch.weighted(score)), block)
-        for score, block in zip(scores, batch.blocks, strict=True)
-    ]
-    return [present], [sparse.hstack(parts, format="csr")]
-
-
-def _block_sums(adder: Any, block: Block) -> Any:
-    from scipy import sparse
-
-    storage, sums = block.storage, sparse.csr_array(adder @ block.dense.T)
-    if storage.slots is None or block.entries is None:
-        return sums
-    by_slot = adder.tocsr() @ block.entries.to_csr(len(storage.slots))
-    places = _adder(np.concatenate([storage.dense, storage.slots.column]), storage.width + 1).T
-    return (sparse.hstack([sums, by_slot], format="csr") @ places)[:, :-1]
+def _chunk_sums(
+    likelihood: Likelihood, coef: Floats, codes: Ints, count: int, table: Table
+) -> tuple[tuple[Floats, ...], tuple[list[Any], ...]]:
+    """By predictor: the dense columns' sums, and each batch's clusters with their slots' sums."""
+    dense = tuple(np.zeros((count, len(design.storage.dense))) for design in table.designs)
+    scattered: tuple[list[Any], ...] = tuple([] for _ in dense)
+    for batch in table.batches():
+        local, present = pd.factorize(codes[batch.rows])
+        scores = likelihood.derivatives(batch.y, batch.eta(coef), None, batch.settled).score
+        for k, block in enumerate(batch.blocks):
+            adder = _adder(local, len(present), batch.weighted(scores[k]))
+            dense[k][present] += adder @ block.dense.T
+            if block.entries is not None and block.storage.slots is not None:
+                entries = block.entries.to_csr(len(block.storage.slots))
+                scattered[k].append((present, adder.tocsr() @ entries))
+    return dense, scattered
 
 
 def _squares(parts: list[tuple[float, Any]], width: int) -> Covariance:

@@ -62,7 +62,7 @@ def _penalised_gain(small: Fitted, big: Fitted) -> float:
     if not alike or df != big.numbers.rank - small.numbers.rank:
         raise DataError(
             "Firth fits are compared under the larger model's penalty, so it must have the "
-            "smaller one's offset and its columns by name. Write it as that formula plus more terms."
+            "smaller one's offset and its columns by name. Add terms to that formula."
         )
     return gain
 

@@ -44,7 +44,8 @@ def require_same_rows(first: Fitted, second: Fitted, what: str, who: str) -> Non
         )
     # Precision weights are part of a model that has a dispersion; other weights count rows.
     precisions = first.estimates_dispersion and second.estimates_dispersion
-    if not same(a.freq, b.freq) or not (precisions or same(a.weights, b.weights)):
+    free = precisions or first.sampling or second.sampling  # the last have no likelihood to spoil
+    if not same(a.freq, b.freq) or not (free or same(a.weights, b.weights)):
         raise DataError(f"{who} have different weights, freq or trials. Give each the same.")
 
 

@@ -10,6 +10,7 @@ from linkfit.errors import ConvergenceError, DataError, listing, warn
 from linkfit.inference import refits, wald
 from linkfit.inference.fitted import Fitted, Training
 from linkfit.inference.hypotheses import require_likelihood
+from linkfit.solve.optimum import UnfinishedError
 from linkfit.solve.rank import column_scales
 
 MOST_PROFILED = 2000
@@ -53,7 +54,10 @@ def _row(fitted: Fitted, training: Training, least: float, cutoff: float, j: int
         limits = [profile.crossing(value, side * fitted.se[j], cutoff) for side in (-1, 1)]
     else:
         limits = [profile.one_sided(np.sign(value), cutoff), value][:: int(np.sign(value))]
-    return [2 * special.ndtr(-profile.height(0.0)), *limits]
+    height = profile.height(0.0)
+    if np.isinf(height) and not (limits[0] > 0 or limits[1] < 0):
+        height = np.nan  # zero is not ruled out, so the search for a valid start fell short
+    return [2 * special.ndtr(-height), *limits]
 
 
 class _Profile:
@@ -75,7 +79,7 @@ class _Profile:
             self.guess, self.follow = known[0], known[1][:, 0]
 
     def height(self, value: float) -> float:
-        """NaN where there is no optimum."""
+        """NaN where there is no optimum, and infinite where the rows are impossible."""
         if value not in self.heights:
             start = None
             if self.points:
@@ -83,8 +87,9 @@ class _Profile:
                 start = self.points[near] + self.follow * (value - near)
             try:
                 found = refits.refit(self.problem.hold([self.j], value), start, self.guess)
-            except ConvergenceError:
-                return np.nan
+            except ConvergenceError as error:
+                no_start = isinstance(error, UnfinishedError) and error.coef is None
+                return np.inf if no_start and self.problem.likelihood.bounded else np.nan
             if self.points:
                 self.points[value] = found.estimate.coef
             self.heights[value] = np.sqrt(max(2 * (found.loss - self.least) / self.dispersion, 0))
@@ -95,9 +100,9 @@ class _Profile:
         inside, distance, blocked = 0.0, cutoff, np.inf
         for _ in range(_MOST_STEPS):
             height = self.height(origin + unit * distance)
-            if height >= cutoff:
+            if cutoff <= height < np.inf:
                 return self._root(origin, unit, inside, distance, cutoff)
-            if np.isnan(height):
+            if not np.isfinite(height):
                 blocked = distance
             elif distance > _FAR:
                 return unit * np.inf

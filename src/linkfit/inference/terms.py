@@ -173,7 +173,8 @@ def _table(
                 "a Wald test needs finite coefficients, fewer than there are clusters and at most "
                 f"{MOST_JOINT:,}. Use test() for some of them"
             )
-        warn(f"{listing(list(index[failed]))} has no test: {why}.")
+        names = [key if isinstance(key, str) else ": ".join(key) for key in index[failed]]
+        warn(f"{listing(names)} has no test: {why}.")
     columns = {"statistic": [test.statistic for test in tests], "p": [test.p for test in tests]}
     shown = df if np.isnan(df).any() else counts
     return pd.DataFrame({"df": shown, "deviance": deviance, **columns}, index)

@@ -89,7 +89,9 @@ def side_by_side(models: Mapping[str, Fitted], exp: bool, level: float | None) -
         estimates += [_row(name, *above), _row("", *below)][: 1 + any(below)]
     facts = [_facts(fitted) for fitted in models.values()]
     statistics = [_row(label, *(fact[label] for fact in facts)) for label in facts[0]]
-    note = f"{100 * level:g}% intervals in brackets" if intervals else "Standard errors in brackets"
+    note = (
+        f"{100 * level:g}% intervals in brackets" if intervals else "Standard errors in parentheses"
+    )
     note = f"Ratios, with {note}." if exp else f"{note}."
     kept = tuple(row for row in statistics if any(row[1:]))
     return SideBySide(_row("", *models), tuple(estimates), kept, note)
