@@ -221,3 +221,12 @@ def test_bayesian_effects_summarise_the_draws(terms):
 def test_bad_arguments_are_named(call, words):
     with pytest.raises(lf.DataError, match=words):
         call(fit_of("logistic"))
+
+
+def test_levels_nested_in_another_factor_have_no_effect_of_their_own():
+    data = pd.concat([rows()] * 10, ignore_index=True).assign(half=lambda d: d["k"] > 1)
+    with pytest.warns(lf.LinkfitWarning):
+        fit = lf.glm("count ~ x + half + C(k)", data, "poisson")
+    with pytest.warns(lf.LinkfitWarning, match="aliased"):
+        table = fit.effects("k", by="half")
+    assert list(table.dropna().index) == [(False, "k[T.1]")]

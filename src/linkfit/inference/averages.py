@@ -24,6 +24,9 @@ class Average(NamedTuple):
     value: Floats  # (quantity, output)
     detail: Floats  # (quantity, output, ...): its gradient, or its draws from the posterior
 
+    def take(self, quantities: list[int]) -> "Average":
+        return Average(self.value[quantities], self.detail[quantities])
+
     @staticmethod
     def joined(parts: Sequence["Average"]) -> "Average":
         return Average(*map(np.concatenate, zip(*parts, strict=True)))
@@ -56,7 +59,7 @@ class AtEstimate:
         return Average(value, gradient)
 
     def levels(self, table: Table, columns: Ints, coded: Floats, drift: Floats) -> Average:
-        """The means with the columns set to each row of `coded`, which is zero in all others.
+        """The means with the columns cleared and each row of `coded` added to every row.
 
         `drift` (level, predictor) is what the limits add, beyond their part in the table's rows.
         """

@@ -135,14 +135,14 @@ class Derivative:
         def at(values: Floats) -> Any:
             return self.scope.column(node, self.frame.assign({self.column: values}))
 
-        best, least = np.nan, np.inf
         size = np.abs(self.scope.column(node, self.frame))
+        best, least = np.full(size.shape, np.nan), np.full(size.shape, np.inf)
         for step in (first / 8.0**k for k in range(12)):
             fine, coarse = _central(at, x, step), _central(at, x, 2 * step)
             error = np.abs(fine - coarse) + 1e-14 * (size + np.abs(x * fine)) / step
             best = np.where(error < least, (4 * fine - coarse) / 3, best)
             least = np.fmin(error, least)
-        return np.asarray(best)
+        return best
 
 
 def _central(function: Callable[[Floats], Floats], x: Floats, step: Floats | float) -> Floats:

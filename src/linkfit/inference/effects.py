@@ -77,7 +77,7 @@ def _is_binary(variable: Variable, everyone: Population) -> bool:
     if not variable.numeric:
         return False
     x = everyone.kept(everyone.frame.numbers(variable.name))
-    return bool(((x == 0) | (x == 1)).all())
+    return bool(x[0] in (0, 1) and ((x == 0) | (x == 1)).all())
 
 
 _Rows = tuple[list[str], Average]
@@ -94,15 +94,10 @@ def _differences(found: Margins, variables: Sequence[Variable]) -> Iterator[_Row
 
 def _ratios(found: Margins, variables: Sequence[Variable], binary: set[str]) -> Iterator[_Rows]:
     """As differences of logs. A number goes up by one, or from 0 to 1 if it is never else."""
-    observed = None
+    raised = found.raised([v for v in variables if v.numeric and v.name not in binary])
     for variable in variables:
         name = variable.name
-        if variable.levels is not None or name in binary:
-            means = found.at_levels(variable, variable.levels or [0, 1])
-        else:
-            observed = observed or found.mean({})
-            raised = found.mean({name: found.population.frame.numbers(name) + 1})
-            means = Average.joined([observed, raised])
+        means = raised.get(name) or found.at_levels(variable, variable.levels or [0, 1])
         if (means.value < 0).any():
             raise DataError(
                 f"A mean response is negative as '{name}' changes, so a ratio means nothing. "

@@ -11,11 +11,12 @@ from linkfit.arrays import Floats, Ints
 from linkfit.errors import DataError
 from linkfit.families.links import LINKS, Identity, Power
 from linkfit.inference import draws
-from linkfit.inference.distribution import Distribution, Gaussian
+from linkfit.inference.distribution import Distribution
 from linkfit.inference.fitted import Fitted
+from linkfit.inference.laws.continuous import Gaussian
+from linkfit.inference.laws.quantiles import continuous_quantile, whole_quantile
 from linkfit.inference.outcomes import Outcomes
 from linkfit.inference.predict import Targets, explain_limits
-from linkfit.inference.quantiles import continuous_quantile, whole_quantile
 from linkfit.inference.wald import critical_value
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
@@ -31,7 +32,7 @@ _Variance = Callable[[Batch], Floats]  # of each row's first predictor
 
 def confidence(fitted: Fitted, rows: Targets, level: float) -> pd.DataFrame:
     covariance, reach = fitted.need_covariance("interval()"), critical_value(level, fitted.df)
-    if fitted.posterior is not None:
+    if fitted.posterior is not None and fitted.glm is not None:
         visit = partial(_credible, fitted.glm, fitted.posterior.draws, level)
     elif fitted.glm is not None:
         variance = _first_variance(fitted, rows)
@@ -102,7 +103,9 @@ def mean_bounds(
 
 
 def _limits(drift: Floats | None, batch: Batch) -> Floats:
-    return np.zeros(len(batch.y)) if drift is None else np.isinf(drift).any(axis=0) * 1.0
+    return (
+        np.zeros(len(batch.y)) if drift is None else np.asarray(np.isinf(drift).any(axis=0), float)
+    )
 
 
 def _of_glm(

@@ -23,6 +23,7 @@ from linkfit.solve.limit import Limit
 from linkfit.solve.rows import Table
 
 MOST_CELLS = 2**26  # levels x outputs x coefficients
+_PROBE_ROWS = 200
 
 
 def design_rows(table: Table) -> Any:
@@ -60,10 +61,15 @@ class Margins:
         return found
 
     def _one_by_one(self, variable: Variable, levels: Sequence[Level]) -> list[Average]:
-        found = []
+        found, n = [], len(self.population.weights)
+        # One undetermined row makes a mean NaN, and a few rows show that far sooner than all.
+        doubt = self.fitted.estimate.aliasing is not None and n > 10 * _PROBE_ROWS
+        few = self.population.take(np.arange(0, n, n // _PROBE_ROWS)) if doubt else None
         with progress(f"Levels of {variable.name}", len(levels)) as advance:
             for level in levels:
-                found.append(self.mean({variable.key: level}))
+                one = few and Margins(self.fitted, few).mean({variable.key: level})
+                unknown = one is not None and np.isnan(one.value).all()
+                found.append(one if one and unknown else self.mean({variable.key: level}))
                 advance(1)
         return found
 
@@ -84,19 +90,39 @@ class Margins:
         usual = min(options, key=lambda j: np.count_nonzero(options[j]))
         table = self.population.where({variable.key: levels[usual]}).table
         found = self.averages.levels(table, columns, coded, options[usual][:, None])
-        doubtful = np.flatnonzero(np.isnan(found.value[:, 0]) & (options[usual] != 0))
+        doubtful = np.flatnonzero(np.isnan(found.value[:, 0]) & (options[usual] != 0)).tolist()
         exact = self._one_by_one(variable, [levels[j] for j in doubtful])
         for j, one in zip(doubtful, exact, strict=True):
             found.value[j], found.detail[j] = one.value[0], one.detail[0]
+        return found
+
+    def raised(self, variables: Sequence[Variable]) -> dict[str, Average]:
+        """The mean response as it is, and with one more of each variable."""
+        if not variables:
+            return {}
+        estimate, frame = self.fitted.estimate, self.population.frame
+        is_point = estimate.aliasing is None and estimate.separation is None
+        linear = [variable for variable in variables if variable.linear and is_point]
+        steps = np.zeros((1 + len(linear), estimate.layout.width))
+        for step, variable in zip(steps[1:], linear, strict=True):
+            step[variable.columns] = 1
+        table = self.population.table
+        drift = np.zeros((len(steps), len(table.designs)))
+        shifted = self.averages.levels(table, np.arange(0), steps, drift)
+        found = {v.name: shifted.take([0, j]) for j, v in enumerate(linear, 1)}
+        for name in (variable.name for variable in variables if variable.name not in found):
+            more = self.mean({name: frame.numbers(name) + 1})
+            found[name] = Average.joined([shifted.take([0]), more])
         return found
 
     def slopes(self, variables: Sequence[Variable]) -> dict[str, Average]:
         """The mean slope in each variable. Those that enter linearly share one pass."""
         found = {v.name: self._slope(v) for v in variables if not v.linear}
         if linear := [variable for variable in variables if variable.linear]:
-            columns = [np.concatenate([t.columns for t in v.smooth[v.name]]) for v in linear]
-            value, detail = self.averages.linear_slopes(self.population.table, columns)
-            found |= {v.name: Average(value[[j]], detail[[j]]) for j, v in enumerate(linear)}
+            together = self.averages.linear_slopes(
+                self.population.table, [v.columns for v in linear]
+            )
+            found |= {variable.name: together.take([j]) for j, variable in enumerate(linear)}
         return found
 
     def _slope(self, variable: Variable) -> Average:

@@ -43,7 +43,7 @@ def means(
     values, names = read_at(at, known, everyone), names_of("variable", names)
     shown = [n for n in values if n not in names and not is_scalar(at[n])]
     for name in names:
-        values[name] = values.pop(name, None) or _levels(known.named(name), everyone)
+        values[name] = values.pop(name, []) or _levels(known.named(name), everyone)
     focus, levels = known.named(names[-1]), values.pop(names[-1])
     require_settings(prod(map(len, values.values())), f"{listing(values)}")
     margins.require_cells(fitted, focus, len(levels))

@@ -17,7 +17,7 @@ from linkfit.inference.encoding import Encoding, ModelTerm
 
 
 def learned(encoder: Encoder) -> Learned:
-    return encoder._learned
+    return encoder.learned
 
 
 @dataclass
@@ -48,7 +48,7 @@ class Variable:
     @property
     def linear(self) -> bool:
         """Whether its coefficients are its predictors' slopes."""
-        return self.additive and list(self.smooth) == [self.name]
+        return self.additive and list(self.smooth) == [self.name] and not self.steps
 
 
 class Variables(dict[str, Variable]):

@@ -34,6 +34,7 @@ class FitPredictions(FitNumbers):
         binomial's are successes in `trials`. A level that the fit never saw is an error, unless
         `unseen` is "nan" or "base". `offset` and `exposure` replace the fit's own.
         """
+        require_choice("scale", scale, ("response", "link", "pmf", "count", "zero"))
         fitted = self._fitted
         rows = targets(fitted, data, unseen, {"offset": offset, "exposure": exposure})
         if scale == "pmf":

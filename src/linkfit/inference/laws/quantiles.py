@@ -27,7 +27,7 @@ def whole_quantile(cdf: Cdf, q: Floats | float, mean: Floats, variance: Floats) 
         probe[rows] = np.minimum(np.where(enough, down, up), _MOST_WHOLE)
         step[rows] *= 2
         rows = rows[(high[rows] - low[rows] > 1) & (low[rows] < _MOST_WHOLE)]
-    return np.where(known, high, mean + 0 * q if np.isinf(mean).any() else np.nan)
+    return np.where(known, high, np.nan)
 
 
 def continuous_quantile(
