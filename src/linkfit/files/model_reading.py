@@ -16,6 +16,7 @@ from linkfit.solve.limit import Limit
 _KINDS = ("lm", "glm", "multinomial", "ordinal", "zeroinfl", "hurdle")
 _LEVELS = (str, int, float, bool)
 _MOST_CLASSES = 100
+_OUTCOMES = ("rarest_outcomes", "commonest_outcomes", "total_outcomes")
 
 
 def from_record(record: object, own: Own) -> Fitted:
@@ -55,6 +56,7 @@ def _response(record: Fields, kind: str) -> Response:
     classes = record.listed("classes", *_LEVELS)
     allowed = range(2, _MOST_CLASSES + 1) if kind in ("multinomial", "ordinal") else (0, 2)
     record.ensure(len(classes) in allowed and len(set(classes)) == len(classes), "classes")
+    "".join(map(str, classes)).encode()  # JSON can spell half a character, which pandas refuses
     return Response(record.take("name", str), tuple(classes))
 
 
@@ -65,14 +67,20 @@ def _encoding(model: Fields, own: Own, parts: int) -> Encoding:
     predictors = []
     for record in model.each("predictors"):
         part = record.count("part", 0, parts - 1) if record.has("part") else None
-        columns = None
-        if record.has("columns"):
-            record.ensure(part is not None, "columns")
-            columns = tuple(record.positions("columns", len(encoders[part or 0].names)).tolist())
+        record.ensure(part is not None or not record.has("columns"), "columns")
+        columns = _columns(record, encoders[part or 0]) if record.has("columns") else None
         predictors.append(Predictor(part, columns, record.take("takes_offset", bool)))
     named = model.fields("row_columns")
     per_row = {keyword: named.take(keyword, str) for keyword in ROW_COLUMNS if named.has(keyword)}
     return Encoding(formula, encoders, tuple(predictors), **per_row)
+
+
+def _columns(record: Fields, encoder: Encoder) -> tuple[int, ...]:
+    columns = record.positions("columns", len(encoder.names)).tolist()
+    taken = set(columns)
+    shares = ({j in taken for j in term.columns} for term in encoder.terms)
+    record.ensure(all(len(share) < 2 for share in shares), "columns", "splits a term")
+    return tuple(columns)
 
 
 def _estimate(model: Fields, encoding: Encoding) -> Estimate:
@@ -116,7 +124,7 @@ def _labels(record: Fields, kind: str, response: Response, encoding: Encoding) -
 
 def _check_estimates(record: Fields, fitted: Fitted) -> None:
     """Those written for other readers must be the ones that the predictors amount to."""
-    written, estimate = record.vector("estimates", len(fitted.labels.names), False), fitted.estimate
+    written, estimate = record.vector("estimates", len(fitted.index), False), fitted.estimate
     with np.errstate(all="ignore"):
         rounding = 1e-9 * np.abs(np.concatenate(estimate.layout.centres) * estimate.coef).sum()
         agree = np.isfinite(rounding) and np.allclose(fitted.coef, written, 1e-9, rounding, True)
@@ -147,6 +155,9 @@ def _numbers(record: Fields, width: int) -> Numbers:
 def _known(statistics: Fields) -> dict[str, float]:
     checks = statistics.fields("checks")
     known = {key: checks.number(key) for key in checks.record}
+    if outcomes := known.keys() & set(_OUTCOMES):
+        rarest, commonest, total = (checks.number(key, 0) for key in _OUTCOMES)
+        checks.ensure(rarest <= commonest <= total < np.inf, min(outcomes))
     return known | {key: statistics.number(key) for key in ("null_deviance", "loglik")}
 
 

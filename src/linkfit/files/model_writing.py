@@ -42,7 +42,8 @@ def to_record(fitted: Fitted) -> dict[str, Any]:
 
 def _statistics(fitted: Fitted) -> dict[str, Any]:
     cheap_findings(fitted)  # leaves what it learns from the rows in `known`
-    numbers, checks = fitted.numbers, sorted(fitted.known.keys() - {"null_deviance", "loglik"})
+    checks = [key for key in fitted.known if key not in ("null_deviance", "loglik")]
+    numbers = fitted.numbers
     shape = {
         "name": numbers.shape,
         "estimate": write_number(numbers.shape_value),

@@ -1,0 +1,122 @@
+"""Files that are cut short, altered, too new or made to mislead."""
+
+import copy
+import json
+import os
+import random
+import warnings
+from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import linkfit as lf
+from linkfit.files.model_file import checksum
+
+KEPT = Path(__file__).parent / "version1"
+MODELS = sorted((KEPT / "models").glob("*.json"))
+TEXT = (KEPT / "models" / "logistic.json").read_text()
+JUNK = [
+    *(None, True, False, 0, 1, -1, 2, 7, 2**31, 10**30, 10**400, 0.5, -0.5, 1e308, 1e-320),
+    *("", "x", "NaN", "Infinity", "glm", "bayes", "ordinal", "\ud800", [], {}, [[]], [0], [[1.5]]),
+    *([None], ["g"], {"expression": "log(x)"}, {"expression": "g"}, {"name": "log"}),
+]
+
+
+def load_text(text, folder):
+    (folder / "model.json").write_bytes(text if isinstance(text, bytes) else text.encode())
+    return lf.load(folder / "model.json")
+
+
+def resealed(envelope):
+    return json.dumps(envelope | {"sha256": checksum(envelope["model"])})
+
+
+def test_any_cut_is_refused(tmp_path):
+    for end in range(40, len(TEXT) - 1, 37):
+        with pytest.raises(lf.DataError, match="cut short"):
+            load_text(TEXT[:end], tmp_path)
+
+
+def test_any_changed_digit_is_refused(tmp_path):
+    # Not the 16th or 17th of a number, which may spell the same float.
+    places = [i for i in range(TEXT.index('"model"'), len(TEXT)) if TEXT[i - 1] in ".:["]
+    for i in [i for i in places if TEXT[i].isdigit()]:
+        with pytest.raises(lf.DataError, match="damaged"):
+            load_text(TEXT[:i] + str((int(TEXT[i]) + 1) % 10) + TEXT[i + 1 :], tmp_path)
+
+
+def test_a_newer_version_is_refused(tmp_path):
+    with pytest.raises(lf.DataError, match=r"version 2.*Upgrade"):
+        load_text(TEXT.replace('"version": 1', '"version": 2'), tmp_path)
+
+
+@pytest.mark.parametrize(
+    "content", [b"", b"[]", b'{"a": 1}', b"x,y\n1,2\n", b"\x80\x04K\x01.", b"[" * 100_000], ids=len
+)
+def test_other_files_are_refused(content, tmp_path):
+    with pytest.raises(lf.DataError, match="not a saved linkfit model"):
+        load_text(content, tmp_path)
+
+
+@pytest.mark.parametrize("path", ["absent.json", ".", 3, None])
+def test_other_paths_are_refused(path):
+    with pytest.raises(lf.DataError, match="path"):
+        lf.load(path)
+
+
+def test_layout_does_not_matter(tmp_path):
+    text = json.dumps(json.loads(TEXT), indent=3, sort_keys=True, ensure_ascii=False)
+    loaded = load_text("\ufeff" + text.replace("\n", "\r\n"), tmp_path)
+    assert loaded.coef.equals(load_text(TEXT, tmp_path).coef)
+
+
+@pytest.mark.parametrize("code", ["open('ran', 'w')", "__import__('os').mkdir('ran')"])
+def test_code_in_a_resealed_file_is_not_run(code, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    envelope = json.loads(TEXT)
+    envelope["model"]["parts"][0]["terms"][0] = [{"expression": code}]
+    with pytest.raises(lf.DataError, match="damaged"):
+        load_text(resealed(envelope), tmp_path)
+    assert not Path("ran").exists()
+
+
+def test_estimates_that_disagree_with_the_predictors_are_refused(tmp_path):
+    envelope = json.loads(TEXT)
+    envelope["model"]["coefficients"]["estimates"][1] += 0.001
+    with pytest.raises(lf.DataError, match="estimates"):
+        load_text(resealed(envelope), tmp_path)
+
+
+def mutate(node, rng):
+    """Replace, remove or repeat one entry, at any depth."""
+    key = rng.choice(list(node) if isinstance(node, dict) else range(len(node)))
+    if isinstance(node[key], dict | list) and node[key] and rng.random() < 0.8:
+        mutate(node[key], rng)
+    elif rng.random() < 0.15:
+        del node[key]
+    elif isinstance(node, list) and rng.random() < 0.2:
+        node.append(node[key])
+    else:
+        node[key] = copy.deepcopy(rng.choice(JUNK))
+
+
+def test_fuzzed_models_are_refused_or_work(tmp_path):
+    """Set LINKFIT_FUZZ to a number of rounds to search for longer."""
+    rng, new = random.Random(0), pd.read_csv(KEPT / "rows.csv")
+    texts, refused = [path.read_text() for path in MODELS], 0
+    rounds = int(os.environ.get("LINKFIT_FUZZ", 400))
+    for _ in range(rounds):
+        envelope = json.loads(rng.choice(texts))
+        mutate(envelope["model"], rng)
+        try:
+            fit = load_text(resealed(envelope), tmp_path)
+        except lf.LinkfitError:
+            refused += 1
+            continue
+        with warnings.catch_warnings(), suppress(lf.LinkfitError):
+            warnings.simplefilter("ignore")
+            assert fit._repr_html_() and str(fit) and len(fit.table()) == len(fit.coef)
+            assert len(fit.predict(new)) == len(new) and len(fit.interval(new)) == len(new)
+    assert rounds / 2 < refused < rounds
