@@ -70,10 +70,9 @@ def lift(subject: Subject, ax: Axes) -> None:
         style.percent_ticks(ax.yaxis)
     style.legend(ax, "upper left")
     name = style.label(fitted.response.name, 20)
-    rate = f"Mean {name}" if exposure is None else f"{name} per unit of exposure"
-    groups = f"Groups of about equal {'size' if exposure is None else 'exposure'}"
+    rate = f"Mean {name}" if exposure is None else f"{name} per exposure"
     y_name = "Share of events" if is_classifier(fitted) else rate
-    style.finish(ax, "Lift", f"{groups}, by rising prediction", y_name)
+    style.finish(ax, "Lift", "Groups, by rising prediction", y_name)
 
 
 def rootogram(subject: Subject, ax: Axes) -> None:
@@ -89,13 +88,13 @@ def rootogram(subject: Subject, ax: Axes) -> None:
     ax.axhspan(-1, 1, color=style.GREY, alpha=0.16, linewidth=0)  # a root count's sd is 1/2
     ax.bar(middles, heights, 0.82 * step, expected - heights, color=style.BLUE, alpha=0.55)
     ax.plot(middles, expected, color=style.RED, marker=".", label="Expected")
-    ax.plot([], [], "s", color=style.BLUE, alpha=0.55, label="Observed, hung from the curve")
+    ax.plot([], [], "s", color=style.BLUE, alpha=0.55, label="Observed")
     ax.axhline(0, color=style.GREY, linewidth=0.9)
     ax.use_sticky_edges = False
     ax.xaxis.set_major_locator(MaxNLocator(8, integer=True, steps=[1, 2, 5, 10]))
     style.legend(ax)
     name = f"{style.label(subject.fitted.response.name)} (last bar: {starts[-1]:,.0f} or more)"
-    style.finish(ax, "Rootogram", name, "Square root of the number of rows")
+    style.finish(ax, "Rootogram", name, "Square root of the frequency")
 
 
 def _bar_starts(y: Floats, counts: Floats) -> Floats:

@@ -20,6 +20,8 @@ from linkfit.present.plots.subject import Subject, is_classifier, mean_name
 _MOST_PANELS = 6
 _MOST_LEVELS, _MOST_NAMED, _MOST_BY_CLASS = 300, 20, 8
 _GRID_POINTS = 21
+_ROWS, _ROWS_PER_DRAW = 20_000, 600  # the most that a curve is averaged over
+_LINES = 8  # a panel is as tall as so many lines of text
 _Series = dict[str, Floats]  # by class: estimates, lower limits and upper limits
 
 
@@ -69,7 +71,8 @@ def effect(subject: Subject, ax: Axes, name: str) -> None:
     rug = np.unique(np.quantile(x, np.linspace(0.005, 0.995, 100), method="nearest"))
     edge = ax.get_xaxis_transform()
     ax.plot(rug, np.full(len(rug), 0.015), "|", color=style.GREY, alpha=0.6, transform=edge)
-    _finish(subject.fitted, ax, title, len(series), title)
+    style.make_room(ax, _LINES + 2 * (len(series) > 1))
+    _finish(subject.fitted, ax, title, series, title)
 
 
 def _grid(x: Floats) -> Floats:
@@ -110,11 +113,13 @@ def _by_level(
             ax.hlines(at, lower, upper, color=colour, linewidth=1.6, alpha=0.6)
             ax.plot(middle, at, style.MARKERS[k], color=colour, markersize=4.5, label=label or None)
         style.name_rows(ax, labels)
-        style.make_room(ax, max(len(levels) * (1 + len(series)) / 2, 11))
+        style.make_room(
+            ax, max(len(levels) * (1 + len(series)) / 2, _LINES) + 2 * (len(series) > 1)
+        )
     if total > _MOST_NAMED or len(levels) < total:
         some = f"{len(levels)} commonest of " if len(levels) < total else ""
         title = f"{style.label(name, 16)} ({some}{total:,}{'' if some else ' levels'})"
-    _finish(subject.fitted, ax, title, len(series))
+    _finish(subject.fitted, ax, title, series)
 
 
 def _ranked(ax: Axes, values: Floats, labels: list[str]) -> None:
@@ -131,7 +136,8 @@ def _ranked(ax: Axes, values: Floats, labels: list[str]) -> None:
 
 def _series(subject: Subject, name: str, values: list[Any]) -> _Series:
     """Of many classes, the likeliest."""
-    table = means(subject.fitted, subject.typical, name, {name: values}, "data", 0.95)
+    rows = subject.typical(_ROWS if subject.fitted.posterior is None else _ROWS_PER_DRAW)
+    table = means(subject.fitted, rows, name, {name: values}, "data", 0.95)
     cells = table[["estimate", "lower", "upper"]].to_numpy().reshape(-1, len(values), 3)
     cells = np.where(np.isinf(cells), np.nan, cells)
     if not has_classes(subject.fitted):
@@ -140,11 +146,14 @@ def _series(subject: Subject, name: str, values: list[Any]) -> _Series:
     return dict(zip(subject.class_labels(shown.tolist()), cells[shown].swapaxes(1, 2), strict=True))
 
 
-def _finish(fitted: Fitted, ax: Axes, title: str, series: int, across: str = "") -> None:
+def _finish(fitted: Fitted, ax: Axes, title: str, series: _Series, across: str = "") -> None:
     """The prediction runs up the side if a variable runs `across`, and otherwise across."""
     if is_classifier(fitted):
         style.percent_ticks(ax.yaxis if across else ax.xaxis)
-    if series > 1:
+    if all(np.isfinite(values[0]).sum() < min(values.shape[1], 2) for values in series.values()):
+        note = "The fit does not determine this effect."
+        ax.text(0.5, 0.8, note, transform=ax.transAxes, ha="center", fontsize=style.SMALL)
+    if len(series) > 1:
         style.legend(ax)
     predicted = mean_name(fitted)
     predicted = predicted.replace("p", "P", 1) if is_classifier(fitted) else f"Average {predicted}"

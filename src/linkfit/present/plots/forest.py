@@ -11,7 +11,7 @@ from linkfit.present.plots import style
 from linkfit.present.plots.subject import Subject
 from linkfit.present.sections import spans
 
-_MOST_ROWS = 30
+_MOST_ROWS = 24
 _WIDEST = 40.0  # on the log scale: a ratio beyond this is off the chart
 
 
@@ -24,7 +24,7 @@ def forest(subject: Subject, ax: Axes) -> None:
     ratios = {span.ratio for span in spans(fitted) if any(j in span.places for j in shown)}
     names = sorted(filter(None, ratios), reverse=True) if None not in ratios else []
     _intervals(ax, fitted, shown, values, bool(names))
-    style.name_rows(ax, [style.label(name, 32) for name in fitted.describe(shown)])
+    style.name_rows(ax, [style.label(name, 26) for name in fitted.describe(shown)])
     style.make_room(ax, len(shown))
     what = " or ".join(names).replace("ratio or", "or").capitalize() or "Coefficient"
     title = what + "s"

@@ -60,7 +60,7 @@ def along(x: Floats, y: Floats, steps: int = 250) -> Ints:
 
 
 def bins_for(rows: float) -> int:
-    return int(np.clip(rows // 20, 3, 10)) if rows < 20_000 else 20
+    return int(np.clip(rows // 15, 3, 10)) if rows < 20_000 else 20
 
 
 def binned(x: Floats, y: Floats, weights: Floats, freq: Floats) -> Means:

@@ -1,6 +1,7 @@
 """One look for every plot, set on the artists themselves so that rcParams stay the user's."""
 
 import io
+import re
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -22,8 +23,10 @@ BLUE, RED = COLOURS[:2]
 GREY = "#7b8490"
 MARKERS = "osD^vP"
 GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.9, "linestyle": (0, (4, 3)), "zorder": 1.5}
-WIDTH, HEIGHT = 4.8, 3.4  # inches: narrow enough that the text survives a phone's screen
+WIDTH, HEIGHT = 4.5, 3.2  # inches: narrow enough that the text survives a phone's screen
 SMALL = 9
+_CJK = re.compile("[\u2e80-\U0003ffff]")
+_LINE = 46  # the narrow characters that fit across a plot
 _CJK_FONTS = (
     *("Noto Sans CJK JP", "Noto Sans CJK SC", "Noto Sans JP", "Noto Sans SC", "Source Han Sans"),
     *("Hiragino Sans", "PingFang SC", "Hiragino Sans GB", "Apple SD Gothic Neo"),
@@ -54,7 +57,7 @@ class Chart(Figure):
 def new_axes(count: int = 1) -> list[Axes]:
     """The panels of a new figure, up to three abreast."""
     columns = 2 if count == 4 else min(count, 3)
-    rows, scale = -(-count // columns), 1 if count == 1 else 0.8
+    rows, scale = -(-count // columns), 1 if count == 1 else 0.9
     size = (WIDTH * columns * scale, HEIGHT * rows * scale)
     figure = Chart(figsize=size, dpi=120, layout="constrained")
     return [figure.add_subplot(rows, columns, k + 1) for k in range(count)]
@@ -115,9 +118,9 @@ def legend(ax: Axes, where: str | None = None) -> None:
     names = [str(line.get_label()) for line in lines]
     place: dict[str, Any] = {"loc": where}
     if where is None:
-        abreast = max(1, 56 // (max(map(width, names)) + 7))
+        abreast = max(1, _LINE // (max(map(width, names)) + 4))
         place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": abreast}
-        place["borderaxespad"] = 3.6
+        place |= {"borderaxespad": 3.6, "columnspacing": 1.2, "handletextpad": 0.4}
     box = ax.legend(lines, ["-"] * len(lines), frameon=False, fontsize=SMALL, **place)
     for text, name in zip(box.get_texts(), names, strict=True):
         text.set_text(name)
@@ -141,8 +144,16 @@ def log_ticks(axis: Axis) -> None:
 
 def finish(ax: Axes, title: str, x: str, y: str = "") -> None:
     """Name the plot and its axes, and make all its text plain text."""
-    ax.set_title(title, loc="left", fontsize=10.5, fontweight="bold", pad=9)
-    ax.set_xlabel(x, fontsize=9.5)
+    # Beside long names, a long title or label ends at the right edge rather than beyond it.
+    room = _LINE - max((width(t.label1.get_text()) for t in ax.yaxis.majorTicks), default=0)
+    ax.set_title(
+        title,
+        loc="left" if width(title) < 0.85 * room else "right",
+        size=10.5,
+        weight="bold",
+        pad=9,
+    )
+    ax.set_xlabel(x, fontsize=9.5, loc="center" if width(x) < room else "right")
     ax.set_ylabel(y, fontsize=9.5)
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set(color=GREY, linewidth=0.7)
@@ -156,7 +167,7 @@ def finish(ax: Axes, title: str, x: str, y: str = "") -> None:
             locator.set_params(nbins=6, steps=[1, 2, 5, 10])
     for text in ax.findobj(Text):
         text.set(parse_math=False, usetex=False)
-        if width(text.get_text()) > len(text.get_text()):
+        if _CJK.search(text.get_text()):
             text.set_fontfamily([*text.get_fontfamily(), *_fallback_fonts()])
 
 

@@ -6,15 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from linkfit.arrays import Floats
+from linkfit.arrays import Floats, Ints
 from linkfit.errors import DataError
 from linkfit.inference.fitted import Fitted
 from linkfit.inference.observed import Observed, has_classes, is_binomial, observed
 from linkfit.inference.population import Population
 from linkfit.inference.predict import predict, targets
 from linkfit.present.plots.style import COLOURS, label
-
-_TYPICAL_ROWS = 4000
 
 
 class Outcome(NamedTuple):
@@ -81,27 +79,25 @@ class Subject:
         """The rows that effects are averaged over. Unlike `seen`, they need no response."""
         return self._ranked[0]
 
-    @cached_property
-    def typical(self) -> Population:
-        """Of many rows, a few at even steps through the ranked predictions: they average alike."""
-        everyone, predicted = self._ranked
-        size = _TYPICAL_ROWS if self.fitted.posterior is None else _TYPICAL_ROWS // 10
-        if len(predicted) <= size:
+    def typical(self, size: int) -> Population:
+        """Of more rows, `size` at even steps through the ranked predictions: they average alike."""
+        everyone, order = self._ranked
+        if len(order) <= size:
             return everyone
-        order = np.argsort(predicted)
         steps = np.searchsorted(np.cumsum(everyone.weights[order]), (np.arange(size) + 0.5) / size)
         return replace(everyone.take(order[steps]), weights=np.full(size, 1 / size))
 
     @cached_property
-    def _ranked(self) -> tuple[Population, Floats]:
+    def _ranked(self) -> tuple[Population, Ints]:
         fitted = self.fitted
         if self.data is None:
-            return Population.of(fitted, "plot('effect')"), self.seen.mean[0]
+            return Population.of(fitted, "plot('effect')"), np.argsort(self.seen.mean[0])
         rows = targets(fitted, self.data)
         predicted = np.atleast_2d(predict(fitted, rows, "response").T)[0]
         if not (used := ~np.isnan(predicted)).any():
             raise DataError("No usable rows: each has a missing value. Check the data.")
-        return Population.over(fitted, rows.frame.take(used), np.ones(used.sum())), predicted[used]
+        everyone = Population.over(fitted, rows.frame.take(used), np.ones(used.sum()))
+        return everyone, np.argsort(predicted[used])
 
     def titled(self, title: str) -> str:
         """With a note of any classes that are left out."""
@@ -126,7 +122,7 @@ def event_name(fitted: Fitted) -> str:
 def mean_name(fitted: Fitted) -> str:
     """What the model predicts, to go on an axis."""
     if has_classes(fitted):
-        return f"probability of {label(fitted.response.name, 24)}"
+        return f"probability of {label(fitted.response.name, 18)}"
     if is_binomial(fitted):
-        return f"probability of {label(event_name(fitted), 24)}"
+        return f"probability of {label(event_name(fitted), 18)}"
     return label(fitted.response.name)

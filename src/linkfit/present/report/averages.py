@@ -1,5 +1,6 @@
 """Average effects on the response's own scale, which hold through splines and interactions."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,21 +9,22 @@ from linkfit.arrays import Floats
 from linkfit.inference.effects import effects
 from linkfit.inference.fitted import Fitted
 from linkfit.inference.observed import has_classes
-from linkfit.inference.variables import Variables
+from linkfit.inference.variables import Variable, Variables
 from linkfit.present.plots.effect import leading
 from linkfit.present.plots.subject import Subject, event_name, is_classifier
 from linkfit.present.report import statements
-from linkfit.present.report.statements import Statement
+from linkfit.present.report.statements import MOST_LEVELS, Statement
 from linkfit.present.sections import Row, Section
 
 _MOST_VARIABLES = 12
-_MOST_LEVELS = 12
+_ROWS_PER_DRAW = 5000  # the most that a posterior's effects are averaged over
 _MOST_CLASSES = 6
 _MOST_STATEMENTS = 4
 
 
 class Average(NamedTuple):
     variable: str
+    row: str
     change: str
     values: Floats  # (class, estimate and limits), in the units of `statements.units`
 
@@ -31,27 +33,32 @@ def average_effects(subject: Subject, names: list[str]) -> list[Average]:
     """Of the leading variables. A factor of many levels is left to its plot."""
     fitted = subject.fitted
     known = Variables(fitted.encoding)
-    narrow = [name for name in names if len(known[name].levels or ()) <= _MOST_LEVELS]
+    narrow = [name for name in names if len(known[name].levels or ()) <= MOST_LEVELS]
     if not narrow or len(fitted.response.classes) > _MOST_CLASSES:
         return []
     chosen = leading(fitted, narrow, _MOST_VARIABLES)
-    everyone = subject.everyone if fitted.posterior is None else subject.typical
+    everyone = subject.everyone if fitted.posterior is None else subject.typical(_ROWS_PER_DRAW)
     found = effects(fitted, everyone, chosen, "difference", None, None, 0.95)
-    labels = found.index.get_level_values(-1)
     values = found[["estimate", "lower", "upper"]].to_numpy() * statements.units(fitted)[0]
-    averages = []
-    for name in chosen:
-        if name in labels:
-            step = statements.step_of(fitted, name)
-            averages.append(
-                Average(name, f"{name}, per {step:,.10g}", values[labels == name] * step)
-            )
-        for factor in known[name].steps.values() if known[name].numeric else [known[name]]:
-            base, *others = everyone.levels(factor)
-            for level in others[:_MOST_LEVELS]:
-                own = values[labels == f"{factor.name}[T.{level}]"]
-                averages.append(Average(name, f"{factor.name} is {level} rather than {base}", own))
-    return averages
+    labels = found.index.get_level_values(-1)
+    return [
+        Average(name, row, change, values[labels == label] * step)
+        for name in chosen
+        for label, row, change, step in _changes(subject, known[name])
+        if label in labels
+    ]
+
+
+def _changes(subject: Subject, variable: Variable) -> Iterator[tuple[str, str, str, float]]:
+    """Each label that `effects` may give, its words in a table and in a sentence, and its step."""
+    if variable.numeric:
+        name, step = variable.name, statements.step_of(subject.fitted, variable.name)
+        yield name, f"{name}, per {step:,.10g}", statements.for_each(name, step), step
+    for factor in variable.steps.values() if variable.numeric else [variable]:
+        base, *others = subject.everyone.levels(factor)
+        for level in others[:MOST_LEVELS]:
+            words = f"{factor.name} is {level} rather than {base}"
+            yield f"{factor.name}[T.{level}]", words, f"Where {words}", 1.0
 
 
 def explanation(fitted: Fitted) -> str:
@@ -65,18 +72,17 @@ def explanation(fitted: Fitted) -> str:
 def table(fitted: Fitted, averages: list[Average]) -> Section:
     if has_classes(fitted):
         columns = tuple(map(str, fitted.response.classes))
-        rows = [Row(a.change, tuple(map(_together, a.values))) for a in averages]
+        rows = [Row(a.row, tuple(map(_together, a.values))) for a in averages]
         return Section("", columns, rows)
     columns = ("change",) if fitted.covariance is None else ("change", "95% interval")
-    return Section("", columns, [Row(a.change, _cells(a.values[0])) for a in averages])
+    return Section("", columns, [Row(a.row, _cells(a.values[0])) for a in averages])
 
 
 def _cells(values: Floats) -> tuple[str, str]:
     if not np.isfinite(values[0]):
         return "undetermined", ""
-    estimate, lower, upper = (
-        f"{'−' if v < 0 else '+'}{statements.rough(abs(v), 3)}" if v else "0" for v in values
-    )
+    signs = ["−" if value < 0 else "+" if value else "" for value in values]
+    estimate, lower, upper = map(str.__add__, signs, statements.sizes(values))
     return estimate, f"{lower} to {upper}" if np.isfinite(values).all() else ""
 
 
@@ -92,8 +98,8 @@ def in_words(fitted: Fitted, averages: list[Average], names: list[str]) -> list[
         quantity = f"the probability of {name} = {classes[-1]} is"
     unit = statements.units(fitted)[1]
     said = [
-        statements.state(change, f"over all rows, {quantity}", values[-1], unit)
-        for variable, change, values in averages
+        statements.state(change, f"over all rows {quantity}", values[-1], unit)
+        for variable, _, change, values in averages
         if variable in names and np.isfinite(values[-1, 0]) and values[-1, 0]
     ]
     kept = sorted(said, key=lambda statement: not statement.clear)[:_MOST_STATEMENTS]

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from linkfit.inference.encoding import array_column
 from linkfit.inference.fitted import Fitted
 from linkfit.inference.observed import has_classes, is_binomial
 from linkfit.inference.scores import scores
@@ -14,9 +15,9 @@ from linkfit.present.plots.subject import Subject, event_name
 
 _MOST_NAMES = 8
 _SCORES = {
-    "auc": ("AUC: 0.5 is guessing, 1 is perfect", "{:.2f}"),
-    "concordance": ("concordance: 0.5 is guessing, 1 is perfect", "{:.2f}"),
-    "accuracy": ("of rows are in their likeliest class", "{:.0%}"),
+    "auc": ("AUC (guessing: 0.5)", "{:.2f}"),
+    "concordance": ("concordance (guessing: 0.5)", "{:.2f}"),
+    "accuracy": ("classed correctly", "{:.0%}"),
     "r2": ("of the variation explained", "{:.1%}"),
     "deviance_explained": ("of the deviance explained", "{:.1%}"),
 }
@@ -28,7 +29,7 @@ def lead(fitted: Fitted) -> str:
     text = f"This model {how if names else 'estimates ' + _target(fitted)}, "
     text += f"from {numbers.nobs:,} row{'s' * (numbers.nobs != 1)} of data."
     if numbers.n_missing:
-        text += f" A missing value kept {numbers.n_missing:,} more out."
+        text += f" It leaves out {numbers.n_missing:,} more with a missing value."
     return text
 
 
@@ -39,6 +40,7 @@ def _target(fitted: Fitted) -> str:
     if has_classes(fitted):
         return f"the probability of each of the {len(fitted.response.classes):,} classes of {name}"
     exposure = fitted.encoding.exposure
+    exposure = "exposure" if exposure == array_column("exposure") else exposure
     return f"the average of {name}" + (f" per unit of {exposure}" if exposure else "")
 
 

@@ -9,12 +9,14 @@ from importlib import metadata
 from typing import Any
 
 import jinja2
+import numpy as np
 from matplotlib.axes import Axes
 
 from linkfit.errors import DataError, LinkfitWarning
 from linkfit.files.atomic import write_text
 from linkfit.inference.findings import findings
 from linkfit.inference.fitted import Fitted
+from linkfit.inference.observed import is_binomial
 from linkfit.present.digits import printable
 from linkfit.present.plots import effect
 from linkfit.present.plots.kinds import KINDS
@@ -23,6 +25,7 @@ from linkfit.present.report import averages, overview, pictures, statements
 from linkfit.present.summary import summarise
 
 _MOST_CURVES = 4
+_RARE = 0.1  # below this share of events, a ROC curve flatters
 
 
 def write_report(fitted: Fitted, path: str | os.PathLike[str]) -> None:
@@ -68,7 +71,7 @@ class _Page:
             "averaged": averages.explanation(fitted),
             "curves": list(self._curves(names, curved)),
             "intervals": fitted.covariance is not None,
-            "checks": self._plots(_checks(fitted)),
+            "checks": self._plots(_checks(self.subject)),
             "omissions": self.omissions,
             "version": metadata.version("linkfit"),
         }
@@ -97,14 +100,18 @@ class _Page:
             self.omissions.append(f"{what} is left out. {error}")
 
 
-def _checks(fitted: Fitted) -> list[str]:
+def _checks(subject: Subject) -> list[str]:
     """The plots that say most about this kind of model."""
+    fitted = subject.fitted
     if fitted.training is None:
         return []
     if is_classifier(fitted):
-        kinds = ["calibration", "roc", "residuals", "influence"]
-    elif fitted.glm is None or fitted.glm.family.support.low >= 0:
-        kinds = ["rootogram", "lift", "residuals", "qq", "influence"]
+        rare = is_binomial(fitted) and np.average(subject.seen.y, weights=subject.counts) < _RARE
+        kinds = ["calibration", "roc", "pr" if rare else "residuals", "influence"]
+    elif KINDS["rootogram"].suits(fitted):
+        kinds = ["rootogram", "lift", "residuals", "influence"]
+    elif fitted.glm is not None and fitted.glm.family.support.low >= 0:
+        kinds = ["lift", "residuals", "qq", "influence"]
     else:
         kinds = ["residuals", "qq", "calibration", "influence"]
     return [kind for kind in kinds if KINDS[kind].suits(fitted)]
@@ -112,7 +119,7 @@ def _checks(fitted: Fitted) -> list[str]:
 
 def _reading(fitted: Fitted) -> str:
     words = "Each effect compares rows that are alike in the model's other variables. It is an "
-    words += "association, which need not be a cause. "
+    words += "association, which need not be a cause. Of many effects, the clearest are shown. "
     if fitted.covariance is None:
         return words + "The penalty pulls effects towards zero, so they have no intervals."
     return words + f"Ranges are 95% {'credible' if fitted.posterior else 'confidence'} intervals."

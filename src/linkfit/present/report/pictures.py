@@ -53,6 +53,8 @@ class Picture(NamedTuple):
 def caption(subject: Subject, kind: str) -> str:
     if kind == "residuals" and diagnostics.residual_kind(subject) == "binned":
         return _CAPTIONS["binned"]
+    if kind == "forest" and subject.fitted.covariance is None:
+        return "Each dot is an estimate. The dashed line marks no effect."
     return _CAPTIONS.get(kind, "")
 
 
@@ -66,7 +68,7 @@ def picture(kind: str, draw: Callable[[Axes], None], words: str, number: int) ->
     parts = re.search(r'<svg [^>]*viewBox="([^"]*)"[^>]*>(.*)</svg>', stream.getvalue(), re.DOTALL)
     assert parts is not None
     markup = re.sub(r"<[^>]*>", _shortened, re.sub(r"(?<=>)\n *", "", parts[2]))
-    return Picture(kind, ax.get_title("left"), words, parts[1], markup)
+    return Picture(kind, ax.get_title("left") or ax.get_title("right"), words, parts[1], markup)
 
 
 @contextmanager

@@ -12,11 +12,13 @@ from linkfit.inference import coefficients
 from linkfit.inference.encoding import ModelTerm
 from linkfit.inference.fitted import Fitted
 from linkfit.inference.observed import is_binomial
+from linkfit.inference.variables import Variables
 from linkfit.present.plots.forest import clearest
 from linkfit.present.plots.subject import event_name, is_classifier
 from linkfit.present.sections import spans
 
-MOST_STATEMENTS = 8
+MOST_LEVELS = 12
+_MOST_STATEMENTS = 8
 
 
 class Statement(NamedTuple):
@@ -29,6 +31,7 @@ class Statement(NamedTuple):
 class _Plain(NamedTuple):
     term: ModelTerm
     column: int  # among the term's own
+    width: int
 
 
 def from_coefficients(fitted: Fitted) -> tuple[list[Statement], set[str]]:
@@ -36,22 +39,26 @@ def from_coefficients(fitted: Fitted) -> tuple[list[Statement], set[str]]:
     ratios = {j: span.ratio for span in spans(fitted) for j in span.places}
     additive = fitted.glm is not None and fitted.glm.link.name == "identity"
     plain = {j: place for j, place in _plain(fitted) if additive or ratios[j]}
-    readable = [j for j in plain if not np.isnan(fitted.coef[j]) and fitted.coef[j] != 0]
+    # The clearest of a great many levels would be picked by chance.
+    readable = [j for j, place in plain.items() if place.width < MOST_LEVELS]
+    readable = [j for j in readable if not np.isnan(fitted.coef[j]) and fitted.coef[j] != 0]
     values = coefficients.table(fitted)[["estimate", "lower", "upper"]].to_numpy()
     found = []
-    for j in clearest(fitted, np.array(readable, int), MOST_STATEMENTS).tolist():
+    for j in clearest(fitted, np.array(readable, int), _MOST_STATEMENTS).tolist():
         change, step = _change(fitted, plain[j])
         scale, unit = (1, None) if ratios[j] else units(fitted)
         found.append(state(change, _quantity(fitted, j, ratios[j]), values[j] * step * scale, unit))
-    return found, {name for term, _ in plain.values() for name in term.variables}
+    return found, {place.term.label for place in plain.values()}
 
 
 def _plain(fitted: Fitted) -> Iterator[tuple[int, _Plain]]:
-    """The coefficients of columns and treatment-coded factors that are in no other term."""
+    """The coefficients of columns and treatment-coded factors that are in no other term or offset."""
     terms, encoders = fitted.encoding.terms, fitted.encoding.encoders
     uses = Counter((term.part, name) for term in terms for name in term.variables)
+    known = Variables(fitted.encoding)
     for term in terms:
-        if term.variables != (term.label,) or uses[term.part, term.label] > 1:
+        alone = term.variables == (term.label,) and uses[term.part, term.label] == 1
+        if not alone or known[term.label].in_offset:
             continue
         encoder, width = encoders[term.part], 1
         if term.label in encoder.levels:
@@ -60,18 +67,23 @@ def _plain(fitted: Fitted) -> Iterator[tuple[int, _Plain]]:
             if not coded or encoder.contrasts[term.label] != "treatment":
                 continue
         if fitted.kind == "multinomial" or len(term.columns) == width:  # not a slope per cut
-            yield from ((j, _Plain(term, k % width)) for k, j in enumerate(term.columns.tolist()))
+            for k, j in enumerate(term.columns.tolist()):
+                yield j, _Plain(term, k % width, width)
 
 
 def _change(fitted: Fitted, place: _Plain) -> tuple[str, float]:
     name = place.term.label
     levels = fitted.encoding.encoders[place.term.part].levels.get(name)
     if levels is not None:
-        return f"{name} is {levels[place.column + 1]} rather than {levels[0]}", 1.0
+        return f"Where {name} is {levels[place.column + 1]} rather than {levels[0]}", 1.0
     if fitted.training is not None and np.isin(_values(fitted, name), (0, 1)).all():
-        return f"{name} is 1 rather than 0", 1.0
+        return f"Where {name} is 1 rather than 0", 1.0
     step = step_of(fitted, name)
-    return f"{name} is higher by {step:,.10g}", step
+    return for_each(name, step), step
+
+
+def for_each(name: str, step: float) -> str:
+    return f"For each rise of {step:,.10g} in {name}"
 
 
 def step_of(fitted: Fitted, name: str) -> float:
@@ -124,7 +136,7 @@ def state(change: str, quantity: str, values: Floats, unit: str | None) -> State
         size, low, high = map(_times, values.tolist())
         result, reach = f"{size} times as high", f"{low} to {high} times"
     else:
-        size, low, high = (_amount(value, unit) for value in values.tolist())
+        size, low, high = map(_percent, values.tolist()) if unit is None else sizes(values)
         result = f"{size}{unit or ''} {_direction(estimate)}"
         reach = f"{high} to {low}" if upper < 0 else f"{low} to {high}"
         reach = reach if clear else f"{low} lower to {high} higher"
@@ -142,17 +154,25 @@ def _direction(value: float) -> str:
 
 
 def _times(log_ratio: float) -> str:
-    return "over a million" if log_ratio > math.log(1e6) else rough(math.exp(log_ratio), 3)
+    return "over a million" if log_ratio > math.log(1e6) else _rough(math.exp(log_ratio), 3)
 
 
-def _amount(value: float, unit: str | None) -> str:
-    if unit is not None:
-        return rough(abs(value), 2 if unit else 3)
-    percent = abs(100 * math.expm1(min(value, math.log(1e6))))
-    return "over 99%" if value < 0 and percent > 99 else f"{rough(percent, 2)}%"
+def _percent(log_ratio: float) -> str:
+    percent = abs(100 * math.expm1(min(log_ratio, math.log(1e6))))
+    if log_ratio < 0 and percent > 99:
+        return "over 99%"
+    return f"{percent:,.0f}%" if percent >= 10 else f"{_rough(percent, 2)}%"
 
 
-def rough(value: float, digits: int) -> str:
-    """As many digits as a sentence can carry."""
-    rounded = float(f"{value:.{digits}g}")
-    return f"{rounded:,.0f}" if 100 <= rounded < 1e12 else f"{value:#.{digits}g}".rstrip(".")
+def sizes(values: Floats) -> list[str]:
+    """An estimate and its limits without their signs, to two digits of its margin of error."""
+    estimate, lower, upper = values.tolist()
+    spread = (upper - lower) / 2 if upper > lower else abs(estimate) / 10
+    if not 1e-6 < spread < 1e12:
+        return [_rough(abs(value), 3) for value in (estimate, lower, upper)]
+    decimals = max(1 - math.floor(math.log10(spread)), 0)
+    return [f"{abs(value):,.{decimals}f}" for value in (estimate, lower, upper)]
+
+
+def _rough(value: float, digits: int) -> str:
+    return f"{value:,.0f}" if 100 <= value < 1e12 else f"{value:#.{digits}g}".rstrip(".")
