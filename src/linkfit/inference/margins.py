@@ -17,7 +17,7 @@ from linkfit.inference.derivatives import Derivative
 from linkfit.inference.draw_averages import AtDraws
 from linkfit.inference.fitted import Fitted
 from linkfit.inference.population import Population
-from linkfit.inference.variables import Variable, learned
+from linkfit.inference.variables import Variable
 from linkfit.progress import progress
 from linkfit.solve.limit import Limit
 from linkfit.solve.rows import Table
@@ -64,12 +64,13 @@ class Margins:
         found, n = [], len(self.population.weights)
         # One undetermined row makes a mean NaN, and a few rows show that far sooner than all.
         doubt = self.fitted.estimate.aliasing is not None and n > 10 * _PROBE_ROWS
-        few = self.population.take(np.arange(0, n, n // _PROBE_ROWS)) if doubt else None
+        few = self.population.take(np.arange(0, n, n // _PROBE_ROWS)) if doubt else self.population
         with progress(f"Levels of {variable.name}", len(levels)) as advance:
             for level in levels:
-                one = few and Margins(self.fitted, few).mean({variable.key: level})
-                unknown = one is not None and np.isnan(one.value).all()
-                found.append(one if one and unknown else self.mean({variable.key: level}))
+                one = Margins(self.fitted, few).mean({variable.key: level})
+                if doubt and not np.isnan(one.value).all():
+                    one = self.mean({variable.key: level})
+                found.append(one)
                 advance(1)
         return found
 
@@ -151,7 +152,7 @@ class Margins:
         return self.averages.slope(replace(table, designs=designs, offsets=offsets), masks)
 
     def _derivative(self, variable: Variable, part: int, expr: Expr) -> Floats:
-        frame, scope = self.population.frame, learned(self.fitted.encoding.encoders[part]).scope
+        frame, scope = self.population.frame, self.fitted.encoding.encoders[part].learned.scope
         slope = Derivative(scope, frame, variable.name).of(expr)
         return np.broadcast_to(slope, np.broadcast_shapes(np.shape(slope), (frame.n,)))
 
@@ -161,7 +162,7 @@ class Margins:
         encoding, frame = self.fitted.encoding, self.population.frame
         slopes = np.zeros((len(encoding.encoders), frame.n))
         for part, encoder in enumerate(encoding.encoders):
-            for offset in learned(encoder).terms.offsets:
+            for offset in encoder.learned.terms.offsets:
                 slopes[part] += self._derivative(variable, part, offset)
         slopes[0] += encoding.offset == variable.name
         if encoding.exposure == variable.name:

@@ -20,7 +20,7 @@ from linkfit.formula.evaluate import Scope
 from linkfit.formula.syntax import Expr, Node
 from linkfit.inference.encoding import Encoding
 from linkfit.inference.fitted import Fitted
-from linkfit.inference.variables import Variable, Variables, learned
+from linkfit.inference.variables import Variable, Variables
 from linkfit.solve.rows import Batch, Table
 from linkfit.solve.threads import thread_count
 
@@ -87,7 +87,7 @@ class Population:
         return Table(designs, y, offsets, self.weights, threads=self.threads)
 
     def _pinning(self, encoder: Encoder, pinned: Mapping[Expr, Any]) -> Encoder:
-        state = learned(encoder)
+        state = encoder.learned
         own = state.scope
         scope = _Pinned(own.functions, own.states, scope=own, frame=self.frame, pinned=pinned)
         return Encoder(state._replace(scope=scope))

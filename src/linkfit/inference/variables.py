@@ -9,15 +9,11 @@ import numpy as np
 
 from linkfit.arrays import Ints
 from linkfit.errors import DataError, listing, nearest
-from linkfit.formula import Encoder, Level
+from linkfit.formula import Level
 from linkfit.formula.calls import columns_in, factor_call
 from linkfit.formula.records import Learned
 from linkfit.formula.syntax import Expr, Node
 from linkfit.inference.encoding import Encoding, ModelTerm
-
-
-def learned(encoder: Encoder) -> Learned:
-    return encoder.learned
 
 
 @dataclass
@@ -63,7 +59,7 @@ class Variables(dict[str, Variable]):
             for name, kind in encoder.variables.items():
                 self.setdefault(name, Variable(name, name)).numeric |= kind == "number"
         for part, encoder in enumerate(encoding.encoders):
-            state = learned(encoder)
+            state = encoder.learned
             for term, product in zip(by_part[part], state.terms.products, strict=True):
                 for name in term.variables:
                     self[name].terms.append(term)
