@@ -81,7 +81,9 @@ class Binomial(Distribution):
 
     def cdf(self, y: Values) -> Floats:
         k = _count(y)
-        inner = special.betainc(np.maximum(self.trials - k, 1e-9), k + 1, 1 - self.p)
+        inner = 1 - self.p
+        if (self.trials != 1).any():
+            inner = special.betainc(np.maximum(self.trials - k, 1e-9), k + 1, inner)
         return np.where(k >= self.trials, 1 + 0 * self.p, inner) * (y >= 0)
 
     def sf(self, y: Values) -> Floats:
