@@ -221,6 +221,18 @@ def test_predict_unseen_and_numeral_levels(run):
     )
 
 
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
+def test_predict_dates_and_booleans_as_levels(run, suffix):
+    days = np.resize(pd.date_range("2024-01-01", periods=4), 300)
+    data = rows()[["amount"]].assign(day=days, high=rows().x > 0)
+    fit = lf.lm("amount ~ C(day) + high", data)
+    fit.save("m.json")
+    getattr(data, "to_" + suffix.replace("xlsx", "excel"))(f"new.{suffix}", index=False)
+    np.testing.assert_array_equal(
+        run(f"predict m.json new.{suffix}").frame.prediction, fit.predict()
+    )
+
+
 def test_predict_without_predictors(run):
     run("fit d.csv 'amount ~ 1' --save m.json")
     found = run("predict m.json d.csv").frame.prediction
@@ -244,6 +256,15 @@ def test_demo_ends_with_a_report(run):
     ran = run("demo")
     assert (ran.status, ran.err) == (0, "") and "simulated" in ran.out and "rate ratio" in ran.out
     assert "claims" in Path("linkfit-demo.html").read_text(encoding="utf-8")
+
+
+def test_demo_in_a_read_only_folder(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("os.access", lambda path, mode: path != ".")
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setattr(lf.Fit, "report", lambda _, path: path.touch())
+    ran = run("demo")
+    (report,) = tmp_path.rglob("linkfit-demo.html")
+    assert report.parent != tmp_path and str(report.resolve()) in ran.out
 
 
 def test_ctrl_c_exits_quietly(run, monkeypatch):

@@ -104,13 +104,16 @@ class Method:
         bool, Option("--firth", help="Firth's bias reduction: finite under separation.")
     ] = False
     ridge: Annotated[
-        float | None, Option(metavar="LAMBDA", help="A ridge penalty of this size.")
+        float | None, Option(metavar="LAMBDA", min=0, help="A ridge penalty of this size.")
     ] = None
     l1_ratio: Annotated[
         float | None, Option(help="An elastic net, from 0 (ridge) to 1 (lasso, the default).")
     ] = None
     lam: Annotated[
-        float | None, Option("--lambda", help="The net's size; else it is cross-validated.")
+        float | None,
+        Option(
+            "--lambda", metavar="LAMBDA", min=0, help="The net's size; else it is cross-validated."
+        ),
     ] = None
     cv: Annotated[
         str | None,
@@ -154,6 +157,8 @@ def fit_model(
         return bayes(formula, data, seed=seed, **chosen(method, "draws"), **keywords)
     if method.draws is not None:
         raise DataError("--draws goes with --bayes.")
+    if kind != "multinomial" and chosen(method).keys() == {"ridge"}:
+        return glm(formula, data, **chosen(method), **keywords)
     if kind == "multinomial":
         refuse_others(model, {"model", "family"}, "a penalty, which needs no base class")
         keywords["family"] = kind

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -38,7 +37,7 @@ def write_text(path: str | os.PathLike[str], text: str) -> None:
 
 def _opened(path: Path) -> AbstractContextManager[TextIO]:
     if str(path) in _STREAMS:
-        sys.stdout.flush()
+        print(end="", flush=True)  # what was printed comes first
         return open(_STREAMS[str(path)], "w", encoding="utf-8", newline="", closefd=False)
     if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
         # A pipe or device opens; a folder or read-only file gives the system's own refusal.

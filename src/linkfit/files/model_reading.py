@@ -15,7 +15,7 @@ from linkfit.solve.limit import Limit
 
 _KINDS = ("lm", "glm", "multinomial", "ordinal", "zeroinfl", "hurdle")
 _LEVELS = (str, int, float, bool)
-_MOST_CLASSES = 100
+_MOST_CLASSES, _LARGEST = 100, 1e300
 _OUTCOMES = ("rarest_outcomes", "commonest_outcomes", "total_outcomes")
 
 
@@ -164,6 +164,9 @@ def _known(statistics: Fields) -> dict[str, float]:
 def _covariance(record: Fields, width: int) -> Covariance:
     root = record.matrix("root", rows=width)
     diagonal = record.vector("diagonal", width, finite=False) if record.has("diagonal") else None
+    for key, cells in ("root", root), ("diagonal", root[:0] if diagonal is None else diagonal):
+        # All are NaN in a fit with no residual degrees of freedom.
+        record.ensure((abs(cells) < _LARGEST).all() or np.isnan(cells).all(), key, "is not finite")
     signs = record.vector("signs", root.shape[1]) if record.has("signs") else None
     record.ensure(signs is None or (np.abs(signs) == 1).all(), "signs", "is not all 1 and -1")
     return Covariance(root, diagonal, signs)

@@ -42,11 +42,9 @@ class Typed(Table):
             column = column.mask(_as_text(column).isin(options.missing))
         if name in self._labels and name not in options.numeric:
             column = _labelled(name, column, self._labels[name], levels is not None)
-        if (
-            kind == "string"
-            or name in options.text
-            or (levels is not None and column.dtype != "category")
-        ):
+        # Categories and dates are matched to a fit's levels as they are.
+        worded = levels is not None and column.dtype != "category" and "date" not in kind
+        if kind == "string" or name in options.text or worded:
             return (
                 column.array
                 if column.dtype == "category"

@@ -17,6 +17,7 @@ from linkfit.likelihoods.zeros import TwoPart
 from linkfit.present.digits import fixed, number, p_value
 
 _MOST_FACTORS = 12
+_QUICK_WALD = 500  # a joint test of more coefficients would make printing slow
 _FAMILIES = {
     "gaussian": "Gaussian",
     "poisson": "Poisson",
@@ -174,6 +175,8 @@ def _least_squares(fitted: Fitted) -> Iterator[Fact]:
         about = "" if fitted.encoding.encoders[0].intercept else "; about zero, not the mean"
         adjusted = number(explained.adj_r2(fitted), 1 - r2)
         yield Fact("R-squared", f"{number(r2, 1 - r2)} (adjusted {adjusted}){about}")
+    if fitted.errors != "model" and len(fitted.coef) > _QUICK_WALD:
+        return
     test = overall(fitted)
     if np.isfinite(test.statistic):
         df = " and ".join(f"{value:,.0f}" for value in np.ravel(test.df))

@@ -15,6 +15,7 @@ from linkfit.present.digits import number, p_value, statistic_text
 
 _PER_TERM = 8  # the coefficients of one term that a shortened table keeps
 _MOST_SECTIONS = 12
+_OVERFLOW = 700  # the ratio of a larger estimate would print as if it had diverged
 
 
 class Row(NamedTuple):
@@ -130,7 +131,7 @@ def _row(fitted: Fitted, j: int, values: np.ndarray, ratio: str | None) -> Row:
     ends = [] if fitted.covariance is None else [lower, upper]
     if not ratio:
         cells += [number(end, se) for end in ends]
-    elif name != "Intercept":  # its exponential is a baseline, not a ratio
+    elif name != "Intercept" and not _OVERFLOW < abs(estimate) < np.inf:
         with np.errstate(all="ignore"):
             relative = abs(estimate) if fitted.covariance is None else se
             cells += [number(x, x * relative) for x in np.exp([estimate, *ends]).tolist()]
