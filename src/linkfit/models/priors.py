@@ -11,6 +11,7 @@ from linkfit.errors import DataError, listing, nearest
 from linkfit.families.links import Cumulative, Identity, Link, Log
 from linkfit.inference.encoding import Encoding
 from linkfit.likelihoods.glm import GLM
+from linkfit.solve import passes
 from linkfit.solve.layout import Layout
 from linkfit.solve.problem import Problem
 from linkfit.solve.rows import Batch
@@ -99,7 +100,11 @@ def _by_name(encoding: Encoding, priors: Mapping[str, StudentT]) -> dict[int, St
 
 
 def _column_moments(problem: Problem, centred: bool) -> tuple[Floats, Floats]:
-    """The working columns' means and spreads. An indicator's is one half, however rare it is."""
+    """The working columns' means and spreads. An indicator's is one half, however rare it is.
+
+    A column that the others nearly make, such as a year's square, needs a large coefficient to
+    have any effect of its own. So its spread is reduced by its variance inflation.
+    """
     count, sums, squares = problem.rows.sum(_column_sums)
     means, squares = sums / count, squares / count
     raw = means + problem.layout.centres[0]
@@ -107,11 +112,17 @@ def _column_moments(problem: Problem, centred: bool) -> tuple[Floats, Floats]:
     indicator = np.isclose(variances, raw * (1 - raw), rtol=1e-9, atol=0)
     constant = variances <= 1e-13 * squares + (1e-15 * raw) ** 2
     spreads = np.sqrt(variances + np.where(constant | (not centred), raw**2, 0))
-    return means, np.where(indicator | (spreads == 0), 0.5, spreads)
+    inverse = problem.factorize(passes.gram(problem.rows, _row_weights), _row_weights).inverse
+    inflation = np.maximum(np.sqrt(inverse.variances() * count) * spreads / 2, 1)
+    return means, np.where(indicator | (spreads == 0), 0.5, spreads) / inflation
+
+
+def _row_weights(batch: Batch) -> passes.Weights:
+    return {(0, 0): batch.weighted(np.ones(len(batch.y)))}
 
 
 def _column_sums(batch: Batch) -> tuple[float, Floats, Floats]:
-    weights, block = batch.weighted(np.ones(len(batch.y))), batch.blocks[0]
+    weights, block = _row_weights(batch)[0, 0], batch.blocks[0]
     return weights.sum(), block.rmatvec(weights), block.applied(np.square).rmatvec(weights)
 
 

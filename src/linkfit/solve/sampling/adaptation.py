@@ -10,9 +10,11 @@ from linkfit.progress import progress
 from linkfit.solve.sampling.chart import Chart, moments
 from linkfit.solve.sampling.proposals import Mixture, Spherical, Trial, squared_lengths
 
-GOOD_EFFICIENCY = 0.8
+GOOD_EFFICIENCY, NEARLY_PERFECT = 0.8, 0.9
 MOST_ROUNDS = 7
 MIXTURE_ROUNDS, MIXTURE_DF, MIXTURE_COPIES = 10, 8.0, 8
+PATCH_ROUNDS, PATCHES_A_ROUND, PATCH_SHARE = 8, 3, 0.03
+EXPOSED_WEIGHT = 5.0  # times the mean
 LEAST_SHARE = 0.01  # keeps a copy on every peak, however slight
 
 
@@ -31,22 +33,27 @@ def fit_spherical(chart: Chart, rng: np.random.Generator) -> Trial:
             best = trial if trial.efficiency > 0.7 * best.efficiency else best
             if attempt and trial.efficiency < 1.1 * before.efficiency:
                 break
+    if best.efficiency > NEARLY_PERFECT and (found := _regress(best)) is not None:
+        # What is left is mostly skew, which a shift mends without the need for another trial.
+        return best._replace(chart=best.chart.moved(found[0], np.eye(width)), z=best.z - found[0])
     return best
 
 
 def _nearly_normal(width: int) -> Spherical:
-    return Spherical(width, 30.0 + 10 * width)
+    return Spherical(width, 30.0 + 30 * width)
 
 
 def _refit(trial: Trial) -> tuple[Chart, Spherical] | None:
     width, size = len(trial.chart), trial.efficiency * len(trial.z)
-    target = trial.log_weights + trial.proposal.log_density(trial.z)
     if size < 5 * width and width > 4:
-        return _regress(trial, target)
+        if (found := _regress(trial)) is None:
+            return None
+        return trial.chart.moved(found[0], found[1] * np.eye(width)), _nearly_normal(width)
     if size < 3:
         return None
     shift, root = moments(trial.z, trial.weights, size)
     z = np.linalg.solve(root, (trial.z - shift).T).T
+    target = trial.target
 
     def mean_weight(proposal: Spherical) -> float:
         """Under the posterior; on the log scale, and up to a constant."""
@@ -60,25 +67,26 @@ def _refit(trial: Trial) -> tuple[Chart, Spherical] | None:
     return trial.chart.moved(shift, root), min(options, key=mean_weight)
 
 
-def _regress(trial: Trial, target: Floats) -> tuple[Chart, Spherical] | None:
-    """The spherical normal whose log density fits best: in many dimensions weights say little."""
-    squares, width = squared_lengths(trial.z), len(trial.chart)
+def _regress(trial: Trial) -> tuple[Floats, float] | None:
+    """The mean and sd of the spherical normal whose log density fits best.
+
+    In many dimensions this says far more than the weighted moments do.
+    """
+    squares, width, target = squared_lengths(trial.z), len(trial.chart), trial.target
     usual = np.isfinite(target) & (squares < width + 4 * np.sqrt(2 * width))
     if usual.sum() < 2 * width + 20:
         return None
     columns = np.column_stack([trial.z, -squares / 2, np.ones(len(squares))])[usual]
     fit = np.linalg.solve(columns.T @ columns, columns.T @ (target[usual] - target[usual].mean()))
     slopes, precision = fit[:width], fit[width]
-    if not 0.25 < precision < 4:
-        return None
-    root = np.eye(width) / np.sqrt(precision)
-    return trial.chart.moved(slopes / precision, root), _nearly_normal(width)
+    return (slopes / precision, precision**-0.5) if 0.25 < precision < 4 else None
 
 
 def fit_mixture(charts: Sequence[Chart], rng: np.random.Generator) -> Trial:
     """Several ts, for a skewed or curved posterior, from a chart around each of its peaks.
 
     This is the population Monte Carlo of Cappé et al. (2008), with the largest weights clipped.
+    That neglects the tails, so they are then patched, much as by Raftery and Bao (2010).
     """
     chart, width = charts[0], len(charts[0])
     shifts, roots = [], []
@@ -91,9 +99,12 @@ def fit_mixture(charts: Sequence[Chart], rng: np.random.Generator) -> Trial:
     shares = np.full(len(roots), 1 / len(roots))
     mixture = Mixture(Spherical(width, MIXTURE_DF), shares, np.array(shifts), np.array(roots))
     count = int(np.clip(2**24 // chart.density.problem.rows.n, 500 * width, 2000 * width))
-    with progress("Fitting a mixture", MIXTURE_ROUNDS) as advance:
-        for _ in range(MIXTURE_ROUNDS):
-            mixture = _improved(mixture, Trial.of(chart, mixture, rng, count))
+    with progress("Fitting a mixture", MIXTURE_ROUNDS + PATCH_ROUNDS) as advance:
+        for attempt in range(MIXTURE_ROUNDS + PATCH_ROUNDS):
+            if attempt < MIXTURE_ROUNDS:
+                mixture = _improved(mixture, Trial.of(chart, mixture, rng, count))
+            else:
+                mixture = _patched(mixture, Trial.of(chart, mixture, rng, 3 * count))
             advance(1)
     return Trial.of(chart, mixture, rng, count)
 
@@ -115,5 +126,26 @@ def _improved(mixture: Mixture, trial: Trial) -> Mixture:
         roots = np.linalg.qr(np.concatenate([away, former], axis=1), mode="r").transpose(0, 2, 1)
         roots = roots / np.sqrt(shares + inertia)[:, None, None]
         shares = np.maximum(shares, LEAST_SHARE)
+        mixture = Mixture(mixture.base, shares / shares.sum(), shifts, roots)
+    return mixture
+
+
+def _patched(mixture: Mixture, trial: Trial) -> Mixture:
+    """With new copies at the points of largest weight, where the cover is thinnest."""
+    usable = trial.weights > 0
+    z, first = trial.z[usable], trial.weights[usable] * len(trial.z)
+    weights, before = first, mixture.log_density(z)
+    for _ in range(PATCHES_A_ROUND):
+        if weights.max(initial=0) < EXPOSED_WEIGHT:
+            break
+        point, options = z[weights.argmax()], []
+        owner = mixture.roots[mixture.by_copy(point[None])[0].argmax()]
+        for root in (owner / 3, owner, 2 * owner, np.eye(len(point))):
+            patch = Mixture(mixture.base, np.array([PATCH_SHARE]), point[None], root[None])
+            lowered = 1 / (1 / weights + np.exp(patch.log_density(z) - before) / first)
+            options.append((first @ lowered**2, lowered, root))
+        _, weights, root = min(options, key=lambda option: option[0])
+        shares = np.append(mixture.shares, PATCH_SHARE)
+        shifts, roots = np.vstack([mixture.shifts, point]), np.vstack([mixture.roots, root[None]])
         mixture = Mixture(mixture.base, shares / shares.sum(), shifts, roots)
     return mixture

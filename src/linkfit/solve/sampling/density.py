@@ -1,6 +1,6 @@
 """The log posterior density of a generalised linear model, up to a constant."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -12,11 +12,12 @@ from linkfit.likelihoods.glm import GLM
 from linkfit.solve.layout import Layout
 from linkfit.solve.problem import Problem
 from linkfit.solve.rows import Batch
-from linkfit.solve.sampling.losses import Power, Shape, Theta, loss_and_slope, losses
+from linkfit.solve.sampling.losses import Power, Shape, Squares, Theta, loss_and_slope, losses
 from linkfit.solve.sampling.priors import Priors
 from linkfit.solve.sampling.tabulated import Tabulated
 
 _STEP = 1e-4
+_FEW_ROWS, _MOST_SQUARES = 2000, 400  # outside these, visiting the rows is as fast
 _LARGEST_SHAPE = {"theta": 40.0, "power": 9.0}  # of |s|; the priors leave next to nothing beyond
 
 
@@ -33,6 +34,7 @@ class Density:
     layout: Layout  # its "raw" coefficients are the ones that the priors are on
     shape: Shape | None
     spread_prior: Priors  # of the dispersion's square root, or of 1 / theta's; cut off at zero
+    squares: Squares | None = None
 
     @cached_property
     def glm(self) -> GLM:
@@ -58,7 +60,17 @@ class Density:
         return np.where(np.isfinite(out), out, -np.inf)
 
     def losses(self, points: Floats) -> Floats:
-        return losses(self.problem.rows, self.glm, self.shape, self._working(points.T).T)
+        working = self._working(points.T).T
+        if self.squares is not None:
+            return self.squares.at(working)
+        return losses(self.problem.rows, self.glm, self.shape, working)
+
+    def near(self, point: Floats, root: Floats) -> "Density":
+        """The same density, made faster where its mode and covariance allow."""
+        if not self.glm.quadratic or self.width > _MOST_SQUARES or self.problem.rows.n < _FEW_ROWS:
+            return self
+        directions = self._working(root[:, : self.width])
+        return replace(self, squares=Squares.of(self.problem, self._working(point), directions))
 
     def given_losses(self, loss: Floats, extras: Floats) -> Floats:
         """All of the log density but the coefficients' prior."""

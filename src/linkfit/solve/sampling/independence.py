@@ -25,9 +25,9 @@ class Independence:
 
     def __init__(self, trial: Trial, chains: int, rng: np.random.Generator) -> None:
         self.chart, self._proposal, self._rng = trial.chart, trial.proposal, rng
-        starts = rng.choice(len(trial.z), chains, p=trial.weights)
-        self._z, self._log_weight = trial.z[starts], trial.log_weights[starts]
-        self._seen = [trial.log_weights]
+        self._z = rng.choice(trial.z, chains, p=trial.weights)
+        self._log_weight = Trial.at(self.chart, self._proposal, self._z).log_weights
+        self._seen: list[Floats] = []
         needed = int(np.ceil(0.65 / trial.efficiency**1.2))
         cheap = CHEAP_ROWS // (self.chart.density.problem.rows.n + 8 * len(self.chart))
         self.thinning = max(needed, min(6 * needed, cheap))

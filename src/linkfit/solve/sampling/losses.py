@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -10,11 +11,14 @@ from linkfit.arrays import Floats
 from linkfit.families.family import Binomial, Family, NegativeBinomial, Poisson, Tweedie
 from linkfit.families.links import Log, Logit
 from linkfit.likelihoods.glm import GLM
+from linkfit.solve import passes
+from linkfit.solve.problem import Problem
 from linkfit.solve.rows import Batch, Rows
 from linkfit.solve.threads import in_order
 
 TILE_CELLS = 2**16  # predictors held at once: they should stay in the second-level cache
 GROUP_CELLS = 2**21  # a thread's share of the work
+_FACTORS = 8  # multiplied together to share one logarithm
 
 
 class Shape(ABC):
@@ -84,6 +88,29 @@ class Power(Shape):
         return actual / u, np.exp((1 - u) * log_mean) / (1 - u)
 
 
+class Squares(NamedTuple):
+    """A least-squares loss, which two passes give for all coefficients, whatever the rows.
+
+    It is expanded at the mode and along whitened directions, where nothing cancels.
+    """
+
+    centre: Floats
+    directions: Floats
+    loss: float
+    score: Floats
+    hessian: Floats
+
+    @staticmethod
+    def of(problem: Problem, centre: Floats, directions: Floats) -> "Squares":
+        sums, weigh = problem.evaluate(centre), problem.curvatures(centre, "expected")
+        _, hessian = passes.project(problem.rows, weigh, directions)
+        return Squares(centre, directions, sums.loss, sums.score @ directions, hessian)
+
+    def at(self, points: Floats) -> Floats:
+        z = np.linalg.solve(self.directions, (points - self.centre).T).T
+        return self.loss + ((z @ self.hessian / 2 - self.score) * z).sum(1)
+
+
 def losses(rows: Rows, glm: GLM, shape: Shape | None, points: Floats) -> Floats:
     """A loss for each row of `points`: working coefficients, then s if there is a shape."""
     size = max(GROUP_CELLS // rows.n, 128)
@@ -132,15 +159,26 @@ def _total(glm: GLM, eta: Floats, batch: Batch) -> Floats:
     """The commonest pairs skip the score, and work in place: this is where sampling's time goes."""
     pair = type(glm.family), type(glm.link)
     if pair == (Binomial, Logit):
-        total = eta @ batch.weighted(0.5 - batch.y)
-        total += batch.total(np.abs(eta, out=eta)) / 2
-        np.exp(np.negative(eta, out=eta), out=eta)
-        return total + batch.total(np.log1p(eta, out=eta))
+        hits = eta @ batch.weighted(batch.y)
+        return _softplus_total(eta, batch) - hits
     if pair == (Poisson, Log):
         total = eta @ batch.weighted(batch.y)
         return batch.total(np.exp(eta, out=eta)) - total
     found = glm.derivatives(np.tile(batch.y, len(eta)), eta.reshape(1, -1), None)
     return batch.total(found.loss.reshape(eta.shape))
+
+
+def _softplus_total(eta: Floats, batch: Batch) -> Floats:
+    """Of log(1 + exp(eta)), which is overwritten."""
+    if eta.max() * _FACTORS > 700:
+        return batch.total(np.maximum(eta, 0) + np.log1p(np.exp(-np.abs(eta))))
+    np.exp(eta, out=eta)
+    eta += 1
+    if batch.weights is not None:
+        return np.log(eta, out=eta) @ batch.weights
+    whole = eta.shape[1] // _FACTORS * _FACTORS
+    products = eta[:, :whole].reshape(len(eta), _FACTORS, -1).prod(1)
+    return np.log(products).sum(1) + np.log(eta[:, whole:].prod(1))
 
 
 def _log_mean(glm: GLM, eta: Floats) -> Floats:

@@ -79,8 +79,16 @@ class Trial(NamedTuple):
 
     @staticmethod
     def of(chart: Chart, proposal: Proposal, rng: np.random.Generator, count: int) -> "Trial":
-        z = proposal.draw(rng, count)
+        return Trial.at(chart, proposal, proposal.draw(rng, count))
+
+    @staticmethod
+    def at(chart: Chart, proposal: Proposal, z: Floats) -> "Trial":
         return Trial(chart, proposal, z, chart.log_density(z) - proposal.log_density(z))
+
+    @property
+    def target(self) -> Floats:
+        """The posterior's log density."""
+        return self.log_weights + self.proposal.log_density(self.z)
 
     @property
     def weights(self) -> Floats:

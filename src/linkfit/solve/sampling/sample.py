@@ -52,7 +52,7 @@ def sample(
 ) -> Sample:
     """`names`, of the coefficients and the extras, are for the message if all samplers fail."""
     length, fault = max(-(-draws // CHAINS), LEAST_LENGTH), ""
-    for sampler in _samplers(density, modes, rng):
+    for sampler in _samplers(density.near(*modes.peaks[0]), modes, rng):
         found = _until_mixed(sampler, length, names)
         if not isinstance(found, str):
             return _kept(density, found, draws)
