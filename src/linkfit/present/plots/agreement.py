@@ -55,10 +55,10 @@ def lift(subject: Subject, ax: Axes) -> None:
             f"A lift chart needs counts, amounts or events, but '{fitted.response.name}' is "
             f"{'negative in some rows' if y.any() else 'always 0'}. Use plot('calibration')."
         )
-    # A binomial's exposure does not multiply its mean.
+    # Under cloglog, exposure does not multiply the mean.
     exposure = None if is_classifier(fitted) else seen.exposure
     table = metrics.lift(y, p, weights=seen.weights, exposure=exposure)
-    size = np.ones(len(y)) if exposure is None else np.where(exposure > 0, exposure, 1e-300)
+    size = np.ones(len(y)) if exposure is None else exposure
     means = grouped(table["min"].to_numpy(), p / size, y / size, seen.weights * size, seen.freq)
     places = table.index.to_numpy()
     ax.plot(places, table["predicted"], color=style.RED, marker=".", label="Predicted")

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from scipy import special
 
 from linkfit.arrays import Floats, Ints
+from linkfit.errors import DataError
 from linkfit.inference.distribution import response_distribution
 from linkfit.inference.influence import influence as influence_table
 from linkfit.inference.observed import has_classes
@@ -33,7 +34,7 @@ class _Residuals(NamedTuple):
     freq: Floats  # the independent rows behind each
 
 
-def has_distribution(subject: Subject) -> bool:
+def _has_distribution(subject: Subject) -> bool:
     """Whether the model says how each of these responses is distributed."""
     fitted, seen = subject.fitted, subject.seen
     if fitted.glm is None:
@@ -42,12 +43,12 @@ def has_distribution(subject: Subject) -> bool:
     if family.name == "binomial":
         hits = seen.y * (1 if fitted.sampling else seen.weights / seen.freq)
         return bool(np.isin(seen.y, (0, 1)).all() or np.allclose(hits, np.rint(hits)))
-    if is_discrete(subject):
+    if _is_discrete(subject):
         return bool((seen.y == np.rint(seen.y)).all())
     return family.name in ("gaussian", "gamma", "inverse_gaussian") or _has_zero_mass(subject)
 
 
-def is_discrete(subject: Subject) -> bool:
+def _is_discrete(subject: Subject) -> bool:
     return response_distribution(subject.fitted.likelihood, subject.seen.eta[:, :1], 1.0).discrete
 
 
@@ -58,7 +59,7 @@ def _has_zero_mass(subject: Subject) -> bool:
 
 def _is_random(subject: Subject) -> bool:
     """Whether quantile residuals are spread at random over the mass of each response."""
-    return has_distribution(subject) and (is_discrete(subject) or _has_zero_mass(subject))
+    return _has_distribution(subject) and (_is_discrete(subject) or _has_zero_mass(subject))
 
 
 def _residuals(subject: Subject, kind: str) -> _Residuals:
@@ -106,39 +107,33 @@ def residuals(subject: Subject, ax: Axes) -> None:
         x, x_name = (np.arange(1, len(seen.mean) + 1) @ seen.mean)[rows], "Expected class number"
     elif is_classifier(fitted):
         style.percent_ticks(ax.xaxis)
+    elif fitted.kind != "lm" and x.min() > 0 and x.max() > 8 * np.median(x):
+        ax.set_xscale("log")  # or a few large predictions would push the rest into a corner
     scatter(ax, x, values)
     if (finite := np.isfinite(values)).any() and freq.sum() >= 30:
         trend = binned(x[finite], values[finite], weights[finite], freq[finite])
         style.band(ax, trend.x, trend.lower, trend.upper, style.RED)
         ax.plot(trend.x, trend.y, color=style.RED, marker=".", markersize=3)
-    if fitted.kind != "lm" and not is_classifier(fitted):
-        _spread_out(ax, x)
     style.finish(ax, "Residuals", x_name, _NAMES[kind])
 
 
-def _spread_out(ax: Axes, x: Floats) -> None:
-    """A log scale, if a few large values would otherwise push the rest into a corner."""
-    if x.min() > 0 and x.max() > 8 * np.median(x):
-        ax.set_xscale("log")
-        style.log_ticks(ax.xaxis)
-
-
-def qq_kind(subject: Subject) -> str:
-    return "quantile" if has_distribution(subject) else "deviance"
-
-
 def qq(subject: Subject, ax: Axes) -> None:
-    kind = qq_kind(subject)
+    kind = "quantile" if _has_distribution(subject) else "deviance"
     _, values, weights, freq = _residuals(subject, kind)
     if kind == "deviance" and subject.fitted.numbers.dispersion > 0:
         values = values / np.sqrt(subject.fitted.numbers.dispersion)
-    order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
-    if len(order):
-        shares = weights[order] / weights[order].sum()
-        normal, values = special.ndtri(np.cumsum(shares) - shares / 2), values[order]
-        kept = along(normal, values, MOST_POINTS // 2)
-        scatter(ax, normal[kept], values[kept])
-        _normal_band(ax, 1 / (shares**2 / freq[order]).sum())
+    order = np.argsort(values)
+    order = order[np.isfinite(values[order])]
+    if not len(order):
+        raise DataError(
+            f"The model fits '{subject.fitted.response.name}' exactly, so its residuals have no "
+            "spread to judge. Use fewer terms, or plot('residuals')."
+        )
+    shares = weights[order] / weights[order].sum()
+    normal, values = special.ndtri(np.cumsum(shares) - shares / 2), values[order]
+    kept = along(normal, values, MOST_POINTS // 2)
+    scatter(ax, normal[kept], values[kept])
+    _normal_band(ax, 1 / (shares**2 / freq[order]).sum())
     name = "Scaled deviance residual" if kind == "deviance" else _NAMES[kind]
     style.finish(ax, "Normal quantile plot", "Expected, if the model is right", name)
 

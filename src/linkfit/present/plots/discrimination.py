@@ -24,7 +24,7 @@ def roc(subject: Subject, ax: Axes) -> None:
         ax.plot(fpr[kept], tpr[kept], color=colour, label=_named(outcome, f"AUC {area:.3f}"))
         again = _resampled(curve, outcome, subject.counts)
         heights = [np.interp(_GRID, fp / fp[-1], tp / tp[-1]) for tp, fp in again]
-        style.band(ax, _GRID, *np.quantile(heights, [0.025, 0.975], axis=0), colour=colour)
+        _band(ax, _GRID, heights, colour)
     ax.plot([0, 1], [0, 1], **style.GUIDE)
     _unit_square(ax)
     style.legend(ax, "lower right")
@@ -44,11 +44,16 @@ def pr(subject: Subject, ax: Axes) -> None:
         ax.plot(x, y, color=colour, drawstyle="steps-pre", label=name)
         again = _resampled(metrics.roc_curve(*scores), outcome, subject.counts)
         heights = [_precision_at(_GRID[1:], tp, fp) for tp, fp in again]
-        style.band(ax, _GRID[1:], *np.quantile(heights, [0.025, 0.975], axis=0), colour=colour)
+        _band(ax, _GRID[1:], heights, colour)
         ax.axhline(precision[-1], **style.GUIDE)
     _unit_square(ax)
     style.legend(ax)
     style.finish(ax, subject.titled("Precision and recall"), "Recall (sensitivity)", "Precision")
+
+
+def _band(ax: Axes, x: Floats, heights: list[Floats], colour: str) -> None:
+    lower, upper = np.quantile(heights, [0.025, 0.975], axis=0)
+    style.band(ax, x, lower, upper, colour)
 
 
 def _precision_at(recall: Floats, tp: Floats, fp: Floats) -> Floats:

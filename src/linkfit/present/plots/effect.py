@@ -152,7 +152,8 @@ def _finish(fitted: Fitted, ax: Axes, title: str, series: _Series, across: str =
         style.percent_ticks(ax.yaxis if across else ax.xaxis)
     if all(np.isfinite(values[0]).sum() < min(values.shape[1], 2) for values in series.values()):
         note = "The fit does not determine this effect."
-        ax.text(0.5, 0.8, note, transform=ax.transAxes, ha="center", fontsize=style.SMALL)
+        (ax.yaxis if across else ax.xaxis).set_ticks([])
+        ax.text(0.5, 0.5, note, transform=ax.transAxes, ha="center", fontsize=style.SMALL)
     if len(series) > 1:
         style.legend(ax)
     predicted = mean_name(fitted)

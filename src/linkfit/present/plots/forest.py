@@ -20,6 +20,8 @@ def forest(subject: Subject, ax: Axes) -> None:
     table = coefficients.table(fitted)
     slopes = _slopes(fitted)
     shown = clearest(fitted, slopes, _MOST_ROWS)
+    if len(shown) < len(slopes) and fitted.coef[shown].any():
+        shown = shown[fitted.coef[shown] != 0]  # of a lasso's many zeros, none stands out
     values = table[["estimate", "lower", "upper"]].to_numpy()[shown].T
     ratios = {span.ratio for span in spans(fitted) if any(j in span.places for j in shown)}
     names = sorted(filter(None, ratios), reverse=True) if None not in ratios else []
@@ -68,10 +70,8 @@ def _intervals(ax: Axes, fitted: Fitted, shown: Ints, values: Floats, ratios: bo
     ax.axvline(float(ratios), **style.GUIDE)
     ax.hlines(rows, drawn[1], drawn[2], color=style.BLUE, linewidth=1.6, alpha=0.6)
     ax.plot(drawn[0], rows, "o", color=style.BLUE, markersize=4.5)
-    if ratios:
-        style.log_ticks(ax.xaxis)
     edge = ax.get_yaxis_transform()
-    for row in np.flatnonzero(~np.isfinite(estimate)):
+    for row in np.flatnonzero(~np.isfinite(estimate)).tolist():
         rises = estimate[row] > 0
         note = "diverges →" if rises else "← diverges"
         if np.isnan(estimate[row]):

@@ -41,12 +41,10 @@ def path_plot(
         if value is not None:
             ax.axvline(value, color=style.GREY, linewidth=1.1, linestyle=dashes, label=name)
     ax.invert_xaxis()
-    if ax.get_xscale() == "log":
-        style.log_ticks(ax.xaxis)
     style.legend(ax)
     title, y = ("Coefficient path", "Coefficient")
     if kind == "cv":
-        title, y = "Cross-validation", "Held-out deviance ± one standard error"
+        title, y = "Cross-validation", "Held-out deviance ± 1 se"
     style.finish(ax, title, "lambda (the penalty weakens to the right)", y)
     return style.figure_of(ax)
 

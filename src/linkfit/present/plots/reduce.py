@@ -32,7 +32,8 @@ def scatter(ax: Axes, x: Floats, y: Floats) -> None:
         size, alpha = (4.2, 0.55) if len(x) < 400 else (3.2, 0.35)
         ax.plot(x, y, "o", color=BLUE, markersize=size, markeredgewidth=0, alpha=alpha)
         return
-    cells = _cells(x, _GRID[0]) * _GRID[1] + _cells(y, _GRID[1])
+    across = np.log(x) if ax.get_xscale() == "log" else x
+    cells = _cells(across, _GRID[0]) * _GRID[1] + _cells(y, _GRID[1])
     counts = np.bincount(cells)
     member = np.empty(len(counts), int)
     member[cells] = np.arange(len(x))
@@ -78,4 +79,4 @@ def grouped(starts: Floats, x: Floats, y: Floats, weights: Floats, freq: Floats)
     squares = np.bincount(groups, (shares * (y - mean[groups])) ** 2 / freq)
     spare = np.where(rows > 2, rows - 1, np.nan)
     half = np.sqrt(squares * rows / spare) * [critical_value(0.95, df) for df in spare]
-    return Means(np.bincount(groups, shares * x), mean, mean - half, mean + half)
+    return Means(*np.array([np.bincount(groups, shares * x), mean, mean - half, mean + half]))

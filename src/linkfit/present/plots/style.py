@@ -26,6 +26,7 @@ GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.9, "linestyle": (0, (4, 3
 WIDTH, HEIGHT = 4.5, 3.2  # inches: narrow enough that the text survives a phone's screen
 SMALL = 9
 _CJK = re.compile("[\u2e80-\U0003ffff]")
+_UNNAMED = re.compile(r"_child\d+")  # what matplotlib calls a line with no label
 _LINE = 46  # the narrow characters that fit across a plot
 _CJK_FONTS = (
     *("Noto Sans CJK JP", "Noto Sans CJK SC", "Noto Sans JP", "Noto Sans SC", "Source Han Sans"),
@@ -114,7 +115,7 @@ def band(ax: Axes, x: Floats, lower: Floats, upper: Floats, colour: str = BLUE) 
 def legend(ax: Axes, where: str | None = None) -> None:
     """Inside the axes at `where`, or else under them, where it hides nothing."""
     # Passed by hand, or a class whose name starts with an underscore would be dropped.
-    lines = [line for line in ax.lines if not str(line.get_label()).startswith("_child")]
+    lines = [line for line in ax.lines if not _UNNAMED.fullmatch(str(line.get_label()))]
     names = [str(line.get_label()) for line in lines]
     place: dict[str, Any] = {"loc": where}
     if where is None:
@@ -130,7 +131,7 @@ def percent_ticks(axis: Axis) -> None:
     axis.set_major_formatter(ticker.FuncFormatter(lambda share, _: f"{100 * share:.6g}%"))
 
 
-def log_ticks(axis: Axis) -> None:
+def _log_ticks(axis: Axis) -> None:
     """Plain numbers on a logarithmic axis whose limits are set."""
     decades = np.ptp(np.log10(axis.get_view_interval()))
     if decades < 0.7:
@@ -160,15 +161,24 @@ def finish(ax: Axes, title: str, x: str, y: str = "") -> None:
     ax.tick_params(labelsize=SMALL, color=GREY, width=0.7)
     ax.grid(color=GREY, alpha=0.16, linewidth=0.6)
     ax.set_axisbelow(True)
+    _plain_ticks(ax, room)
+    for text in ax.findobj(Text):
+        text.set(parse_math=False, usetex=False)
+        if _CJK.search(text.get_text()):
+            text.set_fontfamily([*text.get_fontfamily(), *_fallback_fonts()])
+
+
+def _plain_ticks(ax: Axes, room: int) -> None:
+    """Round numbers, as few as keep them apart, and none typeset as mathematics."""
     for axis in (ax.xaxis, ax.yaxis):
         if isinstance(formatter := axis.get_major_formatter(), ticker.ScalarFormatter):
             formatter.set_useMathText(False)
         if isinstance(locator := axis.get_major_locator(), ticker.AutoLocator):
             locator.set_params(nbins=6, steps=[1, 2, 5, 10])
-    for text in ax.findobj(Text):
-        text.set(parse_math=False, usetex=False)
-        if _CJK.search(text.get_text()):
-            text.set_fontfamily([*text.get_fontfamily(), *_fallback_fonts()])
+            if axis is ax.xaxis and len("  ".join(formatter.format_ticks(list(locator())))) > room:
+                locator.set_params(nbins=3)
+    if ax.get_xscale() == "log":
+        _log_ticks(ax.xaxis)
 
 
 @cache

@@ -17,6 +17,7 @@ from linkfit.present.plots.subject import Subject
 # Text stays text, so the reader's browser finds a font for any script.
 _SETTINGS = {"svg.fonttype": "none", "text.color": "#1d2733", "axes.labelcolor": "#1d2733"}
 _NO_METADATA = dict.fromkeys(["Date", "Creator", "Format", "Type"])
+_MARKERS = re.compile(r'<use [^>]*( style="[^"]*")/>(?:<use [^>]*\1/>)+')
 _DRAWING = threading.Lock()  # matplotlib's settings belong to the whole process
 _CAPTIONS = {
     "forest": "Each dot is an estimate, and a bar is its 95% interval. The dashed line marks no "
@@ -68,6 +69,7 @@ def picture(kind: str, draw: Callable[[Axes], None], words: str, number: int) ->
     parts = re.search(r'<svg [^>]*viewBox="([^"]*)"[^>]*>(.*)</svg>', stream.getvalue(), re.DOTALL)
     assert parts is not None
     markup = re.sub(r"<[^>]*>", _shortened, re.sub(r"(?<=>)\n *", "", parts[2]))
+    markup = _MARKERS.sub(_grouped, markup)
     return Picture(kind, ax.get_title("left") or ax.get_title("right"), words, parts[1], markup)
 
 
@@ -77,6 +79,11 @@ def _own_settings(number: int) -> Iterator[None]:
     with _DRAWING, styles.context(["default", settings]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield
+
+
+def _grouped(run: re.Match[str]) -> str:
+    """Markers of one style, with the style said once: it halves a scatter plot's size."""
+    return f"<g{run[1]}>{run[0].replace(run[1], '').replace('xlink:', '')}</g>"
 
 
 def _shortened(tag: re.Match[str]) -> str:

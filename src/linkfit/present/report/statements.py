@@ -52,7 +52,7 @@ def from_coefficients(fitted: Fitted) -> tuple[list[Statement], set[str]]:
 
 
 def _plain(fitted: Fitted) -> Iterator[tuple[int, _Plain]]:
-    """The coefficients of columns and treatment-coded factors that are in no other term or offset."""
+    """Those of the columns and treatment-coded factors that are in no other term or offset."""
     terms, encoders = fitted.encoding.terms, fitted.encoding.encoders
     uses = Counter((term.part, name) for term in terms for name in term.variables)
     known = Variables(fitted.encoding)
