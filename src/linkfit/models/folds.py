@@ -90,7 +90,7 @@ def _labelled(inputs: Inputs, cv: Any) -> tuple[Ints, list[Any]]:
     if not 2 <= len(present) <= MOST_FOLDS:
         raise DataError(
             f"cv has {len(present):,} different label(s) on the usable rows, and needs from 2 to "
-            f"{MOST_FOLDS:,}. Each label is a fold: for many groups, use the group's number modulo 10."
+            f"{MOST_FOLDS:,}. Each label is a fold, so put many groups in each."
         )
     return codes, [factor.levels[code] for code in present]
 
@@ -155,7 +155,7 @@ def _score_fold(whole: Penalised, lambdas: Floats, fold: Fold) -> tuple[Floats, 
 
 def _posed(whole: Penalised, counts: Floats) -> Penalised:
     inputs, kept = _counted(whole.inputs, counts), np.flatnonzero(counts)
-    y, _, trials, _ = coded = whole.coded
+    coded, y, trials = whole.coded, whole.coded.y, whole.coded.trials
     coded = coded._replace(y=y[kept], trials=None if trials is None else trials[kept])
     if (classes := coded.response.classes) and whole.elastic.predictors > 1:
         for k in np.flatnonzero(np.bincount(coded.y.astype(int), minlength=len(classes)) == 0):

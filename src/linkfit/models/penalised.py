@@ -62,7 +62,7 @@ def path(
         raise DataError(f"standardize={standardize!r} must be True or False.")
     if isinstance(penalty_factor, pd.Series) and penalty_factor.index.inferred_type == "string":
         penalty_factor = penalty_factor.to_dict()
-    inputs = gather(formula, data, options)
+    inputs = gather(formula, data, options, reserved=[cv] if isinstance(cv, str) else [])
     coded, likelihood, estimated = read_response(inputs, family, link, event)
     recipe = Recipe(likelihood, estimated, l1_ratio, standardize, penalty_factor, _terms(penalize))
     folds = None if cv is None else make_folds(inputs, coded, cv, seed)

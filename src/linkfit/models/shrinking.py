@@ -1,6 +1,5 @@
 """Posing a penalised model on some rows, and making a fitted model of its solution."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
@@ -8,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from linkfit.arrays import Floats, Mask
-from linkfit.errors import DataError, SeparationError, listing, nearest, warn
+from linkfit.arrays import Floats
+from linkfit.errors import DataError, SeparationError, listing, warn
 from linkfit.families.family import FAMILIES, Binomial, Family, Tweedie, as_family
 from linkfit.families.links import Link, as_link
-from linkfit.formula import Encoder
 from linkfit.inference.caveats import caveats
 from linkfit.inference.encoding import Encoding, Predictor
 from linkfit.inference.fitted import Fitted, Labels, Numbers, Shrinkage, Training
@@ -21,13 +19,14 @@ from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.likelihoods.multinomial import Multinomial
 from linkfit.models import responses, shapes
 from linkfit.models.inputs import Inputs
+from linkfit.models.penalty_factors import penalty_weights
 from linkfit.models.responses import Coded
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.elastic.elastic import Elastic
 from linkfit.solve.elastic.path import solve_at
 from linkfit.solve.layout import Anchor
 from linkfit.solve.optimum import Solution
-from linkfit.solve.problem import Problem
+from linkfit.solve.problem import Penalty, Problem
 from linkfit.solve.rows import Table
 from linkfit.solve.threads import numerics
 
@@ -106,9 +105,12 @@ class Penalised:
         predictors = [Predictor(0, offset=k > 0 or count == 1) for k in range(count)]
         encoding = inputs.encoding([encoder], predictors)
         anchors = tuple(Anchor((k * width,) * encoder.intercept) for k in range(count))
-        problem = Problem(likelihood, _table(inputs, encoding, coded, likelihood), anchors)
-        factors, standardised = _penalty_weights(inputs, encoder, recipe)
-        elastic = Elastic(problem, recipe.l1_ratio, factors, standardised)
+        table = _table(inputs, encoding, coded, likelihood)
+        problem = Problem(likelihood, table, anchors, names=encoder.names * count)
+        choices = recipe.penalty_factor, recipe.penalize, recipe.standardize
+        weights = penalty_weights(inputs.formula.parts[0], encoder, *choices)
+        elastic = Elastic.of(problem, recipe.l1_ratio, *weights)
+        problem = elastic.problem
         if recipe.estimated is None:
             return Penalised(inputs, coded, recipe, encoding, elastic, {})
         roomy = width <= min(inputs.nobs / _ROWS_PER_COLUMN, _SHAPE_COLUMNS)
@@ -153,7 +155,12 @@ class Penalised:
                 solution = self._solution(point.coef, passes)
             else:
                 solution = self._unshrunk()
-        training = Training(inputs.frame, inputs.complete, inputs.used, elastic.problem, solution)
+        problem = elastic.problem
+        if lam > 0 and elastic.l1_ratio == 0 and elastic.predictors == 1:  # Newton can refit this
+            problem = replace(
+                problem, penalty=Penalty(lam * elastic.moments.weight * elastic.net.l2)
+            )
+        training = Training(inputs.frame, inputs.complete, inputs.used, problem, solution)
         return replace(self.described(lam, solution), training=training)
 
     def warn_of_caveats(self, fitted: Fitted | None = None) -> None:
@@ -231,75 +238,9 @@ def ridge_fit(
 
 
 def _table(inputs: Inputs, encoding: Encoding, coded: Coded, likelihood: Likelihood) -> Table:
-    columns = encoding.encode(inputs.frame, "error", inputs.used)
     centred = [encoding.encoders[0].intercept] * len(encoding.predictors)
-    designs = encoding.designs(columns, inputs.frame.n, centred, inputs.rows)
-    rows = slice(None) if inputs.rows is None else inputs.rows
-    offsets = tuple(o if o is None else o[rows].copy() for o in columns.offsets)
-    weights, trials = None, coded.trials
-    for factor in (inputs.weights, inputs.freq, trials):
-        if factor is not None:
-            weights = factor if weights is None else weights * factor
+    table = inputs.table(encoding, coded.y, centred, trials=coded.trials, limited=False)
     binomial = isinstance(likelihood, GLM) and isinstance(likelihood.family, Binomial)
-    if binomial and trials is None and not coded.binary and "weights" in inputs.names:
-        trials = inputs.weights
-    return Table(designs, coded.y, offsets, weights, inputs.freq, trials, None, inputs.threads)
-
-
-def _penalty_weights(inputs: Inputs, encoder: Encoder, recipe: Recipe) -> tuple[Floats, Mask]:
-    """Each column's penalty factor, and whether it is standardised."""
-    factors = penalty_factors(encoder, recipe.penalty_factor)
-    standardised = np.full(len(factors), recipe.standardize)
-    if recipe.penalize is not None:
-        part = inputs.formula.parts[0]
-        chosen = {":".join(map(part.label, term)) for term in part.named(recipe.penalize)}
-        for term in encoder.terms:
-            columns = slice(term.columns.start, term.columns.stop)
-            if term.label not in chosen:
-                factors[columns] = 0
-            elif not encoder.levels.keys().isdisjoint(term.factors):
-                standardised[columns] = False
-    return factors, standardised
-
-
-def penalty_factors(
-    encoder: Encoder, given: Mapping[str, float] | Sequence[float] | None
-) -> Floats:
-    """By column, the intercept's zero included."""
-    first, names = int(encoder.intercept), encoder.names
-    factors = np.ones(len(names))
-    if isinstance(given, Mapping):
-        places: dict[str, Any] = {name: j for j, name in enumerate(names) if j >= first}
-        places = {term.label: list(term.columns) for term in encoder.terms} | places
-        for name, value in given.items():
-            if name not in places:
-                raise DataError(
-                    f"penalty_factor names '{name}', which is not a term or a column."
-                    f"{nearest(name, list(places)[:2000])} They are {listing(places, 10)}."
-                )
-            factors[places[name]] = _as_factors([value])[0]
-    elif given is not None:
-        values = _as_factors(given)
-        if len(values) != len(names) - first:
-            raise DataError(
-                f"penalty_factor has {len(values):,} values, but the model has "
-                f"{len(names) - first:,} columns besides an intercept: {listing(names[first:], 10)}. "
-                "Give one for each, or a dict by name."
-            )
-        factors[first:] = values
-    factors[:first] = 0
-    return factors
-
-
-def _as_factors(given: Any) -> Floats:
-    values = np.asarray(given)
-    if (
-        values.ndim != 1
-        or values.dtype.kind not in "biuf"
-        or not (np.isfinite(values) & (values >= 0)).all()
-    ):
-        raise DataError(
-            "penalty_factor must hold finite numbers, zero or more, in a list or a dict. To "
-            "exclude a column, leave it out of the formula."
-        )
-    return values.astype(float)
+    if binomial and coded.trials is None and not coded.binary and "weights" in inputs.names:
+        return replace(table, trials=inputs.weights)
+    return table

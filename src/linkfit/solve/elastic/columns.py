@@ -1,20 +1,22 @@
 """What a path needs of a design's columns: their spread, a subset of them, a faster copy."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from linkfit.arrays import Floats, Ints, Mask
-from linkfit.design.block import Storage
+from linkfit.design.block import Block, Storage
 from linkfit.design.design import Design
 from linkfit.design.entries import Entries, Slots
-from linkfit.solve.rows import Batch, Rows, Table
+from linkfit.solve.rows import Rows, Table
 
 _CANCELLED = 1e-5  # a variance this far below the mean square has lost digits
 _CONSTANT = 1e-13
-_COPY_CELLS = 2**16
+_TILE_CELLS = 2**16
 
 
 class Moments(NamedTuple):
@@ -23,29 +25,79 @@ class Moments(NamedTuple):
     spread: Floats  # the standard deviation, with the total weight as divisor; 0 if constant
 
 
-def moments(rows: Rows) -> Moments:
-    """Of the first predictor's columns."""
-    dense = rows.head.designs[0].storage.dense
-    weight, sums, squares = rows.sum(partial(_power_sums, None))
+def centred(rows: Rows, intercept: bool) -> tuple[Rows, Moments]:
+    """The rows, with dense columns centred on their means if an intercept can take the shift."""
+    design = rows.head.designs[0]
+    dense, centre = design.storage.dense, design.centre
+    weight, sums, squares = rows.fold(partial(_power_sums, centre))
     mean, square = sums / weight, squares / weight
-    variance = square - mean**2
-    if ((variance < _CANCELLED * square) & (np.abs(mean - 1) + square != 1))[dense].any():
-        _, sums, squares = rows.sum(partial(_power_sums, mean[dense]))
-        square[dense] = squares[dense] / weight
-        variance[dense] = square[dense] - (sums[dense] / weight) ** 2
-    return Moments(weight, mean, np.sqrt(np.where(variance > _CONSTANT * square, variance, 0.0)))
+    variance, middle = square - mean**2, centre.copy()
+    middle[dense[intercept:]] += mean[dense[intercept:]]
+    if (variance < _CANCELLED * square)[dense[intercept:]].any():
+        _, sums, squares = rows.fold(partial(_power_sums, middle))
+        square = squares / weight
+        variance = square - (sums / weight) ** 2
+    spread = np.sqrt(np.where(variance > _CONSTANT * square, variance, 0.0))
+    # A column that has no centre may be a dummy, and a larger design could not give it one.
+    middle[centre == 0] = 0
+    if not intercept:
+        return rows, Moments(weight, mean, spread)
+    moments = Moments(weight, mean - (middle - centre), spread)
+    return rows.map(partial(_centred_on, middle)), moments
 
 
-def _power_sums(shift: Floats | None, batch: Batch) -> tuple[float, Floats, Floats]:
-    block = batch.blocks[0]
-    if shift is not None:
-        block = replace(block, dense=block.dense - shift[:, None])
-    weights = batch.weighted(np.ones(len(batch.y)))
-    if block.entries is None and batch.weights is None:
-        squares = np.vecdot(block.dense, block.dense)
-    else:
-        squares = block.applied(np.square).rmatvec(weights)
-    return weights.sum(), block.rmatvec(weights), squares
+def _centred_on(centre: Floats, table: Table) -> Table:
+    def moved(design: Design) -> Design:
+        shift = (centre - design.centre)[design.storage.dense, None]
+        whole = None if design.whole is None else design.whole - shift
+        return replace(design, centre=centre, whole=whole)
+
+    return table.each_design(moved)
+
+
+def _power_sums(centre: Floats, table: Table) -> tuple[float, Floats, Floats]:
+    design = table.designs[0]
+    weights = np.ones(table.n) if table.weights is None else table.weights
+    dense, slots = design.storage.dense, design.storage.slots
+    own = np.zeros((2, len(dense)))
+    for columns, span, values, middle in _tiles(design, centre):
+        tile = values - middle
+        own[0, columns] += tile @ weights[span]
+        own[1, columns] += np.square(tile, out=tile) @ weights[span]
+    sums = np.zeros((2, design.width))
+    if slots is not None:
+        block = Block(
+            Storage(design.width, dense[:0], slots), np.zeros((0, table.n)), design.entries
+        )
+        sums[:] = block.rmatvec(weights), block.applied(np.square).rmatvec(weights)
+    sums[:, dense] = own
+    return weights.sum(), sums[0], sums[1]
+
+
+def _tiles(design: Design, centre: Floats) -> Iterator[tuple[slice, slice, Any, Floats]]:
+    """The dense columns in cache-sized rectangles: where each is, its values, what to subtract."""
+    dense, n = design.storage.dense, design.n
+    sources, rows, middle = design.sources, design.rows, centre[dense, None]
+    if design.whole is not None:
+        sources, rows = ((slice(0, len(dense)), design.whole),), None
+        middle = middle - design.centre[dense, None]
+    for place, values in sources:
+        if values is None:
+            yield place, slice(0, n), np.ones((1, n)), middle[place]
+            continue
+        by_row = abs(values.strides[0]) < abs(values.strides[1])
+        tall = max(_TILE_CELLS // max(len(values), 1), 64) if by_row else _TILE_CELLS // 4
+        wide = max(_TILE_CELLS // max(min(tall, n), 1), 1)
+        for start, j in product(range(0, n, tall), range(0, len(values), wide)):
+            span, panel = slice(start, start + tall), values[j : j + wide]
+            columns = slice(place.start + j, place.start + j + len(panel))
+            if rows is None:
+                tile = panel[:, span]
+            elif by_row or not panel.flags.c_contiguous:
+                tile = panel[:, rows[span]]
+            else:
+                tile = panel.take(rows[span], axis=1)
+            yield columns, span, tile, middle[columns]
 
 
 def only(columns: Ints, table: Table) -> Table:
@@ -108,27 +160,6 @@ def _copied(dtype: type, design: Design) -> Design:
     if design.whole is not None:
         return replace(design, whole=design.whole.astype(dtype, copy=False))
     whole: Any = np.empty((len(design.storage.dense), design.n), dtype)
-    centre = design.centre[design.storage.dense, None]
-    for place, values in design.sources:
-        if values is None:
-            whole[place] = 1
-        else:
-            _copy_panel(values, design.rows, centre[place], whole[place])
+    for columns, span, values, middle in _tiles(design, design.centre):
+        np.subtract(values, middle, out=whole[columns, span], casting="same_kind")
     return Design(design.storage, design.n, design.centre, (), design.entries, None, whole)
-
-
-def _copy_panel(values: Any, rows: Ints | None, centre: Floats, out: Any) -> None:
-    """In tiles that lie along the panel's memory."""
-    width, n = out.shape
-    by_row = abs(values.strides[0]) < abs(values.strides[1])
-    tall = max(_COPY_CELLS // width, 64) if by_row else n
-    wide = max(_COPY_CELLS // tall, 1)
-    for start in range(0, n, tall):
-        span = slice(start, start + tall)
-        for j in range(0, width, wide):
-            some = slice(j, j + wide)
-            if rows is None:
-                tile = values[some, span]
-            else:
-                tile = values[some, rows[span]] if by_row else values[some].take(rows, axis=1)
-            np.subtract(tile, centre[some], out=out[some, span], casting="same_kind")

@@ -13,16 +13,18 @@ import numpy as np
 from linkfit.arrays import Floats, Mask
 from linkfit.errors import ConvergenceError
 from linkfit.solve.elastic.elastic import Elastic
-from linkfit.solve.elastic.extrapolate import ahead, between, onward
-from linkfit.solve.elastic.net import Net
+from linkfit.solve.elastic.extrapolate import Mixture, ahead, between, onward
 from linkfit.solve.elastic.objective import Objective, Point
 from linkfit.solve.elastic.quadratic import Quadratic
 from linkfit.solve.elastic.tolerance import Tolerance
 
 GROUP = 8
 SPAN = 0.45  # a group's last lambda is at least this share of its first
+NEAR = 0.7  # a coefficient joins the working set when its pull is this share of its penalty
+SPARE = 24  # and at least this many join, since each pass for more is dear
+NEWCOMERS = 100  # a working set may double, or grow by this many
 MOST_ROUNDS = 400
-NEWCOMERS = 100  # a working set may always grow by this many
+MOST_SETBACKS = 60
 
 
 @dataclass
@@ -30,10 +32,9 @@ class _Search:
     """The work at one lambda."""
 
     lam: float
-    net: Net
-    allowed: Floats
     point: Point  # the best so far
     error: float = np.inf  # of that point: at most one when it is good enough
+    lacking: bool = False  # a column outside the working set is part of the error
     trial: Floats | None = None
     earlier: list[Point] = field(default_factory=list)
     setbacks: int = 0  # trials in a row that were no better
@@ -42,10 +43,12 @@ class _Search:
 class Descent:
     def __init__(self, elastic: Elastic, objective: Objective, tolerance: Tolerance) -> None:
         self.elastic, self.objective, self.tolerance = elastic, objective, tolerance
-        self.free = elastic.free
+        self.free, self.net = elastic.free, elastic.net
+        self.is_quadratic = elastic.problem.likelihood.quadratic
         self.done: list[tuple[float, Point]] = []
         self.model: Quadratic | None = None
-        self.covered = np.zeros(len(self.free), bool)
+        self.made_at = elastic.origin.coef
+        self.covered = ~self.free
         self.wasted = 0.0  # corrections since the Hessian was made
 
     def follow(self, lambdas: Floats, start: Point) -> Iterator[Point]:
@@ -57,20 +60,19 @@ class Descent:
             if self.tolerance.too_coarse(self.objective.dtype, group[-1], start):
                 self.objective.use(np.float64)
                 self.model = None
-            for search in self._solve(group, start):
+            for search in self._solve([_Search(lam, start) for lam in group]):
                 start = search.point
                 self.done = [*self.done[-2 * GROUP :], (search.lam, start)]
                 yield start
             at += len(group)
 
-    def _solve(self, group: list[float], start: Point) -> Iterator[_Search]:
-        net, allowed = self.elastic.net, self.tolerance.allowed
-        searches = [_Search(lam, net.times(lam), allowed(lam, start), start) for lam in group]
-        while searches and self._error(searches[0]) <= 1:
+    def _solve(self, searches: list[_Search]) -> Iterator[_Search]:
+        while searches and self._judge(searches[0]) <= 1:
             yield searches.pop(0)
         if searches:
+            searches[0].error = np.inf
             self._predict(searches)
-        rounds = 0
+        rounds, is_first = 0, True
         while searches:
             busy = [search for search in searches if search.trial is not None]
             trials = self.objective.evaluate([s.trial for s in busy if s.trial is not None])
@@ -79,108 +81,131 @@ class Descent:
                 yield searches.pop(0)
                 rounds = 0
             rounds += 1
-            if searches and (rounds > MOST_ROUNDS or searches[0].setbacks > 60):
+            if searches and (rounds > MOST_ROUNDS or searches[0].setbacks > MOST_SETBACKS):
                 raise self._failure(searches[0].lam)
             if busy := [search for search in searches if search.error > 1]:
+                # A prediction misses for other reasons than an old Hessian.
+                self.wasted += (len(busy) + 2) * (0.25 if is_first else 1)
                 self._correct(busy, rounds > 2 and slow[0])
+            is_first = False
 
-    def _error(self, search: _Search) -> float:
-        slack = search.net.slack(search.point.coef, search.point.score)
-        return float((np.abs(slack) / search.allowed).max())
+    def _judge(self, search: _Search) -> float:
+        """Check the optimality conditions of the search's point, on every column."""
+        point, lam = search.point, search.lam
+        doubtful = np.abs(point.score) > lam * self.net.l1
+        doubtful[point.support] = True
+        columns = doubtful.nonzero()[0]
+        slack = self.net.take(columns).times(lam).slack(point.coef[columns], point.score[columns])
+        errors = np.abs(slack) / self.tolerance.allowed(lam, point, columns)
+        search.lacking = not self.covered[columns[errors > 0.7]].all()
+        search.error = float(errors.max(initial=0.0))
+        return search.error
 
     def _predict(self, searches: list[_Search]) -> None:
         """First trials, from where the path is heading."""
-        start, last = searches[0].point, searches[-1]
-        guesses = [ahead(self.done, search.lam) or start for search in searches]
-        wanted = self._screen(start.coef, guesses[-1].score, last.net)
-        if self._is_stale() or (wanted & ~self.covered).any():
-            middle = guesses[len(guesses) // 2].coef
-            middle = np.where(start.coef * middle > 0, middle, 0.0)
+        start, every = searches[0].point, slice(None)
+        guesses = [ahead(self.done, search.lam) or Mixture([start]) for search in searches]
+        urge = np.abs(guesses[-1].score(every)) / (searches[-1].lam * self.net.l1)
+        active = start.coef != 0
+        if self._is_stale():
+            middle = guesses[len(guesses) // 2].coef(every)
+            middle = np.where((start.coef * middle > 0) | (self.net.l1 == 0), middle, 0.0)
             safe = self.elastic.problem.likelihood.bounded or len(searches) == 1
-            self._renew(start.coef if safe else middle, wanted)
-        trail = [(lam, point.coef) for lam, point in self.done[-2:]]
+            self._renew(start.coef if safe else middle, self._screen(active, urge))
+        elif ((urge > 0.95) & ~self.covered).any():
+            self._widen(start.coef, self._screen(active, urge))
+        assert self.model is not None
+        columns = self.model.columns
+        known = self.done[-2:] or [(np.inf, start)]
+        trail = [(lam, point.coef[columns]) for lam, point in known]
         for search, guess in zip(searches, guesses, strict=True):
-            begin = onward(trail, search.lam) if trail else start.coef
-            search.trial = self._step(search, guess, begin, 0.0 if self._is_exact() else 0.01)
-            trail = [*trail[-1:], (search.lam, search.trial)]
+            coef = self._step(search, guess, onward(trail, search.lam))
+            trail = [trail[-1], (search.lam, coef)]
 
     def _receive(self, search: _Search, found: Point) -> bool:
         """Take the trial if it is better. Whether progress was poor."""
         best, before, search.trial = search.point, search.error, None
-        old, new = (point.loss + search.net.value(point.coef) for point in (best, found))
+        old, new = (self._value(search.lam, point) for point in (best, found))
         if not new <= old + self.tolerance.loss_rounding(self.objective.dtype, best):
-            if np.isfinite(before):  # otherwise it was only a prediction
+            if before < np.inf:  # otherwise it was only a prediction
                 search.trial = best.coef + (found.coef - best.coef) / 3
                 search.setbacks += 1
-            search.error, search.earlier = self._error(search), []
+            search.earlier = []
+            self._judge(search)
             return True
-        search.earlier = [best, *search.earlier[:1]] if np.isfinite(before) else []
+        search.earlier = [best, *search.earlier[:1]] if before < np.inf else []
         search.point, search.setbacks = found, 0
-        search.allowed = self.tolerance.allowed(search.lam, found)
-        search.error = self._error(search)
-        return search.error > before / 2
+        return self._judge(search) > before / 2
+
+    def _value(self, lam: float, point: Point) -> float:
+        return point.loss + lam * self.net.take(point.support).value(point.coef[point.support])
 
     def _correct(self, searches: list[_Search], struggling: bool) -> None:
         """New trials. If the first search struggles, it gets Newton's step from its own Hessian."""
-        first = searches[0]
-        self.wasted += len(searches) + 2
-        lacking = np.zeros(len(self.free), bool)
-        if not self.covered.all():
+        renew = self._is_stale() or (struggling and not self.is_quadratic)
+        if (renew and searches[0].setbacks < 2) or any(search.lacking for search in searches):
+            active, pull = np.zeros(len(self.free), bool), np.zeros(len(self.free))
             for search in searches:
-                lacking |= np.abs(search.point.score) > search.net.l1 + search.allowed / 2
-        renew = self._is_stale() or (struggling and not self._is_exact())
-        if (renew or (lacking & ~self.covered).any()) and first.setbacks < 2:
-            wanted = np.zeros(len(self.free), bool)
-            for search in searches:
-                wanted |= self._screen(search.point.coef, search.point.score, search.net)
-            self._renew(searches[0 if struggling else len(searches) // 2].point.coef, wanted)
+                active[search.point.support] = True
+                np.maximum(pull, np.abs(search.point.score) / search.lam, out=pull)
+            coef = searches[0 if struggling else len(searches) // 2].point.coef
+            (self._renew if renew else self._widen)(coef, self._screen(active, pull / self.net.l1))
+        assert self.model is not None
+        columns = self.model.columns
         for search in searches:
             if search.trial is None:
-                point = search.point
-                base = between(point, search.earlier, search.net)
-                share = 0.0 if self._is_exact() else 0.003
-                search.trial = self._step(search, base, point.coef, share)
+                net = self.net.take(columns).times(search.lam)
+                base = between([search.point, *search.earlier], net, columns)
+                self._step(search, base, search.point.coef[columns])
 
-    def _step(self, search: _Search, base: Point, begin: Floats, share: float) -> Floats:
-        """The optimum of the quadratic about `base`, sought from `begin`.
-
-        It need only be within a `share` of the error at `begin`, as the quadratic is not exact.
-        """
+    def _step(self, search: _Search, base: Mixture, coef: Floats) -> Floats:
+        """Try the optimum of the quadratic about `base`. `coef` is moved there in place."""
         model = self.model
         assert model is not None
         columns = model.columns
-        coef, pull, net = begin[columns], base.score[columns], search.net.take(columns)
-        if base.coef is not begin:
-            pull -= model.times(coef - base.coef[columns])
-        allowed = search.allowed[columns]
-        error = (np.abs(net.slack(coef, pull)) / allowed).max()
-        model.minimise(coef, pull, net, allowed * max(0.6, min(share, 1e-3) * error))
-        trial = np.zeros(len(begin))
-        trial[columns] = coef
-        return trial
+        pull, net = base.score(columns), self.net.take(columns).times(search.lam)
+        if (away := coef - base.coef(columns)).any():
+            pull = pull - model.times(away)
+        allowed = self.tolerance.allowed(search.lam, search.point, columns)
+        # Far from the answer the quadratic is itself in error, and is not worth solving well.
+        error = 0.0 if self.is_quadratic else (np.abs(net.slack(coef, pull)) / allowed).max()
+        model.minimise(coef, pull, net, allowed * max(0.6, 1e-3 * error))
+        search.trial = np.zeros(len(self.free))
+        search.trial[columns] = coef
+        return coef
 
-    def _screen(self, coef: Floats, score: Floats, net: Net) -> Mask:
+    def _screen(self, active: Mask, urge: Floats) -> Mask:
         """The coefficients that are not zero, and those most likely to join them."""
-        wanted = self.free & ((coef != 0) | (net.l1 == 0))
-        urge = np.abs(score) / net.l1
-        near = np.flatnonzero(self.free & ~wanted & (urge > 0.85))
-        if len(near) > (most := max(NEWCOMERS, np.count_nonzero(wanted))):
-            near = near[np.argpartition(-urge[near], most)[:most]]
-        wanted[near] = True
+        wanted = self.free & (active | (self.net.l1 == 0))
+        others = np.flatnonzero(self.free & ~wanted)
+        count = max(np.count_nonzero(urge[others] > NEAR), SPARE)
+        count = min(count, max(NEWCOMERS, np.count_nonzero(wanted)))
+        if count < len(others):
+            others = others[np.argpartition(-urge[others], count)[:count]]
+        wanted[others] = True
         return wanted
-
-    def _is_exact(self) -> bool:
-        return self.elastic.problem.likelihood.quadratic
 
     def _is_stale(self) -> bool:
         """Whether a new Hessian costs less than the corrections that this one has needed."""
-        return self.model is None or (not self._is_exact() and self.wasted >= self.model.cost)
+        return self.model is None or (not self.is_quadratic and self.wasted >= self.model.cost)
+
+    def _widen(self, coef: Floats, wanted: Mask) -> None:
+        assert self.model is not None
+        if self.covered[wanted].all():
+            return
+        if (model := self.objective.widened(self.model, self.made_at, wanted)) is None:
+            self._renew(coef, wanted)
+        else:
+            self._adopt(model)
 
     def _renew(self, coef: Floats, wanted: Mask) -> None:
         self.model = None  # so that two large matrices are not held at once
-        self.model, self.wasted = self.objective.quadratic(coef, wanted), 0.0
-        self.covered = ~self.free
-        self.covered[self.model.columns] = True
+        self.made_at, self.wasted = coef, 0.0
+        self._adopt(self.objective.quadratic(coef, wanted))
+
+    def _adopt(self, model: Quadratic) -> None:
+        self.model, self.covered = model, ~self.free
+        self.covered[model.columns] = True
 
     def _failure(self, lam: float) -> ConvergenceError:
         if self.elastic.problem.likelihood.bounded:

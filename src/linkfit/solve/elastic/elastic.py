@@ -1,4 +1,4 @@
-"""An elastic-net problem: the penalty's weights, the fit without the penalised columns, the grid."""
+"""An elastic-net problem: the penalty, the fit without the penalised columns, and the grid."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -8,7 +8,7 @@ import numpy as np
 from linkfit.arrays import Floats, Ints, Mask
 from linkfit.errors import DataError, SeparationError
 from linkfit.likelihoods.likelihood import Likelihood
-from linkfit.solve.elastic.columns import Moments, moments, only
+from linkfit.solve.elastic.columns import Moments, centred, only
 from linkfit.solve.elastic.net import Net
 from linkfit.solve.elastic.objective import Objective, Point
 from linkfit.solve.estimate import Estimate
@@ -33,14 +33,16 @@ class Elastic:
     l1_ratio: float
     factors: Floats  # by column: what multiplies both penalties; zero for an intercept
     standardised: Mask  # by column
+    moments: Moments
+
+    @staticmethod
+    def of(problem: Problem, l1_ratio: float, factors: Floats, standardised: Mask) -> "Elastic":
+        rows, moments = centred(problem.rows, bool(problem.anchors[0].columns))
+        return Elastic(replace(problem, rows=rows), l1_ratio, factors, standardised, moments)
 
     @property
     def predictors(self) -> int:
         return len(self.problem.anchors)
-
-    @cached_property
-    def moments(self) -> Moments:
-        return moments(self.problem.rows)
 
     @cached_property
     def size(self) -> Floats:
@@ -72,8 +74,9 @@ class Elastic:
             Anchor((k * len(columns),) * bool(anchor.columns))
             for k, anchor in enumerate(self.problem.anchors)
         )
-        rows = self.problem.rows.map(partial(only, columns))
-        return self._identified(Problem(self.problem.likelihood, rows, anchors))
+        rows, names = self.problem.rows.map(partial(only, columns)), self.problem.names
+        names = [names[j] for j in self.unpenalised] if names else ()
+        return self._identified(Problem(self.problem.likelihood, rows, anchors, names=names))
 
     @cached_property
     def null(self) -> Solution | None:
@@ -118,13 +121,13 @@ class Elastic:
         coef = np.zeros(self.problem.width)
         if self.null is not None:
             coef[self.unpenalised] = self.null.estimate.coef
-        (point,) = self.objective(copy=False).evaluate([coef])
-        if not np.isfinite(point.loss):
+        sums, weight = replace(self.problem, rows=self.rows).evaluate(coef), self.moments.weight
+        if not sums.valid:
             raise DataError(
                 "With every penalised coefficient at zero, some row's mean is outside the "
                 "family's range. Add an intercept, or use the family's default link."
             )
-        return point
+        return Point.of(coef, sums.loss / weight, sums.score / weight)
 
     @cached_property
     def curvature(self) -> float:

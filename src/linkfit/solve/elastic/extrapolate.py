@@ -6,59 +6,78 @@ nearly a point too. The quadratic is then taken about the mixture, and no pass i
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from linkfit.arrays import Floats
+from linkfit.arrays import Floats, Ints
 from linkfit.solve.elastic.net import Net
 from linkfit.solve.elastic.objective import Point
 
 _FARTHEST = 3.0  # a larger share would magnify errors more than it gains
 
 
-def ahead(done: Sequence[tuple[float, Point]], lam: float) -> Point | None:
-    """A parabola in log lambda through three points of the path, spread as far as it must reach."""
-    if len(done) < 3:
+class Mixture(NamedTuple):
+    points: Sequence[Point]
+    shares: Sequence[float] = ()  # of all but the first point, which has the rest
+
+    def coef(self, columns: Ints | slice) -> Floats:
+        return self._mixed([point.coef[columns] for point in self.points])
+
+    def score(self, columns: Ints | slice) -> Floats:
+        return self._mixed([point.score[columns] for point in self.points])
+
+    def _mixed(self, vectors: list[Floats]) -> Floats:
+        total = vectors[0]
+        for vector, share in zip(vectors[1:], self.shares, strict=True):
+            total = total + share * (vector - vectors[0])
+        return total
+
+
+def ahead(done: Sequence[tuple[float, Point]], lam: float) -> Mixture | None:
+    """A parabola through three points of the path, spread about as far as it must reach."""
+    if len(done) < 3 or not (gap := math.log(done[-2][0] / done[-1][0])):
         return None
-    reach, last = math.log(done[-1][0] / lam), math.log(done[-1][0])
-    gap = math.log(done[-2][0]) - last
-    stride = min(max(round(reach / gap), 1), (len(done) - 1) // 2) if gap > 0 else 1
-    chosen = [done[-1 - k * stride] for k in range(3)]
-    places = [math.log(known) - last for known, _ in chosen]
-    if len(set(places)) < 3 or reach > 2 * places[1]:
+    stride = min(max(round(math.log(done[-1][0] / lam) / gap / 2), 1), (len(done) - 1) // 2)
+    places, points = zip(*(done[-1 - k * stride] for k in range(3)), strict=True)
+    if len(set(places)) < 3:
         return None
-    shares = [math.prod((-reach - b) / (a - b) for b in places if b != a) for a in places]
-    return _mixture([point for _, point in chosen], shares)
+    shares = [math.prod((lam - b) / (a - b) for b in places if b != a) for a in places[1:]]
+    return Mixture(points, shares) if max(map(abs, shares)) < _FARTHEST**3 else None
 
 
 def onward(trail: Sequence[tuple[float, Floats]], lam: float) -> Floats:
     """A line through the last two coefficient vectors, stopped where it meets zero."""
     (before, older), (last, coef) = trail[0], trail[-1]
     if not 0 < last - lam <= _FARTHEST * (before - last):
-        return coef
+        return coef.copy()
     moved = coef + (coef - older) * ((last - lam) / (before - last))
     return np.where(moved * coef > 0, moved, 0.0)
 
 
-def between(point: Point, earlier: Sequence[Point], net: Net) -> Point:
+def between(points: Sequence[Point], net: Net, columns: Ints) -> Mixture:
     """The best mixture of the points tried at one lambda, as conjugate gradients would find it."""
-    if not earlier:
-        return point
-    moves = np.array([other.coef - point.coef for other in earlier])
-    bends = np.array([point.score - other.score for other in earlier]) + moves * net.l2
-    matrix, pull = moves @ bends.T, moves @ net.slack(point.coef, point.score)
-    matrix = (matrix + matrix.T) / 2
-    if matrix[0, 0] > 0 and np.linalg.det(matrix) > 1e-4 * abs(matrix.diagonal().prod()):
-        shares = np.linalg.solve(matrix, pull)
-        if np.abs(shares).max() < _FARTHEST:
-            return _mixture([point, *earlier], [1 - shares.sum(), *shares])
-    return between(point, earlier[:-1], net)
+    if len(points) > 1:
+        coefs = np.array([point.coef[columns] for point in points])
+        scores = np.array([point.score[columns] for point in points])
+        moves = coefs[1:] - coefs[0]
+        matrix = (moves @ (scores[0] - scores[1:] + moves * net.l2).T).tolist()
+        pull = (moves @ net.slack(coefs[0], scores[0])).tolist()
+        for shares in _solutions(matrix, pull):
+            if max(map(abs, shares)) < _FARTHEST:
+                return Mixture(points[: len(shares) + 1], shares)
+    return Mixture(points[:1])
 
 
-def _mixture(points: Sequence[Point], shares: Sequence[float]) -> Point:
-    first = points[0]
-    coef, score = first.coef.copy(), first.score.copy()
-    for point, share in zip(points[1:], shares[1:], strict=True):
-        coef += share * (point.coef - first.coef)
-        score += share * (point.score - first.score)
-    return Point(coef, np.nan, score)
+def _solutions(matrix: list[list[float]], pull: list[float]) -> list[list[float]]:
+    """Of a system in one or two unknowns, and of its first equation, where they are definite."""
+    first = matrix[0][0]
+    if not first > 0:
+        return []
+    alone = [pull[0] / first]
+    if len(pull) > 1:
+        slope = (matrix[0][1] + matrix[1][0]) / (2 * first)
+        if (rest := matrix[1][1] - slope * slope * first) > 1e-4 * abs(matrix[1][1]):
+            second = (pull[1] - slope * pull[0]) / rest
+            return [[alone[0] - slope * second, second], alone]
+    return [alone]

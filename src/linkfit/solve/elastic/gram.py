@@ -6,26 +6,17 @@ import numpy as np
 from scipy.linalg import lapack
 
 from linkfit.arrays import Floats, Ints
-from linkfit.design.gram import Arrow
 from linkfit.solve.elastic.net import Net
 from linkfit.solve.elastic.quadratic import Quadratic
-
-_SMALL = 48  # up to this size linear systems alone are quick, and numba is not loaded
 
 
 class GramQuadratic(Quadratic):
     """A wide factor's coefficients come last, and only their diagonal is kept among them."""
 
-    def __init__(self, hessian: Arrow, columns: Ints, weight: float, dtype: Any, cost: float):
-        body, lead = hessian.body.T, hessian.lead
-        self.columns, self.diagonal, self.cost = columns, hessian.diagonal() / weight, cost
-        if len(hessian.lead_diagonal):
-            order = np.r_[hessian.rest, lead]
-            body, self.columns, self.diagonal = body[:, order], columns[order], self.diagonal[order]
-        else:
-            body = hessian.body
-        self.body = np.empty(body.shape, dtype)
-        np.divide(body, weight, out=self.body, casting="same_kind")
+    def __init__(self, columns: Ints, body: Any, diagonal: Floats, cost: float, small: int) -> None:
+        """Up to the size `small`, linear systems do all the work and numba is not loaded."""
+        self.columns, self.body, self.diagonal = columns, body, diagonal
+        self.cost, self.small = cost, small
 
     def times(self, vector: Floats) -> Floats:
         rows, given = len(self.body), vector.astype(self.body.dtype, copy=False)
@@ -36,7 +27,10 @@ class GramQuadratic(Quadratic):
         return out
 
     def descend(self, coef: Floats, pull: Floats, net: Net, allowed: Floats) -> bool:
-        if len(coef) <= _SMALL or (not net.l1.any() and len(self.body) <= 10 * _SMALL):
+        if (
+            len(self.body) <= self.small * (1 if net.l1.any() else 10)
+            and len(coef) <= 10 * self.small
+        ):
             return False
         from linkfit.solve.elastic.kernels import descend_gram
 

@@ -1,11 +1,11 @@
-"""The smooth part of a path's objective, the mean loss, on whichever copy of the rows is fastest."""
+"""The smooth part of the objective, the mean loss, on whichever copy of the rows is fastest."""
 
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from linkfit.arrays import Floats, Mask
+from linkfit.arrays import Floats, Ints, Mask
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.solve.elastic import passes
 from linkfit.solve.elastic.columns import copied
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 GRAM_CELLS = 2**24
 COPY_CELLS = 2**28  # larger dense designs are read where they lie
+_SMALL = 48  # a working set for which a small problem need not wait for numba
+_LARGE_CELLS = 2**18
 _ALL_COLUMNS = 32  # screening saves nothing among so few
 
 
@@ -25,6 +27,11 @@ class Point(NamedTuple):
     coef: Floats
     loss: float
     score: Floats  # minus the gradient
+    support: Ints  # the coefficients that are not zero
+
+    @staticmethod
+    def of(coef: Floats, loss: float, score: Floats) -> "Point":
+        return Point(coef, loss, score, (coef != 0).nonzero()[0])
 
 
 class Objective:
@@ -35,6 +42,7 @@ class Objective:
         self.copy = copy and rows.n * len(self.storage.dense) <= COPY_CELLS
         self.dtype: type = np.float64
         self.passes = 0
+        self.small = _SMALL if rows.n * self.storage.width <= _LARGE_CELLS else 0
 
     @property
     def can_be_single(self) -> bool:
@@ -56,25 +64,66 @@ class Objective:
         self.passes += 1
         losses, scores = passes.evaluate(self.rows, self.likelihood, np.array(coefs))
         losses = np.where(np.isfinite(losses + scores.sum(axis=1)), losses / self.weight, np.inf)
-        return list(map(Point, coefs, losses.tolist(), scores / self.weight))
+        scores *= 1 / self.weight
+        return list(map(Point.of, coefs, losses.tolist(), scores))
 
     def quadratic(self, coef: Floats, wanted: Mask) -> Quadratic:
         """The Hessian at `coef` among the wanted coefficients, and any others that come free."""
         self.passes += 1
         storage, chosen = self.storage, wanted.reshape(self.predictors, -1).copy()
-        n_dense = len(storage.dense)
-        if n_dense <= _ALL_COLUMNS or chosen[:, storage.dense].mean() > 0.85:
+        if len(storage.dense) <= _ALL_COLUMNS or chosen[:, storage.dense].mean() > 0.9:
             chosen[:] = True
         elif storage.slots is not None:
             chosen[:, storage.slots.column[storage.slots.column < storage.width]] = True
-        size, dense = int(chosen.sum()), int(chosen[:, storage.dense].sum())
-        body = size - (storage.lead.stop - storage.lead.start)
-        if size * body > GRAM_CELLS or body > max(4 * self.rows.n * self.predictors, 1000):
+        columns = np.flatnonzero(chosen)
+        if not self._has_room(len(columns)):
             return self._direct(coef, wanted)
-        columns = [np.flatnonzero(own) for own in chosen]
-        hessian = passes.gram(self.rows, self.likelihood, coef, columns, self.dtype is np.float32)
-        cost = 2 + dense**2 / (4 * (n_dense + 100) * self.predictors)
-        return GramQuadratic(hessian, np.flatnonzero(chosen), self.weight, self.dtype, cost)
+        if self._is_plain:
+            body = passes.dense_gram(self.rows, self.likelihood, coef, columns, columns[:0])
+            body *= 1 / self.weight
+            return self._with_gram(columns, body, body.diagonal())
+        own = list(map(np.flatnonzero, chosen))
+        hessian = passes.gram(self.rows, self.likelihood, coef, own, self.dtype is np.float32)
+        order = np.r_[hessian.rest, hessian.lead]
+        body = np.ascontiguousarray(hessian.body[order].T / self.weight, self.dtype)
+        return self._with_gram(columns[order], body, hessian.diagonal()[order] / self.weight)
+
+    def widened(self, model: Quadratic, coef: Floats, wanted: Mask) -> Quadratic | None:
+        """A Hessian that was made at `coef`, with more columns, if that is cheaper than anew."""
+        if not (self._is_plain and isinstance(model, GramQuadratic)):
+            return None
+        kept, lacking = np.flatnonzero(wanted[model.columns]), wanted.copy()
+        lacking[model.columns] = False
+        new, body = np.flatnonzero(lacking), model.body
+        if len(kept) < 0.75 * len(body):
+            old, body = model.columns[kept], body[kept].take(kept, axis=1)
+        else:
+            old = model.columns
+        size = len(old) + len(new)
+        if 2 * len(new) > len(old) or not self._has_room(size):
+            return None
+        self.passes += 1
+        wider = np.empty((size, size), body.dtype)
+        wider[: len(old), : len(old)] = body
+        wider[len(old) :] = (
+            passes.dense_gram(self.rows, self.likelihood, coef, new, old) / self.weight
+        )
+        wider[: len(old), len(old) :] = wider[len(old) :, : len(old)].T
+        return self._with_gram(np.append(old, new), wider, wider.diagonal())
+
+    @property
+    def _is_plain(self) -> bool:
+        return self.predictors == 1 and self.storage.slots is None
+
+    def _has_room(self, size: int) -> bool:
+        body = size - (self.storage.lead.stop - self.storage.lead.start)
+        return size * body <= GRAM_CELLS and body <= max(4 * self.rows.n * self.predictors, 1000)
+
+    def _with_gram(self, columns: Ints, body: Floats, diagonal: Floats) -> Quadratic:
+        n_dense = len(self.storage.dense)
+        dense = min(len(columns), n_dense * self.predictors)
+        cost = 6 + self.predictors + dense**2 / (10 * (n_dense + 100) * self.predictors)
+        return GramQuadratic(columns, body, diagonal.astype(np.float64), cost, self.small)
 
     def _direct(self, coef: Floats, wanted: Mask) -> Quadratic:
         from linkfit.solve.elastic.direct import DirectQuadratic

@@ -13,17 +13,22 @@ from linkfit.arrays import Floats, Ints
 from linkfit.design.block import Block, Storage
 from linkfit.design.entries import Slots
 from linkfit.design.gram import Arrow, Gram
+from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Curvature, Derivatives, Likelihood
 from linkfit.solve.passes import Grams, Weights
 from linkfit.solve.rows import Batch, Rows, Table
+from linkfit.solve.threads import in_order
 
 _FEW = 4  # gathering the nonzero columns pays when they are under one in this many
+_SINGLY = 3  # up to this many points, factors are quicker one point at a time
+_SLAB = 4096  # so many columns at a time are shared among threads, when rows are too few to be
+_CHUNK_SIZE = 2**18  # makes for fewer chunks, each with more work in it
 
 
 def evaluate(rows: Rows, likelihood: Likelihood, coefs: Floats) -> tuple[Floats, Floats]:
     """The total loss and the score for each row of `coefs`."""
-    points = _Points(coefs, rows.head)
-    losses, scores = rows.sum(partial(_evaluate, likelihood, points), size=coefs.size)
+    visit = partial(_evaluate, likelihood, _Points(coefs, rows.head), rows.head.threads)
+    losses, scores = rows.sum(visit, size=max(coefs.size, _CHUNK_SIZE))
     by_predictor = scores.reshape(-1, len(coefs), scores.shape[1])
     return losses, by_predictor.transpose(1, 0, 2).reshape(coefs.shape)
 
@@ -48,11 +53,14 @@ class _Points:
             dtype = np.float64 if design.whole is None else design.whole.dtype
             self.coefs = np.ascontiguousarray(self.coefs[:, self.nonzero], dtype)
 
-    def eta(self, batch: Batch) -> Floats:
+    def eta(self, batch: Batch, single: bool) -> Floats:
         """(predictor, point and row)"""
         block = batch.blocks[0]
         if block.entries is None:
-            product = (self.coefs @ block.dense[self.nonzero]).astype(np.float64, copy=False)
+            product = self.coefs @ block.dense[self.nonzero]
+            product = product if single else product.astype(np.float64, copy=False)
+        elif len(self.coefs) > _SINGLY:
+            product = np.ascontiguousarray(block.matmul(self.coefs.T))
         else:
             product = np.array([block.matvec(coef) for coef in self.coefs])
         eta = product.reshape(len(batch.blocks), self.count, -1)
@@ -64,24 +72,34 @@ class _Points:
     def derivatives(
         self, likelihood: Likelihood, batch: Batch, curvature: Curvature | None = None
     ) -> Derivatives:
-        y = batch.y if self.count == 1 else np.concatenate([batch.y] * self.count)
+        # Other likelihoods guard their logarithms with numbers that single precision lacks.
+        single = isinstance(likelihood, GLM) and likelihood.binary and likelihood.canonical
+        eta = self.eta(batch, single)
+        y = np.concatenate([batch.y] * self.count, dtype=eta.dtype)
         settled = None if batch.settled is None else np.tile(batch.settled, self.count)
-        return likelihood.derivatives(y, self.eta(batch), curvature, settled)
+        return likelihood.derivatives(y, eta, curvature, settled)
 
 
 def _losses(likelihood: Likelihood, points: _Points, batch: Batch) -> Floats:
     return batch.total(points.derivatives(likelihood, batch).loss.reshape(points.count, -1))
 
 
-def _evaluate(likelihood: Likelihood, points: _Points, batch: Batch) -> tuple[Floats, Floats]:
+def _evaluate(
+    likelihood: Likelihood, points: _Points, threads: int, batch: Batch
+) -> tuple[Floats, Floats]:
     found, block = points.derivatives(likelihood, batch), batch.blocks[0]
     pulls = found.score[0] if len(found.score) == 1 else np.array(found.score)
     pulls = batch.weighted(pulls.reshape(-1, len(batch.y)))
-    if block.entries is None:
-        scores = (block.dense @ pulls.astype(block.dense.dtype, copy=False).T).T
-    else:
-        scores = np.array([block.rmatvec(pull) for pull in pulls])
-    return batch.total(found.loss.reshape(points.count, -1)), scores.astype(np.float64, copy=False)
+    losses = batch.total(found.loss.reshape(points.count, -1)).astype(np.float64)
+    if block.entries is not None:
+        few = len(pulls) <= _SINGLY
+        return losses, np.array(list(map(block.rmatvec, pulls))) if few else block.rmatmul(pulls).T
+    dense, pulls = block.dense, pulls.astype(block.dense.dtype, copy=False)
+    if len(dense) < 2 * _SLAB:
+        return losses, (pulls @ dense.T).astype(np.float64, copy=False)
+    slabs = np.array_split(dense, 2 * (len(dense) // (2 * _SLAB)))
+    parts = in_order(lambda slab: pulls @ slab.T, slabs, threads)
+    return losses, np.concatenate(list(parts), axis=1, dtype=np.float64)
 
 
 def curvature_weights(rows: Rows, likelihood: Likelihood, coef: Floats) -> Weights:
@@ -112,6 +130,33 @@ def gram(
     return total
 
 
+def dense_gram(rows: Rows, likelihood: Likelihood, coef: Floats, new: Ints, old: Ints) -> Floats:
+    """For one dense predictor, the Hessian's rows `new` in its columns `old` and then `new`."""
+    visit = partial(_dense_gram, likelihood, _Points(coef[None], rows.head), new, old)
+    return rows.sum(visit, size=max(len(new) * (len(new) + len(old)), _CHUNK_SIZE))
+
+
+def _dense_gram(
+    likelihood: Likelihood, points: _Points, new: Ints, old: Ints, batch: Batch
+) -> Floats:
+    dense, left = batch.blocks[0].dense, batch.blocks[0].dense[new]
+    if likelihood.quadratic and batch.weights is None:
+        weights = None
+    else:
+        weights = _weights(likelihood, points, batch)[0, 0].astype(dense.dtype, copy=False)
+    if not len(old):
+        if weights is not None:
+            left *= np.sqrt(weights)
+        return left @ left.T
+    if weights is not None:
+        left *= weights
+    both = np.append(old, new)
+    # Gathering a column costs about as much as multiplying it by a hundred others.
+    if len(both) * (len(new) + 100) > len(dense) * len(new) + 50 * len(dense):
+        return (left @ dense.T).take(both, axis=1)
+    return left @ dense[both].T
+
+
 class _View:
     """Some of a design's dense columns, with all of its others."""
 
@@ -119,14 +164,18 @@ class _View:
         place = np.full(storage.width + 1, len(columns))
         place[columns] = np.arange(len(columns))
         kept = np.flatnonzero(place[storage.dense] < len(columns))
-        self.kept = slice(None) if len(kept) == len(storage.dense) else kept
+        self.kept = None if len(kept) == len(storage.dense) else kept
         slots = storage.slots
         if slots is not None:
             slots = Slots(place[slots.column], slots.factors, slots.lead)
         self.storage = Storage(len(columns), place[storage.dense[kept]], slots)
 
     def of(self, block: Block) -> Block:
-        return Block(self.storage, block.dense[self.kept], block.entries)
+        return (
+            block
+            if self.kept is None
+            else Block(self.storage, block.dense[self.kept], block.entries)
+        )
 
 
 def _gram(

@@ -1,8 +1,10 @@
 """How nearly the optimality (KKT) conditions must hold."""
 
+import math
+
 import numpy as np
 
-from linkfit.arrays import Floats
+from linkfit.arrays import Floats, Ints
 from linkfit.solve.elastic.elastic import Elastic
 from linkfit.solve.elastic.objective import Point
 
@@ -10,7 +12,7 @@ KKT_ERROR = 0.01  # what a large path promises, as a share of lambda
 _AIM = 0.008
 _LEAK, _ROUNDING = 0.1, 0.15  # the shares of the aim that make up the rest
 _EXACT = 1e-11
-_EPSILON = float(np.finfo(float).eps)
+_EPSILON, _SINGLE = float(np.finfo(np.float64).eps), float(np.finfo(np.float32).eps)
 
 
 class Tolerance:
@@ -34,27 +36,28 @@ class Tolerance:
         self.size, self.curvature = size, elastic.curvature
         self.extent = np.hypot(size, mean)
 
-    def allowed(self, lam: float, point: Point) -> Floats:
+    def allowed(self, lam: float, point: Point, columns: Ints | slice) -> Floats:
         """The slack that each coefficient may have; infinite for those that are held."""
-        floor = max(32 * _EPSILON * self._magnitude(point), 1e-300)
-        return np.maximum(np.minimum(lam * self.per_lambda, self.most), floor * self.extent)
+        floor = max(32 * _EPSILON * self._magnitude(point), 1e-300) * self.extent[columns]
+        return np.maximum(np.minimum(lam * self.per_lambda[columns], self.most[columns]), floor)
 
     def too_coarse(self, dtype: type, lam: float, point: Point) -> bool:
         """Whether single precision would use up the allowance for rounding."""
         if dtype is np.float64:
             return False
-        rounding = float(np.finfo(np.float32).eps) * self._magnitude(point) * self.extent
-        return bool((rounding > _ROUNDING * self.allowed(lam, point)).any())
+        rounding = _SINGLE * self._magnitude(point) * self.extent
+        return bool((rounding > _ROUNDING * self.allowed(lam, point, slice(None))).any())
 
     def loss_rounding(self, dtype: type, point: Point) -> float:
-        epsilon: float = np.finfo(dtype).eps.item()
-        score = np.sqrt(2 * abs(point.loss) * self.curvature)
-        return 8 * epsilon * score * self._predictor(point) + 1e-13 * abs(point.loss) + 1e-300
+        epsilon, loss = _EPSILON if dtype is np.float64 else _SINGLE, abs(point.loss)
+        carried = math.sqrt(2 * loss * self.curvature) * self._predictor(point)
+        return 2 * epsilon * (carried + loss) + 1e-13 * (carried + loss) + 1e-300
 
     def _predictor(self, point: Point) -> float:
-        return float(np.linalg.norm(point.coef * self.extent))
+        terms = point.coef[point.support] * self.extent[point.support]
+        return math.sqrt(terms @ terms)
 
     def _magnitude(self, point: Point) -> float:
         """The size of what is rounded on the way to a row's score."""
-        score = np.sqrt(2 * abs(point.loss) * self.curvature)
-        return float(score + self.curvature * self._predictor(point))
+        score = math.sqrt(2 * abs(point.loss) * self.curvature)
+        return score + self.curvature * self._predictor(point)

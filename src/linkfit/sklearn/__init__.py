@@ -1,0 +1,14 @@
+"""Estimators for scikit-learn: the same engine, behind `fit` and `predict`."""
+
+from linkfit.extras import require
+
+require("sklearn", "sklearn")
+
+from linkfit.sklearn.estimators import (  # noqa: E402
+    GLMClassifier,
+    GLMClassifierCV,
+    GLMRegressor,
+    GLMRegressorCV,
+)
+
+__all__ = ["GLMClassifier", "GLMClassifierCV", "GLMRegressor", "GLMRegressorCV"]

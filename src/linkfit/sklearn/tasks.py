@@ -1,0 +1,125 @@
+"""What differs between regression and classification: the target, and what is predicted."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, column_or_1d
+
+from linkfit.arrays import Floats
+from linkfit.errors import DataError, listing
+from linkfit.families.family import FAMILIES
+from linkfit.formula import Factor
+from linkfit.formula.columns import plain
+from linkfit.models.fits import Fit, GLMFit
+from linkfit.sklearn.door import Door
+from linkfit.sklearn.frames import per_row
+
+
+def _numbers(y: Any) -> Floats:
+    y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+    return column_or_1d(y, warn=True)
+
+
+class Regression(RegressorMixin, Door):  # type: ignore[misc]
+    family: Any
+    link: Any
+    result_: GLMFit
+
+    def _read_target(self, y: Any, weights: Floats | None) -> tuple[Any, Any, Any, Any, str]:
+        if self.family == "multinomial":
+            raise DataError("family='multinomial' models classes. Use GLMClassifier.")
+        return _numbers(y), self.family, self.link, None, "weights"
+
+    def _finish(self, result: Fit) -> Self:
+        (row,) = self._keep(result)
+        self.intercept_, self.coef_ = float(row[0]), row[1:]
+        return self
+
+    def predict(self, X: Any, offset: Any = None) -> Floats:
+        """The mean response. A model that was fitted with an offset needs one here too."""
+        return self._predict(X, offset)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """The share of the deviance about the mean that is explained; R² for the Gaussian."""
+        predicted, y, family = self.predict(X, offset), _numbers(y), self.result_.family
+        if len(y) != len(predicted) or not family.support.contains(y).all():
+            raise DataError(f"y must have a value {family.support} for each row of X.")
+        weights = per_row(sample_weight, "sample_weight", len(y))
+        constant = np.full(len(y), np.average(y, weights=weights))
+        with np.errstate(all="ignore"):
+            left, total = (
+                np.average(family.unit_deviance(y, mu), weights=weights)
+                for mu in (predicted, constant)
+            )
+        return float(1 - left / total) if total > 0 else float(left == 0)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        family = FAMILIES.get(self.family) if isinstance(self.family, str) else self.family
+        tags.target_tags.positive_only = not hasattr(family, "support") or family.support.low >= 0
+        return tags
+
+
+class Classification(ClassifierMixin, Door):  # type: ignore[misc]
+    link: Any
+
+    def _read_target(self, y: Any, weights: Floats | None) -> tuple[Any, Any, Any, Any, str]:
+        y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
+        counted = y if weights is None or len(y) != len(weights) else y[weights != 0]
+        self.classes_ = classes = np.unique(counted)
+        check_classification_targets(classes[:20] if classes.dtype.kind != "f" else y)
+        if len(classes) < 2:
+            raise DataError(f"y has only one class, {listing(classes)}. It needs two or more.")
+        if len(classes) > 2 and self.link != "logit":
+            raise DataError(
+                f"y has {len(classes):,} classes, and link={self.link!r} is for two. Use 'logit'."
+            )
+        codes = np.minimum(np.searchsorted(classes, y), len(classes) - 1)
+        labels = tuple(map(plain, classes))
+        whole = weights is None or (weights == np.rint(weights)).all()
+        family, event = ("binomial", labels[1]) if len(classes) == 2 else ("multinomial", None)
+        meaning = "freq" if whole else "sampling_weights"
+        return Factor(codes, labels, declared=True), family, self.link, event, meaning
+
+    def _finish(self, result: Fit) -> Self:
+        table = self._with_base(self._keep(result).T).T
+        self.intercept_, self.coef_ = table[:, 0].copy(), table[:, 1:].copy()
+        return self
+
+    def _with_base(self, columns: Floats) -> Floats:
+        """Without a penalty the first of several classes is the base, and has zeros."""
+        lacks_base = 1 < columns.shape[1] < len(self.classes_)
+        return np.pad(columns, ((0, 0), (1, 0))) if lacks_base else columns
+
+    def predict_proba(self, X: Any, offset: Any = None) -> Floats:
+        """A column for each of `classes_`."""
+        p = self._predict(X, offset)
+        return p if p.ndim == 2 else np.column_stack([1 - p, p])
+
+    def predict_log_proba(self, X: Any, offset: Any = None) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X, offset))
+
+    def decision_function(self, X: Any, offset: Any = None) -> Floats:
+        """The linear predictors; of two classes, less its value at even odds."""
+        eta = self._predict(X, offset, "link")
+        if not isinstance(self.result_, GLMFit):
+            return self._with_base(eta)
+        return eta - self.result_.link.link(np.array([0.5]))
+
+    def predict(self, X: Any, offset: Any = None) -> Any:
+        """The likeliest class."""
+        p = self.predict_proba(X, offset)
+        if (unknown := np.isnan(p).any(axis=1)).any():
+            raise DataError(
+                f"The fit does not determine the class of row {unknown.argmax()}. "
+                "predict_proba gives NaN for such rows."
+            )
+        return self.classes_[p.argmax(axis=1)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """The share of rows classified correctly."""
+        return float(accuracy_score(y, self.predict(X, offset), sample_weight=sample_weight))
