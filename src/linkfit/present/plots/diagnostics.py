@@ -85,7 +85,8 @@ def residual_kind(subject: Subject) -> str:
         return "quantile"
     if is_classifier(fitted):
         return "binned"
-    plain = fitted.kind == "lm" and (subject.seen.weights == subject.seen.freq).all()
+    normal = fitted.glm is not None and fitted.glm.family.name == "gaussian"
+    plain = normal and (subject.seen.weights == subject.seen.freq).all()
     return "response" if plain or subject.data is not None or fitted.sampling else "pearson"
 
 

@@ -1,5 +1,7 @@
 """The coefficients with their intervals, as ratios where they are ratios."""
 
+from itertools import groupby
+
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -7,6 +9,7 @@ from linkfit.arrays import Floats, Ints
 from linkfit.errors import DataError
 from linkfit.inference import coefficients
 from linkfit.inference.fitted import Fitted
+from linkfit.inference.observed import has_classes
 from linkfit.present.plots import style
 from linkfit.present.plots.subject import Subject
 from linkfit.present.sections import spans
@@ -25,9 +28,7 @@ def forest(subject: Subject, ax: Axes) -> None:
     values = table[["estimate", "lower", "upper"]].to_numpy()[shown].T
     ratios = {span.ratio for span in spans(fitted) if any(j in span.places for j in shown)}
     names = sorted(filter(None, ratios), reverse=True) if None not in ratios else []
-    _intervals(ax, fitted, shown, values, bool(names))
-    style.name_rows(ax, [style.label(name, 26) for name in fitted.describe(shown)])
-    style.make_room(ax, len(shown))
+    _intervals(ax, fitted, shown, _name_rows(ax, fitted, shown), values, bool(names))
     what = " or ".join(names).replace("ratio or", "or").capitalize() or "Coefficient"
     title = what + "s"
     if len(shown) < len(slopes):
@@ -61,8 +62,31 @@ def clearest(fitted: Fitted, slopes: Ints, most: int) -> Ints:
     return np.sort(slopes[order[:most]])
 
 
-def _intervals(ax: Axes, fitted: Fitted, shown: Ints, values: Floats, ratios: bool) -> None:
-    estimate, rows = values[0], np.arange(len(shown))
+def _name_rows(ax: Axes, fitted: Fitted, shown: Ints) -> Ints:
+    """Each coefficient's row, under a heading for its class or part."""
+    names, groups = fitted.labels
+    labels: list[str] = []
+    rows = []
+    for group, members in groupby(shown.tolist(), lambda j: groups and groups[j]):
+        if groups:
+            heading = (
+                f"{fitted.response.name} = {group}" if has_classes(fitted) else f"{group} part"
+            )
+            labels.append(heading)
+        for j in members:
+            rows.append(len(labels))
+            labels.append(names[j])
+    style.name_rows(ax, [style.label(text, 26) for text in labels])
+    for row, text in enumerate(ax.get_yticklabels()):
+        text.set_fontweight("normal" if row in rows else "bold")
+    style.make_room(ax, len(labels))
+    return np.array(rows)
+
+
+def _intervals(
+    ax: Axes, fitted: Fitted, shown: Ints, rows: Ints, values: Floats, ratios: bool
+) -> None:
+    estimate = values[0]
     drawn = np.exp(np.clip(values, -_WIDEST, _WIDEST)) if ratios else values.copy()
     drawn[:, ~np.isfinite(estimate)] = np.nan
     if ratios:
@@ -71,11 +95,11 @@ def _intervals(ax: Axes, fitted: Fitted, shown: Ints, values: Floats, ratios: bo
     ax.hlines(rows, drawn[1], drawn[2], color=style.BLUE, linewidth=1.6, alpha=0.6)
     ax.plot(drawn[0], rows, "o", color=style.BLUE, markersize=4.5)
     edge = ax.get_yaxis_transform()
-    for row in np.flatnonzero(~np.isfinite(estimate)).tolist():
-        rises = estimate[row] > 0
+    for k in np.flatnonzero(~np.isfinite(estimate)).tolist():
+        rises = estimate[k] > 0
         note = "diverges →" if rises else "← diverges"
-        if np.isnan(estimate[row]):
-            note = "aliased" if shown[row] in fitted.estimate.aliased else "undetermined"
+        if np.isnan(estimate[k]):
+            note = "aliased" if shown[k] in fitted.estimate.aliased else "undetermined"
         place, side = (0.99, "right") if rises else (0.01, "left")
-        text = ax.text(place, row, note, transform=edge, ha=side, va="center")
+        text = ax.text(place, rows[k], note, transform=edge, ha=side, va="center")
         text.set(color=style.RED, fontsize=style.SMALL)

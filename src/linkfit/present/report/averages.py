@@ -88,7 +88,7 @@ def _cells(values: Floats) -> tuple[str, str]:
 
 def _together(values: Floats) -> str:
     estimate, interval = _cells(values)
-    return f"{estimate} ({interval})" if interval else estimate
+    return " ".join([estimate, f"({interval})".replace(" ", "\xa0")]) if interval else estimate
 
 
 def in_words(fitted: Fitted, averages: list[Average], names: list[str]) -> list[Statement]:

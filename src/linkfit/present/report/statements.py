@@ -134,7 +134,7 @@ def state(change: str, quantity: str, values: Floats, unit: str | None) -> State
     clear = lower > 0 or upper < 0
     if unit is None and (estimate >= math.log(2) or (estimate > 0 and upper >= math.log(3))):
         size, low, high = map(_times, values.tolist())
-        result, reach = f"{size} times as high", f"{low} to {high} times"
+        result, reach = f"{size} times as high", f"{low} to {high}"
     else:
         size, low, high = map(_percent, values.tolist()) if unit is None else sizes(values)
         result = f"{size}{unit or ''} {_direction(estimate)}"
