@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from quadrature import assert_matches, marginals, over_rows, stretched
 from scipy import special, stats
 
 import linkfit as lf
 from linkfit.solve.sampling import sample
-from quadrature import assert_matches, marginals, over_rows, stretched
 
 SEPARATED = pd.DataFrame({"x": [1.0, 1.5, 2, 2.5, 3.5, 4, 4.5, 5], "y": [0, 0, 0, 0, 1, 1, 1, 1]})
 
@@ -100,6 +100,48 @@ def test_a_tight_cauchy_prior_that_disagrees_with_the_data_has_two_peaks():
 
     axes = {"Intercept": np.linspace(-2, 2, 80), "x": stretched(-1, 6, 1e-4, 1500)}
     assert 0.05 < (fit.draws.x > 0.3).mean() < 0.95
+    assert_matches(fit, marginals(exact, **axes))
+
+
+@pytest.mark.parametrize(
+    ("prior", "df", "level"),
+    [(lf.Cauchy(0, 1), 1, 1e5), *((lf.Normal(0, 1), np.inf, level) for level in (8, 11, 30))],
+)
+def test_a_dispersion_can_absorb_a_disagreement_with_the_prior(prior, df, level):
+    """One peak has the mean at the prior and a large sigma; the other has both at the data's."""
+    y = level * (1 + np.random.default_rng(8).normal(size=20) / 25)
+    options = {"intercept_prior": prior, "dispersion_prior": lf.Cauchy(0, level)}
+    fit = lf.bayes("y ~ 1", {"y": y}, seed=8, **options)
+
+    def exact(a, phi):
+        spread = stats.cauchy.logpdf(np.sqrt(phi), 0, level) - np.log(phi) / 2
+        squares = y.var() + (y.mean() - a) ** 2
+        return stats.t.logpdf(a, df) + spread - len(y) * (squares / phi + np.log(phi)) / 2
+
+    means = np.union1d(np.linspace(-5, 5, 300), np.linspace(0.1, 1.1 * level, 1500))
+    axes = {"Intercept": means, "dispersion": level**2 * np.geomspace(1e-4, 10, 400)}
+    assert_matches(fit, marginals(exact, **axes))
+
+
+def test_more_coefficients_than_rows():
+    rng = np.random.default_rng(9)
+    x, y = rng.normal(size=(15, 25)), 3 * rng.normal(size=15)
+    data = pd.DataFrame(x).add_prefix("x").assign(y=y)
+    with pytest.warns(lf.LinkfitWarning, match="Aliased"):
+        options = {"prior": lf.Normal(0, 1), "dispersion_prior": lf.Normal(0, 2)}
+        fit = lf.bayes("y ~ . - 1", data, seed=9, **options)
+    values, vectors = np.linalg.eigh(x @ x.T)
+    turned = vectors.T @ y
+
+    def exact(b, phi):
+        """Given the dispersion, y and the first coefficient are jointly normal."""
+        variances = values + phi[..., None]
+        gain = vectors.T @ x[:, 0] / variances
+        evidence = stats.norm.logpdf(turned, 0, np.sqrt(variances)).sum(-1)
+        given = stats.norm.logpdf(b, gain @ turned, np.sqrt(1 - gain @ vectors.T @ x[:, 0]))
+        return given + evidence - phi / 8 - np.log(phi) / 2
+
+    axes = {"x0": np.linspace(-6, 6, 300), "dispersion": np.geomspace(1e-9, 200, 400)}
     assert_matches(fit, marginals(exact, **axes))
 
 

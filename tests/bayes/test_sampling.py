@@ -11,7 +11,7 @@ from linkfit.models import bayesian
 from linkfit.solve.sampling import diagnostics, sample
 from linkfit.solve.sampling.chart import Chart
 from linkfit.solve.sampling.hamiltonian import NoUTurn
-from linkfit.solve.sampling.tabulated import Tabulated
+from linkfit.solve.sampling.tabulated import TOLERANCE, Tabulated
 
 
 class CaughtError(Exception):
@@ -41,10 +41,16 @@ def test_the_gradient_is_that_of_the_density(family, link, intercept_prior, monk
         options = {"freq": rng.integers(1, 3, 50), "offset": rng.uniform(0, 0.05, 50)}
         lf.bayes("y ~ x + g", data, family, link, lf.StudentT(3), intercept_prior, **options)
     density, modes = caught.value.args[:2]
-    chart = Chart.around(density, modes.peaks[0], np.arange(density.width) % 2 == 1)
+    check_gradient(Chart.around(density, modes.peaks[0], np.arange(density.width) % 2 == 1), rng)
+    if density.dispersed:
+        check_gradient(Chart.of_funnel(density, modes.peaks[0]), rng)
+
+
+def check_gradient(chart, rng):
     z, steps = rng.normal(size=len(chart)) / 2, 1e-4 * np.eye(len(chart))
     slopes = (chart.log_density(z + steps) - chart.log_density(z - steps)) / 2e-4
     assert_allclose(chart.with_gradient(z)[1], slopes, atol=1e-4)
+    assert_allclose(chart.locate(chart.points(z)), z)
     rise = chart.with_gradient(z)[0] - chart.with_gradient(-z)[0]
     assert_allclose(rise, chart.log_density(np.array([z, -z])) @ [1, -1], atol=1e-4)
 
@@ -59,14 +65,14 @@ def test_tabulation_is_accurate_and_spares_calls(width):
 
     points = np.random.default_rng(1).uniform(-1, 1, (20_000, width))
     found = Tabulated(function)(points)
-    assert_allclose(found, 100 * np.exp(points[:, 0]) * np.sin(9 * points[:, -1]), atol=1e-5)
+    assert_allclose(found, 100 * np.exp(points[:, 0]) * np.sin(9 * points[:, -1]), atol=TOLERANCE)
     assert len(calls) < len(points) ** (width / 2) * (2 if width == 1 else 0.75)
 
 
 def test_tabulation_gives_way_where_the_function_is_not_smooth():
     points = np.random.default_rng(2).uniform(0, 1, (3000, 1))
     found = Tabulated(lambda point: abs(point[0] - 0.3))(points)
-    assert_allclose(found, np.abs(points[:, 0] - 0.3), atol=1e-5)
+    assert_allclose(found, np.abs(points[:, 0] - 0.3), atol=TOLERANCE)
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")

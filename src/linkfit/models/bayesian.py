@@ -8,6 +8,7 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
+from linkfit.arrays import Floats
 from linkfit.errors import ConvergenceError, DataError, listing, warn
 from linkfit.extras import require
 from linkfit.families.family import FAMILIES, Family, Tweedie, as_family
@@ -91,7 +92,7 @@ class BayesFit(GLMFit):
         return names + [f"({e})" if e in names else e for e in self._posterior.extras]
 
     @property
-    def _chains(self) -> Any:
+    def _chains(self) -> Floats:
         return self.draws.to_numpy().reshape(self._posterior.chains, -1, len(self._sampled))
 
 
@@ -132,8 +133,9 @@ def bayes(
         density = Density(problem, Priors.of(chosen.priors), chosen.layout, shape, spread)
         modes = find_modes(density, dispersion)
         _warn_of_what_only_priors_decide(density, modes, names)
-        extra_names = density.extras(modes.peaks[0].point[None])
-        found = sample(density, modes, int(draws), rng, [*names, *extra_names])
+        at_mode = density.extras(modes.peaks[0].point[None])
+        _refuse_counts_as_tweedie(at_mode)
+        found = sample(density, modes, int(draws), rng, [*names, *at_mode])
         working = chosen.layout.to_working(found.points[:, : len(names)].T).T
         extras = density.extras(found.points)
         posterior = Posterior(working, extras, found.ess, found.chains, found.sampler)
@@ -199,6 +201,14 @@ def _spread_prior(
     return Priors.of([priors.checked("dispersion_prior", given)])
 
 
+def _refuse_counts_as_tweedie(at_mode: dict[str, Floats]) -> None:
+    if "power" in at_mode and at_mode["power"][0] < 1.02:
+        raise ConvergenceError(
+            "The Tweedie power's posterior piles up at 1, where the response is like a count. "
+            "Use family='negbin', or fix the power with family=linkfit.Tweedie(1.5)."
+        )
+
+
 def _warn_of_what_only_priors_decide(density: Density, modes: Modes, names: Sequence[str]) -> None:
     problem = density.problem
     if len(aliased := np.sort(rank.null_space(problem, rank.nothing).last)):
@@ -216,7 +226,7 @@ def _warn_of_what_only_priors_decide(density: Density, modes: Modes, names: Sequ
         return
     if len(unbounded := np.flatnonzero(heavy & ~np.isfinite(limit.estimate.raw))):
         warn(
-            f"The data do not bound {listing([names[j] for j in unbounded])} (separation or "
+            f"The data do not bound {listing([names[j] for j in unbounded.tolist()])} (separation or "
             "aliasing), so the posterior keeps the prior's heavy tail: coef and se need not "
             "settle, however many draws are made. Read quantiles of the draws, or use a prior "
             "such as StudentT(7, 0, 2.5)."
@@ -235,7 +245,7 @@ def _shape_numbers(shape: Shape | None, posterior: Posterior) -> dict[str, Any]:
 def _summarised(problem: Problem, posterior: Posterior) -> Solution:
     """The draws' mean and covariance, in the place of an optimum and its inverse information."""
     mean, count = posterior.draws.mean(0), len(posterior.draws)
-    root = np.linalg.qr(posterior.draws - mean, mode="r").T / np.sqrt(count - 1)
+    root = np.transpose(np.linalg.qr(posterior.draws - mean, mode="r")) / np.sqrt(count - 1)
     sums = problem.evaluate(mean, pearson=True)
     estimate = Estimate(problem.layout, mean, np.zeros(0, int))
     return Solution(estimate, Covariance(root), sums.loss, sums.pearson, len(mean), 0, problem)

@@ -1,33 +1,67 @@
 """Coordinates in which a posterior is close to a standard normal."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from linkfit.arrays import Floats, Ints, Mask
 from linkfit.solve.sampling.density import Density
+from linkfit.solve.sampling.funnel import Funnel
 from linkfit.solve.sampling.mode import Mode
+
+
+class Warp(NamedTuple):
+    """The coefficients `at` are loc + scale sinh(u), by their priors' loc and scale.
+
+    That turns tails that fall as a power into ones that fall exponentially.
+    """
+
+    at: Ints
+    loc: Floats
+    scale: Floats
+
+    def apply(self, u: Floats) -> tuple[Floats, Floats]:
+        """The points, along the last axis, and the log of the Jacobian."""
+        out = u.copy()
+        out[..., self.at] = self.loc + self.scale * np.sinh(u[..., self.at])
+        return out, np.log(self.stretch(u)).sum(-1)
+
+    def undo(self, point: Floats) -> Floats:
+        out = point.copy()
+        out[self.at] = np.arcsinh((point[self.at] - self.loc) / self.scale)
+        return out
+
+    def pulled_back(self, u: Floats, gradient: Floats) -> Floats:
+        """A gradient at `apply(u)` as one at u, with the Jacobian's own added."""
+        out = gradient.copy()
+        out[self.at] = gradient[self.at] * self.stretch(u) + np.tanh(u[self.at])
+        return out
+
+    def stretch(self, u: Floats) -> Floats:
+        return self.scale * np.cosh(u[..., self.at])
 
 
 @dataclass(frozen=True)
 class Chart:
-    """u = centre + root z is a point of the density, but for the `warped` coefficients.
-
-    Those are loc + scale sinh(u), by their priors' loc and scale, which turns tails that fall as
-    a power into ones that fall exponentially.
-    """
+    """`bend` takes u = centre + root z to a point of the density."""
 
     density: Density
     centre: Floats
     root: Floats
-    warped: Ints
+    bend: Warp | Funnel
 
     @staticmethod
-    def around(density: Density, mode: Mode, warp: Mask) -> "Chart":
-        chart = Chart(density, mode.point, mode.root, np.flatnonzero(warp))
-        centre, stretch = chart._unwarp(mode.point), np.ones(len(mode.point))
-        stretch[chart.warped] = chart._stretch(centre)
-        return replace(chart, centre=centre, root=mode.root / stretch[:, None])
+    def around(density: Density, mode: Mode, warped: Mask) -> "Chart":
+        at = np.flatnonzero(warped)
+        warp = Warp(at, density.priors.loc[at], density.priors.scale[at])
+        centre, stretch = warp.undo(mode.point), np.ones(len(mode.point))
+        stretch[at] = warp.stretch(centre)
+        return Chart(density, centre, mode.root / stretch[:, None], warp)
+
+    @staticmethod
+    def of_funnel(density: Density, mode: Mode) -> "Chart":
+        return Chart(density, *mode, Funnel.at(density, mode))
 
     def __len__(self) -> int:
         return len(self.centre)
@@ -38,40 +72,22 @@ class Chart:
 
     def points(self, z: Floats) -> Floats:
         """The density's points, along the last axis."""
-        return self._warp(self.centre + z @ self.root.T)
+        return self.bend.apply(self.centre + z @ self.root.T)[0]
 
     def locate(self, point: Floats) -> Floats:
-        return np.linalg.solve(self.root, self._unwarp(point) - self.centre)
+        return np.linalg.solve(self.root, self.bend.undo(point) - self.centre)
 
     def log_density(self, z: Floats) -> Floats:
         """At each row of z."""
-        u = self.centre + z @ self.root.T
-        out = self.density(self._warp(u)) + np.log(self._stretch(u)).sum(-1)
+        points, log_jacobian = self.bend.apply(self.centre + z @ self.root.T)
+        out = self.density(points) + log_jacobian
         return np.where(np.isfinite(out), out, -np.inf)
 
     def with_gradient(self, z: Floats) -> tuple[float, Floats]:
         u = self.centre + self.root @ z
-        value, gradient = self.density.with_gradient(self._warp(u))
-        if len(self.warped):
-            stretch = self._stretch(u)
-            value += np.log(stretch).sum()
-            gradient[self.warped] = gradient[self.warped] * stretch + np.tanh(u[self.warped])
-        return value, gradient @ self.root
-
-    def _warp(self, u: Floats) -> Floats:
-        if not len(at := self.warped):
-            return u
-        out, priors = u.copy(), self.density.priors
-        out[..., at] = priors.loc[at] + priors.scale[at] * np.sinh(u[..., at])
-        return out
-
-    def _unwarp(self, point: Floats) -> Floats:
-        out, priors, at = point.copy(), self.density.priors, self.warped
-        out[at] = np.arcsinh((point[at] - priors.loc[at]) / priors.scale[at])
-        return out
-
-    def _stretch(self, u: Floats) -> Floats:
-        return self.density.priors.scale[self.warped] * np.cosh(u[..., self.warped])
+        point, log_jacobian = self.bend.apply(u)
+        value, gradient = self.density.with_gradient(point)
+        return value + float(log_jacobian), self.bend.pulled_back(u, gradient) @ self.root
 
 
 def moments(z: Floats, weights: Floats, size: float) -> tuple[Floats, Floats]:

@@ -18,7 +18,7 @@ from linkfit.solve.sampling.tabulated import Tabulated
 
 _STEP = 1e-4
 _FEW_ROWS, _MOST_SQUARES = 2000, 400  # outside these, visiting the rows is as fast
-_LARGEST_SHAPE = {"theta": 40.0, "power": 9.0}  # of |s|; the priors leave next to nothing beyond
+_LARGEST_SHAPE = 40.0  # of |s|; the priors leave next to nothing beyond
 
 
 @dataclass(frozen=True)
@@ -124,11 +124,11 @@ class Density:
 
     def _exact_remainder(self, extras: Floats) -> float:
         """With the extras' prior. For a Tweedie it costs a series on every row."""
-        if self.shape is not None and not abs(extras[-1]) < _LARGEST_SHAPE[self.shape.name]:
+        if self.shape is not None and not abs(extras[-1]) < _LARGEST_SHAPE:
             return -np.inf
         log_spread = -extras[0] / 2 if isinstance(self.shape, Theta) else extras[0] / 2
         prior = self.spread_prior.log_density(np.exp([log_spread])) + log_spread
-        if isinstance(self.shape, Power):  # uniform between 1 and 2
+        if isinstance(self.shape, Power):  # uniform
             prior += special.log_expit(extras[-1]) + special.log_expit(-extras[-1])
         dispersion = np.exp(extras[0]) if self.dispersed else 1.0
         visit = partial(_saturated, self.family_at(extras), dispersion, self.shape, extras[-1])

@@ -63,24 +63,29 @@ class Theta(Shape):
 
 
 class Power(Shape):
-    """s is the logit of a Tweedie power less one."""
+    """s is the logit of a Tweedie power's place between 1.01 and 1.99.
+
+    At 1 itself the density of whole or rounded numbers grows without bound.
+    """
 
     name = "power"
+    LOW, HIGH = 1.01, 1.99
 
     def value(self, s: Floats) -> Floats:
-        return 1 + special.expit(s)
+        return self.LOW + (self.HIGH - self.LOW) * special.expit(s)
 
     def family(self, value: float) -> Family:
         return Tweedie(value)
 
     def loss(self, y: Floats, log_mean: Floats, s: Floats) -> Floats:
-        return np.add(*self._terms(y, log_mean, special.expit(s)))
+        return np.add(*self._terms(y, log_mean, self.value(s) - 1))
 
     def slopes(self, y: Floats, log_mean: Floats, s: Floats) -> tuple[Floats, Floats]:
-        u = special.expit(s)
+        u = self.value(s) - 1
         actual, expected = self._terms(y, log_mean, u)
         in_u = expected * (1 / (1 - u) - log_mean) - actual * (1 / u + log_mean)
-        return (1 - u) * expected - u * actual, in_u * u * (1 - u)
+        stretch = (self.HIGH - self.LOW) * special.expit(s) * special.expit(-s)
+        return (1 - u) * expected - u * actual, in_u * stretch
 
     @staticmethod
     def _terms(y: Floats, log_mean: Floats, u: Floats) -> tuple[Floats, Floats]:

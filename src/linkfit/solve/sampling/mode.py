@@ -20,7 +20,8 @@ from linkfit.solve.sampling.density import Density
 MOST_ROUNDS = 25
 MOST_TORN = 4  # coefficients between two peaks, of which every combination is tried
 HEAVY_DF = 30
-_FAINT = 1e-6  # of a heavy-tailed prior's precision: the data then have their way
+NEGLIGIBLE = 18.0  # a peak's log mass, below the heaviest's
+_FAINT = 1e-6
 
 
 class Mode(NamedTuple):
@@ -29,9 +30,12 @@ class Mode(NamedTuple):
 
 
 class Modes(NamedTuple):
-    """Heavy-tailed priors that disagree with the data make peaks: at the prior, and the data."""
+    """Priors that disagree with the data can make several peaks.
 
-    peaks: list[Mode]
+    A heavy tail lets the prior give way, and a large dispersion lets the data.
+    """
+
+    peaks: list[Mode]  # the heaviest first
     loose: Mask  # the coefficients with a heavy-tailed prior that the data do not dominate
     complete: bool = True  # or there were too many to look for
 
@@ -42,27 +46,69 @@ def find_modes(density: Density, dispersion: float) -> Modes:
     extras = np.zeros(density.n_extras)
     extras[: int(density.dispersed)] = np.log(dispersion)
     tight, heavy = priors.precision(priors.loc), priors.df < HEAVY_DF
-    from_prior = _climb(density, tight, extras)
-    if not heavy.any():
-        return Modes([from_prior], heavy)
-    extras = from_prior.point[width:]
-    free, root = _normal_mode(density, np.where(heavy, _FAINT * tight, tight), extras, None)
-    loose = heavy & (tight * (root * root).sum(1) > 1)
-    from_data = _climb(density, priors.precision(free), extras)
-    if _distance(from_prior, from_data.point) < 1:
-        return Modes([from_prior], loose)
-    peaks = [from_data, from_prior]
-    ends = [priors.precision(peak.point[:width]) for peak in peaks]
-    torn = np.flatnonzero(np.abs(np.log(ends[0] / ends[1])) > 1)
-    if len(torn) > MOST_TORN:
-        return Modes(peaks, loose, complete=False)
+    first = _climb(density, tight, extras)
+    if not (heavy.any() or density.n_extras):
+        return Modes([first], heavy)
+    coef, extras = first.point[:width], first.point[width:]
+    free, variances = _unshrunk(density, heavy | (density.n_extras > 0), extras)
+    loose = heavy & (tight * variances > 1)
+    surprise = (np.abs(coef - priors.loc) / priors.scale).max()
+    if surprise < 3 and _distance(first, np.append(free, extras)) < 1:
+        return Modes([first], loose)
+    peaks = [first]
+    if density.n_extras and density.problem.rows.n > width:
+        extras = _best_extras(density, free, extras, width)[0]
+    _add(peaks, _climb(density, priors.precision(free), extras))
+    if density.n_extras and np.isfinite(density(np.append(priors.loc, extras)[None])[0]):
+        _add(peaks, _climb(density, tight, _best_extras(density, priors.loc, extras, 0)[0]))
+    complete = _add_combinations(density, peaks, extras)
+    return Modes(_heaviest(density, peaks), loose, complete)
+
+
+def _unshrunk(density: Density, faded: Mask, extras: Floats) -> tuple[Floats, Floats]:
+    """Coefficients and their variances with some priors faded until the data have their way."""
+    precision, fewest = density.priors.precision(density.priors.loc), np.inf
+    for attempt in range(4):
+        precision = np.where(faded, _FAINT * precision, precision)
+        try:
+            coef, root = _normal_mode(density, precision, extras, None)
+        except ConvergenceError:
+            if not attempt:
+                raise
+            break
+        variances = (root * root).sum(1)
+        # Aliased coefficients are held by their priors for ever, and fading those only adds noise.
+        if (held := float((precision * variances)[faded].sum())) < fewest - 0.1:
+            found, fewest = (coef, variances), held
+        if held < 0.3:
+            break
+    return found
+
+
+def _add(peaks: list[Mode], peak: Mode) -> None:
+    if all(_distance(known, peak.point) > 1 for known in peaks):
+        peaks.append(peak)
+
+
+def _add_combinations(density: Density, peaks: list[Mode], extras: Floats) -> bool:
+    """Each coefficient that is torn between prior and data may side with either. False if many."""
+    ends = np.array([density.priors.precision(peak.point[: density.width]) for peak in peaks])
+    low, high = ends.min(0), ends.max(0)
+    torn = np.flatnonzero(high > 3 * low)
+    if not 1 < len(torn) <= MOST_TORN:
+        return len(torn) <= MOST_TORN
     for sides in product((False, True), repeat=len(torn)):
-        precision = ends[0].copy()
-        precision[torn] = np.where(sides, ends[1][torn], precision[torn])
-        peak = _climb(density, precision, from_data.point[width:])
-        if all(_distance(known, peak.point) > 1 for known in peaks):
-            peaks.append(peak)
-    return Modes(peaks, loose)
+        precision = low.copy()
+        precision[torn] = np.where(sides, high[torn], low[torn])
+        _add(peaks, _climb(density, precision, extras))
+    return True
+
+
+def _heaviest(density: Density, peaks: list[Mode]) -> list[Mode]:
+    """In order of their mass, by the normal approximation, and without those of next to none."""
+    masses = density(np.array([peak.point for peak in peaks]))
+    masses += [np.linalg.slogdet(peak.root)[1] for peak in peaks]
+    return [peaks[k] for k in np.argsort(-masses) if masses[k] >= masses.max() - NEGLIGIBLE]
 
 
 def _distance(mode: Mode, point: Floats) -> float:

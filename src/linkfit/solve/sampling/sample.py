@@ -15,6 +15,7 @@ from linkfit.solve.sampling.density import Density
 from linkfit.solve.sampling.hamiltonian import NoUTurn
 from linkfit.solve.sampling.independence import Independence
 from linkfit.solve.sampling.mode import Modes
+from linkfit.solve.sampling.proposals import Trial
 
 CHAINS = 4
 LEAST_LENGTH = 250  # shorter chains cannot be judged
@@ -22,6 +23,7 @@ LEAST_SIZE = 400  # effective draws; and beyond that, this share of all that are
 LEAST_SHARE = 0.25
 MOST_R_HAT = 1.01
 USABLE = 0.06  # a proposal's efficiency, below which following gradients is the faster way
+FUNNEL_ROWS = 4  # per coefficient; with more, the dispersion is too well known to make a funnel
 MIXTURE_WIDTH = 16  # parameters; with more, a mixture has too much to learn
 
 
@@ -64,20 +66,34 @@ def sample(
 
 
 def _samplers(density: Density, modes: Modes, rng: np.random.Generator) -> Iterator[Sampler]:
-    warps = [modes.loose, np.zeros(density.width, bool)] if modes.loose.any() else [modes.loose]
+    atlases = _atlases(density, modes)
     # No weight can tell of a peak that the proposals never reach.
-    for warp in warps if modes.complete else ():
-        charts = [Chart.around(density, peak, warp) for peak in modes.peaks]
-        if len(charts) == 1 and (trial := fit_spherical(charts[0], rng)).efficiency > USABLE:
-            yield Independence(trial, CHAINS, rng)
-        if (
-            len(charts[0]) <= MIXTURE_WIDTH
-            and (trial := fit_mixture(charts, rng)).efficiency > USABLE
-        ):
-            yield Independence(trial, CHAINS, rng)
+    for charts in atlases if modes.complete else ():
+        for trial in _trials(charts, rng):
+            if trial.efficiency > USABLE:
+                yield Independence(trial, CHAINS, rng)
     starts = [modes.peaks[chain % len(modes.peaks)].point for chain in range(CHAINS)]
-    for warp, acceptance in zip([warps[0], *warps], (0.8, 0.97, 0.9), strict=False):
-        yield NoUTurn(Chart.around(density, modes.peaks[0], warp), starts, acceptance, rng)
+    yield NoUTurn(atlases[0][0], starts, 0.8, rng)
+    for charts in atlases:
+        yield NoUTurn(charts[0], starts, 0.97, rng)
+
+
+def _atlases(density: Density, modes: Modes) -> list[list[Chart]]:
+    """For each kind of coordinates that is worth trying, a chart around each peak."""
+    plain = [Chart.around(density, peak, np.zeros(density.width, bool)) for peak in modes.peaks]
+    few_rows = density.problem.rows.n < FUNNEL_ROWS * density.width
+    if density.dispersed and few_rows and len(plain) == 1:
+        plain = [Chart.of_funnel(density, modes.peaks[0])]
+    if not modes.loose.any():
+        return [plain]
+    return [[Chart.around(density, peak, modes.loose) for peak in modes.peaks], plain]
+
+
+def _trials(charts: Sequence[Chart], rng: np.random.Generator) -> Iterator[Trial]:
+    if len(charts) == 1:
+        yield fit_spherical(charts[0], rng)
+    if len(charts[0]) <= MIXTURE_WIDTH:
+        yield fit_mixture(charts, rng)
 
 
 def _until_mixed(sampler: Sampler, length: int, names: Sequence[str]) -> Sample | str:

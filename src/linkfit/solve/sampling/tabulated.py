@@ -9,7 +9,7 @@ from numpy.polynomial import chebyshev
 
 from linkfit.arrays import Floats
 
-TOLERANCE = 1e-5  # on the last Chebyshev coefficients, which bound the error of a log density
+TOLERANCE = 1e-4  # on the last Chebyshev coefficients, which bound the error of a log density
 MOST_HALVINGS = 5
 _ORDERS = np.arange(12)
 _NODES = chebyshev.chebpts1(len(_ORDERS))
