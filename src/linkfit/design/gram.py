@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise, product
 
 import numpy as np
 
@@ -64,10 +65,20 @@ class Arrow:
     def add_block(self, rows: Ints, columns: Ints, values: Floats, mirror: bool) -> None:
         """Add a rectangle and, with `mirror`, its transpose. Index -1 marks cells to skip."""
         for at, across, cells in [(rows, columns, values), (columns, rows, values.T)][: 1 + mirror]:
-            stored = (across >= 0) & ((across < self.lead.start) | (across >= self.lead.stop))
-            if stored.any():
-                kept = cells[at >= 0][:, stored]
-                self.body[np.ix_(at[at >= 0], self.place(across[stored]))] += kept
+            in_lead = (across >= self.lead.start) & (across < self.lead.stop)
+            down, along = _runs(at), _runs(np.where(in_lead, -1, self.place(across)))
+            for (source, target), (from_columns, to_columns) in product(down, along):
+                self.body[target, to_columns] += cells[source, from_columns]
+
+
+def _runs(index: Ints) -> list[tuple[slice, slice]]:
+    """Where an index counts up by one, as slices of it and of what it indexes; -1 is left out."""
+    breaks = np.flatnonzero((np.diff(index, prepend=-3) != 1) | (index == 0)).tolist()
+    return [
+        (slice(start, stop), slice(index[start], index[start] + stop - start))
+        for start, stop in pairwise([*breaks, len(index)])
+        if index[start] >= 0
+    ]
 
 
 def dense_product(left: Floats, right: Floats, w: Floats, rough: bool = False) -> Floats:

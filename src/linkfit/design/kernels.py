@@ -13,7 +13,7 @@ from linkfit.arrays import Floats
 from linkfit.design.jit import kernel
 
 Index = NDArray[Any]
-ONE = np.uint64(1)
+ONE, TWO, THREE = np.uint64(1), np.uint64(2), np.uint64(3)
 
 
 @kernel
@@ -60,14 +60,23 @@ def scatter_rows(
     starts: Index, slots: Index, values: Floats | None, w: Floats, dense: Floats, out: Floats
 ) -> None:
     """out += X' W dense'"""
-    row = np.empty(len(dense))
-    for i in range(len(w)):
-        for j in range(len(row)):
-            row[j] = w[i] * dense[j, i]
-        for e in range(starts[i], starts[i + 1]):
-            slot, value = slots[e], 1.0 if values is None else values[e]
-            for j in range(len(row)):
-                out[slot, j] += value * row[j]
+    fours = len(dense) // 4 * 4
+    for j in range(0, fours, 4):  # unrolled, since LLVM cannot know how few the columns are
+        at = np.uint64(j)
+        for i in range(len(w)):
+            a, b = w[i] * dense[j, i], w[i] * dense[j + 1, i]
+            c, d = w[i] * dense[j + 2, i], w[i] * dense[j + 3, i]
+            for e in range(starts[i], starts[i + 1]):
+                slot, value = slots[e], 1.0 if values is None else values[e]
+                out[slot, at] += value * a
+                out[slot, at + ONE] += value * b
+                out[slot, at + TWO] += value * c
+                out[slot, at + THREE] += value * d
+    for j in range(fours, len(dense)):
+        for i in range(len(w)):
+            a = w[i] * dense[j, i]
+            for e in range(starts[i], starts[i + 1]):
+                out[slots[e], np.uint64(j)] += a if values is None else a * values[e]
 
 
 @kernel
@@ -75,15 +84,20 @@ def gram(
     starts: Index, slots: Index, values: Floats | None, w: Floats, diagonal: Floats, upper: Floats
 ) -> None:
     """Add X' W X to its diagonal and its strict upper triangle, which lacks the lead's columns."""
-    lead = np.uint64(len(diagonal) - upper.shape[1])
+    width, cells = np.uint64(upper.shape[1]), upper.reshape(-1)
+    lead = np.uint64(len(diagonal)) - width
     for i in range(len(w)):
-        stop = starts[i + 1]
-        for e in range(starts[i], stop):
-            slot = slots[e]
+        e, stop = starts[i], starts[i + 1]
+        while e < stop:
+            slot = np.uint64(slots[e])
             amount = w[i] if values is None else w[i] * values[e]
             diagonal[slot] += amount if values is None else amount * values[e]
-            for f in range(e + ONE, stop):
-                upper[slot, slots[f] - lead] += amount if values is None else amount * values[f]
+            row = slot * width - lead
+            e += ONE
+            f = e
+            while f < stop:
+                cells[row + np.uint64(slots[f])] += amount if values is None else amount * values[f]
+                f += ONE
 
 
 @kernel
