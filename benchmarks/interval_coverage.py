@@ -1,6 +1,6 @@
 """How often 95% intervals cover the truth, on simulated data that meet their assumptions.
 
-Run `python benchmarks/coverage.py`. It exits 1 if a coverage is outside 93% to 97%.
+Run `python benchmarks/interval_coverage.py`. It exits 1 if a coverage is outside 93% to 97%.
 """
 
 import sys
