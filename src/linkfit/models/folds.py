@@ -13,8 +13,7 @@ from linkfit.errors import ConvergenceError, DataError, LinkfitError, warn
 from linkfit.formula import Encoder
 from linkfit.inference.encoding import array_column
 from linkfit.inference.residuals import generator
-from linkfit.models.inputs import Inputs, aligned
-from linkfit.models.responses import Coded
+from linkfit.models.inputs import Coded, Inputs, aligned
 from linkfit.models.shrinking import Penalised, Recipe
 from linkfit.solve.elastic import passes
 from linkfit.solve.elastic.columns import copied
@@ -49,6 +48,7 @@ class Scores(NamedTuple):
 
 def make_folds(inputs: Inputs, coded: Coded, cv: Any, seed: Any) -> Folds:
     """`cv` is a number of folds, a fold label per row, or the name of a column of labels."""
+    inputs.require_in_memory("cv=")
     freq = np.ones(inputs.n) if inputs.freq is None else inputs.freq
     if isinstance(cv, str) or np.ndim(cv) > 0:
         codes, labels = _labelled(inputs, cv)

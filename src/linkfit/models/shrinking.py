@@ -9,25 +9,23 @@ import numpy as np
 
 from linkfit.arrays import Floats
 from linkfit.errors import DataError, SeparationError, listing, warn
-from linkfit.families.family import FAMILIES, Binomial, Family, Tweedie, as_family
+from linkfit.families.family import FAMILIES, Family, Tweedie, as_family
 from linkfit.families.links import Link, as_link
 from linkfit.inference.caveats import caveats
 from linkfit.inference.encoding import Encoding, Predictor
-from linkfit.inference.fitted import Fitted, Labels, Numbers, Shrinkage, Training
+from linkfit.inference.fitted import Fitted, Labels, Numbers, Shrinkage
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.likelihoods.multinomial import Multinomial
 from linkfit.models import responses, shapes
-from linkfit.models.inputs import Inputs
+from linkfit.models.inputs import Coded, Inputs
 from linkfit.models.penalty_factors import penalty_weights
-from linkfit.models.responses import Coded
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.elastic.elastic import Elastic
 from linkfit.solve.elastic.path import solve_at
 from linkfit.solve.layout import Anchor
 from linkfit.solve.optimum import Solution
 from linkfit.solve.problem import Penalty, Problem
-from linkfit.solve.rows import Table
 from linkfit.solve.threads import numerics
 
 _STAND_INS: dict[str, Family] = {"negbin": FAMILIES["poisson"], "tweedie": Tweedie(1.5)}
@@ -105,7 +103,7 @@ class Penalised:
         predictors = [Predictor(0, offset=k > 0 or count == 1) for k in range(count)]
         encoding = inputs.encoding([encoder], predictors)
         anchors = tuple(Anchor((k * width,) * encoder.intercept) for k in range(count))
-        table = _table(inputs, encoding, coded, likelihood)
+        table = inputs.posed(encoding, coded, [encoder.intercept] * count, limited=False)
         problem = Problem(likelihood, table, anchors, names=encoder.names * count)
         choices = recipe.penalty_factor, recipe.penalize, recipe.standardize
         weights = penalty_weights(inputs.formula.parts[0], encoder, *choices)
@@ -160,8 +158,7 @@ class Penalised:
             problem = replace(
                 problem, penalty=Penalty(lam * elastic.moments.weight * elastic.net.l2)
             )
-        training = Training(inputs.frame, inputs.complete, inputs.used, problem, solution)
-        return replace(self.described(lam, solution), training=training)
+        return replace(self.described(lam, solution), training=inputs.training(problem, solution))
 
     def warn_of_caveats(self, fitted: Fitted | None = None) -> None:
         """Of the fit, or by default of what every fit on the path shares."""
@@ -235,12 +232,3 @@ def ridge_fit(
     fitted = model.fit(ridge)
     model.warn_of_caveats(fitted)
     return fitted
-
-
-def _table(inputs: Inputs, encoding: Encoding, coded: Coded, likelihood: Likelihood) -> Table:
-    centred = [encoding.encoders[0].intercept] * len(encoding.predictors)
-    table = inputs.table(encoding, coded.y, centred, trials=coded.trials, limited=False)
-    binomial = isinstance(likelihood, GLM) and isinstance(likelihood.family, Binomial)
-    if binomial and coded.trials is None and not coded.binary and "weights" in inputs.names:
-        return replace(table, trials=inputs.weights)
-    return table

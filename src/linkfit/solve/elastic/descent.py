@@ -18,7 +18,7 @@ from linkfit.solve.elastic.objective import Objective, Point
 from linkfit.solve.elastic.quadratic import Quadratic
 from linkfit.solve.elastic.tolerance import Tolerance
 
-GROUP = 8
+REMEMBERED = 9  # points of the path
 SPAN = 0.45  # a group's last lambda is at least this share of its first
 NEAR = 0.7  # a coefficient joins the working set when its pull is this share of its penalty
 SPARE = 24  # and at least this many join, since each pass for more is dear
@@ -55,14 +55,14 @@ class Descent:
         """The solution at each of the lambdas, which are positive and decrease."""
         at = 0
         while at < len(lambdas):
-            size = 1 if self.model is None or not self.model.cost else GROUP
+            size = 1 if self.model is None else self.model.shared_by
             group = [lam for lam in lambdas[at : at + size].tolist() if lam >= SPAN * lambdas[at]]
             if self.tolerance.too_coarse(self.objective.dtype, group[-1], start):
                 self.objective.use(np.float64)
                 self.model = None
             for search in self._solve([_Search(lam, start) for lam in group]):
                 start = search.point
-                self.done = [*self.done[-2 * GROUP :], (search.lam, start)]
+                self.done = [*self.done[1 - REMEMBERED :], (search.lam, start)]
                 yield start
             at += len(group)
 

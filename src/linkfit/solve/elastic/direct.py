@@ -11,7 +11,9 @@ from linkfit.solve.elastic.net import Net
 from linkfit.solve.elastic.quadratic import Quadratic
 from linkfit.solve.passes import Weights
 
-_SWEEPS = 25
+_SWEEPS = 40
+_RELAX = 1.25  # going a little past each optimum speeds up the slow directions
+_NEARLY = 2.0  # after a sweep whose worst error was this, a check is likely to pass
 _CONJUGATE_STEPS = 500
 
 
@@ -20,7 +22,7 @@ class Stored:
 
     def __init__(self, design: Design) -> None:
         storage, self.n, self.width = design.storage, design.n, design.width
-        place = np.zeros(design.width + 1, np.int64)
+        place = np.zeros(design.width + 1, np.uint64)
         place[storage.dense] = np.arange(len(storage.dense))
         starts, rows, values = np.zeros(1), np.zeros(0), np.zeros(0)
         if storage.slots is not None and design.entries is not None:
@@ -29,11 +31,16 @@ class Stored:
             starts, rows, values = matrix.indptr, matrix.indices, matrix.data
         dense = np.ascontiguousarray(design.block(0, design.n).dense)
         self.place = place[:-1]
-        self.arrays = dense, starts.astype(np.uint64), rows.astype(np.uint32), values
+        self.arrays = (
+            dense,
+            np.pad(starts, (len(dense), 0)).astype(np.uint64),
+            rows.astype(np.uint32),
+            values,
+        )
 
 
 class DirectQuadratic(Quadratic):
-    cost = 0.0
+    cost, shared_by = 1.0, 1
 
     def __init__(self, stored: Stored, columns: Ints, weights: Weights, weight: float) -> None:
         count = 1 + max(b for _, b in weights)
@@ -41,20 +48,35 @@ class DirectQuadratic(Quadratic):
         for (a, b), values in weights.items():
             self.weights[a, b] = self.weights[b, a] = values / weight
         self.columns, self.arrays = columns, stored.arrays
-        self.predictor, self.place = columns // stored.width, stored.place[columns % stored.width]
-        self.diagonal = kernels.squares(*self._among(slice(None)))
+        self.predictor = (columns // stored.width).astype(np.uint64)
+        self.place = stored.place[columns % stored.width]
+        self.diagonal = kernels.squares(*self._among(slice(None)), self.weights)
 
-    def _among(self, face: Ints | slice) -> tuple[Any, Ints, Ints, Floats]:
-        return self.arrays, self.place[face], self.predictor[face], self.weights
+    def _among(self, face: Ints | slice) -> tuple[Any, Ints, Ints]:
+        return self.arrays, self.place[face], self.predictor[face]
+
+    def _times(self, among: tuple[Any, Ints, Ints], vector: Floats) -> Floats:
+        moved = kernels.product(*among, len(self.weights), vector)
+        return kernels.transposed(*among, np.einsum("abi,bi->ai", self.weights, moved))
 
     def times(self, vector: Floats) -> Floats:
-        return kernels.product(*self._among(slice(None)), vector)
+        return self._times(self._among(slice(None)), vector)
 
     def descend(self, coef: Floats, pull: Floats, net: Net, allowed: Floats) -> bool:
+        """Unpenalised coefficients go last, since every other move disturbs them."""
         if not net.l1.any():
             return False
-        among = self._among(slice(None))
-        return kernels.descend_columns(*among, self.diagonal, coef, pull, *net, allowed, _SWEEPS)
+        among, moved = self._among(slice(None)), np.zeros(self.weights.shape[1:])
+        state = *among, self.weights, self.diagonal, coef, pull, *net, allowed
+        now, left = pull, _SWEEPS
+        while (violated := np.abs(net.slack(coef, now)) > allowed).any() and left > 0:
+            chosen = np.flatnonzero(((coef != 0) | (np.abs(now) > 0.95 * net.l1)) & (net.l1 > 0))
+            chosen = np.append(chosen, np.flatnonzero(net.l1 == 0)).astype(np.uint64)
+            while (left := left - 1) > 0 and kernels.sweep(*state, chosen, moved, _RELAX) > _NEARLY:
+                pass
+            now = pull - kernels.transposed(*among, moved)
+        pull[:] = now
+        return not violated.any()
 
     def solve(self, face: Ints, ridge: Floats, target: Floats, allowed: Floats) -> Floats:
         """By conjugate gradients, scaled by the diagonal."""
@@ -64,7 +86,7 @@ class DirectQuadratic(Quadratic):
         direction = left / own
         size = left @ direction
         for _ in range(_CONJUGATE_STEPS):
-            bent = kernels.product(*among, direction) + ridge * direction
+            bent = self._times(among, direction) + ridge * direction
             if not (curvature := direction @ bent) > 0:
                 break
             out += size / curvature * direction

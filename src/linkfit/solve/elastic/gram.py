@@ -13,6 +13,8 @@ from linkfit.solve.elastic.quadratic import Quadratic
 class GramQuadratic(Quadratic):
     """A wide factor's coefficients come last, and only their diagonal is kept among them."""
 
+    shared_by = 8
+
     def __init__(self, columns: Ints, body: Any, diagonal: Floats, cost: float, small: int) -> None:
         """Up to the size `small`, linear systems do all the work and numba is not loaded."""
         self.columns, self.body, self.diagonal = columns, body, diagonal

@@ -9,6 +9,7 @@ from linkfit.arrays import Floats
 from linkfit.design.jit import kernel
 
 Array = NDArray[Any]
+ONE = np.uint64(1)  # indices are unsigned, which spares numba its check for negative ones
 
 
 @kernel
@@ -66,69 +67,59 @@ def descend_gram(
 
 
 # Stored columns: (dense, starts, rows, values). Column c is dense[c] if there is such a row, and
-# otherwise the compressed column c - len(dense).
-
-
-@kernel
-def _dot(stored: Any, c: int, vector: Floats) -> float:
-    dense, starts, rows, values = stored
-    total = 0.0
-    if c < len(dense):
-        column = dense[c]
-        for i in range(len(vector)):
-            total += column[i] * vector[i]
-    else:
-        e, stop = starts[c - len(dense)], starts[c - len(dense) + 1]
-        while e < stop:
-            total += values[e] * vector[rows[e]]
-            e += np.uint64(1)
-    return total
-
-
-@kernel
-def _add(stored: Any, c: int, amount: float, weights: Floats, out: Floats) -> None:
-    dense, starts, rows, values = stored
-    if c < len(dense):
-        column = dense[c]
-        for i in range(len(out)):
-            out[i] += amount * weights[i] * column[i]
-    else:
-        for e in range(starts[c - len(dense)], starts[c - len(dense) + 1]):
-            out[rows[e]] += amount * weights[rows[e]] * values[e]
+# has the entries from starts[c] to starts[c + 1]. `weights` is (predictor, predictor, row). The
+# loops over a column are written out, since a call would cost more than a sparse column does.
 
 
 @kernel
 def squares(stored: Any, column: Array, predictor: Array, weights: Floats) -> Floats:
-    """The diagonal of X'WX. `weights` is (predictor, predictor, row)."""
+    """The diagonal of X'WX."""
     dense, starts, rows, values = stored
-    out = np.zeros(len(column))
-    for j, c in enumerate(column):
-        own, total = weights[predictor[j], predictor[j]], 0.0
-        if c < len(dense):
-            for i in range(len(own)):
-                total += own[i] * dense[c, i] * dense[c, i]
-        else:
-            for e in range(starts[c - len(dense)], starts[c - len(dense) + 1]):
-                total += own[rows[e]] * values[e] * values[e]
+    out = np.empty(len(column))
+    for j in range(len(column)):
+        a, c, total = predictor[j], column[j], 0.0
+        for i in range(dense.shape[1] if c < len(dense) else 0):
+            total += weights[a, a, i] * dense[c, i] * dense[c, i]
+        for e in range(starts[c], starts[c + ONE]):
+            total += weights[a, a, rows[e]] * values[e] * values[e]
         out[j] = total
     return out
 
 
 @kernel
-def product(stored: Any, column: Array, predictor: Array, weights: Floats, coef: Floats) -> Floats:
-    """X'WX coef"""
-    moved, out = np.zeros(weights.shape[1:]), np.empty(len(column))
-    for j, c in enumerate(column):
-        if coef[j] != 0:
-            for k in range(len(moved)):
-                _add(stored, c, coef[j], weights[predictor[j], k], moved[k])
-    for j, c in enumerate(column):
-        out[j] = _dot(stored, c, moved[predictor[j]])
+def product(stored: Any, column: Array, predictor: Array, count: int, coef: Floats) -> Floats:
+    """X coef: (predictor, row)."""
+    dense, starts, rows, values = stored
+    out = np.zeros((count, dense.shape[1]))
+    for j in range(len(column)):
+        a, c, amount = predictor[j], column[j], coef[j]
+        if amount != 0:
+            for i in range(dense.shape[1] if c < len(dense) else 0):
+                out[a, i] += amount * dense[c, i]
+            for e in range(starts[c], starts[c + ONE]):
+                out[a, rows[e]] += amount * values[e]
     return out
 
 
 @kernel
-def descend_columns(
+def transposed(stored: Any, column: Array, predictor: Array, by_row: Floats) -> Floats:
+    """X' by_row"""
+    dense, starts, rows, values = stored
+    out = np.empty(len(column))
+    for j in range(len(column)):
+        a, c, total = predictor[j], column[j], 0.0
+        for i in range(dense.shape[1] if c < len(dense) else 0):
+            total += dense[c, i] * by_row[a, i]
+        e, stop = starts[c], starts[c + ONE]
+        while e < stop:  # a `for` would be vectorised, which is slower for a handful of entries
+            total += values[e] * by_row[a, rows[e]]
+            e += ONE
+        out[j] = total
+    return out
+
+
+@kernel
+def sweep(
     stored: Any,
     column: Array,
     predictor: Array,
@@ -139,24 +130,38 @@ def descend_columns(
     l1: Floats,
     l2: Floats,
     allowed: Floats,
-    sweeps: int,
-) -> bool:
-    """Without a Gram matrix: what has moved is kept by row."""
-    moved, settled = np.zeros(weights.shape[1:]), False
-    for _ in range(sweeps):
-        settled = True
-        for j, c in enumerate(column):
-            now = pull[j] - _dot(stored, c, moved[predictor[j]])
-            slack = _slack(coef[j], now, l1[j], l2[j])
-            if slack <= 0.5 * allowed[j]:
-                continue
-            settled = settled and slack <= allowed[j]
-            best = _best(coef[j], now, diagonal[j], l1[j], l2[j])
-            for k in range(len(moved)):
-                _add(stored, c, best - coef[j], weights[predictor[j], k], moved[k])
-            coef[j] = best
-        if settled:
-            break
-    for j, c in enumerate(column):
-        pull[j] -= _dot(stored, c, moved[predictor[j]])
-    return settled
+    chosen: Array,
+    moved: Floats,
+    relax: float,
+) -> float:
+    """Descend once along the chosen coordinates. The worst slack met, as a share of its allowance.
+
+    `pull` is as it was before any move, and `moved` is W X times the change since.
+    """
+    dense, starts, rows, values = stored
+    worst = 0.0
+    for j in chosen:
+        a, c, now = predictor[j], column[j], pull[j]
+        length, first, stop = dense.shape[1] if c < len(dense) else 0, starts[c], starts[c + ONE]
+        for i in range(length):
+            now -= dense[c, i] * moved[a, i]
+        e = first
+        while e < stop:
+            now -= values[e] * moved[a, rows[e]]
+            e += ONE
+        error = _slack(coef[j], now, l1[j], l2[j]) / allowed[j]
+        if error <= 0.3:
+            continue
+        worst = max(worst, error if l1[j] > 0 else 0.0)
+        best = _best(coef[j], now, diagonal[j], l1[j], l2[j])
+        further = coef[j] + relax * (best - coef[j])
+        best = further if further * best > 0 and best * coef[j] > 0 and l1[j] > 0 else best
+        step, coef[j] = best - coef[j], best
+        for k in range(len(moved)):
+            for i in range(length):
+                moved[k, i] += step * weights[a, k, i] * dense[c, i]
+            e = first
+            while e < stop:
+                moved[k, rows[e]] += step * weights[a, k, rows[e]] * values[e]
+                e += ONE
+    return worst

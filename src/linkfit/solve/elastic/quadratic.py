@@ -21,6 +21,7 @@ class Quadratic(ABC):
     columns: Ints  # the working set, in the order of every vector here
     diagonal: Floats
     cost: float  # of making it anew, in evaluations of the loss
+    shared_by: int  # how many lambdas are best solved at once
 
     @abstractmethod
     def times(self, vector: Floats) -> Floats: ...
