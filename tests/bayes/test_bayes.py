@@ -70,6 +70,23 @@ def test_freq_and_trials_are_repeated_rows():
     assert_near(lf.bayes("cbind(hits, misses) ~ x + g", trials, "binomial", seed=2), repeated)
 
 
+def test_a_family_of_ones_own():
+    class Normal(lf.Family):
+        def variance(self, mu):
+            return np.ones_like(mu)
+
+        def unit_deviance(self, y, mu):
+            return (y - mu) ** 2
+
+    class WithDensity(Normal):
+        def saturated_loglik(self, y, weights, dispersion):
+            return -0.5 * np.log(2 * np.pi * dispersion / weights)
+
+    with pytest.raises(lf.DataError, match="saturated_loglik"):
+        lf.bayes("y ~ x", DATA, Normal())
+    assert_near(lf.bayes("y ~ x", DATA, WithDensity(), seed=0), lf.bayes("y ~ x", DATA, seed=1))
+
+
 def test_priors_by_coefficient_come_before_those_by_term():
     prior = {
         "g[T.c]": lf.Normal(-2, 1e-3),

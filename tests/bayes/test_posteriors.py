@@ -129,7 +129,7 @@ def test_more_coefficients_than_rows():
     data = pd.DataFrame(x).add_prefix("x").assign(y=y)
     with pytest.warns(lf.LinkfitWarning, match="Aliased"):
         options = {"prior": lf.Normal(0, 1), "dispersion_prior": lf.Normal(0, 2)}
-        fit = lf.bayes("y ~ . - 1", data, seed=9, **options)
+        fit = lf.bayes("y ~ . - 1", data, draws=1000, seed=9, **options)
     values, vectors = np.linalg.eigh(x @ x.T)
     turned = vectors.T @ y
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from numbers import Integral
 from typing import Any, Unpack
 
@@ -224,9 +225,9 @@ def _warn_of_what_only_priors_decide(density: Density, modes: Modes, names: Sequ
         limit = solve(problem.drop(np.flatnonzero(~heavy)), information=False, complete=True)
     except ConvergenceError:
         return
-    if len(unbounded := np.flatnonzero(heavy & ~np.isfinite(limit.estimate.raw))):
+    if unbounded := list(compress(names, heavy & ~np.isfinite(limit.estimate.raw))):
         warn(
-            f"The data do not bound {listing([names[j] for j in unbounded.tolist()])} (separation or "
+            f"The data do not bound {listing(unbounded)} (separation or "
             "aliasing), so the posterior keeps the prior's heavy tail: coef and se need not "
             "settle, however many draws are made. Read quantiles of the draws, or use a prior "
             "such as StudentT(7, 0, 2.5)."

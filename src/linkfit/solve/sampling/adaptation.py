@@ -11,7 +11,7 @@ from linkfit.solve.sampling.chart import Chart, moments
 from linkfit.solve.sampling.proposals import Mixture, Spherical, Trial, squared_lengths
 
 GOOD_EFFICIENCY, NEARLY_PERFECT = 0.8, 0.9
-MOST_ROUNDS = 7
+MOST_ROUNDS, PATIENT_ROUNDS = 7, 8
 MIXTURE_ROUNDS, MIXTURE_DF, MIXTURE_COPIES = 10, 8.0, 8
 PATCH_ROUNDS, PATCHES_A_ROUND, PATCH_SHARE = 8, 3, 0.03
 EXPOSED_WEIGHT = 5.0  # times the mean
@@ -82,6 +82,25 @@ def _regress(trial: Trial) -> tuple[Floats, float] | None:
     return (slopes / precision, precision**-0.5) if 0.25 < precision < 4 else None
 
 
+def fit_patiently(chart: Chart, rng: np.random.Generator) -> Trial:
+    """One t, by many rounds of clipped weights: for a posterior that edges hem in."""
+    width = len(chart)
+    proposal, count = Spherical(width, 15.0 + 2 * width), _many(chart)
+    with progress("Fitting a proposal", PATIENT_ROUNDS) as advance:
+        for _ in range(PATIENT_ROUNDS):
+            trial = Trial.of(chart, proposal, rng, count)
+            if (weights := trial.clipped_weights(5 * width)) is None:
+                return trial
+            chart = chart.moved(*moments(trial.z, weights, 1 / (weights @ weights)))
+            advance(1)
+    return Trial.of(chart, proposal, rng, count)
+
+
+def _many(chart: Chart) -> int:
+    width = len(chart)
+    return int(np.clip(2**24 // chart.density.problem.rows.n, 150 * width, 2000 * width))
+
+
 def fit_mixture(charts: Sequence[Chart], rng: np.random.Generator) -> Trial:
     """Several ts, for a skewed or curved posterior, from a chart around each of its peaks.
 
@@ -98,7 +117,7 @@ def fit_mixture(charts: Sequence[Chart], rng: np.random.Generator) -> Trial:
             roots.append(root * scale)
     shares = np.full(len(roots), 1 / len(roots))
     mixture = Mixture(Spherical(width, MIXTURE_DF), shares, np.array(shifts), np.array(roots))
-    count = int(np.clip(2**24 // chart.density.problem.rows.n, 500 * width, 2000 * width))
+    count = _many(chart)
     with progress("Fitting a mixture", MIXTURE_ROUNDS + PATCH_ROUNDS) as advance:
         for attempt in range(MIXTURE_ROUNDS + PATCH_ROUNDS):
             if attempt < MIXTURE_ROUNDS:
@@ -111,10 +130,9 @@ def fit_mixture(charts: Sequence[Chart], rng: np.random.Generator) -> Trial:
 
 def _improved(mixture: Mixture, trial: Trial) -> Mixture:
     """Two EM steps. Each copy's former self counts as a few draws, which keeps it regular."""
-    ceiling = np.sort(trial.log_weights)[-int(np.sqrt(len(trial.z)) / 4)]
-    if not np.isfinite(ceiling):
+    if (weights := trial.clipped_weights(int(np.sqrt(len(trial.z)) / 4))) is None:
         return mixture
-    weights, width = special.softmax(np.minimum(trial.log_weights, ceiling)), len(trial.chart)
+    width = len(trial.chart)
     inertia = (width + 2) * (weights @ weights)
     for _ in range(2):
         parts, squares = mixture.by_copy(trial.z)

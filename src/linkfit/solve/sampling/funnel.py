@@ -58,7 +58,7 @@ class Funnel(NamedTuple):
         return out
 
     def _parts(self, u: Floats) -> tuple[Floats, Floats, Floats]:
-        """The place along the axes, how much more the data weigh than at the mode, the precision."""
+        """The place on the axes, how much more the data weigh than at the mode, the precision."""
         width = len(self.axes)
         more = np.expm1(self.mode[width] - u[..., width : width + 1])
         return (u - self.mode)[..., :width] @ self.inverse.T, more, 1 + self.data_share * more

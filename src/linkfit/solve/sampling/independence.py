@@ -32,7 +32,7 @@ class Independence:
         cheap = CHEAP_ROWS // (self.chart.density.problem.rows.n + 8 * len(self.chart))
         self.thinning = max(needed, min(6 * needed, cheap))
         # Past this, following gradients would be cheaper.
-        self.most_thinning = max(32, 2 * self.thinning, min(32 * cheap, 256))
+        self.most_thinning = max(32, 4 * needed, min(32 * cheap, 256))
 
     def run(self, count: int, thinning: int, advance: Callable[[float], None]) -> Floats:
         """Every `thinning`th state: (chain, count, coordinate)."""

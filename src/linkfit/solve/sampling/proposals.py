@@ -94,6 +94,13 @@ class Trial(NamedTuple):
     def weights(self) -> Floats:
         return np.nan_to_num(special.softmax(self.log_weights))
 
+    def clipped_weights(self, count: int) -> Floats | None:
+        """With the `count` largest made equal: biased, but steady. None if nearly all are zero."""
+        finite = np.sort(self.log_weights[np.isfinite(self.log_weights)])
+        if len(finite) < 3:
+            return None
+        return special.softmax(np.minimum(self.log_weights, finite[-count:][0]))
+
     @property
     def efficiency(self) -> float:
         """The share of the proposals that their weights leave effective."""

@@ -9,7 +9,7 @@ from linkfit.arrays import Floats
 from linkfit.errors import ConvergenceError
 from linkfit.progress import progress
 from linkfit.solve.sampling import diagnostics
-from linkfit.solve.sampling.adaptation import fit_mixture, fit_spherical
+from linkfit.solve.sampling.adaptation import fit_mixture, fit_patiently, fit_spherical
 from linkfit.solve.sampling.chart import Chart
 from linkfit.solve.sampling.density import Density
 from linkfit.solve.sampling.hamiltonian import NoUTurn
@@ -24,6 +24,7 @@ LEAST_SHARE = 0.25
 MOST_R_HAT = 1.01
 USABLE = 0.06  # a proposal's efficiency, below which following gradients is the faster way
 FUNNEL_ROWS = 4  # per coefficient; with more, the dispersion is too well known to make a funnel
+PATIENT_WIDTH = 64
 MIXTURE_WIDTH = 16  # parameters; with more, a mixture has too much to learn
 
 
@@ -67,14 +68,15 @@ def sample(
 
 def _samplers(density: Density, modes: Modes, rng: np.random.Generator) -> Iterator[Sampler]:
     atlases = _atlases(density, modes)
+    usable = USABLE / 10 if density.glm.bounded else USABLE  # gradients do not see an edge
     # No weight can tell of a peak that the proposals never reach.
     for charts in atlases if modes.complete else ():
         for trial in _trials(charts, rng):
-            if trial.efficiency > USABLE:
+            if trial.efficiency > usable:
                 yield Independence(trial, CHAINS, rng)
     starts = [modes.peaks[chain % len(modes.peaks)].point for chain in range(CHAINS)]
     yield NoUTurn(atlases[0][0], starts, 0.8, rng)
-    for charts in atlases:
+    for charts in () if density.glm.bounded else atlases:  # smaller steps do not get off an edge
         yield NoUTurn(charts[0], starts, 0.97, rng)
 
 
@@ -94,6 +96,8 @@ def _trials(charts: Sequence[Chart], rng: np.random.Generator) -> Iterator[Trial
         yield fit_spherical(charts[0], rng)
     if len(charts[0]) <= MIXTURE_WIDTH:
         yield fit_mixture(charts, rng)
+    elif len(charts) == 1 and charts[0].density.glm.bounded and len(charts[0]) <= PATIENT_WIDTH:
+        yield fit_patiently(charts[0], rng)
 
 
 def _until_mixed(sampler: Sampler, length: int, names: Sequence[str]) -> Sample | str:
