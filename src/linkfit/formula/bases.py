@@ -71,8 +71,8 @@ def poly(x: Sample, degree: Any = 1, *, raw: Any = False) -> Polynomial:
             f"poly() of degree {degree} needs at least {degree + 1} different values of "
             f"'{x.label}'. Lower the degree."
         )
-    (low, high), count = x.span(), x.total(np.ones_like)
-    basis = Polynomial(0, False, x.total(np.asarray) / count, high - low, [], [count**0.5])
+    (low, high), count = x.span(), x.count()
+    basis = Polynomial(0, False, x.mean(), high - low, [], [count**0.5])
     for _ in range(degree):
         basis = basis.raised(x)
     return basis

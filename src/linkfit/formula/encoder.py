@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linkfit.arrays import Floats, Mask
-from linkfit.design.pieces import Indicators, Intercept, Panel, Piece
+from linkfit.design.pieces import Indicators, Intercept, Panel, Piece, Sparse
 from linkfit.errors import DataError, listing, nearest, require_choice
 from linkfit.formula import records
 from linkfit.formula.algebra import Product
@@ -155,7 +155,8 @@ class _Encoding:
     def bare_columns(self, names: tuple[str, ...]) -> Iterator[Piece]:
         for run in self.frame.runs(names):
             if not isinstance(run.values, Factor) and self.codings.keys().isdisjoint(run.names):
-                yield Panel(run.values)
+                dense = isinstance(run.values, np.ndarray)
+                yield Panel(run.values) if dense else Sparse(run.values.T)
                 continue
             for name in run.names:
                 if name not in self.codings:

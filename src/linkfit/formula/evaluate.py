@@ -21,7 +21,7 @@ from linkfit.formula.calls import (
 from linkfit.formula.columns import Factor, as_factor, as_numbers, dates_error, match_levels
 from linkfit.formula.convert import as_column, repeated
 from linkfit.formula.frame import Frame
-from linkfit.formula.rows import Rows
+from linkfit.formula.rows import Lesson, Rows, Sample
 from linkfit.formula.syntax import Expr, Node, brief
 from linkfit.formula.transforms import LEARNED, Transform
 
@@ -51,16 +51,27 @@ class Scope:
         return [n for n in dict.fromkeys(calls) if n.value not in own and builtin(n) in LEARNED]
 
     def learn(self, exprs: Iterable[Expr], rows: Rows) -> None:
-        for node in self.learners(exprs):
-            given = dict(arguments(node).arguments)
-            subject = given.pop("x")
-            sample = rows.sample(brief(subject), partial(self.numbers, subject))
-            options = {key: self._constant(arg, node, rows.head) for key, arg in given.items()}
+        """In waves of calls that do not wait for each other, which can share passes."""
+        waiting = self.learners(exprs)
+        while waiting:
+            ready = [node for node in waiting if set(waiting).isdisjoint(self.learners(node.args))]
+            with np.errstate(all="ignore"):
+                states = rows.learn([self._lesson(node, rows.head) for node in ready])
+            self.states.update(zip([node.text for node in ready], states, strict=True))
+            waiting = [node for node in waiting if node.text not in self.states]
+
+    def _lesson(self, node: Node, head: Frame) -> Lesson:
+        given = dict(arguments(node).arguments)
+        subject = given.pop("x")
+
+        def learn(sample: Sample) -> Transform:
+            options = {key: self._constant(arg, node, head) for key, arg in given.items()}
             try:
-                with np.errstate(all="ignore"):
-                    self.states[node.text] = LEARNED[builtin(node)][1](sample, **options)
+                return LEARNED[builtin(node)][1](sample, **options)
             except FormulaError as error:
                 raise FormulaError(f"In '{brief(node)}', {error}") from None
+
+        return Lesson(brief(subject), partial(self.numbers, subject), learn)
 
     def column(self, expr: Expr, frame: Frame) -> Any:
         """A factor, a column of numbers, or several in the rows of a matrix."""

@@ -18,7 +18,7 @@ from linkfit.formula.columns import Factor, dates_error
 from linkfit.formula.evaluate import Functions, Scope
 from linkfit.formula.frame import Frame, union, unknown_column
 from linkfit.formula.part import Part, arrange
-from linkfit.formula.rows import FrameRows, Screen
+from linkfit.formula.rows import FrameRows, Rows, Screen
 from linkfit.formula.syntax import CONSTANTS, Expr, Node, brief, is_call, operands, read
 
 _LONE_DOT = re.compile(r"\.(?<![\w.]\.)(?![\w.])")
@@ -56,7 +56,8 @@ class Formula:
         return left.args if isinstance(left, Node) and is_call(left, "cbind") else (left,)
 
     @cached_property
-    def _learns(self) -> bool:
+    def learns(self) -> bool:
+        """Whether the response has a call, such as `scale(y)`, that learns from the rows."""
         return bool(self.scope.learners(self._sides))
 
     def missing(self, frame: Frame) -> Mask | None:
@@ -66,11 +67,20 @@ class Formula:
 
     def learn(self, frame: Frame, used: Mask | None, freq: Floats | None = None) -> "Formula":
         """The formula with a response such as `scale(y)` learned from these rows alone."""
-        if not self._learns:
+        if not self.learns:
             return self
+        return self.learn_from(FrameRows(frame, self.response_variables, used, freq))
+
+    def learn_from(self, rows: Rows) -> "Formula":
         scope = Scope(self.scope.functions)
-        scope.learn(self._sides, FrameRows(frame, self.response_variables, used, freq))
+        scope.learn(self._sides, rows)
         return replace(self, scope=scope)
+
+    def with_plain_response(self) -> "Formula":
+        """A formula with the same complete rows, whose response needs nothing learned."""
+        first, *others = self.response_variables
+        rest = Part(tuple((name,) for name in others), False, (), {})
+        return replace(self, left=first, parts=(*self.parts, rest))
 
     def response(self, frame: Frame, used: Mask | None = None) -> tuple[Floats | Factor, ...]:
         """New float64 arrays, two for `cbind`, or a factor, whose levels may be unused.
@@ -146,15 +156,27 @@ def parse(
     parts: int = 1,
 ) -> Formula:
     """Read a formula for a frame. '.' is every column but the response's and the `reserved`."""
-    own = {} if functions is None else _checked(functions)
-    formula = _resolved(text, frame.positions, frozenset(own), reserved, parts)
-    if own:
-        bound = tuple(replace(part, functions=own) for part in formula.parts)
-        formula = replace(formula, parts=bound, scope=Scope(own))
-    if not formula._learns:
+    formula = parse_for(text, frame.positions, functions, reserved, parts)
+    if not formula.learns:
         return formula
     missing = formula.missing(frame)
     return formula.learn(frame, None if missing is None else ~missing)
+
+
+def parse_for(
+    text: str,
+    names: Collection[str],
+    functions: Functions | None,
+    reserved: Iterable[str],
+    parts: int,
+) -> Formula:
+    """As `parse`, from the columns' names alone, so that the response has learned nothing."""
+    own = {} if functions is None else _checked(functions)
+    formula = _resolved(text, names, frozenset(own), reserved, parts)
+    if not own:
+        return formula
+    bound = tuple(replace(part, functions=own) for part in formula.parts)
+    return replace(formula, parts=bound, scope=Scope(own))
 
 
 def columns_needed(

@@ -75,7 +75,7 @@ class Part(Terms):
 
 def _coding(variable: Expr, rows: Rows, scope: Scope) -> Coding:
     call = factor_call(variable)
-    found = rows.levels(partial(scope.factor, variable))
+    found = rows.levels(partial(scope.factor, variable), bool(scope.learners([variable])))
     if not found or math.inf in found or -math.inf in found:
         raise DataError(
             f"'{brief(variable)}' is {'infinite on some' if found else 'undefined on all'} rows. "

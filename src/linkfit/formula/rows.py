@@ -1,7 +1,7 @@
 """All that learning may ask about the training rows, and the answers for rows held in memory."""
 
-from collections.abc import Callable
-from typing import Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -18,6 +18,10 @@ class Sample(Protocol):
 
     label: str
 
+    def count(self) -> float: ...
+
+    def mean(self) -> float: ...
+
     def total(self, of: Callable[[Floats], Floats]) -> float:
         """The sum of a function of the values."""
 
@@ -31,6 +35,14 @@ class Sample(Protocol):
         """Whether there are at least this many different values."""
 
 
+class Lesson(NamedTuple):
+    """What one call learns from the values of one expression."""
+
+    label: str
+    read: Callable[[Frame], Floats]
+    learn: Callable[[Sample], Any]
+
+
 class Rows(Protocol):
     """The training rows. Each `read` works on any frame that holds some of them."""
 
@@ -38,11 +50,11 @@ class Rows(Protocol):
     def head(self) -> Frame:
         """Some or all of the rows, which show what kind each column is."""
 
-    def levels(self, read: Callable[[Frame], Factor]) -> list[Level]:
-        """The levels that occur on used rows, in the factor's order."""
+    def levels(self, read: Callable[[Frame], Factor], learned: bool) -> list[Level]:
+        """The levels that occur on used rows, in order. A `learned` factor rests on a lesson."""
 
-    def sample(self, label: str, read: Callable[[Frame], Floats]) -> Sample:
-        """The values of an expression; a DataError if one is not finite."""
+    def learn(self, lessons: Sequence[Lesson]) -> list[Any]:
+        """The outcomes of independent lessons; a DataError if a value is not finite."""
 
 
 class Screen:
@@ -104,7 +116,7 @@ class FrameRows:
             raise DataError(_no_rows_message(frame, columns))
         self._used = used
 
-    def levels(self, read: Callable[[Frame], Factor]) -> list[Level]:
+    def levels(self, read: Callable[[Frame], Factor], learned: bool) -> list[Level]:
         factor = read(self.head)
         seen = np.zeros(len(factor.levels) + 1, bool)
         start, stop = 0, _GLANCE
@@ -116,12 +128,15 @@ class FrameRows:
             start, stop = stop, 2 * stop
         return [level for level, found in zip(factor.levels, seen.tolist(), strict=False) if found]
 
-    def sample(self, label: str, read: Callable[[Frame], Floats]) -> Sample:
+    def learn(self, lessons: Sequence[Lesson]) -> list[Any]:
+        return [learn(self.sample(label, read)) for label, read, learn in lessons]
+
+    def sample(self, label: str, read: Callable[[Frame], Floats]) -> "Values":
         values, freq = read(self.head), self._freq
         self._screen.require_finite(label, values)
         if self._used is not None:
             values, freq = values[self._used], None if freq is None else freq[self._used]
-        return _Values(label, values, freq)
+        return Values(label, values, freq)
 
 
 def _no_rows_message(frame: Frame, columns: tuple[str, ...]) -> str:
@@ -136,26 +151,38 @@ def _no_rows_message(frame: Frame, columns: tuple[str, ...]) -> str:
     return f"{message} Leave out the columns that are missing most often."
 
 
-class _Values:
+def none_between(label: str, low: float, high: float) -> DataError:
+    return DataError(f"No value of '{label}' lies in [{low}, {high}]. Widen the range.")
+
+
+class Values:
+    """A `Sample` in memory."""
+
     def __init__(self, label: str, values: Floats, freq: Floats | None) -> None:
-        self.label, self._values, self._freq = label, values, freq
+        self.label, self.values, self.freq = label, values, freq
+
+    def count(self) -> float:
+        return float(len(self.values) if self.freq is None else self.freq.sum())
+
+    def mean(self) -> float:
+        return self.total(np.asarray) / self.count()
 
     def total(self, of: Callable[[Floats], Floats]) -> float:
-        terms = of(self._values)
-        return float(np.sum(terms if self._freq is None else terms * self._freq))
+        terms = of(self.values)
+        return float(np.sum(terms if self.freq is None else terms * self.freq))
 
     def span(self) -> tuple[float, float]:
-        return float(self._values.min()), float(self._values.max())
+        return float(self.values.min()), float(self.values.max())
 
     def quantiles(self, shares: Floats, low: float = -np.inf, high: float = np.inf) -> Floats:
-        inside = (self._values >= low) & (self._values <= high)
-        values = self._values[inside]
+        inside = (self.values >= low) & (self.values <= high)
+        values = self.values[inside]
         if not len(values):
-            raise DataError(f"No value of '{self.label}' lies in [{low}, {high}]. Widen the range.")
-        if self._freq is None:
+            raise none_between(self.label, low, high)
+        if self.freq is None:
             return np.quantile(values, shares)
         order = np.argsort(values)
-        ends = np.cumsum(self._freq[inside][order])
+        ends = np.cumsum(self.freq[inside][order])
         rank, fraction = np.divmod(max(ends[-1] - 1, 0) * shares, 1)
         below, above = (
             values[order[np.searchsorted(ends[:-1], at, side="right")]] for at in (rank, rank + 1)
@@ -163,4 +190,4 @@ class _Values:
         return below + fraction * (above - below)
 
     def has_distinct(self, count: int) -> bool:
-        return any(len(np.unique(x)) >= count for x in (self._values[:_GLANCE], self._values))
+        return any(len(np.unique(x)) >= count for x in (self.values[:_GLANCE], self.values))

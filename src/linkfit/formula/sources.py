@@ -145,6 +145,8 @@ def _from_other_library(data: Any) -> Source:
         raise DataError(f"Two columns have the same name; rename one. {error}") from error
     if not isinstance(table, nw.DataFrame):
         remedy = " Call .collect() on it first." if hasattr(data, "collect") else ""
+        if hasattr(data, "dask"):
+            raise DataError("This needs the rows in memory, not in Dask. Call .compute() first.")
         raise DataError(
             "data must be a pandas or polars frame, an Arrow table or a dict of columns, "
             f"not {type(data).__name__}.{remedy}"

@@ -68,20 +68,16 @@ class Bins:
         return Factor(codes, tuple(self.labels), declared=True)
 
 
-def _mean(x: Sample) -> float:
-    return x.total(np.asarray) / x.total(np.ones_like)
-
-
 def _spread(x: Sample, centre: float) -> float:
     low, high = x.span()
-    unit, count = max(high - centre, centre - low), x.total(np.ones_like)
+    unit, count = max(high - centre, centre - low), x.count()
     if low == high or count <= 1:
         raise DataError(f"'{x.label}' is always {low}, so it cannot be scaled. Drop the term.")
     return unit * (x.total(lambda v: ((v - centre) / unit) ** 2) / (count - 1)) ** 0.5
 
 
 def _scale(x: Sample, center: Any = True, scale: Any = True) -> Scale:
-    centre = _mean(x) if center is True else number("center", center or 0)
+    centre = x.mean() if center is True else number("center", center or 0)
     spread = _spread(x, centre) if scale is True else 1 if scale is False else scale
     return Scale(centre, number("scale", spread))
 
@@ -130,8 +126,8 @@ LEARNED: dict[str, tuple[type[Transform], Callable[..., Transform]]] = {
     "scale": (Scale, _scale),
     "center": (Scale, lambda x: _scale(x, scale=False)),
     "cut": (Bins, _cut),
-    "mean": (Summary, lambda x: Summary([_mean(x)])),
-    "sd": (Summary, lambda x: Summary([_spread(x, _mean(x))])),
+    "mean": (Summary, lambda x: Summary([x.mean()])),
+    "sd": (Summary, lambda x: Summary([_spread(x, x.mean())])),
     "min": (Summary, lambda x: Summary([x.span()[0]])),
     "max": (Summary, lambda x: Summary([x.span()[1]])),
     "median": (Summary, lambda x: _quantile(x, 0.5)),

@@ -123,6 +123,7 @@ def _hosmer_lemeshow(fitted: Fitted) -> Test:
             "The Hosmer-Lemeshow test is for binomial, multinomial and ordinal models. "
             "Use gof('pearson') for counts, or actual_expected()."
         )
+    fitted.rows_for("gof()").require_in_memory("The Hosmer-Lemeshow test")
     rows = observed(fitted)
     if binomial:
         seen, p = np.array([1 - rows.y, rows.y]), np.array([1 - rows.mean[0], rows.mean[0]])

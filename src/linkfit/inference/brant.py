@@ -12,7 +12,7 @@ from linkfit.errors import ConvergenceError, DataError, listing
 from linkfit.families.family import FAMILIES
 from linkfit.families.links import Cumulative
 from linkfit.inference import parts, wald
-from linkfit.inference.fitted import Fitted
+from linkfit.inference.fitted import Fitted, Training
 from linkfit.inference.hypotheses import require_likelihood
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.ordinal import Ordinal
@@ -20,7 +20,7 @@ from linkfit.solve import passes
 from linkfit.solve.layout import Anchor
 from linkfit.solve.optimum import Solution, solve
 from linkfit.solve.problem import Problem
-from linkfit.solve.rows import Batch
+from linkfit.solve.rows import Batch, Table
 from linkfit.solve.threads import numerics
 
 MOST_SLOPES = 3000  # over all cuts
@@ -64,12 +64,10 @@ def brant(fitted: Fitted) -> BrantTest:
 
 
 def _binary_fits(fitted: Fitted, likelihood: Ordinal) -> list[Solution]:
-    training = fitted.rows_for("brant()")
-    rows, design = parts.table_of(training, "brant()"), parts.design_of(fitted, training)
-    offset = None if rows.offsets[0] is None else -rows.offsets[0]
+    rows = fitted.rows_for("brant()").tables(partial(_as_one_predictor, fitted.without_rows))
     binary, fits = GLM(FAMILIES["binomial"], likelihood.link, binary=True), []
     for cut, name in enumerate(fitted.labels.names[-likelihood.cuts :]):
-        table = replace(rows, designs=(design,), y=(rows.y <= cut).astype(float), offsets=(offset,))
+        table = rows.map(partial(_up_to, cut))
         try:
             fits.append(solve(Problem(binary, table, (Anchor((0,)),)), complete=True))
         except ConvergenceError:
@@ -82,6 +80,16 @@ def _binary_fits(fitted: Fitted, likelihood: Ordinal) -> list[Solution]:
                 f"{listing(names)} without a finite estimate. {_INSTEAD}"
             )
     return fits
+
+
+def _as_one_predictor(fitted: Fitted, piece: Training) -> Table:
+    rows = parts.table_of(piece)
+    offset = None if rows.offsets[0] is None else -rows.offsets[0]
+    return replace(rows, designs=(parts.design_of(fitted, piece),), offsets=(offset,))
+
+
+def _up_to(cut: int, table: Table) -> Table:
+    return replace(table, y=(table.y <= cut).astype(float))
 
 
 def _joint_covariance(fits: list[Solution], link: Cumulative) -> Floats:

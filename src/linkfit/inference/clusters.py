@@ -1,9 +1,9 @@
 """Scores summed within clusters, one way or several (Cameron, Gelbach and Miller 2011)."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial, reduce
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,67 +23,126 @@ MOST_CELLS = 2**26
 ALONE = 1e-9  # 1 - leverage, below which rows alone fix some coefficient and have no residual
 
 
+class Sums(NamedTuple):
+    """What one way of clustering, or an intersection of ways, adds up within each cluster."""
+
+    labels: tuple[Any, ...]  # each cluster's, by way
+    scores: Any  # (cluster, coefficient), as a CSR array
+    hats: Floats | None  # (cluster, direction, direction), for HC2 and HC3
+
+
 def read(training: Training, columns: Mapping[str, Any]) -> dict[str, Ints]:
-    """Each used row's cluster, numbered from 0."""
-    frame, groups = training.frame, {}
+    """Each used row's cluster, numbered from 0. A column that is None is the frame's own."""
+    found = {name: _coded(training, name, values) for name, values in columns.items()}
+    for name, (_, distinct) in found.items():
+        _require_several(name, len(distinct))
+    return {name: codes for name, (codes, _) in found.items()}
+
+
+def _coded(training: Training, name: str, values: Any) -> tuple[Ints, Any]:
+    """The used rows' clusters, and the label of each."""
+    frame = training.frame
+    column = frame.column(name) if values is None else as_column(values, name)
+    if len(column) != frame.n:
+        raise DataError(
+            f"The cluster '{name}' has {len(column):,} labels, but the data have {frame.n:,} "
+            "rows. Give one label per row of the data, or a column's name."
+        )
+    labels = column.codes if isinstance(column, Factor) else column
+    missing = labels < 0 if isinstance(column, Factor) else np.isnan(labels)
+    remedy = "Fill it in, or fit without those rows."
+    refuse_rows(frame, missing, training.used, f"The cluster '{name}' is missing", remedy)
+    codes, distinct = pd.factorize(labels if training.used is None else labels[training.used])
+    if isinstance(column, Factor):
+        distinct = np.array(column.levels, object)[distinct]
+    return codes, distinct
+
+
+def _require_several(name: str, count: int) -> None:
+    if count < 2:
+        raise DataError(
+            f"'{name}' puts every row in a single cluster, and a variance needs at least two. "
+            "Cluster by something finer."
+        )
+
+
+def sums(training: Training, columns: Mapping[str, Any], power: int) -> list[Sums]:
+    """For each way of clustering in turn, and then for each intersection. One pass."""
     if len(columns) > MOST_WAYS:
         raise DataError(f"cluster= has {len(columns):,} columns; the limit is {MOST_WAYS}.")
-    for name, values in columns.items():
-        column = as_column(values, name)
-        if len(column) != frame.n:
+    found = training.fold(partial(_of_piece, columns, power), _merged, also=list(columns))
+    for name, way in zip(columns, found, strict=False):
+        _require_several(name, way.scores.shape[0])
+    return found
+
+
+def _of_piece(columns: Mapping[str, Any], power: int, piece: Training) -> list[Sums]:
+    coded, found = [_coded(piece, name, values) for name, values in columns.items()], []
+    for size in range(1, len(coded) + 1):
+        for ways in combinations(coded, size):
+            codes = reduce(_crossed, (own for own, _ in ways))
+            rows = _a_row_of_each(codes)
+            labels = tuple(distinct[own[rows]] for own, distinct in ways)
+            hats = _hats(piece.solution, codes, len(rows)) if power else None
+            found.append(Sums(labels, _score_sums(piece.solution, codes), hats))
+    return found
+
+
+def _a_row_of_each(codes: Ints) -> Ints:
+    rows = np.empty(codes.max() + 1, np.intp)
+    rows[codes] = np.arange(len(codes))
+    return rows
+
+
+def _merged(first: list[Sums], second: list[Sums]) -> list[Sums]:
+    from scipy import sparse
+
+    found = []
+    for a, b in zip(first, second, strict=True):
+        labels = list(map(np.concatenate, zip(a.labels, b.labels, strict=True)))
+        codes = reduce(_crossed, (pd.factorize(way)[0] for way in labels))
+        rows = _a_row_of_each(codes)
+        adder, hats = _adder(codes, len(rows)).tocsr(), None
+        scores = adder @ sparse.vstack([a.scores, b.scores], "csr")
+        if a.hats is not None and b.hats is not None:
+            both = np.concatenate([a.hats, b.hats])
+            hats = (adder @ both.reshape(len(both), -1)).reshape(-1, *both.shape[1:])
+        if max(scores.nnz, 0 if hats is None else hats.size) > MOST_CELLS:
             raise DataError(
-                f"The cluster '{name}' has {len(column):,} labels, but the data have {frame.n:,} "
-                "rows. Give one label per row of the data, or a column's name."
+                f"The sums of {len(rows):,} clusters or more are over the limit of "
+                f"{MOST_CELLS:,} cells for a Dask frame. Cluster by something coarser."
             )
-        labels = column.codes if isinstance(column, Factor) else column
-        missing = labels < 0 if isinstance(column, Factor) else np.isnan(labels)
-        remedy = "Fill it in, or fit without those rows."
-        refuse_rows(frame, missing, training.used, f"The cluster '{name}' is missing", remedy)
-        codes, distinct = pd.factorize(labels if training.used is None else labels[training.used])
-        if len(distinct) < 2:
-            raise DataError(
-                f"'{name}' puts every row in a single cluster, and a variance needs at least two. "
-                "Cluster by something finer."
-            )
-        groups[name] = codes
-    return groups
+        found.append(Sums(tuple(way[rows] for way in labels), scores, hats))
+    return found
 
 
 def meat(
-    solution: Solution, groups: Mapping[str, Ints], power: int, balanced: bool
+    inverse: Covariance, ways: Sequence[Sums], power: int, balanced: bool
 ) -> tuple[Floats, Floats | None, Covariance | None]:
     """The parts of a `sandwich.Meat`. `balanced` says that each column's scores sum to zero."""
     from scipy import sparse
 
-    root, diagonal = solution.inverse.root, solution.inverse.diagonal
+    root, diagonal = inverse.root, inverse.diagonal
     inner, pulled = np.zeros((root.shape[1],) * 2), np.zeros(root.shape)
     own = []
-    for sign, codes in _partitions(groups):
-        sums = _score_sums(solution, codes)
-        count = sums.shape[0]
-        if power:
-            adjusted = _left_out(solution, codes, sums @ root, power)
+    for labels, scores, hats in ways:
+        sign, count = (-1) ** (len(labels) + 1), scores.shape[0]  # by inclusion and exclusion
+        if hats is not None:
+            adjusted = _left_out(hats, scores @ root, power)
             inner += sign * adjusted.T @ adjusted
             continue
         weight, step = sign * count / (count - 1), MOST_CELLS // 16 // max(root.shape[1], 1)
         for start in range(0, count, step):
-            moved = (some := sums[start : start + step]) @ root
+            moved = (some := scores[start : start + step]) @ root
             inner += weight * moved.T @ moved
             if diagonal is not None:
                 pulled += weight * (some.T @ moved)
         if diagonal is not None:
-            shared = np.bincount(sums.indices, minlength=len(root)) > balanced
-            own.append((weight, sums @ sparse.diags_array(diagonal * shared)))
+            shared = np.bincount(scores.indices, minlength=len(root)) > balanced
+            own.append((weight, scores @ sparse.diags_array(diagonal * shared)))
     if diagonal is None:
         return inner, None, None
     return inner, diagonal[:, None] * pulled, _squares(own, len(root))
-
-
-def _partitions(groups: Mapping[str, Ints]) -> Iterator[tuple[int, Ints]]:
-    """Each way of clustering and each intersection, with its sign by inclusion and exclusion."""
-    for size in range(1, len(groups) + 1):
-        for ways in combinations(groups.values(), size):
-            yield (-1) ** (size + 1), reduce(_crossed, ways)
 
 
 def _crossed(first: Ints, second: Ints) -> Ints:
@@ -160,9 +219,9 @@ def _squares(parts: list[tuple[float, Any]], width: int) -> Covariance:
     return Covariance(np.hstack(roots), diagonal, np.concatenate(signs))
 
 
-def _left_out(solution: Solution, codes: Ints, sums: Floats, power: int) -> Floats:
-    """Score sums over a power of 1 - their cluster's leverage (Bell and McCaffrey 2002)."""
-    root, (count, size) = solution.inverse.root, sums.shape
+def _hats(solution: Solution, codes: Ints, count: int) -> Floats:
+    root = solution.inverse.root
+    size = root.shape[1]
     if solution.inverse.diagonal is not None or count * size**2 > MOST_CELLS // 2:
         raise DataError(
             f"Clustered HC2 and HC3 need a matrix per cluster, and {count:,} clusters with "
@@ -175,7 +234,11 @@ def _left_out(solution: Solution, codes: Ints, sums: Floats, power: int) -> Floa
         weights, local = weigh(batch)[0, 0], codes[batch.rows]
         return np.array([_adder(local, count, weights * column) @ moved for column in moved.T])
 
-    hats = solution.problem.rows.sum(leverages, size=count * size**2).transpose(1, 0, 2)
-    rest, vectors = np.linalg.eigh(np.eye(size) - hats)
+    return solution.problem.rows.sum(leverages, size=count * size**2).transpose(1, 0, 2)
+
+
+def _left_out(hats: Floats, sums: Floats, power: int) -> Floats:
+    """Score sums over a power of 1 - their cluster's leverage (Bell and McCaffrey 2002)."""
+    rest, vectors = np.linalg.eigh(np.eye(hats.shape[1]) - hats)
     along = np.einsum("gij,gi->gj", vectors, sums)
     return np.einsum("gij,gj->gi", vectors, np.where(rest > ALONE, along / rest ** (power / 2), 0))

@@ -1,6 +1,7 @@
 """The coefficient table, and the base levels and counts that make it a table of relativities."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -55,7 +56,9 @@ def _with_references(fitted: Fitted, found: pd.DataFrame, neutral: float) -> pd.
         group, base = groups and groups[first], np.full(cells.shape[1], np.nan)
         if fitted.training is not None:
             if (term.part, group) not in tallies:
-                tallies[term.part, group] = _tally(fitted, term.part, group)
+                tallies[term.part, group] = fitted.rows_for("reference=True").fold(
+                    partial(_tally, fitted.without_rows, term.part, group)
+                )
             by_column, total = tallies[term.part, group]
             cells[columns, counts] = by_column[own]
             base[counts] = np.maximum(total - by_column[own].sum(axis=0), 0)
@@ -85,13 +88,9 @@ def _factor_blocks(fitted: Fitted) -> Iterator[tuple[ModelTerm, range, Ints]]:
                 yield term, own, columns
 
 
-def _tally(fitted: Fitted, part: int, group: Any) -> tuple[Floats, Floats]:
+def _tally(fitted: Fitted, part: int, group: Any, training: Training) -> tuple[Floats, Floats]:
     """Rows, events and exposure: summed over each of a part's columns, and in all."""
-    training = fitted.rows_for("reference=True")
-    rows, design = (
-        parts.table_of(training, "reference=True"),
-        parts.design_of(fitted, training, part),
-    )
+    rows, design = parts.table_of(training), parts.design_of(fitted, training, part)
     with numerics():
         repeats = np.ones(rows.n) if rows.freq is None else rows.freq
         exposure = _exposure(fitted, training, rows) * repeats

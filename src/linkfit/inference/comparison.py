@@ -9,7 +9,7 @@ from scipy import special
 
 from linkfit.errors import DataError
 from linkfit.families.family import FAMILIES, NegativeBinomial, Tweedie
-from linkfit.inference import goodness, nesting, parts, refits, terms, wald
+from linkfit.inference import goodness, nesting, refits, terms, wald
 from linkfit.inference.fitted import Fitted
 from linkfit.inference.hypotheses import require_likelihood
 from linkfit.likelihoods.ordinal import Ordinal
@@ -22,9 +22,9 @@ def compare(small: Fitted, big: Fitted) -> wald.Test:
     for fitted in (small, big):
         require_likelihood(fitted, "compare")
     with numerics():
-        nesting.require_same_rows(small, big, "compare", "The two models")
+        found = nesting.require_same_rows(small, big, "compare", "The two models")
         _require_same_kind(small, big)
-        nesting.require_nested(small, big)
+        nesting.require_nested(small, big, found)
         frees_theta = big.numbers.shape == "theta" and small.numbers.shape is None
         df = big.numbers.rank - small.numbers.rank + frees_theta
         if df <= 0:
@@ -32,17 +32,17 @@ def compare(small: Fitted, big: Fitted) -> wald.Test:
                 "The two models are the same model, so there is nothing to test. Give the second "
                 "a term that the first lacks."
             )
-        statistic = np.divide(_gain(small, big), big.numbers.dispersion)
+        statistic = np.divide(_gain(small, big, found), big.numbers.dispersion)
     if frees_theta and (small.glm is None or small.glm.family == FAMILIES["poisson"]):
         return _at_boundary(float(statistic), df)
     return wald.chi_square_test(_NAME, statistic, df, big.df)
 
 
-def _gain(small: Fitted, big: Fitted) -> float:
+def _gain(small: Fitted, big: Fitted, found: nesting.Differences) -> float:
     """The fall in deviance, which for a fixed dispersion is twice the rise in log-likelihood."""
     assert small.training is not None and big.training is not None
     if big.method == "firth":
-        return _penalised_gain(small, big)
+        return _penalised_gain(small, big, found)
     if big.numbers.shape == "theta":
         return 2 * (goodness.loglik(big) - goodness.loglik(small))
     if big.numbers.shape == "power":  # deviances compare only at one power
@@ -51,14 +51,13 @@ def _gain(small: Fitted, big: Fitted) -> float:
     return small.numbers.deviance - big.numbers.deviance
 
 
-def _penalised_gain(small: Fitted, big: Fitted) -> float:
+def _penalised_gain(small: Fitted, big: Fitted, found: nesting.Differences) -> float:
     """Both under the larger model's penalty: each model's own would not cancel."""
     assert small.training is not None and big.training is not None
-    ours, theirs = (parts.table_of(f, "compare").offsets[0] for f in (small.training, big.training))
     extra = np.flatnonzero(~big.index.isin(small.index))
     least = refits.least_loss(big, big.training)
     df, gain = terms.dropped(least, big.training, extra) if len(extra) else (0, 0.0)
-    alike = small.index.isin(big.index).all() and nesting.same(ours, theirs, 0.0)
+    alike = small.index.isin(big.index).all() and not found.offsets[0]
     if not alike or df != big.numbers.rank - small.numbers.rank:
         raise DataError(
             "Firth fits are compared under the larger model's penalty, so it must have the "

@@ -1,6 +1,7 @@
 """Average marginal effects: differences and ratios on the response's own scale."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from linkfit.inference.averages import Average
 from linkfit.inference.draws import summarised
 from linkfit.inference.fitted import Fitted
 from linkfit.inference.margins import Margins
+from linkfit.inference.people import People
 from linkfit.inference.population import (
     Population,
     names_of,
@@ -27,35 +29,34 @@ from linkfit.solve.threads import numerics
 
 
 def effects(
-    fitted: Fitted, everyone: Population, names: Any, kind: str, by: Any, at: Any, level: float
+    fitted: Fitted, everyone: People, names: Any, kind: str, by: Any, at: Any, level: float
 ) -> pd.DataFrame:
     require_choice("kind", kind, ("difference", "ratio"))
     wald.critical_value(level, fitted.df)
     known = Variables(fitted.encoding)
-    variables, values = _chosen(known, names, everyone), read_at(at, known, everyone)
+    variables, values = _chosen(known, names, everyone), read_at(at, known, everyone.levels)
     by = [] if by is None else names_of("by=", by)
     if twice := [name for name in by if name in values]:
         raise DataError(f"{listing(twice)} is in both by= and at=. Keep one of them.")
     shown = [name for name in values if not is_scalar(at[name])]
-    ratio = kind == "ratio"
-    binary = {v.name for v in variables if ratio and _is_binary(v, everyone)}
+    ratio, chosen = kind == "ratio", list(settings(values))
+    steps = _steps(variables, everyone if ratio else None)
+    compute = partial(_averages, fitted.without_rows, chosen, variables, steps, ratio)
     tables: dict[tuple[Level, ...], pd.DataFrame] = {}
     with numerics():
-        for group, population in everyone.groups(by):
-            for setting in settings(values):
+        for group, averages in everyone.averaged(compute, by).items():
+            found = iter(averages)
+            for setting in chosen:
                 require_settings(len(tables) + 1, "by= with at=")
-                found = Margins(fitted, population.where(setting))
-                parts = (
-                    _ratios(found, variables, binary) if ratio else _differences(found, variables)
-                )
+                parts = [_effect(fitted, v, next(found), v.name in steps, ratio) for v in variables]
                 key = (*group, *(setting[name] for name in shown))
-                tables[key] = _table(fitted, list(parts), level, ratio)
+                tables[key] = _table(fitted, parts, level, ratio)
     if not tables:
         raise DataError(f"by={listing(by)} is missing on every row. Choose another column.")
     return margins.explain(fitted, stacked(tables, by + shown))
 
 
-def _chosen(known: Variables, names: Any, everyone: Population) -> list[Variable]:
+def _chosen(known: Variables, names: Any, everyone: People) -> list[Variable]:
     """Each variable, followed by the factors that the formula makes of it."""
     if names is None:
         asked = [variable for variable in known.values() if variable.terms]
@@ -73,41 +74,53 @@ def _chosen(known: Variables, names: Any, everyone: Population) -> list[Variable
     return list(chosen.values())
 
 
-def _is_binary(variable: Variable, everyone: Population) -> bool:
-    if not variable.numeric:
-        return False
-    x = everyone.kept(everyone.frame.numbers(variable.name))
-    return bool(x[0] in (0, 1) and ((x == 0) | (x == 1)).all())
+def _steps(variables: Sequence[Variable], ratios_for: People | None) -> dict[str, list[Level]]:
+    """The levels of each factor and, for ratios, of each number that is only ever 0 or 1."""
+    steps = {v.name: v.levels for v in variables if v.levels is not None}
+    if ratios_for is not None:
+        names = [variable.name for variable in variables if variable.numeric]
+        for name, extent in zip(names, ratios_for.extents(names), strict=True):
+            if extent.only_ends and {extent.low, extent.high} <= {0, 1}:
+                steps[name] = [0, 1]
+    return steps
+
+
+def _averages(
+    fitted: Fitted,
+    chosen: Sequence[dict[Any, Level]],
+    variables: Sequence[Variable],
+    steps: dict[str, list[Level]],
+    ratio: bool,
+    population: Population,
+) -> list[Average]:
+    """For each setting and variable: its mean slope, or the means that are to be compared."""
+    averages, others = [], [v for v in variables if v.name not in steps]
+    for setting in chosen:
+        found = Margins(fitted, population.where(setting))
+        known = found.raised(others) if ratio else found.slopes(others)
+        averages += [known.get(v.name) or found.at_levels(v, steps[v.name]) for v in variables]
+    return averages
 
 
 _Rows = tuple[list[str], Average]
 
 
-def _differences(found: Margins, variables: Sequence[Variable]) -> Iterator[_Rows]:
-    slopes = found.slopes([variable for variable in variables if variable.numeric])
-    for variable in variables:
-        if variable.levels is None:
-            yield [variable.name], slopes[variable.name]
-        else:
-            yield _labels(variable), _from_first(found.at_levels(variable, variable.levels))
-
-
-def _ratios(found: Margins, variables: Sequence[Variable], binary: set[str]) -> Iterator[_Rows]:
-    """As differences of logs. A number goes up by one, or from 0 to 1 if it is never else."""
-    raised = found.raised([v for v in variables if v.numeric and v.name not in binary])
-    for variable in variables:
-        name = variable.name
-        means = raised.get(name) or found.at_levels(variable, variable.levels or [0, 1])
-        if (means.value < 0).any():
-            raise DataError(
-                f"A mean response is negative as '{name}' changes, so a ratio means nothing. "
-                "Use kind='difference'."
-            )
-        if found.fitted.posterior is None:
-            logs = Average(np.log(means.value), means.detail / means.value[..., None])
-        else:
-            logs = Average(np.log(means.detail).mean(axis=-1), np.log(means.detail))
-        yield [name] if variable.numeric else _labels(variable), _from_first(logs)
+def _effect(fitted: Fitted, variable: Variable, found: Average, steps: bool, ratio: bool) -> _Rows:
+    """A ratio is a difference of logs, as a number goes up by one or a level leaves the base."""
+    labels = [variable.name] if variable.numeric else _labels(variable)
+    means = margins.with_limits(fitted, found) if steps else found
+    if not ratio:
+        return labels, _from_first(means) if steps else found
+    if (means.value < 0).any():
+        raise DataError(
+            f"A mean response is negative as '{variable.name}' changes, so a ratio means nothing. "
+            "Use kind='difference'."
+        )
+    if fitted.posterior is None:
+        logs = Average(np.log(means.value), means.detail / means.value[..., None])
+    else:
+        logs = Average(np.log(means.detail).mean(axis=-1), np.log(means.detail))
+    return labels, _from_first(logs)
 
 
 def _labels(factor: Variable) -> list[str]:

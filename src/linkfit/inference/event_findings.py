@@ -11,7 +11,7 @@ from linkfit.arrays import Floats
 from linkfit.errors import listing
 from linkfit.inference.caveats import Finding
 from linkfit.inference.encoding import ModelTerm
-from linkfit.inference.fitted import Fitted
+from linkfit.inference.fitted import Fitted, Training
 from linkfit.inference.observed import copies, has_classes, is_binomial, row_weights
 from linkfit.inference.wald import ratio_name
 from linkfit.solve.rows import Batch
@@ -154,5 +154,9 @@ def _is_groups(fitted: Fitted, term: ModelTerm) -> bool:
         return encoder.contrasts[term.label] == "treatment"
     if training is None or term.variables != (term.label,):
         return False
-    values = training.frame.numbers(term.label)
-    return bool(((values == 0) | (values == 1) | np.isnan(values)).all())
+    return not training.fold(partial(_not_zero_or_one, term.label))
+
+
+def _not_zero_or_one(name: str, piece: Training) -> int:
+    values = piece.frame.numbers(name)
+    return int(np.count_nonzero((values != 0) & (values != 1) & ~np.isnan(values)))

@@ -8,6 +8,8 @@ import html
 import textwrap
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import special
@@ -17,7 +19,7 @@ from linkfit.inference import event_findings, spread_findings
 from linkfit.inference.brant import brant
 from linkfit.inference.caveats import Finding, caveats
 from linkfit.inference.collinearity import inflated_terms
-from linkfit.inference.fitted import Fitted
+from linkfit.inference.fitted import Fitted, Training
 from linkfit.inference.influence import has_influence, influence
 from linkfit.solve.threads import numerics
 
@@ -119,20 +121,15 @@ def _influence(fitted: Fitted) -> Iterator[Finding]:
         return
     if fitted.estimates_dispersion and _is_exact(fitted):
         return
-    numbers, table = fitted.numbers, influence(fitted)
+    numbers = fitted.numbers
     # Overdispersion makes every row look wild, and is a finding of its own.
     counts = fitted.glm is not None and not (fitted.estimates_dispersion or fitted.response.classes)
     spread = max(numbers.deviance / fitted.df_resid, 1) if counts else 1
-    cooks = table["cooks"].to_numpy() / spread
-    size = table["studentized"].abs().to_numpy() / spread**0.5
-    wild = -special.stdtrit(fitted.df - 1, 0.005 / numbers.nobs)  # Bonferroni's limit at 1%
-    flagged = (cooks > 1) & ~(size < 2)  # a zero model has no studentized residuals
-    flagged |= ((cooks > 0.5) & (size > 3)) | ((cooks * numbers.rank > 1) & (size > wild))
-    if flagged.any():
-        rows = np.flatnonzero(flagged)
-        rows, worst = rows[np.argsort(-cooks[rows])], cooks[rows].max()
-        names = ", ".join(fitted.training.frame.row_label(int(i)) for i in rows[:5])
-        more = f" and {len(rows) - 5:,} more" if len(rows) > 5 else ""
+    count, rows = fitted.training.fold(partial(_influential, fitted.without_rows, spread))
+    if count:
+        rows.sort(key=lambda row: -row[0])
+        worst, names = rows[0][0], ", ".join(label for _, label in rows[:5])
+        more = f" and {count - 5:,} more" if count > 5 else ""
         yield Finding(
             "influence",
             f"Influential: {names}{more}. Cook's distance reaches {worst * spread:.3g}: one row "
@@ -140,6 +137,21 @@ def _influence(fitted: Fitted) -> Iterator[Finding]:
             "See influence() or plot('influence'), look for a recording error, and compare a fit "
             "without the row(s).",
         )
+
+
+def _influential(
+    fitted: Fitted, spread: float, piece: Training
+) -> tuple[int, list[tuple[float, str]]]:
+    """How many rows are, and the Cook's distances and labels of the worst."""
+    numbers, table = fitted.numbers, influence(replace(fitted, training=piece))
+    cooks = table["cooks"].to_numpy() / spread
+    size = table["studentized"].abs().to_numpy() / spread**0.5
+    wild = -special.stdtrit(fitted.df - 1, 0.005 / numbers.nobs)  # Bonferroni's limit at 1%
+    flagged = (cooks > 1) & ~(size < 2)  # a zero model has no studentized residuals
+    flagged |= ((cooks > 0.5) & (size > 3)) | ((cooks * numbers.rank > 1) & (size > wild))
+    rows = np.flatnonzero(flagged)
+    worst = rows[np.argsort(-cooks[rows])][:5].tolist()
+    return len(rows), [(cooks[i], piece.frame.row_label(i)) for i in worst]
 
 
 def _is_exact(fitted: Fitted) -> bool:

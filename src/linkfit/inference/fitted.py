@@ -1,8 +1,9 @@
 """A fitted model as plain data: what inference, presentation and files all work from."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,9 @@ from linkfit.solve.covariance import Covariance
 from linkfit.solve.estimate import Estimate
 from linkfit.solve.optimum import Solution
 from linkfit.solve.problem import Problem
+from linkfit.solve.rows import Rows, Table, add
 
+T = TypeVar("T")
 Kind = Literal["lm", "glm", "multinomial", "ordinal", "zeroinfl", "hurdle"]
 Method = Literal["ml", "firth", "penalised", "bayes"]
 
@@ -88,6 +91,34 @@ class Training:
         out[..., self.used] = values
         return out
 
+    # The rest is how to reach rows that may lie in a Dask frame. See `PartitionedTraining`.
+
+    @property
+    def example(self) -> "Training":
+        """Some or all of the rows, in memory, with every level of every factor."""
+        return self
+
+    def require_in_memory(self, what: str) -> None:
+        """Refuse what is not offered for a Dask frame."""
+
+    def fold(
+        self,
+        visit: Callable[["Training"], T],
+        merge: Callable[[T, T], T] = add,
+        also: Sequence[str] = (),
+    ) -> T:
+        """Merge what `visit` makes of each piece in memory. It may read the columns in `also`."""
+        return visit(self)
+
+    def fold_beside(self, other: "Training", visit: Callable[["Training", "Training"], T]) -> T:
+        """The sum of what `visit` makes of each piece, and of the same piece of another fit."""
+        other.require_in_memory("Comparing it with a fit to rows in memory")
+        return visit(self, other)
+
+    def tables(self, make: Callable[..., Table], other: "Training | None" = None) -> Rows:
+        """The rows that `make` makes of each piece, and of the same piece of any `other`."""
+        return make(self) if other is None else make(self, other)
+
 
 @dataclass(frozen=True)
 class Fitted:
@@ -118,6 +149,11 @@ class Fitted:
             )
         self.training.frame.verify()
         return self.training
+
+    @property
+    def without_rows(self) -> "Fitted":
+        """What a visitor of rows may carry with it."""
+        return replace(self, training=None)
 
     @property
     def glm(self) -> GLM | None:

@@ -54,11 +54,7 @@ class Margins:
         """The mean response with every row given each level in turn."""
         require_cells(self.fitted, variable, len(levels))
         found = self._by_shifting(variable, levels) if variable.additive else None
-        if found is None:
-            found = Average.joined(self._one_by_one(variable, levels))
-        if self.fitted.estimate.separation is not None:  # a limit has no standard error
-            found.detail[~found.detail.any(axis=-1)] = np.nan
-        return found
+        return found or Average.joined(self._one_by_one(variable, levels))
 
     def _one_by_one(self, variable: Variable, levels: Sequence[Level]) -> list[Average]:
         found, n = [], len(self.population.weights)
@@ -181,6 +177,13 @@ def _dense(table: Table) -> Floats:
 
 def _drift(limits: Sequence[Limit], functionals: Floats) -> Floats:
     return np.sum([limit.drift(functionals) for limit in limits], axis=0)
+
+
+def with_limits(fitted: Fitted, means: Average) -> Average:
+    """Means at levels, of which a limit under separation has no standard error."""
+    if fitted.estimate.separation is not None:
+        means.detail[~means.detail.any(axis=-1)] = np.nan
+    return means
 
 
 def require_cells(fitted: Fitted, variable: Variable, levels: int) -> None:

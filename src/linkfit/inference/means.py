@@ -1,7 +1,8 @@
 """Marginal means: the mean response at each level, over the data or over a balanced grid."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -18,6 +19,7 @@ from linkfit.inference.averages import Average
 from linkfit.inference.fitted import Fitted
 from linkfit.inference.intervals import COLUMNS, mean_bounds
 from linkfit.inference.margins import Margins
+from linkfit.inference.people import People
 from linkfit.inference.population import (
     Population,
     names_of,
@@ -35,36 +37,33 @@ _FEW_VALUES = 20  # a numeric column with no more is listed value by value
 
 
 def means(
-    fitted: Fitted, everyone: Population, names: Any, at: Any, over: str, level: float
+    fitted: Fitted, everyone: People, names: Any, at: Any, over: str, level: float
 ) -> pd.DataFrame:
     require_choice("over", over, ("data", "balanced"))
     critical_value(level, fitted.df)
     known = Variables(fitted.encoding)
-    values, names = read_at(at, known, everyone), names_of("variable", names)
+    values, names = read_at(at, known, everyone.levels), names_of("variable", names)
     shown = [n for n in values if n not in names and not is_scalar(at[n])]
     for name in names:
         values[name] = values.pop(name, []) or _levels(known.named(name), everyone)
     focus, levels = known.named(names[-1]), values.pop(names[-1])
     require_settings(prod(map(len, values.values())), f"{listing(values)}")
     margins.require_cells(fitted, focus, len(levels))
-    reference = _reference(known, everyone) if over == "balanced" else None
-    shown, tables = shown + names[:-1], {}
+    shown, tables, chosen = shown + names[:-1], {}, list(settings(values))
+    fixed = [{known.named(name).key: value for name, value in one.items()} for one in chosen]
     with numerics():
-        for setting in settings(values):
-            fixed = {known.named(name).key: value for name, value in setting.items()}
-            if reference is None:
-                found = Margins(fitted, everyone.where(fixed)).at_levels(focus, levels)
-            else:
-                grid = {**reference, **{key: [value] for key, value in fixed.items()}}
-                grid.pop(focus.key, None)
-                balanced = _of_means if fitted.glm is None else _on_link_scale
-                found = balanced(fitted, everyone, known, grid, focus, levels)
-            index = margins.index_of(fitted, levels, focus.name)
+        if over == "data":
+            compute = partial(_over_data, fitted.without_rows, fixed, focus, levels)
+            averages = [margins.with_limits(fitted, one) for one in everyone.averaged(compute)[()]]
+        else:
+            averages = list(_balanced(fitted, everyone, known, fixed, focus, levels))
+        index = margins.index_of(fitted, levels, focus.name)
+        for setting, found in zip(chosen, averages, strict=True):
             tables[tuple(setting[name] for name in shown)] = _table(fitted, found, index, level)
     return margins.explain(fitted, stacked(tables, shown))
 
 
-def _levels(variable: Variable, everyone: Population) -> list[Level]:
+def _levels(variable: Variable, everyone: People) -> list[Level]:
     levels = everyone.levels(variable)
     if variable.numeric and len(levels) > _FEW_VALUES:
         raise DataError(
@@ -77,21 +76,50 @@ def _levels(variable: Variable, everyone: Population) -> list[Level]:
 _Grid = Mapping[Expr, list[Level]]
 
 
-def _reference(known: Variables, everyone: Population) -> _Grid:
+def _over_data(
+    fitted: Fitted,
+    fixed: Sequence[dict[Expr, Level]],
+    focus: Variable,
+    levels: list[Level],
+    population: Population,
+) -> list[Average]:
+    return [Margins(fitted, population.where(one)).at_levels(focus, levels) for one in fixed]
+
+
+def _balanced(
+    fitted: Fitted,
+    everyone: People,
+    known: Variables,
+    fixed: Sequence[dict[Expr, Level]],
+    focus: Variable,
+    levels: list[Level],
+) -> Iterator[Average]:
+    reference = _reference(known, everyone)
+    for one in fixed:
+        grid = {**reference, **{key: [value] for key, value in one.items()}}
+        grid.pop(focus.key, None)
+        if fitted.glm is not None:
+            yield _on_link_scale(fitted, everyone, known, grid, focus, levels)
+        else:  # a model with several predictors has no one link scale, so its means are averaged
+            found = Margins(fitted, _rows(everyone, grid)).at_levels(focus, levels)
+            yield margins.with_limits(fitted, found)
+
+
+def _reference(known: Variables, everyone: People) -> _Grid:
     """As emmeans: a factor's levels, both values of a number that has two, else its mean."""
+    numeric = [name for name, variable in known.items() if variable.numeric]
+    extents = dict(zip(numeric, everyone.extents(numeric), strict=True))
     grid: dict[Expr, list[Level]] = {}
     for name, variable in known.items():
-        if not variable.numeric:
+        if (x := extents.get(name)) is None:
             grid[name] = everyone.levels(variable)
-            continue
-        x = everyone.kept(everyone.frame.numbers(name))
-        ends = [float(x.min()), float(x.max())]
-        two = ends[0] < ends[1] and ((x == ends[0]) | (x == ends[1])).all()
-        grid[name] = [*ends] if two and variable.terms else [float(x @ everyone.weights)]
+        else:
+            two = x.only_ends and x.low < x.high and variable.terms
+            grid[name] = [x.low, x.high] if two else [x.mean]
     return grid
 
 
-def _rows(everyone: Population, grid: _Grid) -> Population:
+def _rows(everyone: People, grid: _Grid) -> Population:
     if (size := prod(map(len, grid.values()))) > MOST_GRID_ROWS:
         raise DataError(
             f"The balanced grid has {size:,} cells; the limit is {MOST_GRID_ROWS:,}. "
@@ -100,21 +128,9 @@ def _rows(everyone: Population, grid: _Grid) -> Population:
     return everyone.grid(grid)
 
 
-def _of_means(
-    fitted: Fitted,
-    everyone: Population,
-    known: Variables,
-    grid: _Grid,
-    focus: Variable,
-    levels: list[Level],
-) -> Average:
-    """A model with several predictors has no one link scale, so its means are averaged."""
-    return Margins(fitted, _rows(everyone, grid)).at_levels(focus, levels)
-
-
 def _on_link_scale(
     fitted: Fitted,
-    everyone: Population,
+    everyone: People,
     known: Variables,
     grid: _Grid,
     focus: Variable,
@@ -133,7 +149,7 @@ def _on_link_scale(
 
 def _mean_rows(
     fitted: Fitted,
-    everyone: Population,
+    everyone: People,
     known: Variables,
     grid: _Grid,
     focus: Variable,

@@ -1,7 +1,7 @@
 """Whether two fits can be compared: the same rows and, for a test, one model inside the other."""
 
-from collections.abc import Iterator
-from typing import Any, NoReturn
+from functools import partial
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from linkfit.design.design import Design
 from linkfit.errors import DataError, listing
 from linkfit.families.family import FAMILIES
 from linkfit.families.links import LINKS
-from linkfit.formula import Column, Factor
+from linkfit.formula import Column, Factor, Formula
 from linkfit.inference import parts
 from linkfit.inference.fitted import Fitted, Training
 from linkfit.likelihoods.glm import GLM
@@ -18,25 +18,55 @@ from linkfit.solve.layout import Anchor
 from linkfit.solve.optimum import solve
 from linkfit.solve.problem import Problem
 from linkfit.solve.rank import column_scales
-from linkfit.solve.rows import Table
+from linkfit.solve.rows import Rows, Table
 
 _OUTSIDE = 1e-12  # the share of a sum of squares that rounding may leave outside a span
 _LEAST_SQUARES = GLM(FAMILIES["gaussian"], LINKS["identity"])
 _Span = tuple[Design, Floats | None]  # a predictor's columns and offset
 
 
-def require_same_rows(first: Fitted, second: Fitted, what: str, who: str) -> None:
-    """The same observations, counted as often. `who` names the two models in a message."""
+class Differences(NamedTuple):
+    """For each thing that two fits should share, in how many pieces of their rows it differs."""
+
+    rows: int
+    response: int
+    coding: int
+    freq: int
+    weights: int
+    offsets: tuple[int, ...]  # by part
+
+
+def _compared(first: Fitted, second: Fitted, what: str) -> Differences:
     one, two = first.rows_for(what), second.rows_for(what)
-    a, b = parts.table_of(one, what), parts.table_of(two, what)
-    if a.n != b.n or (one.frame.n == two.frame.n and (_used(one) != _used(two)).any()):
+    if one.problem.rows.n != two.problem.rows.n:
+        return Differences(1, 1, 1, 1, 1, ())
+    visit = partial(_differences, first.encoding.formula, second.encoding.formula)
+    return Differences(*one.fold_beside(two, visit))
+
+
+def _differences(first: Formula, second: Formula, one: Training, two: Training) -> Differences:
+    a, b = parts.table_of(one), parts.table_of(two)
+    moved = one.frame.n == two.frame.n and (_used(one) != _used(two)).any()
+    coding = not np.array_equal(a.y, b.y)
+    recoded = coding or one.whitened or two.whitened
+    response = recoded and not _same_responses(first, one, second, two)
+    pairs = zip(a.offsets[: len(first.parts)], b.offsets, strict=False)
+    offsets = tuple(int(not _same(ours, theirs, 0.0, 1e-12)) for ours, theirs in pairs)
+    found = moved, response, coding, not _same(a.freq, b.freq), not _same(a.weights, b.weights)
+    return Differences._make([*map(int, found), offsets])
+
+
+def require_same_rows(first: Fitted, second: Fitted, what: str, who: str) -> Differences:
+    """The same observations, counted as often. `who` names the two models in a message."""
+    found = _compared(first, second, what)
+    if found.rows:
+        a, b = (fitted.rows_for(what).problem.rows.n for fitted in (first, second))
         raise DataError(
-            f"{who} were fitted to different rows ({a.n:,} and {b.n:,}), so their likelihoods "
+            f"{who} were fitted to different rows ({a:,} and {b:,}), so their likelihoods "
             "cannot be compared. Missing values often do that: drop the rows that any model "
             "lacks, then fit each again."
         )
-    coded_alike = not (one.whitened or two.whitened) and np.array_equal(a.y, b.y)
-    if not (coded_alike or _same_responses(first, one, second, two)):
+    if found.response:
         raise DataError(
             f"{who} have different responses ('{first.response.name}' and "
             f"'{second.response.name}'), or different rows or another order of them. Fit each to "
@@ -45,23 +75,24 @@ def require_same_rows(first: Fitted, second: Fitted, what: str, who: str) -> Non
     # Precision weights are part of a model that has a dispersion; other weights count rows.
     precisions = first.estimates_dispersion and second.estimates_dispersion
     free = precisions or first.sampling or second.sampling  # the last have no likelihood to spoil
-    if not same(a.freq, b.freq) or not (free or same(a.weights, b.weights)):
+    if found.freq or (found.weights and not free):
         raise DataError(f"{who} have different weights, freq or trials. Give each the same.")
+    return found
 
 
-def same(a: Floats | None, b: Floats | None, absent: float = 1.0) -> bool:
+def _same(a: Floats | None, b: Floats | None, absent: float = 1.0, slack: float = 0.0) -> bool:
     """Whether two sets of weights, or of offsets, are equal. None stands for `absent`."""
-    return bool(np.allclose(absent if a is None else a, absent if b is None else b, 1e-12, 0))
+    return bool(np.allclose(absent if a is None else a, absent if b is None else b, 1e-12, slack))
 
 
 def _used(training: Training) -> Mask:
     return np.ones(training.frame.n, bool) if training.used is None else training.used
 
 
-def _same_responses(first: Fitted, one: Training, second: Fitted, two: Training) -> bool:
+def _same_responses(first: Formula, one: Training, second: Formula, two: Training) -> bool:
     a, b = (
         [_values(column)[_used(rows)] for column in formula.response(rows.frame, rows.used)]
-        for formula, rows in ((first.encoding.formula, one), (second.encoding.formula, two))
+        for formula, rows in ((first, one), (second, two))
     )
     return len(a) == len(b) and all(map(np.array_equal, a, b))
 
@@ -70,56 +101,76 @@ def _values(column: Column) -> Any:
     return column.lookup(column.levels, None, object) if isinstance(column, Factor) else column
 
 
-def require_nested(small: Fitted, big: Fitted) -> None:
+def require_nested(small: Fitted, big: Fitted, found: Differences) -> None:
     """Every predictor that the small model can make, the big one must make too."""
-    a, b = (parts.table_of(fitted.rows_for("compare"), "compare") for fitted in (small, big))
-    if not same(a.weights, b.weights):
+    one, two = small.rows_for("compare"), big.rows_for("compare")
+    if found.weights:
         raise DataError("The two models have different weights. Give each the same.")
-    if not np.array_equal(a.y, b.y):
+    if found.coding:
         raise DataError(
             "The two models treat the response differently: they differ in sigma, event or "
             "order. Give each the same."
         )
     bases = {getattr(fitted.likelihood, "base", None) for fitted in (small, big)}
-    if len(bases) > 1 and any(table.offsets[0] is not None for table in (a, b)):
+    if len(bases) > 1 and any(t.problem.rows.head.offsets[0] is not None for t in (one, two)):
         raise DataError("The two models add an offset against different bases. Give each the same.")
-    for (inner, shift), (outer, offset) in zip(_spans(small), _spans(big), strict=True):
-        if inner.width and not _within(_any_combination(inner), outer):
+    for k in range(2 if small.kind == "ordinal" else len(small.encoding.encoders)):
+        rows = one.tables(partial(_side_by_side, small.without_rows, big.without_rows, k), two)
+        if rows.head.designs[0].width and not _within(_any_combination(rows)):
             _refuse(small, big)
-        if shift is not None or offset is not None:
-            ours, theirs = (np.zeros(a.n) if o is None else o for o in (shift, offset))
-            if not np.allclose(ours, theirs, 1e-12, 1e-12) and not _within(ours - theirs, outer):
-                raise DataError(
-                    "The two models have different offsets or exposures, so they are not nested. "
-                    "Give each the same, or compare them with linkfit.rank."
-                )
+        if any(found.offsets[k : k + 1]) and not _within(rows.map(_gap_of_offsets)):
+            raise DataError(
+                "The two models have different offsets or exposures, so they are not nested. "
+                "Give each the same, or compare them with linkfit.rank."
+            )
 
 
-def _spans(fitted: Fitted) -> Iterator[_Span]:
-    training = fitted.rows_for("compare")
-    table, predictors = parts.table_of(training, "compare"), fitted.encoding.predictors
+def _span(fitted: Fitted, piece: Training, k: int) -> _Span:
+    """Of part k or, in an ordinal model, of all cuts and then of each one."""
+    table = parts.table_of(piece)
     if fitted.kind != "ordinal":  # all of a multinomial's classes have the same columns
-        yield from zip(table.designs[: len(fitted.encoding.encoders)], table.offsets, strict=False)
-        return
-    yield parts.design_of(fitted, training), table.offsets[0]
-    yield parts.design_of(fitted, training, 0, (0, *(predictors[1].columns or ()))), None
+        return table.designs[k], table.offsets[k]
+    if k == 0:
+        return parts.design_of(fitted, piece), table.offsets[0]
+    per_cut = fitted.encoding.predictors[1].columns or ()
+    return parts.design_of(fitted, piece, 0, (0, *per_cut)), None
 
 
-def _least_squares(design: Design, y: Floats) -> Problem:
-    return Problem(_LEAST_SQUARES, Table((design,), y, (None,)), (Anchor(()),))
+def _side_by_side(small: Fitted, big: Fitted, k: int, one: Training, two: Training) -> Table:
+    designs, offsets = zip(_span(small, one, k), _span(big, two, k), strict=True)
+    return Table(designs, np.zeros(designs[0].n), offsets)
 
 
-def _any_combination(design: Design) -> Floats:
-    """A random one, which leaves a span almost surely if any column does."""
-    problem = _least_squares(design, np.zeros(design.n))
-    coef = np.random.default_rng(0).uniform(1, 2, design.width) / column_scales(problem)
-    return problem.rows.collect(lambda batch: batch.product(coef)[0])
+def _least_squares(rows: Rows) -> Problem:
+    return Problem(_LEAST_SQUARES, rows, (Anchor(()),))
 
 
-def _within(values: Floats, design: Design) -> bool:
-    total = float(values @ values)
-    left = 2 * solve(_least_squares(design, values)).loss if design.width and total else total
-    return left <= _OUTSIDE * total
+def _any_combination(rows: Rows) -> Rows:
+    """As the response of the second design. A random one leaves its span if any column does."""
+    scales = column_scales(_least_squares(rows.map(_first)))
+    coef = np.random.default_rng(0).uniform(1, 2, len(scales)) / scales
+    return rows.map(partial(_combined, coef))
+
+
+def _first(table: Table) -> Table:
+    return Table(table.designs[:1], table.y, (None,))
+
+
+def _combined(coef: Floats, table: Table) -> Table:
+    y = _first(table).collect(lambda batch: batch.product(coef)[0])
+    return Table(table.designs[1:], y, (None,))
+
+
+def _gap_of_offsets(table: Table) -> Table:
+    ours, theirs = (table.y if offset is None else offset for offset in table.offsets)
+    return Table(table.designs[1:], ours - theirs, (None,))
+
+
+def _within(rows: Rows) -> bool:
+    """Whether the design can make the response."""
+    total = rows.fold(lambda table: float(table.y @ table.y))
+    left = 2 * solve(_least_squares(rows)).loss if rows.head.designs[0].width and total else total
+    return bool(left <= _OUTSIDE * total)
 
 
 def _refuse(small: Fitted, big: Fitted) -> NoReturn:

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
+from linkfit.arrays import Floats
 from linkfit.design.design import Design
 from linkfit.design.pieces import select
-from linkfit.errors import DataError
 from linkfit.inference.fitted import Fitted, Training
 from linkfit.solve.rows import Table
 
@@ -12,14 +14,25 @@ from linkfit.solve.rows import Table
 def design_of(
     fitted: Fitted, training: Training, part: int = 0, columns: Sequence[int] | None = None
 ) -> Design:
-    """Centred if it has an intercept. Factors' indicators never are."""
-    encoder = fitted.encoding.encoders[part]
+    """Laid out alike for any piece of the rows, and centred if it has an intercept."""
+    encoder, centre = fitted.encoding.encoders[part], _centre(fitted, part)
     pieces = encoder.encode(training.frame, used=training.used).pieces
-    chosen = pieces if columns is None else select(pieces, columns)
-    return Design.of(chosen, training.frame.n, rows=training.rows, centre=encoder.intercept)
+    if columns is not None:
+        pieces, centre = tuple(select(pieces, columns)), centre[list(columns)]
+    expand = None if all(d.entries is None for d in table_of(training).designs) else False
+    return Design.of(pieces, training.frame.n, rows=training.rows, centre=centre, expand=expand)
 
 
-def table_of(training: Training, what: str) -> Table:
-    if not isinstance(training.problem.rows, Table):
-        raise DataError(f"{what} needs the rows in memory. Fit to a pandas frame, or a sample.")
-    return training.problem.rows
+def _centre(fitted: Fitted, part: int) -> Floats:
+    encoding, centres = fitted.encoding, fitted.estimate.layout.centres
+    found = np.zeros(len(encoding.encoders[part].names))
+    for (own, columns, _), centre in zip(encoding.predictors, centres, strict=True):
+        if own == part and encoding.encoders[part].intercept:
+            found[slice(None) if columns is None else list(columns)] = centre
+    return found
+
+
+def table_of(piece: Training) -> Table:
+    """The rows of a piece in memory, such as `Training.fold` visits."""
+    assert isinstance(piece.problem.rows, Table)
+    return piece.problem.rows

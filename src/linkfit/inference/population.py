@@ -1,12 +1,12 @@
 """The rows that effects and means are averaged over, with some variables set to chosen values."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import product
 from math import prod
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,8 +18,9 @@ from linkfit.formula.columns import plain
 from linkfit.formula.convert import is_scalar, repeated
 from linkfit.formula.evaluate import Scope
 from linkfit.formula.syntax import Expr, Node
+from linkfit.inference.averages import Average
 from linkfit.inference.encoding import Encoding
-from linkfit.inference.fitted import Fitted
+from linkfit.inference.fitted import Fitted, Training
 from linkfit.inference.variables import Variable, Variables
 from linkfit.solve.rows import Batch, Table
 from linkfit.solve.threads import thread_count
@@ -39,6 +40,16 @@ class _Pinned(Scope):
         return self.pinned[expr] if expr in self.pinned else self.scope.column(expr, self.frame)
 
 
+class Extent(NamedTuple):
+    """A numeric column, over people of some `mass`."""
+
+    low: float
+    high: float
+    only_ends: bool  # it takes no value between them
+    mean: float
+    mass: float
+
+
 @dataclass(frozen=True)
 class Population:
     encoding: Encoding
@@ -48,15 +59,22 @@ class Population:
     weights: Floats  # of those; they sum to one
     threads: int
     pinned: Mapping[Expr, Any] = field(default_factory=dict)
+    mass: float = 1.0  # how many it stands for
 
     @staticmethod
     def of(fitted: Fitted, what: str) -> "Population":
         training = fitted.rows_for(what)
-        rows = training.problem.rows
+        training.require_in_memory(what)
+        return Population.on(fitted, training)
+
+    @staticmethod
+    def on(fitted: Fitted, training: Training) -> "Population":
+        rows, centres = training.problem.rows, fitted.estimate.layout.centres
         weights = rows.bare().collect(partial(_people, fitted.sampling))
-        centres, threads = fitted.estimate.layout.centres, rows.head.threads
-        shares = weights / weights.sum()
-        return Population(fitted.encoding, centres, training.frame, training.used, shares, threads)
+        where, mass = (training.frame, training.used), weights.sum()
+        return Population(
+            fitted.encoding, centres, *where, weights / mass, rows.head.threads, mass=mass
+        )
 
     @staticmethod
     def over(fitted: Fitted, frame: Frame, weights: Floats) -> "Population":
@@ -111,7 +129,8 @@ class Population:
     def take(self, positions: Ints) -> "Population":
         frame = self.frame.take(positions if self.rows is None else self.rows[positions])
         weights = self.weights[positions]
-        return replace(self, frame=frame, used=None, weights=weights / weights.sum(), pinned={})
+        weights, mass = weights / weights.sum(), weights.sum() * self.mass
+        return replace(self, frame=frame, used=None, weights=weights, pinned={}, mass=mass)
 
     def grid(self, values: Mapping[Expr, Sequence[Level]]) -> "Population":
         """Every combination of the values, the last changing fastest; all else as in one row."""
@@ -132,6 +151,20 @@ class Population:
         factor = self.frame.factor(variable.name)
         codes = factor.codes if self.rows is None else factor.codes[self.rows]
         return [factor.levels[code] for code in np.flatnonzero(np.bincount(codes))]
+
+    def extents(self, names: Sequence[str]) -> list[Extent]:
+        found = []
+        for x in (self.kept(self.frame.numbers(name)) for name in names):
+            low, high = float(x.min()), float(x.max())
+            only_ends = bool(((x == low) | (x == high)).all())
+            found.append(Extent(low, high, only_ends, float(x @ self.weights), self.mass))
+        return found
+
+    def averaged(
+        self, compute: Callable[["Population"], list[Average]], by: Sequence[str] = ()
+    ) -> dict[tuple[Level, ...], list[Average]]:
+        """What `compute` averages over each group, in the order of the groups' levels."""
+        return {group: compute(some) for group, some in self.groups(by)}
 
     def groups(self, by: Sequence[str]) -> Iterator[tuple[tuple[Level, ...], "Population"]]:
         """The rows that share each combination of the columns' values, where none is missing."""
@@ -171,7 +204,9 @@ def names_of(keyword: str, given: Any) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def read_at(at: Any, variables: Variables, population: Population) -> dict[str, list[Level]]:
+def read_at(
+    at: Any, variables: Variables, levels_of: Callable[[Variable], list[Level]]
+) -> dict[str, list[Level]]:
     """The values of `at`, checked against what each variable can be."""
     if at is not None and not isinstance(at, Mapping):
         raise DataError("at= must map variables to values, such as at={'age': [30, 60]}.")
@@ -182,7 +217,7 @@ def read_at(at: Any, variables: Variables, population: Population) -> dict[str, 
         if not values:
             raise DataError(f"at= gives '{name}' no value. Give one, or a list.")
         require_settings(len(values), f"at= for '{name}'")
-        levels = None if variable.numeric else population.levels(variable)
+        levels = None if variable.numeric else levels_of(variable)
         found[name] = list(dict.fromkeys(_checked(name, values, levels)))
     require_settings(prod(map(len, found.values())), "at=")
     return found

@@ -36,7 +36,7 @@ class Meat(NamedTuple):
 
 
 def robust(fitted: Fitted, kind: str | None, cluster: Mapping[str, Any]) -> Fitted:
-    """`cluster` has a column of labels, for every input row, under each name; it may be empty."""
+    """`cluster` has under each name a label for every input row, or None for that column."""
     kind = _checked_kind(fitted, kind, bool(cluster))
     training = fitted.rows_for("robust()")
     if training.whitened:
@@ -47,9 +47,10 @@ def robust(fitted: Fitted, kind: str | None, cluster: Mapping[str, Any]) -> Fitt
     solution, nobs, errors = training.solution, fitted.numbers.nobs, kind
     with numerics():
         if cluster:
-            groups = clusters.read(training, cluster)
-            meat = Meat(*clusters.meat(solution, groups, KINDS[kind], fitted.method == "ml"))
-            ways = (f"{name} ({codes.max() + 1:,})" for name, codes in groups.items())
+            sums = clusters.sums(training, cluster, KINDS[kind])
+            meat = Meat(*clusters.meat(solution.inverse, sums, KINDS[kind], fitted.method == "ml"))
+            counts = (way.scores.shape[0] for way in sums)
+            ways = (f"{name} ({count:,})" for name, count in zip(cluster, counts, strict=False))
             errors += f", clustered by {' and '.join(ways)}"
         else:
             meat = _row_meat(solution, KINDS[kind])

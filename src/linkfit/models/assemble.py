@@ -9,7 +9,7 @@ from linkfit.errors import warn
 from linkfit.formula import Encoder
 from linkfit.inference.caveats import caveats
 from linkfit.inference.encoding import Encoding
-from linkfit.inference.fitted import Fitted, Kind, Labels, Numbers, Response, Training
+from linkfit.inference.fitted import Fitted, Kind, Labels, Numbers, Response
 from linkfit.inference.sandwich import with_sampling_errors
 from linkfit.likelihoods.glm import GLM
 from linkfit.models.inputs import Inputs
@@ -59,7 +59,7 @@ def assemble(
         solution.separated_rows,
         **(shape or {}),
     )
-    training = Training(inputs.frame, inputs.complete, inputs.used, problem, solution, whitened)
+    training = inputs.training(problem, solution, whitened)
     sampling = "sampling_weights" in inputs.names
     fitted = Fitted(
         *(kind, encoding, response, likelihood, labels, solution.estimate, covariance, numbers),

@@ -13,12 +13,14 @@ from linkfit.formula import Encoder
 from linkfit.formula.columns import match_levels, plain
 from linkfit.inference.encoding import Predictor
 from linkfit.inference.fitted import Labels
+from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.likelihoods.multinomial import Multinomial
 from linkfit.likelihoods.ordinal import Ordinal
 from linkfit.models import responses
 from linkfit.models.assemble import anchors_of, assemble
 from linkfit.models.fits import MultinomialFit, OrdinalFit
 from linkfit.models.inputs import Options, gather
+from linkfit.solve.estimate import Estimate
 from linkfit.solve.layout import Anchor
 from linkfit.solve.optimum import Solution, UnfinishedError, solve
 from linkfit.solve.problem import Problem
@@ -37,7 +39,8 @@ def multinomial(
     """
     inputs = gather(formula, data, options)
     inputs.check_exposure("multinomial logit")
-    y, response, _, _ = responses.classes(inputs)
+    coded = responses.classes(inputs)
+    response = coded.response
     classes = response.classes
     first = 0 if base is None else match_levels([plain(base)], classes)[0]
     if first < 0:
@@ -47,11 +50,11 @@ def multinomial(
     likelihood, encoder, others = Multinomial(len(classes), first), inputs.learn(), len(classes) - 1
     encoding = inputs.encoding([encoder], [Predictor(0)] * others)
     anchors = anchors_of([encoder] * others)
-    table = inputs.table(encoding, y, [bool(anchor.columns) for anchor in anchors])
+    rows = inputs.posed(encoding, coded, [bool(anchor.columns) for anchor in anchors])
     groups = [classes[k] for k in likelihood.modelled for _ in encoder.names]
     labels, problem = (
         Labels(encoder.names * others, groups),
-        Problem(likelihood, table, anchors, names=encoder.names * others),
+        Problem(likelihood, rows, anchors, names=encoder.names * others),
     )
     return MultinomialFit(
         assemble("multinomial", inputs, encoding, response, labels, problem, solve(problem))
@@ -78,7 +81,8 @@ def ordinal(
     assert isinstance(cumulative, Cumulative)
     inputs = gather(formula, data, options)
     inputs.check_exposure(cumulative.name)
-    y, response, _, _ = responses.classes(inputs, order, ranked=True)
+    coded = responses.classes(inputs, order, ranked=True)
+    response = coded.response
     encoder = inputs.learn(intercept=True)  # the cuts stand in for it
     cuts = [f"{low}|{high}" for low, high in pairwise(response.classes)]
     free = _columns_of(encoder, [nonparallel] if isinstance(nonparallel, str) else nonparallel)
@@ -92,8 +96,8 @@ def ordinal(
     at = range(len(names) - len(cuts), len(names))
     own = [Anchor((j,), -1.0) for j in at] if free else []
     anchors = (Anchor(tuple(at), -1.0), *own, *(Anchor((j,)) for j in at))
-    table = inputs.table(encoding, y, [True] * len(anchors))
-    problem = Problem(Ordinal(len(cuts) + 1, cumulative, bool(free)), table, anchors, names=names)
+    rows = inputs.posed(encoding, coded, [True] * len(anchors))
+    problem = Problem(Ordinal(len(cuts) + 1, cumulative, bool(free)), rows, anchors, names=names)
     solution = _uncrossed(problem) if free else solve_globally(problem)
     return OrdinalFit(
         assemble("ordinal", inputs, encoding, response, Labels(names), problem, solution)
@@ -119,7 +123,7 @@ def _uncrossed(problem: Problem) -> Solution:
         pass
     else:
         with numerics():
-            if not problem.rows.sum(partial(_crossed, solution)):
+            if not problem.rows.sum(partial(_crossed, problem.likelihood, solution.estimate)):
                 return solution
     raise ConvergenceError(
         "The optimum is on the edge of the model's range: the nonparallel slopes make two cuts "
@@ -127,6 +131,5 @@ def _uncrossed(problem: Problem) -> Solution:
     )
 
 
-def _crossed(solution: Solution, batch: Batch) -> int:
-    likelihood = solution.problem.likelihood
-    return int(np.isnan(likelihood.mean(solution.estimate.eta(likelihood, batch))).sum())
+def _crossed(likelihood: Likelihood, estimate: Estimate, batch: Batch) -> int:
+    return int(np.isnan(likelihood.mean(estimate.eta(likelihood, batch))).sum())

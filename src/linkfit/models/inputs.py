@@ -1,19 +1,24 @@
 """From a fitter's arguments to the rows of a problem: which rows count, and how much."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, TypedDict
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 import pandas as pd
 
 from linkfit.arrays import Floats, Ints, Mask
 from linkfit.errors import DataError, nearest
-from linkfit.formula import Column, Encoder, Factor, Formula, Frame, parse
+from linkfit.formula import Column, Encoder, Factor, Formula, Frame
+from linkfit.formula.formula import parse_for
 from linkfit.formula.frame import union
 from linkfit.inference.encoding import Encoding, Predictor, array_column, refuse_rows
+from linkfit.inference.fitted import Response, Training
 from linkfit.models.limits import refuse_too_large
-from linkfit.solve.rows import Table
+from linkfit.partitions import is_dask
+from linkfit.solve.optimum import Solution
+from linkfit.solve.problem import Problem
+from linkfit.solve.rows import Rows, Table
 from linkfit.solve.threads import thread_count
 
 PER_ROW = ("weights", "freq", "sampling_weights", "offset", "exposure")
@@ -37,6 +42,16 @@ class Options(TypedDict, total=False):
     exposure: Any
     threads: int | None
     functions: Mapping[str, Callable[..., Any]] | None
+
+
+class Coded(NamedTuple):
+    """A response as the numbers that a likelihood takes."""
+
+    y: Floats
+    response: Response
+    trials: Floats | None = None  # of a cbind() response
+    binary: bool = False
+    weights_are_trials: bool = False  # the response is a share of them
 
 
 @dataclass(frozen=True)
@@ -95,22 +110,36 @@ class Inputs:
         self,
         encoding: Encoding,
         y: Floats,
-        centred: Sequence[bool],
+        centres: Sequence[Floats | bool],
         *,
         trials: Floats | None = None,
         limited: bool = True,
+        expand: bool | None = None,
     ) -> Table:
-        """The problem's rows. `trials` multiplies the weights; a path is not `limited` in width."""
+        """`trials` multiplies the weights; a path is not `limited` in width."""
         columns = encoding.encode(self.frame, "error", self.used)
         if limited:
             refuse_too_large(encoding, columns, self.n)
-        designs = encoding.designs(columns, self.frame.n, centred, self.rows)
+        designs = encoding.designs(columns, self.frame.n, centres, self.rows, expand)
         offsets = tuple(o if o is None else _kept(o, self.rows) for o in columns.offsets)
         weights = None
         for factor in (self.weights, self.freq, trials):
             if factor is not None:
                 weights = factor if weights is None else weights * factor
         return Table(designs, y, offsets, weights, self.freq, trials, None, self.threads)
+
+    def posed(
+        self, encoding: Encoding, coded: Coded, centred: Sequence[bool], *, limited: bool = True
+    ) -> Rows:
+        """The problem's rows."""
+        table = self.table(encoding, coded.y, centred, trials=coded.trials, limited=limited)
+        return replace(table, trials=self.weights) if coded.weights_are_trials else table
+
+    def training(self, problem: Problem, solution: Solution, whitened: bool = False) -> Training:
+        return Training(self.frame, self.complete, self.used, problem, solution, whitened)
+
+    def require_in_memory(self, what: str) -> None:
+        """Refuse what is not offered for a Dask frame."""
 
 
 def gather(
@@ -123,40 +152,66 @@ def gather(
     for keyword in options.keys() - Options.__annotations__.keys():
         hint = nearest(keyword, [*Options.__annotations__, "family", "link", "method"])
         raise TypeError(f"unexpected keyword argument '{keyword}'.{hint}")
-    frame = Frame.of(data)
     given = {key: value for key, value in options.items() if key in PER_ROW and value is not None}
     if {"weights", "sampling_weights"} <= given.keys():
         raise DataError("Give weights or sampling_weights, not both: they mean different things.")
     names = {key: v if isinstance(v, str) else array_column(key) for key, v in given.items()}
+    arrays = {key: value for key, value in given.items() if not isinstance(value, str)}
     functions, reserved = options.get("functions"), (*reserved, *names.values())
-    parsed = parse(formula, frame, functions=functions, reserved=reserved, parts=parts)
-    if arrays := {
-        names[k]: aligned(frame, k, v) for k, v in given.items() if not isinstance(v, str)
-    }:
-        frame = frame.assign(arrays)
+    threads = thread_count(options.get("threads"))
+    if is_dask(data):
+        from linkfit.models.surveyed import survey
 
+        columns = dict.fromkeys(map(str, getattr(data, "columns", ())))
+        parsed = parse_for(formula, columns, functions, reserved, parts)
+        return survey(data, parsed, names, arrays, threads)
+
+    frame = Frame.of(data)
+    parsed = parse_for(formula, frame.positions, functions, reserved, parts)
+    if arrays:
+        frame = frame.assign({names[key]: aligned(frame, key, v) for key, v in arrays.items()})
+    chosen = choose(frame, parsed, names)
+    parsed = parsed.learn(frame, chosen.used, chosen.values.get("freq"))
+    inputs = read(frame, parsed, names, chosen, threads)
+    if not inputs.n:
+        weightless = inputs.n_missing < frame.n
+        raise no_rows(frame.n, weightless, holes(frame, parsed, names), parsed)
+    if "sampling_weights" in names and (weights := inputs.weights) is not None:
+        return replace(inputs, weights=weights / np.average(weights, weights=inputs.freq))
+    return inputs
+
+
+class Chosen(NamedTuple):
+    """The rows that can count, whatever their response."""
+
+    complete: Mask | None
+    used: Mask | None
+    values: dict[str, Floats]  # of the per-row keywords
+
+
+def choose(frame: Frame, formula: Formula, names: dict[str, str]) -> Chosen:
     values = {keyword: frame.numbers(name) for keyword, name in names.items()}
-    holes = (np.isnan(column) for column in values.values())
-    missing = union([parsed.missing(frame), *(hole for hole in holes if hole.any())])
+    gaps = (np.isnan(column) for column in values.values())
+    missing = union([formula.missing(frame), *(gap for gap in gaps if gap.any())])
     complete = None if missing is None else ~missing
-    used = _with_weight(frame, names, values, complete)
-    parsed = parsed.learn(frame, used, values.get("freq"))
-    response = parsed.response(frame, used)
+    return Chosen(complete, _with_weight(frame, names, values, complete), values)
+
+
+def read(
+    frame: Frame, formula: Formula, names: dict[str, str], chosen: Chosen, threads: int
+) -> Inputs:
+    """There may be no used row, and sampling weights are not yet scaled."""
+    complete, used, values = chosen
+    response = formula.response(frame, used)
     if len(response) == 2 and not any(isinstance(column, Factor) for column in response):
         tried = np.logical_or(response[0] != 0, response[1] != 0)
         used = used if tried.all() else tried if used is None else used & tried
     rows = None if used is None else np.flatnonzero(used)
-    if not (frame.n if rows is None else len(rows)):
-        raise DataError(_no_rows(frame, parsed, names, complete))
-
     if rows is not None:
         response = tuple(column.take(rows) for column in response)
     kept = {key: _kept(values[key], rows) for key in values.keys() - {"offset", "exposure"}}
-    weights, freq = kept.get("weights"), kept.get("freq")
-    if (sampling := kept.get("sampling_weights")) is not None:
-        weights = sampling / np.average(sampling, weights=freq)
-    threads = thread_count(options.get("threads"))
-    return Inputs(frame, parsed, names, complete, used, rows, response, weights, freq, threads)
+    weights, freq = kept.get("weights", kept.get("sampling_weights")), kept.get("freq")
+    return Inputs(frame, formula, names, complete, used, rows, response, weights, freq, threads)
 
 
 def _kept(values: Floats, rows: Ints | None) -> Floats:
@@ -199,16 +254,21 @@ def _with_weight(
     return used
 
 
-def _no_rows(frame: Frame, formula: Formula, names: dict[str, str], complete: Mask | None) -> str:
-    if not frame.n:
-        return "The data have no rows. Check the filter or the file that they came from."
-    if complete is None or complete.any():
-        return "No usable rows: every complete row has a weight of zero. Check the weights."
-    variables = [*formula.variables, *names.values()]
-    holes = {name: frame.runs((name,))[0].missing for name in variables}
-    counts = {name: int(mask.sum()) for name, mask in holes.items() if mask is not None}
-    worst = max(counts, key=counts.__getitem__, default=formula.response_name)
-    return (
+def holes(frame: Frame, formula: Formula, names: dict[str, str]) -> dict[str, int]:
+    """How many values each of the model's columns lacks, if any."""
+    masks = {n: frame.runs((n,))[0].missing for n in (*formula.variables, *names.values())}
+    return {name: int(mask.sum()) for name, mask in masks.items() if mask is not None}
+
+
+def no_rows(n: int, weightless: bool, gaps: dict[str, int], formula: Formula) -> DataError:
+    if not n:
+        return DataError("The data have no rows. Check the filter or the file that they came from.")
+    if weightless:
+        return DataError(
+            "No usable rows: every complete row has a weight of zero. Check the weights."
+        )
+    worst = max(gaps, key=gaps.__getitem__, default=formula.response_name)
+    return DataError(
         f"No usable rows: every row has a missing value, most often in '{worst}'. "
         "Leave that column out of the model, or fill it in."
     )

@@ -28,6 +28,8 @@ def lm(formula: str, data: Any, sigma: Any = None, **options: Unpack[Options]) -
     the keywords that every fitter takes.
     """
     inputs = gather(formula, data, options)
+    if sigma is not None:
+        inputs.require_in_memory("sigma=")
     encoding, response, problem = pose(inputs, FAMILIES["gaussian"], LINKS["identity"])
     labels = Labels(encoding.names(0))
     if sigma is None:

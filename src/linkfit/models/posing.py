@@ -1,9 +1,8 @@
 """The problem that a family and a link pose on a formula's columns."""
 
-from dataclasses import replace
 from typing import Any
 
-from linkfit.families.family import Binomial, Family
+from linkfit.families.family import Family
 from linkfit.families.links import Link, as_link
 from linkfit.inference.encoding import Encoding, Predictor
 from linkfit.inference.fitted import Response
@@ -19,14 +18,8 @@ def pose(
 ) -> tuple[Encoding, Response, Problem]:
     link = as_link(family.default_link if link is None else link)
     inputs.check_exposure(link.name)
-    y, response, trials, binary = responses.for_family(inputs, family, event)
-    encoder = inputs.learn()
+    coded, encoder = responses.for_family(inputs, family, event), inputs.learn()
     encoding, anchors = inputs.encoding([encoder], [Predictor(0)]), anchors_of([encoder])
-    table = inputs.table(encoding, y, [bool(anchors[0].columns)], trials=trials)
-    if isinstance(family, Binomial) and trials is None and not binary and "weights" in inputs.names:
-        table = replace(table, trials=inputs.weights)
-    return (
-        encoding,
-        response,
-        Problem(GLM(family, link, binary=binary), table, anchors, names=encoder.names),
-    )
+    rows = inputs.posed(encoding, coded, [bool(anchors[0].columns)])
+    likelihood = GLM(family, link, binary=coded.binary)
+    return encoding, coded.response, Problem(likelihood, rows, anchors, names=encoder.names)

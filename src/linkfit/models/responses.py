@@ -1,27 +1,21 @@
 """Turning a response column into the numbers that a likelihood takes."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from linkfit.arrays import Floats
 from linkfit.errors import DataError, SeparationError, listing, warn
-from linkfit.families.family import FAMILIES, Family, QuasiBinomial
+from linkfit.families.family import FAMILIES, Binomial, Family, QuasiBinomial
 from linkfit.formula.columns import Column, Factor, as_factor, as_numbers, match_levels, plain
 from linkfit.inference.fitted import Response
+from linkfit.models.inputs import Coded as Coded
 from linkfit.models.inputs import Inputs
 
 MOST_CLASSES = 100
 LARGEST = 1e100  # squares and products of larger numbers overflow
 _EVENTS = {("no", "yes"), ("false", "true"), ("n", "y"), ("0", "1")}
-
-
-class Coded(NamedTuple):
-    y: Floats
-    response: Response
-    trials: Floats | None = None  # of a cbind() response
-    binary: bool = False
 
 
 def for_family(inputs: Inputs, family: Family, event: Any = None) -> Coded:
@@ -53,19 +47,19 @@ def for_family(inputs: Inputs, family: Family, event: Any = None) -> Coded:
     return Coded(y, Response(name))
 
 
-def counts_with_zeros(inputs: Inputs) -> tuple[Floats, Response]:
+def counts_with_zeros(inputs: Inputs) -> Coded:
     """The response of a zero-inflated or hurdle model."""
     name, column = inputs.formula.response_name, _single(inputs)
     if not isinstance(column, Factor):
         remedy = "For amounts with zeros, use glm(family='tweedie')."
         inputs.refuse(column != np.rint(column), f"'{name}' is not a whole number", remedy)
-    y, response, _, _ = for_family(inputs, FAMILIES["poisson"])
-    if y.all() or not y.any():
+    coded = for_family(inputs, FAMILIES["poisson"])
+    if (y := coded.y).all() or not y.any():
         raise DataError(
             f"'{name}' has {'no' if y.all() else 'only'} zeros, so there is no zero part to "
             "estimate. Check the data, or use glm()."
         )
-    return y, response
+    return coded
 
 
 def classes(inputs: Inputs, order: Sequence[Any] | None = None, ranked: bool = False) -> Coded:
@@ -76,7 +70,7 @@ def classes(inputs: Inputs, order: Sequence[Any] | None = None, ranked: bool = F
     levels = [factor.levels[code] for code in present]
     if not 2 <= len(levels) <= MOST_CLASSES:
         raise DataError(
-            f"The response '{name}' has {len(levels):,} class(es) ({listing(levels)}), and needs "
+            f"The response '{name}' has {_counted(levels)}, and needs "
             f"from 2 to {MOST_CLASSES}. For a measured response, use lm() or glm()."
         )
     ranks: Sequence[float] = range(len(levels))
@@ -90,6 +84,12 @@ def classes(inputs: Inputs, order: Sequence[Any] | None = None, ranked: bool = F
     numbers = np.zeros(len(factor.levels))
     numbers[present[sequence]] = np.arange(len(levels))
     return Coded(numbers[factor.codes], Response(name, tuple(levels[k] for k in sequence)))
+
+
+def _counted(levels: list[Any]) -> str:
+    if len(levels) > MOST_CLASSES:  # a Dask frame's are not counted further
+        return f"over {MOST_CLASSES} classes ({listing(levels[:5])} and more)"
+    return f"{len(levels)} class(es) ({listing(levels)})"
 
 
 def _ranks(factor: Factor, levels: list[Any], name: str) -> Sequence[float]:
@@ -150,9 +150,9 @@ def _binomial(inputs: Inputs, family: Family, event: Any) -> Coded:
         inputs.refuse((y < 0) | (y > 1), f"The response '{name}' is not between 0 and 1", remedy)
     if not family.estimates_dispersion and "sampling_weights" not in inputs.names:
         _check_trials(inputs, y, trials, binary)
-    return Coded(
-        y, Response(name, labels or ((0, 1) if binary and trials is None else ())), trials, binary
-    )
+    response = Response(name, labels or ((0, 1) if binary and trials is None else ()))
+    shares = isinstance(family, Binomial) and trials is None and not binary
+    return Coded(y, response, trials, binary, shares and "weights" in inputs.names)
 
 
 def _check_trials(inputs: Inputs, y: Floats, trials: Floats | None, binary: bool) -> None:
@@ -180,8 +180,8 @@ def _events(factor: Factor, name: str, event: Any) -> tuple[Floats, tuple[Any, .
         raise _no_variation(name, repr(levels[0]))
     if len(levels) > 2:
         raise DataError(
-            f"A binomial response has two values, but '{name}' has {len(levels):,}: "
-            f"{listing(levels)}. Correct the labels, or use multinomial() or ordinal()."
+            f"A binomial response has two values, but '{name}' has {_counted(levels)}. "
+            "Correct the labels, or use multinomial() or ordinal()."
         )
     words = tuple(str(level).strip().casefold() for level in levels)
     if event is not None:

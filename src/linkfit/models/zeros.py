@@ -43,14 +43,14 @@ def _fit(
 ) -> ZeroFit:
     require_choice("family", family, ("poisson", "negbin"))
     inputs = gather(formula, data, options, parts=2)
-    y, response = responses.counts_with_zeros(inputs)
+    coded = responses.counts_with_zeros(inputs)
     encoders = [inputs.learn(0), inputs.learn(1)]
     predictors, anchors = [Predictor(0), Predictor(1)], anchors_of(encoders)
     encoding = inputs.encoding(encoders, predictors)
-    table = inputs.table(encoding, y, [bool(anchor.columns) for anchor in anchors])
+    rows = inputs.posed(encoding, coded, [bool(anchor.columns) for anchor in anchors])
     count, zero = encoding.names(0), encoding.names(1)
     model = ZeroInflated if kind == "zeroinfl" else Hurdle
-    problem = Problem(model(negbin=False), table, anchors, names=count + zero)
+    problem = Problem(model(negbin=False), rows, anchors, names=count + zero)
     solution, shape = solve_globally(problem, _hints(problem)), None
     if family == "negbin":
         joint = shapes.with_constants(problem, model(negbin=True), 1)
@@ -61,7 +61,7 @@ def _fit(
             problem, solution = joint, found
     labels = Labels(count + zero, ["count"] * len(count) + ["zero"] * len(zero))
     return ZeroFit(
-        assemble(kind, inputs, encoding, response, labels, problem, solution, shape=shape)
+        assemble(kind, inputs, encoding, coded.response, labels, problem, solution, shape=shape)
     )
 
 

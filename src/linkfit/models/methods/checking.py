@@ -10,6 +10,7 @@ from linkfit.inference.findings import Findings, findings
 from linkfit.inference.influence import influence
 from linkfit.inference.wald import Test
 from linkfit.models.inputs import aligned
+from linkfit.models.methods.lazily import per_row, require_in_memory
 from linkfit.models.methods.numbers import FitNumbers
 
 
@@ -18,6 +19,7 @@ class FitChecking(FitNumbers):
         """What a statistician would point out: a list, each with `code`, `message` and `remedy`."""
         return findings(self._fitted)
 
+    @per_row
     def residuals(self, kind: str | None = None, seed: Any = None) -> pd.Series | pd.DataFrame:
         """A residual per input row, NaN for the rows that were left out.
 
@@ -35,10 +37,12 @@ class FitChecking(FitNumbers):
         return residuals.residuals(fitted, kind, seed)
 
     @property
+    @per_row
     def working_weights(self) -> pd.Series:
         """A GLM's weights in iteratively reweighted least squares, at the estimate."""
         return residuals.working_weights(self._fitted)
 
+    @per_row
     def influence(self) -> pd.DataFrame:
         """Columns `leverage standardized studentized cooks`, with a row per input row."""
         return influence(self._fitted)
@@ -78,6 +82,7 @@ class FitChecking(FitNumbers):
         """
         from linkfit.inference.scores import score
 
+        require_in_memory(self._fitted, "score()", data)
         arrays = _keywords(weights, freq, sampling_weights, offset, exposure)
         return score(self._fitted, data, arrays)
 
@@ -99,6 +104,7 @@ class FitChecking(FitNumbers):
         """
         from linkfit.inference.scores import actual_expected
 
+        require_in_memory(self._fitted, "actual_expected()", data)
         arrays = _keywords(weights, freq, sampling_weights, offset, exposure)
         frame = self._fitted.rows_for("actual_expected()").frame if data is None else Frame.of(data)
         return actual_expected(self._fitted, data, aligned(frame, "by", by), arrays)
@@ -111,6 +117,7 @@ class FitChecking(FitNumbers):
         """
         from linkfit.inference.validation import validate
 
+        require_in_memory(self._fitted, "validate()")
         cluster = aligned(self._fitted.rows_for("validate()").frame, "cluster", cluster)
         return validate(self._fitted, boot, cluster, seed)
 

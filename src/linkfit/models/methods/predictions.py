@@ -10,12 +10,14 @@ from linkfit.errors import DataError, require_choice
 from linkfit.inference import intervals, outcomes
 from linkfit.inference.effects import effects
 from linkfit.inference.means import means
-from linkfit.inference.population import Population
+from linkfit.inference.people import people
 from linkfit.inference.predict import predict, targets
+from linkfit.models.methods.lazily import per_row
 from linkfit.models.methods.numbers import FitNumbers
 
 
 class FitPredictions(FitNumbers):
+    @per_row
     def predict(
         self,
         data: Any = None,
@@ -45,6 +47,7 @@ class FitPredictions(FitNumbers):
             raise DataError("trials= and upto= go with scale='pmf'. Leave them out.")
         return predict(fitted, rows, scale)
 
+    @per_row
     def interval(
         self,
         data: Any = None,
@@ -73,6 +76,7 @@ class FitPredictions(FitNumbers):
             raise DataError("weights= and trials= go with kind='prediction'. Leave them out.")
         return intervals.confidence(fitted, rows, level)
 
+    @per_row
     def simulate(
         self,
         n: int = 1,
@@ -110,7 +114,7 @@ class FitPredictions(FitNumbers):
         `kind="ratio"` divides mean responses instead, for one unit more of a number. `by` averages
         within groups of rows, and `at` first sets variables to a value, or to each in a list.
         """
-        everyone = Population.of(self._fitted, "effects()")
+        everyone = people(self._fitted, "effects()")
         return effects(self._fitted, everyone, variables, kind, by, at, level)
 
     def means(
@@ -127,6 +131,4 @@ class FitPredictions(FitNumbers):
         `"balanced"` weighs the other factors' levels equally and holds numbers at their means,
         as R's emmeans does. `at` sets variables to a value, or to each in a list.
         """
-        return means(
-            self._fitted, Population.of(self._fitted, "means()"), variable, at, over, level
-        )
+        return means(self._fitted, people(self._fitted, "means()"), variable, at, over, level)

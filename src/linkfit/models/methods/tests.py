@@ -80,7 +80,8 @@ class FitTests(FitNumbers):
 
 def _cluster_columns(fitted: Fitted, cluster: Any) -> dict[str, Any]:
     """A list is several ways of clustering, unless it is itself a label for each row."""
-    frame = fitted.rows_for("robust()").frame
+    training = fitted.rows_for("robust()")
+    frame = training.frame
     if isinstance(cluster, np.ndarray) and cluster.ndim == 2:
         cluster = list(cluster.T)
     elif isinstance(cluster, pd.DataFrame):
@@ -89,13 +90,14 @@ def _cluster_columns(fitted: Fitted, cluster: Any) -> dict[str, Any]:
         (len(cluster) != frame.n and all(isinstance(way, str) for way in cluster))
         or any(np.ndim(way) for way in cluster[:2])
     )
-    columns = {}
+    columns: dict[str, Any] = {}
     for k, way in enumerate(cluster if several else [cluster], 1):
         if isinstance(way, str):
-            columns[way] = frame.column(way)
+            columns[way] = None
         elif not hasattr(way, "__len__"):
             raise DataError(f"cluster={way!r:.60} is neither a column's name nor a label per row.")
         else:
+            training.require_in_memory("cluster= as anything but columns' names")
             name = getattr(way, "name", None)
             name = name if name and isinstance(name, str) and name not in columns else f"array {k}"
             columns[name] = aligned(frame, "cluster", way)
