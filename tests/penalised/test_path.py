@@ -172,7 +172,7 @@ def test_an_unpenalised_level_without_events_diverges(claims):
 
 def test_what_the_data_cannot_answer(claims):
     claims["hit"], claims["none"] = 1 * (claims["x"] > 0), 0
-    with pytest.raises(lf.SeparationError, match="unpenalised.*'x'"):
+    with pytest.raises(lf.SeparationError, match=r"unpenalised.*'x'"):
         lf.path("hit ~ x + z", claims, "binomial", penalize="z")
     with pytest.raises(lf.SeparationError, match="'none' is 0"):
         lf.path("none ~ x", claims, "poisson")
@@ -181,7 +181,7 @@ def test_what_the_data_cannot_answer(claims):
     with pytest.raises(lf.ConvergenceError, match="edge"):
         lf.path("hit ~ x", claims, "binomial", "log", lambdas=[1e-4])
     with pytest.warns(lf.LinkfitWarning, match="stops after"):
-        assert len(lf.path("hit ~ x", claims, "binomial", "log").lambdas) < 100
+        assert len(lf.path("I(x + z > 0) ~ x", claims, "binomial", "log").lambdas) < 100
 
 
 @pytest.mark.parametrize(

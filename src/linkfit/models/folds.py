@@ -1,6 +1,7 @@
 """Cross-validation of a path. Each fold is posed afresh, so it learns from its own rows alone."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linkfit.arrays import Floats, Ints
-from linkfit.errors import ConvergenceError, DataError, LinkfitError, warn
+from linkfit.errors import ConvergenceError, DataError, LinkfitError, SeparationError, warn
 from linkfit.formula import Encoder
 from linkfit.inference.encoding import array_column
 from linkfit.inference.residuals import generator
@@ -130,27 +131,24 @@ def _score_fold(whole: Penalised, lambdas: Floats, fold: Fold) -> tuple[Floats, 
         table, skipped = _held_out(whole, model, fold.held_out)
     except LinkfitError as error:
         raise type(error)(f"With fold {fold.label!r} held out: {error}") from None
-    deviances, done, coefs = np.full(len(lambdas), np.inf), 0, []
-    likelihood, positive = whole.elastic.problem.likelihood, lambdas[lambdas > 0]
-
-    def score() -> None:
-        nonlocal done
-        if coefs and table.n:
-            losses = passes.losses(table, likelihood, np.array(coefs))
-            deviances[done : done + len(coefs)] = np.where(np.isnan(losses), np.inf, 2 * losses)
-        done += len(coefs)
-        coefs.clear()
-
-    try:
-        for point in follow(model.elastic, positive, exact=is_small(whole.elastic)):
-            coefs.append(point.coef)
-            if len(coefs) == _SCORED_AT_ONCE:
-                score()
-        coefs += [model.elastic.unshrunk().estimate.coef for _ in lambdas[len(positive) :]]
-    except ConvergenceError:
-        pass  # the lambdas from here on keep an infinite deviance, so they are never chosen
-    score()
+    coefs = _fold_path(model, lambdas, exact=is_small(whole.elastic))
+    deviances, likelihood = np.full(len(lambdas), np.inf), whole.elastic.problem.likelihood
+    for at in range(0, len(coefs) if table.n else 0, _SCORED_AT_ONCE):
+        losses = passes.losses(table, likelihood, np.array(coefs[at : at + _SCORED_AT_ONCE]))
+        deviances[at : at + len(losses)] = np.where(np.isnan(losses), np.inf, 2 * losses)
     return deviances, float(table.n if table.weights is None else table.weights.sum()), skipped
+
+
+def _fold_path(model: Penalised, lambdas: Floats, *, exact: bool) -> list[Floats]:
+    """As far as there is an optimum. The lambdas beyond that cannot be chosen."""
+    coefs, positive = [], lambdas[lambdas > 0]
+    with suppress(ConvergenceError, SeparationError):
+        for point in follow(model.elastic, positive, exact=exact):
+            coefs.append(point.coef)
+        for _ in lambdas[len(positive) :]:
+            if (estimate := model.elastic.unshrunk().estimate).separation is None:
+                coefs.append(estimate.coef)
+    return coefs
 
 
 def _posed(whole: Penalised, counts: Floats) -> Penalised:
@@ -193,12 +191,12 @@ def _counted(inputs: Inputs, counts: Floats) -> Inputs:
 
 def _without_lone_levels(inputs: Inputs, whole: Encoder, recipe: Recipe) -> tuple[Inputs, Recipe]:
     """A factor that is left with one level has no effect to learn, and its terms go."""
+    if not whole.levels:
+        return inputs, recipe
     part = inputs.formula.parts[0]
     factors = [
         term.label for term in whole.terms if not whole.levels.keys().isdisjoint(term.factors)
     ]
-    if not factors:
-        return inputs, recipe
     levels = part.select(factors).learn(inputs.frame, inputs.used, keep_levels=factors).levels
     lone = {label for label, found in levels.items() if len(found) == 1}
     if not lone:

@@ -1,5 +1,6 @@
 """What the four estimators share: from `fit`'s arguments to a fitter's, and back."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -146,12 +147,12 @@ def fit_by_validation(estimator: Any, call: Call, y: Any, groups: Any) -> Fit:
     return best.at(estimator.alpha_)
 
 
-def _folds(model: Penalised, splits: list[Any]) -> Any:
+def _folds(model: Penalised, splits: list[Any]) -> Iterator[Fold]:
     inputs = model.inputs
 
     def counts(chosen: Any) -> Floats:
         times = np.bincount(np.arange(inputs.frame.n)[chosen], minlength=inputs.frame.n)
         times = times if inputs.rows is None else times[inputs.rows]
-        return times * (1.0 if inputs.freq is None else inputs.freq)
+        return times.astype(float) if inputs.freq is None else times * inputs.freq
 
     return (Fold(k + 1, counts(train), counts(test)) for k, (train, test) in enumerate(splits))

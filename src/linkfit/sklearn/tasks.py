@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 
 from linkfit.arrays import Floats
 from linkfit.errors import DataError, listing
-from linkfit.families.family import FAMILIES
+from linkfit.families.family import FAMILIES, Family
 from linkfit.formula import Factor
 from linkfit.formula.columns import plain
 from linkfit.models.fits import Fit, GLMFit
@@ -59,7 +59,7 @@ class Regression(RegressorMixin, Door):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         family = FAMILIES.get(self.family) if isinstance(self.family, str) else self.family
-        tags.target_tags.positive_only = not hasattr(family, "support") or family.support.low >= 0
+        tags.target_tags.positive_only = not isinstance(family, Family) or family.support.low >= 0
         return tags
 
 

@@ -178,8 +178,8 @@ class Descent:
         """The coefficients that are not zero, and those most likely to join them."""
         wanted = self.free & (active | (self.net.l1 == 0))
         others = np.flatnonzero(self.free & ~wanted)
-        count = max(np.count_nonzero(urge[others] > NEAR), SPARE)
-        count = min(count, max(NEWCOMERS, np.count_nonzero(wanted)))
+        count = max(int(np.count_nonzero(urge[others] > NEAR)), SPARE)
+        count = min(count, max(NEWCOMERS, int(np.count_nonzero(wanted))))
         if count < len(others):
             others = others[np.argpartition(-urge[others], count)[:count]]
         wanted[others] = True

@@ -9,6 +9,8 @@ from linkfit.arrays import Floats, Ints
 from linkfit.solve.elastic.net import Net
 from linkfit.solve.elastic.quadratic import Quadratic
 
+_QUICK_SOLVE = 300  # a ridge problem is one linear system, and up to this size a cheap one
+
 
 class GramQuadratic(Quadratic):
     """A wide factor's coefficients come last, and only their diagonal is kept among them."""
@@ -29,10 +31,7 @@ class GramQuadratic(Quadratic):
         return out
 
     def descend(self, coef: Floats, pull: Floats, net: Net, allowed: Floats) -> bool:
-        if (
-            len(self.body) <= self.small * (1 if net.l1.any() else 10)
-            and len(coef) <= 10 * self.small
-        ):
+        if len(coef) <= self.small or (len(self.body) <= _QUICK_SOLVE and not net.l1.any()):
             return False
         from linkfit.solve.elastic.kernels import descend_gram
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from linkfit.arrays import Floats, Ints, Mask
+from linkfit.errors import DataError
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.solve.elastic import passes
 from linkfit.solve.elastic.columns import copied
@@ -128,6 +129,11 @@ class Objective:
     def _direct(self, coef: Floats, wanted: Mask) -> Quadratic:
         from linkfit.solve.elastic.direct import DirectQuadratic
 
+        if self.predictors > 1 and self.predictors**2 * self.rows.n > COPY_CELLS:
+            raise DataError(
+                f"{self.predictors} classes in {self.rows.n:,} rows are too many for a fit with "
+                f"{wanted.sum():,} coefficients in play. Merge classes, or use a stronger lasso."
+            )
         weights = passes.curvature_weights(self.rows, self.likelihood, coef)
         return DirectQuadratic(self._stored, np.flatnonzero(wanted), weights, self.weight)
 

@@ -42,7 +42,7 @@ class Quadratic(ABC):
             slack = net.slack(coef, pull)
             if not (violated := np.abs(slack) > allowed).any():
                 return
-            face = np.flatnonzero(violated | (coef != 0))
+            face: Ints = np.flatnonzero(violated | (coef != 0))
             for _ in range(_FACES):
                 if not len(face := self._step(face, coef, pull, net, allowed)):
                     break
