@@ -36,7 +36,8 @@ run <- switch(if (args$method == "fit") peer else args$method,
   fixest = function() slopes(switch(model,
     lm = fixest::feols(absorbed, d),
     negbin = fixest::fenegbin(absorbed, d),
-    fixest::feglm(absorbed, d, family, weights = d[["w"]]))),
+    if (twist == "weights") fixest::feglm(absorbed, d, family, weights = ~w)
+    else fixest::feglm(absorbed, d, family))),
   MASS = function() slopes(MASS::glm.nb(full, d)),
   ordinal = function() slopes(ordinal::clm(full, data = d)),
   pscl = function() coef(getExportedValue("pscl", model)(
