@@ -59,6 +59,8 @@ def nearest(name: object, known: Iterable[str]) -> str:
 
 def require_choice(keyword: str, value: object, choices: Collection[str]) -> None:
     """Refuse a keyword's value unless it is one of the choices."""
+    if isinstance(value, type):
+        raise DataError(f"{keyword}= needs an instance, not a class: write {value.__name__}(...).")
     if not isinstance(value, str) or value not in choices:
         raise DataError(
             f"{keyword}={value!r} is not known.{nearest(value, choices)} "

@@ -132,3 +132,20 @@ def test_own_family_and_link():
     data = dataset("poisson")
     assert_same(lf.glm(FORMULA, data, Counts(), Root()), lf.glm(FORMULA, data, "poisson", "sqrt"))
     assert np.isnan(lf.glm(FORMULA, data, Counts()).aic)
+
+
+def test_own_formulas_that_disagree_are_refused():
+    class Steep(lf.Link):
+        link, mean = staticmethod(np.log), staticmethod(np.exp)
+
+        def slope(self, eta):
+            return 2 * np.exp(eta)
+
+    class Mixed(lf.Tweedie):
+        def variance(self, mu):
+            return mu**2
+
+    with pytest.raises(lf.DataError, match=r"Steep\.slope"):
+        lf.glm(FORMULA, dataset("poisson"), "poisson", Steep())
+    with pytest.raises(lf.DataError, match=r"Mixed\.unit_deviance"):
+        lf.glm(FORMULA, dataset("poisson"), Mixed(1.5))

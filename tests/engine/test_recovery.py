@@ -8,6 +8,7 @@ from scipy.special import expit
 from simulated import covariates
 
 import linkfit as lf
+from linkfit.solve.optimum import solve
 
 
 @pytest.fixture
@@ -107,3 +108,12 @@ def test_firth_adds_a_half_to_each_cell_of_a_table():
     table = {"hits": [0, 7], "misses": [9, 2], "treated": [0, 1]}
     fit = lf.glm("cbind(hits, misses) ~ treated", table, "binomial", method="firth")
     assert_allclose(fit.coef, np.log([0.5 / 9.5, (7.5 / 2.5) / (0.5 / 9.5)]), rtol=1e-7)
+
+
+def test_firth_fits_a_resample_that_lacks_a_level():
+    data, rng = covariates(80, seed=0)
+    data = data.assign(y=rng.random(80) < 0.4, rare=np.arange(80) == 0)
+    fit = lf.glm("y ~ x + rare", data, "binomial", method="firth")
+    resample = solve(fit._fitted.training.problem.reweight(1.0 - data["rare"].to_numpy()))
+    without = lf.glm("y ~ x", data[1:], "binomial", method="firth")
+    assert_allclose(resample.estimate.raw, [*without.coef, np.nan], rtol=1e-6)

@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from linkfit.arrays import Floats, Mask
+from linkfit.families.consistency import require_consistent
 from linkfit.families.family import Family, PowerVariance, QuasiBinomial
 from linkfit.families.links import LINKS, Cauchit, Cumulative, Identity, Link, Log, Logit
 from linkfit.likelihoods.likelihood import Average, Curvature, Derivatives, Likelihood, Margins
@@ -22,11 +23,14 @@ class GLM(Likelihood):
     def __init__(self, family: Family, link: Link, *, binary: bool = False) -> None:
         """`binary` promises that every response is 0 or 1, which saves two logarithms."""
         self.family, self.link, self.binary = family, link, binary
+        if not _built_in(family, link):
+            require_consistent(family, link)
         self.kernel = _fastest(family, link)
         self.canonical = LINKS.get(family.canonical_link or "") == link
         self.quadratic = self.kernel is _least_squares
         self.concave = not isinstance(link, Cauchit)
-        self.has_limits, self.bounded = _reach(family, link)
+        reach = _reach_of_built_in if _built_in(family, link) else _reach
+        self.has_limits, self.bounded = reach(family, link)
 
     def derivatives(
         self, y: Floats, eta: Floats, curvature: Curvature | None, settled: Mask | None = None
@@ -162,9 +166,13 @@ def _log_tweedie(model: GLM, y: Floats, eta: Floats, curvature: Curvature | None
     return loss, actual - expected, None if curvature is None else weight
 
 
+def _built_in(family: Family, link: Link) -> bool:
+    return type(family).__module__ == Family.__module__ and link == LINKS.get(link.name)
+
+
 def _fastest(family: Family, link: Link) -> _Kernel:
     """A user's subclass may change any formula, so only linkfit's own classes are fused."""
-    if type(family).__module__ != Family.__module__ or link != LINKS.get(link.name):
+    if not _built_in(family, link):
         return chain_rule
     if isinstance(family, QuasiBinomial) and isinstance(link, Cumulative):
         return _logistic if isinstance(link, Logit) else _binomial_tails
@@ -178,7 +186,6 @@ def _fastest(family: Family, link: Link) -> _Kernel:
     return chain_rule
 
 
-@lru_cache(maxsize=64)
 def _reach(family: Family, link: Link) -> tuple[bool, bool]:
     """Whether the link has a limit that a response can take, and whether it can leave the range."""
     with np.errstate(all="ignore"):
@@ -187,3 +194,6 @@ def _reach(family: Family, link: Link) -> tuple[bool, bool]:
     has_limits = (np.isfinite(limits) & family.support.contains(limits)).any()
     inside = (probes >= family.support.low) & (probes <= family.support.high)
     return bool(has_limits), link.positive or not inside.all()
+
+
+_reach_of_built_in = lru_cache(maxsize=64)(_reach)  # a user's own may be unhashable, or change

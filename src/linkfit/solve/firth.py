@@ -1,6 +1,6 @@
 """Firth's mean bias reduction, as a problem whose score is adjusted by the leverages."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -30,11 +30,15 @@ class FirthProblem(Problem):
 
     @staticmethod
     def of(problem: Problem) -> "FirthProblem":
-        aliased = rank.null_space(problem, rank.nothing).last
-        counted = ~np.isin(np.arange(problem.width), aliased) if len(aliased) else None
-        return FirthProblem(
-            problem.likelihood, problem.rows, problem.anchors, names=problem.names, counted=counted
+        firth = FirthProblem(
+            **{field.name: getattr(problem, field.name) for field in fields(Problem)}
         )
+        aliased = rank.null_space(firth._whole, rank.nothing).last
+        counted = ~np.isin(np.arange(problem.width), aliased) if len(aliased) else None
+        return replace(firth, counted=counted)
+
+    def reweight(self, counts: Floats) -> "FirthProblem":
+        return FirthProblem.of(super().reweight(counts))  # a level may have lost all its rows
 
     @property
     def can_diverge(self) -> bool:
@@ -50,7 +54,7 @@ class FirthProblem(Problem):
     @cached_property
     def _whole(self) -> Problem:
         held = None if self.counted is None else np.where(self.counted, np.nan, 0.0)
-        return Problem(self.likelihood, self.rows, self.anchors, held)
+        return Problem(self.likelihood, self.rows, self.anchors, held, names=self.names)
 
     def evaluate(
         self,

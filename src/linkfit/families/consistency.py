@@ -1,0 +1,39 @@
+"""A check that the formulas of a user's own family or link agree with one another.
+
+A slope that is off by a factor would otherwise give wrong standard errors without a sign.
+"""
+
+import numpy as np
+
+from linkfit.arrays import Floats
+from linkfit.errors import DataError
+from linkfit.families.family import Family
+from linkfit.families.links import Link
+
+_MEANS = np.array([0.15, 0.3, 0.45, 0.6, 0.85, 1.7, 4.0, 30.0])
+_STEP = 1e-5
+
+
+def require_consistent(family: Family, link: Link) -> None:
+    """Probe both at means that they allow."""
+    low, high, _ = family.support
+    bounded = np.isfinite(high - low)
+    mu = low + (high - low) * _MEANS if bounded else _MEANS + (low if np.isfinite(low) else 0)
+    with np.errstate(all="ignore"):
+        mu = mu[(mu < high) & np.isfinite(link.link(mu))]
+        eta, h = link.link(mu), _STEP * np.minimum(mu - low, np.minimum(high - mu, 1))
+        own, kin = type(link).__name__, type(family).__name__
+        _require(link.mean(eta), mu, f"{own}.mean is not the inverse of {own}.link")
+        slope = 2 * h / (link.link(mu + h) - link.link(mu - h))
+        _require(link.slope(eta), slope, f"{own}.slope is not the derivative of {own}.mean")
+        y = np.roll(mu, 1)
+        change = (family.unit_deviance(y, mu + h) - family.unit_deviance(y, mu - h)) / (2 * h)
+        what = f"{kin}.unit_deviance does not have the derivative 2 (mu - y) / variance(mu)"
+        _require(change, 2 * (mu - y) / family.variance(mu), what)
+        scale = family.unit_deviance(y, mu)
+        _require(family.unit_deviance(mu, mu) + scale, scale, f"{kin}.unit_deviance(y, y) is not 0")
+
+
+def _require(found: Floats, expected: Floats, what: str) -> None:
+    if not np.allclose(found, expected, rtol=1e-4, atol=0):
+        raise DataError(f"{what}, so the fit would be wrong. Correct the formula.")
