@@ -26,12 +26,12 @@ def require_consistent(family: Family, link: Link) -> None:
         _require(link.mean(eta), mu, f"{own}.mean is not the inverse of {own}.link")
         slope = 2 * h / (link.link(mu + h) - link.link(mu - h))
         _require(link.slope(eta), slope, f"{own}.slope is not the derivative of {own}.mean")
-        y = np.roll(mu, 1)
+        y = np.roll(mu, 1) if bounded else np.ceil(np.roll(mu, 1))  # it may know only counts
         change = (family.unit_deviance(y, mu + h) - family.unit_deviance(y, mu - h)) / (2 * h)
         what = f"{kin}.unit_deviance does not have the derivative 2 (mu - y) / variance(mu)"
         _require(change, 2 * (mu - y) / family.variance(mu), what)
         scale = family.unit_deviance(y, mu)
-        _require(family.unit_deviance(mu, mu) + scale, scale, f"{kin}.unit_deviance(y, y) is not 0")
+        _require(family.unit_deviance(y, y) + scale, scale, f"{kin}.unit_deviance(y, y) is not 0")
 
 
 def _require(found: Floats, expected: Floats, what: str) -> None:
