@@ -136,6 +136,8 @@ class _Inflation:
         self.precision = np.zeros((0, 0))
         if len(narrow):
             triangle = _triangle(self.given_wide)
+            if triangle.shape[0] < len(narrow) or not (np.abs(triangle.diagonal()) > 0).all():
+                raise DataError("The fit's covariance is singular, so it has no vif(). Fit again.")
             self.precision = linalg.solve_triangular(triangle, np.eye(len(narrow)))
 
     def log_determinants(self) -> Iterator[float]:

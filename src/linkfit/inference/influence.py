@@ -104,7 +104,7 @@ def _of_several(
 def _predictor_covariance(inverse: Covariance, batch: Batch) -> Floats:
     """(row, predictor, predictor)"""
     rows, size = len(batch.y), len(batch.blocks)
-    out, width = np.zeros((rows, size, size)), max(2**20 // (rows * size), 8)
+    out, width = np.zeros((rows, size, size)), max(2**20 // (rows * size + 1), 8)
     for start in range(0, inverse.root.shape[1], width):
         moved = batch.matmul(inverse.root[:, start : start + width])
         out += np.einsum("adi,bdi->iab", moved, moved)

@@ -124,6 +124,7 @@ def bayes(
     family, rng = stand_in or as_family(family), _generator(seed)
     _refuse_without_likelihood(family, options)
     inputs = gather(formula, data, options)
+    inputs.require_in_memory("bayes()")
     encoding, response, problem = pose(inputs, family, link, event)
     names = encoding.names(0)
     _check_size(draws, len(names))

@@ -59,7 +59,7 @@ class Survey(NamedTuple):
     weight: float
     holes: dict[str, int]
     used: dict[int, int]  # by partition
-    signatures: dict[int, Floats]
+    checksums: dict[int, int]
     typical: pd.DataFrame | None
     witnesses: pd.DataFrame | None
 
@@ -182,7 +182,8 @@ def survey(
         reader = replace(reader, mean_weight=found.weight / found.nobs)
     few = _few(found)
     inputs = replace(reader(few), frame=Elsewhere(few, found.rows), threads=threads)
-    source = source.signed(found.signatures)
+    checksums = [found.checksums.get(k, 0) for k in range(data.npartitions)]
+    source = replace(source, checksums=checksums if found.checksums else None)
     return Surveyed(**vars(inputs), few=few, source=source, reader=reader, survey=found)
 
 
@@ -214,15 +215,15 @@ def _visit(reader: Reader, columns: tuple[str, ...], sign: bool, frame: Partitio
     freq = 1.0 if inputs.freq is None else inputs.freq
     weight = 0.0 if inputs.weights is None else float(np.sum(inputs.weights * freq))
     counts = frame.n, inputs.n_missing, inputs.nobs, weight
-    signatures = {frame.number: frame.signature(columns)} if sign else {}
+    checksums = {frame.number: frame.checksum(columns)} if sign else {}
     if not inputs.n:
         return Survey(
-            *counts, holes(frame, reader.formula, reader.names), {}, signatures, None, None
+            *counts, holes(frame, reader.formula, reader.names), {}, checksums, None, None
         )
     spaced = _spaced(inputs.n, TYPICAL)
     typical = frame.labelled(spaced if inputs.rows is None else inputs.rows[spaced], columns)
     rare = frame.labelled(witnesses(inputs), columns)
-    return Survey(*counts, {}, {frame.number: inputs.n}, signatures, typical, rare)
+    return Survey(*counts, {}, {frame.number: inputs.n}, checksums, typical, rare)
 
 
 def _merged(reader: Reader, a: Survey, b: Survey) -> Survey:

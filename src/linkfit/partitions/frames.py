@@ -1,18 +1,22 @@
 """The partitions of a Dask frame, each as a frame that knows where it lies."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
+from operator import mul
 from typing import Any, NoReturn
+from zlib import crc32
 
 import numpy as np
 import pandas as pd
 
-from linkfit.arrays import Floats, Ints
+from linkfit.arrays import Ints
 from linkfit.errors import DataError
 from linkfit.formula import Factor, Frame
 from linkfit.formula.frame import Run, unknown_column
 from linkfit.partitions.parts import Parts
+
+_UNCHECKED = -1
 
 
 def refuse(what: str) -> NoReturn:
@@ -49,14 +53,22 @@ class Partition(Frame):
         labels = [f"{label} of partition {self.number}" for label in some.index.tolist()]
         return some.set_axis(labels).set_axis(self.names, axis=1)[list(names)]
 
-    def signature(self, names: tuple[str, ...]) -> Floats:
-        """Sums that show a change of the values, but not of their order."""
-        sums = [np.array([self.n], float)]
-        for run in self.runs(names):
-            values = run.values.codes[None] if isinstance(run.values, Factor) else run.values
-            holed = run.missing is not None or run.infinite is not None
-            sums.append(values.sum(axis=1, dtype=float, where=not holed or np.isfinite(values)))
-        return np.concatenate(sums)
+    def checksum(self, names: tuple[str, ...]) -> int:
+        """A sum over the rows, so that it shows a change of values but not of their order.
+
+        It is of their bits in single precision, which a sum taken in another order leaves alone.
+        """
+        total = self.n
+        for k, (run,) in enumerate(self.runs((name,)) for name in names):
+            if isinstance(column := run.column, Factor):
+                counts = np.bincount(column.codes.astype(np.intp) + 1)[1:].tolist()
+                codes = (crc32(repr(level).encode()) for level in column.levels)
+                total += (2 * k + 1) * sum(map(mul, counts, codes))
+            else:
+                present = column if run.missing is None else column[~run.missing]
+                bits = present.astype(np.float32).view(np.uint32)
+                total += (2 * k + 1) * int(bits.sum(dtype=np.uint64))
+        return total % 2**64
 
 
 class Elsewhere(Frame):
@@ -87,20 +99,19 @@ class Source:
     data: Any
     columns: tuple[str, ...]
     threads: int
-    signatures: Mapping[int, Floats] | None = None  # of the partitions that have rows
+    checksums: Sequence[int] | None = None  # what each partition must still have
     passes: list[int] = field(default_factory=list)
 
     def partitions(self, also: Iterable[str] = ()) -> Parts[Partition]:
         """Those that have rows, with the model's columns and `also` these."""
-        if self.is_in_memory:  # where picking columns would copy them
-            graph, keys = _graph_of(self.data)
-            self.projected(also)
-        else:
-            graph, keys = _graph_of(self.projected(also))
-        make: Callable[..., Any] = partial(_opened, self.columns, self.signatures)
-        return Parts(
-            graph, {k: (key,) for k, key in enumerate(keys)}, make, self.threads, self.passes
-        )
+        data = self.projected(also)
+        with untuned():  # picking the columns of partitions in memory would only copy them
+            ready = (self.data if self.is_in_memory else data).optimize()
+            graph, keys = dict(ready.__dask_graph__()), ready.__dask_keys__()
+        checksums = self.checksums or [_UNCHECKED] * len(keys)
+        arguments = dict(enumerate(zip(keys, checksums, strict=True)))
+        make: Callable[..., Any] = partial(_opened, self.columns)
+        return Parts(graph, arguments, make, self.threads, self.passes)
 
     def projected(self, also: Iterable[str] = ()) -> Any:
         names, wanted = list(map(str, self.data.columns)), {*self.columns, *also}
@@ -113,33 +124,26 @@ class Source:
         """Whether the partitions exist already, as after `from_pandas` or `persist`."""
         return type(self.data.expr).__name__ in ("FromPandas", "FromGraph")
 
-    def signed(self, signatures: Mapping[int, Floats]) -> "Source":
-        """The source, refusing from now on to give any other values."""
-        return self if self.is_in_memory else replace(self, signatures=signatures)
 
-
-def _graph_of(data: Any) -> tuple[dict[Any, Any], list[Any]]:
+def untuned() -> Any:
+    """A context in which Dask does not join partitions because few of their columns are read."""
     import dask
 
-    # Tuning joins partitions by how many columns are read, which would renumber them.
-    with dask.config.set({"optimization.tune.active": False}):
-        ready = data.optimize()
-        return dict(ready.__dask_graph__()), list(ready.__dask_keys__())
+    return dask.config.set({"optimization.tune.active": False})
 
 
-def _opened(
-    columns: tuple[str, ...], signatures: Mapping[int, Floats] | None, number: int, data: Any
-) -> Partition | None:
+def _opened(columns: tuple[str, ...], number: int, data: Any, checksum: int) -> Partition | None:
     partition = Partition(data, number) if len(data) else None
-    if signatures is not None:
-        before = signatures.get(number, np.zeros(0))
-        now = np.zeros(0) if partition is None else partition.signature(columns)
-        if now.shape != before.shape or not np.allclose(now, before, 1e-9, 1e-9, equal_nan=True):
-            raise DataError(
-                f"Partition {number} of the Dask frame has changed since it was first read: its "
-                "file was rewritten, or it is random. Fit again, or write the frame to Parquet."
-            )
+    if checksum != _UNCHECKED and checksum != (partition.checksum(columns) if partition else 0):
+        raise changed_error(number)
     return partition
+
+
+def changed_error(number: int) -> DataError:
+    return DataError(
+        f"Partition {number} of the Dask frame has changed since it was first read: its file was "
+        "rewritten, or it is random. Fit again, or write the frame to Parquet first."
+    )
 
 
 def stacked(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:

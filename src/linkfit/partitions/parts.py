@@ -71,7 +71,7 @@ class _Weighed:
 
 @dataclass(frozen=True)
 class Parts(Generic[T]):
-    """Value i is `make(i, *results)`, for the results of the graph's tasks `keys[i]`.
+    """Value i is `make(i, *keys[i])`, where a key of the graph stands for its task's result.
 
     A value or a result of None stands for nothing, and is passed over.
     """
@@ -84,9 +84,6 @@ class Parts(Generic[T]):
 
     def map(self, change: Callable[[T], U]) -> "Parts[U]":
         return self._making(partial(_then, self.make, change))
-
-    def otherwise(self, default: T) -> "Parts[T]":
-        return self._making(partial(_or_else, self.make, default))
 
     def only(self, numbers: Iterable[int]) -> "Parts[T]":
         return replace(self, keys={number: self.keys[number] for number in numbers})
@@ -114,20 +111,16 @@ class Parts(Generic[T]):
                 return _run_here(get, graph, leaves, level[0], self.threads, advance)
             return _run_there(client, graph, leaves, level[0], advance)
 
-    def delayed(self) -> list[Any]:
-        from dask.delayed import Delayed
-
-        graph, keys = self._tasks("rows")
-        return [Delayed(key, graph) for key in keys]
-
     def kept(self, size: int, free: bool) -> "Kept[T]":
         """Held by a cluster that has room for `size` bytes; without one, only if that is `free`."""
         import dask
+        from dask.delayed import Delayed
 
         get, client = _scheduler()
         if not (free if client is None else size <= _room(client)):
             return Kept(self, None, client)
-        weighed = self.map(partial(_Weighed, size=size // len(self.keys))).delayed()
+        tasks, names = self.map(partial(_Weighed, size=size // len(self.keys)))._tasks("rows")
+        weighed = [Delayed(name, tasks) for name in names]
         options = {"num_workers": self.threads, "scheduler": get} if client is None else {}
         held = dask.persist(*weighed, optimize_graph=False, **options)
         graph = {key: value for one in held for key, value in dict(one.dask).items()}
@@ -167,11 +160,6 @@ def _name(what: str) -> str:
 def _then(first: Callable[..., T], second: Callable[[T], U], *values: Any) -> U | None:
     value = first(*values)
     return None if value is None else second(value)
-
-
-def _or_else(make: Callable[..., T | None], default: T, *values: Any) -> T:
-    value = make(*values)
-    return default if value is None else value
 
 
 def _pair(one: Any, two: Any, first: int, number: int, *results: Any) -> tuple[Any, Any]:

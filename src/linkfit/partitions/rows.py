@@ -20,9 +20,10 @@ LEAST_SAMPLE = 2**15  # a pass for a smaller one would soon be repeated for a la
 
 @dataclass(frozen=True)
 class PartitionedRows(Rows):
+    dear = True
     tables: Kept[Table]
     count: int
-    few: Table
+    few: Table  # from all over
     changes: tuple[Change, ...] = ()
     samples: dict[int, Table] = field(default_factory=dict)  # by size, before the changes
 
@@ -37,11 +38,6 @@ class PartitionedRows(Rows):
     def head(self) -> Table:
         return self.few
 
-    @property
-    def dear(self) -> bool:
-        """Each pass costs a graph of tasks, and perhaps a reading of the files."""
-        return True
-
     def fold(
         self, visit: Callable[[Table], T], merge: Callable[[T, T], T] = add, size: int = 0
     ) -> T:
@@ -54,6 +50,8 @@ class PartitionedRows(Rows):
         return replace(self, few=change(self.few), changes=(*self.changes, change))
 
     def sample(self, size: int) -> Table:
+        if size <= self.few.n:
+            return self.few
         if size > max(self.samples, default=0):
             taken = min(max(size, self.n // 16, LEAST_SAMPLE), max(size, 2**18))
             share = taken / self.n

@@ -19,6 +19,7 @@ NEAR = 1e-9  # steps this short may be mere rounding
 EPSILON = float(np.finfo(float).eps)
 ROUGH_INFLATION = 1e3  # what a single-precision Hessian can resolve
 STRICT_INFLATION = 1e2  # on small data, where a second look at weak directions is free
+DEAR_PASS = 5  # what a dear pass costs, in passes over rows in memory
 
 _Pass = Literal["gradient", "hessian", "final"]
 Outcome = Literal["converged", "slow", "singular", "stalled", "blocked", "invalid"]
@@ -64,7 +65,7 @@ class Newton:
         self.secants: list[tuple[Floats, Floats, float]] = []
         self.diagonal = np.zeros(len(start))  # of the last Hessian
         self.coef, self.step = start, np.zeros(len(start))
-        self.kind: _Pass = "gradient" if guess is not None else "hessian"
+        self.kind: _Pass = self._thrifty("gradient" if guess is not None else "hessian")
         self.sums = self._evaluate(start, self.kind)
 
     def run(self, patience: int) -> Result:
@@ -94,7 +95,7 @@ class Newton:
                 return self._result("slow")
             if fresh:
                 last_exact = size
-            kind = "final" if done else self._plan(size, previous, decrement)
+            kind = "final" if done else self._thrifty(self._plan(size, previous, decrement))
             previous = size
             if not self._search(decrement, kind, trusted=size <= NEAR):
                 if fresh:
@@ -208,6 +209,15 @@ class Newton:
         cost = self.problem.hessian_cost
         needed = math.log(self.tolerance / size) / math.log(rate) if rate < 0.9 else math.inf
         return "gradient" if cost and needed < cost + 4 else "hessian"
+
+    def _thrifty(self, kind: _Pass) -> _Pass:
+        """Where a pass is dear whatever it computes, each one computes all that may be of use."""
+        if not self.problem.rows.dear or self.likelihood.quadratic:
+            return kind
+        if self.problem.hessian_cost > DEAR_PASS:
+            return kind
+        same = self.likelihood.canonical or self.likelihood.information == "observed"
+        return "final" if kind == "final" or (same and self.information) else "hessian"
 
     def _search(self, decrement: float, kind: _Pass, trusted: bool) -> bool:
         """Move along the step, backing off until the loss falls.

@@ -96,6 +96,8 @@ class Batch:
 class Rows(ABC):
     """Rows in memory or elsewhere. Visitors must not rely on shared state."""
 
+    dear = False  # a pass costs much whatever it computes, and a second sample costs nothing
+
     @property
     @abstractmethod
     def n(self) -> int: ...

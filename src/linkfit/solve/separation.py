@@ -19,6 +19,7 @@ from linkfit.solve.newton import Result
 from linkfit.solve.problem import Problem
 from linkfit.solve.rank import NEGLIGIBLE, Chooser
 from linkfit.solve.rows import Batch, Table
+from linkfit.solve.start import glance
 
 FEW_ROWS = 5000  # up to here the linear program takes every open margin
 FAR = 2.0  # a margin beyond this may be on its way to infinity
@@ -54,24 +55,33 @@ def settle_levels(problem: Problem) -> Problem | None:
     designs = problem.rows.head.designs
     if not problem.can_diverge or all(d.entries is None for d in designs):
         return None
-    movable = np.ones(problem.width, bool) if problem.free is None else problem.free
-    if problem.penalty is not None:
-        movable = movable & (problem.penalty.precision == 0)
-    tallies = problem.rows.fold(partial(_obstacles, problem.likelihood))
+    visit = partial(_obstacles, problem.likelihood)
+    if (some := glance(problem)) is not problem.rows:  # an obstacle among some rows is one in all
+        tallies = some.fold(visit).items()
+        if all((up * down)[_movable(problem, k)].all() for k, (up, down) in tallies):
+            return None
     leaning = {}
-    for k, (up, down) in tallies.items():
-        slots, anchor = designs[k].storage.slots, problem.anchors[k]
-        assert slots is not None
-        can = np.append(movable[problem.layout.parts[k]], False)[slots.column]
-        allowed = np.zeros(len(slots), bool)
-        for factor in slots.factors:  # a base level moves against the intercept and all the others
-            allowed[factor] = can[factor]
-            base = can[factor][:-1].all() and anchor.columns and movable[list(anchor.columns)].all()
-            allowed[factor.stop - 1] = bool(base)
-        sign = allowed * ((up == 0).astype(float) - (down == 0))
+    for k, (up, down) in problem.rows.fold(visit).items():
+        sign = _movable(problem, k) * ((up == 0).astype(float) - (down == 0))
         if sign.any():
             leaning[k] = sign
     return _settle(problem, partial(_in_levels, leaning)) if leaning else None
+
+
+def _movable(problem: Problem, k: int) -> Mask:
+    """The slots of predictor k that are levels which the coefficients can move on their own."""
+    movable = np.ones(problem.width, bool) if problem.free is None else problem.free
+    if problem.penalty is not None:
+        movable = movable & (problem.penalty.precision == 0)
+    slots, anchor = problem.rows.head.designs[k].storage.slots, problem.anchors[k]
+    assert slots is not None
+    can = np.append(movable[problem.layout.parts[k]], False)[slots.column]
+    allowed = np.zeros(len(slots), bool)
+    for factor in slots.factors:  # a base level moves against the intercept and all the others
+        allowed[factor] = can[factor]
+        base = can[factor][:-1].all() and anchor.columns and movable[list(anchor.columns)].all()
+        allowed[factor.stop - 1] = bool(base)
+    return allowed
 
 
 def _obstacles(likelihood: Likelihood, table: Table) -> dict[int, tuple[Floats, Floats]]:

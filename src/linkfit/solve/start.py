@@ -1,11 +1,12 @@
 """Where Newton's method begins."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from linkfit.arrays import Floats
+from linkfit.arrays import Floats, Mask
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.solve import passes
 from linkfit.solve.covariance import Covariance
@@ -15,13 +16,32 @@ from linkfit.solve.rows import Batch, Rows, Table
 
 SAMPLE_SHARE = 16
 SAMPLE_PER_COLUMN = 12
+FEW_ROWS = 64  # least squares needs only the rough size of the response
+
+
+def glance(problem: Problem) -> Rows:
+    """The rows or, where a pass is dear, enough of them for a start."""
+    if not problem.rows.dear:
+        return problem.rows
+    return problem.rows.sample(FEW_ROWS if problem.likelihood.quadratic else _sample_size(problem))
+
+
+def _sample_size(problem: Problem) -> int:
+    return min(max(problem.rows.n // SAMPLE_SHARE, SAMPLE_PER_COLUMN * problem.width), 2**18)
+
+
+def _average(some: Rows, every: Rows, function: Callable[[Floats], Floats | Mask]) -> Floats:
+    """An average of 0 or 1 may only mean that a rare outcome is not among `some` of the rows."""
+    found = some.average(function)
+    return every.average(function) if some is not every and np.isin(found, (0, 1)).any() else found
 
 
 def constant_start(problem: Problem) -> Floats:
     """Coefficients that put each predictor near the likelihood's constant start."""
-    target = problem.likelihood.start(problem.rows.average)
+    rows = glance(problem)
+    target = problem.likelihood.start(partial(_average, rows, problem.rows))
     coef = np.zeros(problem.width) if problem.held is None else np.nan_to_num(problem.held)
-    free, shifts, reachable = problem.free, _mean_offsets(problem.rows), True
+    free, shifts, reachable = problem.free, _mean_offsets(rows), True
     for k, (part, anchor) in enumerate(zip(problem.layout.parts, problem.anchors, strict=True)):
         own = [j for j in anchor.columns if part.start <= j < part.stop]
         if own and (free is None or free[own].all()):
@@ -48,8 +68,7 @@ def sample_start(problem: Problem, coef: Floats) -> tuple[Floats, Covariance | N
 
     If the loss of all rows there is above the bound, the sample misled.
     """
-    n = problem.rows.n
-    size = min(max(n // SAMPLE_SHARE, SAMPLE_PER_COLUMN * problem.width), 2**18)
+    n, size = problem.rows.n, _sample_size(problem)
     if problem.likelihood.quadratic or not problem.hessian_cost or size > n // 4 or n < 16_000:
         return coef, None, np.inf
     rows = problem.rows.sample(size)

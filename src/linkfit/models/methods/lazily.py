@@ -16,7 +16,7 @@ from linkfit.inference.partitioned import PartitionedTraining
 from linkfit.inference.residuals import generator
 from linkfit.partitions import is_dask
 from linkfit.partitions.frames import Partition, Source, refuse
-from linkfit.partitions.lazy import collection
+from linkfit.partitions.lazy import per_partition
 from linkfit.solve.threads import thread_count
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -30,8 +30,9 @@ def per_row(method: Method) -> Method:
     def either(fit: Any, *args: Any, **kwargs: Any) -> Any:
         partitioned = isinstance(fit._fitted.training, PartitionedTraining)
         if partitioned or is_dask(args[0] if args else None) or is_dask(kwargs.get("data")):
-            given = signature(method).bind(fit, *args, **kwargs).arguments
-            del given["self"]
+            bound = signature(method).bind(fit, *args, **kwargs)
+            bound.apply_defaults()
+            given = {name: value for name, value in bound.arguments.items() if name != "self"}
             if is_dask(given.get("data")) or (partitioned and given.get("data") is None):
                 return _lazily(fit, method.__name__, given)
         return method(fit, *args, **kwargs)
@@ -78,8 +79,7 @@ def _lazily(fit: Any, name: str, arguments: dict[str, Any]) -> Any:
     if arguments.get("scale") == "pmf" and arguments.get("upto") is None:
         refuse("scale='pmf' without upto=")
     also = _named_columns(arguments)
-    draws = "seed" in arguments
-    entropy = int(generator(arguments["seed"]).integers(2**63)) if draws else None
+    entropy = int(generator(arguments["seed"]).integers(2**63)) if "seed" in arguments else None
     if data is None:
         source, localiser = fitted.training.source, fitted.training.localiser
     else:
@@ -87,9 +87,8 @@ def _lazily(fit: Any, name: str, arguments: dict[str, Any]) -> Any:
     call = _Call(type(fit), fitted.without_rows, name, arguments, localiser, entropy)
     # A row with every value missing shows the result's columns, and any fault in the arguments.
     blank = Frame.of(dict.fromkeys([*source.columns, *also, "(row)"], np.array([np.nan])))
-    partitions = source.partitions(also)
     example = call.on(blank, 0) if data is None else getattr(fit, name)(data=blank, **arguments)
-    return collection(partitions.map(call), example, source.data)
+    return per_partition(source, also, call, example)
 
 
 def _named_columns(arguments: dict[str, Any]) -> list[str]:

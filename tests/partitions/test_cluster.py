@@ -1,0 +1,113 @@
+"""Fits on a real cluster of worker processes."""
+
+import os
+import pickle
+from dataclasses import dataclass
+
+import dask.dataframe as dd
+import pytest
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose
+from partitioned import assert_same_fit, assert_same_table, frame, split
+
+import linkfit as lf
+from linkfit.cli import main
+from linkfit.partitions import parts
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(cluster):
+    client = Client(cluster)
+    yield client
+    client.close()
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("parquet")
+    for k in range(4):
+        frame().iloc[600 * k : 600 * k + 600].to_parquet(folder / f"{k}.parquet")
+    return folder
+
+
+def kept(client):
+    return {key: where for key, where in client.who_has().items() if "linkfit-rows" in str(key)}
+
+
+def test_tables_are_kept_on_the_workers_until_the_fit_goes(client, folder):
+    def fit(data):
+        return lf.glm("count ~ ns(z, 3) + x + g + h", data, "negbin", freq="f")
+
+    found, expected = fit(dd.read_parquet(folder)), fit(frame())
+    assert_same_fit(found, expected)
+    assert len(kept(client)) == 3  # the first partition has no complete row
+    assert_same_fit(found.robust(cluster="firm"), expected.robust(cluster="firm"))
+    assert_same_table(found.effects(), expected.effects())
+    assert_allclose(found.residuals().compute(), expected.residuals(), atol=1e-8)
+    copy = pickle.loads(pickle.dumps(found))
+    client.close()  # after which the files are read again, here
+    for each in (found, copy):
+        assert_allclose(each.robust().se, expected.robust().se, rtol=1e-8)
+
+
+def test_tables_that_do_not_fit_are_streamed(client, monkeypatch):
+    monkeypatch.setattr(parts, "ROOM", 1e-9)
+    found = lf.ordinal("grade ~ x + g", split(frame()).persist())
+    assert not kept(client)
+    assert_same_fit(found, lf.ordinal("grade ~ x + g", frame()))
+
+
+def test_separation_and_errors_cross_the_wire(client):
+    formula = "beyond ~ x + pmax(z - 5, 0)"
+    with pytest.warns(lf.LinkfitWarning, match="Separation"):
+        assert_same_fit(*(lf.glm(formula, d, "binomial") for d in (split(frame()), frame())))
+    with pytest.raises(lf.DataError, match=r"'log\(y\)' is undefined .* of partition"):
+        lf.lm("z ~ log(y)", split(frame()))
+
+
+def test_a_worker_killed_in_the_middle(client, folder, tmp_path):
+    client_process, calls = os.getpid(), tmp_path / "calls"
+    calls.touch()
+
+    @dataclass(frozen=True)
+    class Fatal(type(lf.glm("count ~ 1", frame(), "poisson").link)):
+        """The log link, which kills the worker that reaches it in the third pass."""
+
+        def __setstate__(self, state):
+            if os.getpid() != client_process:
+                with calls.open("a") as log:
+                    log.write(".")
+                if calls.stat().st_size > 8 and not (tmp_path / "killed").exists():
+                    (tmp_path / "killed").touch()
+                    os._exit(1)
+
+        def __getstate__(self):
+            return True
+
+    before = set(client.run(os.getpid).values())
+    found = lf.glm("count ~ x + g + h", dd.read_parquet(folder), "poisson", Fatal())
+    client.wait_for_workers(2)
+    assert before - set(client.run(os.getpid).values())
+    assert_same_fit(found, lf.glm("count ~ x + g + h", frame(), "poisson"))
+
+
+def test_the_command_line_takes_a_scheduler(cluster, folder, tmp_path, capsys):
+    model, address = tmp_path / "model.json", ["--scheduler", cluster.scheduler_address]
+    for arguments in (
+        ["fit", folder, "y ~ x + g", "--save", model],
+        ["predict", model, folder, "--out", tmp_path / "out.csv"],
+    ):
+        tasks = cluster.scheduler.n_tasks
+        with pytest.raises(SystemExit, match="0"):
+            main([*map(str, arguments), *address])
+        assert cluster.scheduler.n_tasks > tasks
+    expected = lf.lm("y ~ x + g", frame())
+    assert_same_fit(lf.load(model), expected)
+    assert_allclose(lf.read(tmp_path / "out.csv").prediction, expected.predict(), rtol=1e-9)
