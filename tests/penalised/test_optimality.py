@@ -98,7 +98,7 @@ def test_small_paths_are_exact(family, link, l1_ratio):
         ("binomial", "probit", 1200, 450, (), 0.9),
         ("gaussian", None, 100, 6000, (), 1),
         ("binomial", None, 100, 6000, (), 0.5),
-        ("gaussian", None, 100, 6000, (), 0),
+        ("gaussian", None, 60, 9000, (), 0),
         ("poisson", None, 5000, 3, (5, 150), 1),
         ("gamma", "log", 4000, 40, (100,), 1),
         ("multinomial", None, 4000, 36, (), 1),
@@ -136,6 +136,20 @@ def test_more_columns_than_rows_with_duplicates(p):
     data.insert(0, "twin", 3 * data["x0"])
     path = lf.path("y ~ .", data, lambdas=np.geomspace(0.3, 1e-5, 12))
     assert kkt_error(path.coefs, data, "gaussian") < 1e-5
+
+
+def test_columns_that_are_all_but_dependent():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.random((100, 1)) ** np.arange(1, 70)).add_prefix("x")
+    data["y"] = np.sin(9 * data["x0"]) + rng.normal(0, 0.3, 100)
+    assert kkt_error(lf.path("y ~ .", data).coefs, data, "gaussian") < 1e-6
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_lambda_from_a_cold_start(seed):
+    data = simulated("multinomial", 80, 70, seed)
+    path = lf.path("y ~ .", data, "multinomial", l1_ratio=0.5, lambdas=[5e-5])
+    assert kkt_error(path.coefs, data, "multinomial", l1_ratio=0.5) < 1e-6
 
 
 def test_a_tiny_ridge_on_separated_classes_is_exact():

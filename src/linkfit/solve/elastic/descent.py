@@ -125,9 +125,8 @@ class Descent:
     def _receive(self, search: _Search, found: Point) -> bool:
         """Take the trial if it is better. Whether progress was poor."""
         best, before, search.trial = search.point, search.error, None
-        old, new = (self._value(search.lam, point) for point in (best, found))
-        if not new <= old + self.tolerance.loss_rounding(self.objective.dtype, best):
-            if before < np.inf:  # otherwise it was only a prediction
+        if not self._is_better(search.lam, best, found):
+            if before < np.inf and not search.earlier:  # else it rested on a guess; step afresh
                 search.trial = best.coef + (found.coef - best.coef) / 3
                 search.setbacks += 1
             search.earlier = []
@@ -137,8 +136,16 @@ class Descent:
         search.point, search.setbacks = found, 0
         return self._judge(search) > before / 2
 
-    def _value(self, lam: float, point: Point) -> float:
-        return point.loss + lam * self.net.take(point.support).value(point.coef[point.support])
+    def _is_better(self, lam: float, old: Point, new: Point) -> bool:
+        columns = (new.coef != old.coef).nonzero()[0]
+        before, after = old.coef[columns], new.coef[columns]
+        penalty = self.net.take(columns).times(lam).change(before, after)
+        rise = new.loss - old.loss + penalty
+        if rise <= self.tolerance.loss_rounding(self.objective.dtype, old):
+            return True
+        # A deviance can be a difference of large terms, and then the slopes tell small gains better.
+        slope = (old.score[columns] + new.score[columns]) / 2
+        return bool(rise <= 1e-6 * abs(old.loss) and slope @ (after - before) >= penalty)
 
     def _correct(self, searches: list[_Search], struggling: bool) -> None:
         """New trials. If the first search struggles, it gets Newton's step from its own Hessian."""
@@ -147,6 +154,8 @@ class Descent:
             active, pull = np.zeros(len(self.free), bool), np.zeros(len(self.free))
             for search in searches:
                 active[search.point.support] = True
+                if search.trial is not None:
+                    active |= search.trial != 0
                 np.maximum(pull, np.abs(search.point.score) / search.lam, out=pull)
             coef = searches[0 if struggling else len(searches) // 2].point.coef
             (self._renew if renew else self._widen)(coef, self._screen(active, pull / self.net.l1))
@@ -206,6 +215,7 @@ class Descent:
     def _adopt(self, model: Quadratic) -> None:
         self.model, self.covered = model, ~self.free
         self.covered[model.columns] = True
+        self.tolerance.follow(model)
 
     def _failure(self, lam: float) -> ConvergenceError:
         if self.elastic.problem.likelihood.bounded:

@@ -19,8 +19,9 @@ class Net(NamedTuple):
     def take(self, columns: Ints) -> "Net":
         return Net(self.l1[columns], self.l2[columns])
 
-    def value(self, coef: Floats) -> float:
-        return float(self.l1 @ np.abs(coef) + (self.l2 * coef) @ coef / 2)
+    def change(self, before: Floats, after: Floats) -> float:
+        ridge = (self.l2 * (after + before)) @ (after - before) / 2
+        return float(self.l1 @ (np.abs(after) - np.abs(before)) + ridge)
 
     def slack(self, coef: Floats, score: Floats) -> Floats:
         """The part of the loss's pull that the penalty does not balance: zero at the optimum."""

@@ -11,8 +11,9 @@ import numpy as np
 from linkfit.arrays import Floats, Ints
 from linkfit.solve.elastic.net import Net
 
-_TURNS = 60
+_TURNS = 100
 _FACES = 8  # linear systems in a turn, each with fewer coefficients than the last
+_FACE_WORK = 10**7  # small systems may be many more: this over their size squared
 
 
 class Quadratic(ABC):
@@ -35,17 +36,31 @@ class Quadratic(ABC):
         """(H + ridge)^-1 target among `face`, with a residual within `allowed` if it can."""
 
     def minimise(self, coef: Floats, pull: Floats, net: Net, allowed: Floats) -> None:
-        """Move `coef` towards the optimum in place. `pull`, minus the gradient, follows it."""
+        """Move `coef` towards the optimum in place. `pull`, minus the gradient, follows it.
+
+        A coefficient that is allowed infinite slack is held where it is.
+        """
+        admitted, tangled = len(coef), False
         for _ in range(_TURNS):
-            if self.descend(coef, pull, net, allowed):
+            if not tangled and self.descend(coef, pull, net, allowed):
                 return
-            slack = net.slack(coef, pull)
-            if not (violated := np.abs(slack) > allowed).any():
+            errors = np.abs(net.slack(coef, pull)) / allowed
+            if not errors.max(initial=0.0) > 1:
                 return
-            face: Ints = np.flatnonzero(violated | (coef != 0))
-            for _ in range(_FACES):
-                if not len(face := self._step(face, coef, pull, net, allowed)):
-                    break
+            inside = ((coef != 0) | (net.l1 == 0)) & (allowed < np.inf)
+            joining = np.flatnonzero(~inside & (errors > 1))
+            inside[joining[np.argsort(-errors[joining])[:admitted]]] = True
+            face: Ints = np.flatnonzero(inside)
+            steps, most = 0, max(_FACES, _FACE_WORK // len(face) ** 2)
+            while len(face) and steps < most:
+                face, steps = self._step(face, coef, pull, net, allowed), steps + 1
+            # Among nearly dependent columns, most that join must leave again, one at a time.
+            tangled = (tangled or steps > _FACES) and not len(face)
+            admitted = (
+                max(min(admitted, len(joining)) // 4, 1)
+                if steps > 3
+                else min(2 * admitted, len(coef))
+            )
 
     def _step(self, face: Ints, coef: Floats, pull: Floats, net: Net, allowed: Floats) -> Ints:
         """Newton's step with the signs held. If one would change, the face that is left."""
@@ -62,14 +77,9 @@ class Quadratic(ABC):
             change = np.zeros(len(coef))
             change[face] = np.where(reach <= length, -start, length * step)
             bent = self.times(change)
-            if length <= first or self._gain(coef, pull, net, change, bent) > 0:
+            if length <= first or change @ (pull - bent / 2) > net.change(coef, coef + change):
                 break
             length = length / 4 if length > 1e-3 else first
         coef += change
         pull -= bent
         return face[reach > length] if crossing.any() else face[:0]
-
-    @staticmethod
-    def _gain(coef: Floats, pull: Floats, net: Net, change: Floats, bent: Floats) -> float:
-        smooth = change @ (pull - bent / 2 - net.l2 * (coef + change / 2))
-        return float(smooth - net.l1 @ (np.abs(coef + change) - np.abs(coef)))

@@ -7,6 +7,7 @@ import numpy as np
 from linkfit.arrays import Floats, Ints
 from linkfit.solve.elastic.elastic import Elastic
 from linkfit.solve.elastic.objective import Point
+from linkfit.solve.elastic.quadratic import Quadratic
 
 KKT_ERROR = 0.01  # what a large path promises, as a share of lambda
 _AIM = 0.008
@@ -35,6 +36,11 @@ class Tolerance:
         )
         self.size, self.curvature = size, elastic.curvature
         self.extent = np.hypot(size, mean)
+
+    def follow(self, model: Quadratic) -> None:
+        """Rounding grows with the curvature, which changes along the path."""
+        curvatures = model.diagonal / self.extent[model.columns] ** 2
+        self.curvature = float(curvatures[np.isfinite(curvatures)].max(initial=0.0))
 
     def allowed(self, lam: float, point: Point, columns: Ints | slice) -> Floats:
         """The slack that each coefficient may have; infinite for those that are held."""
