@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 from itertools import islice
 from pathlib import Path
 from types import FrameType
+from typing import Any
 
 _PACKAGE = str(Path(__file__).parent)
 
@@ -29,6 +30,10 @@ class SeparationError(LinkfitError):
 
 class ConvergenceError(LinkfitError):
     """The optimum was not reached, or lies on the edge of the link's range."""
+
+    def __init__(self, message: str, coef: Any = None) -> None:
+        super().__init__(message)
+        self._coef = coef  # where the solver ended, so that a model can say more
 
 
 class LinkfitWarning(UserWarning):

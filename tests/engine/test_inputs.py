@@ -33,6 +33,7 @@ def with_cell(column, value):
         (with_cell("x", np.inf), {}, "'x'.*row 7"),
         (with_cell("x", 1e200), {}, "'x'.*units"),
         (DATA.assign(x=DATA["x"] * 1e-200), {}, "'x'.*units"),
+        (DATA.assign(x=DATA["x"] * 1e-160), {}, "'x'.*units"),
         (with_cell("w", -1), {"weights": "w"}, "'w' is negative.*row 7"),
         (with_cell("w", 0.5), {"freq": "w"}, "fractional in row 7"),
         (with_cell("w", 0), {"family": "poisson", "exposure": "w"}, "exposure 'w'.*row 7"),

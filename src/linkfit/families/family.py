@@ -193,8 +193,9 @@ class NegativeBinomial(Family):
         return 1 + 2 * mu / self.theta
 
     def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
-        spread = (y + self.theta) * np.log1p((y - mu) / (mu + self.theta))
-        return 2 * (log_ratio_times(y, mu) - spread)
+        # log((y + theta) / (mu + theta)), in a form that is exact whichever is the larger.
+        log_ratio = np.sign(y - mu) * np.log1p(np.abs(y - mu) / (np.minimum(y, mu) + self.theta))
+        return 2 * (log_ratio_times(y, mu) - (y + self.theta) * log_ratio)
 
     def saturated_loglik(self, y: Floats, weights: Floats, dispersion: float) -> Floats:
         theta = self.theta

@@ -10,7 +10,6 @@ from linkfit.errors import ConvergenceError, DataError, listing, warn
 from linkfit.inference import refits, wald
 from linkfit.inference.fitted import Fitted, Training
 from linkfit.inference.hypotheses import require_likelihood
-from linkfit.solve.optimum import UnfinishedError
 from linkfit.solve.rank import column_scales
 
 MOST_PROFILED = 2000
@@ -88,7 +87,7 @@ class _Profile:
             try:
                 found = refits.refit(self.problem.hold([self.j], value), start, self.guess)
             except ConvergenceError as error:
-                no_start = isinstance(error, UnfinishedError) and error.coef is None
+                no_start = isinstance(error) and error._coef is None
                 return np.inf if no_start and self.problem.likelihood.bounded else np.nan
             if self.points:
                 self.points[value] = found.estimate.coef

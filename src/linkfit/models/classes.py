@@ -22,7 +22,7 @@ from linkfit.models.fits import MultinomialFit, OrdinalFit
 from linkfit.models.inputs import Options, gather
 from linkfit.solve.estimate import Estimate
 from linkfit.solve.layout import Anchor
-from linkfit.solve.optimum import Solution, UnfinishedError, solve
+from linkfit.solve.optimum import Solution, solve
 from linkfit.solve.problem import Problem
 from linkfit.solve.restarts import solve_globally
 from linkfit.solve.rows import Batch
@@ -119,7 +119,7 @@ def _uncrossed(problem: Problem) -> Solution:
     """Per-cut slopes can make the cuts cross, and so give a class a negative probability."""
     try:
         solution = solve_globally(problem)
-    except UnfinishedError:
+    except ConvergenceError:
         pass
     else:
         with numerics():

@@ -20,7 +20,7 @@ from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.likelihoods.tweedie import TweedieLikelihood, power_of
 from linkfit.solve.layout import Anchor
-from linkfit.solve.optimum import Solution, UnfinishedError, solve
+from linkfit.solve.optimum import Solution, solve
 from linkfit.solve.problem import Problem
 from linkfit.solve.rows import Batch, Table
 from linkfit.solve.threads import numerics
@@ -106,8 +106,8 @@ def with_power(problem: Problem) -> _Shaped:
     start = np.append(first.estimate.coef, [np.log(max(2 * first.loss / rows, 1e-300)), 0.0])
     try:
         found = solve(joint, start)
-    except UnfinishedError as error:
-        ended = 1.5 if error.coef is None else power_of(error.coef[-1])
+    except ConvergenceError as error:
+        ended = 1.5 if error._coef is None else power_of(error._coef[-1])
         if ended > 1.99 and problem.rows.average(lambda y: y == 0)[0] == 0:
             shape = {"shape": "power", "shape_value": 2.0}
             return *_refit(problem, Tweedie(2), first), {"shape": shape}

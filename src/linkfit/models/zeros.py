@@ -13,7 +13,7 @@ from linkfit.models import responses, shapes
 from linkfit.models.assemble import anchors_of, assemble
 from linkfit.models.fits import ZeroFit
 from linkfit.models.inputs import Options, gather
-from linkfit.solve.optimum import Solution, UnfinishedError
+from linkfit.solve.optimum import Solution
 from linkfit.solve.problem import Problem
 from linkfit.solve.restarts import solve_globally
 from linkfit.solve.start import constant_start
@@ -78,8 +78,8 @@ def _hints(problem: Problem) -> list[Floats]:
 def _with_theta(joint: Problem, poisson: Solution) -> Solution | None:
     try:
         return shapes.solve_for_theta(joint, poisson)
-    except UnfinishedError as error:
-        if error.coef is not None and error.coef[-1] < -8:
+    except ConvergenceError as error:
+        if error._coef is not None and error._coef[-1] < -8:
             raise ConvergenceError(
                 "theta falls to zero without reaching an optimum: the counts above zero have too "
                 "long a tail for this model. Use glm(family='negbin'), or add count terms."

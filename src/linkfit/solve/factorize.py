@@ -5,6 +5,7 @@ weak directions are orthogonalised against the strong ones on the rows themselve
 time (Cholesky QR). What then remains no larger than rounding is a null direction.
 """
 
+from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -14,10 +15,12 @@ from scipy.linalg import lapack
 from linkfit.arrays import Floats, Ints, Mask
 from linkfit.design.gram import Arrow
 from linkfit.solve.covariance import Covariance
+from linkfit.solve.threads import in_order
 
 INFLATION = 1e6  # the largest variance inflation at which X'WX alone still gives nine digits
 NULL_RESIDUAL = 1e-11  # of a combination's size, below which it counts as zero
 STORED_DIGITS = 4e-15  # rounding in a number that went through a 15-digit file
+_PANEL = 192  # columns of a large product that one thread takes at a time
 
 
 class Factors(NamedTuple):
@@ -30,19 +33,47 @@ class Factors(NamedTuple):
         return bool(len(self.empty) or self.null.shape[1])
 
 
-def cholesky(hessian: Arrow, free: Mask | None, inflation: float = INFLATION) -> Covariance | None:
+class Eliminated(NamedTuple):
+    """An inverse in factors. Enough for a step, and far cheaper than its root if the lead is wide."""
+
+    reduced: "_Schur"
+    root: Floats  # of the reduced matrix's inverse; upper triangular
+
+    def __matmul__(self, vector: Floats) -> Floats:
+        lead, columns = self.reduced.lead, self.reduced.columns
+        scale, cross = self.reduced.scale[:, 0], self.reduced.cross
+        own, out = scale * vector[lead], np.zeros(len(vector))
+        out[columns] = self.root @ ((vector[columns] - own @ cross) @ self.root)
+        out[lead] = scale * (own - cross @ out[columns])
+        return out
+
+    def variances(self) -> Floats:
+        """The lead's are given as if the other coefficients were known, so they are too small."""
+        out = np.zeros(self.reduced.width)
+        out[self.reduced.lead] = self.reduced.scale[:, 0] ** 2
+        out[self.reduced.columns] = Covariance(self.root).variances()
+        return out
+
+
+def whole(inverse: Covariance | Eliminated) -> Covariance:
+    if isinstance(inverse, Covariance):
+        return inverse
+    return Covariance(inverse.reduced.lift(inverse.root, upper=True), inverse.reduced.diagonal)
+
+
+def cholesky(
+    hessian: Arrow, free: Mask | None, inflation: float = INFLATION, threads: int = 1
+) -> Covariance | Eliminated | None:
     """The inverse among the free columns, or None if it is not definite and well conditioned."""
-    if free is None and not len(hessian.lead_diagonal):
-        root = _inverse_root(hessian.body)
-        inverse = None if root is None else Covariance(root)
-    else:
-        if (hessian.lead_diagonal[slice(None) if free is None else free[hessian.lead]] <= 0).any():
-            return None
-        reduced = _Schur(hessian, free)
-        root = _inverse_root(reduced.matrix)
-        inverse = None if root is None else Covariance(reduced.lift(root), reduced.diagonal)
-    if inverse is None:
+    lead = hessian.lead_diagonal
+    if len(lead) and (lead[slice(None) if free is None else free[hessian.lead]] <= 0).any():
         return None
+    reduced = None if free is None and not len(lead) else _Schur(hessian, free, threads)
+    if (root := _inverse_root(hessian.body if reduced is None else reduced.matrix)) is None:
+        return None
+    inverse: Covariance | Eliminated = Covariance(root)
+    if reduced is not None:
+        inverse = Eliminated(reduced, root) if len(lead) else Covariance(reduced.lift(root))
     worst = np.maximum.reduce(inverse.variances() * hessian.diagonal(), initial=0.0)
     return inverse if worst <= inflation else None
 
@@ -84,8 +115,8 @@ def orthogonalize(
 class _Schur:
     """The free columns' Hessian once the lead has been eliminated."""
 
-    def __init__(self, hessian: Arrow, free: Mask | None) -> None:
-        self.width, self.lead = len(hessian.body), hessian.lead
+    def __init__(self, hessian: Arrow, free: Mask | None, threads: int = 1) -> None:
+        self.width, self.lead, self.threads = len(hessian.body), hessian.lead, threads
         free = np.ones(self.width, bool) if free is None else free
         kept = free[hessian.rest]
         self.columns = hessian.rest[kept]
@@ -97,16 +128,30 @@ class _Schur:
             np.divide(1, hessian.lead_diagonal, out=self.diagonal[self.lead], where=free[self.lead])
             self.scale = np.sqrt(self.diagonal[self.lead, None])
             self.cross = body[self.lead] * self.scale
-            self.matrix -= self.cross.T @ self.cross
+            self._by_panels(self._reduce, len(self.matrix))
 
-    def lift(self, directions: Floats) -> Floats:
+    def lift(self, directions: Floats, upper: bool = False) -> Floats:
         """Directions among the reduced columns, with the lead's part that makes them orthogonal."""
         out = np.zeros((self.width, directions.shape[1]))
         out[self.columns] = directions
+
+        def fill(panel: slice) -> None:
+            used = slice(panel.stop if upper else None)
+            out[self.lead, panel] = self.cross[:, used] @ directions[used, panel] * -self.scale
+
         if self.diagonal is not None:
-            np.matmul(self.cross, directions, out=out[self.lead])
-            out[self.lead] *= -self.scale
+            self._by_panels(fill, directions.shape[1])
         return out
+
+    def _reduce(self, panel: slice) -> None:
+        own, before = self.cross[:, panel], slice(panel.start)
+        self.matrix[panel, panel] -= own.T @ own
+        self.matrix[panel, before] -= own.T @ self.cross[:, before]
+        self.matrix[before, panel] = self.matrix[panel, before].T
+
+    def _by_panels(self, work: Callable[[slice], None], columns: int) -> None:
+        panels = [slice(at, at + _PANEL) for at in reversed(range(0, columns, _PANEL))]
+        deque(in_order(work, panels, self.threads if len(panels) > 1 else 1), maxlen=0)
 
 
 def _inverse_root(matrix: Floats) -> Floats | None:

@@ -9,7 +9,7 @@ from linkfit.arrays import Floats, Mask
 from linkfit.families.links import Cumulative
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Curvature
-from linkfit.solve import rank
+from linkfit.solve import factorize, rank
 from linkfit.solve.factorize import cholesky
 from linkfit.solve.leverage import RowVariance
 from linkfit.solve.passes import Sums
@@ -70,8 +70,9 @@ class FirthProblem(Problem):
         assert sums.hessian is not None
         if not sums.valid:
             return sums
-        inverse = cholesky(sums.hessian, whole.free)
-        if inverse is None:
+        if (factored := cholesky(sums.hessian, whole.free)) is not None:
+            inverse = factorize.whole(factored)
+        else:
             factors = whole.factorize(sums.hessian, whole.curvatures(coef, "expected"))
             if factors.singular:  # the penalty is infinite here
                 return replace(sums, loss=np.inf)

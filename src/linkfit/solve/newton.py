@@ -10,7 +10,7 @@ from linkfit.arrays import Floats
 from linkfit.design.gram import Arrow
 from linkfit.likelihoods.likelihood import Curvature
 from linkfit.solve.covariance import Covariance
-from linkfit.solve.factorize import INFLATION, cholesky
+from linkfit.solve.factorize import INFLATION, Eliminated, cholesky, whole
 from linkfit.solve.passes import Sums
 from linkfit.solve.problem import Problem
 
@@ -37,8 +37,14 @@ class Result:
     coef: Floats
     step: Floats  # the last one proposed
     sums: Sums
-    inverse: Covariance | None  # of the information, if converged
+    factored: Covariance | Eliminated | None
     passes: int
+
+    @property
+    def inverse(self) -> Covariance:
+        """Of the information, if converged."""
+        assert self.factored is not None
+        return whole(self.factored)
 
     @property
     def decrement(self) -> float:
@@ -61,7 +67,8 @@ class Newton:
         self.problem, self.likelihood = problem, problem.likelihood
         self.tolerance, self.information = tolerance, information
         self.passes = self.hessians = self.blocked = 0
-        self.inverse, self.variances = guess, None if guess is None else guess.variances()
+        self.inverse: Covariance | Eliminated | None = guess
+        self.variances = None if guess is None else guess.variances()
         self.secants: list[tuple[Floats, Floats, float]] = []
         self.diagonal = np.zeros(len(start))  # of the last Hessian
         self.coef, self.step = start, np.zeros(len(start))
@@ -91,7 +98,10 @@ class Newton:
             if done and (self._is_final() or not self.information):
                 self.coef = self.coef + self.step
                 return self._result("converged")
-            if self.hessians > patience or self.passes > 5 * patience:
+            if (
+                self.hessians > patience
+                or self.passes > (5 + self.problem.hessian_cost / 5) * patience
+            ):
                 return self._result("slow")
             if fresh:
                 last_exact = size
@@ -111,9 +121,9 @@ class Newton:
         return self.likelihood.information if kind == "final" else "observed"
 
     def _rough(self, kind: _Pass) -> bool:
-        return (
-            kind == "hessian" and self.problem.hessian_cost > 1.6 and not self.likelihood.quadratic
-        )
+        designs = self.problem.rows.head.designs
+        wide = self.problem.hessian_cost and max(len(d.storage.dense) for d in designs) >= 24
+        return kind == "hessian" and bool(wide) and not self.likelihood.quadratic
 
     def _is_final(self) -> bool:
         """Whether the inverse in hand is that of the exact information, at this very point."""
@@ -142,14 +152,15 @@ class Newton:
         limit = ROUGH_INFLATION if self._rough(self.kind) else INFLATION
         if self._is_final() and not problem.hessian_cost:
             limit = STRICT_INFLATION
-        inverse = cholesky(hessian, problem.free, limit) or self._invert_with_care(limit)
+        inverse = cholesky(hessian, problem.free, limit, problem.rows.head.threads)
+        inverse = inverse or self._invert_with_care(limit)
         if inverse is None:
             return False
         self.inverse, self.variances = inverse, inverse.variances()
         self.diagonal = np.abs(hessian.diagonal())
         return True
 
-    def _invert_with_care(self, limit: float) -> Covariance | None:
+    def _invert_with_care(self, limit: float) -> Covariance | Eliminated | None:
         problem, hessian, kind = self.problem, self.sums.hessian, self._curvature(self.kind)
         if self._rough(self.kind):
             hessian, limit = problem.evaluate(self.coef, kind).hessian, INFLATION
@@ -162,8 +173,8 @@ class Newton:
         self.kind, expected = "hessian", problem.evaluate(self.coef, "expected").hessian
         assert expected is not None
         for share in (0.1, 0.5):
-            if inverse := cholesky(hessian * (1 - share) + expected * share, problem.free):
-                return inverse
+            if blend := cholesky(hessian * (1 - share) + expected * share, problem.free):
+                return blend
         return self._orthogonalized(expected, "expected", INFLATION)
 
     def _orthogonalized(self, hessian: Arrow, kind: Curvature, limit: float) -> Covariance | None:
@@ -200,8 +211,8 @@ class Newton:
         if self.likelihood.quadratic:
             return "gradient" if self.hessians else "hessian"
         if self.kind != "gradient":  # convergence is quadratic: the rate is the relative error
-            whole = self.problem.dispersion_near(self.sums.loss) * self.problem.rows.n / 2
-            rate = decrement / (whole + decrement)
+            loss = self.problem.dispersion_near(self.sums.loss) * self.problem.rows.n / 2
+            rate = decrement / (loss + decrement)
         else:
             rate = size / previous if previous < math.inf else 1e-3
         if size * rate <= self.tolerance:
@@ -234,9 +245,7 @@ class Newton:
                 blocked = blocked or self.likelihood.bounded
                 shrink = 0.5 if blocked and attempt < 8 else 0.1
             elif there.worst - here.worst > abs(here.worst) + 10 and not self.likelihood.quadratic:
-                shrink = (
-                    0.3  # a few rows pay for the rest, and would be left where the loss is flat
-                )
+                shrink = 0.3  # a few rows would pay for the rest, stranded where the loss is flat
             elif gain >= 1e-4 * fraction * decrement or (
                 gain >= -noise and (trusted or self.step @ there.score >= -0.9 * decrement)
             ):
@@ -244,9 +253,8 @@ class Newton:
                 self.blocked = self.blocked + 1 if blocked else 0
                 return True
             else:
-                shrink = min(
-                    max(fraction * decrement / (2 * (fraction * decrement - gain)), 0.1), 0.5
-                )
+                hoped = fraction * decrement
+                shrink = min(max(hoped / (2 * (hoped - gain)), 0.1), 0.5)
             fraction, kind = fraction * shrink, "gradient"
         self.blocked += blocked
         return False

@@ -33,14 +33,6 @@ class Solution:
     separated_rows: int = 0
 
 
-class UnfinishedError(ConvergenceError):
-    """No optimum was reached. `coef` is the last point, so that a model can say more."""
-
-    def __init__(self, message: str, coef: Floats | None = None) -> None:
-        super().__init__(message)
-        self.coef = coef
-
-
 def solve(
     problem: Problem,
     start: Floats | None = None,
@@ -92,7 +84,7 @@ class _Solver:
                 return self._solution(self._from_inside(start))
             else:
                 moving = int(np.argmax(np.abs(result.step) * rank.column_scales(self.finite)))
-                raise UnfinishedError(
+                raise ConvergenceError(
                     "The fit did not converge: the likelihood is flat, or still rising, mostly "
                     f"along {self.problem.name(moving)}. Look for outlying values and nearly "
                     "redundant terms, or try another link or ridge=.",
@@ -121,7 +113,7 @@ class _Solver:
             return newton
         rank.column_scales(problem)  # refuses a column that overflows
         if (inside := valid_start(problem, plain)) is None:
-            raise UnfinishedError(
+            raise ConvergenceError(
                 "No coefficients were found that give every row a mean within the family's range. "
                 "Check the offset and the size of the response, or add an intercept, or use "
                 "the family's default link."
@@ -203,8 +195,9 @@ class _Solver:
         return bool(-nearest <= 1e-9 * farthest)
 
     def _solution(self, result: Result) -> Solution:
-        assert result.inverse is not None
-        problem, sums = self.problem, result.sums
+        problem, sums, inverse = self.problem, result.sums, result.inverse
+        if not np.maximum.reduce(inverse.variances(), initial=0.0) < 1e240:
+            rank.column_scales(problem)  # refuses a column whose variance would overflow
         estimate = Estimate(problem.layout, result.coef, np.zeros(0, int))
         if self.aliases is not None and len(self.aliases.last):
             directions = self.aliases.directions
@@ -216,7 +209,7 @@ class _Solver:
         loss = max(sums.loss, 0.0) if problem.likelihood.quadratic else sums.loss
         return Solution(
             estimate,
-            result.inverse,
+            inverse,
             float(loss),
             float(2 * loss if problem.likelihood.quadratic else sums.pearson),
             problem.width if problem.free is None else int(problem.free.sum()),
@@ -238,8 +231,8 @@ def _softened(share: float, mean: float, table: Table) -> Table:
     return replace(table, y=table.y + share * (mean - table.y))
 
 
-def _edge_error(coef: Floats) -> UnfinishedError:
-    return UnfinishedError(
+def _edge_error(coef: Floats) -> ConvergenceError:
+    return ConvergenceError(
         "The optimum is on the edge of the link's range: some row's mean would have to reach the "
         "end of what the family allows, where standard errors mean nothing. Use the family's "
         "default link; for risk ratios, family='poisson' with robust(), or effects(kind='ratio').",

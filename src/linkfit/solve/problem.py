@@ -58,7 +58,15 @@ class Problem:
             and self.rows.n * self.width**2 < SMALL_WORK / 20
         ):
             return 0.0
-        return 1 + sum(len(design.storage.dense) for design in designs) / 50
+        return 1 + sum(len(design.storage.dense) for design in designs) / 50 + self.factoring_cost
+
+    @property
+    def factoring_cost(self) -> float:
+        """What factorising a Hessian costs, in passes."""
+        head = self.rows.head
+        rest = self.width - head.designs[0].storage.lead.stop + head.designs[0].storage.lead.start
+        cells = sum(len(design.storage.dense) + 8 for design in head.designs) * self.rows.n
+        return self.width * rest * (rest + 300) / (50 * cells)
 
     @property
     def can_diverge(self) -> bool:

@@ -71,6 +71,8 @@ def sample_start(problem: Problem, coef: Floats) -> tuple[Floats, Covariance | N
     n, size = problem.rows.n, _sample_size(problem)
     if problem.likelihood.quadratic or not problem.hessian_cost or size > n // 4 or n < 16_000:
         return coef, None, np.inf
+    if problem.factoring_cost > problem.hessian_cost / 2:  # which a sample does not lessen
+        return coef, None, np.inf
     rows = problem.rows.sample(size)
     share = rows.n / n
     sample = Problem(problem.likelihood, rows, problem.anchors, problem.held)
@@ -83,7 +85,7 @@ def sample_start(problem: Problem, coef: Floats) -> tuple[Floats, Covariance | N
         precision = precision + share * problem.penalty.precision
     penalised = replace(sample, penalty=Penalty(precision, coef))
     found = Newton(penalised, coef, tolerance=0.3, information=False).run(6)
-    if found.outcome != "converged" or found.inverse is None:
+    if found.outcome != "converged":
         return coef, None, np.inf
     guess = None
     if all(design.entries is None for design in rows.designs):  # rare levels need every row
