@@ -95,7 +95,7 @@ def test_small_paths_are_exact(family, link, l1_ratio):
     ("family", "link", "n", "p", "levels", "l1_ratio"),
     [
         ("binomial", None, 15_000, 40, (), 1),
-        ("binomial", "probit", 1200, 450, (), 0.9),
+        ("binomial", "probit", 1700, 300, (), 0.9),
         ("gaussian", None, 100, 6000, (), 1),
         ("binomial", None, 100, 6000, (), 0.5),
         ("gaussian", None, 60, 9000, (), 0),
@@ -150,6 +150,18 @@ def test_a_small_lambda_from_a_cold_start(seed):
     data = simulated("multinomial", 80, 70, seed)
     path = lf.path("y ~ .", data, "multinomial", l1_ratio=0.5, lambdas=[5e-5])
     assert kkt_error(path.coefs, data, "multinomial", l1_ratio=0.5) < 1e-6
+
+
+@pytest.mark.filterwarnings("ignore:The path stops")
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("family", "link"), [("binomial", "log"), ("poisson", "identity")])
+def test_near_the_edge_of_a_link_only_optima_are_returned(family, link, seed):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame(rng.random((200, 2))).add_prefix("x")
+    mean = np.maximum(1.6 * data["x0"] - 0.3, 0)
+    data["y"] = 1.0 * (rng.random(200) < mean) if link == "log" else rng.poisson(3 * mean)
+    coefs = lf.path("y ~ .", data, family, link).coefs
+    assert len(coefs) < 100 and kkt_error(coefs, data, family, link) < 1e-6
 
 
 def test_a_tiny_ridge_on_separated_classes_is_exact():

@@ -180,8 +180,20 @@ def test_what_the_data_cannot_answer(claims):
         lf.path("I(none + 0.1) ~ x", claims)
     with pytest.raises(lf.ConvergenceError, match="edge"):
         lf.path("hit ~ x", claims, "binomial", "log", lambdas=[1e-4])
-    with pytest.warns(lf.LinkfitWarning, match="stops after"):
-        assert len(lf.path("I(x + z > 0) ~ x", claims, "binomial", "log").lambdas) < 100
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_a_column_whose_squares_are_lost_is_refused(claims, unit):
+    with pytest.raises(lf.DataError, match=r"'z'.*units"):
+        lf.path("y ~ x + z", claims.assign(z=claims["z"] * unit))
+
+
+def test_the_default_grid_stops_at_the_edge_of_the_link():
+    x = np.linspace(0, 1, 400)
+    data = {"x": x, "y": np.random.default_rng(0).random(400) < np.exp(4 * (x - 0.7))}
+    with pytest.warns(lf.LinkfitWarning, match="stops after .* edge"):
+        path = lf.path("y ~ x", data, "binomial", "log")
+    assert len(path.lambdas) < 100 and path.at(path.lambdas[-1]).predict().max() < 1
 
 
 @pytest.mark.parametrize(

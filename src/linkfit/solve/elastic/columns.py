@@ -16,12 +16,14 @@ from linkfit.solve.rows import Rows, Table
 
 _CANCELLED = 1e-5  # a variance this far below the mean square has lost digits
 _CONSTANT = 1e-13
+_TINY = 1e-280
 _TILE_CELLS = 2**16
 
 
 class Moments(NamedTuple):
     weight: float  # of all rows
     mean: Floats  # of the working columns
+    usable: Mask  # squares and products of the column neither overflow nor vanish
     spread: Floats  # the standard deviation, with the total weight as divisor; 0 if constant
 
 
@@ -31,6 +33,7 @@ def centred(rows: Rows, intercept: bool) -> tuple[Rows, Moments]:
     dense, centre = design.storage.dense, design.centre
     weight, sums, squares = rows.fold(partial(_power_sums, centre))
     mean, square = sums / weight, squares / weight
+    usable = (squares == 0) | ((square > 1e-200) & (square < 1e200))
     variance, middle = square - mean**2, centre.copy()
     middle[dense[intercept:]] += mean[dense[intercept:]]
     if (variance < _CANCELLED * square)[dense[intercept:]].any():
@@ -41,8 +44,8 @@ def centred(rows: Rows, intercept: bool) -> tuple[Rows, Moments]:
     # A column that has no centre may be a dummy, and a larger design could not give it one.
     middle[centre == 0] = 0
     if not intercept:
-        return rows, Moments(weight, mean, spread)
-    moments = Moments(weight, mean - (middle - centre), spread)
+        return rows, Moments(weight, mean, usable, spread)
+    moments = Moments(weight, mean - (middle - centre), usable, spread)
     return rows.map(partial(_centred_on, middle)), moments
 
 
@@ -63,7 +66,10 @@ def _power_sums(centre: Floats, table: Table) -> tuple[float, Floats, Floats]:
     for columns, span, values, middle in _tiles(design, centre):
         tile = values - middle
         own[0, columns] += tile @ weights[span]
-        own[1, columns] += np.square(tile, out=tile) @ weights[span]
+        squares = np.square(tile, out=tile) @ weights[span]
+        if not squares.all():  # a column that underflows must not pass for a constant
+            squares[(squares == 0) & (values != middle).any(axis=1)] = _TINY
+        own[1, columns] += squares
     sums = np.zeros((2, design.width))
     if slots is not None:
         block = Block(

@@ -5,7 +5,8 @@ predicted from the path so far, checked together and corrected together. Every a
 optimality conditions checked on all columns.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -57,18 +58,26 @@ class Descent:
         while at < len(lambdas):
             size = 1 if self.model is None else self.model.shared_by
             group = [lam for lam in lambdas[at : at + size].tolist() if lam >= SPAN * lambdas[at]]
-            if self.tolerance.too_coarse(self.objective.dtype, group[-1], start):
-                self.objective.use(np.float64)
-                self.model = None
-            for search in self._solve([_Search(lam, start) for lam in group]):
-                start = search.point
-                self.done = [*self.done[1 - REMEMBERED :], (search.lam, start)]
-                yield start
+            for lam, point in zip(group, self._solve_safely(group, start), strict=True):
+                self.done, start = [*self.done[1 - REMEMBERED :], (lam, point)], point
+                yield point
             at += len(group)
 
-    def _solve(self, searches: list[_Search]) -> Iterator[_Search]:
+    def _solve_safely(self, group: list[float], start: Point) -> Iterable[Point]:
+        """In single precision only while its rounding is well within the tolerance."""
+        if self.objective.dtype is np.float32:
+            if not self.tolerance.needs_double(group[-1], start):
+                with suppress(ConvergenceError):
+                    points = list(self._solve([_Search(lam, start) for lam in group]))
+                    if not self.tolerance.needs_double(group[-1], points[-1]):
+                        return points
+            self.objective.use(np.float64)
+            self.model, (start,) = None, self.objective.evaluate([start.coef])
+        return self._solve([_Search(lam, start) for lam in group])
+
+    def _solve(self, searches: list[_Search]) -> Iterator[Point]:
         while searches and self._judge(searches[0]) <= 1:
-            yield searches.pop(0)
+            yield searches.pop(0).point
         if searches:
             searches[0].error = np.inf
             self._predict(searches)
@@ -78,7 +87,7 @@ class Descent:
             trials = self.objective.evaluate([s.trial for s in busy if s.trial is not None])
             slow = [self._receive(*pair) for pair in zip(busy, trials, strict=True)]
             while searches and searches[0].error <= 1:
-                yield searches.pop(0)
+                yield searches.pop(0).point
                 rounds = 0
             rounds += 1
             if searches and (rounds > MOST_ROUNDS or searches[0].setbacks > MOST_SETBACKS):

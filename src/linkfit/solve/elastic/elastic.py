@@ -38,6 +38,11 @@ class Elastic:
     @staticmethod
     def of(problem: Problem, l1_ratio: float, factors: Floats, standardised: Mask) -> "Elastic":
         rows, moments = centred(problem.rows, bool(problem.anchors[0].columns))
+        if not moments.usable.all():
+            raise DataError(
+                f"{problem.name(int(moments.usable.argmin()))} is too far from 1 in size to "
+                "compute with. Change its units."
+            )
         return Elastic(replace(problem, rows=rows), l1_ratio, factors, standardised, moments)
 
     @property
@@ -47,7 +52,7 @@ class Elastic:
     @cached_property
     def size(self) -> Floats:
         """Each coefficient's column's spread; for a constant that matters, its value; else zero."""
-        _, mean, spread = self.moments
+        mean, spread = self.moments.mean, self.moments.spread
         matters = self.factors == 0 if self.problem.anchors[0].columns else True
         return np.tile(np.where(spread > 0, spread, np.abs(mean) * matters), self.predictors)
 

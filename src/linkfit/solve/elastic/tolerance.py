@@ -34,23 +34,24 @@ class Tolerance:
         self.most = np.where(
             free, size * (_EXACT * elastic.noise if exact else _AIM * pull), np.inf
         )
-        self.size, self.curvature = size, elastic.curvature
+        self.curvature, self.steepest = elastic.curvature, 1e4 * elastic.curvature
         self.extent = np.hypot(size, mean)
 
     def follow(self, model: Quadratic) -> None:
-        """Rounding grows with the curvature, which changes along the path."""
+        """Rounding grows with the curvature. At a link's edge that is infinite, and no excuse."""
         curvatures = model.diagonal / self.extent[model.columns] ** 2
-        self.curvature = float(curvatures[np.isfinite(curvatures)].max(initial=0.0))
+        largest = float(curvatures[np.isfinite(curvatures)].max(initial=0.0))
+        self.curvature = min(largest, self.steepest)
 
     def allowed(self, lam: float, point: Point, columns: Ints | slice) -> Floats:
         """The slack that each coefficient may have; infinite for those that are held."""
         floor = max(32 * _EPSILON * self._magnitude(point), 1e-300) * self.extent[columns]
         return np.maximum(np.minimum(lam * self.per_lambda[columns], self.most[columns]), floor)
 
-    def too_coarse(self, dtype: type, lam: float, point: Point) -> bool:
+    def needs_double(self, lam: float, point: Point) -> bool:
         """Whether single precision would use up the allowance for rounding."""
-        if dtype is np.float64:
-            return False
+        if self.curvature >= self.steepest:
+            return True
         rounding = _SINGLE * self._magnitude(point) * self.extent
         return bool((rounding > _ROUNDING * self.allowed(lam, point, slice(None))).any())
 
