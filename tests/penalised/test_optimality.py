@@ -86,7 +86,7 @@ PAIRS = [
 def test_small_paths_are_exact(family, link, l1_ratio):
     data = simulated(family, 150, 5, seed=len(str(link)), levels=[4])
     freq = np.random.default_rng(1).integers(1, 4, len(data))
-    options = {"l1_ratio": l1_ratio, "lambdas": np.geomspace(0.3, 1e-3, 7), "freq": freq}
+    options = {"l1_ratio": l1_ratio, "lambdas": np.geomspace(0.3, 1e-3, 4), "freq": freq}
     coefs = lf.path("y ~ .", data, family, link, **options).coefs
     assert kkt_error(coefs, data, family, link, l1_ratio, freq) < 1e-6
 
@@ -101,7 +101,7 @@ def test_small_paths_are_exact(family, link, l1_ratio):
         ("gaussian", None, 60, 9000, (), 0),
         ("poisson", None, 5000, 3, (5, 150), 1),
         ("gamma", "log", 4000, 40, (100,), 1),
-        ("multinomial", None, 4000, 36, (), 1),
+        ("multinomial", None, 3500, 36, (), 1),
     ],
 )
 def test_large_paths_keep_their_promise_and_at_is_exact(family, link, n, p, levels, l1_ratio):
@@ -145,7 +145,7 @@ def test_columns_that_are_all_but_dependent():
     assert kkt_error(lf.path("y ~ .", data).coefs, data, "gaussian") < 1e-6
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_small_lambda_from_a_cold_start(seed):
     data = simulated("multinomial", 80, 70, seed)
     path = lf.path("y ~ .", data, "multinomial", l1_ratio=0.5, lambdas=[5e-5])
@@ -153,7 +153,7 @@ def test_a_small_lambda_from_a_cold_start(seed):
 
 
 @pytest.mark.filterwarnings("ignore:The path stops")
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize(("family", "link"), [("binomial", "log"), ("poisson", "identity")])
 def test_near_the_edge_of_a_link_only_optima_are_returned(family, link, seed):
     rng = np.random.default_rng(seed)

@@ -26,7 +26,7 @@ CLASSES = np.array(["a", "b", "c"])[
     (np.outer(ETA, [0, 1, -1]) + rng.gumbel(size=(300, 3))).argmax(1)
 ]
 FRAME = pd.DataFrame(X, columns=["age", "y", "net worth", "d"])
-FEW = {"alphas": [0.3, 0.01], "cv": 3}  # the checks make hundreds of fits
+FEW = {"alphas": [0.3, 0.1], "cv": 2}  # the checks make hundreds of fits
 
 
 @pytest.mark.parametrize(

@@ -152,7 +152,7 @@ class Descent:
         rise = new.loss - old.loss + penalty
         if rise <= self.tolerance.loss_rounding(self.objective.dtype, old):
             return True
-        # A deviance can be a difference of large terms, and then the slopes tell small gains better.
+        # A deviance can be a difference of large terms; then the slopes tell small gains better.
         slope = (old.score[columns] + new.score[columns]) / 2
         return bool(rise <= 1e-6 * abs(old.loss) and slope @ (after - before) >= penalty)
 
