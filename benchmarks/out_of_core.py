@@ -137,7 +137,7 @@ def scale(folder):
         command = [sys.executable, __file__, "scale", f"--folder={folder}", f"--files={count}"]
         n, seconds, cpu, peak, made = json.loads(subprocess.check_output(command))
         print(
-            f"{n:>11,} rows: {seconds:.1f} s, {cpu:.1f} s of CPU, {peak / 1e9:.2f} GB, {made} passes"
+            f"{n:>11,} rows: {seconds:.1f} s ({cpu:.1f} of CPU), {peak / 1e9:.2f} GB, {made} passes"
         )
         times.append((seconds, cpu))
     ratios = np.divide(times[1], times[0])
@@ -165,7 +165,7 @@ def race(n=10_000_000, width=20, count=20):
     exact = newton(x, y)
     for name, runner in runners.items():
         runs = []
-        for _ in range(3):
+        for _ in range(1 if "newton" in name else 3):  # that one takes a minute
             cpu = time.process_time()
             with warnings.catch_warnings(action="ignore"):
                 coef, seconds = timed(runner)

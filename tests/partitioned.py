@@ -1,6 +1,7 @@
 """Simulated data, in memory and as an awkward Dask frame, for the tests of fits on Dask."""
 
 from functools import cache
+from itertools import pairwise
 
 import dask.dataframe as dd
 import numpy as np
@@ -44,7 +45,7 @@ def frame(n=2400):
 def split(data, cuts=(0, 0, 0.2, 0.45, 0.45, 0.7, 1)):
     """By default two partitions are empty, and one has no complete row."""
     ends = [round(share * len(data)) for share in cuts]
-    pieces = [data.iloc[a:b] for a, b in zip(ends, ends[1:], strict=False)]
+    pieces = [data.iloc[a:b] for a, b in pairwise(ends)]
     return dd.from_map(lambda k: pieces[k], range(len(pieces)), meta=data.iloc[:0])
 
 

@@ -10,11 +10,15 @@ from linkfit.cli.as_json import as_json
 from linkfit.cli.console import in_flags, require_writable, show, tell
 from linkfit.cli.fitting import Method, Model, Weighting, fit_model
 from linkfit.cli.groups import chosen
+from linkfit.cli.many import Scheduler, opened
 from linkfit.cli.reading import Reading, read_columns, tell_read
 from linkfit.errors import DataError
+from linkfit.files.folder import Folder
+from linkfit.files.shards import files_of
 from linkfit.files.table import Table
 from linkfit.formula import columns_needed
 from linkfit.models.fits import Fit
+from linkfit.partitions.frames import refuse
 from linkfit.present.summary import MOST_ROWS
 
 EXAMPLES = """\b
@@ -26,6 +30,7 @@ Examples:
   linkfit fit survey.sav "rating ~ age" --model ordinal --order poor,fair,good
   linkfit fit visits.csv "visits ~ age | insured" --model zeroinfl --family negbin
   linkfit fit genes.parquet "case ~ ." --family binomial --l1-ratio 1 --cv 10 --json
+  linkfit fit "claims/2024-*.parquet" "claims ~ age + region" --family poisson
 """
 
 
@@ -64,7 +69,11 @@ class Output:
 
 def fit(
     file: Annotated[
-        Path, Argument(metavar="FILE", help="CSV, TSV, Excel, Parquet, Stata, SPSS or SAS.")
+        Path,
+        Argument(
+            metavar="FILE",
+            help="CSV, TSV, Excel, Parquet, Stata, SPSS or SAS; or a folder or pattern of files.",
+        ),
     ],
     formula: Annotated[str, Argument(metavar="FORMULA", help='Such as "y ~ age + C(region)".')],
     model: Model,
@@ -75,33 +84,39 @@ def fit(
     reading: Reading,
     seed: Annotated[int, Option(min=0, metavar="N", help="For folds and posterior draws.")] = 0,
     threads: Annotated[int | None, Option(help="Default: one per core.")] = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Fit a model to a file, and print its summary."""
     outputs = {"--save": output.save, "--report": output.report}
     if any(str(path) in ("-", "/dev/stdout") for path in outputs.values()):
         raise DataError("The results go to standard output, so give --save and --report a file.")
-    require_writable([file], outputs)
-    table, per_row = reading.open(file), chosen(weighting)
-    others = [*per_row.values(), *(inference.cluster or ()), *method.fold_column]
-    data = _data(table, formula, 2 if model.kind in ("zeroinfl", "hurdle") else 1, others)
-    result = fit_model(formula, data, model, method, seed, per_row | {"threads": threads})
-    if chosen(inference, "robust", "hc", "cluster"):
-        kind = None if inference.hc is None else f"HC{inference.hc}"
-        result = result.robust(kind, inference.cluster or None)
-    tell_read(file, table, result.levels)
-    text = _results(result, inference, output)
-    if output.save is not None:
-        result.save(output.save)
-        tell(f"Saved the model to {output.save}.")
+    require_writable(files_of(file), outputs)
+    with opened(file, reading, scheduler, threads) as table:
+        if isinstance(table, Folder) and output.report is not None:
+            refuse("--report")
+        per_row = chosen(weighting)
+        others = [*per_row.values(), *(inference.cluster or ()), *method.fold_column]
+        data = _data(table, formula, 2 if model.kind in ("zeroinfl", "hurdle") else 1, others)
+        result = fit_model(formula, data, model, method, seed, per_row | {"threads": threads})
+        if chosen(inference, "robust", "hc", "cluster"):
+            kind = None if inference.hc is None else f"HC{inference.hc}"
+            result = result.robust(kind, inference.cluster or None)
+        tell_read(file, table, result.levels)
+        text = _results(result, inference, output)
+        if output.save is not None:
+            result.save(output.save)
+            tell(f"Saved the model to {output.save}.")
     if output.report is not None:
         result.report(output.report)
         tell(f"Wrote the report to {output.report}.")
     show(text)
 
 
-def _data(table: Table, formula: str, parts: int, others: list[str]) -> dict[str, Any]:
+def _data(table: Table | Folder, formula: str, parts: int, others: list[str]) -> Any:
     """Only the columns in use. `others`, such as weights and clusters, are no part of a '.'."""
     needed = columns_needed(formula, table.names, reserved=others, parts=parts)
+    if isinstance(table, Folder):
+        return table.frame(list(dict.fromkeys([*needed, *others])))
     frame = read_columns(table, [*needed, *others])
     # A column that the formula only takes away must still be there.
     return {name: frame.get(name, 0) for name in table.names}

@@ -1,6 +1,8 @@
 """`linkfit predict`"""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,10 +11,14 @@ from typer import Argument, Option
 
 from linkfit.cli.console import require_writable, tell
 from linkfit.cli.groups import chosen
+from linkfit.cli.many import Scheduler, opened
 from linkfit.cli.reading import Reading, read_columns, tell_read
 from linkfit.errors import DataError, require_choice
+from linkfit.files.atomic import replacing
+from linkfit.files.folder import Folder
+from linkfit.files.shards import files_of
 from linkfit.files.table import Table
-from linkfit.files.write import write_csv
+from linkfit.files.write import header_line, row_lines, write_csv
 from linkfit.inference.encoding import array_column
 from linkfit.inference.fitted import Fitted
 from linkfit.models.fits import Fit
@@ -50,12 +56,15 @@ class Request:
 
 def predict(
     model: Annotated[Path, Argument(metavar="MODEL", help="A model that --save wrote.")],
-    file: Annotated[Path, Argument(metavar="FILE", help="The rows to predict.")],
+    file: Annotated[
+        Path, Argument(metavar="FILE", help="The rows to predict: a file, folder or pattern.")
+    ],
     request: Request,
     reading: Reading,
     out: Annotated[
         Path | None, Option(readable=False, help="The CSV to write. Default: standard output.")
     ] = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Write a file's rows with their predictions, as CSV.
 
@@ -65,15 +74,50 @@ def predict(
     from linkfit.models.loading import load
 
     require_choice("scale", request.scale, ("response", "link", "count", "zero"))
-    require_writable([model, file], {"--out": out})
-    fit, table = load(model), reading.open(file)
-    added = _predictions(fit, _data(fit._fitted, table, request), request)
+    require_writable([model, *files_of(file)], {"--out": out})
+    fit = load(model)
+    with opened(file, reading, scheduler) as table:
+        if isinstance(table, Folder):
+            empty = _write_shards(out or "-", table.each(partial(_of_shard, fit, request)))
+        else:
+            added = _predictions(fit, _data(fit._fitted, table, request), request)
+            empty = _count_empty(added)
+            write_csv(out or "-", table.cells(), added)
     tell_read(file, table, None)
-    if empty := np.count_nonzero(np.isnan(list(added.values())[-1])):
+    if empty:
         tell(f"{empty:,} row(s) have no prediction, as where a needed value is missing.")
-    write_csv(out or "-", table.cells(), added)
     if out is not None and str(out) != "-":
         tell(f"Wrote the predictions to {out}.")
+
+
+def _count_empty(added: dict[str, Any]) -> int:
+    return int(np.count_nonzero(np.isnan(list(added.values())[-1])))
+
+
+def _of_shard(fit: Fit, request: Request, table: Table) -> tuple[str, str, int] | None:
+    """Its header, its rows, and how many of them have no prediction."""
+    if not len(table):
+        return None
+    cells, added = table.cells(), _predictions(fit, _data(fit._fitted, table, request), request)
+    return header_line(cells, added), "".join(row_lines(cells, added)), _count_empty(added)
+
+
+def _write_shards(out: Path | str, shards: Iterable[tuple[str, str, int] | None]) -> int:
+    first, total = None, 0
+    with replacing(out) as stream:
+        for header, rows, empty in filter(None, shards):
+            if first is None:
+                stream.write(first := header)
+            if header != first:
+                raise DataError(
+                    "The files have their columns in different orders, so their rows cannot go "
+                    "under one header. Predict each kind of file on its own."
+                )
+            stream.write(rows)
+            total += empty
+        if first is None:
+            raise DataError("The files have no rows. Check how they were made.")
+    return total
 
 
 def _data(fitted: Fitted, table: Table, request: Request) -> Any:

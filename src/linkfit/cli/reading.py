@@ -9,6 +9,7 @@ from typer import Option
 
 from linkfit.cli.console import tell
 from linkfit.cli.groups import chosen
+from linkfit.files.folder import Folder
 from linkfit.files.read import open_table
 from linkfit.files.table import Levels, Table
 
@@ -48,11 +49,15 @@ class Reading:
         Option("--dayfirst/--monthfirst", help="How to read a date such as 01/02/2024."),
     ] = None
 
-    def open(self, path: Path) -> Table:
+    @property
+    def keywords(self) -> dict[str, Any]:
         given = chosen(self) | {"dayfirst": self.dayfirst}
         if self.header == 0:
             given["header"] = False
-        return open_table(path, **given)
+        return given
+
+    def open(self, path: Path) -> Table:
+        return open_table(path, **self.keywords)
 
 
 def read_columns(table: Table, needed: Collection[str], levels: Levels | None = None) -> Any:
@@ -60,7 +65,9 @@ def read_columns(table: Table, needed: Collection[str], levels: Levels | None = 
     return table.frame(list(dict.fromkeys(needed)), levels).set_axis(table.rows)
 
 
-def tell_read(path: Path, table: Table, levels: Mapping[str, Collection[object]] | None) -> None:
+def tell_read(
+    path: Path, table: Table | Folder, levels: Mapping[str, Collection[object]] | None
+) -> None:
     factors = [f"{name} ({len(found):,} levels)" for name, found in (levels or {}).items()]
     more = f" and {len(factors) - 12:,} more" if len(factors) > 12 else ""
     listed = f" Factors: {', '.join(factors[:12]) or 'none'}{more}." if levels is not None else ""

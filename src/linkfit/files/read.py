@@ -88,7 +88,7 @@ def open_table(path: str | os.PathLike[str], **keywords: Any) -> Table:
     """
     if not isinstance(path, str | os.PathLike):
         raise DataError(f"read needs the path of a file, not a {type(path).__name__}.")
-    options = _options({key: value for key, value in keywords.items() if value is not None})
+    options = options_of(keywords)
     path = Path(path).expanduser()
     if path.suffix.lower() in STATS_READERS:
         return open_stats(path, options)
@@ -109,7 +109,8 @@ def open_table(path: str | os.PathLike[str], **keywords: Any) -> Table:
     return open_delimited(raw, options)
 
 
-def _options(given: dict[str, Any]) -> Options:
+def options_of(keywords: dict[str, Any]) -> Options:
+    given = {key: value for key, value in keywords.items() if value is not None}
     given["decimal"] = decimal_mark(given.get("decimal"), given.pop("thousands", None))
     if "sep" in given:
         given["sep"] = separator(given["sep"])

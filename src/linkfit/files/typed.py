@@ -28,8 +28,12 @@ STATS_READERS = {
 class Typed(Table):
     """A table whose types stand, unless the options or value labels say otherwise."""
 
-    def __init__(self, frame: pd.DataFrame, labels: dict[str, Any], options: Options) -> None:
-        body = frame.set_axis(range(frame.shape[1]), axis=1).set_axis(range(1, len(frame) + 1))
+    def __init__(
+        self, frame: pd.DataFrame, labels: dict[str, Any], options: Options, first: int = 0
+    ) -> None:
+        """`first` rows of the file come before the frame's."""
+        rows = range(first + 1, first + len(frame) + 1)
+        body = frame.set_axis(range(frame.shape[1]), axis=1).set_axis(rows)
         super().__init__(list(map(str, frame.columns)), body, options, [])
         self._labels = labels
 

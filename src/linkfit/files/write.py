@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
@@ -25,18 +25,26 @@ def write_csv(
     Numbers keep every digit and NaN is an empty cell. An added name that the file already has
     gets a suffix: `prediction.1`.
     """
+    with replacing(path) as stream:
+        stream.write(header_line(cells, added))
+        stream.writelines(row_lines(cells, added))
+
+
+def header_line(cells: pd.DataFrame, added: Mapping[str, ArrayLike]) -> str:
     names = [str(name) for name in cells.columns]
     for name in added:
         spellings = [name, *(f"{name}.{k}" for k in range(1, len(names) + 1))]
         names.append(next(spelling for spelling in spellings if spelling not in names))
+    return ",".join(map(_field, names)) + "\n"
+
+
+def row_lines(cells: pd.DataFrame, added: Mapping[str, ArrayLike]) -> Iterator[str]:
     columns = [np.asarray(column) for column in added.values()]
-    with replacing(path) as stream:
-        stream.write(",".join(map(_field, names)) + "\n")
-        for start in range(0, len(cells), _BLOCK):
-            rows = slice(start, start + _BLOCK)
-            fields = [list(map(_field, column.tolist())) for _, column in cells.iloc[rows].items()]
-            fields += [_added_fields(column[rows]) for column in columns]
-            stream.writelines(",".join(row) + "\n" for row in zip(*fields, strict=True))
+    for start in range(0, len(cells), _BLOCK):
+        rows = slice(start, start + _BLOCK)
+        fields = [list(map(_field, column.tolist())) for _, column in cells.iloc[rows].items()]
+        fields += [_added_fields(column[rows]) for column in columns]
+        yield from (",".join(row) + "\n" for row in zip(*fields, strict=True))
 
 
 def _added_fields(values: np.ndarray) -> list[str]:

@@ -28,6 +28,12 @@ def _scheduler() -> tuple[Callable[..., Any], Any]:
     return get, getattr(get, "__self__", None)
 
 
+def slots(threads: int) -> int:
+    """How many tasks can run at once."""
+    client = _scheduler()[1]
+    return threads if client is None else max(sum(client.nthreads().values()), 1)
+
+
 class _Job:
     """A function as a task. It is pickled once, and never drags a graph along with it."""
 
@@ -81,6 +87,12 @@ class Parts(Generic[T]):
     make: Callable[..., T]
     threads: int  # for Dask's local scheduler
     passes: list[int]  # the partitions of each pass so far; shared by all that read one source
+
+    @staticmethod
+    def of(values: Sequence[U], threads: int) -> "Parts[U]":
+        name = _name("given")
+        graph = {(name, k): value for k, value in enumerate(values)}
+        return Parts(graph, {key[1]: (key,) for key in graph}, _given, threads, [])
 
     def map(self, change: Callable[[T], U]) -> "Parts[U]":
         return self._making(partial(_then, self.make, change))
@@ -155,6 +167,10 @@ class Kept(Generic[T]):
 
 def _name(what: str) -> str:
     return f"linkfit-{what}-{uuid4().hex}"
+
+
+def _given(number: int, value: T) -> T:
+    return value
 
 
 def _then(first: Callable[..., T], second: Callable[[T], U], *values: Any) -> U | None:
