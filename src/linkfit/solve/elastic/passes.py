@@ -112,7 +112,9 @@ def curvature_weights(rows: Rows, likelihood: Likelihood, coef: Floats) -> Weigh
 def _weights(likelihood: Likelihood, points: _Points, batch: Batch) -> Weights:
     found = points.derivatives(likelihood, batch, "observed").curvature
     if not likelihood.canonical and found[0, 0].min() < 0:
-        found = points.derivatives(likelihood, batch, "expected").curvature
+        # Raising only the low rows errs on the side of short steps, which never overshoot.
+        expected = points.derivatives(likelihood, batch, "expected").curvature[0, 0]
+        found = {(0, 0): np.maximum(found[0, 0], expected / 10)}
     return {pair: batch.weighted(values) for pair, values in found.items()}
 
 
