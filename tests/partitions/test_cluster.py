@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import socket
 from dataclasses import dataclass
 
 import dask.dataframe as dd
@@ -11,7 +12,7 @@ from numpy.testing import assert_allclose
 from partitioned import assert_same_fit, assert_same_table, frame, split
 
 import linkfit as lf
-from linkfit.cli import main
+from linkfit.cli import main, many
 from linkfit.partitions import parts
 
 
@@ -41,7 +42,7 @@ def kept(client):
     return {key: where for key, where in client.who_has().items() if "linkfit-rows" in str(key)}
 
 
-def test_tables_are_kept_on_the_workers_until_the_fit_goes(client, folder):
+def test_tables_are_kept_on_the_workers_and_outlived_by_the_fit(client, folder):
     def fit(data):
         return lf.glm("count ~ ns(z, 3) + x + g + h", data, "negbin", freq="f")
 
@@ -78,7 +79,7 @@ def test_a_worker_killed_in_the_middle(client, folder, tmp_path):
 
     @dataclass(frozen=True)
     class Fatal(type(lf.glm("count ~ 1", frame(), "poisson").link)):
-        """The log link, which kills the worker that reaches it in the third pass."""
+        """The log link, which kills the worker that reaches it after a few passes."""
 
         def __setstate__(self, state):
             if os.getpid() != client_process:
@@ -111,3 +112,15 @@ def test_the_command_line_takes_a_scheduler(cluster, folder, tmp_path, capsys):
     expected = lf.lm("y ~ x + g", frame())
     assert_same_fit(lf.load(model), expected)
     assert_allclose(lf.read(tmp_path / "out.csv").prediction, expected.predict(), rtol=1e-9)
+
+
+def test_a_scheduler_that_does_not_answer_is_refused(folder, monkeypatch, capsys):
+    monkeypatch.setattr(many, "_PATIENCE", 0.3)
+    with socket.socket() as silent, pytest.raises(SystemExit, match="2"):
+        silent.bind(("127.0.0.1", 0))
+        main(["fit", str(folder), "y ~ x", "--scheduler", f"127.0.0.1:{silent.getsockname()[1]}"])
+    assert "No Dask scheduler" in capsys.readouterr().err
+
+
+def test_one_partition(client):
+    assert_same_fit(lf.lm("y ~ x + g", dd.from_pandas(frame(), 1)), lf.lm("y ~ x + g", frame()))

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import warnings
 
+import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -30,6 +31,7 @@ CASES = [
     (lf.glm, "amount ~ x", {"family": "tweedie"}),
     (lf.glm, "z ~ x + h", {"family": "gamma"}),
     (lf.multinomial, "h ~ x + g", {"base": "mid"}),
+    (lf.multinomial, "relevel(factor(g), 'c') ~ z", {}),
     (lf.ordinal, "grade ~ x + g", {}),
     (lf.ordinal, "h ~ x + z", {"nonparallel": "x"}),
     (lf.zeroinfl, "count ~ x + g | z", {}),
@@ -226,3 +228,12 @@ def test_a_fit_outlives_edits_to_the_frame_and_refuses_edited_files(tmp_path):
 def test_a_fit_in_memory_does_not_import_dask():
     code = "import linkfit, sys; linkfit.lm('y ~ x', {'x': [1, 2, 4], 'y': [1, 3, 4]}).predict();"
     subprocess.run([sys.executable, "-c", code + "assert 'dask' not in sys.modules"], check=True)
+
+
+def test_only_partitions_that_are_in_memory_already_are_kept_without_a_cluster():
+    def is_kept(data):
+        return lf.lm("y ~ z", data)._fitted.training.problem.rows.tables.held is not None
+
+    lazy = dd.from_dask_array(da.random.default_rng(0).random((90, 2), chunks=30), ["y", "z"])
+    assert not is_kept(lazy) and not is_kept(split(frame()))
+    assert is_kept(lazy.persist()) and is_kept(dd.from_pandas(frame(), 3))

@@ -113,7 +113,7 @@ def fit(
 
 
 def _data(table: Table | Folder, formula: str, parts: int, others: list[str]) -> Any:
-    """Only the columns in use. `others`, such as weights and clusters, are no part of a '.'."""
+    """Only the columns in use. `others` are such as weights and clusters."""
     needed = columns_needed(formula, table.names, reserved=others, parts=parts)
     if isinstance(table, Folder):
         return table.frame(list(dict.fromkeys([*needed, *others])))

@@ -82,11 +82,14 @@ class Formula:
         rest = Part(tuple((name,) for name in others), False, (), {})
         return replace(self, left=first, parts=(*self.parts, rest))
 
-    def response(self, frame: Frame, used: Mask | None = None) -> tuple[Floats | Factor, ...]:
+    def response(
+        self, frame: Frame, used: Mask | None = None, whole: bool = True
+    ) -> tuple[Floats | Factor, ...]:
         """New float64 arrays, two for `cbind`, or a factor, whose levels may be unused.
 
         A value that is infinite or undefined is refused on a used row (by default, a complete
-        one) and NaN on any other.
+        one) and NaN on any other. A frame that is not the `whole` data may lack a reference level,
+        so its factor is left in its own order.
         """
         if used is None:
             present = (
@@ -95,14 +98,14 @@ class Formula:
             missing = union([run.missing for names in present for run in frame.runs(names)])
             used = None if missing is None else ~missing
         screen = Screen(frame, self.response_variables, used)
-        return tuple([self._side(side, screen) for side in self._sides])
+        return tuple([self._side(side, screen, whole) for side in self._sides])
 
-    def _side(self, side: Expr, screen: Screen) -> Floats | Factor:
+    def _side(self, side: Expr, screen: Screen, whole: bool) -> Floats | Factor:
         value = self.scope.column(side, screen.frame)
         if isinstance(value, Factor) and len(self._sides) == 1:
             if isinstance(side, Node):
                 screen.require_finite(brief(side), value)
-            return _arranged(value, side)
+            return _arranged(value, side) if whole else value
         numbers = np.array(self.scope.numbers(side, screen.frame))
         if isinstance(side, Node):
             screen.require_finite(brief(side), numbers)

@@ -137,8 +137,8 @@ def _span(fitted: Fitted, piece: Training, k: int) -> _Span:
 
 
 def _side_by_side(small: Fitted, big: Fitted, k: int, one: Training, two: Training) -> Table:
-    designs, offsets = zip(_span(small, one, k), _span(big, two, k), strict=True)
-    return Table(designs, np.zeros(designs[0].n), offsets)
+    (inner, ours), (outer, theirs) = _span(small, one, k), _span(big, two, k)
+    return Table((inner, outer), np.zeros(inner.n), (ours, theirs))
 
 
 def _least_squares(rows: Rows) -> Problem:

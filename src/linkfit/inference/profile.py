@@ -87,7 +87,7 @@ class _Profile:
             try:
                 found = refits.refit(self.problem.hold([self.j], value), start, self.guess)
             except ConvergenceError as error:
-                no_start = isinstance(error) and error._coef is None
+                no_start = error._coef is None
                 return np.inf if no_start and self.problem.likelihood.bounded else np.nan
             if self.points:
                 self.points[value] = found.estimate.coef

@@ -14,6 +14,7 @@ from linkfit.errors import DataError, listing, require_choice
 from linkfit.inference import distribution
 from linkfit.inference.distribution import Distribution
 from linkfit.inference.fitted import Fitted, Training
+from linkfit.inference.laws.continuous import Gaussian
 from linkfit.inference.observed import has_classes, observed, own_weights
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood, is_class
@@ -159,7 +160,7 @@ def _batch_tails(model: tuple[Likelihood, Estimate, float, bool], batch: Batch) 
 
 def _tails(response: Distribution, y: Floats) -> Floats:
     """P(Y <= y), P(Y = y), P(Y > y); or a normal response's own score, which cannot underflow."""
-    if isinstance(response, distribution.Gaussian):
+    if isinstance(response, Gaussian):
         return ((y - response.mean) / np.sqrt(response.variance))[None]
     if response.discrete and (y != np.rint(y)).any():
         raise DataError(

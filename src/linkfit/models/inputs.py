@@ -198,11 +198,16 @@ def choose(frame: Frame, formula: Formula, names: dict[str, str]) -> Chosen:
 
 
 def read(
-    frame: Frame, formula: Formula, names: dict[str, str], chosen: Chosen, threads: int
+    frame: Frame,
+    formula: Formula,
+    names: dict[str, str],
+    chosen: Chosen,
+    threads: int,
+    whole: bool = True,
 ) -> Inputs:
     """There may be no used row, and sampling weights are not yet scaled."""
     complete, used, values = chosen
-    response = formula.response(frame, used)
+    response = formula.response(frame, used, whole)
     if len(response) == 2 and not any(isinstance(column, Factor) for column in response):
         tried = np.logical_or(response[0] != 0, response[1] != 0)
         used = used if tried.all() else tried if used is None else used & tried

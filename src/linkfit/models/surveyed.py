@@ -39,8 +39,10 @@ class Reader:
     names: dict[str, str]
     mean_weight: float = 1.0  # of sampling weights
 
-    def __call__(self, frame: Frame) -> Inputs:
-        inputs = read(frame, self.formula, self.names, choose(frame, self.formula, self.names), 1)
+    def __call__(self, frame: Frame, whole: bool = False) -> Inputs:
+        """`whole`: the frame has every class of the response."""
+        chosen = choose(frame, self.formula, self.names)
+        inputs = read(frame, self.formula, self.names, chosen, 1, whole)
         if inputs.weights is None or self.mean_weight == 1:
             return inputs
         return replace(inputs, weights=inputs.weights / self.mean_weight)
@@ -181,7 +183,7 @@ def survey(
     if "sampling_weights" in names:
         reader = replace(reader, mean_weight=found.weight / found.nobs)
     few = _few(found)
-    inputs = replace(reader(few), frame=Elsewhere(few, found.rows), threads=threads)
+    inputs = replace(reader(few, whole=True), frame=Elsewhere(few, found.rows), threads=threads)
     checksums = [found.checksums.get(k, 0) for k in range(data.npartitions)]
     source = replace(source, checksums=checksums if found.checksums else None)
     return Surveyed(**vars(inputs), few=few, source=source, reader=reader, survey=found)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from operator import mul
 from typing import Any, NoReturn
 from zlib import crc32
@@ -119,10 +119,15 @@ class Source:
             raise DataError(unknown_column(name, names))
         return self.data[[label for label in self.data.columns if str(label) in wanted]]
 
-    @property
+    @cached_property
     def is_in_memory(self) -> bool:
         """Whether the partitions exist already, as after `from_pandas` or `persist`."""
-        return type(self.data.expr).__name__ in ("FromPandas", "FromGraph")
+        from dask.core import istask
+
+        kind = type(self.data.expr).__name__
+        if kind != "FromGraph":
+            return kind == "FromPandas"
+        return not any(map(istask, dict(self.data.expr.operand("layer")).values()))
 
 
 def untuned() -> Any:

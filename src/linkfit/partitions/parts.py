@@ -173,7 +173,7 @@ def _given(number: int, value: T) -> T:
     return value
 
 
-def _then(first: Callable[..., T], second: Callable[[T], U], *values: Any) -> U | None:
+def _then(first: Callable[..., T], second: Callable[[T], Any], *values: Any) -> Any:
     value = first(*values)
     return None if value is None else second(value)
 
