@@ -138,7 +138,7 @@ def test_messages_use_the_file_s_rows_and_the_command_s_options(run):
     ("command", "words"),
     [
         ("fit absent.csv 'y ~ x'", "absent.csv"),
-        ("fit . 'y ~ x'", "directory"),
+        ("fit 'none/*.csv' 'y ~ x'", "matches"),
         ("fit d.csv 'amuont ~ x'", "'amount'"),
         ("fit d.csv 'amount ~'", "amount ~"),
         ("fit d.csv 'amount ~ x' --family gama", "'gamma'"),
