@@ -151,7 +151,9 @@ def with_glum(name, x, codes, y, lambdas):
         if name == "cv":
             GeneralizedLinearRegressorCV(alphas=lambdas, cv=FOLDS, **options).fit(data, y)
             return np.zeros(0)
-        model = GeneralizedLinearRegressor(alpha=lambdas, alpha_search=True, **options).fit(data, y)
+        model = GeneralizedLinearRegressor(alpha=[*lambdas], alpha_search=True, **options).fit(
+            data, y
+        )
         return np.c_[model.intercept_path_, model.coef_path_]
 
     return run
