@@ -10,12 +10,12 @@ import pytest
 import linkfit as lf
 from linkfit.models.bayesian import BayesFit
 from linkfit.models.fits import LinearFit, MultinomialFit, OrdinalFit, ZeroFit
-from linkfit.models.inputs import Options
-from linkfit.models.paths import Path as PenaltyPath
+from linkfit.models.inputs.gather import Options
+from linkfit.models.paths.result import Path as PenaltyPath
 
 PAGE = (Path(__file__).parents[1] / "docs" / "api.md").read_text(encoding="utf-8")
 SECTIONS = dict(part.split("\n", 1) for part in PAGE.split("\n## ")[1:])
-TOP_LEVEL = sorted({*lf.__all__, *lf._LATER})
+TOP_LEVEL = lf.__all__
 CLASSES = {
     "A fit": [LinearFit, MultinomialFit, OrdinalFit, ZeroFit, BayesFit],
     "A path": [PenaltyPath],

@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
 from linkfit import DataError, LinkfitError, LinkfitWarning
-from linkfit.files.read import open_table, read
+from linkfit.files.data.read import open_table, read
 
 ROWS = [
     ["id", "x", "n", "ok", "day"],

@@ -7,8 +7,8 @@ from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
 from linkfit import DataError
-from linkfit.files import delimited
-from linkfit.files.read import open_table, read
+from linkfit.files.data import delimited
+from linkfit.files.data.read import open_table, read
 
 N = 1100
 

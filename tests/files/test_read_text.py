@@ -13,8 +13,8 @@ from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
 from linkfit import DataError, LinkfitWarning
-from linkfit.files import read as reading
-from linkfit.files.read import open_table, read
+from linkfit.files.data import read as reading
+from linkfit.files.data.read import open_table, read
 
 CLEAN = "id,region,age,cost\n007,Zürich,31,1200.5\n012,None,45,-3.25\n113,north east,52,\n"
 WANT = pd.DataFrame(

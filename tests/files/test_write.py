@@ -9,7 +9,7 @@ import pytest
 
 from linkfit import DataError
 from linkfit.files.atomic import replacing, write_text
-from linkfit.files.write import write_csv
+from linkfit.files.data.write import write_csv
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions and links")
 

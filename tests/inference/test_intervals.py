@@ -13,7 +13,7 @@ from scipy import integrate, special, stats
 import linkfit as lf
 from linkfit.families.family import FAMILIES
 from linkfit.families.tweedie import log_density_at_mean
-from linkfit.inference.distribution import of_family
+from linkfit.inference.predictions.distribution import of_family
 
 MU = np.array([0.05, 0.9, 40.0, 3000.0])
 

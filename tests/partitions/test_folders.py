@@ -10,7 +10,7 @@ from partitioned import frame
 
 import linkfit as lf
 from linkfit.cli import main
-from linkfit.files import shards
+from linkfit.files.data import shards
 
 
 @pytest.fixture

@@ -4,9 +4,9 @@ import json
 import math
 from typing import Any
 
-from linkfit.files.model_values import write_number
-from linkfit.inference import coefficients
-from linkfit.inference.findings import cheap_findings
+from linkfit.files.saved.values import write_number
+from linkfit.inference.checking.findings import cheap_findings
+from linkfit.inference.testing import coefficients
 from linkfit.models.fits import Fit
 from linkfit.present.facts import title
 

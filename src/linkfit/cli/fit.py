@@ -13,9 +13,9 @@ from linkfit.cli.groups import chosen
 from linkfit.cli.many import Scheduler, opened
 from linkfit.cli.reading import Reading, read_columns, tell_read
 from linkfit.errors import DataError
-from linkfit.files.folder import Folder
-from linkfit.files.shards import files_of
-from linkfit.files.table import Table
+from linkfit.files.data.folder import Folder
+from linkfit.files.data.shards import files_of
+from linkfit.files.data.table import Table
 from linkfit.formula import columns_needed
 from linkfit.models.fits import Fit
 from linkfit.partitions.frames import refuse

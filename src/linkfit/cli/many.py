@@ -10,10 +10,10 @@ from typer import Option
 from linkfit.cli.reading import Reading
 from linkfit.errors import DataError, LinkfitError
 from linkfit.extras import require
-from linkfit.files.folder import Folder
-from linkfit.files.shards import is_many
-from linkfit.files.table import Table
-from linkfit.solve.threads import thread_count
+from linkfit.files.data.folder import Folder
+from linkfit.files.data.shards import is_many
+from linkfit.files.data.table import Table
+from linkfit.threads import thread_count
 
 Scheduler = Annotated[
     str | None,

@@ -15,10 +15,10 @@ from linkfit.cli.many import Scheduler, opened
 from linkfit.cli.reading import Reading, read_columns, tell_read
 from linkfit.errors import DataError, require_choice
 from linkfit.files.atomic import replacing
-from linkfit.files.folder import Folder
-from linkfit.files.shards import files_of
-from linkfit.files.table import Table
-from linkfit.files.write import header_line, row_lines, write_csv
+from linkfit.files.data.folder import Folder
+from linkfit.files.data.shards import files_of
+from linkfit.files.data.table import Table
+from linkfit.files.data.write import header_line, row_lines, write_csv
 from linkfit.inference.encoding import array_column
 from linkfit.inference.fitted import Fitted
 from linkfit.models.fits import Fit

@@ -9,9 +9,9 @@ from typer import Option
 
 from linkfit.cli.console import tell
 from linkfit.cli.groups import chosen
-from linkfit.files.folder import Folder
-from linkfit.files.read import open_table
-from linkfit.files.table import Levels, Table
+from linkfit.files.data.folder import Folder
+from linkfit.files.data.read import open_table
+from linkfit.files.data.table import Levels, Table
 
 
 @dataclass(frozen=True)

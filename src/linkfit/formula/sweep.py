@@ -6,9 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkfit.arrays import Floats, Mask
+from linkfit.threads import each, numerics, thread_count
 
 _CHUNK = 2048
 _CACHED_CELLS = 1 << 16
+_TASK_CELLS = 1 << 21
 # Distinct, so that order matters; small, so that no sum of finite numbers overflows.
 _WEIGHTS = (1 + np.arange(_CHUNK) ** 2 * 0.6180339887498949 % 1) / (4 * _CHUNK)
 _ROUNDING = 32 * np.finfo(np.float64).eps
@@ -16,7 +18,7 @@ _ROUNDING = 32 * np.finfo(np.float64).eps
 
 def fingerprint(panel: NDArray[Any]) -> tuple[Floats, Mask]:
     """Weighted sums over chunks of each column, and which columns hold NaN or inf."""
-    with np.errstate(all="ignore"):
+    with numerics():
         sums = _chunk_sums(panel)
         holed: Any = ~np.isfinite(sums).all(axis=1)
         for j in np.flatnonzero(holed):
@@ -59,11 +61,18 @@ def _float_sums(panel: Floats) -> Floats:
     width, n = panel.shape
     chunks, rest = divmod(n, _CHUNK)
     sums = np.empty((width, chunks + (rest > 0)))
-    body = panel[:, : n - rest]
-    if width > 1 and abs(panel.strides[0]) < abs(panel.strides[1]):  # stored row by row
-        sums[:, :chunks] = (_WEIGHTS @ body.T.reshape(chunks, _CHUNK, width)).T
-    else:
-        sums[:, :chunks] = body.reshape(width, chunks, _CHUNK) @ _WEIGHTS
+    by_row = width > 1 and abs(panel.strides[0]) < abs(panel.strides[1])
+
+    def fill(first: int) -> None:
+        last = min(first + step, chunks)
+        body = panel[:, first * _CHUNK : last * _CHUNK]
+        if by_row:
+            sums[:, first:last] = (_WEIGHTS @ body.T.reshape(-1, _CHUNK, width)).T
+        else:
+            sums[:, first:last] = body.reshape(width, -1, _CHUNK) @ _WEIGHTS
+
+    step = max(_TASK_CELLS // (_CHUNK * width), 8)
+    each(fill, range(0, chunks, step), thread_count(None))
     if rest:
         sums[:, -1] = panel[:, n - rest :] @ _WEIGHTS[:rest]
     return sums

@@ -11,7 +11,7 @@ from linkfit.families.family import Binomial, Family
 from linkfit.inference.fitted import Fitted
 from linkfit.solve.optimum import solve
 from linkfit.solve.rows import Batch
-from linkfit.solve.threads import numerics
+from linkfit.threads import numerics
 
 
 def _remembered(compute: Callable[[Fitted], float]) -> Callable[[Fitted], float]:

@@ -14,7 +14,7 @@ from linkfit.solve.covariance import Covariance
 from linkfit.solve.optimum import Solution, solve
 from linkfit.solve.problem import Problem
 from linkfit.solve.restarts import solve_globally
-from linkfit.solve.threads import in_order, numerics
+from linkfit.threads import in_order, numerics
 
 A = TypeVar("A")
 T = TypeVar("T")

@@ -10,9 +10,9 @@ from linkfit.formula import Encoder
 from linkfit.inference.caveats import caveats
 from linkfit.inference.encoding import Encoding
 from linkfit.inference.fitted import Fitted, Kind, Labels, Numbers, Response
-from linkfit.inference.sandwich import with_sampling_errors
+from linkfit.inference.testing.sandwich import with_sampling_errors
 from linkfit.likelihoods.glm import GLM
-from linkfit.models.inputs import Inputs
+from linkfit.models.inputs.gather import Inputs
 from linkfit.solve.layout import Anchor
 from linkfit.solve.optimum import Solution
 from linkfit.solve.problem import Problem

@@ -19,8 +19,9 @@ from linkfit.likelihoods.glm import GLM
 from linkfit.models import priors
 from linkfit.models.assemble import assemble
 from linkfit.models.fits import GLMFit
-from linkfit.models.inputs import Options, gather
-from linkfit.models.posing import pose
+from linkfit.models.inputs.gather import Options, gather
+from linkfit.models.inputs.posing import pose
+from linkfit.seeds import generator
 from linkfit.solve import rank
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.estimate import Estimate
@@ -32,7 +33,7 @@ from linkfit.solve.sampling.losses import Power, Shape, Theta
 from linkfit.solve.sampling.mode import Modes, find_modes
 from linkfit.solve.sampling.priors import Cauchy, Normal, Priors, StudentT
 from linkfit.solve.sampling.sample import sample
-from linkfit.solve.threads import numerics
+from linkfit.threads import numerics
 
 __all__ = ["BayesFit", "Cauchy", "Normal", "StudentT", "bayes"]
 
@@ -121,7 +122,7 @@ def bayes(
     and the same `seed` gives the same ones. Draws that fail a check raise a ConvergenceError.
     """
     stand_in, shape = _SHAPED.get(family, (None, None)) if isinstance(family, str) else (None, None)
-    family, rng = stand_in or as_family(family), _generator(seed)
+    family, rng = stand_in or as_family(family), generator(seed)
     _refuse_without_likelihood(family, options)
     inputs = gather(formula, data, options)
     inputs.require_in_memory("bayes()")
@@ -150,13 +151,6 @@ def bayes(
         fitted = assemble("glm", *parts, shape=shaped, method="bayes", posterior=posterior)
     numbers = fitted.numbers._replace(dispersion=float(np.mean(extras.get("dispersion", 1.0))))
     return BayesFit(replace(fitted, covariance=solution.inverse, numbers=numbers))
-
-
-def _generator(seed: Any) -> np.random.Generator:
-    try:
-        return np.random.default_rng(seed)
-    except (TypeError, ValueError):
-        raise DataError(f"seed={seed!r} is no seed. Give a whole number from 0, or None.") from None
 
 
 def _refuse_without_likelihood(family: Family, options: Options) -> None:

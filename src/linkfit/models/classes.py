@@ -16,17 +16,17 @@ from linkfit.inference.fitted import Labels
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.likelihoods.multinomial import Multinomial
 from linkfit.likelihoods.ordinal import Ordinal
-from linkfit.models import responses
 from linkfit.models.assemble import anchors_of, assemble
 from linkfit.models.fits import MultinomialFit, OrdinalFit
-from linkfit.models.inputs import Options, gather
+from linkfit.models.inputs import responses
+from linkfit.models.inputs.gather import Options, gather
 from linkfit.solve.estimate import Estimate
 from linkfit.solve.layout import Anchor
 from linkfit.solve.optimum import Solution, solve
 from linkfit.solve.problem import Problem
 from linkfit.solve.restarts import solve_globally
 from linkfit.solve.rows import Batch
-from linkfit.solve.threads import numerics
+from linkfit.threads import numerics
 
 
 def multinomial(

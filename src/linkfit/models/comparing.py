@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 
 from linkfit.errors import DataError
-from linkfit.inference import comparison
 from linkfit.inference.fitted import Fitted
+from linkfit.inference.testing import comparison
 from linkfit.inference.wald import Test
 from linkfit.models.fits import Fit
 from linkfit.present.side_by_side import SideBySide, side_by_side

@@ -4,8 +4,9 @@ import numpy as np
 
 from linkfit.families.family import Family
 from linkfit.families.links import Link
-from linkfit.inference import explained, terms
-from linkfit.inference.brant import BrantTest, brant
+from linkfit.inference import explained
+from linkfit.inference.testing import terms
+from linkfit.inference.testing.brant import BrantTest, brant
 from linkfit.inference.wald import Test
 from linkfit.models.methods.checking import FitChecking
 from linkfit.models.methods.output import FitOutput

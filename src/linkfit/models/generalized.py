@@ -10,13 +10,13 @@ from linkfit.inference.fitted import Labels
 from linkfit.models import shapes
 from linkfit.models.assemble import assemble
 from linkfit.models.fits import GLMFit
-from linkfit.models.inputs import Options, gather
-from linkfit.models.posing import pose
-from linkfit.models.shrinking import ridge_fit
+from linkfit.models.inputs.gather import Options, gather
+from linkfit.models.inputs.posing import pose
+from linkfit.models.paths.shrinking import ridge_fit
 from linkfit.solve.firth import FirthProblem
 from linkfit.solve.optimum import solve
 from linkfit.solve.restarts import solve_globally
-from linkfit.solve.threads import numerics
+from linkfit.threads import numerics
 
 # Each stands in for its kind until the parameter has been estimated.
 _ESTIMATED: dict[str, Family] = {"negbin": FAMILIES["poisson"], "tweedie": Tweedie(1.5)}

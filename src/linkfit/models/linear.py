@@ -14,8 +14,8 @@ from linkfit.families.links import LINKS
 from linkfit.inference.fitted import Labels
 from linkfit.models.assemble import assemble
 from linkfit.models.fits import LinearFit
-from linkfit.models.inputs import Inputs, Options, gather
-from linkfit.models.posing import pose
+from linkfit.models.inputs.gather import Inputs, Options, gather
+from linkfit.models.inputs.posing import pose
 from linkfit.solve.optimum import solve
 from linkfit.solve.rows import Table
 

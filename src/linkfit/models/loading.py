@@ -5,9 +5,9 @@ import os
 from linkfit.errors import FormulaError
 from linkfit.families.family import Family
 from linkfit.families.links import Link
-from linkfit.files.model_file import damaged, read_model
-from linkfit.files.model_likelihoods import Own, OwnCodeError
-from linkfit.files.model_reading import from_record
+from linkfit.files.saved.envelope import damaged, read_model
+from linkfit.files.saved.likelihoods import Own, OwnCodeError
+from linkfit.files.saved.reading import from_record
 from linkfit.formula import Functions
 from linkfit.models.bayesian import BayesFit
 from linkfit.models.fits import Fit, GLMFit, LinearFit, MultinomialFit, OrdinalFit, ZeroFit

@@ -10,7 +10,7 @@ from linkfit.errors import ConvergenceError
 from linkfit.families.family import FAMILIES
 from linkfit.inference import goodness, refits
 from linkfit.inference.fitted import Fitted, Training
-from linkfit.inference.terms import Loss
+from linkfit.inference.testing.terms import Loss
 from linkfit.likelihoods.counts import NegativeBinomialLikelihood
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.zeros import TwoPart

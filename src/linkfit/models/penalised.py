@@ -10,10 +10,10 @@ from linkfit.arrays import Floats
 from linkfit.errors import ConvergenceError, DataError, warn
 from linkfit.families.family import Family
 from linkfit.families.links import Link
-from linkfit.models.folds import Folds, cross_validate, make_folds
-from linkfit.models.inputs import Options, gather
-from linkfit.models.paths import Path
-from linkfit.models.shrinking import (
+from linkfit.models.inputs.gather import Options, gather
+from linkfit.models.paths.folds import Folds, cross_validate, make_folds
+from linkfit.models.paths.result import Path
+from linkfit.models.paths.shrinking import (
     Penalised,
     Recipe,
     read_response,
@@ -22,7 +22,7 @@ from linkfit.models.shrinking import (
 )
 from linkfit.progress import progress
 from linkfit.solve.elastic.path import follow, is_small
-from linkfit.solve.threads import numerics
+from linkfit.threads import numerics
 
 MOST_LAMBDAS = 10_000
 MOST_CELLS = 2**28  # of `coefs`

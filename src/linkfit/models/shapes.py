@@ -23,7 +23,7 @@ from linkfit.solve.layout import Anchor
 from linkfit.solve.optimum import Solution, solve
 from linkfit.solve.problem import Problem
 from linkfit.solve.rows import Batch, Table
-from linkfit.solve.threads import numerics
+from linkfit.threads import numerics
 
 _Shaped = tuple[Problem, Solution, dict[str, Any]]
 _ROUGHLY = 1e-2  # a tolerance that is enough for a start

@@ -9,10 +9,11 @@ from linkfit.errors import ConvergenceError, require_choice
 from linkfit.inference.encoding import Predictor
 from linkfit.inference.fitted import Labels
 from linkfit.likelihoods.zeros import Hurdle, ZeroInflated
-from linkfit.models import responses, shapes
+from linkfit.models import shapes
 from linkfit.models.assemble import anchors_of, assemble
 from linkfit.models.fits import ZeroFit
-from linkfit.models.inputs import Options, gather
+from linkfit.models.inputs import responses
+from linkfit.models.inputs.gather import Options, gather
 from linkfit.solve.optimum import Solution
 from linkfit.solve.problem import Problem
 from linkfit.solve.restarts import solve_globally

@@ -9,7 +9,7 @@ import pandas as pd
 
 from linkfit.arrays import Floats
 from linkfit.partitions.frames import Partition, Source, changed_error, untuned
-from linkfit.solve.threads import numerics
+from linkfit.threads import numerics
 
 
 def per_partition(

@@ -11,7 +11,7 @@ from uuid import uuid4
 
 from linkfit.progress import progress
 from linkfit.solve.rows import add
-from linkfit.solve.threads import numerics
+from linkfit.threads import numerics
 
 T = TypeVar("T")
 U = TypeVar("U")

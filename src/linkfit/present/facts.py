@@ -10,7 +10,7 @@ from linkfit.families.family import NegativeBinomial, QuasiBinomial, Tweedie
 from linkfit.inference import explained, goodness
 from linkfit.inference.encoding import array_column
 from linkfit.inference.fitted import Fitted
-from linkfit.inference.terms import overall
+from linkfit.inference.testing.terms import overall
 from linkfit.likelihoods.multinomial import Multinomial
 from linkfit.likelihoods.ordinal import Ordinal
 from linkfit.likelihoods.zeros import TwoPart

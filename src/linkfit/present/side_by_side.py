@@ -8,8 +8,9 @@ from typing import Any
 
 import pandas as pd
 
-from linkfit.inference import coefficients, comparison, explained, goodness
+from linkfit.inference import explained, goodness
 from linkfit.inference.fitted import Fitted
+from linkfit.inference.testing import coefficients, comparison
 from linkfit.present.digits import number, printable, width
 
 Row = tuple[str, ...]

@@ -13,23 +13,23 @@ from sklearn.utils.validation import check_is_fitted
 from linkfit.arrays import Floats
 from linkfit.errors import DataError, require_choice
 from linkfit.formula import Frame
-from linkfit.inference.findings import cheap_findings
+from linkfit.inference.checking.findings import cheap_findings
 from linkfit.inference.goodness import loglik, null_deviance
 from linkfit.models.classes import multinomial
 from linkfit.models.fits import Fit, GLMFit, MultinomialFit
-from linkfit.models.folds import Fold, Folds
 from linkfit.models.generalized import glm
-from linkfit.models.inputs import gather
-from linkfit.models.penalised import read_lambdas, trace
-from linkfit.models.shrinking import (
+from linkfit.models.inputs.gather import gather
+from linkfit.models.paths.folds import Fold, Folds
+from linkfit.models.paths.shrinking import (
     Penalised,
     Recipe,
     read_response,
     require_penalty,
     require_ratio,
 )
+from linkfit.models.penalised import read_lambdas, trace
 from linkfit.sklearn.frames import as_frame, per_row
-from linkfit.solve.threads import numerics
+from linkfit.threads import numerics
 
 
 class Call(NamedTuple):

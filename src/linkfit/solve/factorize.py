@@ -5,7 +5,6 @@ weak directions are orthogonalised against the strong ones on the rows themselve
 time (Cholesky QR). What then remains no larger than rounding is a null direction.
 """
 
-from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -15,7 +14,7 @@ from scipy.linalg import lapack
 from linkfit.arrays import Floats, Ints, Mask
 from linkfit.design.gram import Arrow
 from linkfit.solve.covariance import Covariance
-from linkfit.solve.threads import in_order
+from linkfit.threads import each
 
 INFLATION = 1e6  # the largest variance inflation at which X'WX alone still gives nine digits
 NULL_RESIDUAL = 1e-11  # of a combination's size, below which it counts as zero
@@ -34,7 +33,7 @@ class Factors(NamedTuple):
 
 
 class Eliminated(NamedTuple):
-    """An inverse in factors. Enough for a step, and far cheaper than its root if the lead is wide."""
+    """An inverse in factors: enough for a step, and far cheaper than its root."""
 
     reduced: "_Schur"
     root: Floats  # of the reduced matrix's inverse; upper triangular
@@ -151,7 +150,7 @@ class _Schur:
 
     def _by_panels(self, work: Callable[[slice], None], columns: int) -> None:
         panels = [slice(at, at + _PANEL) for at in reversed(range(0, columns, _PANEL))]
-        deque(in_order(work, panels, self.threads if len(panels) > 1 else 1), maxlen=0)
+        each(work, panels, self.threads)
 
 
 def _inverse_root(matrix: Floats) -> Floats | None:

@@ -15,7 +15,7 @@ from linkfit.solve.newton import TOLERANCE, Newton, Result
 from linkfit.solve.problem import Problem
 from linkfit.solve.rows import Batch, Table
 from linkfit.solve.start import constant_start, sample_start, valid_start
-from linkfit.solve.threads import numerics
+from linkfit.threads import numerics
 
 PATIENCE = 14  # Hessians before separation is suspected; healthy data need about half as many
 MOST_HESSIANS = 250

@@ -60,8 +60,8 @@ def column_scales(problem: Problem) -> Floats:
     squares, counts = problem.rows.sum(_squares_and_counts)
     for column in np.flatnonzero((counts > 0) & ~((squares > 1e-240) & (squares < 1e240))):
         raise DataError(
-            f"The values of {problem.name(int(column))} are too far from 1 in size to compute with. "
-            "Change its units, or correct the cell that is out of scale."
+            f"The values of {problem.name(int(column))} are too far from 1 in size to compute "
+            "with. Change its units, or correct the cell that is out of scale."
         )
     return np.where(squares > 0, np.sqrt(squares / np.maximum(counts, 1)), 1.0)
 

@@ -12,7 +12,7 @@ from linkfit.solve.optimum import PATIENCE, Solution, solve
 from linkfit.solve.problem import Penalty, Problem
 from linkfit.solve.rank import column_scales
 from linkfit.solve.start import constant_start
-from linkfit.solve.threads import numerics
+from linkfit.threads import numerics
 
 SAMPLE = 4000  # starts are tried on this many rows, or on thirty a column
 SCATTERED = 4

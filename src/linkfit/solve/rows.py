@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from linkfit.arrays import Floats, Ints, Mask
 from linkfit.design.block import Block
 from linkfit.design.design import Design
-from linkfit.solve.threads import in_order, numerics
+from linkfit.threads import in_order, numerics
 
 T = TypeVar("T")
 MOST_CHUNKS = 32

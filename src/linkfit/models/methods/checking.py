@@ -5,11 +5,11 @@ from typing import Any
 import pandas as pd
 
 from linkfit.formula import Frame
-from linkfit.inference import adequacy, collinearity, residuals
-from linkfit.inference.findings import Findings, findings
-from linkfit.inference.influence import influence
+from linkfit.inference.checking import adequacy, collinearity, residuals
+from linkfit.inference.checking.findings import Findings, findings
+from linkfit.inference.checking.influence import influence
 from linkfit.inference.wald import Test
-from linkfit.models.inputs import aligned
+from linkfit.models.inputs.gather import aligned
 from linkfit.models.methods.lazily import per_row, require_in_memory
 from linkfit.models.methods.numbers import FitNumbers
 
@@ -80,7 +80,7 @@ class FitChecking(FitNumbers):
 
         Weights, offsets and exposures are read from the fit's own columns unless given here.
         """
-        from linkfit.inference.scores import score
+        from linkfit.inference.checking.scores import score
 
         require_in_memory(self._fitted, "score()", data)
         arrays = _keywords(weights, freq, sampling_weights, offset, exposure)
@@ -102,7 +102,7 @@ class FitChecking(FitNumbers):
         `by` is a column, a list of columns or an array, and need not be in the model. Numbers with
         more than 30 values are cut into ten bins. The keywords are as in `score`.
         """
-        from linkfit.inference.scores import actual_expected
+        from linkfit.inference.checking.scores import actual_expected
 
         require_in_memory(self._fitted, "actual_expected()", data)
         arrays = _keywords(weights, freq, sampling_weights, offset, exposure)
@@ -115,7 +115,7 @@ class FitChecking(FitNumbers):
         Read the column `corrected`. With `cluster`, a column or an array, whole clusters are
         resampled. Resamples that separate or do not converge are counted, with a warning.
         """
-        from linkfit.inference.validation import validate
+        from linkfit.inference.checking.validation import validate
 
         require_in_memory(self._fitted, "validate()")
         cluster = aligned(self._fitted.rows_for("validate()").frame, "cluster", cluster)

@@ -13,11 +13,11 @@ from linkfit.errors import DataError
 from linkfit.formula import Frame
 from linkfit.inference.fitted import Fitted, Training
 from linkfit.inference.partitioned import PartitionedTraining
-from linkfit.inference.residuals import generator
 from linkfit.partitions import is_dask
 from linkfit.partitions.frames import Partition, Source, refuse
 from linkfit.partitions.lazy import per_partition
-from linkfit.solve.threads import thread_count
+from linkfit.seeds import generator
+from linkfit.threads import thread_count
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 _PER_ROW = ("offset", "exposure", "weights", "trials")

@@ -34,8 +34,8 @@ class FitOutput(FitNumbers):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, without its training rows, as JSON that `linkfit.load` reads."""
-        from linkfit.files.model_file import write_model
-        from linkfit.files.model_writing import to_record
+        from linkfit.files.saved.envelope import write_model
+        from linkfit.files.saved.writing import to_record
 
         write_model(path, to_record(self._fitted))
 

@@ -7,11 +7,11 @@ import pandas as pd
 
 from linkfit.arrays import Floats
 from linkfit.errors import DataError, require_choice
-from linkfit.inference import intervals, outcomes
-from linkfit.inference.effects import effects
-from linkfit.inference.means import means
-from linkfit.inference.people import people
-from linkfit.inference.predict import predict, targets
+from linkfit.inference.effects.marginal import effects
+from linkfit.inference.effects.means import means
+from linkfit.inference.effects.people import people
+from linkfit.inference.predictions import intervals, outcomes
+from linkfit.inference.predictions.predict import predict, targets
 from linkfit.models.methods.lazily import per_row
 from linkfit.models.methods.numbers import FitNumbers
 

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from linkfit.errors import DataError
-from linkfit.inference import coefficients, hypotheses, sandwich, terms
 from linkfit.inference.fitted import Fitted
+from linkfit.inference.testing import coefficients, hypotheses, sandwich, terms
 from linkfit.inference.wald import Test
-from linkfit.models.inputs import aligned
+from linkfit.models.inputs.gather import aligned
 from linkfit.models.methods.numbers import FitNumbers
 from linkfit.models.new_theta import cost_with_new_theta
 

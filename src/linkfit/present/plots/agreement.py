@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 from linkfit import metrics
 from linkfit.arrays import Floats
 from linkfit.errors import DataError
-from linkfit.inference.distribution import response_distribution
+from linkfit.inference.predictions.distribution import response_distribution
 from linkfit.present.plots import style
 from linkfit.present.plots.reduce import Means, binned, bins_for, grouped
 from linkfit.present.plots.subject import Subject, is_classifier, mean_name

@@ -8,10 +8,10 @@ from scipy import special
 
 from linkfit.arrays import Floats, Ints
 from linkfit.errors import DataError
-from linkfit.inference.distribution import response_distribution
-from linkfit.inference.influence import influence as influence_table
-from linkfit.inference.observed import has_classes
-from linkfit.inference.residuals import residuals as residual_values
+from linkfit.inference.checking.influence import influence as influence_table
+from linkfit.inference.checking.residuals import residuals as residual_values
+from linkfit.inference.predictions.distribution import response_distribution
+from linkfit.inference.predictions.observed import has_classes
 from linkfit.present.plots import style
 from linkfit.present.plots.agreement import dots
 from linkfit.present.plots.reduce import MOST_POINTS, along, binned, scatter

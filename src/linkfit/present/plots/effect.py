@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 
 from linkfit.arrays import Floats
 from linkfit.errors import require_choice
+from linkfit.inference.effects.means import means
+from linkfit.inference.effects.variables import Variable, Variables
 from linkfit.inference.fitted import Fitted
-from linkfit.inference.means import means
-from linkfit.inference.observed import has_classes
-from linkfit.inference.variables import Variable, Variables
+from linkfit.inference.predictions.observed import has_classes
 from linkfit.present.plots import style
 from linkfit.present.plots.forest import clarity
 from linkfit.present.plots.subject import Subject, is_classifier, mean_name

@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 
 from linkfit.arrays import Floats, Ints
 from linkfit.errors import DataError
-from linkfit.inference import coefficients
 from linkfit.inference.fitted import Fitted
-from linkfit.inference.observed import has_classes
+from linkfit.inference.predictions.observed import has_classes
+from linkfit.inference.testing import coefficients
 from linkfit.present.plots import style
 from linkfit.present.plots.subject import Subject
 from linkfit.present.sections import spans

@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from linkfit.errors import DataError, listing, require_choice
+from linkfit.inference.checking.influence import has_influence
 from linkfit.inference.fitted import Fitted
-from linkfit.inference.influence import has_influence
-from linkfit.inference.observed import has_classes
+from linkfit.inference.predictions.observed import has_classes
 from linkfit.present.plots import agreement, diagnostics, discrimination, effect, forest, style
 from linkfit.present.plots.subject import Subject, is_classifier
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from linkfit.arrays import Floats, Ints
 from linkfit.errors import DataError
+from linkfit.inference.effects.population import Population
 from linkfit.inference.fitted import Fitted
-from linkfit.inference.observed import Observed, has_classes, is_binomial, observed
-from linkfit.inference.population import Population
-from linkfit.inference.predict import predict, targets
+from linkfit.inference.predictions.observed import Observed, has_classes, is_binomial, observed
+from linkfit.inference.predictions.predict import predict, targets
 from linkfit.present.plots.style import COLOURS, label
 
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from linkfit.arrays import Floats
-from linkfit.inference.effects import effects
+from linkfit.inference.effects.marginal import effects
+from linkfit.inference.effects.variables import Variable, Variables
 from linkfit.inference.fitted import Fitted
-from linkfit.inference.observed import has_classes
-from linkfit.inference.variables import Variable, Variables
+from linkfit.inference.predictions.observed import has_classes
 from linkfit.present.plots.effect import leading
 from linkfit.present.plots.subject import Subject, event_name, is_classifier
 from linkfit.present.report import statements

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from linkfit.inference.checking.scores import scores
 from linkfit.inference.encoding import array_column
 from linkfit.inference.fitted import Fitted
-from linkfit.inference.observed import has_classes, is_binomial
-from linkfit.inference.scores import scores
+from linkfit.inference.predictions.observed import has_classes, is_binomial
 from linkfit.present.digits import number
 from linkfit.present.facts import Fact
 from linkfit.present.plots.effect import variables

@@ -14,9 +14,9 @@ from matplotlib.axes import Axes
 
 from linkfit.errors import DataError, LinkfitWarning
 from linkfit.files.atomic import write_text
-from linkfit.inference.findings import findings
+from linkfit.inference.checking.findings import findings
 from linkfit.inference.fitted import Fitted
-from linkfit.inference.observed import is_binomial
+from linkfit.inference.predictions.observed import is_binomial
 from linkfit.present.digits import printable
 from linkfit.present.plots import effect
 from linkfit.present.plots.kinds import KINDS

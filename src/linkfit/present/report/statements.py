@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from linkfit.arrays import Floats
-from linkfit.inference import coefficients
+from linkfit.inference.effects.variables import Variables
 from linkfit.inference.encoding import ModelTerm
 from linkfit.inference.fitted import Fitted
-from linkfit.inference.observed import is_binomial
-from linkfit.inference.variables import Variables
+from linkfit.inference.predictions.observed import is_binomial
+from linkfit.inference.testing import coefficients
 from linkfit.present.plots.forest import clearest
 from linkfit.present.plots.subject import event_name, is_classifier
 from linkfit.present.sections import spans

@@ -17,7 +17,7 @@ from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Curvature, Derivatives, Likelihood
 from linkfit.solve.passes import Grams, Weights
 from linkfit.solve.rows import Batch, Rows, Table
-from linkfit.solve.threads import in_order
+from linkfit.threads import in_order
 
 _FEW = 4  # gathering the nonzero columns pays when they are under one in this many
 _SINGLY = 3  # up to this many points, factors are quicker one point at a time

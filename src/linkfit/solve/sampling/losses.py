@@ -14,7 +14,7 @@ from linkfit.likelihoods.glm import GLM
 from linkfit.solve import passes
 from linkfit.solve.problem import Problem
 from linkfit.solve.rows import Batch, Rows
-from linkfit.solve.threads import in_order
+from linkfit.threads import in_order
 
 TILE_CELLS = 2**16  # predictors held at once: they should stay in the second-level cache
 GROUP_CELLS = 2**21  # a thread's share of the work

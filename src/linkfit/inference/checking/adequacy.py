@@ -1,0 +1,180 @@
+"""How well the model fits as a whole: pseudo-R2s, goodness of fit and overdispersion."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from linkfit.arrays import Floats, Ints
+from linkfit.errors import DataError, require_choice, warn
+from linkfit.families.family import QuasiPoisson
+from linkfit.inference import goodness
+from linkfit.inference.fitted import Fitted
+from linkfit.inference.predictions.observed import (
+    copies,
+    has_classes,
+    is_binomial,
+    observed,
+    own_weights,
+)
+from linkfit.inference.wald import Test, chi_square_test
+from linkfit.likelihoods.glm import GLM
+from linkfit.likelihoods.likelihood import is_class
+from linkfit.metrics.groups import run_starts, tally
+from linkfit.solve.estimate import Estimate
+from linkfit.solve.rows import Batch
+from linkfit.threads import numerics
+
+_SMALL_COUNT, _SMALL_SHARE = 5, 0.2  # Cochran's rule for a chi-square test
+_DECILES = 10
+
+
+class PseudoR2(NamedTuple):
+    mcfadden: float
+    cox_snell: float
+    nagelkerke: float
+
+
+def pseudo_r2(fitted: Fitted) -> PseudoR2:
+    loglik, n = goodness.loglik(fitted), fitted.numbers.nobs
+    if np.isnan(loglik):
+        raise DataError(
+            "pseudo_r2() needs a likelihood, which quasi families and sampling weights lack. "
+            "Use score(), or 1 - fit.deviance / fit.null_deviance."
+        )
+    deviance, null_deviance = np.float64(fitted.numbers.deviance), goodness.null_deviance(fitted)
+    with numerics():
+        if not fitted.estimates_dispersion:
+            null = loglik - (null_deviance - deviance) / 2
+            cox_snell = -np.expm1(2 * (null - loglik) / n)
+            values = 1 - loglik / null, cox_snell, cox_snell / -np.expm1(2 * null / n)
+            return PseudoR2(*map(float, values))
+        # A density has units, and so would the other two.
+        if fitted.glm is not None and fitted.glm.family.name in ("gaussian", "inverse_gaussian"):
+            return PseudoR2(np.nan, float(1 - deviance / null_deviance), np.nan)
+        fitted.rows_for("pseudo_r2() of this family")
+        own, base = (goodness.loglik_at(fitted, float(d)) for d in (deviance, null_deviance))
+        return PseudoR2(np.nan, float(-np.expm1(2 * (base - own) / n)), np.nan)
+
+
+def is_ungrouped(fitted: Fitted) -> bool:
+    """Whether each row is a single yes or no."""
+    if not is_binomial(fitted) or fitted.glm is None or not fitted.glm.binary:
+        return False
+    if fitted.response.classes or fitted.training is None:
+        return True
+    return not fitted.training.problem.rows.bare().sum(_several_trials)
+
+
+def _several_trials(batch: Batch) -> int:
+    return 0 if batch.trials is None else int(np.count_nonzero(batch.trials > 1))
+
+
+def gof(fitted: Fitted, kind: str | None) -> Test:
+    single = has_classes(fitted) or is_ungrouped(fitted)
+    if kind is None:
+        kind = "hosmer_lemeshow" if single else "deviance"
+    require_choice("kind", kind, ("deviance", "pearson", "hosmer_lemeshow"))
+    _require_plain(fitted, "gof()")
+    if kind == "hosmer_lemeshow":
+        return _hosmer_lemeshow(fitted)
+    if single:
+        raise DataError(
+            f"The {kind} test says nothing about ungrouped binary or class data, where the "
+            "statistic is not chi-square. Use gof('hosmer_lemeshow'), or cbind() grouped rows."
+        )
+    if fitted.glm is None or fitted.estimates_dispersion:
+        raise DataError(
+            f"The {kind} test needs a GLM whose dispersion is known: binomial, Poisson or negbin. "
+            "Look at plot('residuals') and plot('qq'), or compare() with a larger model."
+        )
+    rows = fitted.rows_for("gof()").problem.rows
+    with numerics():
+        small = rows.sum(partial(_small_counts, fitted.glm, fitted.estimate, is_binomial(fitted)))
+    if (share := small / fitted.numbers.nobs) > _SMALL_SHARE:
+        warn(
+            f"{share:.0%} of the rows have an expected count below {_SMALL_COUNT}, too small for "
+            f"the {kind} test's p-value to be trusted. Group the rows, or use check()."
+        )
+    statistic = fitted.numbers.deviance if kind == "deviance" else fitted.numbers.pearson
+    return chi_square_test(f"{kind.title()} goodness of fit", statistic, fitted.df_resid)
+
+
+def _require_plain(fitted: Fitted, what: str) -> None:
+    if fitted.sampling or fitted.method == "penalised":
+        raise DataError(
+            f"{what} has no known distribution under sampling weights or a penalty. "
+            "Use actual_expected() to set the responses beside their predictions."
+        )
+
+
+def _small_counts(likelihood: GLM, estimate: Estimate, binomial: bool, batch: Batch) -> float:
+    mean = likelihood.mean(estimate.eta(likelihood, batch))[0]
+    expected = own_weights(batch) * (np.minimum(mean, 1 - mean) if binomial else mean)
+    return float(copies(batch) @ (expected < _SMALL_COUNT))
+
+
+def _hosmer_lemeshow(fitted: Fitted) -> Test:
+    """For more than two classes, as Fagerland and Hosmer extend it (2012, 2013)."""
+    binomial = is_binomial(fitted) and not fitted.estimates_dispersion
+    if not (binomial or has_classes(fitted)):
+        raise DataError(
+            "The Hosmer-Lemeshow test is for binomial, multinomial and ordinal models. "
+            "Use gof('pearson') for counts, or actual_expected()."
+        )
+    fitted.rows_for("gof()").require_in_memory("The Hosmer-Lemeshow test")
+    rows = observed(fitted)
+    if binomial:
+        seen, p = np.array([1 - rows.y, rows.y]), np.array([1 - rows.mean[0], rows.mean[0]])
+    else:
+        seen, p = 1.0 * is_class(len(rows.mean), rows.y), rows.mean
+    classes = len(p)
+    if fitted.kind == "multinomial":
+        ranking = np.delete(p, getattr(fitted.likelihood, "base", 0) or 0, axis=0).sum(axis=0)
+    else:
+        ranking = np.arange(classes) @ p
+    _, sizes, *cells = tally(
+        ranking, rows.weights, *(np.vstack([seen, p]) * rows.weights), rtol=1e-12
+    )
+    starts = _decile_starts(sizes)
+    if len(starts) < 3:
+        raise DataError(
+            f"The predictions fall into only {len(starts)} group(s), and the Hosmer-Lemeshow test "
+            "needs three. Use actual_expected(), or add predictors."
+        )
+    actual, expected = np.split(np.add.reduceat(cells, starts, axis=1), 2)
+    terms = (actual - expected)[expected > 0] ** 2 / expected[expected > 0]
+    df = (len(starts) - 2) * (classes - 1) + (classes - 2) * (fitted.kind == "ordinal")
+    return chi_square_test("Hosmer-Lemeshow goodness of fit", terms.sum(), df)
+
+
+def _decile_starts(sizes: Floats) -> Ints:
+    """Each group ends with the value at which R's `quantile` starts to interpolate."""
+    running = np.cumsum(sizes)
+    ranks = np.floor(max(running[-1] - 1, 0) * np.arange(1, _DECILES) / _DECILES + 1e-9)
+    ends = np.searchsorted(running, ranks + 1e-9)
+    return run_starts(np.searchsorted(ends, np.arange(len(sizes))))
+
+
+def overdispersion(fitted: Fitted) -> Test:
+    """Cameron and Trivedi's (1990) test that the variance is the mean, against a multiple of it."""
+    if fitted.glm is None or not isinstance(fitted.glm.family, QuasiPoisson):
+        raise DataError(
+            "overdispersion() tests a Poisson fit. For grouped binomial data use gof('pearson'); "
+            "otherwise compare() the Poisson and negbin forms of the model."
+        )
+    _require_plain(fitted, "overdispersion()")
+    rows = fitted.rows_for("overdispersion()").problem.rows
+    with numerics():
+        n, total, squares = rows.sum(partial(_excess_moments, fitted.glm, fitted.estimate))
+        mean = total / n
+        z = mean / np.sqrt((squares / n - mean**2) / (n - 1))
+    name = f"Overdispersion, variance {1 + mean:.3g} times the mean (one-sided z)"
+    return Test(name, float(z), np.inf, float(special.ndtr(-z)))
+
+
+def _excess_moments(likelihood: GLM, estimate: Estimate, batch: Batch) -> Floats:
+    mean = likelihood.mean(estimate.eta(likelihood, batch))[0]
+    excess = np.where(mean > 0, (own_weights(batch) * (batch.y - mean) ** 2 - batch.y) / mean, 0)
+    return np.array([mean > 0, excess, excess**2]) @ copies(batch)

@@ -1,0 +1,114 @@
+"""How much each row bends the fit: one-step deletion diagnostics, with no n x n matrix."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from linkfit.arrays import Floats
+from linkfit.errors import DataError
+from linkfit.inference.checking.residuals import class_deviance, misfit
+from linkfit.inference.fitted import Fitted
+from linkfit.inference.predictions.observed import own_weights
+from linkfit.likelihoods.glm import GLM
+from linkfit.likelihoods.likelihood import Likelihood
+from linkfit.likelihoods.zeros import TwoPart
+from linkfit.solve.covariance import Covariance
+from linkfit.solve.estimate import Estimate
+from linkfit.solve.leverage import RowVariance
+from linkfit.solve.rows import Batch
+from linkfit.threads import numerics
+
+COLUMNS = pd.Index(["leverage", "standardized", "studentized", "cooks"])
+_ALONE = 1e-9  # a row this close to leverage one fits itself, and has no residual to judge
+
+
+def has_influence(fitted: Fitted) -> bool:
+    whitened = fitted.training is not None and fitted.training.whitened
+    return fitted.method in ("ml", "firth") and not whitened
+
+
+def influence(fitted: Fitted) -> pd.DataFrame:
+    training = fitted.rows_for("influence()")
+    if not has_influence(fitted):
+        raise DataError(
+            "Leverage, studentized residuals and Cook's distance need independent rows and no "
+            "penalty or prior. Use residuals('pearson'), or ask a plain lm() or glm() fit."
+        )
+    inverse, rows = training.solution.inverse, training.solution.problem.rows
+    with numerics():
+        if fitted.glm is None:
+            values = rows.collect(partial(_of_several, fitted.likelihood, fitted.estimate, inverse))
+        else:
+            numbers = fitted.numbers
+            # R leaves the row out of the scale for every family but these two.
+            unscaled = fitted.glm.family.name in ("binomial", "poisson")
+            scale = numbers.dispersion, None if unscaled else numbers.deviance, fitted.df_resid
+            variance = RowVariance(inverse, rows.head)
+            values = rows.collect(partial(_of_one, fitted.glm, fitted.estimate, variance, *scale))
+        values[3] /= fitted.numbers.rank
+    return pd.DataFrame(training.spread(values).T, training.frame.index, COLUMNS, copy=False)
+
+
+def _of_one(
+    likelihood: GLM,
+    estimate: Estimate,
+    variance: RowVariance,
+    dispersion: float,
+    deviance: float | None,
+    df: int,
+    batch: Batch,
+) -> Floats:
+    residual, pearson, weight = misfit(likelihood, estimate, batch)
+    leverage = np.clip(weight * variance(batch), 0, 1)
+    rest = np.where(leverage < 1 - _ALONE, 1 - leverage, np.nan)
+    pull, squares = leverage * pearson**2 / rest, residual**2
+    studentized = np.copysign(np.sqrt(squares + pull), residual)
+    if deviance is not None:
+        studentized /= np.sqrt(np.maximum(deviance - squares / rest, 0) / (df - 1))
+        studentized *= 1 if df > 1 else np.nan
+    standardized = residual / np.sqrt(dispersion * rest)
+    return np.array([leverage, standardized, studentized, pull / (rest * dispersion)])
+
+
+def _of_several(
+    likelihood: Likelihood, estimate: Estimate, inverse: Covariance, batch: Batch
+) -> Floats:
+    """A row has a block of the hat matrix, curvature times variance, whose trace is its leverage.
+
+    See Lesaffre and Albert (1989). With one predictor these are the formulas of a GLM.
+    """
+    eta, prior = batch.eta(estimate.coef), own_weights(batch)
+    found = likelihood.derivatives(batch.y, eta, likelihood.information, batch.settled)
+    variance = _predictor_covariance(inverse, batch)
+    curvature = np.zeros(variance.shape)
+    for (a, b), values in found.curvature.items():
+        curvature[:, a, b] = curvature[:, b, a] = prior * values
+    hat, score = curvature @ variance, (prior * np.array(found.score)).T
+    leverage, rest = np.einsum("iaa->i", hat), np.eye(len(eta)) - hat
+    alone = np.linalg.det(rest) < _ALONE  # the fit without the row has no optimum nearby
+    rest[alone], score[alone] = np.eye(len(eta)), np.nan
+    step = np.linalg.solve(rest, score[:, :, None])
+    moved = (variance @ step)[:, :, 0]
+    cooks = np.einsum("ia,ia->i", step[:, :, 0], moved)
+    if isinstance(likelihood, TwoPart):
+        return np.array([leverage, *np.full((2, len(cooks)), np.nan), cooks])
+    residual = class_deviance(likelihood, estimate, batch)
+    pull, free = np.einsum("ia,ia->i", score, moved), len(likelihood.mean(eta[:, :1])) - 1
+    standardized = np.where(alone, np.nan, residual / np.sqrt(1 - leverage / free))
+    return np.array(
+        [leverage, standardized, np.copysign(np.sqrt(residual**2 + pull), residual), cooks]
+    )
+
+
+def _predictor_covariance(inverse: Covariance, batch: Batch) -> Floats:
+    """(row, predictor, predictor)"""
+    rows, size = len(batch.y), len(batch.blocks)
+    out, width = np.zeros((rows, size, size)), max(2**20 // (rows * size + 1), 8)
+    for start in range(0, inverse.root.shape[1], width):
+        moved = batch.matmul(inverse.root[:, start : start + width])
+        out += np.einsum("adi,bdi->iab", moved, moved)
+    if inverse.diagonal is not None:  # which belongs to the first predictor
+        block, diagonal = next(batch.shares(inverse.diagonal))
+        out[:, 0, 0] += block.applied(np.square).matvec(diagonal)
+    return out

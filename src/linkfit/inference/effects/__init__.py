@@ -1,0 +1,1 @@
+"""Predictions averaged over rows: marginal effects and marginal means."""

@@ -1,0 +1,62 @@
+"""Predictions and slopes averaged over rows, under each draw from a posterior."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from linkfit.arrays import Floats, Ints, Mask
+from linkfit.families.links import Identity, Log
+from linkfit.inference.effects.averages import Average, split, without
+from linkfit.inference.predictions.draws import eta_draws, in_pieces, mean_draws
+from linkfit.likelihoods.glm import GLM
+from linkfit.solve.rows import Batch, Table
+
+
+@dataclass(frozen=True)
+class AtDraws:
+    """The methods of `AtEstimate`."""
+
+    glm: GLM
+    draws: Floats
+
+    def mean(self, table: Table) -> Average:
+        return _of_draws(self._means(table, self.draws, np.zeros((1, len(self.draws)))))
+
+    def levels(self, table: Table, columns: Ints, coded: Floats, drift: Floats) -> Average:
+        rest, shifts = without(columns, self.draws), coded @ self.draws.T
+        if self.glm.bounded or type(self.glm.link) not in (Log, Identity):
+            return _of_draws(self._means(table, rest, shifts))
+        first, moves = self._means(table, rest, shifts[:1]), shifts - shifts[:1]
+        return _of_draws(first * np.exp(moves) if isinstance(self.glm.link, Log) else first + moves)
+
+    def linear_slopes(self, table: Table, columns: Sequence[Ints]) -> Average:
+        slope = self._total(table, lambda batch: batch.total(self._slopes(batch)))
+        return _of_draws(slope * self.draws[:, np.concatenate(columns)].T)
+
+    def slope(self, table: Table, masks: Sequence[Mask]) -> Average:
+        shares = [self.draws * mask for mask in masks]
+        return _of_draws(self._total(table, partial(self._slope, shares))[None])
+
+    def _means(self, table: Table, draws: Floats, shifts: Floats) -> Floats:
+        def visit(batch: Batch) -> Floats:
+            eta = eta_draws(draws, batch)
+            return np.array([batch.total(mean_draws(self.glm, eta + s[:, None])) for s in shifts])
+
+        return self._total(table, visit)
+
+    def _slopes(self, batch: Batch) -> Floats:
+        return self.glm.link.slope(eta_draws(self.draws, batch))
+
+    def _slope(self, shares: Sequence[Floats], both: Batch) -> Floats:
+        batch, *derivatives = split(both, 1)
+        return batch.total(self._slopes(batch) * sum(map(eta_draws, shares, derivatives)))
+
+    def _total(self, table: Table, visit: Callable[[Batch], Floats]) -> Floats:
+        count = len(self.draws)
+        return np.asarray(table.sum(lambda batch: sum(map(visit, in_pieces(batch, count)))))
+
+
+def _of_draws(values: Floats) -> Average:
+    return Average(values.mean(axis=1)[:, None], values[:, None])

@@ -1,0 +1,144 @@
+"""Average marginal effects: differences and ratios on the response's own scale."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from linkfit.errors import DataError, listing, require_choice
+from linkfit.formula import Level
+from linkfit.formula.convert import is_scalar
+from linkfit.inference import wald
+from linkfit.inference.effects import margins
+from linkfit.inference.effects.averages import Average
+from linkfit.inference.effects.margins import Margins
+from linkfit.inference.effects.people import People
+from linkfit.inference.effects.population import (
+    Population,
+    names_of,
+    read_at,
+    require_settings,
+    settings,
+    stacked,
+)
+from linkfit.inference.effects.variables import Variable, Variables
+from linkfit.inference.fitted import Fitted
+from linkfit.inference.predictions.draws import summarised
+from linkfit.threads import numerics
+
+
+def effects(
+    fitted: Fitted, everyone: People, names: Any, kind: str, by: Any, at: Any, level: float
+) -> pd.DataFrame:
+    require_choice("kind", kind, ("difference", "ratio"))
+    wald.critical_value(level, fitted.df)
+    known = Variables(fitted.encoding)
+    variables, values = _chosen(known, names, everyone), read_at(at, known, everyone.levels)
+    by = [] if by is None else names_of("by=", by)
+    if twice := [name for name in by if name in values]:
+        raise DataError(f"{listing(twice)} is in both by= and at=. Keep one of them.")
+    shown = [name for name in values if not is_scalar(at[name])]
+    ratio, chosen = kind == "ratio", list(settings(values))
+    steps = _steps(variables, everyone if ratio else None)
+    compute = partial(_averages, fitted.without_rows, chosen, variables, steps, ratio)
+    tables: dict[tuple[Level, ...], pd.DataFrame] = {}
+    with numerics():
+        for group, averages in everyone.averaged(compute, by).items():
+            found = iter(averages)
+            for setting in chosen:
+                require_settings(len(tables) + 1, "by= with at=")
+                parts = [_effect(fitted, v, next(found), v.name in steps, ratio) for v in variables]
+                key = (*group, *(setting[name] for name in shown))
+                tables[key] = _table(fitted, parts, level, ratio)
+    if not tables:
+        raise DataError(f"by={listing(by)} is missing on every row. Choose another column.")
+    return margins.explain(fitted, stacked(tables, by + shown))
+
+
+def _chosen(known: Variables, names: Any, everyone: People) -> list[Variable]:
+    """Each variable, followed by the factors that the formula makes of it."""
+    if names is None:
+        asked = [variable for variable in known.values() if variable.terms]
+    else:
+        asked = [known.named(name) for name in names_of("variables", names)]
+    if not asked:
+        raise DataError("The model has no predictor, so there is no effect. Use predict().")
+    chosen = {}
+    for variable in asked:
+        if not variable.numeric:  # the same levels in every group
+            variable.levels = everyone.levels(variable)
+        if variable.smooth or not variable.steps:
+            chosen[variable.name] = variable
+        chosen.update(variable.steps)
+    return list(chosen.values())
+
+
+def _steps(variables: Sequence[Variable], ratios_for: People | None) -> dict[str, list[Level]]:
+    """The levels of each factor and, for ratios, of each number that is only ever 0 or 1."""
+    steps = {v.name: v.levels for v in variables if v.levels is not None}
+    if ratios_for is not None:
+        names = [variable.name for variable in variables if variable.numeric]
+        for name, extent in zip(names, ratios_for.extents(names), strict=True):
+            if extent.only_ends and {extent.low, extent.high} <= {0, 1}:
+                steps[name] = [0, 1]
+    return steps
+
+
+def _averages(
+    fitted: Fitted,
+    chosen: Sequence[dict[Any, Level]],
+    variables: Sequence[Variable],
+    steps: dict[str, list[Level]],
+    ratio: bool,
+    population: Population,
+) -> list[Average]:
+    """For each setting and variable: its mean slope, or the means that are to be compared."""
+    averages, others = [], [v for v in variables if v.name not in steps]
+    for setting in chosen:
+        found = Margins(fitted, population.where(setting))
+        known = found.raised(others) if ratio else found.slopes(others)
+        averages += [known.get(v.name) or found.at_levels(v, steps[v.name]) for v in variables]
+    return averages
+
+
+_Rows = tuple[list[str], Average]
+
+
+def _effect(fitted: Fitted, variable: Variable, found: Average, steps: bool, ratio: bool) -> _Rows:
+    """A ratio is a difference of logs, as a number goes up by one or a level leaves the base."""
+    labels = [variable.name] if variable.numeric else _labels(variable)
+    means = margins.with_limits(fitted, found) if steps else found
+    if not ratio:
+        return labels, _from_first(means) if steps else found
+    if (means.value < 0).any():
+        raise DataError(
+            f"A mean response is negative as '{variable.name}' changes, so a ratio means nothing. "
+            "Use kind='difference'."
+        )
+    if fitted.posterior is None:
+        logs = Average(np.log(means.value), means.detail / means.value[..., None])
+    else:
+        logs = Average(np.log(means.detail).mean(axis=-1), np.log(means.detail))
+    return labels, _from_first(logs)
+
+
+def _labels(factor: Variable) -> list[str]:
+    return [f"{factor.name}[T.{level}]" for level in (factor.levels or [])[1:]]
+
+
+def _from_first(means: Average) -> Average:
+    return Average(*(part[1:] - part[:1] for part in means))
+
+
+def _table(fitted: Fitted, parts: Sequence[_Rows], level: float, exp: bool) -> pd.DataFrame:
+    index = margins.index_of(fitted, [label for labels, _ in parts for label in labels])
+    if fitted.posterior is None:
+        value = np.concatenate([average.value.ravel() for _, average in parts])
+        se = np.concatenate([margins.errors(fitted, average) for _, average in parts])
+        return margins.by_class(fitted, wald.wald_table(value, se, fitted.df, level, index, exp))
+    found = summarised(np.concatenate([average.detail[:, 0] for _, average in parts]).T, level)
+    middle, lower, upper = np.exp(found[[0, 2, 3]]) if exp else found[[0, 2, 3]]
+    columns = {"estimate": middle, "se": found[1], "lower": lower, "upper": upper}
+    return pd.DataFrame(columns, index).reindex(columns=wald.COLUMNS)

@@ -1,0 +1,240 @@
+"""What a population's mean response does as one variable changes, by the cheapest exact route."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from linkfit.arrays import Floats, Mask
+from linkfit.errors import DataError, warn
+from linkfit.formula import Level
+from linkfit.formula.syntax import Expr, brief
+from linkfit.inference.effects.averages import AtEstimate, Average
+from linkfit.inference.effects.derivatives import Derivative
+from linkfit.inference.effects.draw_averages import AtDraws
+from linkfit.inference.effects.population import Population
+from linkfit.inference.effects.variables import Variable
+from linkfit.inference.fitted import Fitted
+from linkfit.progress import progress
+from linkfit.solve.limit import Limit
+from linkfit.solve.rows import Table
+
+MOST_CELLS = 2**26  # levels x outputs x coefficients
+_PROBE_ROWS = 200
+
+
+def design_rows(table: Table) -> Any:
+    """All predictors' columns side by side, as a SciPy CSR array in working coordinates."""
+    from scipy import sparse
+
+    blocks = (design.block(0, table.n) for design in table.designs)
+    parts = [b.times_sparse(sparse.eye_array(b.storage.width, format="csr")) for b in blocks]
+    return sparse.hstack(parts, format="csr")
+
+
+@dataclass(frozen=True)
+class Margins:
+    fitted: Fitted
+    population: Population
+
+    @cached_property
+    def averages(self) -> AtEstimate | AtDraws:
+        fitted = self.fitted
+        if fitted.posterior is None or fitted.glm is None:
+            return AtEstimate(fitted.likelihood, fitted.estimate)
+        return AtDraws(fitted.glm, fitted.posterior.draws)
+
+    def mean(self, values: dict[Expr, Any]) -> Average:
+        return self.averages.mean(self.population.where(values).table)
+
+    def at_levels(self, variable: Variable, levels: Sequence[Level]) -> Average:
+        """The mean response with every row given each level in turn."""
+        require_cells(self.fitted, variable, len(levels))
+        found = self._by_shifting(variable, levels) if variable.additive else None
+        return found or Average.joined(self._one_by_one(variable, levels))
+
+    def _one_by_one(self, variable: Variable, levels: Sequence[Level]) -> list[Average]:
+        found, n = [], len(self.population.weights)
+        # One undetermined row makes a mean NaN, and a few rows show that far sooner than all.
+        doubt = self.fitted.estimate.aliasing is not None and n > 10 * _PROBE_ROWS
+        few = self.population.take(np.arange(0, n, n // _PROBE_ROWS)) if doubt else self.population
+        with progress(f"Levels of {variable.name}", len(levels)) as advance:
+            for level in levels:
+                one = Margins(self.fitted, few).mean({variable.key: level})
+                if doubt and not np.isnan(one.value).all():
+                    one = self.mean({variable.key: level})
+                found.append(one)
+                advance(1)
+        return found
+
+    def _by_shifting(self, variable: Variable, levels: Sequence[Level]) -> Average | None:
+        estimate, columns = self.fitted.estimate, variable.columns
+        rows = self.population.grid({variable.key: levels}).table
+        coded = np.zeros((len(levels), estimate.layout.width))
+        coded[:, columns] = _dense(rows)[:, columns]
+        drift = np.zeros((len(levels), len(rows.designs)))
+        limits = filter(None, (estimate.aliasing, estimate.separation))
+        touched = [limit for limit in limits if limit.directions[columns].count_nonzero()]
+        if not touched:
+            return self.averages.levels(self.population.table, columns, coded, drift)
+        if len(rows.designs) > 1:
+            return None
+        # Rows and levels drift apart from each other, so measure both from an ordinary level.
+        options = {j: _drift(touched, coded - coded[j]) for j in (0, len(levels) // 2, -1)}
+        usual = min(options, key=lambda j: np.count_nonzero(options[j]))
+        table = self.population.where({variable.key: levels[usual]}).table
+        found = self.averages.levels(table, columns, coded, options[usual][:, None])
+        doubtful = np.flatnonzero(np.isnan(found.value[:, 0]) & (options[usual] != 0)).tolist()
+        exact = self._one_by_one(variable, [levels[j] for j in doubtful])
+        for j, one in zip(doubtful, exact, strict=True):
+            found.value[j], found.detail[j] = one.value[0], one.detail[0]
+        return found
+
+    def raised(self, variables: Sequence[Variable]) -> dict[str, Average]:
+        """The mean response as it is, and with one more of each variable."""
+        if not variables:
+            return {}
+        estimate, frame = self.fitted.estimate, self.population.frame
+        is_point = estimate.aliasing is None and estimate.separation is None
+        linear = [variable for variable in variables if variable.linear and is_point]
+        steps = np.zeros((1 + len(linear), estimate.layout.width))
+        for step, variable in zip(steps[1:], linear, strict=True):
+            step[variable.columns] = 1
+        table = self.population.table
+        drift = np.zeros((len(steps), len(table.designs)))
+        shifted = self.averages.levels(table, np.arange(0), steps, drift)
+        found = {v.name: shifted.take([0, j]) for j, v in enumerate(linear, 1)}
+        for name in (variable.name for variable in variables if variable.name not in found):
+            more = self.mean({name: frame.numbers(name) + 1})
+            found[name] = Average.joined([shifted.take([0]), more])
+        return found
+
+    def slopes(self, variables: Sequence[Variable]) -> dict[str, Average]:
+        """The mean slope in each variable. Those that enter linearly share one pass."""
+        found = {v.name: self._slope(v) for v in variables if not v.linear}
+        if linear := [variable for variable in variables if variable.linear]:
+            together = self.averages.linear_slopes(
+                self.population.table, [v.columns for v in linear]
+            )
+            found |= {variable.name: together.take([j]) for j, variable in enumerate(linear)}
+        return found
+
+    def _slope(self, variable: Variable) -> Average:
+        """A term is linear in each thing that it multiplies, so put its derivative in its place."""
+        population, table = self.population, self.population.table
+        uncentred = [np.zeros_like(centre) for centre in population.centres]
+        designs, masks = table.designs, list[Mask]()
+        # A variable that only an offset reads still needs a table to carry the offset's slope.
+        for expr, terms in (variable.smooth or {variable.name: []}).items():
+            masks.append(np.zeros(self.fitted.estimate.layout.width, bool))
+            for term in terms:
+                masks[-1][term.columns] = True
+            pinned = {}
+            if terms:
+                slope = self._derivative(variable, terms[0].part, expr)
+                if not np.isfinite(population.kept(slope)).all():
+                    warn(
+                        f"'{brief(expr)}' has no finite slope in '{variable.name}' on some rows, "
+                        "so the mean slope is NaN. Use at= to choose where to take it."
+                    )
+                    return Average(*(part * np.nan for part in self.mean({})))
+                pinned[expr] = slope
+            designs += population.encoded(pinned, uncentred).designs
+        offsets = table.offsets + self._offset_slopes(variable)
+        offsets += (None,) * (len(designs) - len(offsets))
+        return self.averages.slope(replace(table, designs=designs, offsets=offsets), masks)
+
+    def _derivative(self, variable: Variable, part: int, expr: Expr) -> Floats:
+        frame, scope = self.population.frame, self.fitted.encoding.encoders[part].learned.scope
+        slope = Derivative(scope, frame, variable.name).of(expr)
+        return np.broadcast_to(slope, np.broadcast_shapes(np.shape(slope), (frame.n,)))
+
+    def _offset_slopes(self, variable: Variable) -> tuple[Floats | None, ...]:
+        if not variable.in_offset:
+            return ()
+        encoding, frame = self.fitted.encoding, self.population.frame
+        slopes = np.zeros((len(encoding.encoders), frame.n))
+        for part, encoder in enumerate(encoding.encoders):
+            for offset in encoder.learned.terms.offsets:
+                slopes[part] += self._derivative(variable, part, offset)
+        slopes[0] += encoding.offset == variable.name
+        if encoding.exposure == variable.name:
+            slopes[0] += 1 / frame.numbers(variable.name)
+        slopes = self.population.kept(slopes)
+        return tuple(
+            slopes[p.part] if p.part is not None and p.offset else None for p in encoding.predictors
+        )
+
+
+def _dense(table: Table) -> Floats:
+    if all(design.entries is None for design in table.designs):
+        return np.vstack([design.block(0, table.n).dense for design in table.designs]).T
+    return design_rows(table).toarray()
+
+
+def _drift(limits: Sequence[Limit], functionals: Floats) -> Floats:
+    return np.sum([limit.drift(functionals) for limit in limits], axis=0)
+
+
+def with_limits(fitted: Fitted, means: Average) -> Average:
+    """Means at levels, of which a limit under separation has no standard error."""
+    if fitted.estimate.separation is not None:
+        means.detail[~means.detail.any(axis=-1)] = np.nan
+    return means
+
+
+def require_cells(fitted: Fitted, variable: Variable, levels: int) -> None:
+    outputs = len(fitted.response.classes) if fitted.glm is None else 1
+    if levels * max(outputs, 1) * fitted.estimate.layout.width > MOST_CELLS:
+        raise DataError(
+            f"'{variable.name}' has {levels:,} levels, too many to give each a standard error in "
+            f"a model this wide (the limit is {MOST_CELLS:,} levels x coefficients). Name the "
+            "other variables, or choose levels with means(at=)."
+        )
+
+
+def errors(fitted: Fitted, average: Average) -> Floats:
+    """The delta method's standard errors, flat. NaN for a penalised fit."""
+    value, covariance = average.value.ravel(), fitted.covariance
+    if covariance is None:
+        return np.full(len(value), np.nan)
+    gradient = average.detail.reshape(len(value), average.detail.shape[-1])
+    variance = covariance.signed(np.square(gradient @ covariance.root)).sum(axis=1)
+    if covariance.diagonal is not None:
+        variance += np.square(gradient) @ covariance.diagonal
+    return np.where(np.isfinite(value), np.sqrt(variance), np.nan)
+
+
+def index_of(fitted: Fitted, labels: Sequence[Any], name: str | None = None) -> pd.Index:
+    """For a table with a row per label, and within that per class."""
+    if fitted.kind in ("multinomial", "ordinal"):
+        return pd.MultiIndex.from_product([labels, fitted.response.classes], names=[name, None])
+    return pd.Index(labels, name=name)
+
+
+def by_class(fitted: Fitted, table: pd.DataFrame) -> pd.DataFrame:
+    """Class by class, as the coefficients are."""
+    if fitted.kind not in ("multinomial", "ordinal"):
+        return table
+    order = np.arange(len(table)).reshape(-1, len(fitted.response.classes)).T.ravel()
+    return table.iloc[order].swaplevel()
+
+
+def explain(fitted: Fitted, table: pd.DataFrame) -> pd.DataFrame:
+    """Warn of rows that are limits, or that the fit does not determine."""
+    if len(unknown := table.index[table["estimate"].isna()]):
+        warn(
+            f"{len(unknown):,} result(s), first {unknown[:1].tolist()[0]!r}, are NaN: they need "
+            "predictions that the fit does not determine, such as for an empty cell of an "
+            "interaction, for aliased columns moved apart, or outside the link's range. Simplify "
+            "the model, or restrict the rows with by= or at=."
+        )
+    if fitted.estimate.separation is not None:
+        warn(
+            "These results rest on limits under separation, and overstate what the data show. "
+            "Merge rare levels, or fit with method='firth' or ridge=."
+        )
+    return table

@@ -1,0 +1,191 @@
+"""Marginal means: the mean response at each level, over the data or over a balanced grid."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from math import prod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from linkfit.arrays import Floats
+from linkfit.errors import DataError, listing, require_choice
+from linkfit.formula import Level
+from linkfit.formula.convert import is_scalar
+from linkfit.formula.syntax import Expr
+from linkfit.inference.effects import margins
+from linkfit.inference.effects.averages import Average
+from linkfit.inference.effects.margins import Margins
+from linkfit.inference.effects.people import People
+from linkfit.inference.effects.population import (
+    Population,
+    names_of,
+    read_at,
+    require_settings,
+    settings,
+    stacked,
+)
+from linkfit.inference.effects.variables import Variable, Variables
+from linkfit.inference.fitted import Fitted
+from linkfit.inference.predictions import draws
+from linkfit.inference.predictions.intervals import COLUMNS, mean_bounds
+from linkfit.inference.wald import critical_value
+from linkfit.threads import numerics
+
+MOST_GRID_ROWS = 2_000_000
+_FEW_VALUES = 20  # a numeric column with no more is listed value by value
+
+
+def means(
+    fitted: Fitted, everyone: People, names: Any, at: Any, over: str, level: float
+) -> pd.DataFrame:
+    require_choice("over", over, ("data", "balanced"))
+    critical_value(level, fitted.df)
+    known = Variables(fitted.encoding)
+    values, names = read_at(at, known, everyone.levels), names_of("variable", names)
+    shown = [n for n in values if n not in names and not is_scalar(at[n])]
+    for name in names:
+        values[name] = values.pop(name, []) or _levels(known.named(name), everyone)
+    focus, levels = known.named(names[-1]), values.pop(names[-1])
+    require_settings(prod(map(len, values.values())), f"{listing(values)}")
+    margins.require_cells(fitted, focus, len(levels))
+    shown, tables, chosen = shown + names[:-1], {}, list(settings(values))
+    fixed = [{known.named(name).key: value for name, value in one.items()} for one in chosen]
+    with numerics():
+        if over == "data":
+            compute = partial(_over_data, fitted.without_rows, fixed, focus, levels)
+            averages = [margins.with_limits(fitted, one) for one in everyone.averaged(compute)[()]]
+        else:
+            averages = list(_balanced(fitted, everyone, known, fixed, focus, levels))
+        index = margins.index_of(fitted, levels, focus.name)
+        for setting, found in zip(chosen, averages, strict=True):
+            tables[tuple(setting[name] for name in shown)] = _table(fitted, found, index, level)
+    return margins.explain(fitted, stacked(tables, shown))
+
+
+def _levels(variable: Variable, everyone: People) -> list[Level]:
+    levels = everyone.levels(variable)
+    if variable.numeric and len(levels) > _FEW_VALUES:
+        raise DataError(
+            f"'{variable.name}' is a number with {len(levels):,} values. Choose some, as in "
+            f"at={{'{variable.name}': [{levels[0]:g}, {levels[-1]:g}]}}."
+        )
+    return levels
+
+
+_Grid = Mapping[Expr, list[Level]]
+
+
+def _over_data(
+    fitted: Fitted,
+    fixed: Sequence[dict[Expr, Level]],
+    focus: Variable,
+    levels: list[Level],
+    population: Population,
+) -> list[Average]:
+    return [Margins(fitted, population.where(one)).at_levels(focus, levels) for one in fixed]
+
+
+def _balanced(
+    fitted: Fitted,
+    everyone: People,
+    known: Variables,
+    fixed: Sequence[dict[Expr, Level]],
+    focus: Variable,
+    levels: list[Level],
+) -> Iterator[Average]:
+    reference = _reference(known, everyone)
+    for one in fixed:
+        grid = {**reference, **{key: [value] for key, value in one.items()}}
+        grid.pop(focus.key, None)
+        if fitted.glm is not None:
+            yield _on_link_scale(fitted, everyone, known, grid, focus, levels)
+        else:  # a model with several predictors has no one link scale, so its means are averaged
+            found = Margins(fitted, _rows(everyone, grid)).at_levels(focus, levels)
+            yield margins.with_limits(fitted, found)
+
+
+def _reference(known: Variables, everyone: People) -> _Grid:
+    """As emmeans: a factor's levels, both values of a number that has two, else its mean."""
+    numeric = [name for name, variable in known.items() if variable.numeric]
+    extents = dict(zip(numeric, everyone.extents(numeric), strict=True))
+    grid: dict[Expr, list[Level]] = {}
+    for name, variable in known.items():
+        if (x := extents.get(name)) is None:
+            grid[name] = everyone.levels(variable)
+        else:
+            two = x.only_ends and x.low < x.high and variable.terms
+            grid[name] = [x.low, x.high] if two else [x.mean]
+    return grid
+
+
+def _rows(everyone: People, grid: _Grid) -> Population:
+    if (size := prod(map(len, grid.values()))) > MOST_GRID_ROWS:
+        raise DataError(
+            f"The balanced grid has {size:,} cells; the limit is {MOST_GRID_ROWS:,}. "
+            "Fix some factors with at=, or use over='data'."
+        )
+    return everyone.grid(grid)
+
+
+def _on_link_scale(
+    fitted: Fitted,
+    everyone: People,
+    known: Variables,
+    grid: _Grid,
+    focus: Variable,
+    levels: list[Level],
+) -> Average:
+    glm = fitted.glm
+    assert glm is not None
+    row, offset = _mean_rows(fitted, everyone, known, grid, focus, levels)
+    if fitted.posterior is not None:
+        values = draws.mean_draws(glm, row @ fitted.posterior.draws.T + offset[:, None])
+        return Average(values.mean(axis=1)[:, None], values[:, None])
+    eta = (fitted.estimate.combine(row) + offset)[None]
+    slope = np.where(np.isinf(eta), np.nan, glm.link.slope(eta))
+    return Average(glm.mean(eta).T, (slope.T * row)[:, None])
+
+
+def _mean_rows(
+    fitted: Fitted,
+    everyone: People,
+    known: Variables,
+    grid: _Grid,
+    focus: Variable,
+    levels: list[Level],
+) -> tuple[Floats, Floats]:
+    """Each level's mean row and offset. A term needs only the grid of what it reads itself."""
+    from scipy import sparse
+
+    def varying(names: Any) -> frozenset[str]:
+        return frozenset(name for name in names if len(grid.get(name, ())) > 1)
+
+    of_offset = varying(name for name, variable in known.items() if variable.in_offset)
+    columns = defaultdict(
+        list, {(of_offset, True): [*range(fitted.encoding.encoders[0].intercept)]}
+    )
+    focal = {term.label for term in focus.terms}
+    for term in fitted.encoding.terms:
+        read = varying(term.variables)
+        columns[read, term.label in focal or read == of_offset].extend(term.columns)
+    row, offset = np.zeros((len(levels), fitted.estimate.layout.width)), np.zeros(len(levels))
+    for (read, moves), own in columns.items():
+        small = {key: values if key in read else values[:1] for key, values in grid.items()}
+        shown = levels if moves else levels[:1]
+        table = _rows(everyone, {focus.key: shown, **small}).table
+        cells = table.n // len(shown)
+        average = sparse.kron(sparse.eye_array(len(shown)), np.full((1, cells), 1 / cells))
+        row[:, own] = (average @ margins.design_rows(table)[:, own]).toarray()
+        if read == of_offset and table.offsets[0] is not None:
+            offset = average @ table.offsets[0]
+    return row, offset
+
+
+def _table(fitted: Fitted, found: Average, index: pd.Index, level: float) -> pd.DataFrame:
+    if fitted.posterior is not None:
+        return pd.DataFrame(draws.summarised(found.detail[:, 0].T, level).T, index, COLUMNS)
+    mean, se = found.value.ravel(), margins.errors(fitted, found)
+    bounds = mean_bounds(fitted.likelihood, mean, se, critical_value(level, fitted.df))
+    return margins.by_class(fitted, pd.DataFrame(np.array([mean, se, *bounds]).T, index, COLUMNS))

@@ -1,0 +1,249 @@
+"""The rows that effects and means are averaged over, with some variables set to chosen values."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from itertools import product
+from math import prod
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from linkfit.arrays import Floats, Ints, Mask
+from linkfit.errors import DataError, listing, nearest
+from linkfit.formula import Encoder, Factor, Frame, Level, as_factor, match_levels
+from linkfit.formula.columns import plain
+from linkfit.formula.convert import is_scalar, repeated
+from linkfit.formula.evaluate import Scope
+from linkfit.formula.syntax import Expr, Node
+from linkfit.inference.effects.averages import Average
+from linkfit.inference.effects.variables import Variable, Variables
+from linkfit.inference.encoding import Encoding
+from linkfit.inference.fitted import Fitted, Training
+from linkfit.solve.rows import Batch, Table
+from linkfit.threads import thread_count
+
+MOST_SETTINGS = 10_000  # combinations of `by` and `at`
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Pinned(Scope):
+    """Gives some expressions fixed columns, and the others their values on a frame of its own."""
+
+    scope: Scope
+    frame: Frame
+    pinned: Mapping[Expr, Any]
+
+    def column(self, expr: Expr, frame: Frame) -> Any:
+        return self.pinned[expr] if expr in self.pinned else self.scope.column(expr, self.frame)
+
+
+class Extent(NamedTuple):
+    """A numeric column, over people of some `mass`."""
+
+    low: float
+    high: float
+    only_ends: bool  # it takes no value between them
+    mean: float
+    mass: float
+
+
+@dataclass(frozen=True)
+class Population:
+    encoding: Encoding
+    centres: tuple[Floats, ...]
+    frame: Frame
+    used: Mask | None  # the frame's rows that count, if not all
+    weights: Floats  # of those; they sum to one
+    threads: int
+    pinned: Mapping[Expr, Any] = field(default_factory=dict)
+    mass: float = 1.0  # how many it stands for
+
+    @staticmethod
+    def of(fitted: Fitted, what: str) -> "Population":
+        training = fitted.rows_for(what)
+        training.require_in_memory(what)
+        return Population.on(fitted, training)
+
+    @staticmethod
+    def on(fitted: Fitted, training: Training) -> "Population":
+        rows, centres = training.problem.rows, fitted.estimate.layout.centres
+        weights = rows.bare().collect(partial(_people, fitted.sampling))
+        where, mass = (training.frame, training.used), weights.sum()
+        return Population(
+            fitted.encoding, centres, *where, weights / mass, rows.head.threads, mass=mass
+        )
+
+    @staticmethod
+    def over(fitted: Fitted, frame: Frame, weights: Floats) -> "Population":
+        """Other rows, which must be complete."""
+        centres, shares = fitted.estimate.layout.centres, weights / weights.sum()
+        return Population(fitted.encoding, centres, frame, None, shares, thread_count(None))
+
+    @cached_property
+    def rows(self) -> Ints | None:
+        return None if self.used is None else np.flatnonzero(self.used)
+
+    @cached_property
+    def table(self) -> Table:
+        """Its `y` is a placeholder."""
+        return self.encoded(self.pinned, self.centres)
+
+    def encoded(self, pinned: Mapping[Expr, Any], centres: Sequence[Floats]) -> Table:
+        """With other columns in place of some of what the terms multiply."""
+        encoding, frame = self.encoding, self.frame
+        if pinned:
+            encoders = tuple(self._pinning(encoder, pinned) for encoder in encoding.encoders)
+            encoding = replace(encoding, encoders=encoders)
+            frame = frame.assign({k: v for k, v in pinned.items() if isinstance(k, str)})
+        columns = encoding.encode(frame, "error", self.used)
+        designs = encoding.designs(columns, frame.n, centres, self.rows)
+        offsets = tuple(None if offset is None else self.kept(offset) for offset in columns.offsets)
+        y = np.broadcast_to(0.0, len(self.weights))
+        return Table(designs, y, offsets, self.weights, threads=self.threads)
+
+    def _pinning(self, encoder: Encoder, pinned: Mapping[Expr, Any]) -> Encoder:
+        state = encoder.learned
+        own = state.scope
+        scope = _Pinned(own.functions, own.states, scope=own, frame=self.frame, pinned=pinned)
+        return Encoder(state._replace(scope=scope))
+
+    def kept(self, values: Floats) -> Floats:
+        """Values per row of the frame, on the rows that count."""
+        return values if self.rows is None else values[..., self.rows]
+
+    def where(self, values: Mapping[Expr, Any]) -> "Population":
+        """With columns, or factors made of them, set to one value or to one per row."""
+        if not values:
+            return self
+        columns = {key: value for key, value in values.items() if isinstance(key, str)}
+        made: dict[Expr, Any] = {
+            key: as_factor(repeated(value, self.frame.n, key.text)) if is_scalar(value) else value
+            for key, value in values.items()
+            if isinstance(key, Node)
+        }
+        return replace(self, frame=self.frame.assign(columns), pinned={**self.pinned, **made})
+
+    def take(self, positions: Ints) -> "Population":
+        frame = self.frame.take(positions if self.rows is None else self.rows[positions])
+        weights = self.weights[positions]
+        weights, mass = weights / weights.sum(), weights.sum() * self.mass
+        return replace(self, frame=frame, used=None, weights=weights, pinned={}, mass=mass)
+
+    def grid(self, values: Mapping[Expr, Sequence[Level]]) -> "Population":
+        """Every combination of the values, the last changing fastest; all else as in one row."""
+        sizes = [len(levels) for levels in values.values()]
+        n, columns = prod(sizes), dict[Expr, Any]()
+        for k, (key, levels) in enumerate(values.items()):
+            codes = np.arange(n) // prod(sizes[k + 1 :]) % sizes[k]
+            numbers = all(isinstance(v, int | float) and not isinstance(v, bool) for v in levels)
+            columns[key] = Factor(codes, tuple(levels))
+            if numbers and isinstance(key, str):
+                columns[key] = np.array(levels)[codes]
+        return self.take(np.zeros(n, int)).where(columns)
+
+    def levels(self, variable: Variable) -> list[Level]:
+        """A factor's levels, the base first, or the values that another column takes."""
+        if variable.levels is not None:
+            return variable.levels
+        factor = self.frame.factor(variable.name)
+        codes = factor.codes if self.rows is None else factor.codes[self.rows]
+        return [factor.levels[code] for code in np.flatnonzero(np.bincount(codes))]
+
+    def extents(self, names: Sequence[str]) -> list[Extent]:
+        found = []
+        for x in (self.kept(self.frame.numbers(name)) for name in names):
+            low, high = float(x.min()), float(x.max())
+            only_ends = bool(((x == low) | (x == high)).all())
+            found.append(Extent(low, high, only_ends, float(x @ self.weights), self.mass))
+        return found
+
+    def averaged(
+        self, compute: Callable[["Population"], list[Average]], by: Sequence[str] = ()
+    ) -> dict[tuple[Level, ...], list[Average]]:
+        """What `compute` averages over each group, in the order of the groups' levels."""
+        return {group: compute(some) for group, some in self.groups(by)}
+
+    def groups(self, by: Sequence[str]) -> Iterator[tuple[tuple[Level, ...], "Population"]]:
+        """The rows that share each combination of the columns' values, where none is missing."""
+        if not by:
+            yield (), self
+            return
+        factors = [self.frame.factor(name) for name in by]
+        codes = pd.DataFrame({k: self.kept(f.codes) for k, f in enumerate(factors)})  # type: ignore[arg-type]
+        grouped = codes.groupby(list(codes.columns))
+        require_settings(grouped.ngroups, f"by={listing(by)}")
+        for key, positions in sorted(grouped.indices.items()):
+            if np.min(key) >= 0:
+                pairs = zip(factors, np.ravel(key), strict=True)
+                yield tuple(factor.levels[code] for factor, code in pairs), self.take(positions)
+
+
+def _people(sampling: bool, batch: Batch) -> Floats:
+    """How many each row stands for. Precision weights and trials do not count."""
+    if sampling and batch.weights is not None:
+        return batch.weights if batch.trials is None else batch.weights / batch.trials
+    return np.ones(len(batch.y)) if batch.freq is None else batch.freq
+
+
+def require_settings(count: int, what: str) -> None:
+    if count > MOST_SETTINGS:
+        raise DataError(
+            f"{what} makes {count:,} combinations; the limit is {MOST_SETTINGS:,}. "
+            "Use fewer values, or cut a numeric column into bands."
+        )
+
+
+def names_of(keyword: str, given: Any) -> list[str]:
+    """One name or several, as a list."""
+    names = [given] if isinstance(given, str) or not np.iterable(given) else list(given)
+    if not names or not all(isinstance(name, str) for name in names):
+        raise DataError(f"{keyword} must be a column's name or a list of names.")
+    return list(dict.fromkeys(names))
+
+
+def read_at(
+    at: Any, variables: Variables, levels_of: Callable[[Variable], list[Level]]
+) -> dict[str, list[Level]]:
+    """The values of `at`, checked against what each variable can be."""
+    if at is not None and not isinstance(at, Mapping):
+        raise DataError("at= must map variables to values, such as at={'age': [30, 60]}.")
+    found = {}
+    for name, given in (at or {}).items():
+        variable = variables.named(name, made=False)
+        values = [given] if isinstance(given, str) or not np.iterable(given) else list(given)
+        if not values:
+            raise DataError(f"at= gives '{name}' no value. Give one, or a list.")
+        require_settings(len(values), f"at= for '{name}'")
+        levels = None if variable.numeric else levels_of(variable)
+        found[name] = list(dict.fromkeys(_checked(name, values, levels)))
+    require_settings(prod(map(len, found.values())), "at=")
+    return found
+
+
+def _checked(name: str, values: list[Any], levels: list[Level] | None) -> list[Level]:
+    if levels is None:
+        for value in values:
+            if not isinstance(value, Real) or not np.isfinite(float(value)):
+                raise DataError(f"at= gives '{name}' {value!r}, but it needs a finite number.")
+        return [plain(float(value)) for value in values]
+    places = match_levels([plain(value) for value in values], levels)
+    if -1 in places:
+        stray = values[places.index(-1)]
+        raise DataError(
+            f"at= gives '{name}' the level {stray!r}, which the fit did not see."
+            f"{nearest(stray, map(str, levels[:2000]))} It knows {listing(levels, 8)}."
+        )
+    return [levels[place] for place in places]
+
+
+def settings(values: Mapping[str, list[Level]]) -> Iterator[dict[Any, Level]]:
+    """Every combination of the values."""
+    return (dict(zip(values, chosen, strict=True)) for chosen in product(*values.values()))
+
+
+def stacked(tables: Mapping[tuple[Level, ...], pd.DataFrame], names: list[str]) -> pd.DataFrame:
+    """The tables under one another, with their keys as the outer levels of the index."""
+    return pd.concat(tables, names=names) if names else tables[()]

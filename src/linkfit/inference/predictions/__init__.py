@@ -1,0 +1,1 @@
+"""What a model says of each row: its mean, its distribution, and intervals for both."""

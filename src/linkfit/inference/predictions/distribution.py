@@ -1,0 +1,94 @@
+"""The distribution of each row's response, given its predictors."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from linkfit.arrays import Floats
+from linkfit.families import family as families
+from linkfit.inference.predictions.laws.base import Distribution, Moments, Values
+from linkfit.inference.predictions.laws.continuous import Gamma, Gaussian, InverseGaussian, Tweedie
+from linkfit.inference.predictions.laws.discrete import (
+    Binomial,
+    Classes,
+    NegativeBinomial,
+    Poisson,
+    ZeroModified,
+)
+from linkfit.likelihoods.glm import GLM
+from linkfit.likelihoods.likelihood import Likelihood
+from linkfit.likelihoods.zeros import Hurdle, TwoPart
+from linkfit.solve.estimate import Estimate
+from linkfit.solve.rows import Batch
+
+__all__ = ["Distribution", "observed", "of_batch", "of_family", "response_distribution"]
+
+
+def response_distribution(
+    likelihood: Likelihood, eta: Floats, dispersion: Values, trials: Floats | None = None
+) -> Distribution:
+    """A binomial response is a number of successes, and a class is its number.
+
+    `dispersion`, already divided by any precision weights, matters only to the families that
+    estimate one: as in R, weights leave the distribution of a count as it is.
+    """
+    with np.errstate(all="ignore"):
+        if isinstance(likelihood, TwoPart):
+            return _two_part(likelihood, eta)
+        mean = likelihood.mean(eta)
+    if not isinstance(likelihood, GLM):
+        return Classes(mean)
+    return of_family(likelihood.family, mean[0], dispersion, trials)
+
+
+def of_family(
+    family: families.Family, mu: Floats, dispersion: Values, trials: Floats | None = None
+) -> Distribution:
+    kind, phi = type(family), np.broadcast_to(dispersion, mu.shape)
+    tries = np.broadcast_to(1.0 if trials is None else trials, mu.shape)
+    if kind is families.Binomial:
+        return Binomial(mu, tries)
+    if kind is families.Poisson:
+        return Poisson(mu)
+    if isinstance(family, families.NegativeBinomial) and kind is families.NegativeBinomial:
+        return NegativeBinomial(mu, np.broadcast_to(family.theta, mu.shape))
+    if isinstance(family, families.PowerVariance) and kind.__module__ == families.__name__:
+        if 1 < family.power < 2:
+            return Tweedie(mu, phi, np.broadcast_to(family.power, mu.shape))
+        by_power: dict[float, Callable[[Floats, Floats], Distribution]]
+        by_power = {0: Gaussian, 2: Gamma, 3: InverseGaussian}
+        if family.power in by_power:
+            return by_power[family.power](mu, phi)
+    return Moments(mu * tries, family.variance(mu) * phi * tries, repr(family))
+
+
+def of_batch(
+    likelihood: Likelihood, estimate: Estimate, dispersion: float, sampling: bool, batch: Batch
+) -> Distribution:
+    """Of training rows, whose responses on the same scale are `observed(batch)`.
+
+    `sampling` says that the weights are survey weights, which make no row more precise.
+    """
+    phi: Values = dispersion
+    if batch.weights is not None and not sampling:
+        phi = dispersion / batch.weights
+        for counted in (batch.freq, batch.trials):
+            phi = phi if counted is None else phi * counted
+    return response_distribution(likelihood, estimate.eta(likelihood, batch), phi, batch.trials)
+
+
+def observed(batch: Batch) -> Floats:
+    """The responses, with proportions turned back into successes."""
+    return batch.y if batch.trials is None else np.round(batch.y * batch.trials, 7)
+
+
+def _two_part(likelihood: TwoPart, eta: Floats) -> Distribution:
+    mu = np.exp(eta[0])
+    count = NegativeBinomial(mu, np.exp(eta[2])) if likelihood.negbin else Poisson(mu)
+    if isinstance(likelihood, Hurdle):
+        # A truncated count tends to 1 as its mean tends to 0.
+        count = replace(count, mu=np.maximum(mu, 1e-100))
+        return ZeroModified(count, special.expit(eta[1]))
+    return ZeroModified(count, likelihood.count_share(eta) * count.sf(0.0))

@@ -1,0 +1,227 @@
+"""Intervals for each row's mean, and for a new response."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from linkfit.arrays import Floats, Ints
+from linkfit.errors import DataError
+from linkfit.families.links import LINKS, Identity, Power
+from linkfit.inference.fitted import Fitted
+from linkfit.inference.predictions import draws
+from linkfit.inference.predictions.distribution import Distribution
+from linkfit.inference.predictions.laws.continuous import Gaussian
+from linkfit.inference.predictions.laws.quantiles import continuous_quantile, whole_quantile
+from linkfit.inference.predictions.outcomes import Outcomes
+from linkfit.inference.predictions.predict import Targets, explain_limits
+from linkfit.inference.wald import critical_value
+from linkfit.likelihoods.glm import GLM
+from linkfit.likelihoods.likelihood import Likelihood
+from linkfit.likelihoods.zeros import TwoPart
+from linkfit.solve.covariance import Covariance
+from linkfit.solve.estimate import Estimate
+from linkfit.solve.leverage import RowVariance, combination_variance
+from linkfit.solve.rows import Batch
+
+COLUMNS = pd.Index(["estimate", "se", "lower", "upper"])
+_Variance = Callable[[Batch], Floats]  # of each row's first predictor
+
+
+def confidence(fitted: Fitted, rows: Targets, level: float) -> pd.DataFrame:
+    covariance, reach = fitted.need_covariance("interval()"), critical_value(level, fitted.df)
+    if fitted.posterior is not None and fitted.glm is not None:
+        visit = partial(_credible, fitted.glm, fitted.posterior.draws, level)
+    elif fitted.glm is not None:
+        variance = _first_variance(fitted, rows)
+        visit = partial(_of_glm, fitted.glm, fitted.estimate, variance, reach)
+    else:
+        visit = partial(_of_outputs, fitted.likelihood, fitted.estimate, covariance, reach)
+    return _table(fitted, rows, rows.collect(visit))
+
+
+def prediction(fitted: Fitted, rows: Targets, level: float) -> pd.DataFrame:
+    if fitted.kind in ("multinomial", "ordinal"):
+        raise DataError(
+            "A class has no prediction interval. predict() gives each class's probability, and "
+            "interval() its confidence interval."
+        )
+    fitted.need_covariance("interval()")
+    # With an estimated dispersion the tails are those of t, which is exact for a linear model.
+    reach, outcomes = critical_value(level, fitted.df), Outcomes.of(fitted)
+    if fitted.posterior is None:
+        visit = partial(_predictive, outcomes, _first_variance(fitted, rows), reach)
+    else:
+        visit = partial(_posterior_predictive, outcomes, fitted.posterior.draws, level)
+    values = rows.collect(visit)
+    if rows.table.trials is not None:
+        values[1:4] /= rows.table.trials
+    return _table(fitted, rows, values)
+
+
+def _table(fitted: Fitted, rows: Targets, values: Floats) -> pd.DataFrame:
+    """`values` has each column for every output in turn, and then the rows that are limits."""
+    outputs = len(values) // len(COLUMNS)
+    explain_limits(fitted, rows, values[:outputs], values[-1] > 0)
+    columns = COLUMNS.view()
+    if outputs > 1:
+        columns = pd.MultiIndex.from_product([COLUMNS, fitted.response.classes])
+    return pd.DataFrame(values[:-1].T, rows.frame.index, columns, copy=False)
+
+
+def _first_variance(fitted: Fitted, rows: Targets) -> _Variance:
+    covariance = fitted.need_covariance("interval()")
+    if fitted.glm is None:
+        return lambda batch: combination_variance(covariance, batch, None)[0]
+    with np.errstate(all="ignore"):
+        return RowVariance(covariance, rows.table)
+
+
+def link_bounds(glm: GLM, eta: Floats, half: Floats) -> tuple[Floats, Floats]:
+    """The means at eta less and plus `half`, in order and inside the family's range."""
+    low, high, support = eta - half, eta + half, glm.family.support
+    if isinstance(glm.link, Power):  # past zero it has a pole, or turns back
+        low, high = (np.where(end * eta < 0, 0 * eta, end) for end in (low, high))
+    low, high = glm.link.mean(low), glm.link.mean(high)
+    low, high = np.minimum(low, high), np.maximum(low, high)
+    return np.maximum(low, support.low), np.minimum(high, support.high)
+
+
+def mean_bounds(
+    likelihood: Likelihood, mean: Floats, se: Floats, reach: float
+) -> tuple[Floats, Floats]:
+    """On the link's scale; the log's for a zero model, and the logit's for a class."""
+    link = LINKS["log" if isinstance(likelihood, TwoPart) else "logit"]
+    link = likelihood.link if isinstance(likelihood, GLM) else link
+    eta = link.link(mean)
+    half = np.where(np.isinf(eta), 0 * se, reach * se / np.abs(link.slope(eta)))
+    if isinstance(likelihood, GLM):
+        return link_bounds(likelihood, eta, half)
+    return link.mean(eta - half), link.mean(eta + half)
+
+
+def _limits(drift: Floats | None, batch: Batch) -> Floats:
+    return (
+        np.zeros(len(batch.y)) if drift is None else np.asarray(np.isinf(drift).any(axis=0), float)
+    )
+
+
+def _of_glm(
+    glm: GLM, estimate: Estimate, variance: _Variance, reach: float, batch: Batch
+) -> Floats:
+    eta, drift = estimate.eta_and_drift(glm, batch)
+    mean, se = glm.mean(eta)[0], np.sqrt(np.maximum(variance(batch), 0))
+    se[~np.isfinite(eta[0] + mean)] = np.nan
+    bounds = link_bounds(glm, eta[0], reach * se)
+    return np.array([mean, se * np.abs(glm.link.slope(eta[0])), *bounds, _limits(drift, batch)])
+
+
+def _of_outputs(
+    likelihood: Likelihood, estimate: Estimate, covariance: Covariance, reach: float, batch: Batch
+) -> Floats:
+    eta, drift = estimate.eta_and_drift(likelihood, batch)
+    mean, limits = likelihood.mean(eta), _limits(drift, batch)
+    se = np.sqrt(combination_variance(covariance, batch, likelihood.mean_slopes(eta)))
+    se[np.isnan(mean) | ((se == 0) & (limits > 0))] = np.nan
+    return np.vstack([mean, se, *mean_bounds(likelihood, mean, se, reach), limits])
+
+
+def _credible(glm: GLM, coefs: Floats, level: float, batch: Batch) -> Floats:
+    means = (
+        draws.mean_draws(glm, draws.eta_draws(coefs, piece))
+        for piece in draws.in_pieces(batch, len(coefs))
+    )
+    return np.vstack([np.hstack([draws.summarised(m, level) for m in means]), _limits(None, batch)])
+
+
+def _hermite(count: int) -> tuple[Floats, Floats]:
+    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+    return nodes, weights / weights.sum()
+
+
+def _even(count: int) -> tuple[Floats, Floats]:
+    nodes = np.linspace(-5.5, 5.5, count)
+    weights = np.exp(-nodes * nodes / 2)
+    return nodes, weights / weights.sum()
+
+
+# Rules to average over a normal predictor. The more its error matters beside the response's own
+# spread, the more nodes are needed.
+_RULE_ENDS = (0.05, 0.4, 3.0)
+_RULES = ((_hermite, 3), (_hermite, 7), (_even, 41), (_even, 401))
+
+
+def _predictive(outcomes: Outcomes, variance: _Variance, reach: float, batch: Batch) -> Floats:
+    """Quantiles of the response's distribution, averaged over the error of its predictor."""
+    likelihood = outcomes.likelihood
+    eta, drift = outcomes.estimate.eta_and_drift(likelihood, batch)
+    own, se = outcomes.at(eta, batch.weights, batch.trials), np.sqrt(np.maximum(variance(batch), 0))
+    mean = likelihood.mean(eta)[0]
+    se_mean = se * np.abs(likelihood.mean_slopes(eta)[0, 0])
+    se_mean *= 1 if batch.trials is None else batch.trials
+    total, limits = np.sqrt(own.variance + se_mean**2), _limits(drift, batch)
+    linear = isinstance(likelihood, GLM) and isinstance(likelihood.link, Identity)
+    if linear and isinstance(own, Gaussian):
+        return np.array([mean, total, mean - reach * total, mean + reach * total, limits])
+
+    own.take(np.arange(0)).cdf(0.0)  # a family that has no distribution says so
+    total[np.isinf(eta[0])] = np.nan
+    matters = np.fmax(se_mean / np.sqrt(own.variance), se_mean / np.abs(own.mean))
+    rules, ends = np.digitize(matters, _RULE_ENDS), np.full((2, len(mean)), np.nan)
+    for k, (rule, count) in enumerate(_RULES):
+        nodes, weights = rule(count)
+        which = np.flatnonzero((rules == k) & np.isfinite(total))
+        for rows in np.array_split(which, len(which) * count // 2**18 + 1):
+            sizes = (
+                None if v is None else np.tile(v[rows], count)
+                for v in (batch.weights, batch.trials)
+            )
+            each = outcomes.at(_at_nodes(likelihood, eta[:, rows], se[rows], nodes), *sizes)
+            moments = own.mean[rows], total[rows] ** 2
+            ends[:, rows] = _mixture_ends(each, weights, special.ndtr(-reach), *moments)
+    return np.array([mean, total, *ends, limits])
+
+
+def _at_nodes(likelihood: Likelihood, eta: Floats, se: Floats, nodes: Floats) -> Floats:
+    """(predictor, node x row). A node outside the link's range moves to the nearest inside."""
+    out = np.repeat(eta[:, None], len(nodes), axis=1)
+    out[0] += nodes[:, None] * se
+    if likelihood.bounded:
+        inside = np.isfinite(likelihood.mean(out)[0])
+        first, last = inside.argmax(axis=0), len(nodes) - 1 - inside[::-1].argmax(axis=0)
+        out[0] = eta[0] + nodes[np.clip(np.arange(len(nodes))[:, None], first, last)] * se
+    return out.reshape(len(eta), len(nodes) * len(se))
+
+
+def _mixture_ends(
+    each: Distribution, weights: Floats, tail: float, mean: Floats, variance: Floats
+) -> list[Floats]:
+    """`each` has every row under the first weight, then under the second, and so on."""
+    count = len(weights)
+    starts = np.arange(count)[:, None] * len(mean)
+
+    def cdf(y: Floats, rows: Ints) -> Floats:
+        parts = each.take((starts + rows).ravel()).cdf(np.tile(y, count))
+        return weights @ parts.reshape(count, len(rows))
+
+    if each.discrete:
+        return [whole_quantile(cdf, q, mean, variance) for q in (tail, 1 - tail)]
+    positive = not isinstance(each, Gaussian)
+    return [continuous_quantile(cdf, q, mean, variance, positive) for q in (tail, 1 - tail)]
+
+
+def _posterior_predictive(outcomes: Outcomes, coefs: Floats, level: float, batch: Batch) -> Floats:
+    assert outcomes.posterior is not None
+    assert isinstance(outcomes.likelihood, GLM)
+    count, found = len(outcomes.posterior.draws), []
+    for piece in draws.in_pieces(batch, count):
+        each, shape = outcomes.at_draws(piece), (count, len(piece.y))
+        means = each.mean.reshape(shape)
+        variance = means.var(axis=0) + each.variance.reshape(shape).mean(axis=0)
+        even = np.full(count, 1 / count)
+        ends = _mixture_ends(each, even, (1 - level) / 2, means.mean(axis=0), variance)
+        found.append([np.sqrt(variance), *ends])
+    mean = draws.posterior_mean(outcomes.likelihood, coefs, batch)
+    return np.vstack([mean, np.concatenate(found, axis=-1), _limits(None, batch)])

@@ -1,0 +1,165 @@
+"""Responses beside their predictions, for the training rows or for others."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from linkfit.arrays import Floats, Ints, Mask
+from linkfit.errors import DataError, listing
+from linkfit.families.family import QuasiBinomial, Support
+from linkfit.formula import Column, Frame
+from linkfit.formula.columns import as_factor, as_numbers, match_levels
+from linkfit.formula.frame import union
+from linkfit.inference.encoding import array_column, refuse_rows
+from linkfit.inference.fitted import Fitted
+from linkfit.inference.predictions.predict import encoded
+from linkfit.likelihoods.likelihood import Likelihood
+from linkfit.solve.estimate import Estimate
+from linkfit.solve.rows import Batch, Rows
+from linkfit.threads import numerics
+
+_WEIGHTS = ("weights", "freq", "sampling_weights")
+
+
+@dataclass(frozen=True)
+class Observed:
+    """The usable rows of a frame: complete, and of nonzero weight."""
+
+    frame: Frame
+    rows: Ints  # their positions in the frame
+    y: Floats  # a class's number, a share of the trials, or the response itself
+    weights: Floats  # all that multiplies a row, `freq` and trials included
+    freq: Floats
+    exposure: Floats | None  # without the keyword, exp(offset) under a log link
+    eta: Floats  # (predictor, row), in the limit
+    mean: Floats  # (output, row): one output, or a probability per class
+
+
+def is_binomial(fitted: Fitted) -> bool:
+    return fitted.glm is not None and isinstance(fitted.glm.family, QuasiBinomial)
+
+
+def has_classes(fitted: Fitted) -> bool:
+    return fitted.kind in ("multinomial", "ordinal")
+
+
+def row_weights(batch: Batch) -> Floats:
+    return np.ones(len(batch.y)) if batch.weights is None else batch.weights
+
+
+def copies(batch: Batch) -> Floats:
+    """How many rows each one stands for."""
+    return np.ones(len(batch.y)) if batch.freq is None else batch.freq
+
+
+def own_weights(batch: Batch) -> Floats:
+    """The weight of one of a row's copies."""
+    return row_weights(batch) if batch.freq is None else row_weights(batch) / batch.freq
+
+
+def observed(fitted: Fitted, data: Any = None, arrays: Mapping[str, Any] | None = None) -> Observed:
+    """Of `data`, or of the training rows. `arrays` may give the per-row keywords for `data`."""
+    given = {key: value for key, value in (arrays or {}).items() if value is not None}
+    training = fitted.rows_for("Scoring without data") if data is None else None
+    used: Mask | None
+    if training is None:
+        frame = _with_keywords(fitted, Frame.of(data), given)
+        used, rows = _usable(fitted, frame)
+    elif given:
+        raise DataError(f"{next(iter(given))}= goes with other rows, so pass data= too.")
+    elif training.whitened:
+        frame = training.frame
+        used, rows = _usable(fitted, frame)
+    else:
+        frame, used, rows = training.frame, training.used, training.problem.rows
+    with numerics():
+        y, weights, freq, offset, *eta = rows.collect(
+            partial(_columns, fitted.estimate, fitted.likelihood)
+        )
+        mean = fitted.likelihood.mean(np.array(eta))
+    positions = np.arange(frame.n) if used is None else np.flatnonzero(used)
+    undetermined = np.zeros(frame.n, bool)
+    undetermined[positions] = np.isnan(mean).any(axis=0)
+    refuse_rows(frame, undetermined, None, "The fit gives no prediction", "See predict() for why.")
+    exposure = None
+    if fitted.encoding.exposure is not None:
+        exposure = frame.numbers(fitted.encoding.exposure)[positions]
+    elif offset.any() and not has_classes(fitted) and (not fitted.glm or _is_log(fitted)):
+        exposure = np.exp(offset)
+    return Observed(frame, positions, y, weights, freq, exposure, np.array(eta), mean)
+
+
+def _is_log(fitted: Fitted) -> bool:
+    return fitted.glm is not None and fitted.glm.link.name == "log"
+
+
+def _columns(estimate: Estimate, likelihood: Likelihood, batch: Batch) -> Floats:
+    offset = np.zeros(len(batch.y)) if batch.offsets[0] is None else batch.offsets[0]
+    eta = estimate.eta(likelihood, batch)
+    return np.vstack([batch.y, row_weights(batch), copies(batch), offset, eta])
+
+
+def _with_keywords(fitted: Fitted, frame: Frame, given: Mapping[str, Any]) -> Frame:
+    """The frame with its weights under their keywords' names, and any new offset or exposure."""
+    for keyword in ("offset", "exposure", *_WEIGHTS):
+        name = getattr(fitted.encoding, keyword)
+        values = given.get(keyword, name if keyword in _WEIGHTS else None)
+        if values is None:
+            continue
+        if keyword not in given and name not in frame:
+            raise DataError(
+                f"The fit has {keyword}, but these rows have no column '{name}'. Pass {keyword}= "
+                f"with a column's name or an array, or {keyword}=1 to count all rows alike."
+            )
+        if keyword not in _WEIGHTS and name is None:
+            raise DataError(f"The model was fitted without {keyword}=, so leave it out here.")
+        column = frame.column(values) if isinstance(values, str) else values
+        frame = frame.assign({array_column(keyword) if keyword in _WEIGHTS else str(name): column})
+    return frame
+
+
+def _usable(fitted: Fitted, frame: Frame) -> tuple[Mask, Rows]:
+    formula = fitted.encoding.formula
+    columns = {k: frame.numbers(array_column(k)) for k in _WEIGHTS if array_column(k) in frame}
+    missing = union([formula.missing(frame), *map(np.isnan, columns.values())])
+    used = np.ones(frame.n, bool) if missing is None else ~missing
+    weights = np.ones(frame.n)
+    for keyword, values in columns.items():
+        bad = (values < 0) | np.isinf(values)
+        refuse_rows(frame, bad, used, f"{keyword} is negative or infinite")
+        weights = weights * values
+    used &= weights > 0
+    y, trials = _coded(fitted, frame, formula.response(frame, used), used)
+    used &= trials > 0
+    found = encoded(fitted, frame, "error", used)
+    if found.missing is not None:
+        used &= ~found.missing
+    if not used.any():
+        raise DataError("No usable rows: each has a missing value or no weight. Check the data.")
+    table = replace(found.table, y=y, weights=weights * trials, freq=columns.get("freq"))
+    return used, table if used.all() else table.take(np.flatnonzero(used))
+
+
+def _coded(
+    fitted: Fitted, frame: Frame, sides: tuple[Column, ...], used: Mask
+) -> tuple[Floats, Floats]:
+    """The response as the fit coded it, and each row's trials."""
+    name, classes = fitted.response
+    trials = np.ones(frame.n)
+    if classes:
+        factor = as_factor(sides[0])
+        y = factor.lookup(match_levels(factor.levels, classes), -1, float)
+        what = f"'{name}' is none of the fit's classes ({listing(classes, 10)})"
+        refuse_rows(frame, y < 0, used, what)
+        return y, trials
+    y, *misses = (as_numbers(side, name, frame.row_label) for side in sides)
+    if misses:
+        refuse_rows(frame, (y < 0) | (misses[0] < 0), used, f"'{name}' has a negative count")
+        trials = y + misses[0]
+        y = y / np.where(trials > 0, trials, 1)
+    support = Support(0) if fitted.glm is None else fitted.glm.family.support
+    refuse_rows(frame, ~support.contains(y), used, f"'{name}' is not {support}")
+    return y, trials

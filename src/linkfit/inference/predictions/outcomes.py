@@ -1,0 +1,195 @@
+"""New responses: their probabilities, and draws of them."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from linkfit.arrays import Floats
+from linkfit.errors import DataError, warn
+from linkfit.inference.encoding import refuse_rows
+from linkfit.inference.fitted import Fitted, Posterior
+from linkfit.inference.predictions import draws
+from linkfit.inference.predictions.distribution import Distribution, response_distribution
+from linkfit.inference.predictions.predict import Targets, predict
+from linkfit.likelihoods.glm import GLM
+from linkfit.likelihoods.likelihood import Likelihood
+from linkfit.seeds import generator
+from linkfit.solve.estimate import Estimate
+from linkfit.solve.rows import Batch
+from linkfit.threads import numerics
+
+MOST_CELLS = 2**28  # in a table of probabilities or of draws: 2 GB
+_NEGLIGIBLE_TAIL = 1e-9
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """What decides a response's distribution, on batches whose weights are precisions."""
+
+    likelihood: Likelihood
+    estimate: Estimate
+    dispersion: float
+    posterior: Posterior | None
+
+    @staticmethod
+    def of(fitted: Fitted) -> "Outcomes":
+        posterior = fitted.posterior and draws.thinned(fitted.posterior)
+        return Outcomes(fitted.likelihood, fitted.estimate, fitted.numbers.dispersion, posterior)
+
+    def at(self, eta: Floats, weights: Floats | None, trials: Floats | None) -> Distribution:
+        phi = self.dispersion if weights is None else self.dispersion / weights
+        return response_distribution(self.likelihood, eta, phi, trials)
+
+    def at_estimate(self, batch: Batch) -> Distribution:
+        return self.at(self.estimate.eta(self.likelihood, batch), batch.weights, batch.trials)
+
+    def at_draws(self, batch: Batch) -> Distribution:
+        assert self.posterior is not None
+        assert isinstance(self.likelihood, GLM)
+        return draws.distributions(self.likelihood, self.posterior, self.dispersion, batch)
+
+
+def with_sizes(fitted: Fitted, rows: Targets, new: bool, weights: Any, trials: Any) -> Targets:
+    """The rows with their precisions and trials: those given, else the training rows' own."""
+    binomial = fitted.glm is not None and "binomial" in fitted.glm.family.name
+    if trials is not None and not binomial:
+        raise DataError("trials= is for binomial models. Leave it out.")
+    if weights is not None and not fitted.estimates_dispersion:
+        raise DataError("weights= divide a dispersion, which this model lacks. Leave them out.")
+    keyword, given = ("trials", trials) if binomial else ("weights", weights)
+    sizes = None
+    if given is not None:
+        sizes = _given(rows, keyword, given)
+    elif fitted.training is not None and fitted.training.whitened:
+        raise DataError(
+            "A GLS fit does not know a new response's variance. Pass weights=, one over each "
+            "row's entry on the diagonal of sigma, for responses with independent errors."
+        )
+    elif new:
+        sizes = _of_new_rows(fitted, rows, keyword)
+    elif fitted.training is not None and (binomial or fitted.estimates_dispersion):
+        own = partial(_own_sizes, binomial, fitted.sampling)
+        sizes = fitted.training.spread(fitted.training.problem.rows.bare().collect(own))
+    weights, trials = (None, sizes) if binomial else (sizes, None)
+    return replace(rows, table=replace(rows.table, weights=weights, trials=trials))
+
+
+def _of_new_rows(fitted: Fitted, rows: Targets, keyword: str) -> Floats | None:
+    """The fit's column of weights, read again, where those decide a response's spread."""
+    name, counted = fitted.encoding.weights, _counts_successes(fitted)
+    shares = keyword == "trials" and fitted.glm is not None and not fitted.glm.binary
+    weighted = name is not None and (shares or fitted.estimates_dispersion)
+    if weighted and not counted and name in rows.frame:
+        return _given(rows, keyword, name)
+    if weighted or counted:
+        warn(f"The fit had {keyword}, and the new rows get 1 each. Pass {keyword}= for theirs.")
+    return None
+
+
+def _counts_successes(fitted: Fitted) -> bool:
+    return fitted.response.name.startswith("cbind(")
+
+
+def _own_sizes(binomial: bool, sampling: bool, batch: Batch) -> Floats:
+    sizes = batch.trials if binomial else None if sampling else batch.weights
+    if sizes is None:
+        return np.ones(len(batch.y))
+    return sizes if binomial or batch.freq is None else sizes / batch.freq
+
+
+def _given(rows: Targets, keyword: str, given: Any) -> Floats:
+    name = given if isinstance(given, str) else keyword
+    frame = rows.frame if isinstance(given, str) else rows.frame.assign({name: given})
+    sizes = frame.numbers(name)
+    bad = (sizes <= 0) | np.isinf(sizes) | ((sizes % 1 > 0) if keyword == "trials" else False)
+    whole = "whole and " if keyword == "trials" else ""
+    refuse_rows(frame, bad, None, f"'{name}' is not {whole}above zero")
+    return sizes
+
+
+def require_counts(fitted: Fitted) -> None:
+    counts = fitted.glm is not None and Outcomes.of(fitted).at(np.ones((1, 0)), None, None).discrete
+    if not counts and fitted.kind not in ("zeroinfl", "hurdle"):
+        raise DataError(
+            "scale='pmf' is for a Poisson, negative binomial, binomial or zero model. "
+            "Use scale='response', or interval(kind='prediction')."
+        )
+
+
+def probabilities(fitted: Fitted, rows: Targets, upto: int | None) -> Floats:
+    """(row, count), for the counts from zero."""
+    outcomes = Outcomes.of(fitted)
+    predict(fitted, rows, "response")  # for its warnings
+    if upto is None:
+        upto = int(np.nanmax(rows.collect(partial(_reach, outcomes)), initial=_largest(fitted)))
+    _require_size("upto", upto, 0, rows, "Pass a smaller upto=")
+    found = rows.collect(partial(_probabilities, outcomes, np.arange(upto + 1.0)[:, None]))
+    return np.ascontiguousarray(found.T)
+
+
+def _largest(fitted: Fitted) -> float:
+    if fitted.training is None:
+        return 0.0
+    return float(fitted.training.problem.rows.bare().sum(lambda batch: batch.y.max(), max))
+
+
+def _reach(outcomes: Outcomes, batch: Batch) -> Floats:
+    reach = outcomes.at_estimate(batch).quantile(1 - _NEGLIGIBLE_TAIL)
+    return np.where(np.isinf(reach), 0, reach) if batch.trials is None else batch.trials
+
+
+def _probabilities(outcomes: Outcomes, counts: Floats, batch: Batch) -> Floats:
+    if outcomes.posterior is None:
+        return outcomes.at_estimate(batch).pmf(counts)
+    size, found = len(outcomes.posterior.draws), []
+    for piece in draws.in_pieces(batch, size):
+        each = outcomes.at_draws(piece)
+        found.append([each.pmf(k).reshape(size, len(piece.y)).mean(axis=0) for k in counts])
+    return np.concatenate(found, axis=-1)
+
+
+def _require_size(keyword: str, value: Any, least: int, rows: Targets, remedy: str) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise DataError(f"{keyword}={value!r} must be a whole number of at least {least}.")
+    if int(value) * max(rows.frame.n, 1) > MOST_CELLS:
+        raise DataError(
+            f"{rows.frame.n:,} rows by {value:,} columns is over the limit of {MOST_CELLS:,} "
+            f"cells. {remedy}, or fewer rows."
+        )
+
+
+def simulate(fitted: Fitted, rows: Targets, n: int, seed: Any) -> pd.DataFrame:
+    _require_size("n", n, 1, rows, "Ask for fewer draws at a time")
+    rng = generator(seed)
+    predict(fitted, rows, "response")  # for its warnings
+    with numerics():
+        values = (_at_estimate if fitted.posterior is None else _at_draws)(fitted, rows, n, rng)
+    if rows.missing is not None:
+        values[:, rows.missing] = np.nan
+    if rows.table.trials is not None and not _counts_successes(fitted):
+        values /= rows.table.trials
+    if fitted.kind not in ("multinomial", "ordinal"):
+        return pd.DataFrame(values.T, rows.frame.index, copy=False)
+    kind = pd.CategoricalDtype(list(fitted.response.classes), fitted.kind == "ordinal")
+    codes = np.nan_to_num(values, nan=-1).astype(int)
+    columns = {j: pd.Categorical.from_codes(drawn, dtype=kind) for j, drawn in enumerate(codes)}
+    return pd.DataFrame(columns, rows.frame.index)
+
+
+def _at_estimate(fitted: Fitted, rows: Targets, n: int, rng: np.random.Generator) -> Floats:
+    eta = rows.collect(partial(fitted.estimate.eta, fitted.likelihood))
+    found = Outcomes.of(fitted).at(eta, rows.table.weights, rows.table.trials)
+    return np.array([found.draw(rng) for _ in range(n)])
+
+
+def _at_draws(fitted: Fitted, rows: Targets, n: int, rng: np.random.Generator) -> Floats:
+    """Each simulated data set has its own draw of the parameters."""
+    assert fitted.posterior is not None
+    which = np.resize(rng.permutation(len(fitted.posterior.draws)), n)
+    outcomes = replace(Outcomes.of(fitted), posterior=draws.picked(fitted.posterior, which))
+    pieces = (piece for batch in rows.table.batches() for piece in draws.in_pieces(batch, n))
+    return np.hstack([outcomes.at_draws(p).draw(rng).reshape(n, len(p.y)) for p in pieces])

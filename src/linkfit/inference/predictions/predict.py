@@ -1,0 +1,131 @@
+"""Predictions, for the training rows or for new ones."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from linkfit.arrays import Floats, Mask
+from linkfit.errors import DataError, listing, require_choice, warn
+from linkfit.formula import Frame
+from linkfit.formula.frame import union
+from linkfit.inference.fitted import Fitted
+from linkfit.inference.predictions.draws import posterior_mean
+from linkfit.likelihoods.likelihood import Likelihood
+from linkfit.likelihoods.zeros import TwoPart
+from linkfit.solve.estimate import Estimate
+from linkfit.solve.rows import Batch, Table
+from linkfit.threads import numerics, thread_count
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Rows to predict, all of a frame's, in the fit's working coordinates. `y` is a placeholder."""
+
+    frame: Frame
+    table: Table
+    missing: Mask | None
+
+    def collect(self, visit: Callable[[Batch], Floats]) -> Floats:
+        """Per-row results along the last axis, NaN where a needed value is missing."""
+        with numerics():
+            values = self.table.collect(visit)
+        if self.missing is not None:
+            values[..., self.missing] = np.nan
+        return values
+
+
+def targets(
+    fitted: Fitted, data: Any, unseen: str = "error", arrays: Mapping[str, Any] | None = None
+) -> Targets:
+    """`data`, or the training rows if it is None. `arrays` may give an offset and an exposure."""
+    require_choice("unseen", unseen, ("error", "nan", "base"))
+    training = fitted.rows_for("Predicting without data") if data is None else None
+    frame = Frame.of(data) if training is None else training.frame
+    for keyword, values in (arrays or {}).items():
+        if values is not None:
+            if (name := getattr(fitted.encoding, keyword)) is None:
+                raise DataError(f"The model was fitted without {keyword}=, so leave it out here.")
+            frame = frame.assign(
+                {name: frame.column(values) if isinstance(values, str) else values}
+            )
+    if training is None:
+        return encoded(fitted, frame, unseen)
+    found = encoded(fitted, frame, "nan", training.used, quiet=True)
+    incomplete = None if training.complete is None else ~training.complete
+    return Targets(frame, found.table, union([found.missing, incomplete]))
+
+
+def encoded(
+    fitted: Fitted, frame: Frame, unseen: str, used: Mask | None = None, quiet: bool = False
+) -> Targets:
+    columns = fitted.encoding.encode(frame, unseen, used)
+    if not quiet and (rows := union(columns.unseen.values())) is not None and rows.any():
+        result = "NaN" if unseen == "nan" else "the base level's prediction"
+        warn(
+            f"{np.count_nonzero(rows):,} row(s) have a level of {listing(columns.unseen)} that "
+            f"the fit never saw, and get {result}."
+        )
+    designs = fitted.encoding.designs(columns, frame.n, fitted.estimate.layout.centres)
+    training = fitted.training
+    threads = thread_count(None) if training is None else training.problem.rows.head.threads
+    table = Table(designs, np.zeros(frame.n), columns.offsets, threads=threads)
+    return Targets(frame, table, columns.missing)
+
+
+def predict(fitted: Fitted, rows: Targets, scale: str) -> Floats:
+    """A value per row, or a column per class or part."""
+    two_part = isinstance(fitted.likelihood, TwoPart)
+    require_choice("scale", scale, ("response", "link", *(("count", "zero") if two_part else ())))
+    if fitted.posterior is not None and fitted.glm is not None and scale == "response":
+        means = rows.collect(partial(posterior_mean, fitted.glm, fitted.posterior.draws))
+        explain_limits(fitted, rows, means[None], np.zeros(len(means), bool))
+        return means
+    values = rows.collect(partial(_predicted, fitted.estimate, fitted.likelihood, scale))
+    explain_limits(fitted, rows, values[:-1], values[-1] > 0)
+    values = values[: 1 if fitted.kind == "ordinal" and scale == "link" else -1]
+    return values[0] if len(values) == 1 else np.ascontiguousarray(values.T)
+
+
+def explain_limits(fitted: Fitted, rows: Targets, values: Floats, diverged: Mask) -> None:
+    """Warn of predictions that are limits, or that the fit does not determine."""
+    unknown = np.isnan(values).any(axis=0)
+    if rows.missing is not None:
+        unknown &= ~rows.missing
+    if unknown.any():
+        first = rows.frame.row_label(int(unknown.argmax()))
+        warn(
+            f"{np.count_nonzero(unknown):,} prediction(s), first in {first}, are NaN: the row is "
+            "outside what the fit determines. It breaks a relation that made columns aliased, "
+            "rests on a coefficient that diverges either way, or leaves the link's range."
+        )
+    if (limits := diverged & ~unknown).any():
+        names = fitted.describe(np.flatnonzero(~np.isfinite(fitted.coef)))
+        warn(
+            f"{np.count_nonzero(limits):,} prediction(s), first in "
+            f"{rows.frame.row_label(int(limits.argmax()))}, are limits under separation by "
+            f"{listing(names)}, and overstate what the data show. Merge rare levels, or fit with "
+            "method='firth' or ridge=."
+        )
+
+
+def _predicted(estimate: Estimate, likelihood: Likelihood, scale: str, batch: Batch) -> Floats:
+    """The values, and under them a row that flags the limits."""
+    if scale == "link":
+        eta = batch.eta(estimate.coef)
+        drift = estimate.drift(batch, np.eye(len(eta)))
+        shown = slice(2 if isinstance(likelihood, TwoPart) else None)
+        values = (eta if drift is None else eta + drift)[shown]
+    else:
+        eta, drift = estimate.eta_and_drift(likelihood, batch)
+        if scale == "response":
+            values = likelihood.mean(eta)
+        else:
+            assert isinstance(likelihood, TwoPart)
+            values = (np.exp(eta[0]) if scale == "count" else likelihood.zero_probability(eta))[
+                None
+            ]
+    flags = np.zeros(len(batch.y)) if drift is None else np.isinf(drift).any(axis=0)
+    return np.vstack([values, flags])

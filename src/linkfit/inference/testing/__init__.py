@@ -1,0 +1,1 @@
+"""Tables, tests and intervals for the coefficients, and comparisons of models."""

@@ -1,0 +1,123 @@
+"""The coefficient table, and the base levels and counts that make it a table of relativities."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from linkfit.arrays import Floats, Ints
+from linkfit.errors import require_choice, warn
+from linkfit.inference import parts, wald
+from linkfit.inference.encoding import ModelTerm
+from linkfit.inference.fitted import Fitted, Training
+from linkfit.inference.testing.profile import profiles
+from linkfit.solve.rows import Table
+from linkfit.threads import numerics
+
+COUNTS = ["rows", "events", "exposure"]
+
+
+def table(
+    fitted: Fitted,
+    level: float = 0.95,
+    exp: bool = False,
+    ci: str = "wald",
+    reference: bool = False,
+) -> pd.DataFrame:
+    require_choice("ci", ci, ("wald", "profile"))
+    if exp:
+        wald.require_ratios(fitted)
+    if fitted.posterior is None:
+        found = wald.wald_table(fitted.coef, fitted.se, fitted.df, level, fitted.index, exp)
+    else:
+        draws = fitted.estimate.layout.to_raw(fitted.posterior.draws.T)[: len(fitted.coef)]
+        found = wald.posterior_table(draws.T, level, fitted.index, exp)
+    if ci == "profile":
+        p, *limits = profiles(fitted, level)
+        with np.errstate(over="ignore"):
+            lower, upper = np.exp(limits) if exp else limits
+        found = found.assign(p=p, lower=lower, upper=upper)
+    found.index, found.columns = found.index.view(), found.columns.view()  # names can be set
+    return _with_references(fitted, found, float(exp)) if reference else found
+
+
+def _with_references(fitted: Fitted, found: pd.DataFrame, neutral: float) -> pd.DataFrame:
+    names, groups = fitted.labels
+    cells = np.hstack([found.to_numpy(), np.full((len(found), len(COUNTS)), np.nan)])
+    counts = slice(found.shape[1], None)
+    places, keys, bases = [], [], []
+    if fitted.training is None:
+        warn("A saved model holds no rows, so the levels' counts are NaN. Fit again for them.")
+    tallies: dict[tuple[int, Any], tuple[Floats, Floats]] = {}
+    for term, own, columns in _factor_blocks(fitted):
+        first, encoder = int(columns[0]), fitted.encoding.encoders[term.part]
+        group, base = groups and groups[first], np.full(cells.shape[1], np.nan)
+        if fitted.training is not None:
+            if (term.part, group) not in tallies:
+                tallies[term.part, group] = fitted.rows_for("reference=True").fold(
+                    partial(_tally, fitted.without_rows, term.part, group)
+                )
+            by_column, total = tallies[term.part, group]
+            cells[columns, counts] = by_column[own]
+            base[counts] = np.maximum(total - by_column[own].sum(axis=0), 0)
+        if len(own) < len(encoder.levels[term.label]):
+            prefix = names[first].removesuffix(encoder.names[own[0]])  # an ordinal model's cut
+            name, base[0] = f"{prefix}{term.label}[T.{encoder.base[term.label]}]", neutral
+            places.append(first)
+            keys.append(name if groups is None else (group, name))
+            bases.append(base)
+    order = np.argsort([*places, *range(len(found))], kind="stable")
+    labels = [*keys, *found.index]
+    index = pd.Index([labels[k] for k in order], dtype=object)
+    return pd.DataFrame(np.vstack([*bases, cells])[order], index, [*found.columns, *COUNTS])
+
+
+def _factor_blocks(fitted: Fitted) -> Iterator[tuple[ModelTerm, range, Ints]]:
+    """Main effects with a column per level: their encoder's columns, and each predictor's."""
+    encoders = fitted.encoding.encoders
+    spans = [{term.label: term.columns for term in encoder.terms} for encoder in encoders]
+    for term in fitted.encoding.terms:
+        encoder, own = encoders[term.part], spans[term.part][term.label]
+        if term.label not in encoder.levels:
+            continue
+        every_level = len(own) == len(encoder.levels[term.label])
+        if every_level or encoder.contrasts[term.label] == "treatment":
+            for columns in term.columns.reshape(-1, len(own)):
+                yield term, own, columns
+
+
+def _tally(fitted: Fitted, part: int, group: Any, training: Training) -> tuple[Floats, Floats]:
+    """Rows, events and exposure: summed over each of a part's columns, and in all."""
+    rows, design = parts.table_of(training), parts.design_of(fitted, training, part)
+    with numerics():
+        repeats = np.ones(rows.n) if rows.freq is None else rows.freq
+        exposure = _exposure(fitted, training, rows) * repeats
+        values = np.array([repeats, _events(fitted, rows, group, repeats), exposure])
+        columns = Table((design,), rows.y, (None,), threads=rows.threads)
+        by_column = columns.sum(lambda batch: batch.rmatmul(values[None, :, batch.rows]))
+    return by_column, values.sum(axis=1)
+
+
+def _events(fitted: Fitted, rows: Table, group: Any, repeats: Floats) -> Floats:
+    """Successes, counts, or rows of the class. Survey weights are left out, as for `rows`."""
+    weights = repeats if rows.trials is None else repeats * rows.trials
+    weights = weights if fitted.sampling or rows.weights is None else rows.weights
+    if fitted.kind == "multinomial":
+        return weights * (rows.y == fitted.response.classes.index(group))
+    if fitted.glm is None:
+        counted = fitted.kind != "ordinal"
+    else:
+        family = fitted.glm.family
+        counted = family.counts or "binomial" in family.name or "poisson" in family.name
+    return weights * rows.y if counted else np.full(rows.n, np.nan)
+
+
+def _exposure(fitted: Fitted, training: Training, rows: Table) -> Floats:
+    if (name := fitted.encoding.exposure) is not None:
+        values = training.frame.numbers(name)
+        return values if training.used is None else values[training.used]
+    on_log = fitted.glm.link.name == "log" if fitted.glm else fitted.kind in ("zeroinfl", "hurdle")
+    offset = rows.offsets[0]
+    return np.exp(offset) if on_log and offset is not None else np.full(rows.n, np.nan)

@@ -1,0 +1,108 @@
+"""Linear combinations of coefficients: their estimates, and Wald tests of them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from linkfit.arrays import Floats, Ints
+from linkfit.errors import DataError, listing
+from linkfit.inference import wald
+from linkfit.inference.fitted import Fitted
+from linkfit.inference.testing import expressions
+from linkfit.solve.covariance import Covariance
+from linkfit.threads import numerics
+
+
+def functionals_of(fitted: Fitted, columns: Ints) -> Floats:
+    """Raw coefficients as combinations of the working ones, one per row."""
+    layout = fitted.estimate.layout
+    return layout.functional(1.0 * (columns[:, None] == np.arange(layout.width)))
+
+
+def _evaluate(fitted: Fitted, found: expressions.Combinations) -> tuple[Floats, Floats]:
+    """The combinations as functionals of working coefficients, and their values."""
+    estimate = fitted.estimate
+    weights = np.pad(found.weights, ((0, 0), (0, estimate.layout.width - len(fitted.coef))))
+    functionals = estimate.layout.functional(weights)
+    values = functionals @ estimate.coef + found.constants
+    if estimate.separation is not None:
+        values += estimate.separation.drift(functionals)
+    if estimate.aliasing is not None:
+        # A name means what the table shows: the coefficient in the fit without aliased columns.
+        named = weights[:, estimate.aliased].any(axis=1)
+        values += np.where(named, estimate.aliasing.drift(functionals), 0.0)
+    return functionals, values
+
+
+def estimate(fitted: Fitted, text: str | Sequence[str], level: float, exp: bool) -> pd.DataFrame:
+    if exp:
+        wald.require_ratios(fitted)
+    found = expressions.parse(text, fitted.labels, equations=False)
+    index = pd.Index(found.texts, dtype=object)
+    with numerics():
+        functionals, values = _evaluate(fitted, found)
+        if fitted.posterior is not None:
+            draws = fitted.posterior.draws @ functionals.T + found.constants
+            return wald.posterior_table(draws, level, index, exp)
+        se = np.full(len(values), np.nan)
+        if fitted.covariance is not None:
+            se = np.where(np.isfinite(values), fitted.covariance.of(functionals).diagonal(), se)
+            se = np.sqrt(se)
+    return wald.wald_table(values, se, fitted.df, level, index, exp)
+
+
+def test(fitted: Fitted, text: str | Sequence[str]) -> wald.Test:
+    covariance = require_tests(fitted, "test()")
+    found = expressions.parse(text, fitted.labels, equations=True)
+    with numerics():
+        functionals, values = _evaluate(fitted, found)
+        if len(unknown := np.flatnonzero(~np.isfinite(values))):
+            raise DataError(
+                f"{listing([found.texts[k] for k in unknown])} has no finite estimate, because a "
+                "coefficient is aliased or diverges, so it has no Wald test. Use drop1(), "
+                "table(ci='profile') or method='firth'."
+            )
+        named = found.weights[:, found.weights.any(axis=0)]
+        named = named / np.abs(named).max(axis=0)
+        if np.linalg.matrix_rank(named / np.abs(named).max(axis=1)[:, None]) < len(named):
+            raise DataError(
+                "One of the hypotheses repeats or contradicts the others. Leave it out."
+            )
+        statistic = wald.joint_statistic(values, functionals, covariance)
+    if np.isnan(statistic):
+        raise DataError(
+            f"These {len(values)} hypotheses cannot be tested together: their covariance is not "
+            "positive definite, as with too few clusters or residuals. Test fewer at once."
+        )
+    return wald.chi_square_test("Wald test", statistic, len(values), fitted.df)
+
+
+def require_tests(fitted: Fitted, what: str) -> Covariance:
+    """The covariance of a fit that has p-values."""
+    if fitted.posterior is not None:
+        raise DataError(
+            f"{what} is not for a Bayesian fit, which has no tests. Use estimate() for a "
+            "posterior interval, or the draws for a probability."
+        )
+    return fitted.need_covariance(what)
+
+
+def require_likelihood(fitted: Fitted, what: str) -> None:
+    """Refuse a fit for which a ratio of likelihoods is no test."""
+    require_tests(fitted, what)
+    if fitted.errors != "model":
+        raise DataError(
+            f"{what} trusts the likelihood, and robust errors or sampling weights "
+            f"({fitted.errors}) say that it is not to be trusted. Use the Wald tests of table(), "
+            "test() or drop1()."
+        )
+    if not has_likelihood(fitted):
+        raise DataError(
+            f"{what} needs a penalised likelihood, which Firth's method has only under the logit "
+            "link, or the log link for counts. Use the Wald tests of table(), test() or drop1()."
+        )
+
+
+def has_likelihood(fitted: Fitted) -> bool:
+    return fitted.errors == "model" and (fitted.method != "firth" or fitted.likelihood.canonical)

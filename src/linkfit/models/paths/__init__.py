@@ -1,0 +1,1 @@
+"""Posing, cross-validating and reporting a penalised path."""

@@ -1,0 +1,229 @@
+"""Cross-validation of a path. Each fold is posed afresh, so it learns from its own rows alone."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from linkfit.arrays import Floats, Ints
+from linkfit.errors import ConvergenceError, DataError, LinkfitError, SeparationError, warn
+from linkfit.formula import Encoder
+from linkfit.inference.encoding import array_column
+from linkfit.models.inputs.gather import Coded, Inputs, aligned
+from linkfit.models.paths.shrinking import Penalised, Recipe
+from linkfit.seeds import generator
+from linkfit.solve.elastic import passes
+from linkfit.solve.elastic.columns import copied
+from linkfit.solve.elastic.path import follow, is_small
+from linkfit.solve.rows import Table
+from linkfit.threads import in_order
+
+MOST_FOLDS = 1000
+_MOST_REPEATS = 2**24  # beyond this many rows in all, `freq` is split without being spelt out
+_SCORED_AT_ONCE = 10
+
+
+class Fold(NamedTuple):
+    """How many times each used row counts, in training and when held out."""
+
+    label: Any
+    training: Floats
+    held_out: Floats
+
+
+class Folds(NamedTuple):
+    size: int
+    each: Callable[[], Iterator[Fold]]
+
+
+class Scores(NamedTuple):
+    """The mean held-out deviance at each lambda, and its standard error over the folds."""
+
+    mean: Floats
+    se: Floats
+
+
+def make_folds(inputs: Inputs, coded: Coded, cv: Any, seed: Any) -> Folds:
+    """`cv` is a number of folds, a fold label per row, or the name of a column of labels."""
+    inputs.require_in_memory("cv=")
+    freq = np.ones(inputs.n) if inputs.freq is None else inputs.freq
+    if isinstance(cv, str) or np.ndim(cv) > 0:
+        codes, labels = _labelled(inputs, cv)
+        return Folds(len(labels), lambda: _split(labels, freq, lambda k: freq * (codes == k)))
+    if not isinstance(cv, Integral) or not 2 <= int(cv) <= min(inputs.nobs, MOST_FOLDS):
+        raise DataError(
+            f"cv={cv!r} must be a number of folds from 2 to {min(inputs.nobs, MOST_FOLDS):,}, a "
+            "fold label for each row, or the name of a column of them."
+        )
+    count, rng = int(cv), generator(seed)
+    numbers = list(range(1, count + 1))
+    if inputs.nobs > max(_MOST_REPEATS, inputs.n):
+        shares = rng.multinomial(freq.astype(np.int64), np.full(count, 1 / count))
+        return Folds(count, lambda: _split(numbers, freq, lambda k: shares[:, k].astype(float)))
+    rows = rng.permutation(np.repeat(np.arange(inputs.n), freq.astype(np.int64)))
+    if coded.response.classes:  # dealt class by class, so that every fold has its share of each
+        rows = rows[np.argsort(coded.y[rows].astype(np.uint8), kind="stable")]
+
+    def held_out(k: int) -> Floats:
+        return np.bincount(rows[k::count], minlength=inputs.n).astype(float)
+
+    return Folds(count, lambda: _split(numbers, freq, held_out))
+
+
+def _split(labels: list[Any], freq: Floats, held_out: Callable[[int], Floats]) -> Iterator[Fold]:
+    for k, label in enumerate(labels):
+        counts = held_out(k)
+        yield Fold(label, freq - counts, counts)
+
+
+def _labelled(inputs: Inputs, cv: Any) -> tuple[Ints, list[Any]]:
+    frame, name = inputs.frame, cv if isinstance(cv, str) else array_column("cv")
+    if not isinstance(cv, str):
+        frame = frame.assign({name: aligned(frame, "cv", cv)})
+    factor = frame.factor(name)
+    codes = factor.codes if inputs.rows is None else factor.codes[inputs.rows]
+    inputs.refuse(codes < 0, "The fold label is missing", "Give every row a fold.")
+    present, codes = np.unique(codes, return_inverse=True)
+    if not 2 <= len(present) <= MOST_FOLDS:
+        raise DataError(
+            f"cv has {len(present):,} different label(s) on the usable rows, and needs from 2 to "
+            f"{MOST_FOLDS:,}. Each label is a fold, so put many groups in each."
+        )
+    return codes, [factor.levels[code] for code in present]
+
+
+def cross_validate(
+    model: Penalised, folds: Folds, lambdas: Floats, advance: Callable[[float], None]
+) -> Scores:
+    """As R's cv.glmnet summarises it. Call it within `numerics`."""
+    threads = 1 if is_small(model.elastic) else model.inputs.threads
+    results = []
+    for result in in_order(partial(_score_fold, model, lambdas), folds.each(), threads):
+        results.append(result)
+        advance(len(lambdas))
+    deviances, weights, skipped = (np.array(part) for part in zip(*results, strict=True))
+    if skipped.any():
+        warn(
+            f"Cross-validation leaves out {skipped.sum():,} held-out row(s) whose predictions "
+            "diverge with an unpenalised column, whatever lambda is. Penalise that column too, or "
+            "merge its rare levels."
+        )
+    deviances, weights = deviances[weights > 0], weights[weights > 0]
+    means, shares = deviances / weights[:, None], weights / weights.sum()
+    mean = shares @ means
+    if len(shares) < 2 or not np.isfinite(mean).any():
+        raise ConvergenceError(
+            "At every lambda, some fold has no optimum or predicts a held-out mean outside the "
+            "family's range. Use larger lambdas, or the family's default link."
+        )
+    return Scores(mean, np.sqrt(shares @ (means - mean) ** 2 / (len(shares) - 1)))
+
+
+def _score_fold(whole: Penalised, lambdas: Floats, fold: Fold) -> tuple[Floats, float, int]:
+    """The held-out deviance at each lambda, its weight, and the rows that were not scored."""
+    try:
+        model = _posed(whole, fold.training)
+        model.require_origin()
+        table, skipped = _held_out(whole, model, fold.held_out)
+    except LinkfitError as error:
+        raise type(error)(f"With fold {fold.label!r} held out: {error}") from None
+    coefs = _fold_path(model, lambdas, exact=is_small(whole.elastic))
+    deviances, likelihood = np.full(len(lambdas), np.inf), whole.elastic.problem.likelihood
+    for at in range(0, len(coefs) if table.n else 0, _SCORED_AT_ONCE):
+        losses = passes.losses(table, likelihood, np.array(coefs[at : at + _SCORED_AT_ONCE]))
+        deviances[at : at + len(losses)] = np.where(np.isnan(losses), np.inf, 2 * losses)
+    return deviances, float(table.n if table.weights is None else table.weights.sum()), skipped
+
+
+def _fold_path(model: Penalised, lambdas: Floats, *, exact: bool) -> list[Floats]:
+    """As far as there is an optimum. The lambdas beyond that cannot be chosen."""
+    coefs, positive = [], lambdas[lambdas > 0]
+    with suppress(ConvergenceError, SeparationError):
+        for point in follow(model.elastic, positive, exact=exact):
+            coefs.append(point.coef)
+        for _ in lambdas[len(positive) :]:
+            if (estimate := model.elastic.unshrunk().estimate).separation is None:
+                coefs.append(estimate.coef)
+    return coefs
+
+
+def _posed(whole: Penalised, counts: Floats) -> Penalised:
+    inputs, kept = _counted(whole.inputs, counts), np.flatnonzero(counts)
+    coded, y, trials = whole.coded, whole.coded.y, whole.coded.trials
+    coded = coded._replace(y=y[kept], trials=None if trials is None else trials[kept])
+    if (classes := coded.response.classes) and whole.elastic.predictors > 1:
+        for k in np.flatnonzero(np.bincount(coded.y.astype(int), minlength=len(classes)) == 0):
+            raise DataError(
+                f"Class '{classes[k]}' has no row left to learn from. Merge or drop rare classes, "
+                "or spread their rows over the folds."
+            )
+    recipe = whole.recipe
+    inputs, recipe = _without_lone_levels(inputs, whole.encoding.encoders[0], recipe)
+    model = Penalised.of(inputs, coded, replace(recipe, penalty_factor=None))
+    if recipe.penalty_factor is None:
+        return model
+    known = dict(zip(whole.encoding.names(0), whole.elastic.factors, strict=True))
+    factors = np.array([known.get(name, 1.0) for name in model.encoding.names(0)])
+    return replace(model, elastic=replace(model.elastic, factors=factors))
+
+
+def _counted(inputs: Inputs, counts: Floats) -> Inputs:
+    kept = np.flatnonzero(counts)
+    rows = kept if inputs.rows is None else inputs.rows[kept]
+    everywhere = np.zeros(inputs.frame.n)
+    everywhere[rows] = counts[kept]
+    if inputs.freq is not None:
+        name = array_column("freq")
+        frame, names = inputs.frame.assign({name: everywhere}), inputs.names | {"freq": name}
+        inputs = replace(inputs, frame=frame, names=names, freq=counts[kept])
+    return replace(
+        inputs,
+        used=everywhere > 0,
+        rows=rows,
+        response=tuple(column.take(kept) for column in inputs.response),
+        weights=None if inputs.weights is None else inputs.weights[kept],
+    )
+
+
+def _without_lone_levels(inputs: Inputs, whole: Encoder, recipe: Recipe) -> tuple[Inputs, Recipe]:
+    """A factor that is left with one level has no effect to learn, and its terms go."""
+    if not whole.levels:
+        return inputs, recipe
+    part = inputs.formula.parts[0]
+    factors = [
+        term.label for term in whole.terms if not whole.levels.keys().isdisjoint(term.factors)
+    ]
+    levels = part.select(factors).learn(inputs.frame, inputs.used, keep_levels=factors).levels
+    lone = {label for label, found in levels.items() if len(found) == 1}
+    if not lone:
+        return inputs, recipe
+    kept = part.select(term.label for term in whole.terms if lone.isdisjoint(term.factors))
+    if recipe.penalize is not None:
+        named = (term for term in part.named(recipe.penalize) if term in kept.products)
+        recipe = replace(recipe, penalize=tuple(":".join(map(str, term)) for term in named))
+    return replace(inputs, formula=replace(inputs.formula, parts=(kept,))), recipe
+
+
+def _held_out(whole: Penalised, model: Penalised, counts: Floats) -> tuple[Table, int]:
+    """The held-out rows in the fold's own columns, where a level that it never saw is the base."""
+    inputs, kept = whole.inputs, np.flatnonzero(counts)
+    rows = kept if inputs.rows is None else inputs.rows[kept]
+    columns = model.encoding.encode(inputs.frame, "base", inputs.used)
+    designs = model.encoding.designs(
+        columns, inputs.frame.n, model.elastic.problem.layout.centres, rows
+    )
+    weights = counts[kept]
+    for factor in (inputs.weights, whole.coded.trials):
+        weights = weights if factor is None else weights * factor[kept]
+    offsets = tuple(o if o is None else o[rows] for o in columns.offsets)
+    table = copied(Table(designs, whole.coded.y[kept], offsets, weights), np.float64)
+    limit = model.elastic.estimate(model.elastic.origin.coef).separation
+    if limit is None:
+        return table, 0
+    readouts = model.elastic.problem.likelihood.readouts(model.elastic.predictors)
+    diverges = table.collect(lambda batch: (limit.row_drift(batch, readouts) != 0).any(axis=0))
+    return table.take(np.flatnonzero(~diverges)), int(diverges.sum())

@@ -1,0 +1,150 @@
+"""The result of `path`: coefficients at every lambda, and the fit at any one."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from linkfit.arrays import Floats
+from linkfit.errors import DataError, require_choice
+from linkfit.likelihoods.glm import GLM
+from linkfit.models.fits import GLMFit, MultinomialFit
+from linkfit.models.paths.folds import Scores
+from linkfit.models.paths.shrinking import Penalised, require_penalty
+from linkfit.solve.elastic.path import is_small
+from linkfit.solve.elastic.tolerance import KKT_ERROR
+
+_SHOWN = 10
+
+
+class Path:
+    """Elastic-net fits at decreasing lambdas. It is immutable."""
+
+    def __init__(self, model: Penalised, lambdas: Floats, working: Floats, scores: Scores | None):
+        self._model, self._lambdas, self._working, self._scores = model, lambdas, working, scores
+
+    @property
+    def lambdas(self) -> Floats:
+        """The penalties, from the largest to the smallest."""
+        return self._lambdas.copy()
+
+    @property
+    def l1_ratio(self) -> float:
+        return self._model.recipe.l1_ratio
+
+    @property
+    def nobs(self) -> int:
+        return self._model.inputs.nobs
+
+    @property
+    def n_missing(self) -> int:
+        return self._model.inputs.n_missing
+
+    @property
+    def kkt_error(self) -> float:
+        """A bound on how far `coefs` is from optimal, as a share of lambda. Zero if exact."""
+        return 0.0 if is_small(self._model.elastic) else KKT_ERROR
+
+    @property
+    def coefs(self) -> pd.DataFrame:
+        """A row per lambda and a column per name, in the columns' own units."""
+        names, groups = self._model.labels
+        columns = (
+            pd.Index(names, dtype=object)
+            if groups is None
+            else pd.MultiIndex.from_arrays([groups, names])
+        )
+        raw = self._model.elastic.raw(self._working)
+        return pd.DataFrame(raw, pd.Index(self.lambdas, name="lambda"), columns, copy=False)
+
+    @property
+    def cv_mean(self) -> Floats:
+        """The mean held-out deviance at each lambda."""
+        return self._validated("cv_mean").mean.copy()
+
+    @property
+    def cv_se(self) -> Floats:
+        """The standard error of `cv_mean`, from its spread over the folds."""
+        return self._validated("cv_se").se.copy()
+
+    @property
+    def lambda_min(self) -> float:
+        """The lambda with the smallest `cv_mean`."""
+        return float(self._lambdas[self._validated("lambda_min").mean.argmin()])
+
+    @property
+    def lambda_1se(self) -> float:
+        """The largest lambda whose `cv_mean` is within a standard error of the smallest."""
+        mean, se = self._validated("lambda_1se")
+        best = mean.argmin()
+        return float(self._lambdas[(mean <= mean[best] + se[best]).argmax()])
+
+    def at(self, lam: float) -> GLMFit | MultinomialFit:
+        """The exact fit at any lambda, on the path or not. It predicts, and has no p-values."""
+        lam, model = require_penalty("lam", lam), self._model
+        model.inputs.frame.verify()
+        above = np.count_nonzero(self._lambdas >= lam)
+        fitted = model.fit(lam, self._working[above - 1] if above else None)
+        if lam == 0:
+            model.warn_of_caveats(fitted)
+        return GLMFit(fitted) if fitted.kind == "glm" else MultinomialFit(fitted)
+
+    def plot(self, kind: str = "path", ax: Any = None) -> Any:
+        """A matplotlib figure: "path" for the coefficients, "cv" for the held-out deviance."""
+        require_choice("kind", kind, ("path", "cv"))
+        if kind == "cv":
+            self._validated("plot('cv')")
+        from linkfit.present.plots import path_plot
+
+        if self._scores is None:
+            return path_plot(kind, self.lambdas, self.coefs, None, None, None, None, ax)
+        chosen = self.lambda_min, self.lambda_1se
+        return path_plot(kind, self.lambdas, self.coefs, self.cv_mean, self.cv_se, *chosen, ax)
+
+    def __repr__(self) -> str:
+        model, likelihood = self._model, self._model.elastic.problem.likelihood
+        name = {0.0: "Ridge", 1.0: "Lasso"}.get(self.l1_ratio)
+        family = "multinomial"
+        if isinstance(likelihood, GLM):
+            family = f"{likelihood.family!r} with the {likelihood.link.name} link"
+        missing = f" ({self.n_missing:,} left out as missing)" if self.n_missing else ""
+        precision = (
+            f"within {self.kkt_error:.0%} of lambda of optimal" if self.kkt_error else "exact"
+        )
+        lines = [
+            f"{name or f'Elastic net (l1_ratio {self.l1_ratio:g})'} path: "
+            f"{model.inputs.formula.text:.200}",
+            f"{family}; {self.nobs:,} rows{missing}; {self._penalised.sum():,} penalised "
+            f"coefficients; {len(self._lambdas):,} lambdas, {precision}",
+            "",
+            self._overview().to_string(index=False, float_format="{:.4g}".format),
+        ]
+        return "\n".join(line.rstrip() for line in "\n".join(lines).splitlines())
+
+    @cached_property
+    def _penalised(self) -> Any:
+        elastic = self._model.elastic
+        return np.tile(elastic.factors > 0, elastic.predictors)
+
+    def _overview(self) -> pd.DataFrame:
+        """Evenly spaced lambdas, and those that cross-validation chose."""
+        nonzero = ((self._working != 0) & self._penalised).sum(axis=1)
+        table = pd.DataFrame({"lambda": self._lambdas, "nonzero": nonzero})
+        shown = np.zeros(len(table), bool)
+        shown[np.linspace(0, len(table) - 1, _SHOWN).round().astype(int)] = True
+        if self._scores is not None:
+            chosen = {"lambda_min": self.lambda_min, "lambda_1se": self.lambda_1se}
+            marks = [" ".join(k for k, v in chosen.items() if v == lam) for lam in self._lambdas]
+            table = table.assign(cv_mean=self._scores.mean, cv_se=self._scores.se, **{"": marks})
+            shown |= np.array(marks) != ""
+        return table[shown]
+
+    def _validated(self, what: str) -> Scores:
+        if self._scores is None:
+            raise NotValidatedError(f"{what} needs cross-validation. Call path() with cv=10.")
+        return self._scores
+
+
+class NotValidatedError(DataError, AttributeError):
+    """An AttributeError too, so that `hasattr` and tab completion pass over the attribute."""
