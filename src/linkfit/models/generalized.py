@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from linkfit.errors import DataError, require_choice
-from linkfit.families.family import FAMILIES, Binomial, Family, Poisson, Tweedie, as_family
+from linkfit.families.family import Binomial, Family, Poisson
 from linkfit.families.links import Link
 from linkfit.inference.fitted import Labels
 from linkfit.models import shapes
@@ -17,9 +17,6 @@ from linkfit.solve.firth import FirthProblem
 from linkfit.solve.optimum import solve
 from linkfit.solve.restarts import solve_globally
 from linkfit.threads import numerics
-
-# Each stands in for its kind until the parameter has been estimated.
-_ESTIMATED: dict[str, Family] = {"negbin": FAMILIES["poisson"], "tweedie": Tweedie(1.5)}
 
 
 def glm(
@@ -47,15 +44,13 @@ def glm(
         if method != "ml":
             raise DataError("ridge= and method='firth' are two remedies for one ill. Choose one.")
         return GLMFit(ridge_fit(gather(formula, data, options), family, link, event, ridge))
-    estimated = family if isinstance(family, str) and family in _ESTIMATED else None
-    family = _ESTIMATED[estimated] if estimated else as_family(family)
-    if method == "firth" and (estimated or not isinstance(family, Binomial | Poisson)):
+    family, estimate = shapes.stand_in(family)
+    if method == "firth" and (estimate or not isinstance(family, Binomial | Poisson)):
         raise DataError("method='firth' is for family='binomial' or 'poisson'. Try ridge= instead.")
     inputs = gather(formula, data, options)
     encoding, response, problem = pose(inputs, family, link, event)
     labels, details = Labels(encoding.names(0)), dict[str, Any]()
-    if estimated:
-        estimate = shapes.with_theta if estimated == "negbin" else shapes.with_power
+    if estimate:
         problem, solution, details = estimate(problem)
     elif method == "firth":
         with numerics():

@@ -4,6 +4,7 @@ It is found jointly with the coefficients. A GLM is then reported at that value,
 costs little because the two are orthogonal.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,7 +15,7 @@ from linkfit.arrays import Floats
 from linkfit.design.design import Design
 from linkfit.design.pieces import Intercept
 from linkfit.errors import ConvergenceError
-from linkfit.families.family import Family, NegativeBinomial, Tweedie
+from linkfit.families.family import Family, NegativeBinomial, Tweedie, as_family
 from linkfit.likelihoods.counts import NegativeBinomialLikelihood
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
@@ -26,17 +27,26 @@ from linkfit.solve.rows import Batch, Table
 from linkfit.threads import numerics
 
 _Shaped = tuple[Problem, Solution, dict[str, Any]]
+Estimator = Callable[[Problem], _Shaped]
 _ROUGHLY = 1e-2  # a tolerance that is enough for a start
 _LOG_THETAS = np.log([0.03, 0.3, 3, 30, 300, 3e4])
 _NEARLY_POISSON = np.log(1e7)
 _FEW_ROWS = 2000
 
 
+def stand_in(family: str | Family) -> tuple[Family, Estimator | None]:
+    """The family or, for one whose parameter is to be estimated, a member and how to estimate."""
+    if family == "negbin":
+        return as_family("poisson"), with_theta
+    return (Tweedie(1.5), with_power) if family == "tweedie" else (as_family(family), None)
+
+
 def with_constants(problem: Problem, likelihood: Likelihood, count: int) -> Problem:
     """The problem under a likelihood that has `count` more predictors, each an intercept."""
     anchors = tuple(Anchor((problem.width + k,)) for k in range(count))
     rows = problem.rows.map(partial(_with_intercepts, count))
-    return Problem(likelihood, rows, problem.anchors + anchors, names=problem.names)
+    held = None if problem.held is None else np.append(problem.held, [np.nan] * count)
+    return Problem(likelihood, rows, problem.anchors + anchors, held, names=problem.names)
 
 
 def _with_intercepts(count: int, table: Table) -> Table:

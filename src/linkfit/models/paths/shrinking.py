@@ -9,7 +9,7 @@ import numpy as np
 
 from linkfit.arrays import Floats
 from linkfit.errors import DataError, SeparationError, listing, warn
-from linkfit.families.family import FAMILIES, Family, Tweedie, as_family
+from linkfit.families.family import Family
 from linkfit.families.links import Link, as_link
 from linkfit.inference.caveats import caveats
 from linkfit.inference.encoding import Encoding, Predictor
@@ -29,7 +29,6 @@ from linkfit.solve.optimum import Solution
 from linkfit.solve.problem import Penalty, Problem
 from linkfit.threads import numerics
 
-_STAND_INS: dict[str, Family] = {"negbin": FAMILIES["poisson"], "tweedie": Tweedie(1.5)}
 _ROWS_PER_COLUMN = 5  # with fewer, theta and the power are not estimated from all the columns
 _SHAPE_COLUMNS = 2000
 _LARGEST_PENALTY = 1e100
@@ -40,7 +39,7 @@ class Recipe:
     """What the user asked for. It holds nothing learned from the predictors."""
 
     likelihood: Likelihood
-    estimated: str | None  # "negbin" or "tweedie", if the family's parameter is to be estimated
+    estimated: shapes.Estimator | None  # if the family's parameter is to be estimated
     l1_ratio: float
     standardize: bool = True
     penalty_factor: Any = None
@@ -49,16 +48,15 @@ class Recipe:
 
 def read_response(
     inputs: Inputs, family: str | Family, link: str | Link | None, event: Any
-) -> tuple[Coded, Likelihood, str | None]:
-    """The coded response, its likelihood, and the name of a family that awaits its parameter."""
+) -> tuple[Coded, Likelihood, shapes.Estimator | None]:
+    """The coded response, its likelihood, and how to estimate the family's parameter."""
     if isinstance(family, str) and family == "multinomial":
         if link not in (None, "logit") or event is not None:
             raise DataError("family='multinomial' takes no link= or event=. Leave them out.")
         inputs.check_exposure("multinomial logit")
         coded = responses.classes(inputs)
         return coded, Multinomial(len(coded.response.classes), None), None
-    estimated = family if isinstance(family, str) and family in _STAND_INS else None
-    family = _STAND_INS[estimated] if estimated else as_family(family)
+    family, estimated = shapes.stand_in(family)
     link = as_link(family.default_link if link is None else link)
     inputs.check_exposure(link.name)
     coded = responses.for_family(inputs, family, event)
@@ -114,8 +112,7 @@ class Penalised:
             return Penalised(inputs, coded, recipe, encoding, elastic, {})
         roomy = width <= min(inputs.nobs / _ROWS_PER_COLUMN, _SHAPE_COLUMNS)
         basis = problem if roomy else elastic.restricted
-        estimate = shapes.with_theta if recipe.estimated == "negbin" else shapes.with_power
-        found, _, details = estimate(basis)
+        found, _, details = recipe.estimated(basis)
         elastic = replace(elastic, problem=replace(problem, likelihood=found.likelihood))
         return Penalised(inputs, coded, recipe, encoding, elastic, details["shape"])
 

@@ -52,7 +52,7 @@ def _refit(trial: Trial) -> tuple[Chart, Spherical] | None:
     if size < 3:
         return None
     shift, root = moments(trial.z, trial.weights, size)
-    z = np.linalg.solve(root, (trial.z - shift).T).T
+    z = np.linalg.solve(root, (trial.z - shift).T).T.astype(float, copy=False)
     target = trial.target
 
     def mean_weight(proposal: Spherical) -> float:
@@ -91,7 +91,7 @@ def fit_patiently(chart: Chart, rng: np.random.Generator) -> Trial:
             trial = Trial.of(chart, proposal, rng, count)
             if (weights := trial.clipped_weights(5 * width)) is None:
                 return trial
-            chart = chart.moved(*moments(trial.z, weights, 1 / (weights @ weights)))
+            chart = chart.moved(*moments(trial.z, weights, 1 / float(weights @ weights)))
             advance(1)
     return Trial.of(chart, proposal, rng, count)
 
@@ -141,7 +141,7 @@ def _improved(mixture: Mixture, trial: Trial) -> Mixture:
         shifts = (pulls @ trial.z + inertia * mixture.shifts) / (pulls.sum(1) + inertia)[:, None]
         away = (trial.z - shifts[:, None]) * np.sqrt(pulls)[:, :, None]
         former = np.sqrt(inertia) * mixture.roots.transpose(0, 2, 1)
-        roots = np.linalg.qr(np.concatenate([away, former], axis=1), mode="r").transpose(0, 2, 1)
+        roots = np.swapaxes(np.linalg.qr(np.concatenate([away, former], axis=1), mode="r"), 1, 2)
         roots = roots / np.sqrt(shares + inertia)[:, None, None]
         shares = np.maximum(shares, LEAST_SHARE)
         mixture = Mixture(mixture.base, shares / shares.sum(), shifts, roots)

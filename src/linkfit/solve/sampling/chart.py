@@ -75,7 +75,7 @@ class Chart:
         return self.bend.apply(self.centre + z @ self.root.T)[0]
 
     def locate(self, point: Floats) -> Floats:
-        return np.linalg.solve(self.root, self.bend.undo(point) - self.centre)
+        return np.linalg.solve(self.root, self.bend.undo(point) - self.centre).astype(float)
 
     def log_density(self, z: Floats) -> Floats:
         """At each row of z."""

@@ -118,7 +118,8 @@ def _distance(mode: Mode, point: Floats) -> float:
 
 def _climb(density: Density, precision: Floats, extras: Floats) -> Mode:
     """By turns: the coefficients under normal priors, then those priors and the extras."""
-    mode, coef, first = None, None, extras
+    mode: Mode | None = None
+    coef, first = None, extras
     for _ in range(MOST_ROUNDS):
         coef, root = _normal_mode(density, precision, extras, coef)
         if density.n_extras:
@@ -183,7 +184,7 @@ def _square_root(covariance: Covariance) -> Floats:
     root = covariance.root
     if covariance.diagonal is not None:
         root = np.hstack([root, np.diag(np.sqrt(covariance.diagonal))])
-    return root if root.shape[0] == root.shape[1] else np.linalg.qr(root.T, mode="r").T
+    return root if root.shape[0] == root.shape[1] else np.transpose(np.linalg.qr(root.T, mode="r"))
 
 
 def _best_extras(
