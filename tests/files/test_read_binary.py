@@ -111,5 +111,5 @@ def test_damaged_files(tmp_path, suffix):
 
 def test_missing_extra_gives_the_install_line(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyreadstat", None)
-    with pytest.raises(LinkfitError, match=r'pip install "linkfit\[stats-files\]"'):
+    with pytest.raises(LinkfitError, match=r'pip install "pyreadstat"'):
         read(tmp_path / "data.sav")

@@ -128,4 +128,4 @@ def test_a_wide_sparse_matrix_stays_sparse():
 def test_the_install_line_without_scikit_learn():
     code = "import sys; sys.modules['sklearn'] = None; import linkfit.sklearn"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert 'pip install "linkfit[sklearn]"' in done.stderr
+    assert 'pip install "scikit-learn"' in done.stderr
