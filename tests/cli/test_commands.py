@@ -115,6 +115,25 @@ def test_cross_validation(run):
     assert run(f"{command} 3").out == run(f"{command} 3").out
 
 
+@pytest.mark.parametrize(
+    ("right", "options", "same"),
+    [
+        (".", "--cluster 'the site'", "x + z"),
+        (".^2", "--cluster 'the site'", "x * z"),
+        (". + `the site`", "--cluster 'the site'", "x + z + `the site`"),
+        (". + I(x > .5)", "--cluster 'the site' --cluster z", "x + I(x > .5)"),
+        (". - `the site`", "--cv k", "x + z"),
+    ],
+)
+def test_the_dot_leaves_out_clusters_and_folds(run, right, options, same):
+    kept = ["amount", "x", "z", "site", *["k"] * ("--cv" in options)]
+    rows()[kept].rename(columns={"site": "the site"}).to_csv("e.csv", index=False)
+    found, expected = (
+        run(f"fit e.csv 'amount ~ {side}' {options} --json").json for side in (right, same)
+    )
+    assert found["coef"] == pytest.approx(expected["coef"])
+
+
 def test_only_the_needed_columns_are_read(run):
     lines = ["y;x;w;note", "1,5;1;1;1", "2,5;2;2;2", "2,0;4;1;oops", "4,5;5;?;4", "7,5;6;1;5"]
     Path("e.csv").write_text("\n".join(lines))

@@ -16,7 +16,7 @@ from linkfit.errors import DataError
 from linkfit.files.data.folder import Folder
 from linkfit.files.data.shards import files_of
 from linkfit.files.data.table import Table
-from linkfit.formula import columns_needed
+from linkfit.formula import columns_needed, dot_without
 from linkfit.models.fits import Fit
 from linkfit.partitions.frames import refuse
 from linkfit.present.summary import MOST_ROWS
@@ -97,6 +97,7 @@ def fit(
         per_row = chosen(weighting)
         others = [*per_row.values(), *(inference.cluster or ()), *method.fold_column]
         data = _data(table, formula, 2 if model.kind in ("zeroinfl", "hurdle") else 1, others)
+        formula = dot_without(formula, inference.cluster or ())  # the fitter never hears of them
         result = fit_model(formula, data, model, method, seed, per_row | {"threads": threads})
         if chosen(inference, "robust", "hc", "cluster"):
             kind = None if inference.hc is None else f"HC{inference.hc}"

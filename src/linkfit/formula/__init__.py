@@ -8,6 +8,7 @@ from linkfit.formula.formula import Formula, columns_needed, parse
 from linkfit.formula.frame import Frame
 from linkfit.formula.part import Part
 from linkfit.formula.rows import Rows, Sample
+from linkfit.formula.syntax import dot_without
 
 __all__ = [
     "Column",
@@ -26,6 +27,7 @@ __all__ = [
     "as_factor",
     "as_numbers",
     "columns_needed",
+    "dot_without",
     "match_levels",
     "parse",
 ]

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -99,6 +99,14 @@ def spell(expr: Expr) -> str:
     if _NAME.fullmatch(expr) and expr not in CONSTANTS:
         return expr
     return "`" + expr.replace("\\", "\\\\").replace("`", "\\`") + "`"
+
+
+def dot_without(text: str, columns: Iterable[str]) -> str:
+    """The formula, with each '.' rewritten to leave these columns out."""
+    taken = "".join(f" - {spell(name)}" for name in columns)
+    if not taken:
+        return text
+    return _TOKEN.sub(lambda token: f"(.{taken})" if token[0] == "." else token[0], text)
 
 
 def brief(expr: Expr) -> str:
