@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from parity.datasets import load
 from scipy import optimize, stats
 from scipy.special import expit
 from simulated import covariates
@@ -117,3 +118,20 @@ def test_firth_fits_a_resample_that_lacks_a_level():
     resample = solve(fit._fitted.training.problem.reweight(1.0 - data["rare"].to_numpy()))
     without = lf.glm("y ~ x", data[1:], "binomial", method="firth")
     assert_allclose(resample.estimate.raw, [*without.coef, np.nan], rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::linkfit.LinkfitWarning")
+@pytest.mark.parametrize(
+    ("source", "formula", "family", "at_least"),
+    [  # logLik(pscl::zeroinfl(formula, data, dist = family))
+        ("datasets::esoph", "ncases ~ agegp + alcgp", "negbin", -127.953),
+        ("datasets::esoph", "ncases ~ agegp + tobgp", "negbin", -128.711),
+        ("datasets::esoph", "ncontrols ~ agegp + alcgp", "poisson", -391.002),
+        ("MASS::birthwt", "ptl ~ age + lwt + smoke", "negbin", -91.859),
+    ],
+)
+def test_rugged_zero_inflated_likelihoods(source, formula, family, at_least):
+    data = load(source)
+    as_text = data.astype(dict.fromkeys(data.select_dtypes("category"), str))  # other base levels
+    for frame in (data, as_text):
+        assert lf.zeroinfl(formula, frame, family).loglik > at_least - 1e-3

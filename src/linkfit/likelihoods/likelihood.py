@@ -97,6 +97,10 @@ class Likelihood(ABC):
         """Predictors to give `mean`, when each readout drifts by 0, an infinity or NaN."""
         return eta + drift
 
+    def scatter(self, predictors: int) -> Floats:
+        """Where it is not concave: how far other starts should move each predictor's terms."""
+        return np.where(np.arange(predictors) == 0, 0.7, 0.0)
+
     def recoded(self, y: Floats, eta: Floats) -> Floats:
         """Responses under which a divergence seen at `eta`, but not by the margins, is separation.
 

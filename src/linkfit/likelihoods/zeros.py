@@ -24,7 +24,7 @@ from linkfit.likelihoods.shaped import LogDensity
 _LOGIT = Logit()
 _PLACE = (0, 2)  # the predictor of each of a count density's parameters
 _COUNTED_ZERO = -1.0  # a zero that is known to come from the count part
-_NO_INFLATION = -12.0  # a logit below this may be on its way to minus infinity
+_NO_INFLATION = -12.0  # log odds below this may be on their way to minus infinity
 
 
 class TwoPart(Likelihood):
@@ -101,8 +101,12 @@ class ZeroInflated(TwoPart):
     def margins(self, y: Floats) -> Margins:
         return self._margins(1.0 - 2.0 * (y <= 0), y <= 0, 2.0 * (y == 0) - 1.0)
 
+    def scatter(self, predictors: int) -> Floats:
+        return np.array([0.0, 1.0, 0.3][:predictors])  # peaks differ in which zeros are excess
+
     def recoded(self, y: Floats, eta: Floats) -> Floats:
-        return np.where((y == 0) & (eta[1] < _NO_INFLATION), _COUNTED_ZERO, y)
+        odds_of_excess = eta[1] - self.count_zero(eta)
+        return np.where((y == 0) & (odds_of_excess < _NO_INFLATION), _COUNTED_ZERO, y)
 
     def start(self, average: Average) -> Floats:
         zeros, start = self._start(average)

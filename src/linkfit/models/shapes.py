@@ -5,6 +5,7 @@ costs little because the two are orthogonal.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -23,6 +24,7 @@ from linkfit.likelihoods.tweedie import TweedieLikelihood, power_of
 from linkfit.solve.layout import Anchor
 from linkfit.solve.optimum import Solution, solve
 from linkfit.solve.problem import Problem
+from linkfit.solve.restarts import solve_globally
 from linkfit.solve.rows import Batch, Table
 from linkfit.threads import numerics
 
@@ -46,7 +48,10 @@ def with_constants(problem: Problem, likelihood: Likelihood, count: int) -> Prob
     anchors = tuple(Anchor((problem.width + k,)) for k in range(count))
     rows = problem.rows.map(partial(_with_intercepts, count))
     held = None if problem.held is None else np.append(problem.held, [np.nan] * count)
-    return Problem(likelihood, rows, problem.anchors + anchors, held, names=problem.names)
+    names = [*problem.names, *(["theta"] if count == 1 else ["dispersion", "power"])]
+    return Problem(
+        likelihood, rows, problem.anchors + anchors, held, names=names if problem.names else ()
+    )
 
 
 def _with_intercepts(count: int, table: Table) -> Table:
@@ -66,16 +71,32 @@ def solve_for_theta(joint: Problem, poisson: Solution) -> Solution | None:
         limit = finite.evaluate(np.append(coef, _NEARLY_POISSON))
         sample = replace(finite, rows=finite.rows.sample(4 * _FEW_ROWS))
         losses = [sample.evaluate(np.append(coef, value)).loss for value in _LOG_THETAS]
-    if limit.score[-1] < 0:
-        return solve(joint, np.append(coef, _LOG_THETAS[np.nanargmin(losses)]))
-    # The Poisson fit is a local optimum. In a small sample a better one can lie far from it.
-    for value in _LOG_THETAS[:3] if joint.rows.n <= _FEW_ROWS else ():
-        try:
+    found, failure = None, None
+    try:
+        if limit.score[-1] < 0:
+            start = np.append(coef, _LOG_THETAS[np.nanargmin(losses)])
+            found = solve(replace(joint, rows=finite.rows), start, resume=True)
+        elif joint.rows.n <= _FEW_ROWS and joint.likelihood.concave:
+            found = _far_from_poisson(joint, coef, limit.loss)
+    except ConvergenceError as error:
+        failure = error
+    if not joint.likelihood.concave and (found or failure or joint.rows.n <= _FEW_ROWS):
+        with suppress(ConvergenceError):  # a start that heads for the Poisson limit never ends
+            found = solve_globally(joint, found)
+    if found is not None and found.loss <= limit.loss:
+        return found
+    if failure is not None:
+        raise failure
+    return None
+
+
+def _far_from_poisson(joint: Problem, coef: Floats, to_beat: float) -> Solution | None:
+    """In a small sample the Poisson fit can be a local optimum and yet not the best."""
+    for value in _LOG_THETAS[:3]:
+        with suppress(ConvergenceError):
             there = solve(joint.hold([joint.width - 1], value), np.append(coef, value))
-        except ConvergenceError:
-            continue
-        if there.loss < limit.loss:
-            return solve(joint, there.estimate.coef)
+            if there.loss < to_beat:
+                return solve(joint, there.estimate.coef)
     return None
 
 

@@ -2,9 +2,6 @@
 
 from typing import Any, Literal, Unpack
 
-import numpy as np
-
-from linkfit.arrays import Floats
 from linkfit.errors import ConvergenceError, require_choice
 from linkfit.inference.encoding import Predictor
 from linkfit.inference.fitted import Labels
@@ -17,7 +14,6 @@ from linkfit.models.inputs.gather import Options, gather
 from linkfit.solve.optimum import Solution
 from linkfit.solve.problem import Problem
 from linkfit.solve.restarts import solve_globally
-from linkfit.solve.start import constant_start
 
 
 def zeroinfl(
@@ -51,8 +47,13 @@ def _fit(
     rows = inputs.posed(encoding, coded, [bool(anchor.columns) for anchor in anchors])
     count, zero = encoding.names(0), encoding.names(1)
     model = ZeroInflated if kind == "zeroinfl" else Hurdle
-    problem = Problem(model(negbin=False), rows, anchors, names=count + zero)
-    solution, shape = solve_globally(problem, _hints(problem)), None
+    problem = Problem(
+        model(negbin=False),
+        rows,
+        anchors,
+        names=[f"count: {name}" for name in count] + [f"zero: {name}" for name in zero],
+    )
+    solution, shape = solve_globally(problem), None
     if family == "negbin":
         joint = shapes.with_constants(problem, model(negbin=True), 1)
         found = _with_theta(joint, solution)
@@ -64,16 +65,6 @@ def _fit(
     return ZeroFit(
         assemble(kind, inputs, encoding, coded.response, labels, problem, solution, shape=shape)
     )
-
-
-def _hints(problem: Problem) -> list[Floats]:
-    """Starts with little inflation and with much."""
-    if problem.likelihood.concave:
-        return []
-    shift = np.zeros(problem.width)
-    shift[list(problem.anchors[1].columns)] = 2.0
-    plain = constant_start(problem)
-    return [plain - shift, plain + shift]
 
 
 def _with_theta(joint: Problem, poisson: Solution) -> Solution | None:

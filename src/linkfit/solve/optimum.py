@@ -41,15 +41,17 @@ def solve(
     information: bool = True,
     tolerance: float = TOLERANCE,
     complete: bool = False,
+    resume: bool = False,
 ) -> Solution:
     """The optimum, or its limit under separation. Raises rather than return anything else.
 
     `start` (working coefficients) and `guess` (an inverse Hessian, with zeros for held columns)
     make a refit warm. Without `information`, the solution's `inverse` is approximate and its
     `pearson` is not computed. `complete` returns complete separation as a limit like any other.
+    `resume` takes margins that are settled already as found, and works out their limit.
     """
     with numerics():
-        return _Solver(problem, information, tolerance, complete).solve(start, guess)
+        return _Solver(problem, information, tolerance, complete).solve(start, guess, resume)
 
 
 class _Solver:
@@ -61,8 +63,11 @@ class _Solver:
         self.diverging: rank.NullSpace | None = None
         self.separated_rows = self.passes = 0
 
-    def solve(self, start: Floats | None, guess: Covariance | None) -> Solution:
-        if (settled := separation.settle_levels(self.problem)) is not None:
+    def solve(self, start: Floats | None, guess: Covariance | None, resume: bool) -> Solution:
+        settled = separation.settle_levels(self.problem)
+        if settled is None and resume and self.problem.rows.head.settled is not None:
+            settled = self.problem
+        if settled is not None:
             self._settle(settled)
             start, guess = self._carried(start), None
         newton, patience = self._begin(start, guess), PATIENCE
@@ -75,6 +80,8 @@ class _Solver:
                 return self._solution(result)
             if self._find_aliases() or self._find_separation(result):
                 self.passes += result.passes
+                if not self.problem.likelihood.concave:  # stay on the slope of this peak
+                    start = result.coef
                 newton, patience = self._begin(self._carried(start), None), PATIENCE
             elif patience < MOST_HESSIANS and (converged or result.outcome == "slow"):
                 patience *= 2

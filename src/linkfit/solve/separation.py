@@ -144,6 +144,8 @@ def settle_recoded(problem: Problem, result: Result) -> Problem | None:
     def recode(table: Table) -> Table:
         # `trials` is free in such a model, and carries the true responses meanwhile.
         y = table.collect(lambda batch: likelihood.recoded(batch.y, batch.eta(result.coef)))
+        if table.settled is not None:  # a settled row's predictors mean nothing
+            y = np.where(table.settled.any(axis=0), table.y, y)
         return replace(table, y=y, trials=table.y)
 
     def keep_if_settled(table: Table) -> Table:
