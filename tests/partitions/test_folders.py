@@ -54,7 +54,7 @@ def test_fit_and_predict(run, tmp_path, monkeypatch, suffix, options):
     (folder / "_SUCCESS").touch()
     model, flags = tmp_path / "model.json", ["--family", "poisson", "--exposure", "z", "--json"]
     out, err = run("fit", folder, "count ~ .", *flags, "--cluster", "firm", "--save", model)
-    expected = lf.glm("count ~ x + g + firm", data, "poisson", exposure="z")
+    expected = lf.glm("count ~ x + g", data, "poisson", exposure="z")
     assert_same_coef(out, expected)
     assert_allclose(lf.load(model).se, expected.robust(cluster="firm").se, rtol=1e-8)
     assert "Read 2,400 rows" in err and "4 file(s)" in err
