@@ -135,3 +135,22 @@ def test_rugged_zero_inflated_likelihoods(source, formula, family, at_least):
     as_text = data.astype(dict.fromkeys(data.select_dtypes("category"), str))  # other base levels
     for frame in (data, as_text):
         assert lf.zeroinfl(formula, frame, family).loglik > at_least - 1e-3
+
+
+@pytest.mark.parametrize(("n", "outlier"), [(200, 99), (8000, 99_999)])
+@pytest.mark.parametrize("link", ["logit", "probit"])
+def test_firth_is_not_trapped_by_a_row_of_high_leverage(n, outlier, link):
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=n)
+    y = rng.random(n) < expit(x)
+    x[0], y[0] = outlier, True
+    firth, plain = (
+        lf.glm("y ~ x", {"x": x, "y": y}, "binomial", link, how) for how in ("firth", "ml")
+    )
+    assert_allclose(firth.coef["x"], plain.coef["x"], rtol=0.05)
+
+
+def test_slight_overdispersion_of_huge_counts():
+    rng = np.random.default_rng(0)
+    y = rng.poisson(1e9 * rng.gamma(2e7, 1 / 2e7, 500))
+    assert_allclose(lf.glm("y ~ 1", {"y": y}, "negbin").theta, 2e7, rtol=0.2)

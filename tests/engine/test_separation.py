@@ -199,3 +199,29 @@ def test_healthy_data_raise_no_warning():
         assert np.isfinite(
             lf.glm(FORMULA, dataset("binomial", 30_000, levels=90), "binomial").se
         ).all()
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_saturated_multinomial_on_a_sparse_table(seed):
+    rng = np.random.default_rng(seed)
+    g = rng.choice(list("abcd"), 60, p=[0.08, 0.54, 0.3, 0.08])
+    data = pd.DataFrame({"g": g, "h": rng.choice(list("pq"), 60), "y": rng.integers(0, 4, 60)})
+    shares = (
+        pd.get_dummies(data["y"], dtype=float).groupby([data["g"], data["h"]]).transform("mean")
+    )
+    assert_allclose(lf.multinomial("y ~ g * h", data).predict(), shares, atol=1e-8)
+
+
+@pytest.mark.parametrize("n", [200, 40_000])
+@pytest.mark.parametrize("outlier", [1e9, 1e12, 1e15])
+@pytest.mark.parametrize("name", ["logit", "ordinal", "multinomial"])
+def test_an_extreme_row_that_agrees_changes_nothing(name, n, outlier):
+    data, fitter = dataset("ordinal", n), MODELS[name][1]
+    data = data.assign(y=(data["y"] > 1) * 1) if name == "logit" else data
+    top = 0
+    rest = fitter("y ~ x + z", data.drop(top))
+    data.loc[top, "x"] = outlier
+    data.loc[top, "y"] = rest.classes[
+        rest.predict({"x": 50, "z": 0}).argmax() if name == "multinomial" else -1
+    ]
+    assert_allclose(fitter("y ~ x + z", data).coef, rest.coef, rtol=1e-6)

@@ -1,6 +1,5 @@
 """Generalised linear models."""
 
-from dataclasses import replace
 from typing import Any, Unpack
 
 from linkfit.errors import DataError, require_choice
@@ -13,10 +12,8 @@ from linkfit.models.fits import GLMFit
 from linkfit.models.inputs.gather import Options, gather
 from linkfit.models.inputs.posing import pose
 from linkfit.models.paths.shrinking import ridge_fit
-from linkfit.solve.firth import FirthProblem
-from linkfit.solve.optimum import solve
+from linkfit.solve.firth import solve_firth
 from linkfit.solve.restarts import solve_globally
-from linkfit.threads import numerics
 
 
 def glm(
@@ -53,11 +50,7 @@ def glm(
     if estimate:
         problem, solution, details = estimate(problem)
     elif method == "firth":
-        with numerics():
-            plain, problem = problem, FirthProblem.of(problem)
-            solution = solve(problem)
-            unpenalised = plain.evaluate(solution.estimate.coef).loss
-        solution, details = replace(solution, loss=unpenalised), {"method": "firth"}
+        (problem, solution), details = solve_firth(problem), {"method": "firth"}
     else:
         solution = solve_globally(problem)
     return GLMFit(assemble("glm", inputs, encoding, response, labels, problem, solution, **details))

@@ -31,8 +31,8 @@ from linkfit.threads import numerics
 _Shaped = tuple[Problem, Solution, dict[str, Any]]
 Estimator = Callable[[Problem], _Shaped]
 _ROUGHLY = 1e-2  # a tolerance that is enough for a start
-_LOG_THETAS = np.log([0.03, 0.3, 3, 30, 300, 3e4])
-_NEARLY_POISSON = np.log(1e7)
+_LOG_THETAS = np.log([0.03, 0.3, 3, 30, 300])
+_NEARLY_POISSON = 1e7  # a theta this large, and large beside the mean, stands for infinity
 _FEW_ROWS = 2000
 
 
@@ -68,13 +68,15 @@ def solve_for_theta(joint: Problem, poisson: Solution) -> Solution | None:
     finite = replace(finite, rows=finite.rows.map(_with_margin))
     coef = poisson.estimate.coef
     with numerics():
-        limit = finite.evaluate(np.append(coef, _NEARLY_POISSON))
+        mean = float(joint.rows.average(np.abs)[0])
+        log_thetas = np.append(_LOG_THETAS, np.log(max(mean / 30, 3e4)))
+        limit = finite.evaluate(np.append(coef, np.log(max(_NEARLY_POISSON, 30 * mean))))
         sample = replace(finite, rows=finite.rows.sample(4 * _FEW_ROWS))
-        losses = [sample.evaluate(np.append(coef, value)).loss for value in _LOG_THETAS]
+        losses = [sample.evaluate(np.append(coef, value)).loss for value in log_thetas]
     found, failure = None, None
     try:
         if limit.score[-1] < 0:
-            start = np.append(coef, _LOG_THETAS[np.nanargmin(losses)])
+            start = np.append(coef, log_thetas[np.nanargmin(losses)])
             found = solve(replace(joint, rows=finite.rows), start, resume=True)
         elif joint.rows.n <= _FEW_ROWS and joint.likelihood.concave:
             found = _far_from_poisson(joint, coef, limit.loss)

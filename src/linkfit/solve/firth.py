@@ -1,20 +1,27 @@
 """Firth's mean bias reduction, as a problem whose score is adjusted by the leverages."""
 
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from linkfit.arrays import Floats, Mask
+from linkfit.errors import ConvergenceError, SeparationError
 from linkfit.families.links import Cumulative
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Curvature
 from linkfit.solve import factorize, rank
 from linkfit.solve.factorize import cholesky
 from linkfit.solve.leverage import RowVariance
+from linkfit.solve.optimum import Solution, solve
 from linkfit.solve.passes import Sums
 from linkfit.solve.problem import Problem
+from linkfit.solve.restarts import best_of
 from linkfit.solve.rows import Batch
+from linkfit.threads import numerics
+
+FEW_ROWS = 5000  # beyond this the penalty is too small to make another peak the higher
 
 
 @dataclass(frozen=True)
@@ -87,6 +94,21 @@ class FirthProblem(Problem):
             if inverse.diagonal is not None:
                 loss += np.log(inverse.diagonal[inverse.diagonal > 0]).sum() / 2
         return replace(sums, loss=loss, score=score)
+
+
+def solve_firth(plain: Problem) -> tuple[Problem, Solution]:
+    """The adjusted problem and its solution, whose loss is the unpenalised one.
+
+    A row of high leverage can give the penalised likelihood a second peak, with a slope near
+    zero. So the search starts from the maximum likelihood estimate wherever there is one.
+    """
+    with numerics():
+        problem, starts = FirthProblem.of(plain), list[Floats | None]()
+        with suppress(SeparationError, ConvergenceError):
+            starts.append(solve(plain, information=False).estimate.coef)
+        both = plain.likelihood.canonical and plain.rows.n <= FEW_ROWS
+        solution = best_of(problem, [*starts, None], first=not both)
+        return problem, replace(solution, loss=plain.evaluate(solution.estimate.coef).loss)
 
 
 def _adjustment(likelihood: GLM, coef: Floats, variance: RowVariance, batch: Batch) -> Floats:

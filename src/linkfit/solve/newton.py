@@ -175,6 +175,11 @@ class Newton:
         for share in (0.1, 0.5):
             if blend := cholesky(hessian * (1 - share) + expected * share, problem.free):
                 return blend
+        # Or damp it; but not the first Hessian, which must be left to reveal aliased columns.
+        for share in (1e-2, 1.0) if self.hessians > 1 else ():
+            hessian.add_to_diagonal(share * expected.diagonal())
+            if blend := cholesky(hessian, problem.free):
+                return blend
         return self._orthogonalized(expected, "expected", INFLATION)
 
     def _orthogonalized(self, hessian: Arrow, kind: Curvature, limit: float) -> Covariance | None:

@@ -62,6 +62,7 @@ class _Solver:
         self.aliases: rank.NullSpace | None = None
         self.diverging: rank.NullSpace | None = None
         self.separated_rows = self.passes = 0
+        self.leap: Floats | None = None  # a better point, beyond a plateau
 
     def solve(self, start: Floats | None, guess: Covariance | None, resume: bool) -> Solution:
         settled = separation.settle_levels(self.problem)
@@ -78,9 +79,12 @@ class _Solver:
                 if self._on_edge(result):
                     raise _edge_error(result.coef)
                 return self._solution(result)
-            if self._find_aliases() or self._find_separation(result):
+            restart = self._find_aliases() or self._find_separation(result)
+            if restart or self.leap is not None:
                 self.passes += result.passes
-                if not self.problem.likelihood.concave:  # stay on the slope of this peak
+                if self.leap is not None:
+                    start, self.leap = self.leap, None
+                elif not self.problem.likelihood.concave:  # stay on the slope of this peak
                     start = result.coef
                 newton, patience = self._begin(self._carried(start), None), PATIENCE
             elif patience < MOST_HESSIANS and (converged or result.outcome == "slow"):
@@ -152,6 +156,14 @@ class _Solver:
             return False
         self._settle(settled)
         assert self.diverging is not None
+        real = separation.confirmed(self.problem, self.diverging.directions)
+        if (rows := separation.count_settled(real)[0]) < self.separated_rows:
+            # The others are only very far out. They stall Newton's method, so leap without them.
+            leap = self._begin(None, None).run(PATIENCE).coef
+            self.problem, self.separated_rows = real, rows
+            self.finite = real.hold(self.diverging.last)
+            if self.finite.evaluate(leap).loss < result.sums.loss * (1 - 1e-9):
+                self.leap = leap
         return len(self.diverging.last) > before
 
     def _settle(self, settled: Problem) -> None:

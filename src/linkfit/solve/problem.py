@@ -100,14 +100,24 @@ class Problem:
         return sums
 
     def factorize(
-        self, hessian: Arrow, weigh: Callable[[Batch], Weights], inflation: float = INFLATION
+        self,
+        hessian: Arrow,
+        weigh: Callable[[Batch], Weights],
+        inflation: float = INFLATION,
+        exactly: Callable[[Floats, Batch], tuple[Floats, Floats]] | None = None,
     ) -> Factors:
-        """The careful factorisation of a Hessian that has `weigh`'s weights and the penalty."""
+        """The careful factorisation of a Hessian that has `weigh`'s weights and the penalty.
+
+        `exactly` stands in for `passes.project`'s visit to a batch.
+        """
         readouts = self.likelihood.readouts(len(self.anchors))
         felt = np.linalg.pinv(readouts) @ readouts if len(self.anchors) > 1 else None
 
         def project(directions: Floats) -> tuple[Floats, Floats]:
-            pulled, inner = passes.project(self.rows, weigh, directions, felt)
+            if exactly is None:
+                pulled, inner = passes.project(self.rows, weigh, directions, felt)
+            else:
+                pulled, inner = self.rows.sum(partial(exactly, directions), size=directions.size)
             if self.penalty is None:
                 return pulled, inner
             extra = self.penalty.precision[:, None] * directions

@@ -34,6 +34,7 @@ def null_space(problem: Problem, ignored: Chooser, scales: Floats | None = None)
     from scipy import sparse
 
     weigh = partial(_structure, problem.likelihood, ignored)
+    exactly = partial(_project_margins, problem.likelihood, ignored)
     hessian = passes.gram(problem.rows, weigh)
     if problem.penalty is not None:  # a penalised coefficient is always identified
         pinned = np.where(problem.penalty.precision > 0, hessian.diagonal() + 1.0, 0.0)
@@ -41,7 +42,7 @@ def null_space(problem: Problem, ignored: Chooser, scales: Floats | None = None)
         hessian.add_to_diagonal(pinned)
     if not np.isfinite(hessian.body).all():
         column_scales(problem)  # which names the column
-    _, empty, null = problem.factorize(hessian, weigh)
+    _, empty, null = problem.factorize(hessian, weigh, exactly=exactly)
     if not len(empty) + null.shape[1]:
         return NullSpace(sparse.csr_array((problem.width, 0)), empty)
     scales = column_scales(problem) if scales is None else scales
@@ -82,17 +83,31 @@ def _squares_and_counts(batch: Batch) -> tuple[Floats, Floats]:
     return summed(np.square), summed(lambda cells: (cells != 0).astype(float))
 
 
-def _structure(likelihood: Likelihood, ignored: Chooser, batch: Batch) -> passes.Weights:
+def _forms(likelihood: Likelihood, ignored: Chooser, batch: Batch) -> Floats:
     margins = likelihood.margins(batch.y)
     skip = ignored(batch, margins)
-    forms = margins.forms if skip is None else margins.forms * ~skip[:, None]
-    used = np.asarray(margins.forms.any(axis=2))
+    return margins.forms if skip is None else margins.forms * ~skip[:, None]
+
+
+def _structure(likelihood: Likelihood, ignored: Chooser, batch: Batch) -> passes.Weights:
+    forms = _forms(likelihood, ignored, batch)
+    used = np.asarray(forms.any(axis=2))
     return {
         (a, b): np.einsum("mi,mi->i", forms[:, a], forms[:, b])
         for a in range(forms.shape[1])
         for b in range(a, forms.shape[1])
         if a == b or (used[:, a] & used[:, b]).any()
     }
+
+
+def _project_margins(
+    likelihood: Likelihood, ignored: Chooser, directions: Floats, batch: Batch
+) -> tuple[Floats, Floats]:
+    """Through the margins, so that predictors which move together cancel before any squaring."""
+    forms = _forms(likelihood, ignored, batch)
+    moves = np.einsum("mki,kdi->mdi", forms, batch.matmul(directions))
+    inner = np.matmul(moves, moves.transpose(0, 2, 1)).sum(0)
+    return batch.rmatmul(np.einsum("mki,mdi->kdi", forms, moves)), inner
 
 
 def _echelon(null: Floats, order: Ints) -> tuple[Floats, Ints]:

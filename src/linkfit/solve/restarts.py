@@ -1,5 +1,6 @@
 """Several starts, for likelihoods that may have more than one peak."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -27,8 +28,19 @@ def solve_globally(problem: Problem, known: Solution | None = None) -> Solution:
         peaks: list[Floats | None] = [*_peaks(problem)[:FINISHED]]
     if len(peaks) < 2 and problem.rows.n > SAMPLE:  # the usual start uses a larger sample
         return known or solve(problem)
-    best, failure = known, None
-    for start in peaks or [None]:
+    return best_of(problem, peaks or [None], known)
+
+
+def best_of(
+    problem: Problem,
+    starts: Sequence[Floats | None],
+    best: Solution | None = None,
+    *,
+    first: bool = False,
+) -> Solution:
+    """The best optimum from these starts, or with `first` the first that is reached."""
+    failure = None
+    for start in starts:
         try:
             found = solve(problem, start)
         except ConvergenceError as error:
@@ -36,6 +48,8 @@ def solve_globally(problem: Problem, known: Solution | None = None) -> Solution:
             continue
         if best is None or found.loss < best.loss - 1e-9 * abs(best.loss):
             best = found
+        if first:
+            break
     if best is None:
         assert failure is not None
         raise failure

@@ -36,13 +36,16 @@ def attained(problem: Problem, result: Result) -> bool:
         return True
     if len(problem.anchors) == 1 and result.sums.flattest * MOVING**2 > abs(result.decrement):
         return True
-    move = problem.rows.sum(partial(_largest_move, problem.likelihood, result.step), max)
+    move = problem.rows.sum(
+        partial(_largest_move, problem.likelihood, result.coef, result.step), max
+    )
     return bool(move < MOVING)
 
 
-def _largest_move(likelihood: Likelihood, step: Floats, batch: Batch) -> float:
+def _largest_move(likelihood: Likelihood, coef: Floats, step: Floats, batch: Batch) -> float:
     margins = likelihood.margins(batch.y)
     moves = np.abs(_along(margins, batch.product(step)))
+    moves /= 1 + MOVING * np.abs(_along(margins, batch.product(coef)))  # far rows carry rounding
     return float((moves if batch.settled is None else moves * ~batch.settled).max())
 
 
@@ -155,6 +158,23 @@ def settle_recoded(problem: Problem, result: Result) -> Problem | None:
 
     found = settle_directions(replace(problem, rows=problem.rows.map(recode)), result)
     return found and replace(found, rows=found.rows.map(keep_if_settled))
+
+
+def confirmed(problem: Problem, directions: Any) -> Problem:
+    """The problem with only those margins settled that the diverging directions do move.
+
+    Beside a row that is 1e12 times as far out, all others look as if they lay on a boundary.
+    """
+    likelihood = problem.likelihood
+    mixed = directions @ np.random.default_rng(0).uniform(1, 2, (directions.shape[1], 2))
+
+    def moved(batch: Batch) -> Mask:
+        assert batch.settled is not None
+        moves = np.einsum("mki,kdi->mdi", likelihood.margins(batch.y).forms, batch.matmul(mixed))
+        return batch.settled & (np.abs(moves) > NEGLIGIBLE).any(axis=1)
+
+    rows = problem.rows.map(lambda table: replace(table, settled=table.collect(moved)))
+    return replace(problem, rows=rows)
 
 
 def limit_of(problem: Problem, directions: Any) -> Limit:
