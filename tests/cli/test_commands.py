@@ -266,6 +266,13 @@ def test_predict_does_not_overwrite_its_inputs(run):
         assert ran.status == 2 and "overwrite" in ran.err
 
 
+@pytest.mark.parametrize("out", ["p.parquet", "p.XLSX", "p.csv.gz", "p.dta"])
+def test_predict_writes_no_csv_under_another_formats_name(run, out):
+    fit_of("lm").save("m.json")
+    ran = run(f"predict m.json d.csv --out {out}")
+    assert ran.status == 2 and "plain CSV" in ran.err and not Path(out).exists()
+
+
 def test_help_and_version(run):
     assert "Examples:" in run("fit --help").out and "Examples:" in run("predict -h").out
     assert run("--version").out.startswith("linkfit 0.")

@@ -18,6 +18,7 @@ from linkfit.files.atomic import replacing
 from linkfit.files.data.folder import Folder
 from linkfit.files.data.shards import files_of
 from linkfit.files.data.table import Table
+from linkfit.files.data.typed import STATS_READERS
 from linkfit.files.data.write import header_line, row_lines, write_csv
 from linkfit.inference.encoding import array_column
 from linkfit.inference.fitted import Fitted
@@ -28,6 +29,10 @@ Examples:
   linkfit predict model.json renewals.csv --out predictions.csv
   linkfit predict model.json new.xlsx --interval prediction --unseen nan | head
 """
+_OTHER_FORMATS = {
+    *(".parquet", ".pq", ".feather", ".arrow", ".json", ".tsv", *STATS_READERS),
+    *(".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".gz", ".bz2", ".xz", ".zip"),
+}
 
 
 @dataclass(frozen=True)
@@ -75,6 +80,8 @@ def predict(
 
     require_choice("scale", request.scale, ("response", "link", "count", "zero"))
     require_writable([model, *files_of(file)], {"--out": out})
+    if out is not None and out.suffix.lower() in _OTHER_FORMATS:
+        raise DataError(f"--out writes a plain CSV, not a {out.suffix} file. End its name in .csv.")
     fit = load(model)
     with opened(file, reading, scheduler) as table:
         if isinstance(table, Folder):
