@@ -55,6 +55,11 @@ def listing(items: Collection[object], most: int = 5) -> str:
     return shown + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
 
+def counted(count: float, one: str, many: str | None = None) -> str:
+    """A number with the words that agree with it: "1 row", "2 rows", or else `many`."""
+    return f"{count:,.0f} {one if count == 1 else many or one + 's'}"
+
+
 def nearest(name: object, known: Iterable[str]) -> str:
     """A sentence that suggests the closest known name, or nothing."""
     by_case = {option.casefold(): option for option in known}

@@ -65,7 +65,7 @@ def test_rare_events():
     data = healthy.simulate("binomial", 600).assign(y=lambda d: d.index % 30 == 0)
     fit = healthy.fit("binomial", data)
     assert cheap_codes(fit) == ["few_events", "imbalance"]
-    assert "20 of the rarer outcome for 4 slope(s)" in found(fit, "few_events").message
+    assert "20 of the rarer outcome for 4 slopes" in found(fit, "few_events").message
     assert cheap_codes(healthy.fit("binomial", data, method="firth")) == ["imbalance"]
     assert cheap_codes(healthy.fit("binomial", data, freq=np.full(600, 2))) == ["imbalance"]
 

@@ -35,6 +35,8 @@ def source_of(data: Any) -> Source:
         source = _from_pandas(data)
     elif isinstance(data, Mapping):
         source = _from_mapping(data)
+    elif isinstance(data, pd.Series):
+        source = _from_row(data)
     else:
         source = _from_other_library(data)
     if not source.names or not source.n:
@@ -58,6 +60,19 @@ def _from_pandas(data: Any) -> Source:
     if small:
         blocks = [block.copy() for block in blocks]
     return Source(names, len(data), data.index, blocks, homes, rows, small, anchor)
+
+
+def _from_row(row: pd.Series) -> Source:
+    """One row of a frame, as `frame.iloc[0]` gives it."""
+    if (
+        row.index.inferred_type not in ("string", "mixed", "mixed-integer")
+        or not row.index.is_unique
+    ):
+        raise DataError(
+            "A Series is read as one row, so its index must hold the columns' names, once each. "
+            "If it is a column, pass series.to_frame()."
+        )
+    return _from_mapping(dict(row.items()))
 
 
 def _from_mapping(data: Mapping[Any, Any]) -> Source:

@@ -1,11 +1,14 @@
 """What the data could not answer. A fit warns of these, and its summary repeats them."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from linkfit.errors import listing
+from linkfit.arrays import Ints
+from linkfit.errors import counted, listing
+from linkfit.families.family import QuasiBinomial
 from linkfit.inference.fitted import Fitted
 
 
@@ -50,24 +53,102 @@ def caveats(fitted: Fitted) -> Iterator[Finding]:
         )
 
 
+def diverging(fitted: Fitted) -> Ints:
+    """The coefficients that separation leaves without a finite value."""
+    return np.setdiff1d(np.flatnonzero(~np.isfinite(fitted.coef)), fitted.estimate.aliased)
+
+
+def separation_remedy(fitted: Fitted) -> str:
+    """Only what this model offers."""
+    if fitted.glm is None:
+        penalty = ", or refit with linkfit.path" * (fitted.kind == "multinomial")
+        return f"For finite estimates, merge rare levels or remove the term{penalty}."
+    firth = "method='firth', " * (fitted.glm.family.name in ("binomial", "poisson"))
+    return f"For finite estimates, merge rare levels, or refit with {firth}ridge= or linkfit.bayes."
+
+
+def limits_note(fitted: Fitted) -> str:
+    """Follows a sentence that says which results rest on limits."""
+    names = fitted.describe(diverging(fitted))
+    verb = "has" if len(names) == 1 else "have"
+    cause = f"{listing(names)} {verb} no finite estimate, so take" if names else "Take"
+    return f"{cause} a limit as the end of a range of likely values. {separation_remedy(fitted)}"
+
+
 def _separation(fitted: Fitted) -> Finding:
-    columns = np.setdiff1d(np.flatnonzero(~np.isfinite(fitted.coef)), fitted.estimate.aliased)
-    rows = f"{fitted.numbers.separated_rows:,} row(s)"
-    names = listing(fitted.describe(columns))
-    groups = fitted.labels.groups or []
+    columns, groups = diverging(fitted), fitted.labels.groups or []
+    rows, ways = counted(fitted.numbers.separated_rows, "row"), _directions(fitted, columns)
     if fitted.kind == "zeroinfl" and all(groups[j] == "zero" for j in columns):
         zero_part = fitted.coef[[group == "zero" for group in groups]]
         if np.isneginf(zero_part[0]) and not np.isfinite(zero_part).any():
             return Finding(
                 "no_inflation",
                 f"There is no zero inflation to estimate in {rows}: the count part explains "
-                f"their zeros, and {names} diverge(s).",
-                "The count part is the exact limit. Use glm(), or hurdle() if zeros are too few.",
+                f"the zeros, so {ways}. The count part is the exact limit.",
+                "Use glm(), or hurdle() if zeros are too few.",
             )
+    if levels := _extreme_levels(fitted, columns):
+        cause = f"{levels} ({rows})"
+    elif fitted.glm is not None:
+        cause = f"the predictors give away the response in {rows}"
+    else:
+        cause = f"the predictors rule out some outcomes in {rows}"
     return Finding(
         "separation",
-        f"Separation: {names} diverge(s), to the limit in which {rows} are fitted exactly in "
-        "whole or in part (as by a level with no events).",
-        "The other estimates are that exact limit. For finite ones, merge rare levels, or use "
-        "method='firth', ridge= or linkfit.bayes.",
+        f"Separation: {cause}, so {ways}. The other estimates are exact at that limit.",
+        separation_remedy(fitted),
     )
+
+
+def _directions(fitted: Fitted, columns: Ints) -> str:
+    coef, clauses = fitted.coef[columns], []
+    for chosen, way in (
+        (coef < 0, "to -inf"),
+        (coef > 0, "to +inf"),
+        (np.isnan(coef), "either way (NaN)"),
+    ):
+        if names := fitted.describe(columns[chosen]):
+            verb = "can go" if "NaN" in way else "goes" if len(names) == 1 else "go"
+            clauses.append(f"{listing(names)} {verb} {way}")
+    return ", and ".join(clauses) or "the fit is a limit"
+
+
+def _extreme_levels(fitted: Fitted, columns: Ints) -> str:
+    """The levels of a GLM that have no events or only events, where the signs alone prove it."""
+    if (glm := fitted.glm) is None or glm.family.support.low < 0:
+        return ""
+    if isinstance(glm.family, QuasiBinomial):
+        with np.errstate(all="ignore"):
+            falling = glm.link.slope(np.array([0.5]))[0] < 0
+        words = {-np.inf: "no events", np.inf: "only events"}
+        words = {-end: text for end, text in words.items()} if falling else words
+    else:
+        words = dict.fromkeys((-np.inf, np.inf), "no events" if glm.family.counts else "only zeros")
+    grouped = defaultdict(list)
+    for factor, level, end in _runaway_levels(fitted, columns):
+        grouped[factor, words[end]].append(level)
+    return ", and ".join(
+        f"level {listing(levels)} of '{factor}' has {what}"
+        if len(levels) == 1
+        else f"levels {listing(levels)} of '{factor}' have {what}"
+        for (factor, what), levels in grouped.items()
+    )
+
+
+def _runaway_levels(fitted: Fitted, columns: Ints) -> list[tuple[str, Any, float]]:
+    """Each factor, level and the infinity that all its rows go to; none, if terms may cancel."""
+    encoder, coef = fitted.encoding.encoders[0], fitted.coef
+    terms = [term for term in fitted.encoding.terms if np.isin(term.columns, columns).any()]
+    if not terms or any(encoder.contrasts.get(term.label) != "treatment" for term in terms):
+        return []
+    if encoder.intercept and columns[0] == 0:
+        known = len(terms) == 1 and np.isinf(coef[0])
+        return [(terms[0].label, encoder.base[terms[0].label], coef[0])] if known else []
+    if len(terms) > 1 and not (coef[columns] == coef[columns[0]]).all():
+        return []
+    return [
+        (term.label, level, coef[j])
+        for term in terms
+        for j, level in zip(term.columns[::-1], encoder.levels[term.label][::-1], strict=False)
+        if np.isinf(coef[j])
+    ][::-1]

@@ -110,7 +110,9 @@ def ratio_name(fitted: Fitted) -> str | None:
     """What exp(coefficient) is, if anything."""
     likelihood = fitted.likelihood
     if isinstance(likelihood, Ordinal):
-        return likelihood.link.ratio
+        ratio = likelihood.link.ratio
+        # The slopes are subtracted. Odds can be read from the other side, but a hazard cannot.
+        return ratio if ratio in (None, "odds ratio") else f"inverse {ratio}"
     if fitted.glm is None:
         return "relative risk ratio" if fitted.kind == "multinomial" else "rate or odds ratio"
     family, ratio = fitted.glm.family, fitted.glm.link.ratio

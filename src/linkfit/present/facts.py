@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linkfit.errors import listing
+from linkfit.errors import counted, listing
 from linkfit.families.family import NegativeBinomial, QuasiBinomial, Tweedie
 from linkfit.inference import explained, goodness
 from linkfit.inference.encoding import array_column
@@ -87,7 +87,7 @@ def facts(fitted: Fitted) -> Iterator[Fact]:
         name = {0.0: "ridge", 1.0: "lasso"}.get(mix, f"elastic net, l1_ratio {mix:g}")
         yield Fact("Penalty", f"{name}, lambda {lam:.4g}; shrunken estimates have no p-values")
     if (posterior := fitted.posterior) is not None:
-        drawn = f"{len(posterior.draws):,} draws in {posterior.chains} chain(s)"
+        drawn = f"{len(posterior.draws):,} draws in {counted(posterior.chains, 'chain')}"
         yield Fact("Posterior", f"{drawn}, by {posterior.sampler}")
 
 

@@ -62,8 +62,8 @@ def spans(fitted: Fitted) -> Iterator[Span]:
     ratio = ratio_name(fitted)
     if fitted.kind == "ordinal":
         slopes = len(names) - len(fitted.response.classes) + 1
-        if slopes:  # under cloglog, exp(slope) is the inverse of a hazard ratio
-            yield Span("Slopes", range(slopes), ratio if ratio == "odds ratio" else None)
+        if slopes:
+            yield Span("Slopes", range(slopes), ratio)
         yield Span("Cuts", range(slopes, len(names)), None)
     elif groups is None:
         yield from [Span("", range(len(names)), ratio)] if names else []

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from linkfit.arrays import Floats, Ints
-from linkfit.errors import DataError, require_choice, warn
+from linkfit.errors import DataError, counted, require_choice, warn
 from linkfit.families.family import QuasiPoisson
 from linkfit.inference import goodness
 from linkfit.inference.fitted import Fitted
@@ -140,8 +140,8 @@ def _hosmer_lemeshow(fitted: Fitted) -> Test:
     starts = _decile_starts(sizes)
     if len(starts) < 3:
         raise DataError(
-            f"The predictions fall into only {len(starts)} group(s), and the Hosmer-Lemeshow test "
-            "needs three. Use actual_expected(), or add predictors."
+            f"The predictions fall into only {counted(len(starts), 'group')}, and the "
+            "Hosmer-Lemeshow test needs three. Use actual_expected(), or add predictors."
         )
     actual, expected = np.split(np.add.reduceat(cells, starts, axis=1), 2)
     terms = (actual - expected)[expected > 0] ** 2 / expected[expected > 0]

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from linkfit.arrays import Floats
-from linkfit.errors import listing
+from linkfit.errors import counted, listing
 from linkfit.inference.caveats import Finding
 from linkfit.inference.encoding import ModelTerm
 from linkfit.inference.fitted import Fitted, Training
@@ -95,8 +95,9 @@ def few_events(fitted: Fitted) -> Iterator[Finding]:
     if events < EVENTS_PER_SLOPE * slopes:
         yield Finding(
             "few_events",
-            f"Few events: {events:,.0f} {what} for {slopes:,} slope(s), or {events / slopes:.1f} "
-            f"each. Below {EVENTS_PER_SLOPE}, estimates tend to be too large and Wald tests poor.",
+            f"Few events: {events:,.0f} {what} for {counted(slopes, 'slope')}, or "
+            f"{events / slopes:.1f} each. Below {EVENTS_PER_SLOPE}, estimates tend to be too large "
+            "and Wald tests poor.",
             f"{remedy}; use table(ci='profile'), and measure the overfitting with validate().",
         )
 

@@ -21,9 +21,11 @@ from linkfit.inference.checking.collinearity import inflated_terms
 from linkfit.inference.checking.influence import has_influence, influence
 from linkfit.inference.fitted import Fitted, Training
 from linkfit.inference.testing.brant import brant
+from linkfit.inference.testing.sandwich import FEWEST_CLUSTERS
 from linkfit.threads import numerics
 
 INFLATION = 10
+ENOUGH_CLUSTERS = 30
 UNEQUAL_SLOPES = 0.002  # chi-square per row: slopes about 0.1 apart, per standard deviation
 CHEAP_WIDTH = 1000  # judging the collinearity of more columns takes a noticeable time
 _INFLATED = "inflation of "
@@ -59,6 +61,7 @@ def cheap_findings(fitted: Fitted) -> list[Finding]:
     with numerics():
         return [
             *caveats(fitted),
+            *_few_clusters(fitted),
             *spread_findings.overdispersion(fitted),
             *event_findings.few_events(fitted),
             *(() if _is_wide(fitted) else _collinearity(fitted)),
@@ -82,6 +85,17 @@ def findings(fitted: Fitted) -> Findings:
         found += _influence(fitted)
         found += event_findings.odds_not_risk(fitted)
     return found
+
+
+def _few_clusters(fitted: Fitted) -> Iterator[Finding]:
+    if (count := fitted.known.get(FEWEST_CLUSTERS, np.inf)) < ENOUGH_CLUSTERS:
+        yield Finding(
+            "few_clusters",
+            f"Few clusters: the robust errors rest on only {count:.0f}. Below {ENOUGH_CLUSTERS} "
+            "they are noisy and tend to be too small, and so are the p-values.",
+            "Compare them with the errors without cluster=, or put the cluster in the formula as a "
+            "factor instead.",
+        )
 
 
 def _is_wide(fitted: Fitted) -> bool:
@@ -135,7 +149,7 @@ def _influence(fitted: Fitted) -> Iterator[Finding]:
             f"Influential: {names}{more}. Cook's distance reaches {worst * spread:.3g}: one row "
             f"moves an estimate by up to {(worst * numbers.rank) ** 0.5:.1f} standard errors.",
             "See influence() or plot('influence'), look for a recording error, and compare a fit "
-            "without the row(s).",
+            f"without {'that row' if count == 1 else 'those rows'}.",
         )
 
 
@@ -174,9 +188,10 @@ def _proportional_odds(fitted: Fitted) -> Iterator[Finding]:
     if rows >= 10 * df and test.p < 0.002 and test.statistic - df > UNEQUAL_SLOPES * rows:
         p = test.by_term["p"].sort_values()
         terms = list(p.index[: min(max(int((p < 0.01).sum()), 1), 5)])
+        own = ", ".join(f"'{term}' (p = {p[term]:.2g})" for term in terms)
         yield Finding(
             "proportional_odds",
-            f"The slopes of {listing(terms)} differ between the cuts (Brant's test, p = "
-            f"{test.p:.2g}), so one coefficient for all cuts misleads.",
+            f"The slopes differ between the cuts (Brant's test of all terms together, p = "
+            f"{test.p:.2g}), most clearly for {own}, so one coefficient for all cuts misleads.",
             f"See brant().by_term, then refit with nonparallel={terms}, or use multinomial().",
         )

@@ -9,6 +9,7 @@ from linkfit.arrays import Floats
 from linkfit.errors import DataError
 from linkfit.inference.checking.residuals import class_deviance, misfit
 from linkfit.inference.fitted import Fitted
+from linkfit.inference.predictions.distribution import response_distribution
 from linkfit.inference.predictions.observed import own_weights
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
@@ -92,6 +93,7 @@ def _of_several(
     moved = (variance @ step)[:, :, 0]
     cooks = np.einsum("ia,ia->i", step[:, :, 0], moved)
     if isinstance(likelihood, TwoPart):
+        leverage = _of_the_mean(likelihood, estimate.eta(likelihood, batch), variance, prior)
         return np.array([leverage, *np.full((2, len(cooks)), np.nan), cooks])
     residual = class_deviance(likelihood, estimate, batch)
     pull, free = np.einsum("ia,ia->i", score, moved), len(likelihood.mean(eta[:, :1])) - 1
@@ -99,6 +101,17 @@ def _of_several(
     return np.array(
         [leverage, standardized, np.copysign(np.sqrt(residual**2 + pull), residual), cooks]
     )
+
+
+def _of_the_mean(likelihood: TwoPart, eta: Floats, variance: Floats, prior: Floats) -> Floats:
+    """The variance of the fitted mean over that of the response, which in a GLM is the hat value.
+
+    The trace will not do for a zero model, as the curvature of a zero can be negative.
+    """
+    slopes = likelihood.mean_slopes(eta)[0]
+    of_mean = np.einsum("ai,iab,bi->i", slopes, variance, slopes)
+    of_response = response_distribution(likelihood, eta, 1.0).variance
+    return np.where(of_response > 0, np.clip(prior * of_mean / of_response, 0, 1), 0.0)
 
 
 def _predictor_covariance(inverse: Covariance, batch: Batch) -> Floats:

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from linkfit.arrays import Floats, Mask
-from linkfit.errors import DataError, warn
+from linkfit.errors import DataError, counted, warn
 from linkfit.formula import Level
 from linkfit.formula.syntax import Expr, brief
+from linkfit.inference.caveats import limits_note
 from linkfit.inference.effects.averages import AtEstimate, Average
 from linkfit.inference.effects.derivatives import Derivative
 from linkfit.inference.effects.draw_averages import AtDraws
@@ -211,7 +212,10 @@ def errors(fitted: Fitted, average: Average) -> Floats:
 def index_of(fitted: Fitted, labels: Sequence[Any], name: str | None = None) -> pd.Index:
     """For a table with a row per label, and within that per class."""
     if fitted.kind in ("multinomial", "ordinal"):
-        return pd.MultiIndex.from_product([labels, fitted.response.classes], names=[name, None])
+        response, classes = fitted.response
+        # Categories keep the model's order through unstack() and sort_index().
+        ranked = pd.CategoricalIndex(classes, classes, ordered=fitted.kind == "ordinal")
+        return pd.MultiIndex.from_product([labels, ranked], names=[name, response])
     return pd.Index(labels, name=name)
 
 
@@ -226,15 +230,18 @@ def by_class(fitted: Fitted, table: pd.DataFrame) -> pd.DataFrame:
 def explain(fitted: Fitted, table: pd.DataFrame) -> pd.DataFrame:
     """Warn of rows that are limits, or that the fit does not determine."""
     if len(unknown := table.index[table["estimate"].isna()]):
+        first = repr(unknown[:1].tolist()[0])
+        which = counted(len(unknown), f"result, {first}, is", f"results, first {first}, are")
         warn(
-            f"{len(unknown):,} result(s), first {unknown[:1].tolist()[0]!r}, are NaN: they need "
+            f"{which} NaN for want of "
             "predictions that the fit does not determine, such as for an empty cell of an "
             "interaction, for aliased columns moved apart, or outside the link's range. Simplify "
             "the model, or restrict the rows with by= or at=."
         )
     if fitted.estimate.separation is not None:
+        rows = counted(fitted.numbers.separated_rows, "row is", "rows are")
         warn(
-            "These results rest on limits under separation, and overstate what the data show. "
-            "Merge rare levels, or fit with method='firth' or ridge=."
+            f"These results come from a fit in which {rows} at a limit under separation. "
+            f"{limits_note(fitted)}"
         )
     return table

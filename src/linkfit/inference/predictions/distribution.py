@@ -61,7 +61,21 @@ def of_family(
         by_power = {0: Gaussian, 2: Gamma, 3: InverseGaussian}
         if family.power in by_power:
             return by_power[family.power](mu, phi)
-    return Moments(mu * tries, family.variance(mu) * phi * tries, repr(family))
+    return Moments(mu * tries, family.variance(mu) * phi * tries, _refusal(family))
+
+
+def _refusal(family: families.Family) -> str:
+    if type(family) is families.Tweedie:
+        return (
+            f"This needs the distribution of {family!r}, which linkfit computes only for a power "
+            "of 0, above 1 up to 2, or 3. Refit with such a power, or with 'poisson' for power 1; "
+            "interval() for the mean works as it is."
+        )
+    instead = {"quasipoisson": "'negbin' for overdispersed counts", "quasibinomial": "'binomial'"}
+    return (
+        f"The {family!r} family gives a mean and a variance but no distribution, which this needs. "
+        f"Fit a family that has one, such as {instead.get(family.name, 'a built-in one')}."
+    )
 
 
 def of_batch(

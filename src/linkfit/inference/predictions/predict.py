@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from linkfit.arrays import Floats, Mask
-from linkfit.errors import DataError, listing, require_choice, warn
+from linkfit.errors import DataError, counted, listing, require_choice, warn
 from linkfit.formula import Frame
 from linkfit.formula.frame import union
+from linkfit.inference.caveats import limits_note
 from linkfit.inference.fitted import Fitted
 from linkfit.inference.predictions.draws import posterior_mean
 from linkfit.likelihoods.likelihood import Likelihood
@@ -65,8 +66,8 @@ def encoded(
     if not quiet and (rows := union(columns.unseen.values())) is not None and rows.any():
         result = "NaN" if unseen == "nan" else "the base level's prediction"
         warn(
-            f"{np.count_nonzero(rows):,} row(s) have a level of {listing(columns.unseen)} that "
-            f"the fit never saw, and get {result}."
+            f"{counted(int(rows.sum()), 'row has', 'rows have')} a level of "
+            f"{listing(columns.unseen)} that the fit never saw, which gives {result}."
         )
     designs = fitted.encoding.designs(columns, frame.n, fitted.estimate.layout.centres)
     training = fitted.training
@@ -91,24 +92,26 @@ def predict(fitted: Fitted, rows: Targets, scale: str) -> Floats:
 
 def explain_limits(fitted: Fitted, rows: Targets, values: Floats, diverged: Mask) -> None:
     """Warn of predictions that are limits, or that the fit does not determine."""
-    unknown = np.isnan(values).any(axis=0)
+    unknown = np.asarray(np.isnan(values).any(axis=0))
     if rows.missing is not None:
         unknown &= ~rows.missing
     if unknown.any():
-        first = rows.frame.row_label(int(unknown.argmax()))
         warn(
-            f"{np.count_nonzero(unknown):,} prediction(s), first in {first}, are NaN: the row is "
+            f"{_which(rows, unknown)} NaN: the row is "
             "outside what the fit determines. It breaks a relation that made columns aliased, "
             "rests on a coefficient that diverges either way, or leaves the link's range."
         )
     if (limits := diverged & ~unknown).any():
-        names = fitted.describe(np.flatnonzero(~np.isfinite(fitted.coef)))
-        warn(
-            f"{np.count_nonzero(limits):,} prediction(s), first in "
-            f"{rows.frame.row_label(int(limits.argmax()))}, are limits under separation by "
-            f"{listing(names)}, and overstate what the data show. Merge rare levels, or fit with "
-            "method='firth' or ridge=."
-        )
+        warn(f"{_which(rows, limits)} at a limit under separation. {limits_note(fitted)}")
+
+
+def _which(rows: Targets, chosen: Mask) -> str:
+    first = rows.frame.row_label(int(chosen.argmax()))
+    return counted(
+        int(chosen.sum()),
+        f"prediction, in {first}, is",
+        f"predictions, first in {first}, are",
+    )
 
 
 def _predicted(estimate: Estimate, likelihood: Likelihood, scale: str, batch: Batch) -> Floats:

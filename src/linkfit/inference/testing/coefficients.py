@@ -71,7 +71,15 @@ def _with_references(fitted: Fitted, found: pd.DataFrame, neutral: float) -> pd.
     order = np.argsort([*places, *range(len(found))], kind="stable")
     labels = [*keys, *found.index]
     index = pd.Index([labels[k] for k in order], dtype=object)
-    return pd.DataFrame(np.vstack([*bases, cells])[order], index, [*found.columns, *COUNTS])
+    found = pd.DataFrame(np.vstack([*bases, cells])[order], index, [*found.columns, *COUNTS])
+    return found.assign(**{name: _whole(found[name]) for name in COUNTS})
+
+
+def _whole(counts: pd.Series) -> pd.Series:
+    """As integers, if they are that but for rounding."""
+    known = counts.dropna()
+    whole = len(known) and known.max() < 2**53 and np.allclose(known, known.round(), 1e-12, 0)
+    return counts.round().astype("Int64") if whole else counts
 
 
 def _factor_blocks(fitted: Fitted) -> Iterator[tuple[ModelTerm, range, Ints]]:
@@ -93,17 +101,19 @@ def _tally(fitted: Fitted, part: int, group: Any, training: Training) -> tuple[F
     rows, design = parts.table_of(training), parts.design_of(fitted, training, part)
     with numerics():
         repeats = np.ones(rows.n) if rows.freq is None else rows.freq
-        exposure = _exposure(fitted, training, rows) * repeats
-        values = np.array([repeats, _events(fitted, rows, group, repeats), exposure])
+        sizes = repeats if rows.trials is None else repeats * rows.trials
+        # Survey weights are left out, as for `rows`.
+        sizes = sizes if fitted.sampling or rows.weights is None else rows.weights
+        own = _exposure(fitted, training, rows)
+        exposure = sizes if own is None else own * repeats
+        values = np.array([repeats, _events(fitted, rows, group, sizes), exposure])
         columns = Table((design,), rows.y, (None,), threads=rows.threads)
         by_column = columns.sum(lambda batch: batch.rmatmul(values[None, :, batch.rows]))
     return by_column, values.sum(axis=1)
 
 
-def _events(fitted: Fitted, rows: Table, group: Any, repeats: Floats) -> Floats:
-    """Successes, counts, or rows of the class. Survey weights are left out, as for `rows`."""
-    weights = repeats if rows.trials is None else repeats * rows.trials
-    weights = weights if fitted.sampling or rows.weights is None else rows.weights
+def _events(fitted: Fitted, rows: Table, group: Any, weights: Floats) -> Floats:
+    """Successes, counts, or rows of the class."""
     if fitted.kind == "multinomial":
         return weights * (rows.y == fitted.response.classes.index(group))
     if fitted.glm is None:
@@ -114,10 +124,10 @@ def _events(fitted: Fitted, rows: Table, group: Any, repeats: Floats) -> Floats:
     return weights * rows.y if counted else np.full(rows.n, np.nan)
 
 
-def _exposure(fitted: Fitted, training: Training, rows: Table) -> Floats:
+def _exposure(fitted: Fitted, training: Training, rows: Table) -> Floats | None:
     if (name := fitted.encoding.exposure) is not None:
         values = training.frame.numbers(name)
         return values if training.used is None else values[training.used]
     on_log = fitted.glm.link.name == "log" if fitted.glm else fitted.kind in ("zeroinfl", "hurdle")
     offset = rows.offsets[0]
-    return np.exp(offset) if on_log and offset is not None else np.full(rows.n, np.nan)
+    return np.exp(offset) if on_log and offset is not None else None

@@ -26,6 +26,7 @@ from linkfit.threads import numerics
 
 # Each kind's power of 1 - leverage, by which it divides a squared score.
 KINDS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
+FEWEST_CLUSTERS = "fewest_clusters"  # in `known`: of all the ways of clustering
 _ROUNDING = 1e-13  # of the largest eigenvalue
 
 
@@ -45,17 +46,19 @@ def robust(fitted: Fitted, kind: str | None, cluster: Mapping[str, Any]) -> Fitt
             "sigma, and use robust(cluster=) for the rows that are correlated."
         )
     solution, nobs, errors = training.solution, fitted.numbers.nobs, kind
+    known = {key: value for key, value in fitted.known.items() if key != FEWEST_CLUSTERS}
     with numerics():
         if cluster:
             sums = clusters.sums(training, cluster, KINDS[kind])
             meat = Meat(*clusters.meat(solution.inverse, sums, KINDS[kind], fitted.method == "ml"))
-            counts = (way.scores.shape[0] for way in sums)
-            ways = (f"{name} ({count:,})" for name, count in zip(cluster, counts, strict=False))
+            counts = [way.scores.shape[0] for way in sums[: len(cluster)]]
+            known[FEWEST_CLUSTERS] = float(min(counts))
+            ways = (f"{name} ({count:,})" for name, count in zip(cluster, counts, strict=True))
             errors += f", clustered by {' and '.join(ways)}"
         else:
             meat = _row_meat(solution, KINDS[kind])
         factor = np.divide(nobs - bool(cluster), fitted.df_resid) if kind == "HC1" else 1.0
-        fitted = _with_meat(fitted, meat, factor, errors)
+        fitted = _with_meat(replace(fitted, known=known), meat, factor, errors)
         if len(cluster) > 1:
             _warn_of_negative_variances(fitted)
     return fitted

@@ -1,21 +1,29 @@
 """Turning a response column into the numbers that a likelihood takes."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from linkfit.arrays import Floats
-from linkfit.errors import DataError, SeparationError, listing, warn
+from linkfit.errors import DataError, SeparationError, counted, listing, warn
 from linkfit.families.family import FAMILIES, Binomial, Family, QuasiBinomial
 from linkfit.formula.columns import Column, Factor, as_factor, as_numbers, match_levels, plain
 from linkfit.inference.fitted import Response
 from linkfit.models.inputs.gather import Coded as Coded
 from linkfit.models.inputs.gather import Inputs
+from linkfit.solve.problem import Problem
 
 MOST_CLASSES = 100
 LARGEST = 1e100  # squares and products of larger numbers overflow
 _EVENTS = {("no", "yes"), ("false", "true"), ("n", "y"), ("0", "1")}
+# The word may follow a number that sorts it ("2_no"), and lead a phrase ("not ill").
+_NON_EVENT = re.compile(
+    r"0$|n$|[\W\d_]*(no|not|non|none|never|false|controls?|ctrl|neg|negative|healthy|normal|benign"
+    r"|absent|censored|unaffected|uninfected|non-?(case|event|responder|smoker)s?)(?![^\W\d_])"
+)
 
 
 def for_family(inputs: Inputs, family: Family, event: Any = None) -> Coded:
@@ -89,7 +97,7 @@ def classes(inputs: Inputs, order: Sequence[Any] | None = None, ranked: bool = F
 def _counted(levels: list[Any]) -> str:
     if len(levels) > MOST_CLASSES:  # a Dask frame's are not counted further
         return f"over {MOST_CLASSES} classes ({listing(levels[:5])} and more)"
-    return f"{len(levels)} class(es) ({listing(levels)})"
+    return f"{counted(len(levels), 'class', 'classes')} ({listing(levels)})"
 
 
 def _ranks(factor: Factor, levels: list[Any], name: str) -> Sequence[float]:
@@ -125,10 +133,26 @@ def _present(factor: Factor) -> np.ndarray:
 
 def _no_variation(name: str, value: object) -> SeparationError:
     return SeparationError(
-        f"The response '{name}' is {value} on every usable row, so no coefficient has a finite "
-        "estimate. Check the filter and the missing values; method='firth' or linkfit.bayes can "
-        "still fit a numeric response."
+        f"The response '{name}' is constant: it is {value} on every usable row, so no coefficient "
+        "has a finite estimate. Check the filter and the missing values; method='firth' or "
+        "linkfit.bayes can still fit a numeric response."
     )
+
+
+@contextmanager
+def blaming_a_constant(problem: Problem, name: str) -> Iterator[None]:
+    """Around a solve: if the response never varies, its separation is not the predictors' doing."""
+    try:
+        yield
+    except SeparationError:
+        for value, share in enumerate(problem.rows.average(_not_zero_and_not_one)):
+            if share == 0:
+                raise _no_variation(name, value) from None
+        raise
+
+
+def _not_zero_and_not_one(y: Floats) -> Floats:
+    return np.array([y != 0, y != 1], float)
 
 
 def _binomial(inputs: Inputs, family: Family, event: Any) -> Coded:
@@ -195,5 +219,15 @@ def _events(factor: Factor, name: str, event: Any) -> tuple[Floats, tuple[Any, .
         raise DataError(
             f"Which value of '{name}' is the event: {listing(levels)}? Say so with "
             f"event={levels[1]!r} or event={levels[0]!r}."
+        )
+    if (
+        event is None
+        and _NON_EVENT.match(words[second])
+        and not _NON_EVENT.match(words[1 - second])
+    ):
+        warn(
+            f"The model is of {name} = {levels[second]!r}, the categorical's second level, which "
+            f"reads like the non-event. Pass event={levels[1 - second]!r} to model that instead, "
+            f"or event={levels[second]!r} to confirm."
         )
     return (factor.codes == codes[second]).astype(float), (levels[1 - second], levels[second])

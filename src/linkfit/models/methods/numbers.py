@@ -1,12 +1,35 @@
 """A fit's estimates and statistics."""
 
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 import pandas as pd
 
 from linkfit.inference import goodness, wald
 from linkfit.inference.fitted import Fitted
+
+# What other libraries call things, and our name for each.
+_OURS = {
+    "params": "coef",
+    "coef_": "coef",
+    "coefficients": "coef",
+    "intercept_": "coef['Intercept']",
+    "bse": "se",
+    "pvalues": "table()['p']",
+    "tvalues": "table()['statistic']",
+    "conf_int": "table()[['lower', 'upper']]",
+    "confint": "table()[['lower', 'upper']]",
+    "cov_params": "vcov",
+    "fittedvalues": "predict()",
+    "predict_proba": "predict()",
+    "get_prediction": "interval()",
+    "get_margeff": "effects()",
+    "resid": "residuals()",
+    "llf": "loglik",
+    "rsquared": "r2",
+    "rsquared_adj": "adj_r2",
+    "prsquared": "pseudo_r2()",
+}
 
 
 class FitNumbers:
@@ -18,6 +41,16 @@ class FitNumbers:
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError(f"A fit is immutable, so '{name}' cannot be set.")
+
+    if not TYPE_CHECKING:  # or a type checker would accept any attribute
+
+        def __getattr__(self, name: str) -> Any:
+            ours = _OURS.get(name, name)
+            if ours in ("r2", "adj_r2") and not hasattr(type(self), ours):
+                raise AttributeError("Only an lm() fit has an R-squared. Use fit.pseudo_r2().")
+            if ours != name:
+                raise AttributeError(f"A fit has no '{name}'. Use fit.{ours}.")
+            return object.__getattribute__(self, name)  # raises Python's own error
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._fitted,)

@@ -3,6 +3,7 @@
 import os
 from typing import TYPE_CHECKING, Any
 
+from linkfit.models.methods.lazily import require_in_memory
 from linkfit.models.methods.numbers import FitNumbers
 
 if TYPE_CHECKING:
@@ -40,19 +41,28 @@ class FitOutput(FitNumbers):
         write_model(path, to_record(self._fitted))
 
     def plot(
-        self, kind: str, ax: "Axes | None" = None, data: Any = None, variable: str | None = None
+        self,
+        kind: str | None = None,
+        ax: "Axes | None" = None,
+        data: Any = None,
+        variable: str | None = None,
     ) -> "Figure":
         """Draw on `ax`, or on a new figure, from `data` or the training rows.
 
         `kind` is "residuals", "qq", "influence", "forest", "effect" (of `variable`), "roc", "pr",
-        "calibration", "rootogram" or "lift".
+        "calibration", "rootogram" or "lift". The default is "forest"; with `variable` it is
+        "effect", and with only `data`, "calibration".
         """
-        from linkfit.present.plots import plot
+        from linkfit.present.plots import chosen_kind, plot
 
+        kind = chosen_kind(self._fitted, kind, data, variable)
+        if kind != "forest":
+            require_in_memory(self._fitted, f"plot('{kind}')", data)
         return plot(self._fitted, kind, ax, data, variable)
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained HTML page: the model, its findings, effects and plots."""
         from linkfit.present.report import write_report
 
+        require_in_memory(self._fitted, "report()")
         write_report(self._fitted, path)

@@ -51,14 +51,21 @@ def plot(
     data: Any = None,
     variable: str | None = None,
 ) -> Figure:
-    """See `Fit.plot`."""
-    _require_suitable(fitted, kind, data, variable)
+    """See `Fit.plot`. The kind comes from `chosen_kind`."""
     subject = Subject(fitted, data)
     if kind == "effect":
         return effect.panels(subject, ax, variable)
     ax = style.axes_for(ax)
     KINDS[kind].draw(subject, ax)
     return style.figure_of(ax)
+
+
+def chosen_kind(fitted: Fitted, kind: str | None, data: Any, variable: str | None) -> str:
+    """The kind, checked. Without one, the plot that any model can make of these arguments."""
+    if kind is None:
+        kind = "effect" if variable is not None else "forest" if data is None else "calibration"
+    _require_suitable(fitted, kind, data, variable)
+    return kind
 
 
 def _require_suitable(fitted: Fitted, kind: str, data: Any, variable: str | None) -> None:

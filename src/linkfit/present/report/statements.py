@@ -19,6 +19,7 @@ from linkfit.present.sections import spans
 
 MOST_LEVELS = 12
 _MOST_STATEMENTS = 8
+_INVERSE_HAZARD = "inverse hazard ratio"
 
 
 class Statement(NamedTuple):
@@ -47,7 +48,8 @@ def from_coefficients(fitted: Fitted) -> tuple[list[Statement], set[str]]:
     for j in clearest(fitted, np.array(readable, int), _MOST_STATEMENTS).tolist():
         change, step = _change(fitted, plain[j])
         scale, unit = (1, None) if ratios[j] else units(fitted)
-        found.append(state(change, _quantity(fitted, j, ratios[j]), values[j] * step * scale, unit))
+        shown = -values[j, [0, 2, 1]] if ratios[j] == _INVERSE_HAZARD else values[j]
+        found.append(state(change, _quantity(fitted, j, ratios[j]), shown * step * scale, unit))
     return found, {place.term.label for place in plain.values()}
 
 
@@ -104,6 +106,8 @@ def _values(fitted: Fitted, name: str) -> Floats:
 def _quantity(fitted: Fitted, j: int, ratio: str | None) -> str:
     """What coefficient j moves, with its verb."""
     name, group = fitted.response.name, fitted.labels.groups and fitted.labels.groups[j]
+    if ratio == _INVERSE_HAZARD:
+        return f"the hazard of {name} stopping at a class, rather than going higher, is"
     if fitted.kind == "ordinal":
         return f"the odds of a higher {name} are"
     if fitted.kind == "multinomial":

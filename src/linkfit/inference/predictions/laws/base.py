@@ -88,19 +88,16 @@ class WithMean(Distribution):
 
 @dataclass(frozen=True)
 class Moments(WithMean):
-    """A family that has a mean and a variance, and no distribution."""
+    """A family that has a mean and a variance, and no distribution that can be computed."""
 
     spread: Floats
-    family: str
+    refusal: str
 
     @property
     def variance(self) -> Floats:
         return self.spread
 
     def cdf(self, y: Any) -> Floats:
-        raise DataError(
-            f"The {self.family} family gives a mean and a variance but no distribution, which "
-            "this needs. Fit a family that has one, such as 'negbin' for overdispersed counts."
-        )
+        raise DataError(self.refusal)
 
     sf = quantile = draw = cdf  # type: ignore[assignment]
