@@ -9,6 +9,7 @@ import numpy as np
 
 from linkfit.arrays import Floats, Ints
 from linkfit.design.entries import Entries, Slots, kernels
+from linkfit.design.products import over_rows
 
 
 @dataclass(frozen=True)
@@ -67,10 +68,10 @@ class Block:
         """X' rs': a column for each row of `rs`."""
         slots = self.storage.slots
         if slots is None or self.entries is None:
-            return self.dense @ rs.T
+            return over_rows(self.dense, rs)
         by_slot = np.zeros((len(slots), len(rs)))
         kernels().scatter_rows(*self.entries, np.ones(rs.shape[1]), rs, by_slot)
-        return self._by_column(slots, self.dense @ rs.T, by_slot)
+        return self._by_column(slots, over_rows(self.dense, rs), by_slot)
 
     def applied(self, function: Callable[[Floats], Floats]) -> "Block":
         """The block with a function, which keeps 0 and 1, applied to every cell."""
@@ -98,7 +99,7 @@ class Block:
         return coef[0] * self.dense[0] if len(coef) == 1 else coef @ self.dense
 
     def _dense_rmatvec(self, r: Floats) -> Floats:
-        return self.dense @ r
+        return self.dense @ r if len(r) < 1000 else over_rows(self.dense, r[None])[:, 0]
 
     def _by_column(self, slots: Slots, of_dense: Floats, by_slot: Floats) -> Floats:
         out = np.empty((self.storage.width + 1, *by_slot.shape[1:]))
@@ -131,5 +132,5 @@ class ViewBlock(Block):
     def _dense_rmatvec(self, r: Floats) -> Floats:
         out = self.centre * -np.add.reduce(r)
         for place, view in self.views:
-            out[place] += view @ r
+            out[place] += over_rows(view, r[None])[:, 0]
         return out

@@ -14,8 +14,8 @@ from linkfit.design.pieces import Indicators, Intercept, Panel, Piece, Sparse
 
 SMALL_CELLS = 2**20  # up to here a design is built once, whole
 SMALL_WORK = 5e7  # rows x columns^2 up to which factors are expanded, so as not to load numba
-BLOCK_CELLS = 2**17  # a block's dense part should fit the second-level cache
-BLOCK_ROWS = 2048  # but with fewer rows than this, BLAS cannot reach its speed
+BLOCK_CELLS = 2**19  # a block should stay in cache, yet keep each call long beside a GIL handover
+BLOCK_ROWS = 2048  # with fewer rows than this, BLAS cannot reach its speed
 CENTRE_SAMPLE = 32
 
 # Dense columns: their place among the dense ones, and their data (None for the intercept).
@@ -90,7 +90,7 @@ class Design:
 
     @property
     def block_rows(self) -> int:
-        return min(max(BLOCK_CELLS // (len(self.storage.dense) + 1), BLOCK_ROWS), 16384) // 64 * 64
+        return min(max(BLOCK_CELLS // (len(self.storage.dense) + 1), BLOCK_ROWS), 32768) // 64 * 64
 
     def block(self, start: int, stop: int) -> Block:
         entries = None if self.entries is None else self.entries.between(start, stop)

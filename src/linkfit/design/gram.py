@@ -9,8 +9,7 @@ import numpy as np
 from linkfit.arrays import Floats, Ints
 from linkfit.design.block import Block, Storage
 from linkfit.design.entries import kernels
-
-_SYRK_WIDTH = 12  # below this the square root costs more than the symmetric product saves
+from linkfit.design.products import dense_product
 
 
 @dataclass
@@ -79,20 +78,6 @@ def _runs(index: Ints) -> list[tuple[slice, slice]]:
         for start, stop in pairwise([*breaks, len(index)])
         if index[start] >= 0
     ]
-
-
-def dense_product(left: Floats, right: Floats, w: Floats, rough: bool = False) -> Floats:
-    """left W right'. `rough` allows single precision, which is enough to choose a step."""
-    if left is right and len(left) >= _SYRK_WIDTH:
-        low, high = w.min(), w.max()
-        if low == high == 1 and not rough:
-            return left @ left.T
-        sign = 1.0 if low >= 0 else -1.0 if high <= 0 else 0.0
-        if sign:
-            scaled = np.empty(left.shape, np.float32 if rough else np.float64)
-            np.multiply(left, np.sqrt(np.abs(w)), out=scaled, casting="same_kind")
-            return scaled @ scaled.T if sign > 0 else -(scaled @ scaled.T)
-    return (left * w) @ right.T if len(left) < len(right) else left @ (right * w).T
 
 
 class Gram:

@@ -34,7 +34,7 @@ class Covariance:
         return Covariance(self.root * np.sqrt(factor), diagonal, self.signs)
 
     def variances(self) -> Floats:
-        out = np.einsum("ij,ij->i", self.root, self.signed(self.root))
+        out = np.vecdot(self.root, self.signed(self.root))
         return out if self.diagonal is None else out + self.diagonal
 
     def of(self, functionals: Floats) -> Floats:

@@ -224,7 +224,9 @@ class Newton:
             return "final" if self.information else "gradient"
         cost = self.problem.hessian_cost
         needed = math.log(self.tolerance / size) / math.log(rate) if rate < 0.9 else math.inf
-        return "gradient" if cost and needed < cost + 4 else "hessian"
+        # Secants speed up as they gather, so a costly Hessian is given time to prove itself.
+        young = self.kind == "gradient" and len(self.secants) < cost / 3 and previous > size
+        return "gradient" if cost and (young or needed < cost + 4) else "hessian"
 
     def _thrifty(self, kind: _Pass) -> _Pass:
         """Where a pass is dear whatever it computes, each one computes all that may be of use."""

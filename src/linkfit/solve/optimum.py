@@ -50,7 +50,8 @@ def solve(
     `pearson` is not computed. `complete` returns complete separation as a limit like any other.
     `resume` takes margins that are settled already as found, and works out their limit.
     """
-    with numerics():
+    tiny = problem.rows.n * problem.width**2 < 100_000  # BLAS would use one thread anyway
+    with np.errstate(all="ignore") if tiny else numerics():
         return _Solver(problem, information, tolerance, complete).solve(start, guess, resume)
 
 

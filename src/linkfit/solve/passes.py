@@ -1,5 +1,6 @@
 """The pass: a likelihood's per-row answers, carried through the designs and added up."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -9,12 +10,14 @@ import numpy as np
 
 from linkfit.arrays import Floats
 from linkfit.design.gram import Arrow, Gram
+from linkfit.design.products import dense_product
 from linkfit.likelihoods.likelihood import Curvature, Likelihood
 from linkfit.solve.rows import Batch, Rows, Table, add
 
 # A weight per row for each pair (a <= b) of predictors.
 Weights = dict[tuple[int, int], Floats]
-Grams = dict[tuple[int, int], Gram]
+Grams = dict[tuple[int, int], Gram | Floats]  # of a lone dense design, simply the product
+_NOTHING = np.zeros(0)
 
 
 @dataclass(slots=True)
@@ -35,7 +38,7 @@ class Sums:
 
     @property
     def valid(self) -> bool:
-        return bool(np.isfinite(self.loss + np.add.reduce(self.score)))
+        return math.isfinite(self.loss + np.add.reduce(self.score))
 
 
 def evaluate(
@@ -49,7 +52,7 @@ def evaluate(
 ) -> Sums:
     """One pass. A `rough` Hessian may be good to single precision only."""
     visit = partial(_evaluate_chunk, likelihood, coef, curvature, rough, pearson)
-    sums, grams = rows.fold(visit, size=_cells(rows.head) if curvature else len(coef))
+    sums, grams = rows.fold(visit, size=_cells(rows.head, len(coef)) if curvature else len(coef))
     if curvature:
         sums.hessian = _assemble(rows.head, grams)
     return sums
@@ -57,7 +60,8 @@ def evaluate(
 
 def gram(rows: Rows, weigh: Callable[[Batch], Weights]) -> Arrow:
     """X'WX over all predictors, for any weights. The rows' own weights are not applied."""
-    return _assemble(rows.head, rows.fold(partial(_gram_chunk, weigh), size=_cells(rows.head)))
+    size = _cells(rows.head, sum(design.width for design in rows.head.designs))
+    return _assemble(rows.head, rows.fold(partial(_gram_chunk, weigh), size=size))
 
 
 def project(
@@ -113,21 +117,32 @@ def _gram_chunk(weigh: Callable[[Batch], Weights], table: Table) -> Grams:
 def _accumulate(grams: Grams, batch: Batch, weights: Weights, rough: bool) -> None:
     for (a, b), w in weights.items():
         left, right = batch.blocks[a], batch.blocks[b]
-        if (a, b) not in grams:
-            grams[a, b] = Gram(left.storage, right.storage, square=a == b, lead=a == b == 0)
-        grams[a, b].add(left, right, w, rough)
+        if len(batch.blocks) == 1 and left.entries is None:
+            grams[a, b] = add(
+                grams.get((a, b)),
+                dense_product(left.dense, left.dense, w, rough).astype(np.float64, copy=False),
+            )
+            continue
+        if not isinstance(running := grams.get((a, b)), Gram):
+            running = grams[a, b] = Gram(
+                left.storage, right.storage, square=a == b, lead=a == b == 0
+            )
+        running.add(left, right, w, rough)
 
 
 def _assemble(head: Table, grams: Grams) -> Arrow:
+    if isinstance(only := grams[0, 0], np.ndarray):
+        return Arrow(only, slice(0, 0), _NOTHING)
     starts = list(accumulate((design.width for design in head.designs), initial=0))
     total = Arrow.zeros(starts[-1], head.designs[0].storage.lead)
     for (a, b), part in grams.items():
+        assert isinstance(part, Gram)
         part.add_into(total, starts[a], starts[b])
     return total
 
 
-def _cells(head: Table) -> int:
-    width, lead = sum(design.width for design in head.designs), head.designs[0].storage.lead
+def _cells(head: Table, width: int) -> int:
+    lead = head.designs[0].storage.lead
     return width * (width - lead.stop + lead.start)
 
 

@@ -136,7 +136,9 @@ class Rows(ABC):
 
     def average(self, function: Callable[[Floats], Floats | Mask]) -> Floats:
         """The weighted mean of a function of the response."""
-        total, weight = self.bare().fold(partial(_weighted_sum, function))
+        total, weight = (self if self.n < 1000 else self.bare()).fold(
+            partial(_weighted_sum, function)
+        )
         return np.atleast_1d(total / weight)
 
 
@@ -183,10 +185,10 @@ class Table(Rows):
         return min(by_predictors, 2**15, *(design.block_rows for design in self.designs))
 
     @cached_property
-    def _row_work(self) -> int:
-        """Roughly, the cells that one row touches in a pass."""
+    def _work(self) -> int:
+        """Roughly, the cells that a pass touches."""
         entries = (len(d.storage.slots.factors) + 1 for d in self.designs if d.storage.slots)
-        return 8 + sum(len(d.storage.dense) for d in self.designs) + 4 * sum(entries)
+        return self.n * (8 + sum(len(d.storage.dense) for d in self.designs) + 4 * sum(entries))
 
     @cached_property
     def _only_batch(self) -> Batch:
@@ -205,10 +207,10 @@ class Table(Rows):
         self, visit: Callable[["Table"], T], merge: Callable[[T, T], T] = add, size: int = 0
     ) -> T:
         # The cuts depend on the data's shape alone, so the sums do not depend on the threads.
-        worth = self.n * self._row_work // max(2**19, 8 * size)
-        count = min(1 << max(worth.bit_length() - 1, 0), MOST_CHUNKS)
-        if count == 1 and self.n * self._row_work >= 2**21:
-            count = 2
+        if self._work < 2**19:
+            return visit(self)
+        worth = min(self._work // (8 * size + 1), self.n // self._batch_rows, MOST_CHUNKS)
+        count = 1 << max(worth.bit_length() - 1, self._work >= 2**21 or size > 400, 0)
         count = min(count, max(self.n // 256, 1))
         if count == 1:
             return visit(self)

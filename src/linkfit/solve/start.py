@@ -69,7 +69,7 @@ def sample_start(problem: Problem, coef: Floats) -> tuple[Floats, Covariance | N
     If the loss of all rows there is above the bound, the sample misled.
     """
     n, size = problem.rows.n, _sample_size(problem)
-    if problem.likelihood.quadratic or not problem.hessian_cost or size > n // 4 or n < 16_000:
+    if n < 16_000 or problem.likelihood.quadratic or not problem.hessian_cost or size > n // 4:
         return coef, None, np.inf
     if problem.factoring_cost > problem.hessian_cost / 2:  # which a sample does not lessen
         return coef, None, np.inf

@@ -1,5 +1,6 @@
 """A fit's estimates and statistics."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -33,7 +34,6 @@ _OURS = {
 
 
 class FitNumbers:
-    __slots__ = ("_fitted",)
     _fitted: Fitted
 
     def __init__(self, fitted: Fitted) -> None:
@@ -59,15 +59,21 @@ class FitNumbers:
     def formula(self) -> str:
         return self._fitted.encoding.formula.text
 
+    @cached_property
+    def _series(self) -> tuple[pd.Series, pd.Series]:
+        fitted = self._fitted
+        coef = pd.Series(fitted.coef, fitted.index, copy=False)
+        return coef, pd.Series(fitted.se, fitted.index, copy=False)
+
     @property
     def coef(self) -> pd.Series:
         """The coefficients: NaN where aliased, infinite where separation sends them."""
-        return pd.Series(self._fitted.coef.copy(), self._fitted.index.view(), copy=False)
+        return self._series[0].copy()
 
     @property
     def se(self) -> pd.Series:
         """The coefficients' standard errors."""
-        return pd.Series(self._fitted.se.copy(), self._fitted.index.view(), copy=False)
+        return self._series[1].copy()
 
     @property
     def vcov(self) -> pd.DataFrame:

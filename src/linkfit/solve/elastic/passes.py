@@ -15,7 +15,7 @@ from linkfit.design.entries import Slots
 from linkfit.design.gram import Arrow, Gram
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Curvature, Derivatives, Likelihood
-from linkfit.solve.passes import Grams, Weights
+from linkfit.solve.passes import Weights
 from linkfit.solve.rows import Batch, Rows, Table
 from linkfit.threads import in_order
 
@@ -182,8 +182,8 @@ class _View:
 
 def _gram(
     likelihood: Likelihood, points: _Points, views: list[_View], rough: bool, table: Table
-) -> Grams:
-    grams = Grams()
+) -> dict[tuple[int, int], Gram]:
+    grams: dict[tuple[int, int], Gram] = {}
     for batch in table.batches():
         blocks = [view.of(batch.blocks[0]) for view in views]
         for (a, b), weights in _weights(likelihood, points, batch).items():

@@ -1,0 +1,35 @@
+"""Dense products over a block's rows, in forms that let other threads run meanwhile."""
+
+import numpy as np
+
+from linkfit.arrays import Floats
+
+_RELEASE = 512  # NumPy's matmul keeps the GIL, however long the sum, unless it returns this many
+_LONG = 40_000  # multiplications from which that matters
+_SYRK_WIDTH = 12  # below this the square root costs more than the symmetric product saves
+
+
+def over_rows(left: Floats, right: Floats) -> Floats:
+    """left right', as a stack of shorter products if the result is small."""
+    cells, n = len(left) * len(right), left.shape[1]
+    if not cells * n >= _LONG or cells >= _RELEASE or n < 4 * _RELEASE // cells:
+        return left @ right.T
+    count = -(-_RELEASE // cells)
+    end = n // count * count
+    a, b = (side[:, :end].reshape(len(side), count, -1) for side in (left, right))
+    total = np.add.reduce(a.transpose(1, 0, 2) @ b.transpose(1, 2, 0))
+    return total if end == n else total + left[:, end:] @ right[:, end:].T
+
+
+def dense_product(left: Floats, right: Floats, w: Floats, rough: bool = False) -> Floats:
+    """left W right'. `rough` allows single precision, which is enough to choose a step."""
+    if left is right and len(left) >= _SYRK_WIDTH:
+        low, high = w.min(), w.max()
+        if low == high == 1 and not rough:
+            return over_rows(left, left)
+        if low >= 0 or high <= 0:
+            scaled = np.empty(left.shape, np.float32 if rough else np.float64)
+            np.multiply(left, np.sqrt(np.abs(w)), out=scaled, casting="same_kind")
+            product = np.dot(scaled, scaled.T)
+            return product if low >= 0 else -product
+    return over_rows(left * w, right) if len(left) < len(right) else over_rows(left, right * w)
