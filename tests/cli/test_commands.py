@@ -205,7 +205,7 @@ def test_predict_keeps_cells_as_text(run):
     ]
     with Path("new.csv").open("w", newline="", encoding="utf-8") as stream:
         csv.writer(stream).writerows(cells)
-    assert "1 row(s) have no prediction" in run("predict m.json new.csv --out p.csv").err
+    assert "No prediction for 1 row," in run("predict m.json new.csv --out p.csv").err
     written = list(csv.reader(Path("p.csv").read_text(encoding="utf-8").splitlines()))
     cells[1][-1] = "'=1+1"
     assert [row[:-1] for row in written] == cells and written[0][-1] == "prediction"

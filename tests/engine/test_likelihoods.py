@@ -103,7 +103,9 @@ def test_fused_kernels(family, link, curvature):
 def test_tails_are_not_clamped(link, law):
     eta = np.array([-300.0, -45, -6, 0, 6, 45, 300])
     with np.errstate(all="ignore"):
-        expected = law.logcdf(eta), law.logsf(eta)
+        # Near 1, older SciPy rounds a probability before taking its log.
+        lower = np.where(eta > 0, np.log1p(-law.sf(eta)), law.logcdf(eta))
+        expected = lower, law.logsf(eta)
         assert_allclose(LINKS[link].log_tails(eta), expected, rtol=1e-10, atol=1e-300)
 
 

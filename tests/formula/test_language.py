@@ -88,7 +88,7 @@ def test_dot_leaves_out_the_response_and_reserved_columns():
 def test_two_parts():
     count, zero = parse("y ~ age + offset(k)", FRAME, parts=2).parts
     assert count.labels == zero.labels == ("age",)
-    assert (len(count.offsets), len(zero.offsets)) == (1, 0)
+    assert (len(count.offsets), len(zero.offsets)) == (1, 1)
     count, zero = parse("y ~ I(smoke | k > 5) | race * k - 1", FRAME, parts=2).parts
     assert zero.select(["k"]).with_intercept().learn(FRAME).names == ["Intercept", "k"]
 

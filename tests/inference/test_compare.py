@@ -31,7 +31,7 @@ def test_nesting_is_of_spans_not_names():
 def test_tweedie_fits_meet_at_the_larger_ones_power():
     data = DATA.assign(paid=DATA["count"] * DATA.cost)
     small, big = (lf.glm(f"paid ~ {terms}", data, "tweedie") for terms in ("x", "x + g"))
-    assert_allclose(lf.compare(small, big).statistic, big.drop1().statistic["g"], 1e-7)
+    assert_allclose(lf.compare(small, big).statistic, big.anova().statistic["g"], 1e-7)
 
 
 @pytest.mark.parametrize(

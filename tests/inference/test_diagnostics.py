@@ -115,7 +115,7 @@ def test_separated_rows_fit_exactly_and_leave_the_others_alone():
     data.loc[data.g == "r", "y"] = 0
     fit, rest = healthy.fit("binomial", data), healthy.fit("binomial", data[data.g != "r"])
     assert (fit.influence()[data.g == "r"] == 0).all(axis=None)
-    assert_allclose(fit.influence().iloc[data.g != "r", :3], rest.influence().iloc[:, :3], 1e-6)
+    assert_allclose(fit.influence()[data.g != "r"].iloc[:, :3], rest.influence().iloc[:, :3], 1e-6)
     assert_allclose(fit.vif(), rest.vif(), rtol=1e-6)
 
 

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from inference.from_r import DATA, MODELS, R, fit
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import linkfit as lf
 
@@ -25,6 +26,9 @@ def test_drop1_is_compare(name):
     for k, rest in enumerate(["g", "x"]):
         test = lf.compare(fit(name, rest), model)
         want = [np.ravel(test.df)[0], test.statistic, test.p]
+        if np.size(test.df) == 2:  # as in R, drop1's F is scaled by the mean deviance
+            f = test.statistic * model.dispersion / (model.deviance / model.df_resid)
+            want[1:] = f, stats.f.sf(f, *test.df)
         assert_allclose(table.iloc[k][["df", "statistic", "p"]], want, 1e-6)
 
 

@@ -57,12 +57,12 @@ def test_fit_and_predict(run, tmp_path, monkeypatch, suffix, options):
     expected = lf.glm("count ~ x + g", data, "poisson", exposure="z")
     assert_same_coef(out, expected)
     assert_allclose(lf.load(model).se, expected.robust(cluster="firm").se, rtol=1e-8)
-    assert "Read 2,400 rows" in err and "4 file(s)" in err
+    assert "Read 2,400 rows" in err and "4 files" in err
     _, err = run("predict", model, folder / f"*{suffix}", "--out", tmp_path / "out.csv")
     written = lf.read(tmp_path / "out.csv")
     assert list(written.columns) == [*data.columns, "prediction"]
     assert_allclose(written.prediction, expected.predict(), rtol=1e-8)
-    assert f"{data.x.isna().sum()} row(s) have no prediction" in err
+    assert f"No prediction for {data.x.isna().sum()} rows" in err
 
 
 def test_folders_named_by_a_key_give_a_column(run, tmp_path):

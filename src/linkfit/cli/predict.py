@@ -13,7 +13,7 @@ from linkfit.cli.console import require_writable, tell
 from linkfit.cli.groups import chosen
 from linkfit.cli.many import Scheduler, opened
 from linkfit.cli.reading import Reading, read_columns, tell_read
-from linkfit.errors import DataError, require_choice
+from linkfit.errors import DataError, counted, require_choice
 from linkfit.files.atomic import replacing
 from linkfit.files.data.folder import Folder
 from linkfit.files.data.shards import files_of
@@ -92,7 +92,7 @@ def predict(
             write_csv(out or "-", table.cells(), added)
     tell_read(file, table, None)
     if empty:
-        tell(f"{empty:,} row(s) have no prediction, as where a needed value is missing.")
+        tell(f"No prediction for {counted(empty, 'row')}, as where a needed value is missing.")
     if out is not None and str(out) != "-":
         tell(f"Wrote the predictions to {out}.")
 

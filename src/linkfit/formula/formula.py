@@ -236,7 +236,7 @@ def _parse(
         if (left,) in terms:
             raise FormulaError(f"'{brief(left)}' is on both sides of '~'. Remove it on the right.")
         parts.append(Part(terms, intercept, offsets, {}))
-    parts += [replace(parts[0], offsets=())] * (count - len(parts))
+    parts += [parts[0]] * (count - len(parts))
     return Formula(text, left, tuple(parts), Scope({})), tuple(mentioned)
 
 

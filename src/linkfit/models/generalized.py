@@ -11,6 +11,7 @@ from linkfit.models.assemble import assemble
 from linkfit.models.fits import GLMFit
 from linkfit.models.inputs.gather import Options, gather
 from linkfit.models.inputs.posing import pose
+from linkfit.models.inputs.responses import blaming_a_constant
 from linkfit.models.paths.shrinking import ridge_fit
 from linkfit.solve.firth import solve_firth
 from linkfit.solve.restarts import solve_globally
@@ -47,10 +48,11 @@ def glm(
     inputs = gather(formula, data, options)
     encoding, response, problem = pose(inputs, family, link, event)
     labels, details = Labels(encoding.names(0)), dict[str, Any]()
-    if estimate:
-        problem, solution, details = estimate(problem)
-    elif method == "firth":
-        (problem, solution), details = solve_firth(problem), {"method": "firth"}
-    else:
-        solution = solve_globally(problem)
+    with blaming_a_constant(problem, response.name):
+        if estimate:
+            problem, solution, details = estimate(problem)
+        elif method == "firth":
+            (problem, solution), details = solve_firth(problem), {"method": "firth"}
+        else:
+            solution = solve_globally(problem)
     return GLMFit(assemble("glm", inputs, encoding, response, labels, problem, solution, **details))

@@ -21,8 +21,8 @@ def zeroinfl(
 ) -> ZeroFit:
     """Fit `y ~ count terms | zero terms`, where the zero part is the logit of an excess zero.
 
-    `family` is "poisson" or "negbin". Without a bar, both parts have the same terms. `offset` and
-    `exposure` go to the count part. See `Options` for the keywords that every fitter takes.
+    `family` is "poisson" or "negbin". Without a bar, both parts have the whole right side. The
+    keywords `offset` and `exposure` go to the count part. See `Options` for the others.
     """
     return _fit("zeroinfl", formula, data, family, options)
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import pandas as pd
 
-from linkfit.errors import DataError, LinkfitError, LinkfitWarning, warn
+from linkfit.errors import DataError, LinkfitError, LinkfitWarning, counted, warn
 from linkfit.extras import require
 from linkfit.files.data.shards import Shard, files_of, require_same_names, shards_of
 from linkfit.files.data.table import Levels, Table
@@ -51,7 +51,7 @@ class Folder:
     @property
     def notes(self) -> list[str]:
         more = [f"{len(self._notes) - 3:,} more notes"] * (len(self._notes) > 3)
-        return [f"{len(self.files):,} file(s)", *list(self._notes)[:3], *more]
+        return [counted(len(self.files), "file"), *list(self._notes)[:3], *more]
 
     @cached_property
     def names(self) -> list[str]:

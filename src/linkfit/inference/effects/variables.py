@@ -58,6 +58,10 @@ class Variables(dict[str, Variable]):
         for encoder in encoding.encoders:
             for name, kind in encoder.variables.items():
                 self.setdefault(name, Variable(name, name)).numeric |= kind == "number"
+        for encoder in encoding.encoders:  # with C(x) in the model, x can only be one of its levels
+            for inner in (factor_call(expr).inner for expr in encoder.learned.codings):
+                if isinstance(inner, str):
+                    self[inner].numeric = False
         for part, encoder in enumerate(encoding.encoders):
             state = encoder.learned
             for term, product in zip(by_part[part], state.terms.products, strict=True):

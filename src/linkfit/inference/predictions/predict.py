@@ -1,7 +1,7 @@
 """Predictions, for the training rows or for new ones."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -15,6 +15,7 @@ from linkfit.inference.caveats import limits_note
 from linkfit.inference.fitted import Fitted
 from linkfit.inference.predictions.draws import posterior_mean
 from linkfit.likelihoods.likelihood import Likelihood
+from linkfit.likelihoods.ordinal import Ordinal
 from linkfit.likelihoods.zeros import TwoPart
 from linkfit.solve.estimate import Estimate
 from linkfit.solve.rows import Batch, Table
@@ -86,7 +87,7 @@ def predict(fitted: Fitted, rows: Targets, scale: str) -> Floats:
         return means
     values = rows.collect(partial(_predicted, fitted.estimate, fitted.likelihood, scale))
     explain_limits(fitted, rows, values[:-1], values[-1] > 0)
-    values = values[: 1 if fitted.kind == "ordinal" and scale == "link" else -1]
+    values = values[:-1]
     return values[0] if len(values) == 1 else np.ascontiguousarray(values.T)
 
 
@@ -114,11 +115,23 @@ def _which(rows: Targets, chosen: Mask) -> str:
     )
 
 
+def _latent(estimate: Estimate, batch: Batch, eta: Floats) -> tuple[Floats, Floats | None]:
+    """An ordinal model's x'b on the raw columns: the cuts, not x'b, took up their centres."""
+    block, centre = batch.blocks[0], estimate.layout.centres[0]
+    raw = replace(block, dense=block.dense + centre[block.storage.dense, None])
+    blocks = [raw, *batch.blocks[1:]]
+    drift = estimate.drift(replace(batch, blocks=blocks), np.eye(1, len(eta)))
+    return eta[:1] + centre @ estimate.coef[: len(centre)], drift
+
+
 def _predicted(estimate: Estimate, likelihood: Likelihood, scale: str, batch: Batch) -> Floats:
     """The values, and under them a row that flags the limits."""
     if scale == "link":
         eta = batch.eta(estimate.coef)
-        drift = estimate.drift(batch, np.eye(len(eta)))
+        if isinstance(likelihood, Ordinal):
+            eta, drift = _latent(estimate, batch, eta)
+        else:
+            drift = estimate.drift(batch, np.eye(len(eta)))
         shown = slice(2 if isinstance(likelihood, TwoPart) else None)
         values = (eta if drift is None else eta + drift)[shown]
     else:

@@ -105,7 +105,7 @@ def _tally(fitted: Fitted, part: int, group: Any, training: Training) -> tuple[F
         # Survey weights are left out, as for `rows`.
         sizes = sizes if fitted.sampling or rows.weights is None else rows.weights
         own = _exposure(fitted, training, rows)
-        exposure = sizes if own is None else own * repeats
+        exposure = sizes if own is None else own * sizes
         values = np.array([repeats, _events(fitted, rows, group, sizes), exposure])
         columns = Table((design,), rows.y, (None,), threads=rows.threads)
         by_column = columns.sum(lambda batch: batch.rmatmul(values[None, :, batch.rows]))

@@ -39,6 +39,9 @@ def drop1(fitted: Fitted, dropper: Dropper | None = None) -> pd.DataFrame:
     if has_likelihood(fitted) and not _closed_form(fitted):
         df, rise = _losses(fitted, "drop1()", sets, dropper)
         statistic = _scaled(fitted, rise)
+        if fitted.estimates_dispersion:  # R's drop1, unlike its anova, scales by the mean deviance
+            with np.errstate(all="ignore"):
+                statistic = rise / np.divide(fitted.numbers.deviance, fitted.df_resid)
     else:
         with numerics():
             df, statistic = np.reshape([_wald(fitted, covariance, c) for c in sets], (-1, 2)).T

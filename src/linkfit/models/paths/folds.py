@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linkfit.arrays import Floats, Ints
-from linkfit.errors import ConvergenceError, DataError, LinkfitError, SeparationError, warn
+from linkfit.errors import ConvergenceError, DataError, LinkfitError, SeparationError, counted, warn
 from linkfit.formula import Encoder
 from linkfit.inference.encoding import array_column
 from linkfit.models.inputs.gather import Coded, Inputs, aligned
@@ -90,7 +90,7 @@ def _labelled(inputs: Inputs, cv: Any) -> tuple[Ints, list[Any]]:
     present, codes = np.unique(codes, return_inverse=True)
     if not 2 <= len(present) <= MOST_FOLDS:
         raise DataError(
-            f"cv has {len(present):,} different label(s) on the usable rows, and needs from 2 to "
+            f"cv has {counted(len(present), 'label')} on the usable rows, and needs from 2 to "
             f"{MOST_FOLDS:,}. Each label is a fold, so put many groups in each."
         )
     return codes, [factor.levels[code] for code in present]
@@ -108,7 +108,7 @@ def cross_validate(
     deviances, weights, skipped = (np.array(part) for part in zip(*results, strict=True))
     if skipped.any():
         warn(
-            f"Cross-validation leaves out {skipped.sum():,} held-out row(s) whose predictions "
+            f"Cross-validation leaves out {counted(skipped.sum(), 'held-out row')} whose predictions "
             "diverge with an unpenalised column, whatever lambda is. Penalise that column too, or "
             "merge its rare levels."
         )
