@@ -9,7 +9,7 @@ from scipy import special
 
 from linkfit.arrays import Floats, Mask
 from linkfit.errors import DataError, require_choice
-from linkfit.families.links import Link, derivative_step
+from linkfit.families.links import Link, Named, derivative_step
 from linkfit.families.tweedie import log_density_at_mean
 
 
@@ -36,10 +36,9 @@ def log_ratio_times(y: Floats, mu: Floats) -> Floats:
     return y * np.log(np.where(y == 0, 1.0, y / mu))
 
 
-class Family(ABC):
+class Family(Named, ABC):
     """Subclass this with `variance` and `unit_deviance` to make your own."""
 
-    name = "custom"
     default_link: str | Link = "identity"
     canonical_link: str | None = None
     support = Support()
@@ -62,15 +61,6 @@ class Family(ABC):
     def saturated_loglik(self, y: Floats, weights: Floats, dispersion: float) -> Floats:
         """Each row's log-likelihood at mu = y. Without it there is no AIC."""
         return np.full_like(y, np.nan)
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and vars(other) == vars(self)
-
-    def __hash__(self) -> int:
-        return hash(type(self))
-
-    def __repr__(self) -> str:
-        return self.name
 
 
 class PowerVariance(Family):

@@ -14,10 +14,24 @@ def derivative_step(x: Floats) -> Floats:
     return 1e-6 * np.maximum(np.abs(x), 1e-4)
 
 
-class Link(ABC):
-    """Subclass this with `link`, `mean` and `slope` to make your own."""
+class Named:
+    """A link or a family: two are equal if their class and their parameters are."""
 
     name = "custom"
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class Link(Named, ABC):
+    """Subclass this with `link`, `mean` and `slope` to make your own."""
+
     positive = False  # whether eta must be above zero
     ratio: str | None = None  # what exp(coefficient) is, where it is anything
 
@@ -37,15 +51,6 @@ class Link(ABC):
         """d slope / d eta. By default a central difference."""
         h = 1e-5 * np.abs(eta) if self.positive else 10 * derivative_step(eta)
         return (self.slope(eta + h) - self.slope(eta - h)) / (2 * h)
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and vars(other) == vars(self)
-
-    def __hash__(self) -> int:
-        return hash(type(self))
-
-    def __repr__(self) -> str:
-        return self.name
 
 
 class Identity(Link):

@@ -65,6 +65,8 @@ class GLM(Likelihood):
         return inside & (eta > 0) if self.link.positive else inside
 
     def pearson(self, y: Floats, eta: Floats) -> Floats:
+        if self.binary and self.kernel is _logistic:  # the odds against what happened
+            return np.exp((1 - 2 * y) * eta[0])
         if isinstance(self.link, Cumulative) and isinstance(self.family, QuasiBinomial):
             mu, rest = np.exp(self.link.log_tails(eta[0]))
             residual, variance = y * rest - (1 - y) * mu, mu * rest
