@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise, product
+from itertools import product
 
 import numpy as np
 
@@ -72,12 +72,9 @@ class Arrow:
 
 def _runs(index: Ints) -> list[tuple[slice, slice]]:
     """Where an index counts up by one, as slices of it and of what it indexes; -1 is left out."""
-    breaks = np.flatnonzero((np.diff(index, prepend=-3) != 1) | (index == 0)).tolist()
-    return [
-        (slice(start, stop), slice(index[start], index[start] + stop - start))
-        for start, stop in pairwise([*breaks, len(index)])
-        if index[start] >= 0
-    ]
+    breaks = np.flatnonzero((np.diff(index, prepend=-3) != 1) | (index == 0))
+    bounds = np.column_stack([breaks, np.append(breaks, len(index))[1:]])[index[breaks] >= 0]
+    return [(slice(a, b), slice(index[a], index[a] + b - a)) for a, b in bounds.tolist()]
 
 
 class Gram:

@@ -76,11 +76,12 @@ def sample_start(problem: Problem, coef: Floats) -> tuple[Floats, Covariance | N
     rows = problem.rows.sample(size)
     share = rows.n / n
     sample = Problem(problem.likelihood, rows, problem.anchors, problem.held)
-    first = sample.evaluate(coef, "expected", rough=True)
-    if not first.valid or first.hessian is None:
+    first = sample.evaluate(coef)
+    if not first.valid:
         return coef, None, np.inf
     # A few rows' worth of pull towards the start keeps levels that the sample lacks finite.
-    precision = _per_row_curvature(rows, first.hessian.diagonal())
+    diagonal = rows.sum(partial(_diagonal, sample.curvatures(coef, "expected")))
+    precision = _per_row_curvature(rows, diagonal)
     if problem.penalty is not None:
         precision = precision + share * problem.penalty.precision
     penalised = replace(sample, penalty=Penalty(precision, coef))
@@ -91,6 +92,12 @@ def sample_start(problem: Problem, coef: Floats) -> tuple[Floats, Covariance | N
     if all(design.entries is None for design in rows.designs):  # rare levels need every row
         guess = found.inverse.scaled(share)
     return found.coef, guess, first.loss / share * (1 + 3 / np.sqrt(rows.n))
+
+
+def _diagonal(weigh: Callable[[Batch], passes.Weights], batch: Batch) -> Floats:
+    """The Hessian's, without the rest of it."""
+    weights, squares = weigh(batch), (block.applied(np.square) for block in batch.blocks)
+    return np.concatenate([block.rmatvec(weights[k, k]) for k, block in enumerate(squares)])
 
 
 def _per_row_curvature(rows: Table, diagonal: Floats) -> Floats:
