@@ -52,12 +52,14 @@ LATE_ROWS = [
 ]
 
 
-@pytest.mark.parametrize("sep", ",;")
+@pytest.mark.parametrize(
+    ("sep", "end"), [(",", "\n"), (";", "\n"), (",", "\nSource: the archive\n")]
+)
 @pytest.mark.parametrize("late", LATE_ROWS)
-def test_both_parsers_agree_on_a_late_odd_row(tmp_path, monkeypatch, late, sep):
-    path = long_file(tmp_path / "long.csv", late, sep, end="\n")
+def test_both_parsers_agree_on_a_late_odd_row(tmp_path, monkeypatch, late, sep, end):
+    path = long_file(tmp_path / "long.csv", late, sep, end)
     fast = outcome(path)
-    monkeypatch.setattr(delimited, "_regular", lambda *_: None)
+    monkeypatch.setattr(delimited, "_converted", lambda *_: None)
     general = outcome(path)
     if isinstance(general, str):
         assert fast == general
@@ -84,3 +86,27 @@ def test_clean_files_take_the_c_reader_and_floats_are_exact(tmp_path, monkeypatc
     path.write_text("Title\n\n" + frame.to_csv(index=False, lineterminator="\n", **style))
     monkeypatch.delattr(delimited, "as_frame")
     assert_array_equal(read(path)[["x", "y"]], frame[["x", "y"]])
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    "odd", ["", "\n", " ", ",,,,", '"a\nb",c', 'a 5" nail', '"",""', ',"a\nb"']
+)
+def test_rows_left_out_do_not_keep_a_file_from_the_c_reader(tmp_path, monkeypatch, odd, newline):
+    path = long_file(tmp_path / "long.csv", f"{odd}\n10000,1,1.5,a", end="\nSource: the archive\n")
+    path.write_bytes(path.read_text().replace("\n", newline).encode())
+    options = {"skip": [3, N - 3], "fill": True}
+    with monkeypatch.context() as patch:
+        patch.setattr(delimited, "_converted", lambda *_: None)
+        general = open_table(path, **options)
+    monkeypatch.delattr(delimited, "as_frame")
+    fast = open_table(path, **options)
+    assert fast.rows.tolist() == general.rows.tolist()
+    assert_frame_equal(fast.frame(), general.frame(), check_exact=True)
+    assert_frame_equal(fast.cells(), general.cells())
+
+
+def test_a_line_break_in_a_name_adds_no_row(tmp_path):
+    path = long_file(tmp_path / "long.csv", "10000,1,1.5,a,1")
+    path.write_text(path.read_text().replace("id,n,", ',"n\nof visits",'))
+    assert read(path, columns=["n of visits", "V1"]).shape == (N + 1, 2)

@@ -25,6 +25,11 @@ YEAR_LAST = re.compile(
 MONTH_NAMED = re.compile(
     rf"(?:\d\d?[- ]?{_MONTH}[- ]?|{_MONTH} \d\d?,? )(?:[12]\d)?\d\d{_TIME}", re.I
 )
+CLOCK_OR_MONTH = re.compile(
+    rf"\d+:\d\d(?::\d\d)?(?:\.\d+)?(?: ?[ap]m)?|{_MONTH}[- /']?(?:[12]\d)?\d\d|\d\d?[- ]{_MONTH}"
+    r"|(?:19|20)\d\d[-/][01]\d|[01]?\d/(?:19|20)\d\d",
+    re.I,
+)
 
 
 def tidy(cell: Cell) -> Cell:

@@ -11,13 +11,22 @@ import pandas as pd
 from linkfit.arrays import Floats, Mask
 from linkfit.errors import DataError, warn
 from linkfit.files.data import cells
-from linkfit.files.data.numerals import NO_NUMBER, Marks, Numeral, is_number, marks_shown, numeral
+from linkfit.files.data.numerals import (
+    NO_NUMBER,
+    Marks,
+    Numeral,
+    is_number,
+    marks_shown,
+    measure,
+    numeral,
+)
 from linkfit.files.data.options import Options
 
 EXACT = 2**53  # whole numbers from here on do not all fit in a float
 _REGIONS = {"EU", "EMEA", "APAC", "APJ", "LATAM", "MEA", "MENA", "ANZ", "ROW"}
 _CONTINENTS = {"AF", "AN", "AS", "OC", "SA"}
 _THREE_PLACES = re.compile(r"-?\d{1,3}([.,])\d{3}")
+_FEW_LEVELS = 10  # so many doses or bands, such as 10 mg and <5, are taken as categories
 _TRUTH = {"true": True, "false": False}
 
 
@@ -42,17 +51,21 @@ class Column:
             return self.text()
         if (plain := self._plain_numbers(held, marks)) is not None:
             return finished(plain[self.codes], self.options)
-        if any(map(is_number, sample)):
+        if any(map(is_number, sample)) and not forced:
             numerals = [numeral(cell) for cell in self.cells]
-            if forced or self._mostly([each != NO_NUMBER for each in numerals]):
+            if self._mostly([each != NO_NUMBER for each in numerals]):
                 return self._numbers(numerals, marks)
+        if forced:
+            return self._numbers(list(map(measure, self.cells)), marks)
         dated = list(map(cells.is_date, sample))
         if all(dated) or (any(dated) and self._mostly(list(map(cells.is_date, self.cells)))):
             return self._dates()
         if all(str(cell).lower() in _TRUTH for cell in held):
             truth = pd.array([_TRUTH.get(str(cell).lower()) for cell in self.cells], "boolean")
             return truth.take(self.codes).astype(bool if self.present.all() else "boolean")
-        return self._numbers(list(map(numeral, self.cells)), marks) if forced else self.text()
+        if len(held) > _FEW_LEVELS:
+            self._check_categories(list(map(cells.as_text, sample)))
+        return self.text()
 
     def text(self, levels: Collection[object] | None = None) -> Any:
         """The cells as text. With a model's `levels`, a marker that is one of them stays."""
@@ -63,6 +76,25 @@ class Column:
         elif "NA" in absent - self.options.missing and "NA" in shown:
             absent -= self._region_code(set(shown) - absent)
         return pd.Series([np.nan if cell in absent else cell for cell in shown]).array[self.codes]
+
+    def _check_categories(self, sample: list[str]) -> None:
+        """Quantities written as text would pass for a factor with many levels."""
+        sizes = [measure(cell.lstrip("<>=≤≥~≈ ").removesuffix("+")) for cell in sample]
+        units = Counter(size.unit for size in sizes if size != NO_NUMBER)
+        as_text = f'text to "{self.name}" if the column holds categories.'
+        if len(units) <= 3 and units.total() > 0.75 * len(sample):
+            worded = self.present & [not is_number(cell) for cell in self.cells]
+            raise DataError(
+                f"Column '{self.name}' holds numbers with units or bounds: "
+                f"{self._named(worded, 3)}. Write them as plain numbers; or set numeric to "
+                f'"{self.name}" to drop a unit that they share, or {as_text}'
+            )
+        if sum(bool(cells.CLOCK_OR_MONTH.fullmatch(c)) for c in sample) > 0.75 * len(sample):
+            warn(
+                f"Column '{self.name}' holds times or parts of dates, such as {sample[0]!r}. It "
+                "was read as text, so a model takes each as a category of its own. For a trend, "
+                f"write them as numbers; or set {as_text}"
+            )
 
     def _region_code(self, others: set[str]) -> set[str]:
         """Beside EU and APAC, NA is North America."""

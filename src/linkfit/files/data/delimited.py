@@ -1,13 +1,13 @@
-"""CSV and its relatives. pandas' C reader takes a long, regular file; the csv module any other."""
+"""CSV and its relatives. pandas' C reader converts a long file; the csv module finds odd rows."""
 
 import csv
 import io
 import re
 from collections import Counter
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ import pandas as pd
 from linkfit.errors import DataError
 from linkfit.files.data.cells import Row, markers
 from linkfit.files.data.columns import are_codes
+from linkfit.files.data.decoding import as_utf8
 from linkfit.files.data.layout import (
     Layout,
     as_frame,
@@ -23,13 +24,12 @@ from linkfit.files.data.layout import (
     footer_length,
     head_length,
     is_blank,
+    padded,
 )
 from linkfit.files.data.numerals import Marks, is_number, marks_shown, numeral
 from linkfit.files.data.options import Options
 from linkfit.files.data.table import Sheet, file_marks
 
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "cp932", "gb18030"]
-_MOST_CHAOS = 0.2  # charset_normalizer's own limit for what is text
 _HINT = re.compile(rb'"?sep=([^"\r\n])"?[^\w\n]*\n', re.I)
 # Before 3.1, pandas' default float parser is off in the last digits.
 _OLD_PANDAS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
@@ -39,7 +39,7 @@ _EXACT_FLOATS = {"float_precision": "round_trip"} if _OLD_PANDAS else {}
 def open_delimited(raw: bytes, options: Options) -> Sheet:
     """The table in a text file's bytes."""
     notes: list[str] = []
-    data = _as_utf8(raw, options.encoding, notes).replace(b"\0", b"")
+    data = as_utf8(raw, options.encoding, notes).replace(b"\0", b"")
     if b"\r" in data:
         data = re.sub(rb"\r(?!\n)", b"\n", data.replace(b"\r\r\n", b"\n"))
     data = data.removeprefix("\ufeff".encode()).removesuffix(b"\x1a")  # DOS's end-of-file mark
@@ -52,13 +52,19 @@ def open_delimited(raw: bytes, options: Options) -> Sheet:
     layout = _with_row_names(find_header(head, options), head, text)
     notes += layout.notes()
     following = list(islice(reader, 1))
-    if following and (sheet := _regular(text, head, layout, options, notes)) is not None:
-        return sheet
-    rows = [*head, *following, *reader]
-    text.check_quotes(len(rows))
-    kept = body(rows, layout, options, notes)
-    _check_widths(kept, layout.header, options.fill)
-    return Sheet(layout.header, as_frame(kept, len(layout.header)), options, notes, text.sep)
+    found = _regular(text, head, layout, options) if following else None
+    if found is None:
+        rows = [*head, *following, *reader]
+        text.check_quotes(len(rows))
+        kept, width = body(rows, layout, options, notes), len(layout.header)
+        _check_widths(kept, layout.header, options.fill)
+        if following and max(map(len, kept.values()), default=0) == width:
+            first = [padded(row, width) for row in islice(kept.values(), head_length(width))]
+            found = _converted(text.only(layout, list(kept)), first, options)
+        if found is None:
+            return Sheet(layout.header, as_frame(kept, width), options, notes, text.sep)
+    frame, marks, source = found
+    return Sheet(layout.header, frame, options, notes, text.sep, marks, source.written)
 
 
 class _Text:
@@ -66,20 +72,21 @@ class _Text:
 
     def __init__(self, data: bytes, sep: str) -> None:
         self.data, self.sep = data, sep
+        self.ends = [0]  # the line on which each row that has been split ends
         # Spaces belong to a cell, unless they stand between a separator and a quote.
         self.spaced = sep == " " or f'{sep} "'.encode() in data[:100_000]
 
     def rows(self, strict: bool = False) -> Iterator[Row]:
         lines = io.TextIOWrapper(io.BytesIO(self.data), "utf-8", "replace", newline="")
         reader = csv.reader(lines, delimiter=self.sep, skipinitialspace=self.spaced, strict=strict)
-        done = 0
+        ends = self.ends = [0]
         try:
             for row in reader:
-                done += 1
+                ends.append(reader.line_num)
                 yield row
         except csv.Error as error:
             raise DataError(
-                f"Row {done + 1} cannot be split into cells ({error}). Look there for a quotation "
+                f"Row {len(ends)} cannot be split into cells ({error}). Look there for a quotation "
                 "mark that is never closed. Cells hold at most 131,072 characters."
             ) from None
 
@@ -89,43 +96,45 @@ class _Text:
             for _ in self.rows(strict=True):
                 pass
 
-    def parsed(self, layout: Layout, **settings: Any) -> pd.DataFrame:
+    def below(self, layout: Layout) -> "_Body":
+        """All the rows after the header, but for empty last lines."""
+        data = self.data.rstrip(b"\r\n") if self.data.endswith((b"\n\n", b"\n\r\n")) else self.data
+        start = sum(map(len, islice(io.BytesIO(data), self.ends[layout.row])))
+        return _Body(self, layout, data, start)
+
+    def only(self, layout: Layout, numbers: list[int]) -> "_Body":
+        """The rows with these numbers."""
+        lines, ends = io.BytesIO(self.data).readlines(), self.ends
+        data = b"".join(line for n in numbers for line in lines[ends[n - 1] : ends[n]])
+        return _Body(self, layout, data, 0, numbers)
+
+
+@dataclass(frozen=True)
+class _Body:
+    """The data rows, cut out here: pandas' own skipping can lose count at a quoted line break."""
+
+    text: _Text
+    layout: Layout
+    data: bytes
+    start: int
+    numbers: list[int] | None = None  # of the rows, if some between them are left out
+
+    def parsed(self, **settings: Any) -> pd.DataFrame:
+        (stream := io.BytesIO(self.data)).seek(self.start)
         frame = pd.read_csv(
-            io.BytesIO(self.data),
-            sep=self.sep,
-            skipinitialspace=self.spaced,
-            names=range(len(layout.header)),
-            skiprows=layout.row,
+            stream,
+            sep=self.text.sep,
+            skipinitialspace=self.text.spaced,
+            names=range(len(self.layout.header)),
             skip_blank_lines=False,
             keep_default_na=False,
             low_memory=False,  # each column's type comes from all its rows
             **settings,
         )
-        return frame.set_axis(pd.RangeIndex(len(frame)) + layout.row + 1)
+        return frame.set_axis(self.numbers or pd.RangeIndex(len(frame)) + self.layout.row + 1)
 
-    def written(self, layout: Layout, places: list[int]) -> pd.DataFrame:
-        return self.parsed(layout, usecols=places, dtype=object, na_filter=False)
-
-
-def _as_utf8(raw: bytes, encoding: str | None, notes: list[str]) -> bytes:
-    if encoding is not None:
-        try:
-            return raw.decode(encoding).encode()
-        except (LookupError, UnicodeError) as error:
-            raise DataError(f"The file cannot be read with this encoding: {error}.") from None
-    from charset_normalizer import from_bytes
-
-    # Bytes are not valid UTF-8 by chance, so that reading is kept however odd its letters look.
-    matches = from_bytes(raw, cp_isolation=_ENCODINGS, threshold=float("inf"))
-    if any(match.encoding in ("ascii", "utf_8") for match in matches):
-        return raw
-    if (match := matches.best()) is None or (match.chaos > _MOST_CHAOS and not match.bom):
-        raise DataError(
-            "The file is not text in UTF-8, UTF-16, cp1252, Shift-JIS or GB18030, nor of another "
-            "known format. If it is text, set encoding to its encoding."
-        )
-    notes.append(f"encoding {match.encoding}")
-    return str(match).encode()
+    def written(self, places: list[int]) -> pd.DataFrame:
+        return self.parsed(usecols=places, dtype=object, na_filter=False)
 
 
 def _guess_sep(data: bytes) -> str:
@@ -178,35 +187,53 @@ def _check_widths(rows: dict[int, Row], header: list[str], fill: bool) -> None:
         )
 
 
-def _regular(
-    text: _Text, head: list[Row], layout: Layout, options: Options, notes: list[str]
-) -> Sheet | None:
-    """The table by pandas' C reader; None if rows are blank, ragged or followed by a footer."""
+class _Converted(NamedTuple):
+    frame: pd.DataFrame
+    marks: Marks
+    source: _Body
+
+
+def _regular(text: _Text, head: list[Row], layout: Layout, options: Options) -> _Converted | None:
+    """The table in one pass; None if rows are blank, ragged or followed by a footer."""
     width = len(layout.header)
     rows = dict(enumerate(head[layout.row :][: head_length(width)], layout.row + 1))
-    if not rows or options.skip or options.footer or not text.sep.isascii():
+    if not rows or options.skip or options.footer:
         return None
     if any(len(row) != width or is_blank(row) for row in rows.values()):
         return None
-    marks = file_marks(list(rows.values()), text.sep)
+    source = text.below(layout)
+    ending = source.data[source.data.rfind(b"\n", 0, -1) :]
+    if ending.count(text.sep.encode()) < width - 1:  # a footer, seen before any work is wasted
+        return None
+    if (found := _converted(source, list(rows.values()), options)) is None:
+        return None
+    last = ["" if pd.isna(cell) else str(cell) for cell in found.frame.iloc[-1]]
+    if footer_length(rows | {max(rows) + 1: last}) or _has_gaps(source, found.frame):
+        return None
+    empty_last_lines = max(text.data.count(b"\n", len(source.data)) - 1, 0)
+    text.check_quotes(layout.row + len(found.frame) + empty_last_lines)
+    return found
+
+
+def _converted(source: _Body, first: list[Row], options: Options) -> _Converted | None:
+    """The cells, as numbers in the columns where the `first` rows show that this is safe."""
+    sep = source.text.sep
+    marks = file_marks(first, sep)
     mark = options.decimal or marks.shared
-    if mark == text.sep:
+    if mark == sep or not sep.isascii():
         return None
     absent = markers(options, among_numbers=True)
     samples = [
         [c.strip() for c in column if c.strip() not in absent]
-        for column in zip(*rows.values(), strict=True)
+        for column in zip(*first, strict=True)
     ]
     plain = [at for at, sample in enumerate(samples) if _is_plain(sample, mark, marks)]
     # Forcing text is slow, so it is kept for what pandas might convert: 007, 1.234, True.
     dressed = {at for at, sample in enumerate(samples) if all(map(_convertible, sample))} - set(
         plain
     )
-    if text.data.endswith((b"\n\n", b"\n\r\n")):
-        text = _Text(text.data.rstrip(b"\r\n"), text.sep)
     try:
-        frame = text.parsed(
-            layout,
+        frame = source.parsed(
             dtype=dict.fromkeys(dressed, str),
             na_values=dict.fromkeys(plain, sorted(absent)),
             decimal=mark or ".",
@@ -214,15 +241,9 @@ def _regular(
         )
     except (pd.errors.ParserError, OverflowError):
         return None
-    text.check_quotes(layout.row + len(frame))
     if doubtful := [at for at in plain if _needs_text(frame[at], samples[at])]:
-        frame[doubtful] = text.written(layout, doubtful)
-    last = ["" if pd.isna(cell) else str(cell) for cell in frame.iloc[-1]]
-    if footer_length(rows | {max(rows) + 1: last}) or _has_gaps(text, frame, head[: layout.row]):
-        return None
-    return Sheet(
-        layout.header, frame, options, notes, text.sep, marks, partial(text.written, layout)
-    )
+        frame[doubtful] = source.written(doubtful)
+    return _Converted(frame, marks, source)
 
 
 def _convertible(cell: str) -> bool:
@@ -245,26 +266,25 @@ def _needs_text(column: pd.Series, sample: list[str]) -> bool:
     if not all(cell.lstrip("+-").isdigit() for cell in sample):
         return False
     shortest = min(map(len, sample))
-    padded = shortest > 1 and 0 <= column.min() < 10.0 ** (shortest - 1)
+    zero_led = shortest > 1 and 0 <= column.min() < 10.0 ** (shortest - 1)
     marked = column.dtype.kind == "f" and (column > np.floor(column)).any()
-    return bool(padded or marked)
+    return bool(zero_led or marked)
 
 
-def _has_gaps(text: _Text, frame: pd.DataFrame, above: list[Row]) -> bool:
+def _has_gaps(source: _Body, frame: pd.DataFrame) -> bool:
     """Whether some row is blank or short. pandas pads both, which leaves the last cell empty."""
     last = frame.iloc[:, -1]
     if not last.hasnans and (
         last.dtype.kind in "if" or not any(is_blank([c]) for c in last.unique().tolist())
     ):
         return False
-    sep = text.sep.encode()
-    start = sum(max(len(row) - 1, 0) + "".join(row).count(text.sep) for row in above)
+    sep = source.text.sep
     quoted = sum(
-        "".join(column.dropna().tolist()).count(text.sep)
+        "".join(column.dropna().tolist()).count(sep)
         for _, column in frame.items()
-        if b'"' in text.data and column.dtype.kind not in "if"
+        if b'"' in source.data and column.dtype.kind not in "if"
     )
-    if text.data.count(sep) != start + quoted + len(frame) * (frame.shape[1] - 1):
+    if source.data.count(sep.encode(), source.start) != quoted + len(frame) * (frame.shape[1] - 1):
         return True
-    blank = re.compile(rb'\n(?!\Z)[ \t"%b]*\r?$' % re.escape(sep), re.M)
-    return len(blank.findall(text.data)) > sum(map(is_blank, above[1:]))
+    blank = re.compile(rb'\n(?!\Z)[ \t"%b]*\r?$' % re.escape(sep.encode()), re.M)
+    return bool(blank.search(source.data, source.start))

@@ -12,9 +12,12 @@ from linkfit.errors import DataError, warn
 from linkfit.files.data.cells import Row, as_text, is_value, markers, tidy
 from linkfit.files.data.options import Options
 
+TOTAL_WORDS = (
+    "totals?|sum|totale|totaal|summe|gesamt|insgesamt|suma|итого|всего|合計|総計|合计|总计|합계"
+)
 _TOTAL = re.compile(
-    r"(?:(?:grand |overall )?(?:totals?|sum|(?P<average>mean|average))|totale|totaal|summe|gesamt"
-    r"|insgesamt|suma|итого|всего|合計|総計|合计|总计|합계)(?: ?:| \(.*\)| général| general)?",
+    rf"(?:grand |overall )?(?:{TOTAL_WORDS}|(?P<average>mean|average))"
+    r"(?: ?:| \(.*\)| général| general)?",
     re.I,
 )
 _REMARK = re.compile(r"[#*†©(`]|(?:sources?|notes?|exported|generated|printed)\b|.*: ", re.I)
@@ -77,8 +80,12 @@ def footer_length(rows: dict[int, Row]) -> int:
 
 def as_frame(rows: dict[int, Row], width: int) -> pd.DataFrame:
     """Rows cut or padded to one width, indexed by their numbers."""
-    even = [row if len(row) == width else (row + [""] * width)[:width] for row in rows.values()]
+    even = [padded(row, width) for row in rows.values()]
     return pd.DataFrame(even, index=list(rows), columns=range(width), dtype=object)
+
+
+def padded(row: Row, width: int) -> Row:
+    return row if len(row) == width else (row + [""] * width)[:width]
 
 
 def is_blank(row: Row) -> bool:

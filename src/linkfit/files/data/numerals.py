@@ -14,6 +14,10 @@ _DRESSED = re.compile(
 _PLAIN = re.compile(
     r"[-+]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]+)?|inf|infinity)", re.I
 )
+# A lone letter against the digits is more often a code, as in 12B, and 2nd is a rank.
+_MEASURE = re.compile(
+    r"(.*[0-9]) ?(?!(?:st|nd|rd|th)$|(?<! )[A-Za-fi-jn-rt-z]$)((?:°|[^\W\d_])[^\s0-9]{0,9})"
+)
 _TYPOGRAPHY = str.maketrans("−–‒’", "---'")
 # Groups of three, or of two and then three as in India.
 _GROUPED = r"[1-9]\d{{0,2}}(?:[{0}' ]\d{{3}})+|[1-9]\d?(?:[{0}]\d\d)+[{0}]\d{{3}}|\d*"
@@ -59,6 +63,14 @@ def numeral(cell: str | float) -> Numeral:
         cell = "".join(map(_narrowed, cell)).translate(_TYPOGRAPHY)
     parts = _DRESSED.fullmatch(cell)
     return _undressed(parts) if parts else NO_NUMBER
+
+
+def measure(cell: str | float) -> Numeral:
+    """A numeral, which may be followed by any unit: 12 kg, 37°C."""
+    if (plain := numeral(cell)) != NO_NUMBER or not (parts := _MEASURE.fullmatch(str(cell))):
+        return plain
+    size = numeral(parts[1])
+    return size if size == NO_NUMBER else size._replace(unit=size.unit + parts[2])
 
 
 def is_number(cell: str | float) -> bool:

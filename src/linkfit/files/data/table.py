@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from linkfit.errors import DataError, listing, nearest, warn
@@ -14,6 +13,7 @@ from linkfit.files.data.columns import Column, finished
 from linkfit.files.data.layout import head_length, is_blank
 from linkfit.files.data.numerals import Marks, marks_shown, numeral
 from linkfit.files.data.options import Names, Options, as_strings
+from linkfit.files.data.totals import refuse_last_total, refuse_subtotals
 
 Levels = Mapping[str, Collection[object]]
 
@@ -94,12 +94,11 @@ class Sheet(Table):
         )
 
     def frame(self, columns: Names | None = None, levels: Levels | None = None) -> pd.DataFrame:
+        if self._options.footer is not None:
+            return super().frame(columns, levels)
+        refuse_subtotals(self._body, self._options.decimal or self._marks.shared or ".")
         frame = super().frame(columns, levels)
-        if self._options.footer is None and (summed := _totalled(frame)):
-            raise DataError(
-                f"Row {self._body.index[-1]} holds the sums of {listing(summed)}. "
-                "Set footer to the number of last rows to leave out, or to 0 if all are data."
-            )
+        refuse_last_total(frame, self.rows)
         return frame
 
     def _column(self, name: str, levels: Collection[object] | None) -> Any:
@@ -139,17 +138,3 @@ def _distinct_names(header: list[str], places: Collection[int]) -> list[str]:
             f"Several columns are named '{name}'; they are {listing([names[k] for k in bearers])}."
         )
     return names
-
-
-def _totalled(frame: pd.DataFrame) -> list[str]:
-    """The columns whose last cell is the sum of the others, if that cannot be chance."""
-    addends = {}
-    for name, column in frame.select_dtypes("number").items():
-        values = column.to_numpy()
-        # A total is the largest of its column, which rules out nearly all data at once.
-        if len(values) > 3 and 0 < values[-1] < np.inf and not (values[:-1] >= values[-1]).any():
-            with np.errstate(over="ignore"):
-                shares = values[:-1][np.isfinite(values[:-1])] / values[-1]
-                if np.count_nonzero(shares) > 2 and abs(shares.sum() - 1) < 1e-9:
-                    addends[name] = np.count_nonzero(shares)
-    return list(addends) if len(addends) > 1 or sum(addends.values()) >= 10 else []
