@@ -7,11 +7,13 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from linkfit.arrays import Floats, Ints, Mask
 from linkfit.errors import DataError
+from linkfit.families.family import QuasiBinomial
 from linkfit.formula import Frame
-from linkfit.inference.encoding import Encoding
+from linkfit.inference.encoding import Encoding, ModelTerm
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.solve.covariance import Covariance
@@ -21,6 +23,7 @@ from linkfit.solve.problem import Problem
 from linkfit.solve.rows import Rows, Table, add
 
 T = TypeVar("T")
+S = TypeVar("S", bound=np.generic)
 Kind = Literal["lm", "glm", "multinomial", "ordinal", "zeroinfl", "hurdle"]
 Method = Literal["ml", "firth", "penalised", "bayes"]
 
@@ -83,6 +86,10 @@ class Training:
     def rows(self) -> Ints | None:
         return None if self.used is None else np.flatnonzero(self.used)
 
+    def kept(self, values: NDArray[S]) -> NDArray[S]:
+        """Values per input row, on the used rows."""
+        return values if self.used is None else values[self.used]
+
     def spread(self, values: Floats) -> Floats:
         """Values per used row (on the last axis) as values per input row, NaN for the others."""
         if self.used is None:
@@ -136,9 +143,7 @@ class Fitted:
     shrinkage: Shrinkage | None = None
     posterior: Posterior | None = None
     training: Training | None = None  # a loaded fit has none
-    known: dict[str, float] = field(
-        default_factory=dict
-    )  # see `goodness`, which fills it on demand
+    known: dict[str, float] = field(default_factory=dict)  # numbers worked out on demand
 
     def rows_for(self, what: str) -> Training:
         """The training rows, checked to be as they were."""
@@ -161,6 +166,29 @@ class Fitted:
         return self.likelihood if isinstance(self.likelihood, GLM) else None
 
     @property
+    def is_binomial(self) -> bool:
+        """Or quasibinomial."""
+        return self.glm is not None and isinstance(self.glm.family, QuasiBinomial)
+
+    @property
+    def has_classes(self) -> bool:
+        """Whether it predicts a probability for each class."""
+        return self.kind in ("multinomial", "ordinal")
+
+    @property
+    def is_classifier(self) -> bool:
+        return self.is_binomial or self.has_classes
+
+    @property
+    def has_zero_part(self) -> bool:
+        return self.kind in ("zeroinfl", "hurdle")
+
+    @property
+    def has_log_link(self) -> bool:
+        """Whether exp(offset) is an exposure. A zero model's count part has that link."""
+        return self.has_zero_part if self.glm is None else self.glm.link.name == "log"
+
+    @property
     def estimates_dispersion(self) -> bool:
         return self.glm is not None and self.glm.family.estimates_dispersion
 
@@ -179,6 +207,13 @@ class Fitted:
         if groups is None:
             return pd.Index(names, dtype=object)
         return pd.MultiIndex.from_arrays([groups, names])
+
+    def term_index(self, terms: Sequence[ModelTerm]) -> pd.Index:
+        """For a table with a row per term."""
+        labels = pd.Index([term.label for term in terms], dtype=object)
+        if not self.has_zero_part:
+            return labels
+        return pd.MultiIndex.from_arrays([[("count", "zero")[t.part] for t in terms], labels])
 
     @property
     def coef(self) -> Floats:

@@ -1,14 +1,14 @@
-"""Log-likelihoods and the null model. They need only the responses, so they wait until asked."""
+"""Log-likelihoods, the null model and what follows from them. Each waits until it is asked for."""
 
 from collections.abc import Callable
 from functools import partial, wraps
 
 import numpy as np
 
-from linkfit.arrays import Floats
 from linkfit.errors import ConvergenceError
 from linkfit.families.family import Binomial, Family
 from linkfit.inference.fitted import Fitted
+from linkfit.inference.weights import own_weights, row_trials, row_weights
 from linkfit.solve.optimum import solve
 from linkfit.solve.rows import Batch
 from linkfit.threads import numerics
@@ -62,13 +62,11 @@ def loglik_at(fitted: Fitted, deviance: float) -> float:
 
 
 def _saturated(family: Family, dispersion: float, batch: Batch) -> float:
-    weights: Floats = np.ones(len(batch.y)) if batch.weights is None else batch.weights
     if isinstance(family, Binomial):
-        trials = np.ones(len(batch.y)) if batch.trials is None else batch.trials
-        return float(family.saturated_loglik(batch.y, trials, 1.0) @ (weights / trials))
-    if batch.freq is None:
-        return float(family.saturated_loglik(batch.y, weights, dispersion).sum())
-    return float(family.saturated_loglik(batch.y, weights / batch.freq, dispersion) @ batch.freq)
+        trials = row_trials(batch)
+        return float(family.saturated_loglik(batch.y, trials, 1.0) @ (row_weights(batch) / trials))
+    each = family.saturated_loglik(batch.y, own_weights(batch), dispersion)
+    return float(each.sum() if batch.freq is None else each @ batch.freq)
 
 
 def parameters(fitted: Fitted) -> int:
@@ -76,8 +74,27 @@ def parameters(fitted: Fitted) -> int:
     return fitted.numbers.rank + fitted.estimates_dispersion + (fitted.numbers.shape is not None)
 
 
-def criterion(fitted: Fitted, per_parameter: float) -> float:
-    """AIC at 2 per parameter, BIC at log(nobs). A penalised fit has neither."""
+def aic(fitted: Fitted) -> float:
+    return _criterion(fitted, 2.0)
+
+
+def bic(fitted: Fitted) -> float:
+    return _criterion(fitted, float(np.log(fitted.numbers.nobs)))
+
+
+def _criterion(fitted: Fitted, per_parameter: float) -> float:
+    """A penalised or Bayesian fit has none."""
     if fitted.method in ("penalised", "bayes"):
         return np.nan
     return -2 * loglik(fitted) + per_parameter * parameters(fitted)
+
+
+def r2(fitted: Fitted) -> float:
+    """Of a linear model. Without an intercept, against predicting zero."""
+    null = null_deviance(fitted)
+    return 1 - fitted.numbers.deviance / null if null > 0 else np.nan
+
+
+def adj_r2(fitted: Fitted) -> float:
+    null_df = fitted.numbers.nobs - fitted.encoding.encoders[0].intercept
+    return 1 - (1 - r2(fitted)) * null_df / fitted.df_resid if fitted.df_resid > 0 else np.nan

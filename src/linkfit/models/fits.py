@@ -4,7 +4,7 @@ import numpy as np
 
 from linkfit.families.family import Family
 from linkfit.families.links import Link
-from linkfit.inference import explained
+from linkfit.inference import goodness
 from linkfit.inference.testing import terms
 from linkfit.inference.testing.brant import BrantTest, brant
 from linkfit.inference.wald import Test
@@ -56,11 +56,11 @@ class LinearFit(GLMFit):
 
     @property
     def r2(self) -> float:
-        return explained.r2(self._fitted)
+        return goodness.r2(self._fitted)
 
     @property
     def adj_r2(self) -> float:
-        return explained.adj_r2(self._fitted)
+        return goodness.adj_r2(self._fitted)
 
     def f_test(self) -> Test:
         """The test that every slope is zero: Wald's, after `robust()` or with sampling weights."""

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from linkfit.errors import counted, listing
-from linkfit.families.family import NegativeBinomial, QuasiBinomial, Tweedie
-from linkfit.inference import explained, goodness
+from linkfit.families.family import NegativeBinomial, Tweedie
+from linkfit.inference import goodness
 from linkfit.inference.encoding import array_column
 from linkfit.inference.fitted import Fitted
 from linkfit.inference.testing.terms import overall
@@ -101,7 +101,7 @@ def _response(fitted: Fitted) -> Iterator[Fact]:
         yield Fact("Classes", listing(classes, 12) + base)
     elif len(classes) == 2:
         yield Fact("Event", f"{name} = {classes[1]}, against {classes[0]}")
-    elif fitted.glm is not None and isinstance(fitted.glm.family, QuasiBinomial):
+    elif fitted.is_binomial:
         hits, *misses = fitted.encoding.formula.response_labels
         yield Fact("Event", f"{hits}, against {misses[0]}" if misses else f"the proportion {hits}")
 
@@ -131,7 +131,7 @@ def statistics(fitted: Fitted, level: float) -> Iterator[Fact]:
         return
     yield from _least_squares(fitted) if fitted.kind == "lm" else _deviances(fitted)
     if np.isfinite(loglik := goodness.loglik(fitted)):
-        aic, bic = (goodness.criterion(fitted, k) for k in (2, np.log(fitted.numbers.nobs)))
+        aic, bic = goodness.aic(fitted), goodness.bic(fitted)
         yield Fact("Log-likelihood", f"{fixed(loglik)} (AIC {fixed(aic)}, BIC {fixed(bic)})")
 
 
@@ -171,9 +171,9 @@ def _least_squares(fitted: Fitted) -> Iterator[Fact]:
         return
     sigma = number(np.sqrt(fitted.numbers.dispersion))
     yield Fact("Residual sd", f"{sigma} on {fitted.df_resid:,} df")
-    if np.isfinite(r2 := explained.r2(fitted)):
+    if np.isfinite(r2 := goodness.r2(fitted)):
         about = "" if fitted.encoding.encoders[0].intercept else "; about zero, not the mean"
-        adjusted = number(explained.adj_r2(fitted), 1 - r2)
+        adjusted = number(goodness.adj_r2(fitted), 1 - r2)
         yield Fact("R-squared", f"{number(r2, 1 - r2)} (adjusted {adjusted}){about}")
     if fitted.errors != "model" and len(fitted.coef) > _QUICK_WALD:
         return

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from linkfit.inference import explained, goodness
+from linkfit.inference import goodness
 from linkfit.inference.fitted import Fitted
 from linkfit.inference.testing import coefficients, comparison
 from linkfit.present.digits import number, printable, width
@@ -122,7 +122,7 @@ def _facts(fitted: Fitted) -> dict[str, str]:
         "Model": "linear" if fitted.kind == "lm" else comparison.describe(fitted) + how,
         "Errors": "" if fitted.errors == "model" else fitted.errors,
         "Observations": f"{fitted.numbers.nobs:,}",
-        "R-squared": rounded(explained.r2(fitted), 3) if fitted.kind == "lm" else "",
-        "AIC": rounded(goodness.criterion(fitted, 2.0), 1),
-        "BIC": rounded(goodness.criterion(fitted, math.log(fitted.numbers.nobs)), 1),
+        "R-squared": rounded(goodness.r2(fitted), 3) if fitted.kind == "lm" else "",
+        "AIC": rounded(goodness.aic(fitted), 1),
+        "BIC": rounded(goodness.bic(fitted), 1),
     }

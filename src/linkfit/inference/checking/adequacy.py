@@ -11,14 +11,9 @@ from linkfit.errors import DataError, counted, require_choice, warn
 from linkfit.families.family import QuasiPoisson
 from linkfit.inference import goodness
 from linkfit.inference.fitted import Fitted
-from linkfit.inference.predictions.observed import (
-    copies,
-    has_classes,
-    is_binomial,
-    observed,
-    own_weights,
-)
+from linkfit.inference.predictions.observed import observed
 from linkfit.inference.wald import Test, chi_square_test
+from linkfit.inference.weights import copies, own_weights
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import is_class
 from linkfit.metrics.groups import run_starts, tally
@@ -58,9 +53,9 @@ def pseudo_r2(fitted: Fitted) -> PseudoR2:
         return PseudoR2(np.nan, float(-np.expm1(2 * (base - own) / n)), np.nan)
 
 
-def is_ungrouped(fitted: Fitted) -> bool:
+def _is_ungrouped(fitted: Fitted) -> bool:
     """Whether each row is a single yes or no."""
-    if not is_binomial(fitted) or fitted.glm is None or not fitted.glm.binary:
+    if fitted.glm is None or not (fitted.is_binomial and fitted.glm.binary):
         return False
     if fitted.response.classes or fitted.training is None:
         return True
@@ -72,7 +67,7 @@ def _several_trials(batch: Batch) -> int:
 
 
 def gof(fitted: Fitted, kind: str | None) -> Test:
-    single = has_classes(fitted) or is_ungrouped(fitted)
+    single = fitted.has_classes or _is_ungrouped(fitted)
     if kind is None:
         kind = "hosmer_lemeshow" if single else "deviance"
     require_choice("kind", kind, ("deviance", "pearson", "hosmer_lemeshow"))
@@ -91,7 +86,7 @@ def gof(fitted: Fitted, kind: str | None) -> Test:
         )
     rows = fitted.rows_for("gof()").problem.rows
     with numerics():
-        small = rows.sum(partial(_small_counts, fitted.glm, fitted.estimate, is_binomial(fitted)))
+        small = rows.sum(partial(_small_counts, fitted.glm, fitted.estimate, fitted.is_binomial))
     if (share := small / fitted.numbers.nobs) > _SMALL_SHARE:
         warn(
             f"{share:.0%} of the rows have an expected count below {_SMALL_COUNT}, too small for "
@@ -117,8 +112,8 @@ def _small_counts(likelihood: GLM, estimate: Estimate, binomial: bool, batch: Ba
 
 def _hosmer_lemeshow(fitted: Fitted) -> Test:
     """For more than two classes, as Fagerland and Hosmer extend it (2012, 2013)."""
-    binomial = is_binomial(fitted) and not fitted.estimates_dispersion
-    if not (binomial or has_classes(fitted)):
+    binomial = fitted.is_binomial and not fitted.estimates_dispersion
+    if not (binomial or fitted.has_classes):
         raise DataError(
             "The Hosmer-Lemeshow test is for binomial, multinomial and ordinal models. "
             "Use gof('pearson') for counts, or actual_expected()."

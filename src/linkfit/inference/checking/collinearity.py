@@ -31,10 +31,7 @@ def vif(fitted: Fitted) -> pd.DataFrame:
         gvif, df = np.reshape(values, (-1, 2)).T
         gvif = np.where(df > 0, gvif, np.nan)
         table = {"gvif": gvif, "df": df.astype(int), "se_factor": gvif ** (0.5 / np.maximum(df, 1))}
-    index = pd.Index([term.label for term in terms], dtype=object)
-    if len(fitted.encoding.encoders) > 1:
-        index = pd.MultiIndex.from_arrays([[("count", "zero")[t.part] for t in terms], index])
-    return pd.DataFrame(table, index)
+    return pd.DataFrame(table, fitted.term_index(terms))
 
 
 def inflated_terms(fitted: Fitted) -> Iterator[tuple[str, float]]:

@@ -12,8 +12,8 @@ from linkfit.errors import counted, listing
 from linkfit.inference.caveats import Finding
 from linkfit.inference.encoding import ModelTerm
 from linkfit.inference.fitted import Fitted, Training
-from linkfit.inference.predictions.observed import copies, has_classes, is_binomial, row_weights
 from linkfit.inference.wald import ratio_name
+from linkfit.inference.weights import copies, row_trials, row_weights
 from linkfit.solve.rows import Batch
 
 EVENTS_PER_SLOPE = 10
@@ -34,9 +34,9 @@ def _outcomes(fitted: Fitted) -> Outcomes | None:
     keys = [f"{name}_outcomes" for name in Outcomes._fields]
     if keys[0] not in fitted.known and fitted.training is not None:
         rows = fitted.training.problem.rows.bare()
-        if has_classes(fitted):
+        if fitted.has_classes:
             counts = rows.sum(partial(_by_class, len(fitted.response.classes), fitted.sampling))
-        elif fitted.glm is None or is_binomial(fitted):
+        elif fitted.glm is None or fitted.is_binomial:
             counts = rows.sum(partial(_events_and_others, fitted.glm is None, fitted.sampling))
         elif fitted.glm.family.counts:
             counts = rows.sum(partial(_events_and_others, False, fitted.sampling))[:1]
@@ -49,9 +49,7 @@ def _outcomes(fitted: Fitted) -> Outcomes | None:
 
 def _sizes(sampling: bool, batch: Batch) -> Floats:
     """Survey weights add no observations."""
-    if not sampling:
-        return row_weights(batch)
-    return copies(batch) if batch.trials is None else copies(batch) * batch.trials
+    return copies(batch) * row_trials(batch) if sampling else row_weights(batch)
 
 
 def _by_class(classes: int, sampling: bool, batch: Batch) -> Floats:
@@ -114,7 +112,7 @@ def imbalance(fitted: Fitted) -> Iterator[Finding]:
             "Judge it with score()"
             + (
                 "."
-                if has_classes(fitted)
+                if fitted.has_classes
                 else " or plot('pr'), and choose a cut-off with linkfit.metrics.best_threshold."
             ),
         )
@@ -122,7 +120,7 @@ def imbalance(fitted: Fitted) -> Iterator[Finding]:
 
 def odds_not_risk(fitted: Fitted) -> Iterator[Finding]:
     """For clear differences between groups, which are what readers take for risk ratios."""
-    if not is_binomial(fitted) or ratio_name(fitted) != "odds ratio" or not _are_events(fitted):
+    if not fitted.is_binomial or ratio_name(fitted) != "odds ratio" or not _are_events(fitted):
         return
     assert fitted.training is not None
     risk = float(fitted.training.problem.rows.average(np.asarray)[0])

@@ -10,7 +10,7 @@ from linkfit.errors import DataError
 from linkfit.inference.checking.residuals import class_deviance, misfit
 from linkfit.inference.fitted import Fitted
 from linkfit.inference.predictions.distribution import response_distribution
-from linkfit.inference.predictions.observed import own_weights
+from linkfit.inference.weights import own_weights
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.likelihoods.zeros import TwoPart

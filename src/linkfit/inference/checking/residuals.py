@@ -14,7 +14,8 @@ from linkfit.inference.fitted import Fitted, Training
 from linkfit.inference.predictions import distribution
 from linkfit.inference.predictions.distribution import Distribution
 from linkfit.inference.predictions.laws.continuous import Gaussian
-from linkfit.inference.predictions.observed import has_classes, observed, own_weights
+from linkfit.inference.predictions.observed import observed
+from linkfit.inference.weights import own_weights
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood, is_class
 from linkfit.seeds import generator
@@ -36,7 +37,7 @@ class Misfit(NamedTuple):
 
 def require_kind(fitted: Fitted, kind: str) -> None:
     require_choice("kind", kind, KINDS)
-    lacking = () if fitted.glm else ("working",) if has_classes(fitted) else KINDS[2:5]
+    lacking = () if fitted.glm else ("working",) if fitted.has_classes else KINDS[2:5]
     if kind in lacking:
         others = [other for other in KINDS if other not in lacking]
         raise DataError(f"A {fitted.kind} model has no {kind} residuals. Use {listing(others)}.")

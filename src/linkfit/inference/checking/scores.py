@@ -14,7 +14,7 @@ from linkfit.formula import Factor
 from linkfit.formula.columns import as_factor
 from linkfit.inference.fitted import Fitted
 from linkfit.inference.predictions.distribution import response_distribution
-from linkfit.inference.predictions.observed import Observed, has_classes, is_binomial, observed
+from linkfit.inference.predictions.observed import Observed, observed
 from linkfit.likelihoods.likelihood import is_class
 from linkfit.metrics.groups import equal_bins, midranks, tally
 from linkfit.threads import numerics
@@ -31,9 +31,9 @@ def score(fitted: Fitted, data: Any, arrays: Mapping[str, Any]) -> pd.Series:
 def scores(fitted: Fitted, rows: Observed) -> dict[str, float]:
     """Weighted means over the rows. One that these rows do not define is NaN."""
     with numerics():
-        if has_classes(fitted):
+        if fitted.has_classes:
             return _of_classes(rows, ranked=fitted.kind == "ordinal")
-        return _of_events(rows) if is_binomial(fitted) else _of_amounts(fitted, rows)
+        return _of_events(rows) if fitted.is_binomial else _of_amounts(fitted, rows)
 
 
 def _mean(rows: Observed, values: Floats) -> float:
@@ -120,10 +120,10 @@ def actual_expected(fitted: Fitted, data: Any, by: Any, arrays: Mapping[str, Any
         sizes["weight"] = total(rows.weights)
     if rows.exposure is not None:
         sizes["exposure"] = total(rows.exposure * rows.weights)
-    seen = is_class(len(rows.mean), rows.y) if has_classes(fitted) else rows.y[None]
+    seen = is_class(len(rows.mean), rows.y) if fitted.has_classes else rows.y[None]
     actual, expected = (np.array([total(v * rows.weights) for v in m]) for m in (seen, rows.mean))
     table = pd.DataFrame(sizes, index)
-    if has_classes(fitted):
+    if fitted.has_classes:
         table = table.iloc[np.repeat(np.arange(len(index)), len(seen))]
         labels = pd.Index(fitted.response.classes * len(index), name=fitted.response.name)
         table = table.set_index(labels, append=True)

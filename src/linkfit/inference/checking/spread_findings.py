@@ -13,7 +13,7 @@ from linkfit.families.family import Binomial, NegativeBinomial, Poisson
 from linkfit.inference.caveats import Finding
 from linkfit.inference.fitted import Fitted
 from linkfit.inference.predictions.distribution import of_family
-from linkfit.inference.predictions.observed import copies, own_weights
+from linkfit.inference.weights import copies, own_weights
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.zeros import TwoPart
 from linkfit.solve.estimate import Estimate

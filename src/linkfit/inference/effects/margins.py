@@ -211,7 +211,7 @@ def errors(fitted: Fitted, average: Average) -> Floats:
 
 def index_of(fitted: Fitted, labels: Sequence[Any], name: str | None = None) -> pd.Index:
     """For a table with a row per label, and within that per class."""
-    if fitted.kind in ("multinomial", "ordinal"):
+    if fitted.has_classes:
         response, classes = fitted.response
         # Categories keep the model's order through unstack() and sort_index().
         ranked = pd.CategoricalIndex(classes, classes, ordered=fitted.kind == "ordinal")
@@ -221,7 +221,7 @@ def index_of(fitted: Fitted, labels: Sequence[Any], name: str | None = None) -> 
 
 def by_class(fitted: Fitted, table: pd.DataFrame) -> pd.DataFrame:
     """Class by class, as the coefficients are."""
-    if fitted.kind not in ("multinomial", "ordinal"):
+    if not fitted.has_classes:
         return table
     order = np.arange(len(table)).reshape(-1, len(fitted.response.classes)).T.ravel()
     return table.iloc[order].swaplevel()

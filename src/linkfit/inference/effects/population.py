@@ -22,6 +22,7 @@ from linkfit.inference.effects.averages import Average
 from linkfit.inference.effects.variables import Variable, Variables
 from linkfit.inference.encoding import Encoding
 from linkfit.inference.fitted import Fitted, Training
+from linkfit.inference.weights import copies, row_trials, row_weights
 from linkfit.solve.rows import Batch, Table
 from linkfit.threads import thread_count
 
@@ -183,9 +184,7 @@ class Population:
 
 def _people(sampling: bool, batch: Batch) -> Floats:
     """How many each row stands for. Precision weights and trials do not count."""
-    if sampling and batch.weights is not None:
-        return batch.weights if batch.trials is None else batch.weights / batch.trials
-    return np.ones(len(batch.y)) if batch.freq is None else batch.freq
+    return row_weights(batch) / row_trials(batch) if sampling else copies(batch)
 
 
 def require_settings(count: int, what: str) -> None:

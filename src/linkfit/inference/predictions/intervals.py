@@ -43,7 +43,7 @@ def confidence(fitted: Fitted, rows: Targets, level: float) -> pd.DataFrame:
 
 
 def prediction(fitted: Fitted, rows: Targets, level: float) -> pd.DataFrame:
-    if fitted.kind in ("multinomial", "ordinal"):
+    if fitted.has_classes:
         raise DataError(
             "A class has no prediction interval. predict() gives each class's probability, and "
             "interval() its confidence interval."

@@ -9,13 +9,14 @@ import numpy as np
 
 from linkfit.arrays import Floats, Ints, Mask
 from linkfit.errors import DataError, listing
-from linkfit.families.family import QuasiBinomial, Support
+from linkfit.families.family import Support
 from linkfit.formula import Column, Frame
 from linkfit.formula.columns import as_factor, as_numbers, match_levels
 from linkfit.formula.frame import union
 from linkfit.inference.encoding import array_column, refuse_rows
 from linkfit.inference.fitted import Fitted
 from linkfit.inference.predictions.predict import encoded
+from linkfit.inference.weights import copies, row_weights
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.solve.estimate import Estimate
 from linkfit.solve.rows import Batch, Rows
@@ -36,28 +37,6 @@ class Observed:
     exposure: Floats | None  # without the keyword, exp(offset) under a log link
     eta: Floats  # (predictor, row), in the limit
     mean: Floats  # (output, row): one output, or a probability per class
-
-
-def is_binomial(fitted: Fitted) -> bool:
-    return fitted.glm is not None and isinstance(fitted.glm.family, QuasiBinomial)
-
-
-def has_classes(fitted: Fitted) -> bool:
-    return fitted.kind in ("multinomial", "ordinal")
-
-
-def row_weights(batch: Batch) -> Floats:
-    return np.ones(len(batch.y)) if batch.weights is None else batch.weights
-
-
-def copies(batch: Batch) -> Floats:
-    """How many rows each one stands for."""
-    return np.ones(len(batch.y)) if batch.freq is None else batch.freq
-
-
-def own_weights(batch: Batch) -> Floats:
-    """The weight of one of a row's copies."""
-    return row_weights(batch) if batch.freq is None else row_weights(batch) / batch.freq
 
 
 def observed(fitted: Fitted, data: Any = None, arrays: Mapping[str, Any] | None = None) -> Observed:
@@ -87,13 +66,9 @@ def observed(fitted: Fitted, data: Any = None, arrays: Mapping[str, Any] | None 
     exposure = None
     if fitted.encoding.exposure is not None:
         exposure = frame.numbers(fitted.encoding.exposure)[positions]
-    elif offset.any() and not has_classes(fitted) and (not fitted.glm or _is_log(fitted)):
+    elif offset.any() and fitted.has_log_link:
         exposure = np.exp(offset)
     return Observed(frame, positions, y, weights, freq, exposure, np.array(eta), mean)
-
-
-def _is_log(fitted: Fitted) -> bool:
-    return fitted.glm is not None and fitted.glm.link.name == "log"
 
 
 def _columns(estimate: Estimate, likelihood: Likelihood, batch: Batch) -> Floats:

@@ -15,6 +15,7 @@ from linkfit.inference.fitted import Fitted, Posterior
 from linkfit.inference.predictions import draws
 from linkfit.inference.predictions.distribution import Distribution, response_distribution
 from linkfit.inference.predictions.predict import Targets, predict
+from linkfit.inference.weights import own_weights, row_trials
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.seeds import generator
@@ -95,10 +96,9 @@ def _counts_successes(fitted: Fitted) -> bool:
 
 
 def _own_sizes(binomial: bool, sampling: bool, batch: Batch) -> Floats:
-    sizes = batch.trials if binomial else None if sampling else batch.weights
-    if sizes is None:
-        return np.ones(len(batch.y))
-    return sizes if binomial or batch.freq is None else sizes / batch.freq
+    if binomial:
+        return row_trials(batch)
+    return np.ones(len(batch.y)) if sampling else own_weights(batch)
 
 
 def _given(rows: Targets, keyword: str, given: Any) -> Floats:
@@ -113,7 +113,7 @@ def _given(rows: Targets, keyword: str, given: Any) -> Floats:
 
 def require_counts(fitted: Fitted) -> None:
     counts = fitted.glm is not None and Outcomes.of(fitted).at(np.ones((1, 0)), None, None).discrete
-    if not counts and fitted.kind not in ("zeroinfl", "hurdle"):
+    if not counts and not fitted.has_zero_part:
         raise DataError(
             "scale='pmf' is for a Poisson, negative binomial, binomial or zero model. "
             "Use scale='response', or interval(kind='prediction')."
@@ -172,7 +172,7 @@ def simulate(fitted: Fitted, rows: Targets, n: int, seed: Any) -> pd.DataFrame:
         values[:, rows.missing] = np.nan
     if rows.table.trials is not None and not _counts_successes(fitted):
         values /= rows.table.trials
-    if fitted.kind not in ("multinomial", "ordinal"):
+    if not fitted.has_classes:
         return pd.DataFrame(values.T, rows.frame.index, copy=False)
     kind = pd.CategoricalDtype(list(fitted.response.classes), fitted.kind == "ordinal")
     codes = np.nan_to_num(values, nan=-1).astype(int)

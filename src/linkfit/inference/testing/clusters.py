@@ -52,7 +52,7 @@ def _coded(training: Training, name: str, values: Any) -> tuple[Ints, Any]:
     missing = labels < 0 if isinstance(column, Factor) else np.isnan(labels)
     remedy = "Fill it in, or fit without those rows."
     refuse_rows(frame, missing, training.used, f"The cluster '{name}' is missing", remedy)
-    codes, distinct = pd.factorize(labels if training.used is None else labels[training.used])
+    codes, distinct = pd.factorize(training.kept(labels))
     if isinstance(column, Factor):
         distinct = np.array(column.levels, object)[distinct]
     return codes, distinct

@@ -126,8 +126,6 @@ def _events(fitted: Fitted, rows: Table, group: Any, weights: Floats) -> Floats:
 
 def _exposure(fitted: Fitted, training: Training, rows: Table) -> Floats | None:
     if (name := fitted.encoding.exposure) is not None:
-        values = training.frame.numbers(name)
-        return values if training.used is None else values[training.used]
-    on_log = fitted.glm.link.name == "log" if fitted.glm else fitted.kind in ("zeroinfl", "hurdle")
+        return training.kept(training.frame.numbers(name))
     offset = rows.offsets[0]
-    return np.exp(offset) if on_log and offset is not None else None
+    return np.exp(offset) if fitted.has_log_link and offset is not None else None

@@ -114,15 +114,8 @@ def rank(models: Mapping[str, Fitted]) -> pd.DataFrame:
     (first, anchor), *others = models.items()
     for name, fitted in others:
         nesting.require_same_rows(anchor, fitted, "rank", f"The models '{first}' and '{name}'")
-    rows = [
-        (
-            goodness.parameters(fitted),
-            goodness.loglik(fitted),
-            goodness.criterion(fitted, 2.0),
-            goodness.criterion(fitted, float(np.log(fitted.numbers.nobs))),
-        )
-        for fitted in models.values()
-    ]
+    measures = goodness.parameters, goodness.loglik, goodness.aic, goodness.bic
+    rows = [[measure(fitted) for measure in measures] for fitted in models.values()]
     table = pd.DataFrame(rows, list(models), ["df", "loglik", "aic", "bic"])
     with numerics():
         for criterion in ("aic", "bic"):

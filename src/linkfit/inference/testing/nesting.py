@@ -91,7 +91,7 @@ def _used(training: Training) -> Mask:
 
 def _same_responses(first: Formula, one: Training, second: Formula, two: Training) -> bool:
     a, b = (
-        [_values(column)[_used(rows)] for column in formula.response(rows.frame, rows.used)]
+        [rows.kept(_values(column)) for column in formula.response(rows.frame, rows.used)]
         for formula, rows in ((first, one), (second, two))
     )
     return len(a) == len(b) and all(map(np.array_equal, a, b))

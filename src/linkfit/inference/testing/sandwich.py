@@ -15,6 +15,7 @@ from linkfit.arrays import Floats
 from linkfit.errors import DataError, listing, require_choice, warn
 from linkfit.inference.fitted import Fitted
 from linkfit.inference.testing import clusters
+from linkfit.inference.weights import own_weights
 from linkfit.likelihoods.likelihood import Likelihood, outer_products
 from linkfit.solve import passes
 from linkfit.solve.covariance import Covariance
@@ -127,8 +128,7 @@ def _squared_scores(
     """`alone` is the value of a row whose leverage is 1."""
     curvature = None if variance is None else likelihood.information
     found = likelihood.derivatives(batch.y, batch.eta(coef), curvature, batch.settled)
-    each: Any = 1.0 if batch.weights is None else batch.weights  # the weight of one repeat
-    each = each if batch.freq is None else each / batch.freq
+    each = own_weights(batch)
     scale = batch.weighted(each)
     if variance is not None:
         rest = 1 - each * found.curvature[0, 0] * variance(batch)

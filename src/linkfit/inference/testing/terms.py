@@ -162,10 +162,7 @@ def _in_sequence(
 def _table(
     fitted: Fitted, terms: Sequence[ModelTerm], df: Floats, deviance: Floats, statistic: Floats
 ) -> pd.DataFrame:
-    index = pd.Index([term.label for term in terms], dtype=object)
-    if len(fitted.encoding.encoders) > 1:
-        index = pd.MultiIndex.from_arrays([[("count", "zero")[t.part] for t in terms], index])
-    counts = np.nan_to_num(df).astype(int)
+    index, counts = fitted.term_index(terms), np.nan_to_num(df).astype(int)
     tests = [
         wald.chi_square_test("", s, d, fitted.df) for s, d in zip(statistic, counts, strict=True)
     ]

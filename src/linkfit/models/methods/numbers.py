@@ -3,7 +3,6 @@
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
 
-import numpy as np
 import pandas as pd
 
 from linkfit.inference import goodness, wald
@@ -115,11 +114,11 @@ class FitNumbers:
 
     @property
     def aic(self) -> float:
-        return goodness.criterion(self._fitted, 2.0)
+        return goodness.aic(self._fitted)
 
     @property
     def bic(self) -> float:
-        return goodness.criterion(self._fitted, float(np.log(self.nobs)))
+        return goodness.bic(self._fitted)
 
     @property
     def iterations(self) -> int:

@@ -11,14 +11,14 @@ from linkfit.errors import DataError
 from linkfit.inference.predictions.distribution import response_distribution
 from linkfit.present.plots import style
 from linkfit.present.plots.reduce import Means, binned, bins_for, grouped
-from linkfit.present.plots.subject import Subject, is_classifier, mean_name
+from linkfit.present.plots.subject import Subject, mean_name
 
 _MOST_BARS = 40
 _MOST_DISTRIBUTIONS = 20_000
 
 
 def calibration(subject: Subject, ax: Axes) -> None:
-    seen, classifier = subject.seen, is_classifier(subject.fitted)
+    seen, classifier = subject.seen, subject.fitted.is_classifier
     outcomes = subject.outcomes
     for k, outcome in enumerate(outcomes):
         if classifier and not subject.fitted.estimates_dispersion:
@@ -56,7 +56,7 @@ def lift(subject: Subject, ax: Axes) -> None:
             f"{'negative in some rows' if y.any() else 'always 0'}. Use plot('calibration')."
         )
     # Under cloglog, exposure does not multiply the mean.
-    exposure = None if is_classifier(fitted) else seen.exposure
+    exposure = None if fitted.is_classifier else seen.exposure
     table = metrics.lift(y, p, weights=seen.weights, exposure=exposure)
     size = np.ones(len(y)) if exposure is None else exposure
     means = grouped(table["min"].to_numpy(), p / size, y / size, seen.weights * size, seen.freq)
@@ -66,12 +66,12 @@ def lift(subject: Subject, ax: Axes) -> None:
     dots(ax, Means(places, table["observed"].to_numpy(), *limits), name="Observed")
     ax.axhline(np.average(table["observed"], weights=table["exposure"]), **style.GUIDE)
     ax.set_xticks(places)
-    if is_classifier(fitted):
+    if fitted.is_classifier:
         style.percent_ticks(ax.yaxis)
     style.legend(ax, "upper left")
     name = style.label(fitted.response.name, 20)
     rate = f"Mean {name}" if exposure is None else f"{name} per exposure"
-    y_name = "Share of events" if is_classifier(fitted) else rate
+    y_name = "Share of events" if fitted.is_classifier else rate
     style.finish(ax, "Lift", "Groups, by rising prediction", y_name)
 
 

@@ -11,11 +11,10 @@ from linkfit.errors import DataError
 from linkfit.inference.checking.influence import influence as influence_table
 from linkfit.inference.checking.residuals import residuals as residual_values
 from linkfit.inference.predictions.distribution import response_distribution
-from linkfit.inference.predictions.observed import has_classes
 from linkfit.present.plots import style
 from linkfit.present.plots.agreement import dots
 from linkfit.present.plots.reduce import MOST_POINTS, along, binned, scatter
-from linkfit.present.plots.subject import Subject, is_classifier, mean_name
+from linkfit.present.plots.subject import Subject, mean_name
 
 _NAMES = {
     "quantile": "Quantile residual",
@@ -83,7 +82,7 @@ def residual_kind(subject: Subject) -> str:
     fitted = subject.fitted
     if subject.data is None and fitted.kind != "multinomial" and _is_random(subject):
         return "quantile"
-    if is_classifier(fitted):
+    if fitted.is_classifier:
         return "binned"
     normal = fitted.glm is not None and fitted.glm.family.name == "gaussian"
     plain = normal and (subject.seen.weights == subject.seen.freq).all()
@@ -97,7 +96,7 @@ def residuals(subject: Subject, ax: Axes) -> None:
     if kind == "binned":
         for k, (name, y, p) in enumerate(subject.outcomes):
             dots(ax, binned(p, y - p, seen.weights, seen.freq), k, name)
-        if has_classes(fitted):
+        if fitted.has_classes:
             style.legend(ax)
         style.percent_ticks(ax.xaxis)
         style.finish(ax, subject.titled("Binned residuals"), x_name, "Mean observed − predicted")
@@ -106,7 +105,7 @@ def residuals(subject: Subject, ax: Axes) -> None:
     x = seen.mean[0, rows]
     if fitted.kind == "ordinal":
         x, x_name = (np.arange(1, len(seen.mean) + 1) @ seen.mean)[rows], "Expected class number"
-    elif is_classifier(fitted):
+    elif fitted.is_classifier:
         style.percent_ticks(ax.xaxis)
     elif fitted.kind != "lm" and x.min() > 0 and x.max() > 8 * np.median(x):
         ax.set_xscale("log")  # or a few large predictions would push the rest into a corner

@@ -12,10 +12,9 @@ from linkfit.errors import require_choice
 from linkfit.inference.effects.means import means
 from linkfit.inference.effects.variables import Variable, Variables
 from linkfit.inference.fitted import Fitted
-from linkfit.inference.predictions.observed import has_classes
 from linkfit.present.plots import style
 from linkfit.present.plots.forest import clarity
-from linkfit.present.plots.subject import Subject, is_classifier, mean_name
+from linkfit.present.plots.subject import Subject, mean_name
 
 _MOST_PANELS = 6
 _MOST_LEVELS, _MOST_NAMED, _MOST_BY_CLASS = 300, 20, 8
@@ -90,7 +89,7 @@ def _commonest(subject: Subject, variable: Variable) -> tuple[str, list[Any], in
     """A factor's name, the levels to show, and how many it has."""
     everyone = subject.everyone
     levels = everyone.levels(variable)
-    most = _MOST_BY_CLASS if has_classes(subject.fitted) else _MOST_LEVELS
+    most = _MOST_BY_CLASS if subject.fitted.has_classes else _MOST_LEVELS
     if len(levels) <= most:
         return variable.name, levels, len(levels)
     factor = everyone.frame.factor(variable.name)
@@ -140,7 +139,7 @@ def _series(subject: Subject, name: str, values: list[Any]) -> _Series:
     table = means(subject.fitted, rows, name, {name: values}, "data", 0.95)
     cells = table[["estimate", "lower", "upper"]].to_numpy().reshape(-1, len(values), 3)
     cells = np.where(np.isinf(cells), np.nan, cells)
-    if not has_classes(subject.fitted):
+    if not subject.fitted.has_classes:
         return {"": cells[0].T}
     shown = np.sort(np.argsort(-np.nansum(cells[..., 0], axis=1))[: len(style.COLOURS)])
     return dict(zip(subject.class_labels(shown.tolist()), cells[shown].swapaxes(1, 2), strict=True))
@@ -148,7 +147,7 @@ def _series(subject: Subject, name: str, values: list[Any]) -> _Series:
 
 def _finish(fitted: Fitted, ax: Axes, title: str, series: _Series, across: str = "") -> None:
     """The prediction runs up the side if a variable runs `across`, and otherwise across."""
-    if is_classifier(fitted):
+    if fitted.is_classifier:
         style.percent_ticks(ax.yaxis if across else ax.xaxis)
     if all(np.isfinite(values[0]).sum() < min(values.shape[1], 2) for values in series.values()):
         note = "The fit does not determine this effect."
@@ -157,5 +156,5 @@ def _finish(fitted: Fitted, ax: Axes, title: str, series: _Series, across: str =
     if len(series) > 1:
         style.legend(ax)
     predicted = mean_name(fitted)
-    predicted = predicted.replace("p", "P", 1) if is_classifier(fitted) else f"Average {predicted}"
+    predicted = predicted.replace("p", "P", 1) if fitted.is_classifier else f"Average {predicted}"
     style.finish(ax, title, across or predicted, predicted if across else "")

@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from linkfit.arrays import Floats, Ints
 from linkfit.errors import DataError
 from linkfit.inference.fitted import Fitted
-from linkfit.inference.predictions.observed import has_classes
 from linkfit.inference.testing import coefficients
 from linkfit.present.plots import style
 from linkfit.present.plots.subject import Subject
@@ -69,9 +68,7 @@ def _name_rows(ax: Axes, fitted: Fitted, shown: Ints) -> Ints:
     rows = []
     for group, members in groupby(shown.tolist(), lambda j: groups and groups[j]):
         if groups:
-            heading = (
-                f"{fitted.response.name} = {group}" if has_classes(fitted) else f"{group} part"
-            )
+            heading = f"{fitted.response.name} = {group}" if fitted.has_classes else f"{group} part"
             labels.append(heading)
         for j in members:
             rows.append(len(labels))

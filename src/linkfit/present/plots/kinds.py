@@ -9,9 +9,8 @@ from matplotlib.figure import Figure
 from linkfit.errors import DataError, listing, require_choice
 from linkfit.inference.checking.influence import has_influence
 from linkfit.inference.fitted import Fitted
-from linkfit.inference.predictions.observed import has_classes
 from linkfit.present.plots import agreement, diagnostics, discrimination, effect, forest, style
-from linkfit.present.plots.subject import Subject, is_classifier
+from linkfit.present.plots.subject import Subject
 
 
 class Kind(NamedTuple):
@@ -23,7 +22,7 @@ class Kind(NamedTuple):
 
 def _has_counts(fitted: Fitted) -> bool:
     if fitted.glm is None:
-        return not has_classes(fitted)
+        return fitted.has_zero_part
     return fitted.glm.family.name in ("poisson", "negbin")
 
 
@@ -36,11 +35,11 @@ KINDS = {
     ),
     "forest": Kind(forest.forest, takes_data=False),
     "effect": Kind(effect.effect, lambda fitted: bool(fitted.encoding.terms), "a predictor"),
-    "roc": Kind(discrimination.roc, is_classifier, _EVENTS),
-    "pr": Kind(discrimination.pr, is_classifier, _EVENTS),
+    "roc": Kind(discrimination.roc, lambda fitted: fitted.is_classifier, _EVENTS),
+    "pr": Kind(discrimination.pr, lambda fitted: fitted.is_classifier, _EVENTS),
     "calibration": Kind(agreement.calibration),
     "rootogram": Kind(agreement.rootogram, _has_counts, "a Poisson or negative binomial count"),
-    "lift": Kind(agreement.lift, lambda fitted: not has_classes(fitted), "one prediction per row"),
+    "lift": Kind(agreement.lift, lambda fitted: not fitted.has_classes, "one prediction per row"),
 }
 
 

@@ -10,7 +10,7 @@ from linkfit.arrays import Floats, Ints
 from linkfit.errors import DataError
 from linkfit.inference.effects.population import Population
 from linkfit.inference.fitted import Fitted
-from linkfit.inference.predictions.observed import Observed, has_classes, is_binomial, observed
+from linkfit.inference.predictions.observed import Observed, observed
 from linkfit.inference.predictions.predict import predict, targets
 from linkfit.present.plots.style import COLOURS, label
 
@@ -60,7 +60,7 @@ class Subject:
     @property
     def outcomes(self) -> list[Outcome]:
         seen = self.seen
-        if not has_classes(self.fitted):
+        if not self.fitted.has_classes:
             return [Outcome("", seen.y, seen.mean[0])]
         return [
             Outcome(name, (seen.y == k).astype(float), seen.mean[k])
@@ -102,13 +102,9 @@ class Subject:
     def titled(self, title: str) -> str:
         """With a note of any classes that are left out."""
         total = len(self.fitted.response.classes)
-        if has_classes(self.fitted) and len(self.classes) < total:
+        if self.fitted.has_classes and len(self.classes) < total:
             return f"{title} ({len(self.classes)} of {total} classes)"
         return title
-
-
-def is_classifier(fitted: Fitted) -> bool:
-    return is_binomial(fitted) or has_classes(fitted)
 
 
 def event_name(fitted: Fitted) -> str:
@@ -121,8 +117,7 @@ def event_name(fitted: Fitted) -> str:
 
 def mean_name(fitted: Fitted) -> str:
     """What the model predicts, to go on an axis."""
-    if has_classes(fitted):
-        return f"probability of {label(fitted.response.name, 18)}"
-    if is_binomial(fitted):
-        return f"probability of {label(event_name(fitted), 18)}"
-    return label(fitted.response.name)
+    if not fitted.is_classifier:
+        return label(fitted.response.name)
+    outcome = fitted.response.name if fitted.has_classes else event_name(fitted)
+    return f"probability of {label(outcome, 18)}"

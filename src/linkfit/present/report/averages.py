@@ -9,9 +9,8 @@ from linkfit.arrays import Floats
 from linkfit.inference.effects.marginal import effects
 from linkfit.inference.effects.variables import Variable, Variables
 from linkfit.inference.fitted import Fitted
-from linkfit.inference.predictions.observed import has_classes
 from linkfit.present.plots.effect import leading
-from linkfit.present.plots.subject import Subject, event_name, is_classifier
+from linkfit.present.plots.subject import Subject, event_name
 from linkfit.present.report import statements
 from linkfit.present.report.statements import MOST_LEVELS, Statement
 from linkfit.present.sections import Row, Section
@@ -63,14 +62,14 @@ def _changes(subject: Subject, variable: Variable) -> Iterator[tuple[str, str, s
 
 def explanation(fitted: Fitted) -> str:
     what = f"predicted {fitted.response.name}"
-    if is_classifier(fitted):
-        outcome = "each class" if has_classes(fitted) else event_name(fitted)
+    if fitted.is_classifier:
+        outcome = "each class" if fitted.has_classes else event_name(fitted)
         what = f"probability of {outcome}, in percentage points"
     return f"The change in the {what}, averaged over the rows. For a number it is a slope."
 
 
 def table(fitted: Fitted, averages: list[Average]) -> Section:
-    if has_classes(fitted):
+    if fitted.has_classes:
         columns = tuple(map(str, fitted.response.classes))
         rows = [Row(a.row, tuple(map(_together, a.values))) for a in averages]
         return Section("", columns, rows)
@@ -94,7 +93,7 @@ def _together(values: Floats) -> str:
 def in_words(fitted: Fitted, averages: list[Average], names: list[str]) -> list[Statement]:
     """For these variables. Of several classes, the last is the one described."""
     quantity, (name, classes) = statements.mean_phrase(fitted), fitted.response
-    if has_classes(fitted):
+    if fitted.has_classes:
         quantity = f"the probability of {name} = {classes[-1]} is"
     unit = statements.units(fitted)[1]
     said = [

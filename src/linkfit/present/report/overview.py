@@ -7,7 +7,6 @@ import numpy as np
 from linkfit.inference.checking.scores import scores
 from linkfit.inference.encoding import array_column
 from linkfit.inference.fitted import Fitted
-from linkfit.inference.predictions.observed import has_classes, is_binomial
 from linkfit.present.digits import number
 from linkfit.present.facts import Fact
 from linkfit.present.plots.effect import variables
@@ -35,9 +34,9 @@ def lead(fitted: Fitted) -> str:
 
 def _target(fitted: Fitted) -> str:
     name = fitted.response.name
-    if is_binomial(fitted):
+    if fitted.is_binomial:
         return f"the probability of {event_name(fitted)}"
-    if has_classes(fitted):
+    if fitted.has_classes:
         return f"the probability of each of the {len(fitted.response.classes):,} classes of {name}"
     exposure = fitted.encoding.exposure
     exposure = "exposure" if exposure == array_column("exposure") else exposure
@@ -62,12 +61,12 @@ def tiles(subject: Subject) -> Iterator[Fact]:
         return
     seen = subject.seen
     mean = float(np.average(seen.y, weights=seen.weights))
-    if is_binomial(fitted):
+    if fitted.is_binomial:
         yield Fact(f"share of {event_name(fitted)}", f"{100 * mean:.3g}%")
-    elif not has_classes(fitted):
+    elif not fitted.has_classes:
         yield Fact(f"average {fitted.response.name}", number(mean))
     found = scores(fitted, seen)
-    if fitted.kind in ("zeroinfl", "hurdle"):
+    if fitted.has_zero_part:
         yield Fact("of rows are zero", f"{np.average(seen.y == 0, weights=seen.weights):.1%}")
     for name, (words, form) in _SCORES.items():
         if np.isfinite(found.get(name, np.nan)):

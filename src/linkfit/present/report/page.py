@@ -16,11 +16,10 @@ from linkfit.errors import DataError, LinkfitWarning
 from linkfit.files.atomic import write_text
 from linkfit.inference.checking.findings import findings
 from linkfit.inference.fitted import Fitted
-from linkfit.inference.predictions.observed import is_binomial
 from linkfit.present.digits import printable
 from linkfit.present.plots import effect
 from linkfit.present.plots.kinds import KINDS
-from linkfit.present.plots.subject import Subject, is_classifier
+from linkfit.present.plots.subject import Subject
 from linkfit.present.report import averages, overview, pictures, statements
 from linkfit.present.summary import summarise
 
@@ -105,8 +104,8 @@ def _checks(subject: Subject) -> list[str]:
     fitted = subject.fitted
     if fitted.training is None:
         return []
-    if is_classifier(fitted):
-        rare = is_binomial(fitted) and np.average(subject.seen.y, weights=subject.counts) < _RARE
+    if fitted.is_classifier:
+        rare = fitted.is_binomial and np.average(subject.seen.y, weights=subject.counts) < _RARE
         kinds = ["calibration", "roc", "pr" if rare else "residuals", "influence"]
     elif KINDS["rootogram"].suits(fitted):
         kinds = ["rootogram", "lift", "residuals", "influence"]

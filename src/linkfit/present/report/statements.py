@@ -11,10 +11,9 @@ from linkfit.arrays import Floats
 from linkfit.inference.effects.variables import Variables
 from linkfit.inference.encoding import ModelTerm
 from linkfit.inference.fitted import Fitted
-from linkfit.inference.predictions.observed import is_binomial
 from linkfit.inference.testing import coefficients
 from linkfit.present.plots.forest import clearest
-from linkfit.present.plots.subject import event_name, is_classifier
+from linkfit.present.plots.subject import event_name
 from linkfit.present.sections import spans
 
 MOST_LEVELS = 12
@@ -99,8 +98,7 @@ def step_of(fitted: Fitted, name: str) -> float:
 def _values(fitted: Fitted, name: str) -> Floats:
     training = fitted.training
     assert training is not None
-    values = training.frame.numbers(name)
-    return values if training.used is None else values[training.used]
+    return training.kept(training.frame.numbers(name))
 
 
 def _quantity(fitted: Fitted, j: int, ratio: str | None) -> str:
@@ -117,14 +115,14 @@ def _quantity(fitted: Fitted, j: int, ratio: str | None) -> str:
         return f"the odds of {'an excess zero' if fitted.kind == 'zeroinfl' else name + ' > 0'} are"
     if group == "count":
         return f"the count part's average {name} is"
-    if is_binomial(fitted) and ratio in ("odds ratio", "hazard ratio"):
+    if fitted.is_binomial and ratio in ("odds ratio", "hazard ratio"):
         measure = ratio.removesuffix(" ratio")
         return f"the {measure} of {event_name(fitted)} {'are' if measure == 'odds' else 'is'}"
     return mean_phrase(fitted)
 
 
 def mean_phrase(fitted: Fitted) -> str:
-    if is_binomial(fitted):
+    if fitted.is_binomial:
         return f"the probability of {event_name(fitted)} is"
     return f"the average {fitted.response.name} is"
 
@@ -150,7 +148,7 @@ def state(change: str, quantity: str, values: Floats, unit: str | None) -> State
 
 def units(fitted: Fitted) -> tuple[float, str]:
     """A difference in the prediction is multiplied by the number, and followed by the words."""
-    return (100, " percentage points") if is_classifier(fitted) else (1, "")
+    return (100, " percentage points") if fitted.is_classifier else (1, "")
 
 
 def _direction(value: float) -> str:
