@@ -96,15 +96,14 @@ class Encoding:
         if extra is not None and (holes := np.isnan(extra)).any():
             missing = union([missing, holes])
         made = {p[:2]: _pieces(p, parts) for p in dict.fromkeys(self.predictors)}
-        return Columns(
-            tuple(made[p[:2]] for p in self.predictors),
-            tuple(
-                offsets[p.part] if p.part is not None and p.offset else None
-                for p in self.predictors
-            ),
-            missing,
-            {label: rows for part in parts for label, rows in part.unseen.items()},
-        )
+        pieces = tuple(made[p[:2]] for p in self.predictors)
+        new_levels = {label: rows for part in parts for label, rows in part.unseen.items()}
+        return Columns(pieces, self.by_predictor(offsets), missing, new_levels)
+
+    def by_predictor(self, offsets: Sequence[Floats | None]) -> tuple[Floats | None, ...]:
+        """Each predictor's offset, given each part's."""
+        parts = (p.part if p.offset else None for p in self.predictors)
+        return tuple(None if part is None else offsets[part] for part in parts)
 
     def designs(
         self,

@@ -42,10 +42,14 @@ def chi_square_test(name: str, statistic: float, df: int, denominator: float = n
     return Test(f"{name} (F)", f, (df, denominator), float(special.fdtrc(df, denominator, f)))
 
 
-def critical_value(level: float, df: float) -> float:
-    """Of a two-sided interval."""
+def require_level(level: float) -> None:
     if not isinstance(level, Real) or not 0 < level < 1:
         raise DataError(f"level={level!r} must be between 0 and 1, such as 0.95.")
+
+
+def critical_value(level: float, df: float) -> float:
+    """Of a two-sided interval."""
+    require_level(level)
     tail = (1 - level) / 2
     return -float(special.ndtri(tail) if np.isinf(df) else special.stdtrit(df, tail))
 
@@ -63,13 +67,30 @@ def wald_table(
     return pd.DataFrame(np.array([middle, se, statistic, p, lower, upper]).T, index, COLUMNS)
 
 
+def summarised(values: Floats, level: float) -> Floats:
+    """The mean, standard deviation and equal-tailed interval of draws along the first axis."""
+    ends = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=0)
+    return np.array([values.mean(axis=0), values.std(axis=0, ddof=1), *ends])
+
+
 def posterior_table(draws: Floats, level: float, index: pd.Index, exp: bool) -> pd.DataFrame:
     """Means, standard deviations and central intervals of draws, which have a column each."""
-    table = wald_table(draws.mean(axis=0), draws.std(axis=0, ddof=1), np.inf, level, index, exp)
-    limits = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
+    require_level(level)
+    mean, sd, *limits = summarised(draws, level)
+    table = wald_table(mean, sd, np.inf, level, index, exp)
     with np.errstate(over="ignore"):
         lower, upper = np.exp(limits) if exp else limits
     return table.assign(statistic=np.nan, p=np.nan, lower=lower, upper=upper)
+
+
+def standard_errors(fitted: Fitted, values: Floats, functionals: Floats) -> Floats:
+    """Of combinations of working coefficients. NaN without a finite value, or under a penalty."""
+    if (covariance := fitted.covariance) is None:
+        return np.full(len(values), np.nan)
+    variance = covariance.signed(np.square(functionals @ covariance.root)).sum(axis=1)
+    if covariance.diagonal is not None:
+        variance += np.square(functionals) @ covariance.diagonal
+    return np.where(np.isfinite(values), np.sqrt(variance), np.nan)
 
 
 def root_of(functionals: Floats, covariance: Covariance) -> Floats:

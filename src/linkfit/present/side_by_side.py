@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from linkfit.inference import goodness
@@ -90,9 +91,9 @@ def side_by_side(models: Mapping[str, Fitted], exp: bool, level: float | None) -
         estimates += [_row(name, *above), _row("", *below)][: 1 + any(below)]
     facts = [_facts(fitted) for fitted in models.values()]
     statistics = [_row(label, *(fact[label] for fact in facts)) for label in facts[0]]
-    note = (
-        f"{100 * level:g}% intervals in brackets" if intervals else "Standard errors in parentheses"
-    )
+    note = "Standard errors in parentheses"
+    if intervals:
+        note = f"{100 * level:g}% intervals in brackets"
     note = f"Ratios, with {note}." if exp else f"{note}."
     kept = tuple(row for row in statistics if any(row[1:]))
     return SideBySide(_row("", *models), tuple(estimates), kept, note)
@@ -105,10 +106,10 @@ def _row(*cells: Any) -> Row:
 def _cells(
     fitted: Fitted, table: pd.DataFrame, intervals: bool
 ) -> Iterator[tuple[str, tuple[str, str]]]:
-    for key, row in zip(fitted.index, table.itertuples(), strict=True):
+    names = fitted.describe(np.arange(len(table)))
+    for name, row in zip(names, table.itertuples(), strict=True):
         lower, upper, se = number(row.lower, row.se), number(row.upper, row.se), number(row.se)
         below = "" if math.isnan(row.se) else f"[{lower}, {upper}]" if intervals else f"({se})"
-        name = key if fitted.labels.groups is None else f"{key[0]}: {key[1]}"
         yield name, (number(row.estimate, row.se), below)
 
 

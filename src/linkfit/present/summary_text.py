@@ -84,8 +84,7 @@ def _aligned(name: str, cells: list[str]) -> list[str]:
     """A column and its heading, with the decimal points in line."""
     tails = [len(c) - found.end() if (found := _WHOLE_PART.match(c)) else None for c in cells]
     longest = max((tail for tail in tails if tail is not None), default=0)
-    padded = [
-        c if t is None else c + " " * (longest - t) for c, t in zip(cells, tails, strict=True)
-    ]
+    pairs = zip(cells, tails, strict=True)
+    padded = [cell if tail is None else cell + " " * (longest - tail) for cell, tail in pairs]
     room = max(map(width, [name, *padded]))
     return [" " * (room - width(cell)) + cell for cell in [name, *padded]]

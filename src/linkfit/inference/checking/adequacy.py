@@ -129,9 +129,8 @@ def _hosmer_lemeshow(fitted: Fitted) -> Test:
         ranking = np.delete(p, getattr(fitted.likelihood, "base", 0) or 0, axis=0).sum(axis=0)
     else:
         ranking = np.arange(classes) @ p
-    _, sizes, *cells = tally(
-        ranking, rows.weights, *(np.vstack([seen, p]) * rows.weights), rtol=1e-12
-    )
+    weighted = np.vstack([seen, p]) * rows.weights
+    _, sizes, *cells = tally(ranking, rows.weights, *weighted, rtol=1e-12)
     starts = _decile_starts(sizes)
     if len(starts) < 3:
         raise DataError(

@@ -21,7 +21,7 @@ RARE = 0.1
 OVERSTATED = 1.4  # an odds ratio of about 2, when half of the outcomes are events
 
 
-class Outcomes(NamedTuple):
+class _Totals(NamedTuple):
     """How many there are of the rarest outcome, of the commonest, and in all."""
 
     rarest: float
@@ -29,22 +29,22 @@ class Outcomes(NamedTuple):
     total: float
 
 
-def _outcomes(fitted: Fitted) -> Outcomes | None:
+def _totals(fitted: Fitted) -> _Totals | None:
     """Remembered, so that a saved fit has them. For counts the rarest is the sum of the counts."""
-    keys = [f"{name}_outcomes" for name in Outcomes._fields]
+    keys = [f"{name}_outcomes" for name in _Totals._fields]
     if keys[0] not in fitted.known and fitted.training is not None:
         rows = fitted.training.problem.rows.bare()
         if fitted.has_classes:
             counts = rows.sum(partial(_by_class, len(fitted.response.classes), fitted.sampling))
-        elif fitted.glm is None or fitted.is_binomial:
-            counts = rows.sum(partial(_events_and_others, fitted.glm is None, fitted.sampling))
-        elif fitted.glm.family.counts:
+        elif fitted.has_zero_part or fitted.is_binomial:
+            counts = rows.sum(partial(_events_and_others, fitted.has_zero_part, fitted.sampling))
+        elif fitted.glm is not None and fitted.glm.family.counts:
             counts = rows.sum(partial(_events_and_others, False, fitted.sampling))[:1]
         else:
             return None
         totals = counts.min(), counts.max(), counts.sum()
         fitted.known.update(zip(keys, map(float, totals), strict=True))
-    return Outcomes(*(fitted.known[key] for key in keys)) if keys[0] in fitted.known else None
+    return _Totals(*(fitted.known[key] for key in keys)) if keys[0] in fitted.known else None
 
 
 def _sizes(sampling: bool, batch: Batch) -> Floats:
@@ -69,17 +69,14 @@ def _are_events(fitted: Fitted) -> bool:
 
 def few_events(fitted: Fitted) -> Iterator[Finding]:
     """Peduzzi et al. (1996). Firth's method, a penalty and a prior are the remedies."""
-    if fitted.method != "ml" or not _are_events(fitted) or (seen := _outcomes(fitted)) is None:
+    if fitted.method != "ml" or not _are_events(fitted) or (seen := _totals(fitted)) is None:
         return
     encoder, what = fitted.encoding.encoders[-1], "of the rarer outcome"
     columns = np.arange(encoder.intercept, len(encoder.names))
     events, remedy = seen.rarest, "Use fewer terms"
     if fitted.kind == "ordinal":
-        events, what, columns = (
-            seen.total - seen.commonest,
-            "outside the commonest class",
-            columns - 1,
-        )
+        events, what = seen.total - seen.commonest, "outside the commonest class"
+        columns = columns - 1
     elif fitted.kind == "multinomial":
         what, remedy = "of the rarest class", "Merge rare classes, or use fewer terms"
     elif fitted.glm is None:
@@ -101,20 +98,16 @@ def few_events(fitted: Fitted) -> Iterator[Finding]:
 
 
 def imbalance(fitted: Fitted) -> Iterator[Finding]:
-    if not fitted.response.classes or fitted.sampling or (seen := _outcomes(fitted)) is None:
+    if not fitted.response.classes or fitted.sampling or (seen := _totals(fitted)) is None:
         return
     if 1 - RARE < (share := seen.commonest / seen.total) < 1:
         digits = max(int(-np.log10(1 - share)), 1)
+        of_two = " or plot('pr'), and choose a cut-off with linkfit.metrics.best_threshold"
         yield Finding(
             "imbalance",
             f"Imbalance: always predicting the commonest outcome is right {share:.{digits}%} of "
             "the time, so accuracy misleads. The model itself is unharmed: do not resample.",
-            "Judge it with score()"
-            + (
-                "."
-                if fitted.has_classes
-                else " or plot('pr'), and choose a cut-off with linkfit.metrics.best_threshold."
-            ),
+            f"Judge it with score(){'' if fitted.has_classes else of_two}.",
         )
 
 

@@ -10,6 +10,7 @@ from linkfit.errors import DataError
 from linkfit.inference.checking.residuals import class_deviance, misfit
 from linkfit.inference.fitted import Fitted
 from linkfit.inference.predictions.distribution import response_distribution
+from linkfit.inference.testing.clusters import ALONE
 from linkfit.inference.weights import own_weights
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
@@ -21,7 +22,6 @@ from linkfit.solve.rows import Batch
 from linkfit.threads import numerics
 
 COLUMNS = pd.Index(["leverage", "standardized", "studentized", "cooks"])
-_ALONE = 1e-9  # a row this close to leverage one fits itself, and has no residual to judge
 
 
 def has_influence(fitted: Fitted) -> bool:
@@ -62,7 +62,7 @@ def _of_one(
 ) -> Floats:
     residual, pearson, weight = misfit(likelihood, estimate, batch)
     leverage = np.clip(weight * variance(batch), 0, 1)
-    rest = np.where(leverage < 1 - _ALONE, 1 - leverage, np.nan)
+    rest = np.where(leverage < 1 - ALONE, 1 - leverage, np.nan)
     pull, squares = leverage * pearson**2 / rest, residual**2
     studentized = np.copysign(np.sqrt(squares + pull), residual)
     if deviance is not None:
@@ -87,7 +87,7 @@ def _of_several(
         curvature[:, a, b] = curvature[:, b, a] = prior * values
     hat, score = curvature @ variance, (prior * np.array(found.score)).T
     leverage, rest = np.einsum("iaa->i", hat), np.eye(len(eta)) - hat
-    alone = np.linalg.det(rest) < _ALONE  # the fit without the row has no optimum nearby
+    alone = np.linalg.det(rest) < ALONE  # the fit without the row has no optimum nearby
     rest[alone], score[alone] = np.eye(len(eta)), np.nan
     step = np.linalg.solve(rest, score[:, :, None])
     moved = (variance @ step)[:, :, 0]
@@ -98,9 +98,8 @@ def _of_several(
     residual = class_deviance(likelihood, estimate, batch)
     pull, free = np.einsum("ia,ia->i", score, moved), len(likelihood.mean(eta[:, :1])) - 1
     standardized = np.where(alone, np.nan, residual / np.sqrt(1 - leverage / free))
-    return np.array(
-        [leverage, standardized, np.copysign(np.sqrt(residual**2 + pull), residual), cooks]
-    )
+    studentized = np.copysign(np.sqrt(residual**2 + pull), residual)
+    return np.array([leverage, standardized, studentized, cooks])
 
 
 def _of_the_mean(likelihood: TwoPart, eta: Floats, variance: Floats, prior: Floats) -> Floats:

@@ -12,7 +12,7 @@ from linkfit.arrays import Floats
 from linkfit.errors import DataError, listing, require_choice
 from linkfit.inference.fitted import Fitted, Training
 from linkfit.inference.predictions import distribution
-from linkfit.inference.predictions.distribution import Distribution
+from linkfit.inference.predictions.laws.base import Distribution
 from linkfit.inference.predictions.laws.continuous import Gaussian
 from linkfit.inference.predictions.observed import observed
 from linkfit.inference.weights import own_weights
@@ -25,6 +25,7 @@ from linkfit.threads import numerics
 
 KINDS = ("response", "pearson", "deviance", "working", "studentized", "quantile")
 _TINY = float(np.finfo(float).tiny)
+_Visitor = Callable[[Any, Estimate, Batch], Floats]  # the first is the likelihood
 
 
 class Misfit(NamedTuple):
@@ -37,7 +38,9 @@ class Misfit(NamedTuple):
 
 def require_kind(fitted: Fitted, kind: str) -> None:
     require_choice("kind", kind, KINDS)
-    lacking = () if fitted.glm else ("working",) if fitted.has_classes else KINDS[2:5]
+    lacking = ["working"] if fitted.has_classes else []
+    if fitted.has_zero_part:
+        lacking = ["deviance", "working", "studentized"]
     if kind in lacking:
         others = [other for other in KINDS if other not in lacking]
         raise DataError(f"A {fitted.kind} model has no {kind} residuals. Use {listing(others)}.")
@@ -53,10 +56,9 @@ def residuals(fitted: Fitted, kind: str, seed: Any = None) -> pd.Series | pd.Dat
         rows = observed(fitted)
         values = rows.y - rows.mean[0]
     else:
-        visit = {"response": _response, "pearson": _pearson, "deviance": _deviance}
-        values = _collect(fitted, training, visit.get(kind, _working))
+        values = _collect(fitted, training, _VISITORS[kind])
     if values.ndim == 1:
-        return per_row(training, values, kind)
+        return _series(training, values, kind)
     classes = list(fitted.response.classes)
     return pd.DataFrame(training.spread(values).T, training.frame.index, classes)
 
@@ -67,10 +69,10 @@ def working_weights(fitted: Fitted) -> pd.Series:
             "working_weights belong to GLMs with independent rows: no other model has one weight "
             "per row. See residuals() and vcov."
         )
-    return per_row(training, _collect(fitted, training, _weight), "working_weights")
+    return _series(training, _collect(fitted, training, _weight), "working_weights")
 
 
-def per_row(training: Training, values: Floats, name: str) -> pd.Series:
+def _series(training: Training, values: Floats, name: str) -> pd.Series:
     return pd.Series(training.spread(values), training.frame.index, name=name, copy=False)
 
 
@@ -97,9 +99,7 @@ def class_deviance(likelihood: Likelihood, estimate: Estimate, batch: Batch) -> 
     return np.copysign(size, (p * side).sum(axis=0))
 
 
-def _collect(
-    fitted: Fitted, training: Training, visit: Callable[[Any, Estimate, Batch], Floats]
-) -> Floats:
+def _collect(fitted: Fitted, training: Training, visit: _Visitor) -> Floats:
     with numerics():
         return training.problem.rows.collect(partial(visit, fitted.likelihood, fitted.estimate))
 
@@ -132,24 +132,27 @@ def _working(likelihood: GLM, estimate: Estimate, batch: Batch) -> Floats:
     return found.score[0] / found.curvature[0, 0]
 
 
+_VISITORS: dict[str, _Visitor] = {
+    "response": _response,
+    "pearson": _pearson,
+    "deviance": _deviance,
+    "working": _working,
+}
+
+
 def _weight(likelihood: GLM, estimate: Estimate, batch: Batch) -> Floats:
     return misfit(likelihood, estimate, batch).weight
 
 
-def quantile_residuals(response: Distribution, y: Floats, rng: np.random.Generator) -> Floats:
-    """Dunn and Smyth's (1996): a response with a mass of its own is spread evenly over it."""
-    with numerics():
-        return _randomised(_tails(response, y), rng)
-
-
 def _quantile_residuals(fitted: Fitted, training: Training, rng: np.random.Generator) -> Floats:
+    """Dunn and Smyth's (1996): a response with a mass of its own is spread evenly over it."""
     model = fitted.likelihood, fitted.estimate, fitted.numbers.dispersion, fitted.sampling
     with numerics():
         return _randomised(training.problem.rows.collect(partial(_batch_tails, model)), rng)
 
 
 def _batch_tails(model: tuple[Likelihood, Estimate, float, bool], batch: Batch) -> Floats:
-    return _tails(distribution.of_batch(*model, batch), distribution.observed(batch))
+    return _tails(distribution.of_batch(*model, batch), distribution.responses(batch))
 
 
 def _tails(response: Distribution, y: Floats) -> Floats:

@@ -82,9 +82,8 @@ def two_part_overdispersion(fitted: Fitted) -> Iterator[Finding]:
         return
     if fitted.numbers.shape is not None or fitted.errors != "model":
         return
-    count, total, variance = training.problem.rows.sum(
-        partial(_truncated_spread, likelihood, fitted.estimate)
-    )
+    visit = partial(_truncated_spread, likelihood, fitted.estimate)
+    count, total, variance = training.problem.rows.sum(visit)
     df = count - len(fitted.encoding.names(0))
     if df > 0 and total / df > DISPERSION and total - df > (_BEYOND_CHANCE + 1) * variance**0.5:
         yield _overdispersed(total / df, f"Poisson {fitted.kind}", "Add family='negbin'.")
@@ -106,9 +105,8 @@ def zero_inflation(fitted: Fitted) -> Iterator[Finding]:
     glm, training = fitted.glm, fitted.training
     if glm is None or training is None or not isinstance(glm.family, Poisson | NegativeBinomial):
         return
-    rows, seen, expected, variance, fractions = training.problem.rows.sum(
-        partial(_zeros, glm, fitted.estimate, fitted.sampling)
-    )
+    visit = partial(_zeros, glm, fitted.estimate, fitted.sampling)
+    rows, seen, expected, variance, fractions = training.problem.rows.sum(visit)
     excess = seen - expected
     beyond_chance = excess - 1 > _BEYOND_CHANCE * variance**0.5
     if beyond_chance and excess > EXCESS_ZEROS * (rows - expected) and not fractions:

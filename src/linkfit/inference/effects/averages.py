@@ -9,9 +9,12 @@ import numpy as np
 
 from linkfit.arrays import Floats, Ints, Mask
 from linkfit.families.links import Identity, Log
+from linkfit.inference.fitted import Fitted
+from linkfit.inference.wald import standard_errors
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.solve.estimate import Estimate
+from linkfit.solve.limit import Limit
 from linkfit.solve.rank import NEGLIGIBLE
 from linkfit.solve.rows import Batch, Table
 
@@ -23,6 +26,16 @@ class Average(NamedTuple):
 
     value: Floats  # (quantity, output)
     detail: Floats  # (quantity, output, ...): its gradient, or its draws from the posterior
+
+    @staticmethod
+    def of_draws(values: Floats) -> "Average":
+        """From (quantity, draw)."""
+        return Average(values.mean(axis=1)[:, None], values[:, None])
+
+    def errors(self, fitted: Fitted) -> Floats:
+        """The delta method's standard errors, flat."""
+        gradients = self.detail.reshape(self.value.size, self.detail.shape[-1])
+        return standard_errors(fitted, self.value.ravel(), gradients)
 
     def take(self, quantities: list[int]) -> "Average":
         return Average(self.value[quantities], self.detail[quantities])
@@ -38,6 +51,15 @@ def split(batch: Batch, count: int) -> list[Batch]:
         replace(batch, blocks=batch.blocks[k : k + count], offsets=batch.offsets[k : k + count])
         for k in range(0, len(batch.blocks), count)
     ]
+
+
+def factorises(glm: GLM) -> bool:
+    """Whether a shift scales or moves every mean alike, so that one pass serves every level."""
+    return not glm.bounded and type(glm.link) in (Log, Identity)
+
+
+def limits_of(estimate: Estimate) -> list[Limit]:
+    return [limit for limit in (estimate.aliasing, estimate.separation) if limit is not None]
 
 
 def without(columns: Ints, coef: Floats) -> Floats:
@@ -77,11 +99,10 @@ class AtEstimate:
         slopes, gradients = table.sum(self._predictor_slopes)
         layout = self.estimate.layout
         predictor = np.repeat(range(len(layout.parts)), list(map(len, layout.centres)))
-        limit = self.estimate.coef + self._coefficient_drift()
+        coef = self.estimate.coef
+        limit = coef + self._coefficient_drift()
         value = np.array([slopes[:, predictor[own]] @ limit[own] for own in columns])
-        detail = np.array(
-            [self.estimate.coef[own] @ gradients[:, predictor[own]] for own in columns]
-        )
+        detail = np.array([coef[own] @ gradients[:, predictor[own]] for own in columns])
         for gradient, own in zip(detail, columns, strict=True):
             gradient[:, own] += slopes[:, predictor[own]]
         return Average(value, detail)
@@ -101,8 +122,7 @@ class AtEstimate:
             return list(table.sum(partial(self._shifted, shifts)))
 
         model = self.likelihood
-        if isinstance(model, GLM) and not model.bounded and type(model.link) in (Log, Identity):
-            # Such a mean factorises, so that one pass serves every level.
+        if isinstance(model, GLM) and factorises(model):
             middle = np.median(np.append(shifts[np.isfinite(shifts)], 0.0), keepdims=True)
             found, moves = at(middle[None]), shifts[:, 0] - middle
             log = isinstance(model.link, Log)
@@ -155,24 +175,22 @@ class AtEstimate:
             for own, turned in zip(slopes, turn, strict=True)
         ]
         moved = gross = np.zeros(len(slopes))
-        for_limit = [] if direction is None else [(d, direction * mask) for d, mask in pairs]
-        if for_limit:
-            net = np.sum([d.product(way) for d, way in for_limit], axis=0)
-            size = np.sum([_absolute(d).product(np.abs(way)) for d, way in for_limit], axis=0)
+        if direction is not None:
+            ways = [(d, direction * mask) for d, mask in pairs]
+            net = np.sum([d.product(way) for d, way in ways], axis=0)
+            size = np.sum([_absolute(d).product(np.abs(way)) for d, way in ways], axis=0)
             moved = np.abs((slopes * net).sum(axis=1)).sum(axis=1)
             gross = (np.abs(slopes) * size).sum(axis=(1, 2))
         return (slopes * rate).sum(axis=(1, 2)), np.array(gradient), moved, gross
 
     def _direction(self) -> Floats | None:
         """A mixture of all the directions in which the estimate is not determined."""
-        rng = np.random.default_rng(0)
-        limits = filter(None, (self.estimate.aliasing, self.estimate.separation))
+        rng, limits = np.random.default_rng(0), limits_of(self.estimate)
         ways = [lim.directions @ rng.uniform(1, 2, lim.directions.shape[1]) for lim in limits]
         return np.sum(ways, axis=0) if ways else None
 
     def _coefficient_drift(self) -> Floats | float:
-        limits = list(filter(None, (self.estimate.aliasing, self.estimate.separation)))
-        if not limits:
+        if not (limits := limits_of(self.estimate)):
             return 0.0
         from scipy import sparse
 

@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 
 from linkfit.arrays import Floats, Ints, Mask
-from linkfit.families.links import Identity, Log
-from linkfit.inference.effects.averages import Average, split, without
+from linkfit.families.links import Log
+from linkfit.inference.effects.averages import Average, factorises, split, without
 from linkfit.inference.predictions.draws import eta_draws, in_pieces, mean_draws
 from linkfit.likelihoods.glm import GLM
 from linkfit.solve.rows import Batch, Table
@@ -22,22 +22,23 @@ class AtDraws:
     draws: Floats
 
     def mean(self, table: Table) -> Average:
-        return _of_draws(self._means(table, self.draws, np.zeros((1, len(self.draws)))))
+        return Average.of_draws(self._means(table, self.draws, np.zeros((1, len(self.draws)))))
 
     def levels(self, table: Table, columns: Ints, coded: Floats, drift: Floats) -> Average:
         rest, shifts = without(columns, self.draws), coded @ self.draws.T
-        if self.glm.bounded or type(self.glm.link) not in (Log, Identity):
-            return _of_draws(self._means(table, rest, shifts))
+        if not factorises(self.glm):
+            return Average.of_draws(self._means(table, rest, shifts))
         first, moves = self._means(table, rest, shifts[:1]), shifts - shifts[:1]
-        return _of_draws(first * np.exp(moves) if isinstance(self.glm.link, Log) else first + moves)
+        log = isinstance(self.glm.link, Log)
+        return Average.of_draws(first * np.exp(moves) if log else first + moves)
 
     def linear_slopes(self, table: Table, columns: Sequence[Ints]) -> Average:
         slope = self._total(table, lambda batch: batch.total(self._slopes(batch)))
-        return _of_draws(slope * self.draws[:, np.concatenate(columns)].T)
+        return Average.of_draws(slope * self.draws[:, np.concatenate(columns)].T)
 
     def slope(self, table: Table, masks: Sequence[Mask]) -> Average:
         shares = [self.draws * mask for mask in masks]
-        return _of_draws(self._total(table, partial(self._slope, shares))[None])
+        return Average.of_draws(self._total(table, partial(self._slope, shares))[None])
 
     def _means(self, table: Table, draws: Floats, shifts: Floats) -> Floats:
         def visit(batch: Batch) -> Floats:
@@ -56,7 +57,3 @@ class AtDraws:
     def _total(self, table: Table, visit: Callable[[Batch], Floats]) -> Floats:
         count = len(self.draws)
         return np.asarray(table.sum(lambda batch: sum(map(visit, in_pieces(batch, count)))))
-
-
-def _of_draws(values: Floats) -> Average:
-    return Average(values.mean(axis=1)[:, None], values[:, None])

@@ -11,21 +11,14 @@ from linkfit.errors import DataError, listing, require_choice
 from linkfit.formula import Level
 from linkfit.formula.convert import is_scalar
 from linkfit.inference import wald
-from linkfit.inference.effects import margins
 from linkfit.inference.effects.averages import Average
-from linkfit.inference.effects.margins import Margins
+from linkfit.inference.effects.margins import Margins, with_limits
 from linkfit.inference.effects.people import People
-from linkfit.inference.effects.population import (
-    Population,
-    names_of,
-    read_at,
-    require_settings,
-    settings,
-    stacked,
-)
+from linkfit.inference.effects.population import Population
+from linkfit.inference.effects.settings import names_of, read_at, require_settings, settings
+from linkfit.inference.effects.tables import by_class, explain, index_of, stacked
 from linkfit.inference.effects.variables import Variable, Variables
 from linkfit.inference.fitted import Fitted
-from linkfit.inference.predictions.draws import summarised
 from linkfit.threads import numerics
 
 
@@ -33,7 +26,7 @@ def effects(
     fitted: Fitted, everyone: People, names: Any, kind: str, by: Any, at: Any, level: float
 ) -> pd.DataFrame:
     require_choice("kind", kind, ("difference", "ratio"))
-    wald.critical_value(level, fitted.df)
+    wald.require_level(level)
     known = Variables(fitted.encoding)
     variables, values = _chosen(known, names, everyone), read_at(at, known, everyone.levels)
     by = [] if by is None else names_of("by=", by)
@@ -54,7 +47,7 @@ def effects(
                 tables[key] = _table(fitted, parts, level, ratio)
     if not tables:
         raise DataError(f"by={listing(by)} is missing on every row. Choose another column.")
-    return margins.explain(fitted, stacked(tables, by + shown))
+    return explain(fitted, stacked(tables, by + shown))
 
 
 def _chosen(known: Variables, names: Any, everyone: People) -> list[Variable]:
@@ -109,7 +102,7 @@ _Rows = tuple[list[str], Average]
 def _effect(fitted: Fitted, variable: Variable, found: Average, steps: bool, ratio: bool) -> _Rows:
     """A ratio is a difference of logs, as a number goes up by one or a level leaves the base."""
     labels = [variable.name] if variable.numeric else _labels(variable)
-    means = margins.with_limits(fitted, found) if steps else found
+    means = with_limits(fitted, found) if steps else found
     if not ratio:
         return labels, _from_first(means) if steps else found
     if (means.value < 0).any():
@@ -133,12 +126,10 @@ def _from_first(means: Average) -> Average:
 
 
 def _table(fitted: Fitted, parts: Sequence[_Rows], level: float, exp: bool) -> pd.DataFrame:
-    index = margins.index_of(fitted, [label for labels, _ in parts for label in labels])
+    index = index_of(fitted, [label for labels, _ in parts for label in labels])
     if fitted.posterior is None:
         value = np.concatenate([average.value.ravel() for _, average in parts])
-        se = np.concatenate([margins.errors(fitted, average) for _, average in parts])
-        return margins.by_class(fitted, wald.wald_table(value, se, fitted.df, level, index, exp))
-    found = summarised(np.concatenate([average.detail[:, 0] for _, average in parts]).T, level)
-    middle, lower, upper = np.exp(found[[0, 2, 3]]) if exp else found[[0, 2, 3]]
-    columns = {"estimate": middle, "se": found[1], "lower": lower, "upper": upper}
-    return pd.DataFrame(columns, index).reindex(columns=wald.COLUMNS)
+        se = np.concatenate([average.errors(fitted) for _, average in parts])
+        return by_class(fitted, wald.wald_table(value, se, fitted.df, level, index, exp))
+    draws = np.concatenate([average.detail[:, 0] for _, average in parts]).T
+    return wald.posterior_table(draws, level, index, exp)

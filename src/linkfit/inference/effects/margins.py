@@ -6,14 +6,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from linkfit.arrays import Floats, Mask
-from linkfit.errors import DataError, counted, warn
+from linkfit.errors import DataError, warn
 from linkfit.formula import Level
 from linkfit.formula.syntax import Expr, brief
-from linkfit.inference.caveats import limits_note
-from linkfit.inference.effects.averages import AtEstimate, Average
+from linkfit.inference.effects.averages import AtEstimate, Average, limits_of
 from linkfit.inference.effects.derivatives import Derivative
 from linkfit.inference.effects.draw_averages import AtDraws
 from linkfit.inference.effects.population import Population
@@ -77,7 +75,7 @@ class Margins:
         coded = np.zeros((len(levels), estimate.layout.width))
         coded[:, columns] = _dense(rows)[:, columns]
         drift = np.zeros((len(levels), len(rows.designs)))
-        limits = filter(None, (estimate.aliasing, estimate.separation))
+        limits = limits_of(estimate)
         touched = [limit for limit in limits if limit.directions[columns].count_nonzero()]
         if not touched:
             return self.averages.levels(self.population.table, columns, coded, drift)
@@ -99,7 +97,7 @@ class Margins:
         if not variables:
             return {}
         estimate, frame = self.fitted.estimate, self.population.frame
-        is_point = estimate.aliasing is None and estimate.separation is None
+        is_point = not limits_of(estimate)
         linear = [variable for variable in variables if variable.linear and is_point]
         steps = np.zeros((1 + len(linear), estimate.layout.width))
         for step, variable in zip(steps[1:], linear, strict=True):
@@ -117,9 +115,8 @@ class Margins:
         """The mean slope in each variable. Those that enter linearly share one pass."""
         found = {v.name: self._slope(v) for v in variables if not v.linear}
         if linear := [variable for variable in variables if variable.linear]:
-            together = self.averages.linear_slopes(
-                self.population.table, [v.columns for v in linear]
-            )
+            columns = [variable.columns for variable in linear]
+            together = self.averages.linear_slopes(self.population.table, columns)
             found |= {variable.name: together.take([j]) for j, variable in enumerate(linear)}
         return found
 
@@ -164,10 +161,7 @@ class Margins:
         slopes[0] += encoding.offset == variable.name
         if encoding.exposure == variable.name:
             slopes[0] += 1 / frame.numbers(variable.name)
-        slopes = self.population.kept(slopes)
-        return tuple(
-            slopes[p.part] if p.part is not None and p.offset else None for p in encoding.predictors
-        )
+        return encoding.by_predictor([self.population.kept(slope) for slope in slopes])
 
 
 def _dense(table: Table) -> Floats:
@@ -188,60 +182,10 @@ def with_limits(fitted: Fitted, means: Average) -> Average:
 
 
 def require_cells(fitted: Fitted, variable: Variable, levels: int) -> None:
-    outputs = len(fitted.response.classes) if fitted.glm is None else 1
-    if levels * max(outputs, 1) * fitted.estimate.layout.width > MOST_CELLS:
+    outputs = len(fitted.response.classes) if fitted.has_classes else 1
+    if levels * outputs * fitted.estimate.layout.width > MOST_CELLS:
         raise DataError(
             f"'{variable.name}' has {levels:,} levels, too many to give each a standard error in "
             f"a model this wide (the limit is {MOST_CELLS:,} levels x coefficients). Name the "
             "other variables, or choose levels with means(at=)."
         )
-
-
-def errors(fitted: Fitted, average: Average) -> Floats:
-    """The delta method's standard errors, flat. NaN for a penalised fit."""
-    value, covariance = average.value.ravel(), fitted.covariance
-    if covariance is None:
-        return np.full(len(value), np.nan)
-    gradient = average.detail.reshape(len(value), average.detail.shape[-1])
-    variance = covariance.signed(np.square(gradient @ covariance.root)).sum(axis=1)
-    if covariance.diagonal is not None:
-        variance += np.square(gradient) @ covariance.diagonal
-    return np.where(np.isfinite(value), np.sqrt(variance), np.nan)
-
-
-def index_of(fitted: Fitted, labels: Sequence[Any], name: str | None = None) -> pd.Index:
-    """For a table with a row per label, and within that per class."""
-    if fitted.has_classes:
-        response, classes = fitted.response
-        # Categories keep the model's order through unstack() and sort_index().
-        ranked = pd.CategoricalIndex(classes, classes, ordered=fitted.kind == "ordinal")
-        return pd.MultiIndex.from_product([labels, ranked], names=[name, response])
-    return pd.Index(labels, name=name)
-
-
-def by_class(fitted: Fitted, table: pd.DataFrame) -> pd.DataFrame:
-    """Class by class, as the coefficients are."""
-    if not fitted.has_classes:
-        return table
-    order = np.arange(len(table)).reshape(-1, len(fitted.response.classes)).T.ravel()
-    return table.iloc[order].swaplevel()
-
-
-def explain(fitted: Fitted, table: pd.DataFrame) -> pd.DataFrame:
-    """Warn of rows that are limits, or that the fit does not determine."""
-    if len(unknown := table.index[table["estimate"].isna()]):
-        first = repr(unknown[:1].tolist()[0])
-        which = counted(len(unknown), f"result, {first}, is", f"results, first {first}, are")
-        warn(
-            f"{which} NaN for want of "
-            "predictions that the fit does not determine, such as for an empty cell of an "
-            "interaction, for aliased columns moved apart, or outside the link's range. Simplify "
-            "the model, or restrict the rows with by= or at=."
-        )
-    if fitted.estimate.separation is not None:
-        rows = counted(fitted.numbers.separated_rows, "row is", "rows are")
-        warn(
-            f"These results come from a fit in which {rows} at a limit under separation. "
-            f"{limits_note(fitted)}"
-        )
-    return table

@@ -14,23 +14,17 @@ from linkfit.errors import DataError, listing, require_choice
 from linkfit.formula import Level
 from linkfit.formula.convert import is_scalar
 from linkfit.formula.syntax import Expr
-from linkfit.inference.effects import margins
 from linkfit.inference.effects.averages import Average
-from linkfit.inference.effects.margins import Margins
+from linkfit.inference.effects.margins import Margins, design_rows, require_cells, with_limits
 from linkfit.inference.effects.people import People
-from linkfit.inference.effects.population import (
-    Population,
-    names_of,
-    read_at,
-    require_settings,
-    settings,
-    stacked,
-)
+from linkfit.inference.effects.population import Population
+from linkfit.inference.effects.settings import names_of, read_at, require_settings, settings
+from linkfit.inference.effects.tables import by_class, explain, index_of, stacked
 from linkfit.inference.effects.variables import Variable, Variables
 from linkfit.inference.fitted import Fitted
 from linkfit.inference.predictions import draws
 from linkfit.inference.predictions.intervals import COLUMNS, mean_bounds
-from linkfit.inference.wald import critical_value
+from linkfit.inference.wald import critical_value, require_level, summarised
 from linkfit.threads import numerics
 
 MOST_GRID_ROWS = 2_000_000
@@ -41,27 +35,27 @@ def means(
     fitted: Fitted, everyone: People, names: Any, at: Any, over: str, level: float
 ) -> pd.DataFrame:
     require_choice("over", over, ("data", "balanced"))
-    critical_value(level, fitted.df)
+    require_level(level)
     known = Variables(fitted.encoding)
     values, names = read_at(at, known, everyone.levels), names_of("variable", names)
     shown = [n for n in values if n not in names and not is_scalar(at[n])]
     for name in names:
         values[name] = values.pop(name, []) or _levels(known.named(name), everyone)
     focus, levels = known.named(names[-1]), values.pop(names[-1])
-    require_settings(prod(map(len, values.values())), f"{listing(values)}")
-    margins.require_cells(fitted, focus, len(levels))
+    require_settings(prod(map(len, values.values())), listing(values))
+    require_cells(fitted, focus, len(levels))
     shown, tables, chosen = shown + names[:-1], {}, list(settings(values))
     fixed = [{known.named(name).key: value for name, value in one.items()} for one in chosen]
     with numerics():
         if over == "data":
             compute = partial(_over_data, fitted.without_rows, fixed, focus, levels)
-            averages = [margins.with_limits(fitted, one) for one in everyone.averaged(compute)[()]]
+            averages = [with_limits(fitted, one) for one in everyone.averaged(compute)[()]]
         else:
             averages = list(_balanced(fitted, everyone, known, fixed, focus, levels))
-        index = margins.index_of(fitted, levels, focus.name)
+        index = index_of(fitted, levels, focus.name)
         for setting, found in zip(chosen, averages, strict=True):
             tables[tuple(setting[name] for name in shown)] = _table(fitted, found, index, level)
-    return margins.explain(fitted, stacked(tables, shown))
+    return explain(fitted, stacked(tables, shown))
 
 
 def _levels(variable: Variable, everyone: People) -> list[Level]:
@@ -103,7 +97,7 @@ def _balanced(
             yield _on_link_scale(fitted, everyone, known, grid, focus, levels)
         else:  # a model with several predictors has no one link scale, so its means are averaged
             found = Margins(fitted, _rows(everyone, grid)).at_levels(focus, levels)
-            yield margins.with_limits(fitted, found)
+            yield with_limits(fitted, found)
 
 
 def _reference(known: Variables, everyone: People) -> _Grid:
@@ -141,8 +135,8 @@ def _on_link_scale(
     assert glm is not None
     row, offset = _mean_rows(fitted, everyone, known, grid, focus, levels)
     if fitted.posterior is not None:
-        values = draws.mean_draws(glm, row @ fitted.posterior.draws.T + offset[:, None])
-        return Average(values.mean(axis=1)[:, None], values[:, None])
+        eta = row @ fitted.posterior.draws.T + offset[:, None]
+        return Average.of_draws(draws.mean_draws(glm, eta))
     eta = (fitted.estimate.combine(row) + offset)[None]
     slope = np.where(np.isinf(eta), np.nan, glm.link.slope(eta))
     return Average(glm.mean(eta).T, (slope.T * row)[:, None])
@@ -163,9 +157,8 @@ def _mean_rows(
         return frozenset(name for name in names if len(grid.get(name, ())) > 1)
 
     of_offset = varying(name for name, variable in known.items() if variable.in_offset)
-    columns = defaultdict(
-        list, {(of_offset, True): [*range(fitted.encoding.encoders[0].intercept)]}
-    )
+    columns: dict[tuple[frozenset[str], bool], list[int]] = defaultdict(list)
+    columns[of_offset, True] = [0] if fitted.encoding.encoders[0].intercept else []
     focal = {term.label for term in focus.terms}
     for term in fitted.encoding.terms:
         read = varying(term.variables)
@@ -177,7 +170,7 @@ def _mean_rows(
         table = _rows(everyone, {focus.key: shown, **small}).table
         cells = table.n // len(shown)
         average = sparse.kron(sparse.eye_array(len(shown)), np.full((1, cells), 1 / cells))
-        row[:, own] = (average @ margins.design_rows(table)[:, own]).toarray()
+        row[:, own] = (average @ design_rows(table)[:, own]).toarray()
         if read == of_offset and table.offsets[0] is not None:
             offset = average @ table.offsets[0]
     return row, offset
@@ -185,7 +178,7 @@ def _mean_rows(
 
 def _table(fitted: Fitted, found: Average, index: pd.Index, level: float) -> pd.DataFrame:
     if fitted.posterior is not None:
-        return pd.DataFrame(draws.summarised(found.detail[:, 0].T, level).T, index, COLUMNS)
-    mean, se = found.value.ravel(), margins.errors(fitted, found)
+        return pd.DataFrame(summarised(found.detail[:, 0].T, level).T, index, COLUMNS)
+    mean, se = found.value.ravel(), found.errors(fitted)
     bounds = mean_bounds(fitted.likelihood, mean, se, critical_value(level, fitted.df))
-    return margins.by_class(fitted, pd.DataFrame(np.array([mean, se, *bounds]).T, index, COLUMNS))
+    return by_class(fitted, pd.DataFrame(np.array([mean, se, *bounds]).T, index, COLUMNS))

@@ -11,7 +11,8 @@ from linkfit.errors import DataError, listing
 from linkfit.formula import Level
 from linkfit.formula.syntax import Expr
 from linkfit.inference.effects.averages import Average
-from linkfit.inference.effects.population import MOST_SETTINGS, Extent, Population, require_settings
+from linkfit.inference.effects.population import Extent, Population
+from linkfit.inference.effects.settings import MOST_SETTINGS, require_settings
 from linkfit.inference.effects.variables import Variable
 from linkfit.inference.fitted import Fitted, Training
 from linkfit.inference.partitioned import PartitionedTraining

@@ -3,30 +3,29 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import product
 from math import prod
-from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from linkfit.arrays import Floats, Ints, Mask
-from linkfit.errors import DataError, listing, nearest
-from linkfit.formula import Encoder, Factor, Frame, Level, as_factor, match_levels
-from linkfit.formula.columns import plain
+from linkfit.errors import listing
+from linkfit.formula import Encoder, Factor, Frame, Level, as_factor
 from linkfit.formula.convert import is_scalar, repeated
 from linkfit.formula.evaluate import Scope
 from linkfit.formula.syntax import Expr, Node
 from linkfit.inference.effects.averages import Average
-from linkfit.inference.effects.variables import Variable, Variables
+from linkfit.inference.effects.settings import require_settings
+from linkfit.inference.effects.variables import Variable
 from linkfit.inference.encoding import Encoding
 from linkfit.inference.fitted import Fitted, Training
 from linkfit.inference.weights import copies, row_trials, row_weights
 from linkfit.solve.rows import Batch, Table
 from linkfit.threads import thread_count
 
-MOST_SETTINGS = 10_000  # combinations of `by` and `at`
+S = TypeVar("S", bound=np.generic)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -72,10 +71,8 @@ class Population:
     def on(fitted: Fitted, training: Training) -> "Population":
         rows, centres = training.problem.rows, fitted.estimate.layout.centres
         weights = rows.bare().collect(partial(_people, fitted.sampling))
-        where, mass = (training.frame, training.used), weights.sum()
-        return Population(
-            fitted.encoding, centres, *where, weights / mass, rows.head.threads, mass=mass
-        )
+        frame, used, mass, threads = training.frame, training.used, weights.sum(), rows.head.threads
+        return Population(fitted.encoding, centres, frame, used, weights / mass, threads, mass=mass)
 
     @staticmethod
     def over(fitted: Fitted, frame: Frame, weights: Floats) -> "Population":
@@ -111,7 +108,7 @@ class Population:
         scope = _Pinned(own.functions, own.states, scope=own, frame=self.frame, pinned=pinned)
         return Encoder(state._replace(scope=scope))
 
-    def kept(self, values: Floats) -> Floats:
+    def kept(self, values: NDArray[S]) -> NDArray[S]:
         """Values per row of the frame, on the rows that count."""
         return values if self.rows is None else values[..., self.rows]
 
@@ -150,8 +147,8 @@ class Population:
         if variable.levels is not None:
             return variable.levels
         factor = self.frame.factor(variable.name)
-        codes = factor.codes if self.rows is None else factor.codes[self.rows]
-        return [factor.levels[code] for code in np.flatnonzero(np.bincount(codes))]
+        sizes = np.bincount(self.kept(factor.codes))
+        return [factor.levels[code] for code in np.flatnonzero(sizes)]
 
     def extents(self, names: Sequence[str]) -> list[Extent]:
         found = []
@@ -173,7 +170,7 @@ class Population:
             yield (), self
             return
         factors = [self.frame.factor(name) for name in by]
-        codes = pd.DataFrame({k: self.kept(f.codes) for k, f in enumerate(factors)})  # type: ignore[arg-type]
+        codes = pd.DataFrame({k: self.kept(f.codes) for k, f in enumerate(factors)})
         grouped = codes.groupby(list(codes.columns))
         require_settings(grouped.ngroups, f"by={listing(by)}")
         for key, positions in sorted(grouped.indices.items()):
@@ -185,64 +182,3 @@ class Population:
 def _people(sampling: bool, batch: Batch) -> Floats:
     """How many each row stands for. Precision weights and trials do not count."""
     return row_weights(batch) / row_trials(batch) if sampling else copies(batch)
-
-
-def require_settings(count: int, what: str) -> None:
-    if count > MOST_SETTINGS:
-        raise DataError(
-            f"{what} makes {count:,} combinations; the limit is {MOST_SETTINGS:,}. "
-            "Use fewer values, or cut a numeric column into bands."
-        )
-
-
-def names_of(keyword: str, given: Any) -> list[str]:
-    """One name or several, as a list."""
-    names = [given] if isinstance(given, str) or not np.iterable(given) else list(given)
-    if not names or not all(isinstance(name, str) for name in names):
-        raise DataError(f"{keyword} must be a column's name or a list of names.")
-    return list(dict.fromkeys(names))
-
-
-def read_at(
-    at: Any, variables: Variables, levels_of: Callable[[Variable], list[Level]]
-) -> dict[str, list[Level]]:
-    """The values of `at`, checked against what each variable can be."""
-    if at is not None and not isinstance(at, Mapping):
-        raise DataError("at= must map variables to values, such as at={'age': [30, 60]}.")
-    found = {}
-    for name, given in (at or {}).items():
-        variable = variables.named(name, made=False)
-        values = [given] if isinstance(given, str) or not np.iterable(given) else list(given)
-        if not values:
-            raise DataError(f"at= gives '{name}' no value. Give one, or a list.")
-        require_settings(len(values), f"at= for '{name}'")
-        levels = None if variable.numeric else levels_of(variable)
-        found[name] = list(dict.fromkeys(_checked(name, values, levels)))
-    require_settings(prod(map(len, found.values())), "at=")
-    return found
-
-
-def _checked(name: str, values: list[Any], levels: list[Level] | None) -> list[Level]:
-    if levels is None:
-        for value in values:
-            if not isinstance(value, Real) or not np.isfinite(float(value)):
-                raise DataError(f"at= gives '{name}' {value!r}, but it needs a finite number.")
-        return [plain(float(value)) for value in values]
-    places = match_levels([plain(value) for value in values], levels)
-    if -1 in places:
-        stray = values[places.index(-1)]
-        raise DataError(
-            f"at= gives '{name}' the level {stray!r}, which the fit did not see."
-            f"{nearest(stray, map(str, levels[:2000]))} It knows {listing(levels, 8)}."
-        )
-    return [levels[place] for place in places]
-
-
-def settings(values: Mapping[str, list[Level]]) -> Iterator[dict[Any, Level]]:
-    """Every combination of the values."""
-    return (dict(zip(values, chosen, strict=True)) for chosen in product(*values.values()))
-
-
-def stacked(tables: Mapping[tuple[Level, ...], pd.DataFrame], names: list[str]) -> pd.DataFrame:
-    """The tables under one another, with their keys as the outer levels of the index."""
-    return pd.concat(tables, names=names) if names else tables[()]

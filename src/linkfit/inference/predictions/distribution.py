@@ -7,23 +7,21 @@ import numpy as np
 from scipy import special
 
 from linkfit.arrays import Floats
-from linkfit.families import family as families
-from linkfit.inference.predictions.laws.base import Distribution, Moments, Values
-from linkfit.inference.predictions.laws.continuous import Gamma, Gaussian, InverseGaussian, Tweedie
-from linkfit.inference.predictions.laws.discrete import (
+from linkfit.families.family import (
     Binomial,
-    Classes,
+    Family,
     NegativeBinomial,
     Poisson,
-    ZeroModified,
+    PowerVariance,
+    Tweedie,
 )
+from linkfit.inference.predictions.laws import continuous, discrete
+from linkfit.inference.predictions.laws.base import Distribution, Moments, Values
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.likelihoods.zeros import Hurdle, TwoPart
 from linkfit.solve.estimate import Estimate
 from linkfit.solve.rows import Batch
-
-__all__ = ["Distribution", "observed", "of_batch", "of_family", "response_distribution"]
 
 
 def response_distribution(
@@ -39,33 +37,33 @@ def response_distribution(
             return _two_part(likelihood, eta)
         mean = likelihood.mean(eta)
     if not isinstance(likelihood, GLM):
-        return Classes(mean)
+        return discrete.Classes(mean)
     return of_family(likelihood.family, mean[0], dispersion, trials)
 
 
 def of_family(
-    family: families.Family, mu: Floats, dispersion: Values, trials: Floats | None = None
+    family: Family, mu: Floats, dispersion: Values, trials: Floats | None = None
 ) -> Distribution:
     kind, phi = type(family), np.broadcast_to(dispersion, mu.shape)
     tries = np.broadcast_to(1.0 if trials is None else trials, mu.shape)
-    if kind is families.Binomial:
-        return Binomial(mu, tries)
-    if kind is families.Poisson:
-        return Poisson(mu)
-    if isinstance(family, families.NegativeBinomial) and kind is families.NegativeBinomial:
-        return NegativeBinomial(mu, np.broadcast_to(family.theta, mu.shape))
-    if isinstance(family, families.PowerVariance) and kind.__module__ == families.__name__:
+    if kind is Binomial:
+        return discrete.Binomial(mu, tries)
+    if kind is Poisson:
+        return discrete.Poisson(mu)
+    if isinstance(family, NegativeBinomial) and kind is NegativeBinomial:
+        return discrete.NegativeBinomial(mu, np.broadcast_to(family.theta, mu.shape))
+    if isinstance(family, PowerVariance) and kind.__module__ == Family.__module__:
         if 1 < family.power < 2:
-            return Tweedie(mu, phi, np.broadcast_to(family.power, mu.shape))
+            return continuous.Tweedie(mu, phi, np.broadcast_to(family.power, mu.shape))
         by_power: dict[float, Callable[[Floats, Floats], Distribution]]
-        by_power = {0: Gaussian, 2: Gamma, 3: InverseGaussian}
+        by_power = {0: continuous.Gaussian, 2: continuous.Gamma, 3: continuous.InverseGaussian}
         if family.power in by_power:
             return by_power[family.power](mu, phi)
     return Moments(mu * tries, family.variance(mu) * phi * tries, _refusal(family))
 
 
-def _refusal(family: families.Family) -> str:
-    if type(family) is families.Tweedie:
+def _refusal(family: Family) -> str:
+    if type(family) is Tweedie:
         return (
             f"This needs the distribution of {family!r}, which linkfit computes only for a power "
             "of 0, above 1 up to 2, or 3. Refit with such a power, or with 'poisson' for power 1; "
@@ -81,7 +79,7 @@ def _refusal(family: families.Family) -> str:
 def of_batch(
     likelihood: Likelihood, estimate: Estimate, dispersion: float, sampling: bool, batch: Batch
 ) -> Distribution:
-    """Of training rows, whose responses on the same scale are `observed(batch)`.
+    """Of training rows, whose responses on the same scale are `responses(batch)`.
 
     `sampling` says that the weights are survey weights, which make no row more precise.
     """
@@ -93,16 +91,18 @@ def of_batch(
     return response_distribution(likelihood, estimate.eta(likelihood, batch), phi, batch.trials)
 
 
-def observed(batch: Batch) -> Floats:
+def responses(batch: Batch) -> Floats:
     """The responses, with proportions turned back into successes."""
     return batch.y if batch.trials is None else np.round(batch.y * batch.trials, 7)
 
 
 def _two_part(likelihood: TwoPart, eta: Floats) -> Distribution:
     mu = np.exp(eta[0])
-    count = NegativeBinomial(mu, np.exp(eta[2])) if likelihood.negbin else Poisson(mu)
+    count: discrete.Poisson | discrete.NegativeBinomial = discrete.Poisson(mu)
+    if likelihood.negbin:
+        count = discrete.NegativeBinomial(mu, np.exp(eta[2]))
     if isinstance(likelihood, Hurdle):
         # A truncated count tends to 1 as its mean tends to 0.
         count = replace(count, mu=np.maximum(mu, 1e-100))
-        return ZeroModified(count, special.expit(eta[1]))
-    return ZeroModified(count, likelihood.count_share(eta) * count.sf(0.0))
+        return discrete.ZeroModified(count, special.expit(eta[1]))
+    return discrete.ZeroModified(count, likelihood.count_share(eta) * count.sf(0.0))

@@ -9,7 +9,8 @@ import numpy as np
 from linkfit.arrays import Floats, Ints
 from linkfit.design.block import Block
 from linkfit.inference.fitted import Posterior
-from linkfit.inference.predictions.distribution import Distribution, of_family
+from linkfit.inference.predictions.distribution import of_family
+from linkfit.inference.predictions.laws.base import Distribution
 from linkfit.likelihoods.glm import GLM
 from linkfit.solve.rows import Batch
 
@@ -44,15 +45,13 @@ def mean_draws(glm: GLM, eta: Floats) -> Floats:
     return glm.mean(eta[None])[0]
 
 
+def means_in_pieces(glm: GLM, draws: Floats, batch: Batch) -> Iterator[Floats]:
+    """(draw, row), for one run of rows after another."""
+    return (mean_draws(glm, eta_draws(draws, piece)) for piece in in_pieces(batch, len(draws)))
+
+
 def posterior_mean(glm: GLM, draws: Floats, batch: Batch) -> Floats:
-    pieces = in_pieces(batch, len(draws))
-    return np.concatenate([mean_draws(glm, eta_draws(draws, p)).mean(axis=0) for p in pieces])
-
-
-def summarised(values: Floats, level: float) -> Floats:
-    """The mean, standard deviation and equal-tailed interval of draws along the first axis."""
-    ends = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=0)
-    return np.array([values.mean(axis=0), values.std(axis=0, ddof=1), *ends])
+    return np.concatenate([means.mean(axis=0) for means in means_in_pieces(glm, draws, batch)])
 
 
 def picked(posterior: Posterior, which: Ints) -> Posterior:

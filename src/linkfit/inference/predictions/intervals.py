@@ -12,12 +12,12 @@ from linkfit.errors import DataError
 from linkfit.families.links import LINKS, Identity, Power
 from linkfit.inference.fitted import Fitted
 from linkfit.inference.predictions import draws
-from linkfit.inference.predictions.distribution import Distribution
+from linkfit.inference.predictions.laws.base import Distribution
 from linkfit.inference.predictions.laws.continuous import Gaussian
 from linkfit.inference.predictions.laws.quantiles import continuous_quantile, whole_quantile
 from linkfit.inference.predictions.outcomes import Outcomes
-from linkfit.inference.predictions.predict import Targets, explain_limits
-from linkfit.inference.wald import critical_value
+from linkfit.inference.predictions.predict import Targets, at_limit, explain_limits
+from linkfit.inference.wald import critical_value, summarised
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.likelihoods.zeros import TwoPart
@@ -79,7 +79,7 @@ def _first_variance(fitted: Fitted, rows: Targets) -> _Variance:
         return RowVariance(covariance, rows.table)
 
 
-def link_bounds(glm: GLM, eta: Floats, half: Floats) -> tuple[Floats, Floats]:
+def _link_bounds(glm: GLM, eta: Floats, half: Floats) -> tuple[Floats, Floats]:
     """The means at eta less and plus `half`, in order and inside the family's range."""
     low, high, support = eta - half, eta + half, glm.family.support
     if isinstance(glm.link, Power):  # past zero it has a pole, or turns back
@@ -98,14 +98,8 @@ def mean_bounds(
     eta = link.link(mean)
     half = np.where(np.isinf(eta), 0 * se, reach * se / np.abs(link.slope(eta)))
     if isinstance(likelihood, GLM):
-        return link_bounds(likelihood, eta, half)
+        return _link_bounds(likelihood, eta, half)
     return link.mean(eta - half), link.mean(eta + half)
-
-
-def _limits(drift: Floats | None, batch: Batch) -> Floats:
-    return (
-        np.zeros(len(batch.y)) if drift is None else np.asarray(np.isinf(drift).any(axis=0), float)
-    )
 
 
 def _of_glm(
@@ -114,26 +108,23 @@ def _of_glm(
     eta, drift = estimate.eta_and_drift(glm, batch)
     mean, se = glm.mean(eta)[0], np.sqrt(np.maximum(variance(batch), 0))
     se[~np.isfinite(eta[0] + mean)] = np.nan
-    bounds = link_bounds(glm, eta[0], reach * se)
-    return np.array([mean, se * np.abs(glm.link.slope(eta[0])), *bounds, _limits(drift, batch)])
+    bounds = _link_bounds(glm, eta[0], reach * se)
+    return np.array([mean, se * np.abs(glm.link.slope(eta[0])), *bounds, at_limit(drift, batch)])
 
 
 def _of_outputs(
     likelihood: Likelihood, estimate: Estimate, covariance: Covariance, reach: float, batch: Batch
 ) -> Floats:
     eta, drift = estimate.eta_and_drift(likelihood, batch)
-    mean, limits = likelihood.mean(eta), _limits(drift, batch)
+    mean, limits = likelihood.mean(eta), at_limit(drift, batch)
     se = np.sqrt(combination_variance(covariance, batch, likelihood.mean_slopes(eta)))
-    se[np.isnan(mean) | ((se == 0) & (limits > 0))] = np.nan
+    se[np.isnan(mean) | ((se == 0) & limits)] = np.nan
     return np.vstack([mean, se, *mean_bounds(likelihood, mean, se, reach), limits])
 
 
 def _credible(glm: GLM, coefs: Floats, level: float, batch: Batch) -> Floats:
-    means = (
-        draws.mean_draws(glm, draws.eta_draws(coefs, piece))
-        for piece in draws.in_pieces(batch, len(coefs))
-    )
-    return np.vstack([np.hstack([draws.summarised(m, level) for m in means]), _limits(None, batch)])
+    found = [summarised(means, level) for means in draws.means_in_pieces(glm, coefs, batch)]
+    return np.vstack([np.hstack(found), at_limit(None, batch)])
 
 
 def _hermite(count: int) -> tuple[Floats, Floats]:
@@ -157,11 +148,12 @@ def _predictive(outcomes: Outcomes, variance: _Variance, reach: float, batch: Ba
     """Quantiles of the response's distribution, averaged over the error of its predictor."""
     likelihood = outcomes.likelihood
     eta, drift = outcomes.estimate.eta_and_drift(likelihood, batch)
-    own, se = outcomes.at(eta, batch.weights, batch.trials), np.sqrt(np.maximum(variance(batch), 0))
+    sizes = batch.weights, batch.trials
+    own, se = outcomes.at(eta, *sizes), np.sqrt(np.maximum(variance(batch), 0))
     mean = likelihood.mean(eta)[0]
     se_mean = se * np.abs(likelihood.mean_slopes(eta)[0, 0])
     se_mean *= 1 if batch.trials is None else batch.trials
-    total, limits = np.sqrt(own.variance + se_mean**2), _limits(drift, batch)
+    total, limits = np.sqrt(own.variance + se_mean**2), at_limit(drift, batch)
     linear = isinstance(likelihood, GLM) and isinstance(likelihood.link, Identity)
     if linear and isinstance(own, Gaussian):
         return np.array([mean, total, mean - reach * total, mean + reach * total, limits])
@@ -174,11 +166,8 @@ def _predictive(outcomes: Outcomes, variance: _Variance, reach: float, batch: Ba
         nodes, weights = rule(count)
         which = np.flatnonzero((rules == k) & np.isfinite(total))
         for rows in np.array_split(which, len(which) * count // 2**18 + 1):
-            sizes = (
-                None if v is None else np.tile(v[rows], count)
-                for v in (batch.weights, batch.trials)
-            )
-            each = outcomes.at(_at_nodes(likelihood, eta[:, rows], se[rows], nodes), *sizes)
+            tiled = (None if size is None else np.tile(size[rows], count) for size in sizes)
+            each = outcomes.at(_at_nodes(likelihood, eta[:, rows], se[rows], nodes), *tiled)
             moments = own.mean[rows], total[rows] ** 2
             ends[:, rows] = _mixture_ends(each, weights, special.ndtr(-reach), *moments)
     return np.array([mean, total, *ends, limits])
@@ -224,4 +213,4 @@ def _posterior_predictive(outcomes: Outcomes, coefs: Floats, level: float, batch
         ends = _mixture_ends(each, even, (1 - level) / 2, means.mean(axis=0), variance)
         found.append([np.sqrt(variance), *ends])
     mean = draws.posterior_mean(outcomes.likelihood, coefs, batch)
-    return np.vstack([mean, np.concatenate(found, axis=-1), _limits(None, batch)])
+    return np.vstack([mean, np.concatenate(found, axis=-1), at_limit(None, batch)])

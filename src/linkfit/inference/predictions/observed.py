@@ -15,7 +15,7 @@ from linkfit.formula.columns import as_factor, as_numbers, match_levels
 from linkfit.formula.frame import union
 from linkfit.inference.encoding import array_column, refuse_rows
 from linkfit.inference.fitted import Fitted
-from linkfit.inference.predictions.predict import encoded
+from linkfit.inference.predictions.predict import encoded, with_offsets
 from linkfit.inference.weights import copies, row_weights
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.solve.estimate import Estimate
@@ -45,7 +45,7 @@ def observed(fitted: Fitted, data: Any = None, arrays: Mapping[str, Any] | None 
     training = fitted.rows_for("Scoring without data") if data is None else None
     used: Mask | None
     if training is None:
-        frame = _with_keywords(fitted, Frame.of(data), given)
+        frame = _with_weights(fitted, with_offsets(fitted, Frame.of(data), given), given)
         used, rows = _usable(fitted, frame)
     elif given:
         raise DataError(f"{next(iter(given))}= goes with other rows, so pass data= too.")
@@ -55,10 +55,9 @@ def observed(fitted: Fitted, data: Any = None, arrays: Mapping[str, Any] | None 
     else:
         frame, used, rows = training.frame, training.used, training.problem.rows
     with numerics():
-        y, weights, freq, offset, *eta = rows.collect(
-            partial(_columns, fitted.estimate, fitted.likelihood)
-        )
-        mean = fitted.likelihood.mean(np.array(eta))
+        columns = rows.collect(partial(_columns, fitted.estimate, fitted.likelihood))
+        (y, weights, freq, offset), eta = columns[:4], columns[4:]
+        mean = fitted.likelihood.mean(eta)
     positions = np.arange(frame.n) if used is None else np.flatnonzero(used)
     undetermined = np.zeros(frame.n, bool)
     undetermined[positions] = np.isnan(mean).any(axis=0)
@@ -68,7 +67,7 @@ def observed(fitted: Fitted, data: Any = None, arrays: Mapping[str, Any] | None 
         exposure = frame.numbers(fitted.encoding.exposure)[positions]
     elif offset.any() and fitted.has_log_link:
         exposure = np.exp(offset)
-    return Observed(frame, positions, y, weights, freq, exposure, np.array(eta), mean)
+    return Observed(frame, positions, y, weights, freq, exposure, eta, mean)
 
 
 def _columns(estimate: Estimate, likelihood: Likelihood, batch: Batch) -> Floats:
@@ -77,22 +76,19 @@ def _columns(estimate: Estimate, likelihood: Likelihood, batch: Batch) -> Floats
     return np.vstack([batch.y, row_weights(batch), copies(batch), offset, eta])
 
 
-def _with_keywords(fitted: Fitted, frame: Frame, given: Mapping[str, Any]) -> Frame:
-    """The frame with its weights under their keywords' names, and any new offset or exposure."""
-    for keyword in ("offset", "exposure", *_WEIGHTS):
+def _with_weights(fitted: Fitted, frame: Frame, given: Mapping[str, Any]) -> Frame:
+    """The frame with its weights under their keywords' names."""
+    for keyword in _WEIGHTS:
         name = getattr(fitted.encoding, keyword)
-        values = given.get(keyword, name if keyword in _WEIGHTS else None)
-        if values is None:
+        if (values := given.get(keyword, name)) is None:
             continue
         if keyword not in given and name not in frame:
             raise DataError(
                 f"The fit has {keyword}, but these rows have no column '{name}'. Pass {keyword}= "
                 f"with a column's name or an array, or {keyword}=1 to count all rows alike."
             )
-        if keyword not in _WEIGHTS and name is None:
-            raise DataError(f"The model was fitted without {keyword}=, so leave it out here.")
         column = frame.column(values) if isinstance(values, str) else values
-        frame = frame.assign({array_column(keyword) if keyword in _WEIGHTS else str(name): column})
+        frame = frame.assign({array_column(keyword): column})
     return frame
 
 

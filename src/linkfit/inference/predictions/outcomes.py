@@ -13,7 +13,8 @@ from linkfit.errors import DataError, warn
 from linkfit.inference.encoding import refuse_rows
 from linkfit.inference.fitted import Fitted, Posterior
 from linkfit.inference.predictions import draws
-from linkfit.inference.predictions.distribution import Distribution, response_distribution
+from linkfit.inference.predictions.distribution import response_distribution
+from linkfit.inference.predictions.laws.base import Distribution
 from linkfit.inference.predictions.predict import Targets, predict
 from linkfit.inference.weights import own_weights, row_trials
 from linkfit.likelihoods.glm import GLM

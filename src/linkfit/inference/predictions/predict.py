@@ -46,18 +46,23 @@ def targets(
     require_choice("unseen", unseen, ("error", "nan", "base"))
     training = fitted.rows_for("Predicting without data") if data is None else None
     frame = Frame.of(data) if training is None else training.frame
-    for keyword, values in (arrays or {}).items():
-        if values is not None:
-            if (name := getattr(fitted.encoding, keyword)) is None:
-                raise DataError(f"The model was fitted without {keyword}=, so leave it out here.")
-            frame = frame.assign(
-                {name: frame.column(values) if isinstance(values, str) else values}
-            )
+    frame = with_offsets(fitted, frame, arrays or {})
     if training is None:
         return encoded(fitted, frame, unseen)
     found = encoded(fitted, frame, "nan", training.used, quiet=True)
     incomplete = None if training.complete is None else ~training.complete
     return Targets(frame, found.table, union([found.missing, incomplete]))
+
+
+def with_offsets(fitted: Fitted, frame: Frame, arrays: Mapping[str, Any]) -> Frame:
+    """The frame with any offset or exposure among `arrays` in place of the fit's own column."""
+    for keyword in ("offset", "exposure"):
+        if (values := arrays.get(keyword)) is None:
+            continue
+        if (name := getattr(fitted.encoding, keyword)) is None:
+            raise DataError(f"The model was fitted without {keyword}=, so leave it out here.")
+        frame = frame.assign({name: frame.column(values) if isinstance(values, str) else values})
+    return frame
 
 
 def encoded(
@@ -98,21 +103,17 @@ def explain_limits(fitted: Fitted, rows: Targets, values: Floats, diverged: Mask
         unknown &= ~rows.missing
     if unknown.any():
         warn(
-            f"{_which(rows, unknown)} NaN: the row is "
-            "outside what the fit determines. It breaks a relation that made columns aliased, "
-            "rests on a coefficient that diverges either way, or leaves the link's range."
+            f"{_which(rows, unknown)} NaN: the row is outside what the fit determines. It breaks "
+            "a relation that made columns aliased, rests on a coefficient that diverges either "
+            "way, or leaves the link's range."
         )
     if (limits := diverged & ~unknown).any():
         warn(f"{_which(rows, limits)} at a limit under separation. {limits_note(fitted)}")
 
 
 def _which(rows: Targets, chosen: Mask) -> str:
-    first = rows.frame.row_label(int(chosen.argmax()))
-    return counted(
-        int(chosen.sum()),
-        f"prediction, in {first}, is",
-        f"predictions, first in {first}, are",
-    )
+    count, first = int(chosen.sum()), rows.frame.row_label(int(chosen.argmax()))
+    return counted(count, f"prediction, in {first}, is", f"predictions, first in {first}, are")
 
 
 def _latent(estimate: Estimate, batch: Batch, eta: Floats) -> tuple[Floats, Floats | None]:
@@ -140,8 +141,12 @@ def _predicted(estimate: Estimate, likelihood: Likelihood, scale: str, batch: Ba
             values = likelihood.mean(eta)
         else:
             assert isinstance(likelihood, TwoPart)
-            values = (np.exp(eta[0]) if scale == "count" else likelihood.zero_probability(eta))[
-                None
-            ]
-    flags = np.zeros(len(batch.y)) if drift is None else np.isinf(drift).any(axis=0)
-    return np.vstack([values, flags])
+            values = np.exp(eta[0]) if scale == "count" else likelihood.zero_probability(eta)
+    return np.vstack([values, at_limit(drift, batch)])
+
+
+def at_limit(drift: Floats | None, batch: Batch) -> Mask:
+    """The rows whose predictions are limits under separation."""
+    if drift is None:
+        return np.zeros(len(batch.y), bool)
+    return np.asarray(np.isinf(drift).any(axis=0))

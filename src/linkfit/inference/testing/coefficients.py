@@ -56,9 +56,8 @@ def _with_references(fitted: Fitted, found: pd.DataFrame, neutral: float) -> pd.
         group, base = groups and groups[first], np.full(cells.shape[1], np.nan)
         if fitted.training is not None:
             if (term.part, group) not in tallies:
-                tallies[term.part, group] = fitted.rows_for("reference=True").fold(
-                    partial(_tally, fitted.without_rows, term.part, group)
-                )
+                visit = partial(_tally, fitted.without_rows, term.part, group)
+                tallies[term.part, group] = fitted.rows_for("reference=True").fold(visit)
             by_column, total = tallies[term.part, group]
             cells[columns, counts] = by_column[own]
             base[counts] = np.maximum(total - by_column[own].sum(axis=0), 0)

@@ -45,10 +45,7 @@ def estimate(fitted: Fitted, text: str | Sequence[str], level: float, exp: bool)
         if fitted.posterior is not None:
             draws = fitted.posterior.draws @ functionals.T + found.constants
             return wald.posterior_table(draws, level, index, exp)
-        se = np.full(len(values), np.nan)
-        if fitted.covariance is not None:
-            se = np.where(np.isfinite(values), fitted.covariance.of(functionals).diagonal(), se)
-            se = np.sqrt(se)
+        se = wald.standard_errors(fitted, values, functionals)
     return wald.wald_table(values, se, fitted.df, level, index, exp)
 
 

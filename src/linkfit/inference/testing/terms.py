@@ -36,7 +36,7 @@ def drop1(fitted: Fitted, dropper: Dropper | None = None) -> pd.DataFrame:
     covariance = require_tests(fitted, "drop1()")
     terms = _droppable(fitted.encoding.terms)
     sets = [term.columns for term in terms]
-    if has_likelihood(fitted) and not _closed_form(fitted):
+    if _needs_refits(fitted):
         df, rise = _losses(fitted, "drop1()", sets, dropper)
         statistic = _scaled(fitted, rise)
         if fitted.estimates_dispersion:  # R's drop1, unlike its anova, scales by the mean deviance
@@ -52,7 +52,7 @@ def drop1(fitted: Fitted, dropper: Dropper | None = None) -> pd.DataFrame:
 def anova(fitted: Fitted) -> pd.DataFrame:
     covariance, terms = require_tests(fitted, "anova()"), fitted.encoding.terms
     sets = [term.columns for term in terms]
-    if has_likelihood(fitted) and not _closed_form(fitted):
+    if _needs_refits(fitted):
         tails = [np.concatenate(sets[k:]) for k in range(len(sets))]
         df, fall = -np.diff(_losses(fitted, "anova()", tails, None), append=0)
         return _table(fitted, terms, df, np.maximum(fall, 0), _scaled(fitted, fall))
@@ -85,6 +85,10 @@ def _droppable(terms: Sequence[ModelTerm]) -> list[ModelTerm]:
         for term in terms
         if not any(term.factors < other for other in holders[term.part, min(term.factors)])
     ]
+
+
+def _needs_refits(fitted: Fitted) -> bool:
+    return has_likelihood(fitted) and not _closed_form(fitted)
 
 
 def _closed_form(fitted: Fitted) -> bool:
@@ -163,9 +167,8 @@ def _table(
     fitted: Fitted, terms: Sequence[ModelTerm], df: Floats, deviance: Floats, statistic: Floats
 ) -> pd.DataFrame:
     index, counts = fitted.term_index(terms), np.nan_to_num(df).astype(int)
-    tests = [
-        wald.chi_square_test("", s, d, fitted.df) for s, d in zip(statistic, counts, strict=True)
-    ]
+    pairs = zip(statistic, counts, strict=True)
+    tests = [wald.chi_square_test("", value, count, fitted.df) for value, count in pairs]
     if (failed := np.isnan(statistic) & (df != 0)).any() and fitted.numbers.dispersion > 0:
         why = "the model has no optimum without it. Try the family's default link"
         if not has_likelihood(fitted):

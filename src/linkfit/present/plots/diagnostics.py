@@ -8,8 +8,8 @@ from scipy import special
 
 from linkfit.arrays import Floats, Ints
 from linkfit.errors import DataError
-from linkfit.inference.checking.influence import influence as influence_table
-from linkfit.inference.checking.residuals import residuals as residual_values
+from linkfit.inference.checking.influence import influence
+from linkfit.inference.checking.residuals import residuals
 from linkfit.inference.predictions.distribution import response_distribution
 from linkfit.present.plots import style
 from linkfit.present.plots.agreement import dots
@@ -68,11 +68,11 @@ def _residuals(subject: Subject, kind: str) -> _Residuals:
     if kind == "response":
         return _Residuals(every, seen.y - seen.mean[0], seen.weights, seen.freq)
     if not (kind == "quantile" and _is_random(subject)):
-        values = residual_values(fitted, kind, 0).to_numpy()[seen.rows]
+        values = residuals(fitted, kind, 0).to_numpy()[seen.rows]
         return _Residuals(every, values, weights, seen.freq)
     copies = np.minimum(np.ceil(seen.freq), np.clip(200_000 // len(every), 1, _MOST_COPIES))
     seeds = range(int(copies.max()))
-    draws = np.array([residual_values(fitted, kind, seed).to_numpy()[seen.rows] for seed in seeds])
+    draws = np.array([residuals(fitted, kind, seed).to_numpy()[seen.rows] for seed in seeds])
     copy, rows = np.nonzero(np.arange(len(draws))[:, None] < copies)
     return _Residuals(rows, draws[copy, rows], (weights / copies)[rows], np.ones(len(rows)))
 
@@ -89,7 +89,7 @@ def residual_kind(subject: Subject) -> str:
     return "response" if plain or subject.data is not None or fitted.sampling else "pearson"
 
 
-def residuals(subject: Subject, ax: Axes) -> None:
+def residual_plot(subject: Subject, ax: Axes) -> None:
     fitted, seen, kind = subject.fitted, subject.seen, residual_kind(subject)
     ax.axhline(0, **style.GUIDE)
     x_name = f"Predicted {mean_name(fitted)}"
@@ -117,7 +117,7 @@ def residuals(subject: Subject, ax: Axes) -> None:
     style.finish(ax, "Residuals", x_name, _NAMES[kind])
 
 
-def qq(subject: Subject, ax: Axes) -> None:
+def qq_plot(subject: Subject, ax: Axes) -> None:
     kind = "quantile" if _has_distribution(subject) else "deviance"
     _, values, weights, freq = _residuals(subject, kind)
     if kind == "deviance" and subject.fitted.numbers.dispersion > 0:
@@ -148,8 +148,8 @@ def _normal_band(ax: Axes, n: float) -> None:
     ax.plot(x[[0, -1]], x[[0, -1]], **style.GUIDE)
 
 
-def influence(subject: Subject, ax: Axes) -> None:
-    table = influence_table(subject.fitted)
+def influence_plot(subject: Subject, ax: Axes) -> None:
+    table = influence(subject.fitted)
     leverage, cooks = table["leverage"].to_numpy(), table["cooks"].to_numpy()
     scatter(ax, leverage, cooks)
     judged = np.flatnonzero(np.isfinite(cooks))
@@ -162,9 +162,7 @@ def influence(subject: Subject, ax: Axes) -> None:
 
 def _name_points(ax: Axes, subject: Subject, rows: Ints, x: Floats, y: Floats) -> None:
     """From the top down, each name a line below any that it would touch."""
-    across, up = (
-        np.interp(v, ends, (0, 1)) for v, ends in ((x, ax.get_xlim()), (y, ax.get_ylim()))
-    )
+    across, up = np.interp(x, ax.get_xlim(), (0, 1)), np.interp(y, ax.get_ylim(), (0, 1))
     placed: list[tuple[float, float]] = []
     for row, point, left, height in zip(rows, zip(x, y, strict=True), across, up, strict=True):
         level = min([height, *(taken - 0.06 for at, taken in placed if abs(at - left) < 0.4)])

@@ -93,8 +93,7 @@ def _commonest(subject: Subject, variable: Variable) -> tuple[str, list[Any], in
     if len(levels) <= most:
         return variable.name, levels, len(levels)
     factor = everyone.frame.factor(variable.name)
-    codes = factor.codes if everyone.rows is None else factor.codes[everyone.rows]
-    sizes = np.bincount(codes, everyone.weights)
+    sizes = np.bincount(everyone.kept(factor.codes), everyone.weights)
     kept = np.sort(np.argsort(-sizes, kind="stable")[: min(most, np.count_nonzero(sizes))])
     return variable.name, [factor.levels[code] for code in kept], len(levels)
 
@@ -112,9 +111,8 @@ def _by_level(
             ax.hlines(at, lower, upper, color=colour, linewidth=1.6, alpha=0.6)
             ax.plot(middle, at, style.MARKERS[k], color=colour, markersize=4.5, label=label or None)
         style.name_rows(ax, labels)
-        style.make_room(
-            ax, max(len(levels) * (1 + len(series)) / 2, _LINES) + 2 * (len(series) > 1)
-        )
+        lines = max(len(levels) * (1 + len(series)) / 2, _LINES)
+        style.make_room(ax, lines + 2 * (len(series) > 1))
     if total > _MOST_NAMED or len(levels) < total:
         some = f"{len(levels)} commonest of " if len(levels) < total else ""
         title = f"{style.label(name, 16)} ({some}{total:,}{'' if some else ' levels'})"

@@ -27,12 +27,11 @@ def _has_counts(fitted: Fitted) -> bool:
 
 
 _EVENTS = "a binary response or classes"
+_PLAIN = "independent rows and no penalty or prior"
 KINDS = {
-    "residuals": Kind(diagnostics.residuals),
-    "qq": Kind(diagnostics.qq, takes_data=False),
-    "influence": Kind(
-        diagnostics.influence, has_influence, "independent rows and no penalty or prior", False
-    ),
+    "residuals": Kind(diagnostics.residual_plot),
+    "qq": Kind(diagnostics.qq_plot, takes_data=False),
+    "influence": Kind(diagnostics.influence_plot, has_influence, _PLAIN, takes_data=False),
     "forest": Kind(forest.forest, takes_data=False),
     "effect": Kind(effect.effect, lambda fitted: bool(fitted.encoding.terms), "a predictor"),
     "roc": Kind(discrimination.roc, lambda fitted: fitted.is_classifier, _EVENTS),

@@ -147,13 +147,8 @@ def finish(ax: Axes, title: str, x: str, y: str = "") -> None:
     """Name the plot and its axes, and make all its text plain text."""
     # Beside long names, a long title or label ends at the right edge rather than beyond it.
     room = _LINE - max((width(t.label1.get_text()) for t in ax.yaxis.majorTicks), default=0)
-    ax.set_title(
-        title,
-        loc="left" if width(title) < 0.85 * room else "right",
-        size=10.5,
-        weight="bold",
-        pad=9,
-    )
+    fits = width(title) < 0.85 * room
+    ax.set_title(title, loc="left" if fits else "right", size=10.5, weight="bold", pad=9)
     ax.set_xlabel(x, fontsize=9.5, loc="center" if width(x) < room else "right")
     ax.set_ylabel(y, fontsize=9.5)
     ax.spines[["top", "right"]].set_visible(False)

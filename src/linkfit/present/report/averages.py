@@ -21,14 +21,14 @@ _MOST_CLASSES = 6
 _MOST_STATEMENTS = 4
 
 
-class Average(NamedTuple):
+class Effect(NamedTuple):
     variable: str
     row: str
     change: str
     values: Floats  # (class, estimate and limits), in the units of `statements.units`
 
 
-def average_effects(subject: Subject, names: list[str]) -> list[Average]:
+def average_effects(subject: Subject, names: list[str]) -> list[Effect]:
     """Of the leading variables. A factor of many levels is left to its plot."""
     fitted = subject.fitted
     known = Variables(fitted.encoding)
@@ -41,7 +41,7 @@ def average_effects(subject: Subject, names: list[str]) -> list[Average]:
     values = found[["estimate", "lower", "upper"]].to_numpy() * statements.units(fitted)[0]
     labels = found.index.get_level_values(-1)
     return [
-        Average(name, row, change, values[labels == label] * step)
+        Effect(name, row, change, values[labels == label] * step)
         for name in chosen
         for label, row, change, step in _changes(subject, known[name])
         if label in labels
@@ -68,7 +68,7 @@ def explanation(fitted: Fitted) -> str:
     return f"The change in the {what}, averaged over the rows. For a number it is a slope."
 
 
-def table(fitted: Fitted, averages: list[Average]) -> Section:
+def table(fitted: Fitted, averages: list[Effect]) -> Section:
     if fitted.has_classes:
         columns = tuple(map(str, fitted.response.classes))
         rows = [Row(a.row, tuple(map(_together, a.values))) for a in averages]
@@ -90,7 +90,7 @@ def _together(values: Floats) -> str:
     return " ".join([estimate, f"({interval})".replace(" ", "\xa0")]) if interval else estimate
 
 
-def in_words(fitted: Fitted, averages: list[Average], names: list[str]) -> list[Statement]:
+def in_words(fitted: Fitted, averages: list[Effect], names: list[str]) -> list[Statement]:
     """For these variables. Of several classes, the last is the one described."""
     quantity, (name, classes) = statements.mean_phrase(fitted), fitted.response
     if fitted.has_classes:

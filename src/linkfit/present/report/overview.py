@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from linkfit.errors import counted
 from linkfit.inference.checking.scores import scores
 from linkfit.inference.encoding import array_column
 from linkfit.inference.fitted import Fitted
@@ -26,7 +27,7 @@ def lead(fitted: Fitted) -> str:
     numbers, names = fitted.numbers, variables(fitted)
     how = f"relates {_target(fitted)} to {_joined(names)}"
     text = f"This model {how if names else 'estimates ' + _target(fitted)}, "
-    text += f"from {numbers.nobs:,} row{'s' * (numbers.nobs != 1)} of data."
+    text += f"from {counted(numbers.nobs, 'row')} of data."
     if numbers.n_missing:
         text += f" It leaves out {numbers.n_missing:,} more with a missing value."
     return text

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from matplotlib import style as styles
+import matplotlib.style
 from matplotlib.axes import Axes
 
 from linkfit.present.plots import diagnostics, style
@@ -76,7 +76,7 @@ def picture(kind: str, draw: Callable[[Axes], None], words: str, number: int) ->
 @contextmanager
 def _own_settings(number: int) -> Iterator[None]:
     settings = {**_SETTINGS, "svg.hashsalt": str(number)}
-    with _DRAWING, styles.context(["default", settings]), warnings.catch_warnings():
+    with _DRAWING, matplotlib.style.context(["default", settings]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield
 

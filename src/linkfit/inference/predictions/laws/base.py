@@ -18,12 +18,7 @@ Values = Floats | float
 
 @dataclass(frozen=True)
 class Distribution(ABC):
-    whole: ClassVar[bool] = False
-
-    @property
-    def discrete(self) -> bool:
-        """Whether the response is a whole number. A Tweedie is not, but has a mass at zero."""
-        return self.whole
+    discrete: ClassVar[bool] = False  # of whole numbers; a Tweedie is not, but has a mass at zero
 
     @property
     @abstractmethod

@@ -18,7 +18,7 @@ def _count(y: Values) -> Floats:
 
 @dataclass(frozen=True)
 class Poisson(WithMean):
-    whole = True
+    discrete = True
 
     @property
     def variance(self) -> Floats:
@@ -42,7 +42,7 @@ class Poisson(WithMean):
 @dataclass(frozen=True)
 class NegativeBinomial(WithMean):
     theta: Floats
-    whole = True
+    discrete = True
 
     @property
     def variance(self) -> Floats:
@@ -69,7 +69,7 @@ class NegativeBinomial(WithMean):
 class Binomial(Distribution):
     p: Floats
     trials: Floats
-    whole = True
+    discrete = True
 
     @property
     def mean(self) -> Floats:
@@ -112,7 +112,7 @@ class ZeroModified(Distribution):
 
     count: Distribution
     positive: Floats
-    whole = True
+    discrete = True
 
     @property
     def _share(self) -> Floats:
@@ -142,7 +142,7 @@ class Classes(Distribution):
     """The response is a class's number; `p` has a row per class."""
 
     p: Floats
-    whole = True
+    discrete = True
 
     @property
     def _numbers(self) -> Floats:

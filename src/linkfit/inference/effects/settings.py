@@ -1,0 +1,76 @@
+"""What `at=` and `by=` ask for, checked against the model's variables."""
+
+from collections.abc import Callable, Iterator, Mapping
+from itertools import product
+from math import prod
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from linkfit.errors import DataError, listing, nearest
+from linkfit.formula import Level, match_levels
+from linkfit.formula.columns import plain
+from linkfit.inference.effects.variables import Variable, Variables
+
+MOST_SETTINGS = 10_000  # combinations of `by` and `at`
+
+
+def require_settings(count: int, what: str) -> None:
+    if count > MOST_SETTINGS:
+        raise DataError(
+            f"{what} makes {count:,} combinations; the limit is {MOST_SETTINGS:,}. "
+            "Use fewer values, or cut a numeric column into bands."
+        )
+
+
+def names_of(keyword: str, given: Any) -> list[str]:
+    """One name or several, as a list."""
+    names = _as_list(given)
+    if not names or not all(isinstance(name, str) for name in names):
+        raise DataError(f"{keyword} must be a column's name or a list of names.")
+    return list(dict.fromkeys(names))
+
+
+def read_at(
+    at: Any, variables: Variables, levels_of: Callable[[Variable], list[Level]]
+) -> dict[str, list[Level]]:
+    """The values of `at`, checked against what each variable can be."""
+    if at is not None and not isinstance(at, Mapping):
+        raise DataError("at= must map variables to values, such as at={'age': [30, 60]}.")
+    found = {}
+    for name, given in (at or {}).items():
+        variable = variables.named(name, made=False)
+        values = _as_list(given)
+        if not values:
+            raise DataError(f"at= gives '{name}' no value. Give one, or a list.")
+        require_settings(len(values), f"at= for '{name}'")
+        levels = None if variable.numeric else levels_of(variable)
+        found[name] = list(dict.fromkeys(_checked(name, values, levels)))
+    require_settings(prod(map(len, found.values())), "at=")
+    return found
+
+
+def _checked(name: str, values: list[Any], levels: list[Level] | None) -> list[Level]:
+    if levels is None:
+        for value in values:
+            if not isinstance(value, Real) or not np.isfinite(float(value)):
+                raise DataError(f"at= gives '{name}' {value!r}, but it needs a finite number.")
+        return [plain(float(value)) for value in values]
+    places = match_levels([plain(value) for value in values], levels)
+    if -1 in places:
+        stray = values[places.index(-1)]
+        raise DataError(
+            f"at= gives '{name}' the level {stray!r}, which the fit did not see."
+            f"{nearest(stray, map(str, levels[:2000]))} It knows {listing(levels, 8)}."
+        )
+    return [levels[place] for place in places]
+
+
+def settings(values: Mapping[str, list[Level]]) -> Iterator[dict[Any, Level]]:
+    """Every combination of the values."""
+    return (dict(zip(values, chosen, strict=True)) for chosen in product(*values.values()))
+
+
+def _as_list(given: Any) -> list[Any]:
+    return [given] if isinstance(given, str) or not np.iterable(given) else list(given)

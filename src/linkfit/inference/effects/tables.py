@@ -1,0 +1,54 @@
+"""The tables of effects and means: their index, their order and their warnings."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from linkfit.errors import counted, warn
+from linkfit.formula import Level
+from linkfit.inference.caveats import limits_note
+from linkfit.inference.fitted import Fitted
+
+
+def index_of(fitted: Fitted, labels: Sequence[Any], name: str | None = None) -> pd.Index:
+    """For a table with a row per label, and within that per class."""
+    if fitted.has_classes:
+        response, classes = fitted.response
+        # Categories keep the model's order through unstack() and sort_index().
+        ranked = pd.CategoricalIndex(classes, classes, ordered=fitted.kind == "ordinal")
+        return pd.MultiIndex.from_product([labels, ranked], names=[name, response])
+    return pd.Index(labels, name=name)
+
+
+def by_class(fitted: Fitted, table: pd.DataFrame) -> pd.DataFrame:
+    """Class by class, as the coefficients are."""
+    if not fitted.has_classes:
+        return table
+    order = np.arange(len(table)).reshape(-1, len(fitted.response.classes)).T.ravel()
+    return table.iloc[order].swaplevel()
+
+
+def stacked(tables: Mapping[tuple[Level, ...], pd.DataFrame], names: list[str]) -> pd.DataFrame:
+    """The tables under one another, with their keys as the outer levels of the index."""
+    return pd.concat(tables, names=names) if names else tables[()]
+
+
+def explain(fitted: Fitted, table: pd.DataFrame) -> pd.DataFrame:
+    """Warn of rows that are limits, or that the fit does not determine."""
+    if len(unknown := table.index[table["estimate"].isna()]):
+        first = repr(unknown[:1].tolist()[0])
+        which = counted(len(unknown), f"result, {first}, is", f"results, first {first}, are")
+        warn(
+            f"{which} NaN for want of predictions that the fit does not determine, such as for an "
+            "empty cell of an interaction, for aliased columns moved apart, or outside the link's "
+            "range. Simplify the model, or restrict the rows with by= or at=."
+        )
+    if fitted.estimate.separation is not None:
+        rows = counted(fitted.numbers.separated_rows, "row is", "rows are")
+        warn(
+            f"These results come from a fit in which {rows} at a limit under separation. "
+            f"{limits_note(fitted)}"
+        )
+    return table
