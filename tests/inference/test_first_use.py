@@ -190,3 +190,13 @@ def test_a_dask_fit_names_the_output_that_it_refuses(tmp_path):
     with pytest.raises(lf.DataError, match=r"^plot\('qq'\) needs"):
         fit.plot("qq")
     assert fit.plot().axes and fit.plot("residuals", data=DATA).axes
+
+
+def test_a_family_is_not_binomial_for_its_name():
+    class Counts(lf.NegativeBinomial):
+        name = "negative_binomial"
+
+    fit = lf.glm("spread ~ x", DATA, Counts(2))
+    assert "rate ratio" in str(fit) and "risk ratio" not in str(fit)
+    with pytest.raises(lf.DataError, match="trials= is for binomial models"):
+        fit.simulate(trials=5)

@@ -8,7 +8,6 @@ import numpy as np
 
 from linkfit.arrays import Ints
 from linkfit.errors import counted, listing
-from linkfit.families.family import QuasiBinomial
 from linkfit.inference.fitted import Fitted
 
 
@@ -117,7 +116,7 @@ def _extreme_levels(fitted: Fitted, columns: Ints) -> str:
     """The levels of a GLM that have no events or only events, where the signs alone prove it."""
     if (glm := fitted.glm) is None or glm.family.support.low < 0:
         return ""
-    if isinstance(glm.family, QuasiBinomial):
+    if fitted.is_binomial:
         with np.errstate(all="ignore"):
             falling = glm.link.slope(np.array([0.5]))[0] < 0
         words = {-np.inf: "no events", np.inf: "only events"}

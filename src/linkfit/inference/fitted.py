@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from linkfit.arrays import Floats, Ints, Mask
 from linkfit.errors import DataError
-from linkfit.families.family import QuasiBinomial
+from linkfit.families.family import QuasiBinomial, QuasiPoisson
 from linkfit.formula import Frame
 from linkfit.inference.encoding import Encoding, ModelTerm
 from linkfit.likelihoods.glm import GLM
@@ -169,6 +169,13 @@ class Fitted:
     def is_binomial(self) -> bool:
         """Or quasibinomial."""
         return self.glm is not None and isinstance(self.glm.family, QuasiBinomial)
+
+    @property
+    def has_counts(self) -> bool:
+        """Whether the response counts events, with no upper limit."""
+        if self.glm is None:
+            return self.has_zero_part
+        return self.glm.family.counts or isinstance(self.glm.family, QuasiPoisson)
 
     @property
     def has_classes(self) -> bool:

@@ -136,12 +136,11 @@ def ratio_name(fitted: Fitted) -> str | None:
         return ratio if ratio in (None, "odds ratio") else f"inverse {ratio}"
     if fitted.glm is None:
         return "relative risk ratio" if fitted.kind == "multinomial" else "rate or odds ratio"
-    family, ratio = fitted.glm.family, fitted.glm.link.ratio
-    if ratio != "ratio":
+    if (ratio := fitted.glm.link.ratio) != "ratio":
         return ratio
-    if "binomial" in family.name:
+    if fitted.is_binomial:
         return "risk ratio"
-    return "rate ratio" if family.counts or family.name == "quasipoisson" else "mean ratio"
+    return "rate ratio" if fitted.has_counts else "mean ratio"
 
 
 def require_ratios(fitted: Fitted) -> None:

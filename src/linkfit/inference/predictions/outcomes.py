@@ -57,7 +57,7 @@ class Outcomes:
 
 def with_sizes(fitted: Fitted, rows: Targets, new: bool, weights: Any, trials: Any) -> Targets:
     """The rows with their precisions and trials: those given, else the training rows' own."""
-    binomial = fitted.glm is not None and "binomial" in fitted.glm.family.name
+    binomial = fitted.is_binomial
     if trials is not None and not binomial:
         raise DataError("trials= is for binomial models. Leave it out.")
     if weights is not None and not fitted.estimates_dispersion:

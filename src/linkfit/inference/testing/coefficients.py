@@ -115,11 +115,7 @@ def _events(fitted: Fitted, rows: Table, group: Any, weights: Floats) -> Floats:
     """Successes, counts, or rows of the class."""
     if fitted.kind == "multinomial":
         return weights * (rows.y == fitted.response.classes.index(group))
-    if fitted.glm is None:
-        counted = fitted.kind != "ordinal"
-    else:
-        family = fitted.glm.family
-        counted = family.counts or "binomial" in family.name or "poisson" in family.name
+    counted = fitted.has_counts or fitted.is_binomial
     return weights * rows.y if counted else np.full(rows.n, np.nan)
 
 

@@ -20,13 +20,14 @@ class Kind(NamedTuple):
     takes_data: bool = True
 
 
-def _has_counts(fitted: Fitted) -> bool:
+def _has_count_distribution(fitted: Fitted) -> bool:
     if fitted.glm is None:
         return fitted.has_zero_part
     return fitted.glm.family.name in ("poisson", "negbin")
 
 
 _EVENTS = "a binary response or classes"
+_COUNTS = "a Poisson or negative binomial count"
 _PLAIN = "independent rows and no penalty or prior"
 KINDS = {
     "residuals": Kind(diagnostics.residual_plot),
@@ -37,7 +38,7 @@ KINDS = {
     "roc": Kind(discrimination.roc, lambda fitted: fitted.is_classifier, _EVENTS),
     "pr": Kind(discrimination.pr, lambda fitted: fitted.is_classifier, _EVENTS),
     "calibration": Kind(agreement.calibration),
-    "rootogram": Kind(agreement.rootogram, _has_counts, "a Poisson or negative binomial count"),
+    "rootogram": Kind(agreement.rootogram, _has_count_distribution, _COUNTS),
     "lift": Kind(agreement.lift, lambda fitted: not fitted.has_classes, "one prediction per row"),
 }
 
