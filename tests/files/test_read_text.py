@@ -75,6 +75,7 @@ SPELLINGS = {
     "blank rows": CLEAN.replace("\n012", "\n\n  \n,,,\n012") + ",,,\n\n",
     "blank columns": "".join(f",{line},\n" for line in CLEAN.splitlines()),
     "stray spaces": CLEAN.replace(",", " , ").replace("None", "\xa0None"),
+    "no-break space": CLEAN.replace("north east", "north\xa0east"),
     "loose accents": CLEAN.replace("ü", "u\u0308"),
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),

@@ -33,11 +33,12 @@ CLOCK_OR_MONTH = re.compile(
 
 
 def tidy(cell: Cell) -> Cell:
-    """Without invisible differences: outer spaces, and accents stored apart from their letters."""
+    """Without invisible differences: outer and no-break spaces, and accents stored apart."""
     if not isinstance(cell, str):
         return cell
     if cell.isascii():
         return cell.strip()
+    cell = cell.replace("\xa0", " ").replace("\u202f", " ")
     return unicodedata.normalize("NFC", cell).strip().strip("\ufeff\u200b\u200e\u200f").strip()
 
 

@@ -55,14 +55,14 @@ class Column:
             numerals = [numeral(cell) for cell in self.cells]
             if self._mostly([each != NO_NUMBER for each in numerals]):
                 return self._numbers(numerals, marks)
-        if forced:
-            return self._numbers(list(map(measure, self.cells)), marks)
         dated = list(map(cells.is_date, sample))
         if all(dated) or (any(dated) and self._mostly(list(map(cells.is_date, self.cells)))):
             return self._dates()
         if all(str(cell).lower() in _TRUTH for cell in held):
             truth = pd.array([_TRUTH.get(str(cell).lower()) for cell in self.cells], "boolean")
             return truth.take(self.codes).astype(bool if self.present.all() else "boolean")
+        if forced:
+            return self._numbers(list(map(measure, self.cells)), marks)
         if len(held) > _FEW_LEVELS:
             self._check_categories(list(map(cells.as_text, sample)))
         return self.text()
