@@ -129,3 +129,36 @@ def test_the_install_line_without_scikit_learn():
     code = "import sys; sys.modules['sklearn'] = None; import linkfit.sklearn"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert 'pip install "scikit-learn"' in done.stderr
+
+
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_true_and_false_are_one_and_zero(form, intercept):
+    flags = np.column_stack([X > 0, np.zeros(300, bool)])
+    ours = GLMRegressor(alpha=0.1, fit_intercept=intercept).fit(form(flags), ETA)
+    theirs = linear_model.Ridge(alpha=30, fit_intercept=intercept).fit(flags, ETA)
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-12)
+    for new in (~flags, 1.0 - flags):
+        assert_allclose(ours.predict(form(new)), theirs.predict(new), atol=1e-12)
+
+
+def test_a_sparse_frame_that_is_filled_with_ones():
+    frame = pd.DataFrame(X + 1).astype(pd.SparseDtype(float, 1.0))
+    assert_allclose(GLMRegressor().fit(frame, ETA).coef_, GLMRegressor().fit(X, ETA).coef_)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: GLMRegressor().fit(np.ma.masked_greater(X, 2), ETA), "'x1' is missing"),
+        (lambda: GLMRegressor().fit(X, CLASSES), "could not convert"),
+        (lambda: GLMRegressor().fit(X, ETA, W * np.nan), "sample_weight contains NaN"),
+        (lambda: GLMClassifier().fit(X, ETA), "Unknown label type"),
+        (lambda: GLMRegressor().fit(FRAME, ETA).predict(FRAME.iloc[:, ::-1]), "same order"),
+        (lambda: GLMRegressorCV(cv=GroupKFold()).fit(X, ETA), "groups"),
+        (lambda: GLMRegressorCV(alphas=100).fit(X, ETA), "a penalty or a number of them"),
+    ],
+)
+def test_bad_input_is_a_data_error(call, message):
+    with pytest.raises(lf.DataError, match=message):
+        call()

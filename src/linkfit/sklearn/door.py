@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ from linkfit.models.paths.shrinking import (
     require_ratio,
 )
 from linkfit.models.penalised import read_lambdas, trace
-from linkfit.sklearn.frames import as_frame, per_row
+from linkfit.sklearn.frames import as_data_error, as_frame, per_row
 from linkfit.threads import numerics
 
 
@@ -129,10 +130,16 @@ def fit_once(call: Call, alpha: Any, l1_ratio: Any) -> Fit:
 def fit_by_validation(estimator: Any, call: Call, y: Any, groups: Any) -> Fit:
     """Choose the penalty, and set the attributes that describe the choice."""
     require_choice("rule", estimator.rule, ("min", "1se"))
+    if isinstance(estimator.alphas, Integral):  # to scikit-learn's LassoCV, the size of a grid
+        raise DataError(
+            f"alphas={estimator.alphas} could be a penalty or a number of them. Give a list of "
+            "penalties, or None for a grid of 100."
+        )
     alphas, y = read_lambdas(estimator.alphas, "alphas"), np.ravel(np.asarray(y))
     ratios = [require_ratio(ratio) for ratio in np.ravel(np.array(estimator.l1_ratio, object))]
-    splitter = check_cv(estimator.cv, y, classifier=is_classifier(estimator))
-    splits = list(splitter.split(np.zeros((len(y), 1)), y, groups))
+    with as_data_error():
+        splitter = check_cv(estimator.cv, y, classifier=is_classifier(estimator))
+        splits = list(splitter.split(np.zeros((len(y), 1)), y, groups))
     if not ratios or len(splits) < 2:
         raise DataError("Cross-validation needs an l1_ratio, and a cv with at least two splits.")
     paths = []

@@ -1,6 +1,7 @@
 """Arrays, sparse matrices and frames as the `Frame` that every fitter takes, without a copy."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.utils.validation import check_array, validate_data
 
 from linkfit.arrays import Floats
 from linkfit.errors import DataError
-from linkfit.formula import Frame
+from linkfit.formula import Factor, Frame
 from linkfit.formula.frame import Run, unknown_column
 from linkfit.inference.encoding import refuse_rows
 
@@ -44,6 +45,16 @@ class SparseFrame(Frame):
             yield Run(names, matrix.T if len(names) > 1 else matrix.T.toarray())
 
 
+@contextmanager
+def as_data_error() -> Iterator[None]:
+    """scikit-learn's refusals keep their words, which its users know, and become ours."""
+    try:
+        yield
+    except ValueError as error:
+        raise DataError(str(error)) from None
+
+
+@as_data_error()
 def as_frame(estimator: Any, X: Any, *, names: list[str] | None = None) -> Frame:
     """`names` are the fit's, when predicting. Missing and infinite values are refused."""
     fitting = names is None
@@ -57,6 +68,8 @@ def as_frame(estimator: Any, X: Any, *, names: list[str] | None = None) -> Frame
     else:
         # The frame looks for NaN itself, in the pass that it makes anyway.
         finite = sparse.issparse(X) or _all_sparse(X)
+        if np.ma.is_masked(X):  # scikit-learn would read what lies under the mask
+            X = X.astype(float).filled(np.nan)
         options = {"accept_sparse": "csr", "ensure_all_finite": finite, "dtype": "numeric"}
         X = validate_data(estimator, X, reset=fitting, **options)
         known = getattr(estimator, "feature_names_in_", None)
@@ -65,11 +78,23 @@ def as_frame(estimator: Any, X: Any, *, names: list[str] | None = None) -> Frame
             return SparseFrame(X, names)
         frame = Frame.of(pd.DataFrame(X, columns=pd.Index(names, dtype=object), copy=False))
     _require_finite(frame)
-    return frame
+    return _flags_as_numbers(frame)
+
+
+def _flags_as_numbers(frame: Frame) -> Frame:
+    """A True/False column has one coefficient, as in scikit-learn, whatever values it holds."""
+    flags = {
+        run.names[0]: np.array(run.values.levels, float)[run.values.codes]
+        for run in frame.runs(tuple(frame.names))
+        if isinstance(run.values, Factor) and all(type(v) is bool for v in run.values.levels)
+    }
+    return frame.assign(flags) if flags else frame
 
 
 def _all_sparse(X: Any) -> bool:
-    return isinstance(X, pd.DataFrame) and hasattr(X, "sparse") and len(X.columns) > 0
+    if not isinstance(X, pd.DataFrame) or not hasattr(X, "sparse") or X.columns.empty:
+        return False
+    return all(kind.fill_value == 0 for kind in X.dtypes)
 
 
 def _require_finite(frame: Frame) -> None:
@@ -85,6 +110,7 @@ def _require_finite(frame: Frame) -> None:
                 refuse_rows(frame, column.infinite, None, f"'{name}' is infinite (inf)")
 
 
+@as_data_error()
 def per_row(values: Any, keyword: str, n: int) -> Floats | None:
     """Finite numbers, matched to the rows by position."""
     if values is None:

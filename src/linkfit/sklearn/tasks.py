@@ -15,9 +15,10 @@ from linkfit.formula import Factor
 from linkfit.formula.columns import plain
 from linkfit.models.fits import Fit, GLMFit
 from linkfit.sklearn.door import Door
-from linkfit.sklearn.frames import per_row
+from linkfit.sklearn.frames import as_data_error, per_row
 
 
+@as_data_error()
 def _numbers(y: Any) -> Floats:
     y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
     return column_or_1d(y, warn=True)
@@ -66,6 +67,7 @@ class Regression(RegressorMixin, Door):  # type: ignore[misc]
 class Classification(ClassifierMixin, Door):  # type: ignore[misc]
     link: Any
 
+    @as_data_error()
     def _read_target(self, y: Any, weights: Floats | None) -> tuple[Any, Any, Any, Any, str]:
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
         counted = y if weights is None or len(y) != len(weights) else y[weights != 0]
