@@ -108,9 +108,9 @@ def cross_validate(
     deviances, weights, skipped = (np.array(part) for part in zip(*results, strict=True))
     if skipped.any():
         warn(
-            f"Cross-validation leaves out {counted(skipped.sum(), 'held-out row')} whose predictions "
-            "diverge with an unpenalised column, whatever lambda is. Penalise that column too, or "
-            "merge its rare levels."
+            f"Cross-validation leaves out {counted(skipped.sum(), 'held-out row')} whose "
+            "predictions diverge with an unpenalised column, whatever lambda is. Penalise that "
+            "column too, or merge its rare levels."
         )
     deviances, weights = deviances[weights > 0], weights[weights > 0]
     means, shares = deviances / weights[:, None], weights / weights.sum()
@@ -120,7 +120,19 @@ def cross_validate(
             "At every lambda, some fold has no optimum or predicts a held-out mean outside the "
             "family's range. Use larger lambdas, or the family's default link."
         )
+    _warn_if_cut_short(lambdas, mean)
     return Scores(mean, np.sqrt(shares @ (means - mean) ** 2 / (len(shares) - 1)))
+
+
+def _warn_if_cut_short(lambdas: Floats, mean: Floats) -> None:
+    best = int(mean.argmin())
+    if best + 1 < len(mean) and lambdas[best + 1] > 0 and np.isinf(mean[best + 1]):
+        warn(
+            f"The held-out deviance is still falling at lambda {lambdas[best]:.4g}, but at the "
+            "next some fold has no optimum or predicts a mean outside the family's range, so "
+            "lambda_min may shrink too much. Use a link that cannot leave the range, such as log "
+            "for positive means or logit for probabilities."
+        )
 
 
 def _score_fold(whole: Penalised, lambdas: Floats, fold: Fold) -> tuple[Floats, float, int]:

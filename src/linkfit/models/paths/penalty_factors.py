@@ -21,10 +21,19 @@ def penalty_weights(
         for term in encoder.terms:
             columns = slice(term.columns.start, term.columns.stop)
             if term.label not in chosen:
+                _refuse_unheeded(given, [term.label, *encoder.names[columns]])
                 factors[columns] = 0
             elif not encoder.levels.keys().isdisjoint(term.factors):
                 standardised[columns] = False
     return factors, standardised
+
+
+def _refuse_unheeded(given: Any, names: Sequence[str]) -> None:
+    if isinstance(given, Mapping) and (asked := [name for name in names if given.get(name)]):
+        raise DataError(
+            f"penalty_factor penalises {listing(asked)}, but penalize leaves out the term "
+            f"'{names[0]}'. Add it to penalize, or take it out of penalty_factor."
+        )
 
 
 def _factors(encoder: Encoder, given: Mapping[str, float] | Sequence[float] | None) -> Floats:
