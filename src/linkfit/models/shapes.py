@@ -34,6 +34,7 @@ _ROUGHLY = 1e-2  # a tolerance that is enough for a start
 _LOG_THETAS = np.log([0.03, 0.3, 3, 30, 300])
 _NEARLY_POISSON = 1e7  # a theta this large, and large beside the mean, stands for infinity
 _FEW_ROWS = 2000
+_NEARLY_GAMMA = np.log(1e-4)  # a claim's log shape at a power of 1.9999
 
 
 def stand_in(family: str | Family) -> tuple[Family, Estimator | None]:
@@ -135,15 +136,19 @@ def with_power(problem: Problem) -> _Shaped:
     joint = with_constants(problem, TweedieLikelihood(problem.likelihood.link), 2)
     joint = replace(joint, rows=joint.rows.map(_weights_as_precisions))
     first = solve(problem, tolerance=_ROUGHLY)
-    rows = problem.rows.bare().sum(_count)
-    start = np.append(first.estimate.coef, [np.log(max(2 * first.loss / rows, 1e-300)), 0.0])
+    rows, zeros = problem.rows.bare().sum(_counts)
+    at_two = {"shape": {"shape": "power", "shape_value": 2.0}}
+    if not zeros:  # a search that heads for 2 never arrives, so look there first
+        with suppress(ConvergenceError):
+            gamma = _refit(problem, Tweedie(2), first)
+            if _rises_towards_two(joint, _joint_start(gamma[1], rows, _NEARLY_GAMMA)):
+                return *gamma, at_two
     try:
-        found = solve(joint, start)
+        found = solve(joint, _joint_start(first, rows, 0.0))
     except ConvergenceError as error:
         ended = 1.5 if error._coef is None else power_of(error._coef[-1])
-        if ended > 1.99 and problem.rows.average(lambda y: y == 0)[0] == 0:
-            shape = {"shape": "power", "shape_value": 2.0}
-            return *_refit(problem, Tweedie(2), first), {"shape": shape}
+        if ended > 1.99 and not zeros:
+            return *_refit(problem, Tweedie(2), first), at_two
         raise ConvergenceError(
             f"The Tweedie power has no estimate between 1 and 2; the search ended at {ended:.3f}. "
             "Near 1 the response is like a count: use family='quasipoisson'. Otherwise fix the "
@@ -158,8 +163,20 @@ def with_power(problem: Problem) -> _Shaped:
     }
 
 
-def _count(batch: Batch) -> float:
-    return len(batch.y) if batch.freq is None else batch.freq.sum()
+def _counts(batch: Batch) -> tuple[float, int]:
+    """Of the rows, and of those that are zero."""
+    rows = len(batch.y) if batch.freq is None else batch.freq.sum()
+    return rows, int(np.count_nonzero(batch.y == 0))
+
+
+def _joint_start(fixed: Solution, rows: float, log_shape: float) -> Floats:
+    return np.append(fixed.estimate.coef, [np.log(max(2 * fixed.loss / rows, 1e-300)), log_shape])
+
+
+def _rises_towards_two(joint: Problem, start: Floats) -> bool:
+    there = solve(joint.hold([joint.width - 1], start[-1]), start, information=False)
+    with numerics():
+        return bool(joint.evaluate(there.estimate.coef).score[-1] < 0)
 
 
 def _weights_as_precisions(table: Table) -> Table:
