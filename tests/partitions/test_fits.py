@@ -237,3 +237,8 @@ def test_only_partitions_that_are_in_memory_already_are_kept_without_a_cluster()
     lazy = dd.from_dask_array(da.random.default_rng(0).random((90, 2), chunks=30), ["y", "z"])
     assert not is_kept(lazy) and not is_kept(split(frame()))
     assert is_kept(lazy.persist()) and is_kept(dd.from_pandas(frame(), 3))
+
+
+def test_a_series_is_no_frame():
+    with pytest.raises(lf.DataError, match="to_frame"):
+        lf.lm("y ~ 1", split(frame())["y"])

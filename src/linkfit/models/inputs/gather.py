@@ -168,7 +168,9 @@ def gather(
     if is_dask(data):
         from linkfit.models.inputs.surveyed import survey
 
-        columns = dict.fromkeys(map(str, getattr(data, "columns", ())))
+        if data.ndim == 1:
+            raise DataError("The data are a Dask series, not a frame. Pass series.to_frame().")
+        columns = dict.fromkeys(map(str, data.columns))
         parsed = parse_for(formula, columns, functions, reserved, parts)
         return survey(data, parsed, names, arrays, threads)
 
