@@ -176,3 +176,13 @@ def test_answers_do_not_depend_on_threads():
     options = {"lambdas": np.geomspace(0.05, 0.01, 10), "cv": 2, "seed": 1}
     one, three = (lf.path("y ~ .", data, "binomial", threads=k, **options) for k in (1, 3))
     assert one.coefs.equals(three.coefs) and (one.cv_mean == three.cv_mean).all()
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "multinomial"])
+def test_ridge_among_hundreds_of_correlated_columns(family):
+    data = simulated(family, 120, 320 if family != "multinomial" else 90, levels=[4])
+    lambdas = np.geomspace(10, 1e-3, 4)
+    path = lf.path("y ~ .", data.assign(constant=3.0), family, l1_ratio=0, lambdas=lambdas)
+    constant = path.coefs.columns.get_level_values(-1) == "constant"
+    assert (path.coefs.loc[:, constant] == 0).all(axis=None)
+    assert kkt_error(path.coefs.loc[:, ~constant], data, family, l1_ratio=0) < 1e-6

@@ -1,5 +1,6 @@
 """A quadratic held as columns and row weights, for working sets too large for a Gram matrix."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from linkfit.arrays import Floats, Ints
 from linkfit.design.design import Design
 from linkfit.solve.elastic import kernels
 from linkfit.solve.elastic.net import Net
-from linkfit.solve.elastic.quadratic import Quadratic
+from linkfit.solve.elastic.quadratic import Quadratic, conjugate
 from linkfit.solve.passes import Weights
 
 _SWEEPS = 40
@@ -79,20 +80,5 @@ class DirectQuadratic(Quadratic):
         return not violated.any()
 
     def solve(self, face: Ints, ridge: Floats, target: Floats, allowed: Floats) -> Floats:
-        """By conjugate gradients, scaled by the diagonal."""
-        among, own = self._among(face), self.diagonal[face] + ridge
-        own, ridge = np.where(own > 0, own, 1.0), ridge + 1e-12 * own
-        out, left = np.zeros(len(face)), target.copy()
-        direction = left / own
-        size = left @ direction
-        for _ in range(_CONJUGATE_STEPS):
-            bent = self._times(among, direction) + ridge * direction
-            if not (curvature := direction @ bent) > 0:
-                break
-            out += size / curvature * direction
-            left -= size / curvature * bent
-            if (np.abs(left) <= 0.7 * allowed).all():
-                break
-            size, before = left @ (left / own), size
-            direction = left / own + size / before * direction
-        return out
+        times = partial(self._times, self._among(face))
+        return conjugate(times, self.diagonal[face], ridge, target, allowed, _CONJUGATE_STEPS)

@@ -7,7 +7,7 @@ from scipy.linalg import lapack
 
 from linkfit.arrays import Floats, Ints
 from linkfit.solve.elastic.net import Net
-from linkfit.solve.elastic.quadratic import Quadratic
+from linkfit.solve.elastic.quadratic import Quadratic, conjugate
 
 _QUICK_SOLVE = 300  # a ridge problem is one linear system, and up to this size a cheap one
 
@@ -33,13 +33,28 @@ class GramQuadratic(Quadratic):
     def descend(self, coef: Floats, pull: Floats, net: Net, allowed: Floats) -> bool:
         if len(coef) <= self.small or (len(self.body) <= _QUICK_SOLVE and not net.l1.any()):
             return False
+        sweeps = 20 + len(self.body) // 4  # about the price of a factorisation
+        if not net.l1.any():
+            return self._descend_ridge(coef, pull, net, allowed, sweeps)
         from linkfit.solve.elastic.kernels import descend_gram
 
-        sweeps = 20 + len(self.body) // 4  # about the price of a factorisation
         own = pull.astype(self.body.dtype)
         done = descend_gram(self.body, self.diagonal, coef, own, *net, allowed, sweeps)
         pull[:] = own
         return done
+
+    def _descend_ridge(
+        self, coef: Floats, pull: Floats, net: Net, allowed: Floats, steps: int
+    ) -> bool:
+        """With no signs to find, conjugate gradients do better: correlation barely slows them."""
+        free = allowed < np.inf
+        target = free * net.slack(coef, pull)
+        step = conjugate(
+            lambda vector: free * self.times(vector), self.diagonal, net.l2, target, allowed, steps
+        )
+        coef += step
+        pull -= self.times(step)
+        return bool((np.abs(net.slack(coef, pull)) <= allowed).all())
 
     def solve(self, face: Ints, ridge: Floats, target: Floats, allowed: Floats) -> Floats:
         # Where columns are dependent, a little damping gives a long step that ends at a zero.

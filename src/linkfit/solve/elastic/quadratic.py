@@ -5,6 +5,7 @@ are correlated. With the signs known the problem is a linear system, so the two 
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 
@@ -29,7 +30,7 @@ class Quadratic(ABC):
 
     @abstractmethod
     def descend(self, coef: Floats, pull: Floats, net: Net, allowed: Floats) -> bool:
-        """Coordinate descent in place, for as long as it pays. Whether it reached the optimum."""
+        """Cheap steps in place, for as long as they pay. Whether they reached the optimum."""
 
     @abstractmethod
     def solve(self, face: Ints, ridge: Floats, target: Floats, allowed: Floats) -> Floats:
@@ -83,3 +84,30 @@ class Quadratic(ABC):
         coef += change
         pull -= bent
         return face[reach > length] if crossing.any() else face[:0]
+
+
+def conjugate(
+    times: Callable[[Floats], Floats],
+    diagonal: Floats,
+    ridge: Floats,
+    target: Floats,
+    allowed: Floats,
+    steps: int,
+) -> Floats:
+    """(H + ridge)^-1 target by conjugate gradients, scaled by the diagonal."""
+    own = diagonal + ridge
+    own, ridge = np.where(own > 0, own, 1.0), ridge + 1e-12 * own
+    out, left = np.zeros(len(target)), target.copy()
+    direction = left / own
+    size = left @ direction
+    for _ in range(steps):
+        bent = times(direction) + ridge * direction
+        if not (curvature := direction @ bent) > 0:
+            break
+        out += size / curvature * direction
+        left -= size / curvature * bent
+        if (np.abs(left) <= 0.7 * allowed).all():
+            break
+        size, before = left @ (left / own), size
+        direction = left / own + size / before * direction
+    return out
