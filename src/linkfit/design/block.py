@@ -127,7 +127,11 @@ class ViewBlock(Block):
         self.storage, self.views, self.centre, self.entries = storage, views, centre, entries
 
     def _dense_matvec(self, coef: Floats) -> Floats:
-        return sum((coef[place] @ view for place, view in self.views), -(coef @ self.centre))
+        out = np.full(self.views[0][1].shape[1], -(coef @ self.centre))
+        for place, view in self.views:
+            if coef[place].any():  # at the start none is, and the columns need not be read
+                out += coef[place] @ view
+        return out
 
     def _dense_rmatvec(self, r: Floats) -> Floats:
         out = self.centre * -np.add.reduce(r)

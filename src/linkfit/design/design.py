@@ -16,7 +16,7 @@ SMALL_CELLS = 2**20  # up to here a design is built once, whole
 SMALL_WORK = 5e7  # rows x columns^2 up to which factors are expanded, so as not to load numba
 BLOCK_CELLS = 2**19  # a block should stay in cache, yet keep each call long beside a GIL handover
 BLOCK_ROWS = 2048  # with fewer rows than this, BLAS cannot reach its speed
-CENTRE_SAMPLE = 32
+CENTRE_SAMPLE = 16
 
 # Dense columns: their place among the dense ones, and their data (None for the intercept).
 _Source = tuple[slice, NDArray[Any] | None]
@@ -166,10 +166,11 @@ def _gather(values: NDArray[Any], rows: slice | Ints) -> NDArray[Any]:
 def _viewable(sources: Sequence[_Source], centre: Floats) -> bool:
     panels = [(place, values) for place, values in sources if values is not None]
     for place, values in panels:
-        sample = values[:, :: max(values.shape[1] // CENTRE_SAMPLE, 1)]
+        # Transposed, so that NumPy does not loop over thousands of short rows.
+        sample = values[:, :: max(values.shape[1] // 8, 1)].T.copy()
         if values.dtype != np.float64 or 8 not in values.strides or min(values.strides) < 0:
             return False
-        if not (np.abs(centre[place]) <= 16 * np.ptp(sample, axis=1)).all():
+        if not (np.abs(centre[place]) <= 16 * np.ptp(sample, axis=0)).all():
             return False
     return 0 < len(panels) <= max(len(centre) // 4, 1)
 

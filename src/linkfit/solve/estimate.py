@@ -41,13 +41,13 @@ class Estimate:
 
     def combine(self, functionals: Floats) -> Floats:
         """Combinations of working coefficients, one per row: infinite or NaN if not determined."""
-        return functionals @ self.coef + sum(limit.drift(functionals) for limit in self._limits)
+        return functionals @ self.coef + sum(limit.drift(functionals) for limit in self.limits)
 
     def drift(self, batch: Batch, readouts: Floats) -> Floats | None:
         """Where combinations of each row's predictors go, or None if this estimate is a point."""
-        if not self._limits:
+        if not self.limits:
             return None
-        return np.sum([limit.row_drift(batch, readouts) for limit in self._limits], axis=0)
+        return np.sum([limit.row_drift(batch, readouts) for limit in self.limits], axis=0)
 
     def eta(self, likelihood: Likelihood, batch: Batch) -> Floats:
         """Each row's predictors in the limit, ready for the likelihood's `mean`."""
@@ -55,11 +55,11 @@ class Estimate:
 
     def eta_and_drift(self, likelihood: Likelihood, batch: Batch) -> tuple[Floats, Floats | None]:
         eta = batch.eta(self.coef)
-        drift = self.drift(batch, likelihood.readouts(len(eta))) if self._limits else None
+        drift = self.drift(batch, likelihood.readouts(len(eta))) if self.limits else None
         return eta if drift is None else likelihood.in_limit(eta, drift), drift
 
     @property
-    def _limits(self) -> list[Limit]:
+    def limits(self) -> list[Limit]:
         return [limit for limit in (self.aliasing, self.separation) if limit is not None]
 
     def _raw_functionals(self) -> Any:

@@ -57,7 +57,7 @@ class Layout:
         return out
 
     def _shifted(self, coefs: Floats, direction: float) -> Floats:
-        out, at = coefs.copy(), 0
+        out, at = coefs.copy(order="K"), 0
         for centre, (columns, sign) in zip(self.centres, self.anchors, strict=True):
             shift = direction * sign * (centre @ coefs[at : at + len(centre)])
             out[columns[0] if len(columns) == 1 else list(columns)] += shift

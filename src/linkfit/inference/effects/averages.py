@@ -14,7 +14,6 @@ from linkfit.inference.wald import standard_errors
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.solve.estimate import Estimate
-from linkfit.solve.limit import Limit
 from linkfit.solve.rank import NEGLIGIBLE
 from linkfit.solve.rows import Batch, Table
 
@@ -56,10 +55,6 @@ def split(batch: Batch, count: int) -> list[Batch]:
 def factorises(glm: GLM) -> bool:
     """Whether a shift scales or moves every mean alike, so that one pass serves every level."""
     return not glm.bounded and type(glm.link) in (Log, Identity)
-
-
-def limits_of(estimate: Estimate) -> list[Limit]:
-    return [limit for limit in (estimate.aliasing, estimate.separation) if limit is not None]
 
 
 def without(columns: Ints, coef: Floats) -> Floats:
@@ -185,12 +180,12 @@ class AtEstimate:
 
     def _direction(self) -> Floats | None:
         """A mixture of all the directions in which the estimate is not determined."""
-        rng, limits = np.random.default_rng(0), limits_of(self.estimate)
+        rng, limits = np.random.default_rng(0), self.estimate.limits
         ways = [lim.directions @ rng.uniform(1, 2, lim.directions.shape[1]) for lim in limits]
         return np.sum(ways, axis=0) if ways else None
 
     def _coefficient_drift(self) -> Floats | float:
-        if not (limits := limits_of(self.estimate)):
+        if not (limits := self.estimate.limits):
             return 0.0
         from scipy import sparse
 

@@ -11,7 +11,7 @@ from linkfit.arrays import Floats, Mask
 from linkfit.errors import DataError, warn
 from linkfit.formula import Level
 from linkfit.formula.syntax import Expr, brief
-from linkfit.inference.effects.averages import AtEstimate, Average, limits_of
+from linkfit.inference.effects.averages import AtEstimate, Average
 from linkfit.inference.effects.derivatives import Derivative
 from linkfit.inference.effects.draw_averages import AtDraws
 from linkfit.inference.effects.population import Population
@@ -75,7 +75,7 @@ class Margins:
         coded = np.zeros((len(levels), estimate.layout.width))
         coded[:, columns] = _dense(rows)[:, columns]
         drift = np.zeros((len(levels), len(rows.designs)))
-        limits = limits_of(estimate)
+        limits = estimate.limits
         touched = [limit for limit in limits if limit.directions[columns].count_nonzero()]
         if not touched:
             return self.averages.levels(self.population.table, columns, coded, drift)
@@ -97,7 +97,7 @@ class Margins:
         if not variables:
             return {}
         estimate, frame = self.fitted.estimate, self.population.frame
-        is_point = not limits_of(estimate)
+        is_point = not estimate.limits
         linear = [variable for variable in variables if variable.linear and is_point]
         steps = np.zeros((1 + len(linear), estimate.layout.width))
         for step, variable in zip(steps[1:], linear, strict=True):

@@ -12,8 +12,7 @@ from linkfit.errors import DataError, SeparationError, counted, listing, warn
 from linkfit.families.family import FAMILIES, Binomial, Family, QuasiBinomial
 from linkfit.formula.columns import Column, Factor, as_factor, as_numbers, match_levels, plain
 from linkfit.inference.fitted import Response
-from linkfit.models.inputs.gather import Coded as Coded
-from linkfit.models.inputs.gather import Inputs
+from linkfit.models.inputs.gather import Coded, Inputs
 from linkfit.solve.problem import Problem
 
 MOST_CLASSES = 100

@@ -66,7 +66,7 @@ def _power_sums(centre: Floats, table: Table) -> tuple[float, Floats, Floats]:
     for columns, span, values, middle in _tiles(design, centre):
         tile = values - middle
         own[0, columns] += tile @ weights[span]
-        squares = np.square(tile, out=tile) @ weights[span]
+        squares = np.vecdot(tile, tile if table.weights is None else tile * weights[span])
         if not squares.all():  # a column that underflows must not pass for a constant
             squares[(squares == 0) & (values != middle).any(axis=1)] = _TINY
         own[1, columns] += squares

@@ -21,7 +21,7 @@ from linkfit.solve.elastic.tolerance import Tolerance
 
 REMEMBERED = 9  # points of the path
 SPAN = 0.45  # a group's last lambda is at least this share of its first
-NEAR = 0.7  # a coefficient joins the working set when its pull is this share of its penalty
+NEAR = 0.9  # a coefficient joins the working set when its pull is this share of its penalty
 SPARE = 24  # and at least this many join, since each pass for more is dear
 NEWCOMERS = 100  # a working set may double, or grow by this many
 MOST_ROUNDS = 400

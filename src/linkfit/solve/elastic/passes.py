@@ -22,6 +22,7 @@ from linkfit.threads import in_order
 _FEW = 4  # gathering the nonzero columns pays when they are under one in this many
 _SINGLY = 3  # up to this many points, factors are quicker one point at a time
 _SLAB = 4096  # so many columns at a time are shared among threads, when rows are too few to be
+_SHARED = 400  # a working set of this many columns is worth two threads
 _CHUNK_SIZE = 2**18  # makes for fewer chunks, each with more work in it
 
 
@@ -134,12 +135,14 @@ def gram(
 
 def dense_gram(rows: Rows, likelihood: Likelihood, coef: Floats, new: Ints, old: Ints) -> Floats:
     """For one dense predictor, the Hessian's rows `new` in its columns `old` and then `new`."""
-    visit = partial(_dense_gram, likelihood, _Points(coef[None], rows.head), new, old)
+    visit = partial(
+        _dense_gram, likelihood, _Points(coef[None], rows.head), new, old, rows.head.threads
+    )
     return rows.sum(visit, size=max(len(new) * (len(new) + len(old)), _CHUNK_SIZE))
 
 
 def _dense_gram(
-    likelihood: Likelihood, points: _Points, new: Ints, old: Ints, batch: Batch
+    likelihood: Likelihood, points: _Points, new: Ints, old: Ints, threads: int, batch: Batch
 ) -> Floats:
     dense, left = batch.blocks[0].dense, batch.blocks[0].dense[new]
     if likelihood.quadratic and batch.weights is None:
@@ -156,7 +159,10 @@ def _dense_gram(
     # Gathering a column costs about as much as multiplying it by a hundred others.
     if len(both) * (len(new) + 100) > len(dense) * len(new) + 50 * len(dense):
         return (left @ dense.T).take(both, axis=1)
-    return left @ dense[both].T
+    if len(both) < _SHARED:
+        return left @ dense[both].T
+    halves = in_order(lambda half: left @ dense[half].T, np.array_split(both, 2), threads)
+    return np.hstack(list(halves))
 
 
 class _View:
