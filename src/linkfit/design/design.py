@@ -96,7 +96,8 @@ class Design:
         entries = None if self.entries is None else self.entries.between(start, stop)
         if self.whole is not None:
             return Block(self.storage, self.whole[:, start:stop], entries)
-        dense = np.empty((len(self.storage.dense), stop - start))
+        by_row = entries is None and self.rows is None and _stored_by_row(self.sources)
+        dense = np.empty((len(self.storage.dense), stop - start), order="F" if by_row else "C")
         centre = self.centre[self.storage.dense, None]
         rows = slice(start, stop) if self.rows is None else self.rows[start:stop]
         for place, values in self.sources:
@@ -141,13 +142,19 @@ class Design:
 
     def loaded(self) -> "Design":
         """The same design with its dense columns gathered and centred once."""
-        whole = self.block(0, self.n).dense
+        whole = np.ascontiguousarray(self.block(0, self.n).dense)
         return Design(self.storage, self.n, self.centre, (), self.entries, None, whole)
 
     def uncentred(self) -> "Design":
         whole = None if self.whole is None else self.whole + self.centre[self.storage.dense, None]
         centre = np.zeros(self.width)
         return Design(self.storage, self.n, centre, self.sources, self.entries, self.rows, whole)
+
+
+def _stored_by_row(sources: Sequence[_Source]) -> bool:
+    """Whether the columns are one wide array in C order, which is cheaper to copy as it lies."""
+    panels = [values for _, values in sources if values is not None]
+    return len(panels) == 1 and len(panels[0]) >= 16 and panels[0].strides[0] == panels[0].itemsize
 
 
 def _gather(values: NDArray[Any], rows: slice | Ints) -> NDArray[Any]:

@@ -28,7 +28,7 @@ def dense_product(left: Floats, right: Floats, w: Floats, rough: bool = False) -
         if low == high == 1 and not rough:
             return over_rows(left, left)
         if low >= 0 or high <= 0:
-            scaled = np.empty(left.shape, np.float32 if rough else np.float64)
+            scaled = np.empty_like(left, np.float32 if rough else np.float64)
             np.multiply(left, np.sqrt(np.abs(w)), out=scaled, casting="same_kind")
             product = np.dot(scaled, scaled.T)
             return product if low >= 0 else -product

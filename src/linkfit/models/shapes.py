@@ -22,6 +22,7 @@ from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.likelihoods.tweedie import TweedieLikelihood, power_of
 from linkfit.solve.layout import Anchor
+from linkfit.solve.newton import Newton
 from linkfit.solve.optimum import Solution, solve
 from linkfit.solve.problem import Problem
 from linkfit.solve.restarts import solve_globally
@@ -73,11 +74,10 @@ def solve_for_theta(joint: Problem, poisson: Solution) -> Solution | None:
         log_thetas = np.append(_LOG_THETAS, np.log(max(mean / 30, 3e4)))
         limit = finite.evaluate(np.append(coef, np.log(max(_NEARLY_POISSON, 30 * mean))))
         sample = replace(finite, rows=finite.rows.sample(4 * _FEW_ROWS))
-        losses = [sample.evaluate(np.append(coef, value)).loss for value in log_thetas]
+        start = _theta_start(sample, coef, log_thetas) if limit.score[-1] < 0 else None
     found, failure = None, None
     try:
-        if limit.score[-1] < 0:
-            start = np.append(coef, log_thetas[np.nanargmin(losses)])
+        if start is not None:
             found = solve(replace(joint, rows=finite.rows), start, resume=True)
         elif joint.rows.n <= _FEW_ROWS and joint.likelihood.concave:
             found = _far_from_poisson(joint, coef, limit.loss)
@@ -91,6 +91,16 @@ def solve_for_theta(joint: Problem, poisson: Solution) -> Solution | None:
     if failure is not None:
         raise failure
     return None
+
+
+def _theta_start(sample: Problem, coef: Floats, log_thetas: Floats) -> Floats:
+    """The best of a coarse grid, polished on the sample unless it runs off from there."""
+    losses = [sample.evaluate(np.append(coef, value)).loss for value in log_thetas]
+    start = np.append(coef, log_thetas[np.nanargmin(losses)])
+    alone = sample.hold(np.arange(len(coef)), coef)
+    found = Newton(alone, start, tolerance=0.1, information=False).run(4)
+    near = found.outcome == "converged" and abs(found.coef[-1] - start[-1]) < 2
+    return found.coef if near else start
 
 
 def _far_from_poisson(joint: Problem, coef: Floats, to_beat: float) -> Solution | None:

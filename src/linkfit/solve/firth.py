@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from linkfit.arrays import Floats, Mask
+from linkfit.arrays import Floats, Ints, Mask
 from linkfit.errors import ConvergenceError, SeparationError
 from linkfit.families.links import Cumulative
 from linkfit.likelihoods.glm import GLM
@@ -36,11 +36,13 @@ class FirthProblem(Problem):
     counted: Mask | None = None  # the columns of that whole model, if some are aliased
 
     @staticmethod
-    def of(problem: Problem) -> "FirthProblem":
+    def of(problem: Problem, aliased: Ints | None = None) -> "FirthProblem":
+        """`aliased` spares a pass, where those columns are known already."""
         firth = FirthProblem(
             **{field.name: getattr(problem, field.name) for field in fields(Problem)}
         )
-        aliased = rank.null_space(firth._whole, rank.nothing).last
+        if aliased is None:
+            aliased = rank.null_space(firth._whole, rank.nothing).last
         counted = ~np.isin(np.arange(problem.width), aliased) if len(aliased) else None
         return replace(firth, counted=counted)
 
@@ -103,9 +105,11 @@ def solve_firth(plain: Problem) -> tuple[Problem, Solution]:
     zero. So the search starts from the maximum likelihood estimate wherever there is one.
     """
     with numerics():
-        problem, starts = FirthProblem.of(plain), list[Floats | None]()
+        starts, aliased = list[Floats | None](), None
         with suppress(SeparationError, ConvergenceError):
-            starts.append(solve(plain, information=False).estimate.coef)
+            estimate = solve(plain, information=False, tolerance=1e-8).estimate
+            starts, aliased = [estimate.coef], estimate.aliased
+        problem = FirthProblem.of(plain, aliased)
         both = plain.likelihood.canonical and plain.rows.n <= FEW_ROWS
         solution = best_of(problem, [*starts, None], first=not both)
         return problem, replace(solution, loss=plain.evaluate(solution.estimate.coef).loss)
