@@ -149,3 +149,14 @@ def test_own_formulas_that_disagree_are_refused():
         lf.glm(FORMULA, dataset("poisson"), "poisson", Steep())
     with pytest.raises(lf.DataError, match=r"Mixed\.unit_deviance"):
         lf.glm(FORMULA, dataset("poisson"), Mixed(1.5))
+
+
+@pytest.mark.parametrize("link", ["log", None])
+def test_a_plateau_is_not_taken_for_the_optimum(link):
+    data = {"y": np.array([1, 2, 3, 2, 3, 4, 5e12, 6e12, 7e12]), "g": list("aaabbbccc")}
+    try:
+        fit = lf.glm("y ~ g", data, "inverse_gaussian", link)
+    except lf.ConvergenceError:
+        assert link is None  # 1 / mean^2 spans 24 digits, which no coefficients can hold
+    else:
+        assert_allclose(fit.predict()[::3], [2, 3, 6e12], rtol=1e-4)

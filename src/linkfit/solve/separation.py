@@ -27,14 +27,16 @@ MOVING = 1e-4  # and so may one that Newton's step moves by this much
 
 
 def attained(problem: Problem, result: Result) -> bool:
-    """Whether a converged point is a true optimum, not a point far along a diverging direction.
+    """Whether a converged point is a true optimum, not one on a plateau or diverging direction.
 
     Along such a direction Newton's step moves some margin by about one, however little it gains.
     A step moves a row by at most sqrt(decrement / curvature), which usually settles it for free.
     """
-    if not problem.can_diverge:
+    likelihood = problem.likelihood
+    if likelihood.quadratic or likelihood.has_limits != problem.can_diverge:
         return True
-    if len(problem.anchors) == 1 and result.sums.flattest * MOVING**2 > abs(result.decrement):
+    free = len(problem.anchors) == 1 and not _is_relative(likelihood)
+    if free and result.sums.flattest * MOVING**2 > abs(result.decrement):
         return True
     move = problem.rows.sum(
         partial(_largest_move, problem.likelihood, result.coef, result.step), max
@@ -42,10 +44,16 @@ def attained(problem: Problem, result: Result) -> bool:
     return bool(move < MOVING)
 
 
+def _is_relative(likelihood: Likelihood) -> bool:
+    """Whether the predictor is positive and has the response's units, so that only ratios count."""
+    return likelihood.bounded and not likelihood.has_limits
+
+
 def _largest_move(likelihood: Likelihood, coef: Floats, step: Floats, batch: Batch) -> float:
     margins = likelihood.margins(batch.y)
     moves = np.abs(_along(margins, batch.product(step)))
-    moves /= 1 + MOVING * np.abs(_along(margins, batch.product(coef)))  # far rows carry rounding
+    size = np.abs(_along(margins, batch.eta(coef)))
+    moves /= size + 1e-300 if _is_relative(likelihood) else 1 + MOVING * size  # far rows round
     return float((moves if batch.settled is None else moves * ~batch.settled).max())
 
 
