@@ -47,7 +47,7 @@ class GLM(Likelihood):
         return Margins((1.0 - 2.0 * falls)[None, None], (falls | rises)[None])
 
     def start(self, average: Average) -> Floats:
-        eta = self.link.link(average(_itself))
+        eta = self.link.link(average(np.asarray))
         if not np.isfinite(eta).all():  # the mean is outside the link's range
             eta = self.link.link(average(np.abs))
         return np.where(np.isfinite(eta), eta, self.link.link(np.array([0.5])))
@@ -79,10 +79,6 @@ class GLM(Likelihood):
         support = self.family.support
         on_edge = (y == support.low) | (y == support.high)
         return np.where(on_edge, np.abs(eta[0] - self.link.link(y)), np.inf)
-
-
-def _itself(y: Floats) -> Floats:
-    return y
 
 
 def chain_rule(model: GLM, y: Floats, eta: Floats, curvature: Curvature | None) -> _Values:

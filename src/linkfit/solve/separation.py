@@ -33,14 +33,13 @@ def attained(problem: Problem, result: Result) -> bool:
     A step moves a row by at most sqrt(decrement / curvature), which usually settles it for free.
     """
     likelihood = problem.likelihood
-    if likelihood.quadratic or likelihood.has_limits != problem.can_diverge:
+    kept_finite = likelihood.has_limits and not problem.can_diverge  # by Firth's adjustment
+    if likelihood.quadratic or kept_finite:
         return True
-    free = len(problem.anchors) == 1 and not _is_relative(likelihood)
-    if free and result.sums.flattest * MOVING**2 > abs(result.decrement):
+    bound_holds = len(problem.anchors) == 1 and not _is_relative(likelihood)
+    if bound_holds and result.sums.flattest * MOVING**2 > abs(result.decrement):
         return True
-    move = problem.rows.sum(
-        partial(_largest_move, problem.likelihood, result.coef, result.step), max
-    )
+    move = problem.rows.sum(partial(_largest_move, likelihood, result.coef, result.step), max)
     return bool(move < MOVING)
 
 
@@ -58,7 +57,8 @@ def _largest_move(likelihood: Likelihood, coef: Floats, step: Floats, batch: Bat
 
 
 def _along(margins: Margins, eta: Floats) -> Floats:
-    return np.einsum("mki,ki->mi", margins.forms, eta)
+    """The margins of predictors (predictor, row), or of several sets (predictor, set, row)."""
+    return np.einsum("mki,k...i->m...i", margins.forms, eta)
 
 
 def settle_levels(problem: Problem) -> Problem | None:
@@ -178,7 +178,7 @@ def confirmed(problem: Problem, directions: Any) -> Problem:
 
     def moved(batch: Batch) -> Mask:
         assert batch.settled is not None
-        moves = np.einsum("mki,kdi->mdi", likelihood.margins(batch.y).forms, batch.matmul(mixed))
+        moves = _along(likelihood.margins(batch.y), batch.matmul(mixed))
         return batch.settled & (np.abs(moves) > NEGLIGIBLE).any(axis=1)
 
     rows = problem.rows.map(lambda table: replace(table, settled=table.collect(moved)))
@@ -224,7 +224,7 @@ def _suspects(result: Result, batch: Batch, margins: Margins) -> Mask:
 
 
 def _moved_by(escapes: Floats, batch: Batch, margins: Margins) -> Mask:
-    moves = np.einsum("mki,kdi->mdi", margins.forms, batch.matmul(escapes))
+    moves = _along(margins, batch.matmul(escapes))
     return margins.open & (moves > NEGLIGIBLE).any(axis=1)
 
 
