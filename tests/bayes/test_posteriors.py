@@ -179,7 +179,9 @@ def test_dispersions_with_weights_freq_and_exposure(family, density):
 
     def exact(a, phi):
         def row(y, w, k, t):
-            return k * density(y, t * np.exp(a), phi / w)
+            if family == "gaussian":
+                return k * density(y, t * np.exp(a), phi / w)
+            return k * density(y / t, np.exp(a), phi / (w * t))  # The response is a sum over t.
 
         prior = stats.t.logpdf(a, 5, 1, 1) - phi / 8 - np.log(phi) / 2
         return over_rows(row, data.y, data.w, data.k, data.t) + prior

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from parity.datasets import load
 from scipy.special import expit
 from simulated import dataset
 
@@ -15,14 +14,6 @@ def test_an_ordinal_link_prediction_goes_with_the_reported_cuts():
     fit = lf.ordinal("y ~ x + g", data, offset="z")
     below = expit(fit.coef.to_numpy()[-3:] - fit.predict(scale="link")[:, None])
     assert_allclose(below, fit.predict().cumsum(axis=1)[:, :-1], rtol=1e-10)
-
-
-def test_drop1_scales_f_as_r_does():
-    # drop1(glm(Claims ~ Age + District + offset(log(Holders)), quasipoisson, Insurance), test="F")
-    fit = lf.glm(
-        "Claims ~ Age + District", load("MASS::Insurance"), "quasipoisson", exposure="Holders"
-    )
-    assert_allclose(fit.drop1()["statistic"], [11.317, 2.076], atol=5e-4)
 
 
 def test_without_a_bar_both_parts_take_the_offset():

@@ -173,10 +173,13 @@ def test_a_linear_model_has_only_cox_and_snells_r2():
     assert_allclose(fit.pseudo_r2(), [np.nan, fit.r2, np.nan])
 
 
-def test_gof_warns_of_small_expected_counts():
-    fit = healthy.fit("rare", healthy.simulate("rare", 500))
-    with pytest.warns(lf.LinkfitWarning, match="expected count below 5"):
-        fit.gof("pearson")
+@pytest.mark.parametrize("mean", [0.05, 1.5])
+def test_gof_has_no_p_value_where_counts_are_too_small_for_a_chi_square(mean):
+    fit = lf.glm("y ~ 1", {"y": np.random.default_rng(0).poisson(mean, 500)}, "poisson")
+    with pytest.warns(lf.LinkfitWarning, match="too small"):
+        test = fit.gof()
+    assert np.isnan(test.p)
+    assert test.statistic == fit.deviance
 
 
 @pytest.mark.parametrize(

@@ -77,7 +77,7 @@ def test_a_weighted_prediction_interval_matches_r():
     assert_allclose(found.drop(columns="se"), expected)
     assert list(found.index) == ["a", "b"]
     assert_array_equal(fit.interval(new[["wt"]], "prediction", weights=[4, 8]), found)
-    with pytest.warns(lf.LinkfitWarning, match="weights="):
+    with pytest.raises(lf.DataError, match="weights="):
         fit.interval(new[["wt"]], "prediction")
 
 

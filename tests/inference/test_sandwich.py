@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from inference.from_r import DATA, MODELS, R, fit
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import linkfit as lf
 
@@ -12,16 +12,19 @@ RTOL = {"ordinal": 1e-4, "zeroinfl": 1e-4, "hurdle": 1e-4}
 
 @pytest.mark.parametrize(
     ("key", "options"),
-    [("hc0", {"kind": "HC0"}), ("hc3", {}), ("clustered", {"cluster": "firm"})],
+    [("hc0", {"kind": "HC0"}), ("hc3", {}), ("clustered", {"kind": "HC0", "cluster": "firm"})],
 )
 def test_errors_are_the_sandwich_packages(key, options):
     for name, want in R[key].items():
-        assert_allclose(fit(name).robust(**options).se, want, RTOL.get(name, 1e-6), err_msg=name)
+        own = {"kind": "HC1"} if (key, name) == ("clustered", "lm") else {}
+        assert_allclose(
+            fit(name).robust(**options | own).se, want, RTOL.get(name, 1e-6), err_msg=name
+        )
 
 
 def test_three_ways_and_every_clustered_kind():
     model = fit("lm")
-    assert_allclose(model.robust(cluster=["firm", "year", "hit"]).vcov, R["three_way"], 1e-8)
+    assert_allclose(model.robust("HC1", ["firm", "year", "hit"]).vcov, R["three_way"], 1e-8)
     for kind, want in R["clustered_kinds"].items():
         assert_allclose(model.robust(kind, "firm").se, want, 1e-8)
 
@@ -37,7 +40,7 @@ def test_sampling_weights_give_the_survey_packages_errors_at_any_scale(name):
 @pytest.mark.parametrize("name", ["negbin", "multinomial", "zeroinfl", "hurdle", "zinb"])
 def test_a_sampling_weight_is_a_cluster_of_repeats(name):
     repeated = DATA.loc[DATA.index.repeat(DATA.year)]
-    want = fit(name, data=repeated).robust(cluster=repeated.index)
+    want = fit(name, data=repeated).robust("HC0", repeated.index)
     assert_allclose(fit(name, sampling_weights="year").se, want.se, 1e-6)
 
 
@@ -70,6 +73,7 @@ def test_freq_is_repeated_rows(name):
         assert_allclose(*(m.robust("HC1", "firm").se for m in (short, long)), 1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:The robust standard error")
 @pytest.mark.parametrize("cluster", [None, "level", "region", "cell", "year", ["level", "year"]])
 def test_an_eliminated_factor_gives_the_dense_answer(cluster):
     rng, n = np.random.default_rng(1), 4000
@@ -91,12 +95,13 @@ def test_an_eliminated_factor_gives_the_dense_answer(cluster):
         moves /= 1 - (mu * ((design @ bread) * design).sum(axis=1))[:, None]
         got, want = model.robust(), moves.T @ moves
     elif isinstance(cluster, str):
-        got, want = model.robust(cluster=cluster), by([cluster])
+        got, want = model.robust("HC0", cluster), by([cluster])
     else:
-        with pytest.warns(lf.LinkfitWarning, match="negative variance"):
-            got = model.robust(cluster=cluster)
-        want = by(["level"]) + by(["year"]) - by(cluster)
-    assert_allclose(got.vcov, want, atol=1e-9)
+        got, want = model.robust("HC0", cluster), by(["level"]) + by(["year"]) - by(cluster)
+    # Only the slope has an error where each level lies within one cluster.
+    known = [1] if cluster not in (None, "cell", "year") else np.arange(len(want))
+    assert_array_equal(np.flatnonzero(got.se.notna()), known)
+    assert_allclose(got.vcov.iloc[known, known], want[np.ix_(known, known)], atol=1e-9)
 
 
 def test_clusters_over_many_batches_of_a_model_with_two_parts():
@@ -123,11 +128,43 @@ def test_ill_conditioned_columns_keep_their_digits():
     assert_allclose(raw.se["x"], fit("lm", "x + poly(t, 3)", data).robust().se["x"], 1e-7)
 
 
-def test_a_leverage_of_one_warns_and_spares_the_rest():
+@pytest.mark.parametrize("kind", ["HC0", "HC3"])
+def test_what_one_row_decides_has_no_error_and_the_rest_is_spared(kind):
     data = DATA.assign(g=np.where(DATA.index == 5, "lone", DATA.g))
-    with pytest.warns(lf.LinkfitWarning, match="leverage of 1"):
-        se = fit("lm", data=data).robust().se
-    assert_allclose(se.iloc[:-1], fit("lm", data=DATA.drop(5)).robust().se, 1e-9)
+    with pytest.warns(lf.LinkfitWarning, match="one row decides"):
+        model = fit("lm", data=data).robust(kind)
+    assert_allclose(model.se, [*fit("lm", data=DATA.drop(5)).robust(kind).se, np.nan], 1e-9)
+    assert "no_robust_error" in model.check().codes
+    with pytest.warns(lf.LinkfitWarning, match="1 result has no robust"):
+        assert list(model.interval(data[4:6]).se.isna()) == [False, True]
+    with pytest.warns(lf.LinkfitWarning, match="1 result has no robust"):
+        assert np.isnan(model.estimate("x + g[T.lone]").p)
+
+
+def test_one_row_can_decide_an_ordinal_slope():
+    data = DATA.assign(lone=1 * (DATA.index == DATA.index[DATA.grade == 1][0]))
+    with pytest.warns(lf.LinkfitWarning, match="'lone' is NaN"):
+        se = fit("ordinal", "x + lone", data).robust().se
+    assert list(se.index[se.isna()]) == ["lone"]
+
+
+def test_a_variance_that_is_only_rounding_is_nan():
+    data = {"y": [3, 3, 3, 1, 2, 4], "g": list("aaabbb")}
+    with pytest.warns(lf.LinkfitWarning, match="only rounding"):
+        assert list(lf.lm("y ~ 0 + g", data).robust().se.isna()) == [True, False]
+
+
+def test_degrees_of_freedom_follow_the_clusters_or_the_design():
+    firms, n = DATA.firm.nunique(), len(DATA)
+    model, survey = fit("trials"), fit("trials", sampling_weights="w")
+    assert model.robust(cluster="firm").test("x").df == (1, firms - 1)
+    assert model.robust("HC0", ["firm", "year"]).test("x").df == (1, 3)
+    assert model.robust(cluster="firm", df=np.inf).test("x").df == 1
+    assert model.robust(df=7.5).test("x").df == (1, 7.5)
+    assert survey.test("x").df == (1, n - 4)
+    assert survey.robust(cluster="firm").test("x").df == (1, firms - 4)
+    with pytest.warns(lf.LinkfitWarning, match="no degrees of freedom"):
+        assert survey.robust(cluster="year").table().p.isna().all()
 
 
 def test_clusters_come_in_any_form_and_skip_unused_rows():
@@ -153,6 +190,7 @@ def test_clusters_come_in_any_form_and_skip_unused_rows():
         ({"cluster": []}, "empty"),
         ({"cluster": 3}, "neither"),
         ({"kind": "HC4"}, "HC3"),
+        ({"df": 0}, "above 0"),
     ],
 )
 def test_bad_requests(options, words):

@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 from inference.from_r import DATA, MODELS, R, fit
 from numpy.testing import assert_allclose
-from scipy import stats
 
 import linkfit as lf
 
@@ -26,9 +25,6 @@ def test_drop1_is_compare(name):
     for k, rest in enumerate(["g", "x"]):
         test = lf.compare(fit(name, rest), model)
         want = [np.ravel(test.df)[0], test.statistic, test.p]
-        if np.size(test.df) == 2:  # as in R, drop1's F is scaled by the mean deviance
-            f = test.statistic * model.dispersion / (model.deviance / model.df_resid)
-            want[1:] = f, stats.f.sf(f, *test.df)
         assert_allclose(table.iloc[k][["df", "statistic", "p"]], want, 1e-6)
 
 
@@ -87,8 +83,9 @@ def test_drop1_leaves_the_margins_of_interactions_and_no_terms_is_no_rows():
 
 def test_too_few_clusters_have_no_joint_test():
     model = fit("lm").robust(cluster="hit")
-    with pytest.raises(lf.DataError, match="clusters"):
-        model.test("x, g[T.b]")
+    with pytest.warns(lf.LinkfitWarning, match="2 clusters can test at most 1"):
+        assert np.isnan(model.test("x, g[T.b]").p)
+    assert "no_joint_test" in model.check().codes
     with pytest.warns(lf.LinkfitWarning, match="'g' has no test"):
         assert np.isnan(model.drop1().p["g"])
 

@@ -93,7 +93,7 @@ def test_survey_interval_is_the_variance_of_weighted_placements(sample):
 
 def test_interval_without_width_warns():
     with pytest.warns(LinkfitWarning, match="no width"):
-        assert metrics.auc_interval([0, 0, 1, 1], [1, 2, 3, 4]) == (1, 1)
+        assert np.isnan(metrics.auc_interval([0, 0, 1, 1], [1, 2, 3, 4])).all()
 
 
 @pytest.mark.parametrize("cost", [0.01, 0.5, 1, 4, 100])

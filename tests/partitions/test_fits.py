@@ -95,7 +95,7 @@ def test_unknown_categories_are_sorted_though_each_partition_has_its_own():
 
 
 def test_a_level_or_a_class_on_one_row():
-    data = frame().assign(g=lambda d: d.g.mask(d.index == 1777, "A"))
+    data = frame().assign(g=lambda d: d.g.mask(d.index == 1777, "Z"))
     assert_same_fit(lf.lm("y ~ g", split(data)), lf.lm("y ~ g", data))
     data = frame().assign(grade=lambda d: d.grade.mask(d.index == 1777, -1))
     assert_same_fit(lf.ordinal("grade ~ z", split(data)), lf.ordinal("grade ~ z", data))

@@ -50,6 +50,7 @@ def test_the_summary_and_findings(name):
         ("hurdle", None, None),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The robust standard error")
 def test_robust_errors(name, kind, cluster):
     found, expected = (fit.robust(kind, cluster) for fit in both(name))
     assert_same_fit(found, expected)

@@ -48,8 +48,8 @@ def test_any_changed_digit_is_refused(tmp_path):
 
 
 def test_a_newer_version_is_refused(tmp_path):
-    with pytest.raises(lf.DataError, match=r"version 2.*Upgrade"):
-        load_text(TEXT.replace('"version": 1', '"version": 2'), tmp_path)
+    with pytest.raises(lf.DataError, match=r"version 3.*Upgrade"):
+        load_text(TEXT.replace('"version": 1', '"version": 3'), tmp_path)
 
 
 @pytest.mark.parametrize(

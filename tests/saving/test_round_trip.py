@@ -135,6 +135,6 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
 def test_no_field_of_a_fit_is_forgotten():
     """A new field must be saved, with a default for files that lack it, and then counted here."""
     classes = (fitted.Fitted, encoding.Encoding, estimate.Estimate, covariance.Covariance)
-    assert [len(dataclasses.fields(kind)) for kind in classes] == [15, 8, 5, 3]
-    tuples = (fitted.Numbers, fitted.Response, fitted.Shrinkage, fitted.Posterior)
-    assert [len(kind._fields) for kind in tuples] == [11, 2, 2, 5]
+    assert [len(dataclasses.fields(kind)) for kind in classes] == [18, 9, 5, 3]
+    tuples = (fitted.Numbers, fitted.Response, fitted.Shrinkage, fitted.Posterior, fitted.Sandwich)
+    assert [len(kind._fields) for kind in tuples] == [13, 2, 2, 6, 5]

@@ -1,7 +1,4 @@
-"""Files of version 1 must load for good. Add to `version1/`; never rewrite what is there.
-
-`python tests/saving/test_version1.py`, with `tests` on the path, saves the fits that it lacks.
-"""
+"""Files of version 1 must load for good, with the meaning they had. Never rewrite `version1/`."""
 
 import json
 from pathlib import Path
@@ -9,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from every_fit import MAKERS, fit_of, rows
 
 import linkfit as lf
 
@@ -22,7 +18,7 @@ def answers(fit):
 
 
 @pytest.mark.filterwarnings("ignore::linkfit.LinkfitWarning")
-@pytest.mark.parametrize("name", MAKERS)
+@pytest.mark.parametrize("name", sorted(path.stem for path in (KEPT / "models").iterdir()))
 def test_kept_models_give_the_answers_of_their_fits(name):
     expected = json.loads((KEPT / "expected.json").read_text())[name]
     for key, values in answers(lf.load(KEPT / "models" / f"{name}.json")).items():
@@ -30,20 +26,14 @@ def test_kept_models_give_the_answers_of_their_fits(name):
         np.testing.assert_allclose(np.array(values, float), np.array(expected[key], float), 1e-11)
 
 
-def add_missing():
-    (KEPT / "models").mkdir(parents=True, exist_ok=True)
-    if not (KEPT / "rows.csv").exists():
-        rows(8, seed=2).round(3).assign(twice=lambda d: 2 * d.x).to_csv(
-            KEPT / "rows.csv", index=False
-        )
-        (KEPT / "expected.json").write_text("{}")
-    expected = json.loads((KEPT / "expected.json").read_text())
-    for name in MAKERS.keys() - expected.keys():
-        fit_of(name).save(KEPT / "models" / f"{name}.json")
-        expected[name] = answers(fit_of(name))
-    lines = (f"{json.dumps(name)}: {json.dumps(expected[name])}" for name in sorted(expected))
-    (KEPT / "expected.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
-
-
-if __name__ == "__main__":
-    add_missing()
+@pytest.mark.filterwarnings("ignore::linkfit.LinkfitWarning")
+@pytest.mark.parametrize("name", json.loads((KEPT / "inference.json").read_text()))
+def test_kept_models_keep_their_tests_intervals_and_findings(name):
+    """The release that wrote the files also wrote these answers."""
+    expected = json.loads((KEPT / "inference.json").read_text())[name]
+    fit, rows = lf.load(KEPT / "models" / f"{name}.json"), pd.read_csv(KEPT / "rows.csv")
+    assert set(expected["findings"]) <= set(fit.check().codes)
+    np.testing.assert_allclose(fit.table(), np.array(expected["table"], float), 1e-9)
+    if "prediction" in expected:
+        found = fit.interval(rows, "prediction")
+        np.testing.assert_allclose(found, np.array(expected["prediction"], float), 1e-8)

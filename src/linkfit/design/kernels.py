@@ -23,6 +23,37 @@ def translate(codes: Index, slot_of: Index, out: Index) -> None:
 
 
 @kernel
+def locate(
+    starts: Index, slots: Index, first: int, clusters: Index, bounds: Index, held: Index, out: Index
+) -> None:
+    """Find each entry's slot, plus `first`, in its cluster's sorted run of `held` slots."""
+    at = 0
+    for i in range(len(clusters)):
+        low, stop = bounds[clusters[i]], bounds[clusters[i] + 1]
+        for e in range(starts[i], starts[i + 1]):
+            slot = first + np.int64(slots[e])
+            high = min(stop - 1, low + slot - held[low])
+            if held[high] == slot:  # no slot in between is absent
+                low = high
+            while low < high:
+                middle = (low + high) // 2
+                low, high = (middle + 1, high) if held[middle] < slot else (low, middle)
+            out[at] = low
+            at += 1
+
+
+@kernel
+def sampled(bounds: Index, held: Index, left: Floats, right: Floats, out: Floats) -> None:
+    """Compute only those cells of left right' that a compressed-row pattern holds."""
+    for g in range(len(left)):
+        for e in range(bounds[g], bounds[g + 1]):
+            total, slot = 0.0, held[e]
+            for j in range(left.shape[1]):
+                total += left[g, j] * right[slot, j]
+            out[e] = total
+
+
+@kernel
 def gather(starts: Index, slots: Index, values: Floats | None, coef: Floats, out: Floats) -> None:
     """out += X coef"""
     for i in range(len(out)):

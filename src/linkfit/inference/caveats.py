@@ -1,24 +1,101 @@
-"""What the data could not answer. A fit warns of these, and its summary repeats them."""
+"""All that a fit warns of. `check()`, the summary and the report repeat these same findings."""
 
+import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from linkfit.arrays import Ints
-from linkfit.errors import counted, listing
-from linkfit.inference.fitted import Fitted
+from linkfit.errors import counted, listing, warn
+from linkfit.inference.fitted import MISSED_OF_COEFFICIENT, Finding, Fitted
 
 
-class Finding(NamedTuple):
-    code: str
-    message: str
-    remedy: str
+def warn_of(findings: Iterable[Finding]) -> None:
+    for finding in findings:
+        warn(f"{finding.message} {finding.remedy}")
 
 
 def caveats(fitted: Fitted) -> Iterator[Finding]:
-    """These need no rows."""
+    """Yield the findings that are also warnings. They need no rows."""
+    yield from fitted.warned
+    yield from _similar_levels(fitted)
+    yield from _of_estimate(fitted)
+    yield from sandwich_caveats(fitted)
+
+
+def _similar_levels(fitted: Fitted) -> Iterator[Finding]:
+    factors: dict[str, Sequence[Any]] = {fitted.response.name: fitted.response.classes}
+    for encoder in fitted.encoding.encoders:
+        factors |= encoder.levels
+    for name, levels in factors.items():
+        if groups := _look_alikes([level for level in levels if isinstance(level, str)]):
+            more = f", and {counted(len(groups) - 1, 'more such group')}" * (len(groups) > 1)
+            yield Finding(
+                "similar_levels",
+                f"'{name}' has levels that differ only in case, spacing or character width: "
+                f"{listing(groups[0])}{more}. Each is fitted as a level of its own.",
+                "If they mean the same, give them one spelling and fit again.",
+            )
+
+
+def _look_alikes(levels: Sequence[str]) -> list[list[str]]:
+    # One call on the joined text is far faster than one for each of thousands of levels.
+    text = unicodedata.normalize("NFKC", "\0".join(levels)).casefold()
+    keys = "".join(text.split()).split("\0")
+    if len(keys) != len(levels) or len(set(keys)) == len(keys):
+        return []
+    groups = defaultdict(list)
+    for key, level in zip(keys, levels, strict=True):
+        groups[key].append(level)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def sandwich_caveats(fitted: Fitted) -> Iterator[Finding]:
+    """Say why a finite coefficient has no robust standard error, or no test."""
+    sandwich, layout = fitted.sandwich, fitted.estimate.layout
+    if sandwich is None or fitted.covariance is None or fitted.df_dispersion <= 0:
+        return
+    unit = "cluster" if sandwich.clusters else "row"
+    if np.isnan(fitted.df):
+        yield Finding(
+            "no_design_df",
+            f"The survey has no more sampling units ({unit}s) than the model has coefficients, so "
+            "no degrees of freedom are left for tests and intervals.",
+            "Use fewer terms, or give robust() a df= of one less than the units.",
+        )
+    if not len(lost := np.flatnonzero(np.isnan(fitted.se) & np.isfinite(fitted.coef))):
+        return
+    variances = fitted.covariance.to_raw(layout).variances()[lost]
+    decided = np.zeros(len(lost), bool)
+    if sandwich.missed is not None:
+        missed = sandwich.missed.to_raw(layout).variances()[lost]
+        decided = missed > MISSED_OF_COEFFICIENT * np.abs(variances)
+    negative = ~decided & (variances < (0 if sandwich.noise is None else -sandwich.noise[lost]))
+    for columns, why, remedy in (
+        (
+            lost[decided],
+            f"one {unit} decides it, and leaves no residual to show how it varies",
+            "The other errors hold. For these, merge rare levels or use the model's own errors.",
+        ),
+        (
+            lost[negative],
+            "clustering several ways gives it a negative variance, as happens with few clusters",
+            "Cluster one way instead.",
+        ),
+        (
+            lost[~decided & ~negative],
+            "the residuals that bear on it cancel, so its variance is only rounding",
+            "Use the model's own errors, or cluster by something finer.",
+        ),
+    ):
+        if len(columns):
+            message = f"The robust standard error of {listing(fitted.describe(columns))} is NaN"
+            yield Finding("no_robust_error", f"{message}: {why}.", remedy)
+
+
+def _of_estimate(fitted: Fitted) -> Iterator[Finding]:
     estimate, numbers = fitted.estimate, fitted.numbers
     if len(estimate.aliased):
         yield Finding(
@@ -43,10 +120,11 @@ def caveats(fitted: Fitted) -> Iterator[Finding]:
             "is the gamma fit.",
             "Use family='gamma', or compare it with 'inverse_gaussian'.",
         )
-    if fitted.estimates_dispersion and fitted.method == "ml" and fitted.df_resid <= 0:
+    if fitted.method == "ml" and fitted.df_dispersion <= 0:
+        rows = numbers.nobs - numbers.separated_rows
         yield Finding(
             "saturated",
-            f"The model has as many coefficients as rows ({numbers.nobs:,}), so it fits exactly "
+            f"The model has as many coefficients as rows ({rows:,}), so it fits exactly "
             "and has no standard errors.",
             "Use fewer terms, or a penalty (linkfit.path).",
         )

@@ -52,6 +52,7 @@ class Encoding:
     formula: Formula
     encoders: tuple[Encoder, ...]  # by part of the formula
     predictors: tuple[Predictor, ...]
+    summed: bool = False  # The response is a sum over the exposure, as a policy's cost is.
     offset: str | None = None  # columns that add to the first part
     exposure: str | None = None
     weights: str | None = None  # columns that scoring other rows reads again

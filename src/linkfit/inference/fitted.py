@@ -1,6 +1,6 @@
 """A fitted model as plain data: what inference, presentation and files all work from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -24,6 +24,8 @@ from linkfit.solve.rows import Rows, Table, add
 
 T = TypeVar("T")
 S = TypeVar("S", bound=np.generic)
+MISSED_OF_COEFFICIENT = 1e-9  # Anything less is rounding.
+MISSED_OF_AVERAGE = 0.05  # Missing this share makes a standard error 2.5% too small.
 Kind = Literal["lm", "glm", "multinomial", "ordinal", "zeroinfl", "hurdle"]
 Method = Literal["ml", "firth", "penalised", "bayes"]
 
@@ -40,14 +42,36 @@ class Labels(NamedTuple):
     groups: list[Any] | None = None  # the class or part of each
 
 
+class Finding(NamedTuple):
+    """Something that a reader of the fit should know, and what to do about it."""
+
+    code: str
+    message: str
+    remedy: str
+
+
+class Sandwich(NamedTuple):
+    """What goes with a robust covariance: its degrees of freedom, and what it cannot tell."""
+
+    label: str
+    df: float | None  # None leaves the model's own.
+    clusters: int | None = None  # the fewest, of all the ways of clustering
+    # A direction that one row or cluster decides leaves no residual, so the sandwich misses its
+    # variance. This is the model's own covariance in those directions.
+    missed: Covariance | None = None
+    noise: Floats | None = None  # By coefficient, a variance that is no more than rounding.
+
+
 class Numbers(NamedTuple):
     nobs: int
+    rows: int  # the used ones, each counted once
     n_missing: int
     rank: int  # the visible coefficients that are not aliased
     deviance: float
     pearson: float
     dispersion: float
     iterations: int
+    df_pearson: int  # `df_resid`, less the separated rows and the coefficients that they absorb
     separated_rows: int = 0
     shape: Literal["theta", "power"] | None = None  # the family's parameter, if it was estimated
     shape_value: float = np.nan
@@ -69,6 +93,7 @@ class Posterior(NamedTuple):
     ess: Floats  # the effective sample size of each raw coefficient, then of each extra
     chains: int
     sampler: str
+    unbounded: tuple[int, ...] = ()  # These have no posterior variance; their estimate is a median.
 
 
 @dataclass(frozen=True)
@@ -80,7 +105,7 @@ class Training:
     used: Mask | None  # those of them with weight, which are the problem's rows
     problem: Problem  # as posed; `solution.problem` is its finite part
     solution: Solution
-    whitened: bool = False  # by GLS, so that the problem's rows are no longer the frame's
+    clusters: Mapping[str, Any] = field(default_factory=dict)  # as `robust()` was given them
 
     @cached_property
     def rows(self) -> Ints | None:
@@ -122,7 +147,9 @@ class Training:
         other.require_in_memory("Comparing it with a fit to rows in memory")
         return visit(self, other)
 
-    def tables(self, make: Callable[..., Table], other: "Training | None" = None) -> Rows:
+    def tables(
+        self, make: Callable[..., Table], other: "Training | None" = None, also: Sequence[str] = ()
+    ) -> Rows:
         """The rows that `make` makes of each piece, and of the same piece of any `other`."""
         return make(self) if other is None else make(self, other)
 
@@ -138,10 +165,13 @@ class Fitted:
     covariance: Covariance | None  # of the working coefficients; a penalised fit has none
     numbers: Numbers
     method: Method = "ml"
-    errors: str = "model"  # or which sandwich
+    sandwich: Sandwich | None = None  # if the covariance is a robust one
     sampling: bool = False  # the weights are survey weights
+    whitened: bool = False  # by GLS, so that the problem's rows are no longer the frame's
     shrinkage: Shrinkage | None = None
     posterior: Posterior | None = None
+    warned: tuple[Finding, ...] = ()  # what the fitter saw that the estimate does not show
+    missing: Mapping[str, int] = field(default_factory=dict)  # how many values each column lacks
     training: Training | None = None  # a loaded fit has none
     known: dict[str, float] = field(default_factory=dict)  # numbers worked out on demand
 
@@ -204,9 +234,20 @@ class Fitted:
         return self.numbers.nobs - self.numbers.rank
 
     @property
+    def errors(self) -> str:
+        """The kind of sandwich, or "model"."""
+        return "model" if self.sandwich is None else self.sandwich.label
+
+    @property
+    def df_dispersion(self) -> float:
+        """The degrees of freedom of the dispersion, which are infinite where it is known."""
+        return self.numbers.df_pearson if self.estimates_dispersion else np.inf
+
+    @property
     def df(self) -> float:
-        """Of Wald tests: infinite for z."""
-        return self.df_resid if self.estimates_dispersion else np.inf
+        """The degrees of freedom of tests and intervals, which are infinite for z."""
+        own = None if self.sandwich is None else self.sandwich.df
+        return self.df_dispersion if own is None else own
 
     @cached_property
     def index(self) -> pd.Index:
@@ -230,7 +271,28 @@ class Fitted:
     def se(self) -> Floats:
         if self.covariance is None:
             return np.full(len(self.coef), np.nan)
-        return self.estimate.standard_errors(self.covariance)[: len(self.coef)]
+        layout = self.estimate.layout
+        variances = self.variances(lambda covariance: covariance.to_raw(layout).variances())
+        if self.posterior is not None:
+            variances[list(self.posterior.unbounded)] = np.nan
+        with np.errstate(invalid="ignore"):
+            return np.where(np.isfinite(self.coef), np.sqrt(variances[: len(self.coef)]), np.nan)
+
+    def variances(self, of: Callable[[Covariance], Floats], averages: bool = False) -> Floats:
+        """Apply `of` to the covariance, with NaN for a variance that a sandwich cannot give.
+
+        A coefficient has none if one row or cluster decides any part of it. Predictions and
+        `averages` nearly always depend a little on such a row, so they may miss a small share.
+        """
+        assert self.covariance is not None
+        found, sandwich = of(self.covariance), self.sandwich
+        if sandwich is not None and sandwich.missed is not None:
+            share = MISSED_OF_AVERAGE if averages else MISSED_OF_COEFFICIENT
+            found = np.where(of(sandwich.missed) > share * found, np.nan, found)
+        if sandwich is not None and sandwich.noise is not None and not averages:
+            noise = of(Covariance(self.covariance.root[:, :0], sandwich.noise))
+            found = np.where(found > noise, found, np.nan)
+        return found
 
     def describe(self, columns: Ints) -> list[str]:
         """Coefficients as a message names them."""

@@ -8,7 +8,7 @@ import numpy as np
 from linkfit.errors import ConvergenceError
 from linkfit.families.family import Binomial, Family
 from linkfit.inference.fitted import Fitted
-from linkfit.inference.weights import own_weights, row_trials, row_weights
+from linkfit.inference.weights import copies, own_weights, row_trials, row_weights
 from linkfit.solve.optimum import solve
 from linkfit.solve.rows import Batch
 from linkfit.threads import numerics
@@ -66,7 +66,14 @@ def _saturated(family: Family, dispersion: float, batch: Batch) -> float:
         trials = row_trials(batch)
         return float(family.saturated_loglik(batch.y, trials, 1.0) @ (row_weights(batch) / trials))
     each = family.saturated_loglik(batch.y, own_weights(batch), dispersion)
-    return float(each.sum() if batch.freq is None else each @ batch.freq)
+    return float(each @ copies(batch)) - log_jacobian(batch)
+
+
+def log_jacobian(batch: Batch) -> float:
+    """Return what the log density of a sum lacks beside that of its mean per unit of exposure."""
+    if batch.exposure is None:
+        return 0.0
+    return float(np.log(batch.exposure) * (batch.y != 0) @ copies(batch))
 
 
 def parameters(fitted: Fitted) -> int:

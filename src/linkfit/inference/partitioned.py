@@ -79,11 +79,16 @@ class PartitionedTraining(Training):
     ) -> T:
         return self.pieces(also).fold(visit, merge)
 
-    def tables(self, make: Callable[..., Table], other: Training | None = None) -> Rows:
+    def tables(
+        self, make: Callable[..., Table], other: Training | None = None, also: Sequence[str] = ()
+    ) -> Rows:
         if other is None:
-            tables, head = self.pieces().map(make), make(self.example)
+            tables = self.pieces(also).map(make)
         else:
             tables = self._beside(other).map(partial(_of_pair, make))
+        if other is None and not also:
+            head = make(self.example)
+        else:
             head = tables.only([min(self.occupied)]).fold(first_row)
         return PartitionedRows(Kept(tables), self.problem.rows.n, head)
 

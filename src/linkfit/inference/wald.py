@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 
 from linkfit.arrays import Floats
-from linkfit.errors import DataError
+from linkfit.errors import DataError, counted, warn
 from linkfit.inference.fitted import Fitted
 from linkfit.likelihoods.ordinal import Ordinal
 from linkfit.solve.covariance import Covariance
@@ -83,14 +83,28 @@ def posterior_table(draws: Floats, level: float, index: pd.Index, exp: bool) -> 
     return table.assign(statistic=np.nan, p=np.nan, lower=lower, upper=upper)
 
 
-def standard_errors(fitted: Fitted, values: Floats, functionals: Floats) -> Floats:
-    """Of combinations of working coefficients. NaN without a finite value, or under a penalty."""
-    if (covariance := fitted.covariance) is None:
+def standard_errors(
+    fitted: Fitted, values: Floats, functionals: Floats, averages: bool = False
+) -> Floats:
+    """Apply the delta method to combinations of working coefficients.
+
+    The result is NaN without a finite value, under a penalty, and where a sandwich cannot tell.
+    """
+    if fitted.covariance is None:
         return np.full(len(values), np.nan)
-    variance = covariance.signed(np.square(functionals @ covariance.root)).sum(axis=1)
-    if covariance.diagonal is not None:
-        variance += np.square(functionals) @ covariance.diagonal
-    return np.where(np.isfinite(values), np.sqrt(variance), np.nan)
+    variances = fitted.variances(lambda covariance: covariance.variances_of(functionals), averages)
+    return np.where(np.isfinite(values), np.sqrt(variances), np.nan)
+
+
+def warn_of_missed(fitted: Fitted, values: Floats, se: Floats) -> None:
+    """Say why some finite results have no robust standard error."""
+    lost = int(np.count_nonzero(np.isfinite(values) & np.isnan(se)))
+    if lost and fitted.sandwich is not None and fitted.df > 0:
+        warn(
+            f"{counted(lost, 'result has', 'results have')} no robust standard error: one "
+            f"{'cluster' if fitted.sandwich.clusters else 'row'} decides part of it, or the "
+            "residuals give it no positive variance. See check(), or use the model's own errors."
+        )
 
 
 def root_of(functionals: Floats, covariance: Covariance) -> Floats:
@@ -102,10 +116,15 @@ def root_of(functionals: Floats, covariance: Covariance) -> Floats:
     return np.hstack([root, functionals[:, used] * np.sqrt(diagonal[used])])
 
 
-def joint_statistic(values: Floats, functionals: Floats, covariance: Covariance) -> float:
-    """Wald's chi-square, or NaN if the combinations' covariance is not positive definite."""
+def joint_statistic(fitted: Fitted, values: Floats, functionals: Floats) -> float:
+    """Return Wald's chi-square, or NaN where the combinations' covariance cannot give one."""
+    covariance, sandwich = fitted.need_covariance("A Wald test"), fitted.sandwich
     if not len(values) or not np.isfinite(values).all():
         return np.nan
+    if sandwich is not None:
+        too_many = len(values) >= (sandwich.clusters or np.inf)
+        if too_many or np.isnan(standard_errors(fitted, values, functionals)).any():
+            return np.nan
     if covariance.signs is not None:
         return quadratic_form(values, covariance.of(functionals))
     root = root_of(functionals, covariance)  # which keeps twice the digits of its square
@@ -115,6 +134,20 @@ def joint_statistic(values: Floats, functionals: Floats, covariance: Covariance)
     axes, sizes, _ = np.linalg.svd(root / scale[:, None], full_matrices=False)
     along = (values / scale) @ axes / sizes
     return float(along @ along) if sizes[-1] > 1e-12 * sizes[0] else np.nan
+
+
+def why_no_test(fitted: Fitted, count: int) -> str:
+    """Explain a joint Wald test of `count` finite combinations that has no statistic."""
+    clusters = fitted.sandwich and fitted.sandwich.clusters
+    if clusters and count >= clusters:
+        return (
+            f"{clusters:,} clusters can test at most {counted(clusters - 1, 'coefficient')} at "
+            f"once, not {count:,}. Test fewer"
+        )
+    return (
+        "the covariance is not positive definite, or one row or cluster decides a coefficient. "
+        "See check(), and test fewer coefficients"
+    )
 
 
 def quadratic_form(values: Floats, matrix: Floats) -> float:
@@ -160,6 +193,6 @@ def vcov(fitted: Fitted) -> pd.DataFrame:
             "Use se, test() or estimate(), which do without it."
         )
     matrix = fitted.need_covariance("vcov").to_raw(fitted.estimate.layout).dense()[:count, :count]
-    unknown = ~np.isfinite(fitted.coef)
+    unknown = np.isnan(fitted.se)
     matrix[unknown], matrix[:, unknown] = np.nan, np.nan
     return pd.DataFrame(matrix, fitted.index, fitted.index)

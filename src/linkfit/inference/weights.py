@@ -11,6 +11,11 @@ def row_weights(batch: Batch) -> Floats:
     return np.ones(len(batch.y)) if batch.weights is None else batch.weights
 
 
+def row_exposure(batch: Batch) -> Floats:
+    """The exposure that divides the response and multiplies the weight, if it is a sum."""
+    return np.ones(len(batch.y)) if batch.exposure is None else batch.exposure
+
+
 def copies(batch: Batch) -> Floats:
     """How many rows each one stands for."""
     return np.ones(len(batch.y)) if batch.freq is None else batch.freq

@@ -58,8 +58,9 @@ def auc_interval(
     if half < 1e-12:
         warn(
             f"The AUC is {area:.3g} with no spread among the rows, so DeLong's interval has no "
-            "width and understates the uncertainty. Score more rows."
+            "width, and its limits are NaN. Score more rows."
         )
+        return Interval(np.nan, np.nan)
     return Interval(max(area - half, 0.0), min(area + half, 1.0))
 
 

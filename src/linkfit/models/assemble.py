@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from linkfit.errors import warn
 from linkfit.formula import Encoder
-from linkfit.inference.caveats import caveats
+from linkfit.inference.caveats import caveats, warn_of
 from linkfit.inference.encoding import Encoding
-from linkfit.inference.fitted import Fitted, Kind, Labels, Numbers, Response
-from linkfit.inference.testing.sandwich import with_sampling_errors
+from linkfit.inference.fitted import Fitted, Kind, Labels, Numbers
+from linkfit.inference.robust.sandwich import with_row_errors, with_sampling_errors
 from linkfit.likelihoods.glm import GLM
-from linkfit.models.inputs.gather import Inputs
+from linkfit.models.inputs.gather import Coded, Inputs
 from linkfit.solve.layout import Anchor
 from linkfit.solve.optimum import Solution
 from linkfit.solve.problem import Problem
@@ -33,40 +32,48 @@ def assemble(
     kind: Kind,
     inputs: Inputs,
     encoding: Encoding,
-    response: Response,
+    coded: Coded,
     labels: Labels,
     problem: Problem,
     solution: Solution,
     *,
-    whitened: bool = False,
     shape: dict[str, Any] | None = None,
     **details: Any,
 ) -> Fitted:
     """`shape` holds the `Numbers` of an estimated theta or power; `details` go to `Fitted`."""
     likelihood, covariance, dispersion = problem.likelihood, solution.inverse, 1.0
     rank, nobs = solution.rank - (problem.width - len(labels.names)), inputs.nobs
+    # Separated rows are fitted exactly, so they say nothing about the dispersion.
+    df = nobs - solution.separated_rows - (rank - solution.diverging)
     if isinstance(likelihood, GLM) and likelihood.family.estimates_dispersion:
-        dispersion = solution.pearson / (nobs - rank) if nobs > rank else np.nan
+        dispersion = solution.pearson / df if df > 0 else np.nan
         covariance = covariance.scaled(dispersion)
     numbers = Numbers(
         nobs,
+        inputs.n,
         inputs.n_missing,
         rank,
         max(2 * solution.loss, 0.0),
         solution.pearson if isinstance(likelihood, GLM) else np.nan,
         dispersion,
         solution.passes,
+        df,
         solution.separated_rows,
         **(shape or {}),
     )
-    training = inputs.training(problem, solution, whitened)
-    sampling = "sampling_weights" in inputs.names
     fitted = Fitted(
-        *(kind, encoding, response, likelihood, labels, solution.estimate, covariance, numbers),
-        sampling=sampling,
-        training=training,
+        *(kind, encoding, coded.response, likelihood, labels, solution.estimate, covariance),
+        numbers=numbers,
+        sampling="sampling_weights" in inputs.names,
+        warned=coded.warned,
+        missing=inputs.missing_by_column,
+        training=inputs.training(problem, solution),
         **details,
     )
-    for caveat in caveats(fitted):
-        warn(f"{caveat.message} {caveat.remedy}")
-    return with_sampling_errors(fitted) if sampling else fitted
+    if fitted.sampling:
+        fitted = with_sampling_errors(fitted)
+    elif coded.fractional:
+        fitted = with_row_errors(fitted)
+        fitted.known["loglik"] = np.nan
+    warn_of(caveats(fitted))
+    return fitted

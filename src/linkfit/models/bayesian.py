@@ -1,8 +1,7 @@
 """Bayesian generalised linear models."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import compress
 from numbers import Integral
 from typing import Any, Unpack
 
@@ -10,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from linkfit.arrays import Floats
-from linkfit.errors import ConvergenceError, DataError, listing, warn
+from linkfit.errors import ConvergenceError, DataError, listing
 from linkfit.extras import require
 from linkfit.families.family import FAMILIES, Family, Tweedie, as_family
 from linkfit.families.links import Link
-from linkfit.inference.fitted import Labels, Posterior
+from linkfit.inference.fitted import Finding, Labels, Posterior
 from linkfit.likelihoods.glm import GLM
 from linkfit.models import priors
 from linkfit.models.assemble import assemble
@@ -126,7 +125,12 @@ def bayes(
     _refuse_without_likelihood(family, options)
     inputs = gather(formula, data, options)
     inputs.require_in_memory("bayes()")
-    encoding, response, problem = pose(inputs, family, link, event)
+    encoding, coded, problem = pose(inputs, family, link, event)
+    if coded.fractional:
+        raise DataError(
+            f"'{coded.response.name}' does not amount to whole numbers, so the {family.name} "
+            "likelihood gives it no posterior. Model the counts themselves, or use glm()."
+        )
     names = encoding.names(0)
     _check_size(draws, len(names))
     with numerics():
@@ -135,19 +139,20 @@ def bayes(
         spread = _spread_prior(dispersion_prior, family, shape, dispersion)
         density = Density(problem, Priors.of(chosen.priors), chosen.layout, shape, spread)
         modes = find_modes(density, dispersion)
-        _warn_of_what_only_priors_decide(density, modes, names)
+        unbounded = _unbounded(density, modes)
+        coded = coded._replace(warned=(*coded.warned, *_prior_findings(problem, unbounded, names)))
         at_mode = density.extras(modes.peaks[0].point[None])
         _refuse_counts_as_tweedie(at_mode)
         found = sample(density, modes, int(draws), rng, [*names, *at_mode])
         working = chosen.layout.to_working(found.points[:, : len(names)].T).T
         extras = density.extras(found.points)
-        posterior = Posterior(working, extras, found.ess, found.chains, found.sampler)
+        posterior = Posterior(working, extras, found.ess, found.chains, found.sampler, unbounded)
         shaped = _shape_numbers(shape, posterior)
         if shape is not None:
             family = shape.family(shaped["shape_value"])
             problem = replace(problem, likelihood=GLM(family, density.glm.link))
         solution = _summarised(problem, posterior)
-        parts = inputs, encoding, response, Labels(names), problem, solution
+        parts = inputs, encoding, coded, Labels(names), problem, solution
         fitted = assemble("glm", *parts, shape=shaped, method="bayes", posterior=posterior)
     numbers = fitted.numbers._replace(dispersion=float(np.mean(extras.get("dispersion", 1.0))))
     return BayesFit(replace(fitted, covariance=solution.inverse, numbers=numbers))
@@ -205,27 +210,36 @@ def _refuse_counts_as_tweedie(at_mode: dict[str, Floats]) -> None:
         )
 
 
-def _warn_of_what_only_priors_decide(density: Density, modes: Modes, names: Sequence[str]) -> None:
-    problem = density.problem
-    if len(aliased := np.sort(rank.null_space(problem, rank.nothing).last)):
-        warn(
-            f"Aliased: {listing([names[j] for j in aliased])} can be made from earlier columns, "
-            "so only the priors share the effect among them. Remove the redundant term or merge "
-            "its levels."
-        )
+def _unbounded(density: Density, modes: Modes) -> tuple[int, ...]:
+    """Find the coefficients that keep a prior's infinite variance, for want of data."""
     heavy = density.priors.df <= 2
     if not (heavy & modes.loose).any():
-        return
+        return ()
+    problem = density.problem.drop(np.flatnonzero(~heavy))
     try:
-        limit = solve(problem.drop(np.flatnonzero(~heavy)), information=False, complete=True)
+        limit = solve(problem, information=False, complete=True)
     except ConvergenceError:
-        return
-    if unbounded := list(compress(names, heavy & ~np.isfinite(limit.estimate.raw))):
-        warn(
-            f"The data do not bound {listing(unbounded)} (separation or "
-            "aliasing), so the posterior keeps the prior's heavy tail: coef and se need not "
-            "settle, however many draws are made. Read quantiles of the draws, or use a prior "
-            "such as StudentT(7, 0, 2.5)."
+        return ()
+    return tuple(np.flatnonzero(heavy & ~np.isfinite(limit.estimate.raw)).tolist())
+
+
+def _prior_findings(
+    problem: Problem, unbounded: Sequence[int], names: Sequence[str]
+) -> Iterator[Finding]:
+    if len(aliased := np.sort(rank.null_space(problem, rank.nothing).last)):
+        yield Finding(
+            "aliased",
+            f"Aliased: {listing([names[j] for j in aliased])} can be made from earlier columns, "
+            "so only the priors share the effect among them.",
+            "Remove the redundant term or merge its levels.",
+        )
+    if unbounded:
+        yield Finding(
+            "heavy_tail",
+            f"The data do not bound {listing([names[j] for j in unbounded])} (separation or "
+            "aliasing), so the posterior keeps the prior's heavy tail and has no variance. Its "
+            "estimate is the median, and its se is NaN.",
+            "Read its interval, or use a prior such as StudentT(7, 0, 2.5).",
         )
 
 
@@ -242,6 +256,11 @@ def _summarised(problem: Problem, posterior: Posterior) -> Solution:
     """The draws' mean and covariance, in the place of an optimum and its inverse information."""
     mean, count = posterior.draws.mean(0), len(posterior.draws)
     root = np.transpose(np.linalg.qr(posterior.draws - mean, mode="r")) / np.sqrt(count - 1)
+    if unbounded := list(posterior.unbounded):
+        raw = problem.layout.to_raw(posterior.draws.T)
+        middle = raw.mean(axis=1)
+        middle[unbounded] = np.median(raw[unbounded], axis=1)
+        mean = problem.layout.to_working(middle)
     sums = problem.evaluate(mean, pearson=True)
     estimate = Estimate(problem.layout, mean, np.zeros(0, int))
     return Solution(estimate, Covariance(root), sums.loss, sums.pearson, len(mean), 0, problem)

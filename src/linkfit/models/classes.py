@@ -57,7 +57,7 @@ def multinomial(
         Problem(likelihood, rows, anchors, names=encoder.names * others),
     )
     return MultinomialFit(
-        assemble("multinomial", inputs, encoding, response, labels, problem, solve(problem))
+        assemble("multinomial", inputs, encoding, coded, labels, problem, solve(problem))
     )
 
 
@@ -100,7 +100,7 @@ def ordinal(
     problem = Problem(Ordinal(len(cuts) + 1, cumulative, bool(free)), rows, anchors, names=names)
     solution = _uncrossed(problem) if free else solve_globally(problem)
     return OrdinalFit(
-        assemble("ordinal", inputs, encoding, response, Labels(names), problem, solution)
+        assemble("ordinal", inputs, encoding, coded, Labels(names), problem, solution)
     )
 
 

@@ -46,13 +46,13 @@ def glm(
     if method == "firth" and (estimate or not isinstance(family, Binomial | Poisson)):
         raise DataError("method='firth' is for family='binomial' or 'poisson'. Try ridge= instead.")
     inputs = gather(formula, data, options)
-    encoding, response, problem = pose(inputs, family, link, event)
+    encoding, coded, problem = pose(inputs, family, link, event)
     labels, details = Labels(encoding.names(0)), dict[str, Any]()
-    with blaming_a_constant(problem, response.name):
+    with blaming_a_constant(problem, coded.response.name):
         if estimate:
             problem, solution, details = estimate(problem)
         elif method == "firth":
             (problem, solution), details = solve_firth(problem), {"method": "firth"}
         else:
             solution = solve_globally(problem)
-    return GLMFit(assemble("glm", inputs, encoding, response, labels, problem, solution, **details))
+    return GLMFit(assemble("glm", inputs, encoding, coded, labels, problem, solution, **details))

@@ -30,12 +30,10 @@ def lm(formula: str, data: Any, sigma: Any = None, **options: Unpack[Options]) -
     inputs = gather(formula, data, options)
     if sigma is not None:
         inputs.require_in_memory("sigma=")
-    encoding, response, problem = pose(inputs, FAMILIES["gaussian"], LINKS["identity"])
+    encoding, coded, problem = pose(inputs, FAMILIES["gaussian"], LINKS["identity"])
     labels = Labels(encoding.names(0))
     if sigma is None:
-        return LinearFit(
-            assemble("lm", inputs, encoding, response, labels, problem, solve(problem))
-        )
+        return LinearFit(assemble("lm", inputs, encoding, coded, labels, problem, solve(problem)))
 
     assert isinstance(problem.rows, Table)
     root = _root(sigma, inputs)
@@ -47,7 +45,7 @@ def lm(formula: str, data: Any, sigma: Any = None, **options: Unpack[Options]) -
             -n / 2 * (np.log(4 * np.pi * solution.loss / n) + 1) - np.log(root.diagonal()).sum()
         )
     known = {"null_deviance": 2 * solve(problem.hold(slopes)).loss, "loglik": float(loglik)}
-    parts = inputs, encoding, response, labels, problem, solution
+    parts = inputs, encoding, coded, labels, problem, solution
     return LinearFit(assemble("lm", *parts, whitened=True, known=known))
 
 

@@ -7,6 +7,7 @@ from linkfit.families.family import Family
 from linkfit.families.links import Link
 from linkfit.files.saved.envelope import damaged, read_model
 from linkfit.files.saved.likelihoods import Own, OwnCodeError
+from linkfit.files.saved.migration import from_version_1
 from linkfit.files.saved.reading import from_record
 from linkfit.formula import Functions
 from linkfit.models.bayesian import BayesFit
@@ -34,8 +35,9 @@ def load(
     No code is run from the file, so a `family`, `link` or `functions` of your own must be passed
     again. A file that is damaged, altered or too new raises a `DataError`.
     """
-    record = read_model(path)
+    version, record = read_model(path)
     try:
+        record = from_version_1(record) if version == 1 else record
         fitted = from_record(record, Own(family, link, functions))
     except (OwnCodeError, FormulaError):  # the file is sound, and the caller's code is lacking
         raise

@@ -17,6 +17,7 @@ from linkfit.design.design import Design
 from linkfit.design.pieces import Intercept
 from linkfit.errors import ConvergenceError
 from linkfit.families.family import Family, NegativeBinomial, Tweedie, as_family
+from linkfit.inference.goodness import log_jacobian
 from linkfit.likelihoods.counts import NegativeBinomialLikelihood
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
@@ -169,7 +170,7 @@ def with_power(problem: Problem) -> _Shaped:
     shape = {"shape": "power", "shape_value": power, "shape_se": se}
     return *_refit(problem, Tweedie(power), found), {
         "shape": shape,
-        "known": {"loglik": -found.loss},
+        "known": {"loglik": -found.loss - problem.rows.bare().sum(log_jacobian)},
     }
 
 

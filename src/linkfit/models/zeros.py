@@ -62,9 +62,7 @@ def _fit(
             encoding = inputs.encoding(encoders, [*predictors, Predictor(None)])
             problem, solution = joint, found
     labels = Labels(count + zero, ["count"] * len(count) + ["zero"] * len(zero))
-    return ZeroFit(
-        assemble(kind, inputs, encoding, coded.response, labels, problem, solution, shape=shape)
-    )
+    return ZeroFit(assemble(kind, inputs, encoding, coded, labels, problem, solution, shape=shape))
 
 
 def _with_theta(joint: Problem, poisson: Solution) -> Solution | None:

@@ -11,7 +11,7 @@ from linkfit.design.design import Design
 from linkfit.design.entries import Entries
 from linkfit.partitions.frames import refuse
 from linkfit.partitions.parts import Kept
-from linkfit.solve.rows import SAMPLE_RUN, Batch, Rows, Table, add
+from linkfit.solve.rows import ROW_VECTORS, SAMPLE_RUN, Batch, Rows, Table, add
 
 T = TypeVar("T")
 Change = Callable[[Table], Table]
@@ -97,11 +97,8 @@ def joined(tables: Sequence[Table]) -> Table:
         lambda design: _joined_design([table.designs[places[id(design)]] for table in tables])
     ).designs
     offsets = tuple(map(_end_to_end, zip(*(table.offsets for table in tables), strict=True)))
-    y, weights, freq, trials = (
-        _end_to_end([getattr(table, name) for table in tables])
-        for name in ("y", "weights", "freq", "trials")
-    )
-    return Table(designs, y, offsets, weights, freq, trials)
+    vectors = {name: _end_to_end([getattr(one, name) for one in tables]) for name in ROW_VECTORS}
+    return Table(designs, offsets=offsets, **vectors)
 
 
 def _joined_design(designs: Sequence[Design]) -> Design:
@@ -122,7 +119,7 @@ def _end_to_end(arrays: Sequence[Any]) -> Any:
 def row_bytes(table: Table) -> int:
     """Roughly what one row of such a table takes."""
     designs = {id(design): design for design in table.designs}.values()
-    vectors = [table.y, table.weights, table.freq, table.trials, *table.offsets]
+    vectors = [*(getattr(table, name) for name in ROW_VECTORS), *table.offsets]
     cells = sum(vector is not None for vector in vectors)
     for design in designs:
         cells += len(design.storage.dense)

@@ -81,7 +81,8 @@ def facts(fitted: Fitted) -> Iterator[Fact]:
         if (column := getattr(fitted.encoding, keyword)) is not None:
             yield Fact(label, ("an array" if column == array_column(keyword) else column) + meaning)
     if fitted.errors != "model":
-        yield Fact("Errors", f"robust; {fitted.errors}")
+        on = f"; tests on {fitted.df:,.6g} df" if np.isfinite(fitted.df) else ""
+        yield Fact("Errors", f"robust; {fitted.errors}{on}")
     if fitted.shrinkage is not None:
         lam, mix = fitted.shrinkage
         name = {0.0: "ridge", 1.0: "lasso"}.get(mix, f"elastic net, l1_ratio {mix:g}")
@@ -163,7 +164,9 @@ def _deviances(fitted: Fitted) -> Iterator[Fact]:
     against = f" (null model {fixed(null)})" if np.isfinite(null) else ""
     yield Fact("Deviance", f"{fixed(fitted.numbers.deviance)} on {fitted.df_resid:,} df{against}")
     if fitted.estimates_dispersion and np.isfinite(fitted.numbers.dispersion):
-        yield Fact("Dispersion", number(fitted.numbers.dispersion))
+        df = fitted.numbers.df_pearson
+        on = "" if df == fitted.df_resid else f" on {df:,} df, without the separated rows"
+        yield Fact("Dispersion", number(fitted.numbers.dispersion) + on)
 
 
 def _least_squares(fitted: Fitted) -> Iterator[Fact]:
@@ -177,7 +180,7 @@ def _least_squares(fitted: Fitted) -> Iterator[Fact]:
         yield Fact("R-squared", f"{number(r2, 1 - r2)} (adjusted {adjusted}){about}")
     if fitted.errors != "model" and len(fitted.coef) > _QUICK_WALD:
         return
-    test = overall(fitted)
+    test = overall(fitted, quiet=True)
     if np.isfinite(test.statistic):
         df = " and ".join(f"{value:,.0f}" for value in np.ravel(test.df))
         yield Fact("All slopes zero", f"F {fixed(test.statistic)} on {df} df, p {p_value(test.p)}")

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from numbers import Integral
 
 from linkfit.errors import DataError
-from linkfit.inference.caveats import Finding
 from linkfit.inference.checking.findings import cheap_findings
-from linkfit.inference.fitted import Fitted
+from linkfit.inference.fitted import Finding, Fitted
 from linkfit.inference.testing import coefficients
 from linkfit.inference.wald import require_ratios
 from linkfit.present import facts, summary_html, summary_text

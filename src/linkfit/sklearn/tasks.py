@@ -9,19 +9,33 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
 from linkfit.arrays import Floats
+from linkfit.design.design import Design
+from linkfit.design.pieces import Intercept
 from linkfit.errors import DataError, listing
 from linkfit.families.family import FAMILIES, Family
 from linkfit.formula import Factor
 from linkfit.formula.columns import plain
+from linkfit.likelihoods.glm import GLM
 from linkfit.models.fits import Fit, GLMFit
 from linkfit.sklearn.door import Door
 from linkfit.sklearn.frames import as_data_error, per_row
+from linkfit.solve.layout import Anchor
+from linkfit.solve.optimum import solve
+from linkfit.solve.problem import Problem
+from linkfit.solve.rows import Table
 
 
 @as_data_error()
 def _numbers(y: Any) -> Floats:
     y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
     return column_or_1d(y, warn=True)
+
+
+def _null_means(fit: GLMFit, y: Floats, weights: Floats | None, offset: Floats | None) -> Floats:
+    ones = Design.of([Intercept()], len(y))
+    rows = Table((ones,), y, (offset,), weights)
+    found = solve(Problem(GLM(fit.family, fit.link), rows, (Anchor((0,)),)), complete=True)
+    return fit.link.mean(found.estimate.raw[0] + offset)
 
 
 class Regression(RegressorMixin, Door):  # type: ignore[misc]
@@ -44,12 +58,18 @@ class Regression(RegressorMixin, Door):  # type: ignore[misc]
         return self._predict(X, offset)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
-        """The share of the deviance about the mean that is explained; R² for the Gaussian."""
+        """The share of the deviance that is explained; R² for the Gaussian.
+
+        The yardstick is the model of these rows' own intercept and the offset, so that the offset
+        earns no credit.
+        """
         predicted, y, family = self.predict(X, offset), _numbers(y), self.result_.family
         if len(y) != len(predicted) or not family.support.contains(y).all():
             raise DataError(f"y must have a value {family.support} for each row of X.")
         weights = per_row(sample_weight, "sample_weight", len(y))
         constant = np.full(len(y), np.average(y, weights=weights))
+        if offset is not None and y.any():
+            constant = _null_means(self.result_, y, weights, per_row(offset, "offset", len(y)))
         with np.errstate(all="ignore"):
             left, total = (
                 np.average(family.unit_deviance(y, mu), weights=weights)

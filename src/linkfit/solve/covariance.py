@@ -37,6 +37,11 @@ class Covariance:
         out = np.vecdot(self.root, self.signed(self.root))
         return out if self.diagonal is None else out + self.diagonal
 
+    def variances_of(self, functionals: Floats) -> Floats:
+        """Return the variance of each linear combination, one per row of `functionals`."""
+        out = self.signed(np.square(functionals @ self.root)).sum(axis=1)
+        return out if self.diagonal is None else out + np.square(functionals) @ self.diagonal
+
     def of(self, functionals: Floats) -> Floats:
         """The covariance of linear combinations, one per row of `functionals`."""
         projected = functionals @ self.root

@@ -8,7 +8,6 @@ import numpy as np
 
 from linkfit.arrays import Floats, Ints
 from linkfit.likelihoods.likelihood import Likelihood
-from linkfit.solve.covariance import Covariance
 from linkfit.solve.layout import Layout
 from linkfit.solve.limit import Limit
 from linkfit.solve.rows import Batch
@@ -33,11 +32,6 @@ class Estimate:
         if len(self.aliased):
             raw[self.aliased] = np.nan
         return raw
-
-    def standard_errors(self, covariance: Covariance) -> Floats:
-        """Of the raw coefficients, given the working ones' covariance."""
-        errors = np.sqrt(covariance.to_raw(self.layout).variances())
-        return np.where(np.isfinite(self.raw), errors, np.nan)
 
     def combine(self, functionals: Floats) -> Floats:
         """Combinations of working coefficients, one per row: infinite or NaN if not determined."""

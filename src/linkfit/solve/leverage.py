@@ -7,6 +7,8 @@ from linkfit.design.gram import QuadraticForm
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.rows import Batch, Table
 
+ALONE = 1e-9  # Where 1 - leverage is below this, the rows alone decide some coefficient.
+
 
 class RowVariance:
     """For a model with one predictor. Make one per pass, and call it on each batch."""
@@ -45,4 +47,25 @@ def combination_variance(covariance: Covariance, batch: Batch, slopes: Floats | 
         block, diagonal = next(batch.shares(covariance.diagonal))
         own = block.applied(np.square).matvec(diagonal)
         out += own * (np.eye(len(out), 1) if slopes is None else slopes[:, 0] ** 2)
+    return out
+
+
+def predictor_covariance(inverse: Covariance, batch: Batch) -> Floats:
+    """Return the covariance of each row's predictors: (row, predictor, predictor)."""
+    rows, size = len(batch.y), len(batch.blocks)
+    out, width = np.zeros((rows, size, size)), max(2**20 // (rows * size + 1), 8)
+    for start in range(0, inverse.root.shape[1], width):
+        moved = batch.matmul(inverse.root[:, start : start + width])
+        out += np.einsum("adi,bdi->iab", moved, moved)
+    if inverse.diagonal is not None:  # which belongs to the first predictor
+        block, diagonal = next(batch.shares(inverse.diagonal))
+        out[:, 0, 0] += block.applied(np.square).matvec(diagonal)
+    return out
+
+
+def stacked(weights: dict[tuple[int, int], Floats], predictors: int) -> Floats:
+    """Return each row's curvatures as a symmetric matrix: (row, predictor, predictor)."""
+    out = np.zeros((len(weights[0, 0]), predictors, predictors))
+    for (a, b), values in weights.items():
+        out[:, a, b] = out[:, b, a] = values
     return out

@@ -12,6 +12,7 @@ from linkfit.solve.covariance import Covariance
 from linkfit.solve.estimate import Estimate
 from linkfit.solve.limit import Limit
 from linkfit.solve.newton import TOLERANCE, Newton, Result
+from linkfit.solve.passes import Weigher
 from linkfit.solve.problem import Problem
 from linkfit.solve.rows import Batch, Table
 from linkfit.solve.start import constant_start, sample_start, valid_start
@@ -30,7 +31,20 @@ class Solution:
     rank: int  # the coefficients estimated, the infinite ones included
     passes: int
     problem: Problem  # the one with a finite optimum: margins settled, redundant columns held
-    separated_rows: int = 0
+    separated_rows: int = 0  # each counted `freq` times
+    last_step: Floats | float = 0.0  # It was taken after the information was computed.
+
+    @property
+    def curvatures(self) -> Weigher:
+        """The very weights that `inverse` was made from, so that a leverage of 1 is exact."""
+        at = self.estimate.coef - self.last_step
+        return self.problem.curvatures(at, self.problem.likelihood.information)
+
+    @property
+    def diverging(self) -> int:
+        """The number of independent directions in which the coefficients diverge."""
+        limit = self.estimate.separation
+        return 0 if limit is None else int(limit.directions.shape[1])
 
 
 def solve(
@@ -236,6 +250,7 @@ class _Solver:
             self.passes + result.passes,
             self.finite,
             self.separated_rows,
+            result.step,
         )
 
 

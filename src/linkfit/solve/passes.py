@@ -16,6 +16,7 @@ from linkfit.solve.rows import Batch, Rows, Table, add
 
 # A weight per row for each pair (a <= b) of predictors.
 Weights = dict[tuple[int, int], Floats]
+Weigher = Callable[[Batch], Weights]
 Grams = dict[tuple[int, int], Gram | Floats]  # of a lone dense design, simply the product
 _NOTHING = np.zeros(0)
 
@@ -58,14 +59,14 @@ def evaluate(
     return sums
 
 
-def gram(rows: Rows, weigh: Callable[[Batch], Weights]) -> Arrow:
+def gram(rows: Rows, weigh: Weigher) -> Arrow:
     """X'WX over all predictors, for any weights. The rows' own weights are not applied."""
     size = _cells(rows.head, sum(design.width for design in rows.head.designs))
     return _assemble(rows.head, rows.fold(partial(_gram_chunk, weigh), size=size))
 
 
 def project(
-    rows: Rows, weigh: Callable[[Batch], Weights], directions: Floats, felt: Floats | None = None
+    rows: Rows, weigh: Weigher, directions: Floats, felt: Floats | None = None
 ) -> tuple[Floats, Floats]:
     """X'WU and U'WU for U = X directions. Unlike X'WX, these are exact however small U is.
 
@@ -78,6 +79,16 @@ def curvatures(likelihood: Likelihood, coef: Floats, kind: Curvature, batch: Bat
     """The Hessian's weights."""
     found = likelihood.derivatives(batch.y, batch.eta(coef), kind, batch.settled)
     return {pair: batch.weighted(values) for pair, values in found.curvature.items()}
+
+
+def weighted_moves(weights: Weights, moves: Floats) -> Floats:
+    """Multiply each row's moves, with the predictors on the first axis, by its weight matrix."""
+    out = np.zeros(moves.shape)
+    for (a, b), w in weights.items():
+        out[a] += w * moves[b]
+        if a != b:
+            out[b] += w * moves[a]
+    return out
 
 
 def _evaluate_chunk(
@@ -107,7 +118,7 @@ def _evaluate_chunk(
     return total, grams
 
 
-def _gram_chunk(weigh: Callable[[Batch], Weights], table: Table) -> Grams:
+def _gram_chunk(weigh: Weigher, table: Table) -> Grams:
     grams = Grams()
     for batch in table.batches():
         _accumulate(grams, batch, weigh(batch), False)
@@ -147,13 +158,9 @@ def _cells(head: Table, width: int) -> int:
 
 
 def _project_batch(
-    weigh: Callable[[Batch], Weights], directions: Floats, felt: Floats | None, batch: Batch
+    weigh: Weigher, directions: Floats, felt: Floats | None, batch: Batch
 ) -> tuple[Floats, Floats]:
     moved = batch.matmul(directions)
     moved = moved if felt is None else np.tensordot(felt, moved, 1)
-    pulled = np.zeros(moved.shape)
-    for (a, b), w in weigh(batch).items():
-        pulled[a] += w * moved[b]
-        if a != b:
-            pulled[b] += w * moved[a]
+    pulled = weighted_moves(weigh(batch), moved)
     return batch.rmatmul(pulled), np.matmul(moved, pulled.transpose(0, 2, 1)).sum(0)

@@ -16,6 +16,7 @@ from linkfit.design.design import Design
 from linkfit.threads import in_order, numerics
 
 T = TypeVar("T")
+ROW_VECTORS = ("y", "weights", "freq", "trials", "settled", "exposure", "clusters")
 MOST_CHUNKS = 32
 SAMPLE_RUN = 16  # a sample takes runs of rows, because memory is read in runs anyway
 
@@ -43,6 +44,8 @@ class Batch:
     trials: Floats | None
     settled: Mask | None
     rows: slice  # where they are in the table, or partition, that is being visited
+    exposure: Floats | None = None
+    clusters: Ints | None = None
 
     def product(self, coef: Floats) -> Floats:
         """Each design times its share of `coef`: (predictor, row)."""
@@ -170,6 +173,8 @@ class Table(Rows):
     settled: Mask | None = None  # (margin, row): the margins that separation sends to infinity
     threads: int = 1
     first: int = 0  # where this chunk starts in the table that it was cut from
+    exposure: Floats | None = None  # if `y` is a sum divided by it; `weights` includes it
+    clusters: Ints | None = None  # each row's, numbered from 0
 
     @property
     def n(self) -> int:
@@ -236,7 +241,7 @@ class Table(Rows):
 
     def with_designs(self, designs: tuple[Design, ...]) -> "Table":
         rest = self.weights, self.freq, self.trials, self.settled, self.threads, self.first
-        return Table(designs, self.y, self.offsets, *rest)
+        return Table(designs, self.y, self.offsets, *rest, self.exposure, self.clusters)
 
     def each_design(self, change: Callable[[Design], Design]) -> "Table":
         return self.with_designs(self._per_design(change))
@@ -262,18 +267,18 @@ class Table(Rows):
                 made[id(design)] = make(design)
         return tuple(made[id(design)] for design in self.designs)
 
-    def _vectors(self, rows: slice | Ints) -> tuple[Any, ...]:
+    def _vectors(self, rows: slice | Ints) -> dict[str, Any]:
         offsets = tuple(None if o is None else o[rows] for o in self.offsets)
-        optional = (self.weights, self.freq, self.trials, self.settled)
-        return self.y[rows], offsets, *(None if v is None else v[..., rows] for v in optional)
+        found: dict[str, Any] = {"offsets": offsets}
+        for name in ROW_VECTORS:
+            found[name] = None if (values := getattr(self, name)) is None else values[..., rows]
+        return found
 
     def _select(self, rows: slice | Ints, pick: Callable[[Design], Design], first: int) -> "Table":
-        y, offsets, weights, freq, trials, settled = self._vectors(rows)
         designs = self._per_design(pick)
-        return Table(designs, y, offsets, weights, freq, trials, settled, self.threads, first)
+        return Table(designs, threads=self.threads, first=first, **self._vectors(rows))
 
     def _batch(self, start: int, stop: int, read: Callable[[Design, int, int], Block]) -> Batch:
-        y, offsets, weights, freq, trials, settled = self._vectors(slice(start, stop))
         blocks = self._per_design(lambda design: read(design, start, stop))
         rows = slice(self.first + start, self.first + stop)
-        return Batch(blocks, y, offsets, weights, freq, trials, settled, rows)
+        return Batch(blocks, rows=rows, **self._vectors(slice(start, stop)))

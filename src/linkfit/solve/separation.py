@@ -199,7 +199,9 @@ def count_settled(problem: Problem) -> tuple[int, bool]:
 def _tally(likelihood: Likelihood, batch: Batch) -> tuple[int, int]:
     assert batch.settled is not None
     present = likelihood.margins(batch.y).forms.any(axis=1)
-    return int(batch.settled.any(axis=0).sum()), int((present & ~batch.settled).sum())
+    rows = batch.settled.any(axis=0)
+    count = rows.sum() if batch.freq is None else batch.freq @ rows
+    return round(float(count)), int((present & ~batch.settled).sum())
 
 
 def _separates_all(problem: Problem, coef: Floats) -> bool:

@@ -20,8 +20,13 @@ tail_p <- function(m) {
 
 # The model with a sandwich covariance, and the Python expression for it.
 with_sandwich <- function(m, kind = NULL, cluster = NULL) {
-  m$vcov <- if (is.null(cluster)) sandwich::vcovHC(m$fit, type = kind %or% "HC3")
-            else sandwich::vcovCL(m$fit, cluster = m$d[cluster])
+  if (is.null(cluster)) {
+    m$vcov <- sandwich::vcovHC(m$fit, type = kind %or% "HC3")
+  } else {
+    kind <- kind %or% if (inherits(m$fit, "glm")) "HC0" else "HC1"
+    m$vcov <- sandwich::vcovCL(m$fit, cluster = m$d[cluster], type = kind)
+    m$df <- min(lengths(lapply(m$d[cluster], unique))) - 1
+  }
   m$se <- sqrt(diag(m$vcov))
   m$on <- py_call("fit.robust", NULL, kind = kind, cluster = cluster)
   m

@@ -9,7 +9,7 @@ from typing import Any
 from linkfit.errors import DataError
 from linkfit.files.atomic import write_text
 
-FORMAT, VERSION = "linkfit-model", 1
+FORMAT, VERSION = "linkfit-model", 2
 MOST_BYTES = 2**30
 
 
@@ -26,8 +26,8 @@ def write_model(path: str | os.PathLike[str], model: dict[str, Any]) -> None:
     write_text(path, text)
 
 
-def read_model(path: str | os.PathLike[str]) -> Any:
-    """The record that `write_model` was given, if the file is whole and of a known version."""
+def read_model(path: str | os.PathLike[str]) -> tuple[int, Any]:
+    """Return the format's version and the record, if the file is whole and the version known."""
     envelope = _parsed(path)
     if not isinstance(envelope, dict) or envelope.get("format") != FORMAT:
         raise DataError(f"'{path}' is not a saved linkfit model. Give a file that save() wrote.")
@@ -45,7 +45,7 @@ def read_model(path: str | os.PathLike[str]) -> Any:
         whole = False
     if not whole:
         raise damaged(path, "its checksum does not match, so it was changed after it was saved")
-    return envelope.get("model")
+    return version, envelope.get("model")
 
 
 def checksum(model: Any) -> str:

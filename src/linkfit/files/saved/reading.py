@@ -2,12 +2,22 @@
 
 import numpy as np
 
+from linkfit.families.family import PowerVariance
 from linkfit.files.saved.likelihoods import Own, read_likelihood, require_used
 from linkfit.files.saved.values import Fields
 from linkfit.files.saved.writing import ROW_COLUMNS
 from linkfit.formula import Encoder, Formula
 from linkfit.inference.encoding import Encoding, Predictor
-from linkfit.inference.fitted import Fitted, Labels, Numbers, Posterior, Response, Shrinkage
+from linkfit.inference.fitted import (
+    Finding,
+    Fitted,
+    Labels,
+    Numbers,
+    Posterior,
+    Response,
+    Sandwich,
+    Shrinkage,
+)
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.estimate import Estimate
 from linkfit.solve.layout import Anchor, Layout
@@ -35,6 +45,7 @@ def from_record(record: object, own: Own) -> Fitted:
     model.ensure(model.has("posterior") == (method == "bayes"), "posterior")
     model.ensure(kind == "glm" or method in ("ml", "penalised"), "method")
     labels = _labels(model.fields("coefficients"), kind, response, encoding)
+    missing = statistics.fields("missing")
     fitted = Fitted(
         *(kind, encoding, response, likelihood, labels, estimate),
         covariance=_covariance(model.fields("covariance"), width)
@@ -42,12 +53,20 @@ def from_record(record: object, own: Own) -> Fitted:
         else None,
         numbers=_numbers(statistics, width),
         method=method,
-        errors=model.take("errors", str),
+        sandwich=_sandwich(model.fields("sandwich"), width) if model.has("sandwich") else None,
+        whitened=model.fields("response").take("correlated", bool),
+        warned=tuple(
+            Finding(*(finding.take(key, str) for key in Finding._fields))
+            for finding in model.each("warnings")
+        ),
+        missing={name: missing.count(name) for name in missing.record},
         sampling=encoding.sampling_weights is not None,
         shrinkage=_shrinkage(model.fields("penalty")) if method == "penalised" else None,
         posterior=_posterior(model.fields("posterior"), width) if method == "bayes" else None,
         known=_known(statistics),
     )
+    powered = fitted.glm is not None and isinstance(fitted.glm.family, PowerVariance)
+    model.ensure(not encoding.summed or (powered and encoding.exposure), "response")
     _check_estimates(model.fields("coefficients"), fitted)
     return fitted
 
@@ -72,7 +91,8 @@ def _encoding(model: Fields, own: Own, parts: int) -> Encoding:
         predictors.append(Predictor(part, columns, record.take("takes_offset", bool)))
     named = model.fields("row_columns")
     per_row = {keyword: named.take(keyword, str) for keyword in ROW_COLUMNS if named.has(keyword)}
-    return Encoding(formula, encoders, tuple(predictors), **per_row)
+    summed = model.fields("response").take("summed", bool)
+    return Encoding(formula, encoders, tuple(predictors), summed, **per_row)
 
 
 def _columns(record: Fields, encoder: Encoder) -> tuple[int, ...]:
@@ -134,12 +154,14 @@ def _check_estimates(record: Fields, fitted: Fitted) -> None:
 def _numbers(record: Fields, width: int) -> Numbers:
     numbers = Numbers(
         nobs=record.count("nobs", 1),
+        rows=record.count("rows", 1),
         n_missing=record.count("n_missing"),
         rank=record.count("rank", 0, width),
         deviance=record.number("deviance", 0),
         pearson=record.number("pearson_chi2", 0),
         dispersion=record.number("dispersion", 0),
         iterations=record.count("iterations"),
+        df_pearson=record.count("df_pearson", -width),
         separated_rows=record.count("separated_rows"),
     )
     if not record.has("shape"):
@@ -172,6 +194,16 @@ def _covariance(record: Fields, width: int) -> Covariance:
     return Covariance(root, diagonal, signs)
 
 
+def _sandwich(record: Fields, width: int) -> Sandwich:
+    return Sandwich(
+        record.take("label", str),
+        record.number("df", 0) if record.has("df") else None,
+        record.count("clusters", 2) if record.has("clusters") else None,
+        _covariance(record.fields("missed"), width) if record.has("missed") else None,
+        record.vector("noise", width, finite=False) if record.has("noise") else None,
+    )
+
+
 def _shrinkage(record: Fields) -> Shrinkage:
     record.ensure(record.number("l1_ratio", 0) <= 1, "l1_ratio", "is out of range")
     return Shrinkage(record.number("lambda", 0), record.number("l1_ratio"))
@@ -187,4 +219,5 @@ def _posterior(record: Fields, width: int) -> Posterior:
         for extra in record.each("extras")
     }
     ess = record.vector("ess", width + len(extras), finite=False)
-    return Posterior(draws, extras, ess, chains, record.take("sampler", str))
+    unbounded = tuple(record.positions("unbounded", width).tolist())
+    return Posterior(draws, extras, ess, chains, record.take("sampler", str), unbounded)

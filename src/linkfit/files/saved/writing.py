@@ -6,7 +6,7 @@ from linkfit.files.saved.likelihoods import write_likelihood
 from linkfit.files.saved.values import write_array, write_number, write_sparse
 from linkfit.inference import goodness
 from linkfit.inference.checking.findings import cheap_findings
-from linkfit.inference.fitted import Fitted, Posterior
+from linkfit.inference.fitted import Fitted, Posterior, Sandwich
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.limit import Limit
 
@@ -18,7 +18,12 @@ def to_record(fitted: Fitted) -> dict[str, Any]:
     return {
         "kind": fitted.kind,
         "method": fitted.method,
-        "response": {"name": fitted.response.name, "classes": list(fitted.response.classes)},
+        "response": {
+            "name": fitted.response.name,
+            "classes": list(fitted.response.classes),
+            "summed": encoding.summed,
+            "correlated": fitted.whitened,
+        },
         "likelihood": write_likelihood(fitted.likelihood),
         "coefficients": {
             "names": fitted.labels.names,
@@ -33,7 +38,8 @@ def to_record(fitted: Fitted) -> dict[str, Any]:
         "aliased": estimate.aliased.tolist(),
         "aliasing": _limit(estimate.aliasing),
         "separation": _limit(estimate.separation),
-        "errors": fitted.errors,
+        "sandwich": _sandwich(fitted.sandwich),
+        "warnings": [finding._asdict() for finding in fitted.warned],
         "covariance": _covariance(fitted.covariance),
         "penalty": shrinkage and {"lambda": float(shrinkage[0]), "l1_ratio": float(shrinkage[1])},
         "posterior": _posterior(fitted.posterior),
@@ -51,8 +57,11 @@ def _statistics(fitted: Fitted) -> dict[str, Any]:
     }
     return {
         "nobs": int(numbers.nobs),
+        "rows": int(numbers.rows),
         "n_missing": int(numbers.n_missing),
+        "missing": dict(fitted.missing),
         "rank": int(numbers.rank),
+        "df_pearson": int(numbers.df_pearson),
         "iterations": int(numbers.iterations),
         "separated_rows": int(numbers.separated_rows),
         "deviance": write_number(numbers.deviance),
@@ -96,12 +105,25 @@ def _covariance(covariance: Covariance | None) -> dict[str, Any] | None:
     return {key: None if array is None else write_array(array) for key, array in arrays.items()}
 
 
+def _sandwich(sandwich: Sandwich | None) -> dict[str, Any] | None:
+    if sandwich is None:
+        return None
+    return {
+        "label": sandwich.label,
+        "df": None if sandwich.df is None else write_number(sandwich.df),
+        "clusters": sandwich.clusters,
+        "missed": _covariance(sandwich.missed),
+        "noise": None if sandwich.noise is None else write_array(sandwich.noise),
+    }
+
+
 def _posterior(posterior: Posterior | None) -> dict[str, Any] | None:
     if posterior is None:
         return None
     return {
         "sampler": posterior.sampler,
         "chains": int(posterior.chains),
+        "unbounded": list(posterior.unbounded),
         "ess": write_array(posterior.ess),
         "draws": write_array(posterior.draws),
         "extras": [

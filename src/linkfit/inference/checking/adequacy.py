@@ -1,5 +1,6 @@
 """How well the model fits as a whole: pseudo-R2s, goodness of fit and overdispersion."""
 
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -8,9 +9,10 @@ from scipy import special
 
 from linkfit.arrays import Floats, Ints
 from linkfit.errors import DataError, counted, require_choice, warn
-from linkfit.families.family import QuasiPoisson
+from linkfit.families.family import Binomial, QuasiPoisson
 from linkfit.inference import goodness
 from linkfit.inference.fitted import Fitted
+from linkfit.inference.predictions.distribution import of_family
 from linkfit.inference.predictions.observed import observed
 from linkfit.inference.wald import Test, chi_square_test
 from linkfit.inference.weights import copies, own_weights
@@ -21,7 +23,13 @@ from linkfit.solve.estimate import Estimate
 from linkfit.solve.rows import Batch
 from linkfit.threads import numerics
 
-_SMALL_COUNT, _SMALL_SHARE = 5, 0.2  # Cochran's rule for a chi-square test
+_SIZES = (
+    0.015,
+    0.09,
+)  # A chi-square is trusted if its true size at 5% is within these.
+_DECISIVE = 20  # So many standard deviations have p < 0.003 under any distribution (Cantelli).
+_FIVE_PERCENT = -float(special.ndtri(0.05))
+_JUDGED_ROWS, _GRID = 4000, 200
 _DECILES = 10
 
 
@@ -84,16 +92,61 @@ def gof(fitted: Fitted, kind: str | None) -> Test:
             f"The {kind} test needs a GLM whose dispersion is known: binomial, Poisson or negbin. "
             "Look at plot('residuals') and plot('qq'), or compare() with a larger model."
         )
-    rows = fitted.rows_for("gof()").problem.rows
+    numbers = fitted.numbers
+    statistic = numbers.deviance if kind == "deviance" else numbers.pearson
+    test = chi_square_test(f"{kind.title()} goodness of fit", statistic, numbers.df_pearson)
     with numerics():
-        small = rows.sum(partial(_small_counts, fitted.glm, fitted.estimate, fitted.is_binomial))
-    if (share := small / fitted.numbers.nobs) > _SMALL_SHARE:
-        warn(
-            f"{share:.0%} of the rows have an expected count below {_SMALL_COUNT}, too small for "
-            f"the {kind} test's p-value to be trusted. Group the rows, or use check()."
-        )
-    statistic = fitted.numbers.deviance if kind == "deviance" else fitted.numbers.pearson
-    return chi_square_test(f"{kind.title()} goodness of fit", statistic, fitted.df_resid)
+        why = _why_not_chi_square(fitted, kind, statistic)
+    if why is None:
+        return test
+    warn(f"The {kind} test's p-value is NaN: {why}. Use check(), or actual_expected().")
+    return replace(test, p=np.nan)
+
+
+def _why_not_chi_square(fitted: Fitted, kind: str, statistic: float) -> str | None:
+    """Judge the chi-square by the mean and variance that the model itself gives the statistic."""
+    assert fitted.glm is not None
+    rows = fitted.rows_for("gof()").solution.problem.rows.sample(_JUDGED_ROWS)
+    n = fitted.numbers.nobs - fitted.numbers.separated_rows
+    margin = _FIVE_PERCENT * np.sqrt(2 * n)
+    visit = partial(_null_moments, fitted.glm, fitted.estimate, kind, 1 + margin)
+    count, *sums = rows.sum(visit)
+    mean, variance = np.array(sums) * n / count
+    if statistic > mean + _DECISIVE * np.sqrt(max(variance, 2 * n)):
+        return None
+    if fitted.numbers.shape is not None:
+        return "theta was estimated to fit the spread that this would test"
+    size = special.ndtr((mean - n - margin) / np.sqrt(variance))
+    if _SIZES[0] < size < _SIZES[1]:
+        return None
+    return (
+        "the counts are too small or too skewed for a chi-square. At a nominal 5% it would reject "
+        f"a right model about {size:.0%} of the time"
+    )
+
+
+def _null_moments(glm: GLM, estimate: Estimate, kind: str, cap: float, batch: Batch) -> Floats:
+    """Count the rows, and add up the mean and the variance of each one's term.
+
+    A term is capped where it alone would reject, or one rare event would swamp the variance.
+    """
+    kept = np.ones(len(batch.y), bool) if batch.settled is None else ~batch.settled[0]
+    mu, weights = glm.mean(batch.eta(estimate.coef))[0, kept], own_weights(batch)[kept]
+    # A weight is a binomial's trials, or the exposure of a rate.
+    binomial = isinstance(glm.family, Binomial)
+    counts = of_family(glm.family, mu if binomial else mu * weights, 1.0, np.rint(weights))
+    low, high = counts.quantile(1e-7), counts.quantile(1 - 1e-7)
+    values = low + np.arange(_GRID)[:, None] * np.ceil((high - low + 1) / _GRID)
+    chances, y = (
+        np.where(values <= high, counts.pmf(values), 0.0),
+        np.minimum(values, high) / weights,
+    )
+    if kind == "deviance":
+        terms = weights * glm.family.unit_deviance(y, mu)
+    else:
+        terms = weights * (y - mu) ** 2 / glm.family.variance(mu)
+    mean, square = (np.average(np.fmin(terms, cap) ** k, 0, chances) for k in (1, 2))
+    return np.array([np.ones(len(mu)), mean, square - mean**2]) @ copies(batch)[kept]
 
 
 def _require_plain(fitted: Fitted, what: str) -> None:
@@ -102,12 +155,6 @@ def _require_plain(fitted: Fitted, what: str) -> None:
             f"{what} has no known distribution under sampling weights or a penalty. "
             "Use actual_expected() to set the responses beside their predictions."
         )
-
-
-def _small_counts(likelihood: GLM, estimate: Estimate, binomial: bool, batch: Batch) -> float:
-    mean = likelihood.mean(estimate.eta(likelihood, batch))[0]
-    expected = own_weights(batch) * (np.minimum(mean, 1 - mean) if binomial else mean)
-    return float(copies(batch) @ (expected < _SMALL_COUNT))
 
 
 def _hosmer_lemeshow(fitted: Fitted) -> Test:

@@ -9,9 +9,8 @@ from scipy import special
 
 from linkfit.arrays import Floats
 from linkfit.errors import counted, listing
-from linkfit.inference.caveats import Finding
 from linkfit.inference.encoding import ModelTerm
-from linkfit.inference.fitted import Fitted, Training
+from linkfit.inference.fitted import Finding, Fitted, Training
 from linkfit.inference.wald import ratio_name
 from linkfit.inference.weights import copies, row_trials, row_weights
 from linkfit.solve.rows import Batch

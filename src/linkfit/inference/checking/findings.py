@@ -15,17 +15,20 @@ import numpy as np
 from scipy import special
 
 from linkfit.errors import DataError, listing
-from linkfit.inference.caveats import Finding, caveats
-from linkfit.inference.checking import event_findings, spread_findings
+from linkfit.inference.caveats import caveats
+from linkfit.inference.checking import (
+    cluster_findings,
+    data_findings,
+    event_findings,
+    spread_findings,
+)
 from linkfit.inference.checking.collinearity import inflated_terms
 from linkfit.inference.checking.influence import has_influence, influence
-from linkfit.inference.fitted import Fitted, Training
+from linkfit.inference.fitted import Finding, Fitted, Training
 from linkfit.inference.testing.brant import brant
-from linkfit.inference.testing.sandwich import FEWEST_CLUSTERS
 from linkfit.threads import numerics
 
 INFLATION = 10
-ENOUGH_CLUSTERS = 30
 UNEQUAL_SLOPES = 0.002  # chi-square per row: slopes about 0.1 apart, per standard deviation
 CHEAP_WIDTH = 1000  # judging the collinearity of more columns takes a noticeable time
 _INFLATED = "inflation of "
@@ -61,7 +64,9 @@ def cheap_findings(fitted: Fitted) -> list[Finding]:
     with numerics():
         return [
             *caveats(fitted),
-            *_few_clusters(fitted),
+            *data_findings.dropped_rows(fitted),
+            *cluster_findings.few_clusters(fitted),
+            *(cluster_findings.thin_support(fitted) if cluster_findings.is_cheap(fitted) else ()),
             *spread_findings.overdispersion(fitted),
             *event_findings.few_events(fitted),
             *(() if _is_wide(fitted) else _collinearity(fitted)),
@@ -79,23 +84,16 @@ def findings(fitted: Fitted) -> Findings:
             found.append(Finding("no_rows", message, "Fit it again, and call check() on that."))
             return found
         fitted.rows_for("check()")
+        if not cluster_findings.is_cheap(fitted):
+            found += cluster_findings.thin_support(fitted)
+        found += data_findings.identifiers(fitted)
+        found += data_findings.totals(fitted)
         found += spread_findings.two_part_overdispersion(fitted)
         found += spread_findings.zero_inflation(fitted)
         found += _proportional_odds(fitted)
         found += _influence(fitted)
         found += event_findings.odds_not_risk(fitted)
     return found
-
-
-def _few_clusters(fitted: Fitted) -> Iterator[Finding]:
-    if (count := fitted.known.get(FEWEST_CLUSTERS, np.inf)) < ENOUGH_CLUSTERS:
-        yield Finding(
-            "few_clusters",
-            f"Few clusters: the robust errors rest on only {count:.0f}. Below {ENOUGH_CLUSTERS} "
-            "they are noisy and tend to be too small, and so are the p-values.",
-            "Compare them with the errors without cluster=, or put the cluster in the formula as a "
-            "factor instead.",
-        )
 
 
 def _is_wide(fitted: Fitted) -> bool:
@@ -160,7 +158,7 @@ def _influential(
     numbers, table = fitted.numbers, influence(replace(fitted, training=piece))
     cooks = table["cooks"].to_numpy() / spread
     size = table["studentized"].abs().to_numpy() / spread**0.5
-    wild = -special.stdtrit(fitted.df - 1, 0.005 / numbers.nobs)  # Bonferroni's limit at 1%
+    wild = -special.stdtrit(fitted.df_dispersion - 1, 0.005 / numbers.nobs)  # Bonferroni, at 1%
     flagged = (cooks > 1) & ~(size < 2)  # a zero model has no studentized residuals
     flagged |= ((cooks > 0.5) & (size > 3)) | ((cooks * numbers.rank > 1) & (size > wild))
     rows = np.flatnonzero(flagged)

@@ -10,14 +10,14 @@ from linkfit.errors import DataError
 from linkfit.inference.checking.residuals import class_deviance, misfit
 from linkfit.inference.fitted import Fitted
 from linkfit.inference.predictions.distribution import response_distribution
-from linkfit.inference.testing.clusters import ALONE
-from linkfit.inference.weights import own_weights
+from linkfit.inference.weights import copies, own_weights
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.likelihoods.zeros import TwoPart
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.estimate import Estimate
-from linkfit.solve.leverage import RowVariance
+from linkfit.solve.leverage import ALONE, RowVariance, predictor_covariance, stacked
+from linkfit.solve.passes import Weigher
 from linkfit.solve.rows import Batch
 from linkfit.threads import numerics
 
@@ -25,8 +25,7 @@ COLUMNS = pd.Index(["leverage", "standardized", "studentized", "cooks"])
 
 
 def has_influence(fitted: Fitted) -> bool:
-    whitened = fitted.training is not None and fitted.training.whitened
-    return fitted.method in ("ml", "firth") and not whitened
+    return fitted.method in ("ml", "firth") and not fitted.whitened
 
 
 def influence(fitted: Fitted) -> pd.DataFrame:
@@ -37,16 +36,21 @@ def influence(fitted: Fitted) -> pd.DataFrame:
             "penalty or prior. Use residuals('pearson'), or ask a plain lm() or glm() fit."
         )
     inverse, rows = training.solution.inverse, training.solution.problem.rows
+    weigh = training.solution.curvatures
     with numerics():
         if fitted.glm is None:
-            values = rows.collect(partial(_of_several, fitted.likelihood, fitted.estimate, inverse))
+            values = rows.collect(
+                partial(_of_several, fitted.likelihood, fitted.estimate, weigh, inverse)
+            )
         else:
             numbers = fitted.numbers
             # R leaves the row out of the scale for every family but these two.
             unscaled = fitted.glm.family.name in ("binomial", "poisson")
-            scale = numbers.dispersion, None if unscaled else numbers.deviance, fitted.df_resid
+            scale = numbers.dispersion, None if unscaled else numbers.deviance, numbers.df_pearson
             variance = RowVariance(inverse, rows.head)
-            values = rows.collect(partial(_of_one, fitted.glm, fitted.estimate, variance, *scale))
+            values = rows.collect(
+                partial(_of_one, fitted.glm, fitted.estimate, weigh, variance, *scale)
+            )
         values[3] /= fitted.numbers.rank
     return pd.DataFrame(training.spread(values).T, training.frame.index, COLUMNS, copy=False)
 
@@ -54,14 +58,15 @@ def influence(fitted: Fitted) -> pd.DataFrame:
 def _of_one(
     likelihood: GLM,
     estimate: Estimate,
+    weigh: Weigher,
     variance: RowVariance,
     dispersion: float,
     deviance: float | None,
     df: int,
     batch: Batch,
 ) -> Floats:
-    residual, pearson, weight = misfit(likelihood, estimate, batch)
-    leverage = np.clip(weight * variance(batch), 0, 1)
+    residual, pearson, _ = misfit(likelihood, estimate, batch)
+    leverage = np.clip(weigh(batch)[0, 0] / copies(batch) * variance(batch), 0, 1)
     rest = np.where(leverage < 1 - ALONE, 1 - leverage, np.nan)
     pull, squares = leverage * pearson**2 / rest, residual**2
     studentized = np.copysign(np.sqrt(squares + pull), residual)
@@ -73,18 +78,16 @@ def _of_one(
 
 
 def _of_several(
-    likelihood: Likelihood, estimate: Estimate, inverse: Covariance, batch: Batch
+    likelihood: Likelihood, estimate: Estimate, weigh: Weigher, inverse: Covariance, batch: Batch
 ) -> Floats:
     """A row has a block of the hat matrix, curvature times variance, whose trace is its leverage.
 
     See Lesaffre and Albert (1989). With one predictor these are the formulas of a GLM.
     """
     eta, prior = batch.eta(estimate.coef), own_weights(batch)
-    found = likelihood.derivatives(batch.y, eta, likelihood.information, batch.settled)
-    variance = _predictor_covariance(inverse, batch)
-    curvature = np.zeros(variance.shape)
-    for (a, b), values in found.curvature.items():
-        curvature[:, a, b] = curvature[:, b, a] = prior * values
+    found = likelihood.derivatives(batch.y, eta, None, batch.settled)
+    variance = predictor_covariance(inverse, batch)
+    curvature = stacked(weigh(batch), len(eta)) / copies(batch)[:, None, None]
     hat, score = curvature @ variance, (prior * np.array(found.score)).T
     leverage, rest = np.einsum("iaa->i", hat), np.eye(len(eta)) - hat
     alone = np.linalg.det(rest) < ALONE  # the fit without the row has no optimum nearby
@@ -111,16 +114,3 @@ def _of_the_mean(likelihood: TwoPart, eta: Floats, variance: Floats, prior: Floa
     of_mean = np.einsum("ai,iab,bi->i", slopes, variance, slopes)
     of_response = response_distribution(likelihood, eta, 1.0).variance
     return np.where(of_response > 0, np.clip(prior * of_mean / of_response, 0, 1), 0.0)
-
-
-def _predictor_covariance(inverse: Covariance, batch: Batch) -> Floats:
-    """(row, predictor, predictor)"""
-    rows, size = len(batch.y), len(batch.blocks)
-    out, width = np.zeros((rows, size, size)), max(2**20 // (rows * size + 1), 8)
-    for start in range(0, inverse.root.shape[1], width):
-        moved = batch.matmul(inverse.root[:, start : start + width])
-        out += np.einsum("adi,bdi->iab", moved, moved)
-    if inverse.diagonal is not None:  # which belongs to the first predictor
-        block, diagonal = next(batch.shares(inverse.diagonal))
-        out[:, 0, 0] += block.applied(np.square).matvec(diagonal)
-    return out

@@ -15,7 +15,7 @@ from linkfit.inference.predictions import distribution
 from linkfit.inference.predictions.laws.base import Distribution
 from linkfit.inference.predictions.laws.continuous import Gaussian
 from linkfit.inference.predictions.observed import observed
-from linkfit.inference.weights import own_weights
+from linkfit.inference.weights import own_weights, row_exposure
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood, is_class
 from linkfit.seeds import generator
@@ -52,7 +52,7 @@ def residuals(fitted: Fitted, kind: str, seed: Any = None) -> pd.Series | pd.Dat
     training = fitted.rows_for("residuals()")
     if kind == "quantile":
         values = _quantile_residuals(fitted, training, generator(seed))
-    elif training.whitened and kind in ("response", "working"):
+    elif fitted.whitened and kind in ("response", "working"):
         rows = observed(fitted)
         values = rows.y - rows.mean[0]
     else:
@@ -64,11 +64,12 @@ def residuals(fitted: Fitted, kind: str, seed: Any = None) -> pd.Series | pd.Dat
 
 
 def working_weights(fitted: Fitted) -> pd.Series:
-    if fitted.glm is None or (training := fitted.rows_for("working_weights")).whitened:
+    if fitted.glm is None or fitted.whitened:
         raise DataError(
             "working_weights belong to GLMs with independent rows: no other model has one weight "
             "per row. See residuals() and vcov."
         )
+    training = fitted.rows_for("working_weights")
     return _series(training, _collect(fitted, training, _weight), "working_weights")
 
 
@@ -106,7 +107,9 @@ def _collect(fitted: Fitted, training: Training, visit: _Visitor) -> Floats:
 
 def _response(likelihood: Likelihood, estimate: Estimate, batch: Batch) -> Floats:
     mean = likelihood.mean(estimate.eta(likelihood, batch))
-    return batch.y - mean[0] if len(mean) == 1 else is_class(len(mean), batch.y) - mean
+    if len(mean) > 1:
+        return is_class(len(mean), batch.y) - mean
+    return (batch.y - mean[0]) * row_exposure(batch)
 
 
 def _pearson(likelihood: Likelihood, estimate: Estimate, batch: Batch) -> Floats:

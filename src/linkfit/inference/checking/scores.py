@@ -15,6 +15,7 @@ from linkfit.formula.columns import as_factor
 from linkfit.inference.fitted import Fitted
 from linkfit.inference.predictions.distribution import response_distribution
 from linkfit.inference.predictions.observed import Observed, observed
+from linkfit.inference.predictions.outcomes import sum_precisions
 from linkfit.likelihoods.likelihood import is_class
 from linkfit.metrics.groups import equal_bins, midranks, tally
 from linkfit.threads import numerics
@@ -94,8 +95,13 @@ def _deviances(fitted: Fitted, rows: Observed) -> dict[str, float]:
     assert fitted.glm is not None
     y, deviance = rows.y, fitted.glm.family.unit_deviance
     size = np.ones(len(y)) if rows.exposure is None else rows.exposure
+    precision = sum_precisions(fitted, size) if fitted.encoding.summed else 1.0
+
+    def weighted(mean: Floats) -> Floats:
+        return precision * np.where(y == mean, 0, np.where(mean == 0, np.inf, deviance(y, mean)))
+
     own, null = (
-        _mean(rows, np.where(y == mean, 0, np.where(mean == 0, np.inf, deviance(y, mean))))
+        _mean(rows, weighted(mean))
         for mean in (rows.mean[0], size * _mean(rows, y) / _mean(rows, size))
     )
     return {"mean_deviance": own, "deviance_explained": float(1 - np.divide(own, null))}

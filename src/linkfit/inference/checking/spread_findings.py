@@ -10,8 +10,7 @@ from scipy import special
 from linkfit.arrays import Floats
 from linkfit.errors import DataError
 from linkfit.families.family import Binomial, NegativeBinomial, Poisson
-from linkfit.inference.caveats import Finding
-from linkfit.inference.fitted import Fitted
+from linkfit.inference.fitted import Finding, Fitted
 from linkfit.inference.predictions.distribution import of_family
 from linkfit.inference.weights import copies, own_weights
 from linkfit.likelihoods.glm import GLM
@@ -27,7 +26,7 @@ _BEYOND_CHANCE = -float(special.ndtri(_RARELY))
 
 def overdispersion(fitted: Fitted) -> Iterator[Finding]:
     """By Pearson's statistic. It needs rows only to confirm a large one."""
-    glm, numbers, df = fitted.glm, fitted.numbers, fitted.df_resid
+    glm, numbers, df = fitted.glm, fitted.numbers, fitted.numbers.df_pearson
     if glm is None or fitted.errors != "model" or df <= 0 or fitted.response.classes:
         return
     if not isinstance(glm.family, Poisson | Binomial | NegativeBinomial):
@@ -58,7 +57,8 @@ def _confirmed(fitted: Fitted, glm: GLM) -> bool:
     if "excess_spread" not in fitted.known:
         with suppress(DataError):  # without the rows, Pearson's statistic stands
             rows = fitted.rows_for("check()").problem.rows
-            scale = fitted.numbers.nobs / fitted.df_resid
+            numbers = fitted.numbers
+            scale = (numbers.nobs - numbers.separated_rows) / numbers.df_pearson
             total, variance = rows.sum(partial(_spread, glm, fitted.estimate, scale))
             fitted.known["excess_spread"] = float(total / np.sqrt(variance + 1e-300))
     return fitted.known.get("excess_spread", np.inf) > _BEYOND_CHANCE

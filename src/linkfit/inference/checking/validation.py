@@ -15,7 +15,7 @@ from linkfit.errors import ConvergenceError, DataError, SeparationError, warn
 from linkfit.inference.checking.scores import scores
 from linkfit.inference.fitted import Fitted, Training
 from linkfit.inference.predictions.observed import Observed, observed
-from linkfit.inference.testing import clusters
+from linkfit.inference.robust.clusters import clusterings
 from linkfit.progress import progress
 from linkfit.seeds import generator
 from linkfit.solve.estimate import Estimate
@@ -26,6 +26,7 @@ from linkfit.solve.rows import Table
 from linkfit.threads import numerics
 
 MOST_RESAMPLES = 100_000
+LEAST_KEPT = 0.9
 _TOLERANCE = 1e-10
 
 
@@ -47,7 +48,7 @@ def validate(fitted: Fitted, boot: int, cluster: Any, seed: Any) -> pd.DataFrame
             except (SeparationError, ConvergenceError) as error:
                 trouble["separated" if isinstance(error, SeparationError) else "failed"] += 1
             advance(1)
-        table = _corrected(apparent, pairs)
+        table = _corrected(apparent, pairs, boot)
     _report(trouble, boot)
     return table.assign(separated=trouble["separated"], failed=trouble["failed"])
 
@@ -61,7 +62,7 @@ def _refittable(fitted: Fitted) -> Training:
             "validate() does not refit this penalty or prior. Use linkfit.path(cv=10), or score() "
             "on rows that the fit has not seen."
         )
-    if training.whitened or not isinstance(training.problem.rows, Table):
+    if fitted.whitened or not isinstance(training.problem.rows, Table):
         raise DataError(
             "validate() resamples independent rows in memory, so not those of a GLS or Dask fit. "
             "Use score() on rows that the fit has not seen."
@@ -76,9 +77,9 @@ def _resampler(
     if cluster is None:
         total = rows.freq.sum()
         return lambda rng: rng.multinomial(round(total), rows.freq / total) / rows.freq
-    named = {cluster: training.frame.column(cluster)} if isinstance(cluster, str) else None
-    (codes,) = clusters.read(training, named or {"cluster": cluster}).values()
-    size = codes.max() + 1
+    named = {cluster: None} if isinstance(cluster, str) else {"cluster": cluster}
+    ((_, size, clustered),) = clusterings(training, named)
+    codes = clustered.head.clusters
     return lambda rng: rng.multinomial(size, np.full(size, 1 / size))[codes].astype(float)
 
 
@@ -107,6 +108,8 @@ def _judged(
         drift[np.isnan(drift)] = 0
         limit = likelihood.in_limit(eta, drift)
         finite &= ~drift.any(axis=0)
+    if table.exposure is not None:
+        limit = limit + np.log(table.exposure)
     mean, found = likelihood.mean(limit), []
     for counts in samples:
         drawn = np.flatnonzero(counts)
@@ -155,7 +158,7 @@ def _slope_names(fitted: Fitted) -> list[str]:
     return names + [f"slope[cut {k}]" for k in range(1, count - len(names) + 1)]
 
 
-def _corrected(apparent: pd.Series, pairs: list[list[dict[str, float]]]) -> pd.DataFrame:
+def _corrected(apparent: pd.Series, pairs: list[list[dict[str, float]]], boot: int) -> pd.DataFrame:
     """Each score is averaged over the resamples that give it a finite value."""
     values = np.reshape(
         [[side.get(name, np.nan) for name in apparent.index] for pair in pairs for side in pair],
@@ -163,7 +166,8 @@ def _corrected(apparent: pd.Series, pairs: list[list[dict[str, float]]]) -> pd.D
     )
     kept = np.isfinite(values).all(axis=1, keepdims=True)
     training, test = values.sum(axis=0, where=kept) / kept.sum(axis=0)
-    optimism = training - test
+    # The resamples that give no value are the ones that overfit most, so few may be left out.
+    optimism = np.where(kept.sum(axis=0)[0] >= LEAST_KEPT * boot, training - test, np.nan)
     # The answer comes early, because a narrow screen hides the middle columns.
     columns = {"corrected": apparent - optimism, "optimism": optimism, "training": training}
     return apparent.to_frame("apparent").assign(**columns, test=test, resamples=kept.sum(axis=0)[0])
@@ -174,6 +178,6 @@ def _report(trouble: Counter[str], boot: int) -> None:
         warn(
             f"Of {boot:,} resamples, {trouble['separated']:,} separated and {trouble['failed']:,} "
             "did not converge. A score leaves out those that give it no finite value (see "
-            "'resamples'), so its optimism is understated. Merge rare levels, or use "
-            "method='firth' or ridge=."
+            f"'resamples'), and is not corrected if under {LEAST_KEPT:.0%} are left. Merge rare "
+            "levels, or use method='firth' or ridge=."
         )

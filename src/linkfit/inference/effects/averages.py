@@ -34,7 +34,7 @@ class Average(NamedTuple):
     def errors(self, fitted: Fitted) -> Floats:
         """The delta method's standard errors, flat."""
         gradients = self.detail.reshape(self.value.size, self.detail.shape[-1])
-        return standard_errors(fitted, self.value.ravel(), gradients)
+        return standard_errors(fitted, self.value.ravel(), gradients, averages=True)
 
     def take(self, quantities: list[int]) -> "Average":
         return Average(self.value[quantities], self.detail[quantities])

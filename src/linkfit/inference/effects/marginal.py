@@ -34,7 +34,7 @@ def effects(
         raise DataError(f"{listing(twice)} is in both by= and at=. Keep one of them.")
     shown = [name for name in values if not is_scalar(at[name])]
     ratio, chosen = kind == "ratio", list(settings(values))
-    steps = _steps(variables, everyone if ratio else None)
+    steps = _steps(variables, everyone)
     compute = partial(_averages, fitted.without_rows, chosen, variables, steps, ratio)
     tables: dict[tuple[Level, ...], pd.DataFrame] = {}
     with numerics():
@@ -68,15 +68,11 @@ def _chosen(known: Variables, names: Any, everyone: People) -> list[Variable]:
     return list(chosen.values())
 
 
-def _steps(variables: Sequence[Variable], ratios_for: People | None) -> dict[str, list[Level]]:
-    """The levels of each factor and, for ratios, of each number that is only ever 0 or 1."""
+def _steps(variables: Sequence[Variable], everyone: People) -> dict[str, list[Level]]:
+    """List the levels of each factor, and of each number that is only ever 0 or 1."""
     steps = {v.name: v.levels for v in variables if v.levels is not None}
-    if ratios_for is not None:
-        names = [variable.name for variable in variables if variable.numeric]
-        for name, extent in zip(names, ratios_for.extents(names), strict=True):
-            if extent.only_ends and {extent.low, extent.high} <= {0, 1}:
-                steps[name] = [0, 1]
-    return steps
+    names = [variable.name for variable in variables if variable.numeric]
+    return steps | {name: [0, 1] for name in everyone.indicators(names)}
 
 
 def _averages(

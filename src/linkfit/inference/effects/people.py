@@ -31,6 +31,8 @@ class People(Protocol):
 
     def extents(self, names: Sequence[str]) -> list[Extent]: ...
 
+    def indicators(self, names: Sequence[str]) -> list[str]: ...
+
     def grid(self, values: Mapping[Expr, Sequence[Level]]) -> Population: ...
 
     def averaged(self, compute: Averager, by: Sequence[str] = ()) -> dict[Group, list[Average]]: ...
@@ -64,6 +66,12 @@ class _Partitioned:
         if not names:
             return []
         return self._fold(partial(Population.extents, names=names), _wider)
+
+    def indicators(self, names: Sequence[str]) -> list[str]:
+        if not (names := Population.on(self.fitted, self.training.example).indicators(names)):
+            return []
+        visit = partial(Population.indicators, names=names)
+        return self._fold(visit, lambda a, b: [name for name in a if name in b])
 
     def grid(self, values: Mapping[Expr, Sequence[Level]]) -> Population:
         return Population.on(self.fitted, self.training.example).grid(values)

@@ -21,7 +21,7 @@ from linkfit.inference.effects.settings import require_settings
 from linkfit.inference.effects.variables import Variable
 from linkfit.inference.encoding import Encoding
 from linkfit.inference.fitted import Fitted, Training
-from linkfit.inference.weights import copies, row_trials, row_weights
+from linkfit.inference.weights import copies, row_exposure, row_trials, row_weights
 from linkfit.solve.rows import Batch, Table
 from linkfit.threads import thread_count
 
@@ -158,6 +158,11 @@ class Population:
             found.append(Extent(low, high, only_ends, float(x @ self.weights), self.mass))
         return found
 
+    def indicators(self, names: Sequence[str]) -> list[str]:
+        """Pick the numeric columns that hold only 0 and 1. A few rows rule out most others."""
+        columns = ((name, self.kept(self.frame.numbers(name))) for name in names)
+        return [n for n, x in columns if all(np.isin(some, (0, 1)).all() for some in (x[:64], x))]
+
     def averaged(
         self, compute: Callable[["Population"], list[Average]], by: Sequence[str] = ()
     ) -> dict[tuple[Level, ...], list[Average]]:
@@ -181,4 +186,6 @@ class Population:
 
 def _people(sampling: bool, batch: Batch) -> Floats:
     """How many each row stands for. Precision weights and trials do not count."""
-    return row_weights(batch) / row_trials(batch) if sampling else copies(batch)
+    if not sampling:
+        return copies(batch)
+    return row_weights(batch) / (row_trials(batch) * row_exposure(batch))

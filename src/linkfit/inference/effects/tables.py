@@ -10,6 +10,7 @@ from linkfit.errors import counted, warn
 from linkfit.formula import Level
 from linkfit.inference.caveats import limits_note
 from linkfit.inference.fitted import Fitted
+from linkfit.inference.wald import warn_of_missed
 
 
 def index_of(fitted: Fitted, labels: Sequence[Any], name: str | None = None) -> pd.Index:
@@ -45,7 +46,9 @@ def explain(fitted: Fitted, table: pd.DataFrame) -> pd.DataFrame:
             "empty cell of an interaction, for aliased columns moved apart, or outside the link's "
             "range. Simplify the model, or restrict the rows with by= or at=."
         )
-    if fitted.estimate.separation is not None:
+    if fitted.estimate.separation is None:
+        warn_of_missed(fitted, table["estimate"].to_numpy(), table["se"].to_numpy())
+    else:
         rows = counted(fitted.numbers.separated_rows, "row is", "rows are")
         warn(
             f"These results come from a fit in which {rows} at a limit under separation. "

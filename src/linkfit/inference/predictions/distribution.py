@@ -88,6 +88,8 @@ def of_batch(
         phi = dispersion / batch.weights
         for counted in (batch.freq, batch.trials):
             phi = phi if counted is None else phi * counted
+    elif batch.exposure is not None:
+        phi = dispersion / batch.exposure
     return response_distribution(likelihood, estimate.eta(likelihood, batch), phi, batch.trials)
 
 

@@ -17,7 +17,7 @@ from linkfit.inference.predictions.laws.continuous import Gaussian
 from linkfit.inference.predictions.laws.quantiles import continuous_quantile, whole_quantile
 from linkfit.inference.predictions.outcomes import Outcomes
 from linkfit.inference.predictions.predict import Targets, at_limit, explain_limits
-from linkfit.inference.wald import critical_value, summarised
+from linkfit.inference.wald import critical_value, summarised, warn_of_missed
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.likelihoods.zeros import TwoPart
@@ -31,14 +31,15 @@ _Variance = Callable[[Batch], Floats]  # of each row's first predictor
 
 
 def confidence(fitted: Fitted, rows: Targets, level: float) -> pd.DataFrame:
-    covariance, reach = fitted.need_covariance("interval()"), critical_value(level, fitted.df)
+    fitted.need_covariance("interval()")
+    reach = critical_value(level, fitted.df)
     if fitted.posterior is not None and fitted.glm is not None:
         visit = partial(_credible, fitted.glm, fitted.posterior.draws, level)
     elif fitted.glm is not None:
         variance = _first_variance(fitted, rows)
         visit = partial(_of_glm, fitted.glm, fitted.estimate, variance, reach)
     else:
-        visit = partial(_of_outputs, fitted.likelihood, fitted.estimate, covariance, reach)
+        visit = partial(_of_outputs, fitted.without_rows, reach)
     return _table(fitted, rows, rows.collect(visit))
 
 
@@ -50,7 +51,7 @@ def prediction(fitted: Fitted, rows: Targets, level: float) -> pd.DataFrame:
         )
     fitted.need_covariance("interval()")
     # With an estimated dispersion the tails are those of t, which is exact for a linear model.
-    reach, outcomes = critical_value(level, fitted.df), Outcomes.of(fitted)
+    reach, outcomes = critical_value(level, fitted.df_dispersion), Outcomes.of(fitted)
     if fitted.posterior is None:
         visit = partial(_predictive, outcomes, _first_variance(fitted, rows), reach)
     else:
@@ -65,6 +66,7 @@ def _table(fitted: Fitted, rows: Targets, values: Floats) -> pd.DataFrame:
     """`values` has each column for every output in turn, and then the rows that are limits."""
     outputs = len(values) // len(COLUMNS)
     explain_limits(fitted, rows, values[:outputs], values[-1] > 0)
+    warn_of_missed(fitted, np.where(values[-1] > 0, np.nan, values[0]), values[outputs])
     columns = COLUMNS.view()
     if outputs > 1:
         columns = pd.MultiIndex.from_product([COLUMNS, fitted.response.classes])
@@ -73,10 +75,15 @@ def _table(fitted: Fitted, rows: Targets, values: Floats) -> pd.DataFrame:
 
 def _first_variance(fitted: Fitted, rows: Targets) -> _Variance:
     covariance = fitted.need_covariance("interval()")
-    if fitted.glm is None:
-        return lambda batch: combination_variance(covariance, batch, None)[0]
     with np.errstate(all="ignore"):
-        return RowVariance(covariance, rows.table)
+        fast = None if fitted.glm is None else RowVariance(covariance, rows.table)
+
+    def of(batch: Batch, some: Covariance) -> Floats:
+        if fast is not None and some is covariance:
+            return fast(batch)
+        return combination_variance(some, batch, None)[0]
+
+    return lambda batch: fitted.variances(partial(of, batch), averages=True)
 
 
 def _link_bounds(glm: GLM, eta: Floats, half: Floats) -> tuple[Floats, Floats]:
@@ -112,12 +119,12 @@ def _of_glm(
     return np.array([mean, se * np.abs(glm.link.slope(eta[0])), *bounds, at_limit(drift, batch)])
 
 
-def _of_outputs(
-    likelihood: Likelihood, estimate: Estimate, covariance: Covariance, reach: float, batch: Batch
-) -> Floats:
-    eta, drift = estimate.eta_and_drift(likelihood, batch)
+def _of_outputs(fitted: Fitted, reach: float, batch: Batch) -> Floats:
+    likelihood = fitted.likelihood
+    eta, drift = fitted.estimate.eta_and_drift(likelihood, batch)
     mean, limits = likelihood.mean(eta), at_limit(drift, batch)
-    se = np.sqrt(combination_variance(covariance, batch, likelihood.mean_slopes(eta)))
+    of = partial(combination_variance, batch=batch, slopes=likelihood.mean_slopes(eta))
+    se = np.sqrt(fitted.variances(of, averages=True))
     se[np.isnan(mean) | ((se == 0) & limits)] = np.nan
     return np.vstack([mean, se, *mean_bounds(likelihood, mean, se, reach), limits])
 

@@ -16,7 +16,7 @@ from linkfit.formula.frame import union
 from linkfit.inference.encoding import array_column, refuse_rows
 from linkfit.inference.fitted import Fitted
 from linkfit.inference.predictions.predict import encoded, with_offsets
-from linkfit.inference.weights import copies, row_weights
+from linkfit.inference.weights import copies, row_exposure, row_weights
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.solve.estimate import Estimate
 from linkfit.solve.rows import Batch, Rows
@@ -49,7 +49,7 @@ def observed(fitted: Fitted, data: Any = None, arrays: Mapping[str, Any] | None 
         used, rows = _usable(fitted, frame)
     elif given:
         raise DataError(f"{next(iter(given))}= goes with other rows, so pass data= too.")
-    elif training.whitened:
+    elif fitted.whitened:
         frame = training.frame
         used, rows = _usable(fitted, frame)
     else:
@@ -72,8 +72,10 @@ def observed(fitted: Fitted, data: Any = None, arrays: Mapping[str, Any] | None 
 
 def _columns(estimate: Estimate, likelihood: Likelihood, batch: Batch) -> Floats:
     offset = np.zeros(len(batch.y)) if batch.offsets[0] is None else batch.offsets[0]
-    eta = estimate.eta(likelihood, batch)
-    return np.vstack([batch.y, row_weights(batch), copies(batch), offset, eta])
+    eta, units = estimate.eta(likelihood, batch), row_exposure(batch)
+    if batch.exposure is not None:
+        eta = eta + np.log(units)
+    return np.vstack([batch.y * units, row_weights(batch) / units, copies(batch), offset, eta])
 
 
 def _with_weights(fitted: Fitted, frame: Frame, given: Mapping[str, Any]) -> Frame:

@@ -9,14 +9,15 @@ import numpy as np
 import pandas as pd
 
 from linkfit.arrays import Floats
-from linkfit.errors import DataError, warn
+from linkfit.errors import DataError
+from linkfit.families.family import PowerVariance
 from linkfit.inference.encoding import refuse_rows
 from linkfit.inference.fitted import Fitted, Posterior
 from linkfit.inference.predictions import draws
 from linkfit.inference.predictions.distribution import response_distribution
 from linkfit.inference.predictions.laws.base import Distribution
 from linkfit.inference.predictions.predict import Targets, predict
-from linkfit.inference.weights import own_weights, row_trials
+from linkfit.inference.weights import own_weights, row_exposure, row_trials
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.seeds import generator
@@ -66,7 +67,7 @@ def with_sizes(fitted: Fitted, rows: Targets, new: bool, weights: Any, trials: A
     sizes = None
     if given is not None:
         sizes = _given(rows, keyword, given)
-    elif fitted.training is not None and fitted.training.whitened:
+    elif fitted.whitened:
         raise DataError(
             "A GLS fit does not know a new response's variance. Pass weights=, one over each "
             "row's entry on the diagonal of sigma, for responses with independent errors."
@@ -76,8 +77,18 @@ def with_sizes(fitted: Fitted, rows: Targets, new: bool, weights: Any, trials: A
     elif fitted.training is not None and (binomial or fitted.estimates_dispersion):
         own = partial(_own_sizes, binomial, fitted.sampling)
         sizes = fitted.training.spread(fitted.training.problem.rows.bare().collect(own))
+    if fitted.encoding.summed:
+        units = sum_precisions(fitted, rows.frame.numbers(fitted.encoding.exposure or ""))
+        sizes = units if sizes is None else sizes * units
     weights, trials = (None, sizes) if binomial else (sizes, None)
     return replace(rows, table=replace(rows.table, weights=weights, trials=trials))
+
+
+def sum_precisions(fitted: Fitted, exposure: Floats) -> Floats:
+    """A sum over an exposure e has the variance of a response of weight e ** (power - 1)."""
+    assert fitted.glm is not None and isinstance(fitted.glm.family, PowerVariance)
+    with np.errstate(divide="ignore"):
+        return exposure ** (fitted.glm.family.power - 1)
 
 
 def _of_new_rows(fitted: Fitted, rows: Targets, keyword: str) -> Floats | None:
@@ -88,7 +99,10 @@ def _of_new_rows(fitted: Fitted, rows: Targets, keyword: str) -> Floats | None:
     if weighted and not counted and name in rows.frame:
         return _given(rows, keyword, name)
     if weighted or counted:
-        warn(f"The fit had {keyword}, and the new rows get 1 each. Pass {keyword}= for theirs.")
+        raise DataError(
+            f"The spread of a new response depends on its {keyword}, which the fit had and these "
+            f"rows lack. Pass {keyword}= with a column's name, a number or an array."
+        )
     return None
 
 
@@ -99,7 +113,7 @@ def _counts_successes(fitted: Fitted) -> bool:
 def _own_sizes(binomial: bool, sampling: bool, batch: Batch) -> Floats:
     if binomial:
         return row_trials(batch)
-    return np.ones(len(batch.y)) if sampling else own_weights(batch)
+    return np.ones(len(batch.y)) if sampling else own_weights(batch) / row_exposure(batch)
 
 
 def _given(rows: Targets, keyword: str, given: Any) -> Floats:

@@ -34,6 +34,8 @@ def table(
     else:
         draws = fitted.estimate.layout.to_raw(fitted.posterior.draws.T)[: len(fitted.coef)]
         found = wald.posterior_table(draws.T, level, fitted.index, exp)
+        if fitted.posterior.unbounded:
+            found = found.assign(estimate=np.exp(fitted.coef) if exp else fitted.coef, se=fitted.se)
     if ci == "profile":
         p, *limits = profiles(fitted, level)
         with np.errstate(over="ignore"):
@@ -102,7 +104,8 @@ def _tally(fitted: Fitted, part: int, group: Any, training: Training) -> tuple[F
         repeats = np.ones(rows.n) if rows.freq is None else rows.freq
         sizes = repeats if rows.trials is None else repeats * rows.trials
         # Survey weights are left out, as for `rows`.
-        sizes = sizes if fitted.sampling or rows.weights is None else rows.weights
+        if not fitted.sampling and rows.weights is not None:
+            sizes = rows.weights if rows.exposure is None else rows.weights / rows.exposure
         own = _exposure(fitted, training, rows)
         exposure = sizes if own is None else own * sizes
         values = np.array([repeats, _events(fitted, rows, group, sizes), exposure])

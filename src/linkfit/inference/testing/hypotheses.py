@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from linkfit.arrays import Floats, Ints
-from linkfit.errors import DataError, listing
+from linkfit.errors import DataError, listing, warn
 from linkfit.inference import wald
 from linkfit.inference.fitted import Fitted
 from linkfit.inference.testing import expressions
@@ -46,11 +46,12 @@ def estimate(fitted: Fitted, text: str | Sequence[str], level: float, exp: bool)
             draws = fitted.posterior.draws @ functionals.T + found.constants
             return wald.posterior_table(draws, level, index, exp)
         se = wald.standard_errors(fitted, values, functionals)
+    wald.warn_of_missed(fitted, values, se)
     return wald.wald_table(values, se, fitted.df, level, index, exp)
 
 
 def test(fitted: Fitted, text: str | Sequence[str]) -> wald.Test:
-    covariance = require_tests(fitted, "test()")
+    require_tests(fitted, "test()")
     found = expressions.parse(text, fitted.labels, equations=True)
     with numerics():
         functionals, values = _evaluate(fitted, found)
@@ -66,12 +67,9 @@ def test(fitted: Fitted, text: str | Sequence[str]) -> wald.Test:
             raise DataError(
                 "One of the hypotheses repeats or contradicts the others. Leave it out."
             )
-        statistic = wald.joint_statistic(values, functionals, covariance)
+        statistic = wald.joint_statistic(fitted, values, functionals)
     if np.isnan(statistic):
-        raise DataError(
-            f"These {len(values)} hypotheses cannot be tested together: their covariance is not "
-            "positive definite, as with too few clusters or residuals. Test fewer at once."
-        )
+        warn(f"The test is NaN: {wald.why_no_test(fitted, len(values))}.")
     return wald.chi_square_test("Wald test", statistic, len(values), fitted.df)
 
 

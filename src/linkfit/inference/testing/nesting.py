@@ -40,16 +40,18 @@ def _compared(first: Fitted, second: Fitted, what: str) -> Differences:
     one, two = first.rows_for(what), second.rows_for(what)
     if one.problem.rows.n != two.problem.rows.n:
         return Differences(1, 1, 1, 1, 1, ())
-    visit = partial(_differences, first.encoding.formula, second.encoding.formula)
+    formulas = first.encoding.formula, second.encoding.formula
+    visit = partial(_differences, *formulas, first.whitened or second.whitened)
     return Differences(*one.fold_beside(two, visit))
 
 
-def _differences(first: Formula, second: Formula, one: Training, two: Training) -> Differences:
+def _differences(
+    first: Formula, second: Formula, whitened: bool, one: Training, two: Training
+) -> Differences:
     a, b = parts.table_of(one), parts.table_of(two)
     moved = one.frame.n == two.frame.n and (_used(one) != _used(two)).any()
     coding = not np.array_equal(a.y, b.y)
-    recoded = coding or one.whitened or two.whitened
-    response = recoded and not _same_responses(first, one, second, two)
+    response = (coding or whitened) and not _same_responses(first, one, second, two)
     pairs = zip(a.offsets[: len(first.parts)], b.offsets, strict=False)
     offsets = tuple(int(not _same(ours, theirs, 0.0, 1e-12)) for ours, theirs in pairs)
     found = moved, response, coding, not _same(a.freq, b.freq), not _same(a.weights, b.weights)

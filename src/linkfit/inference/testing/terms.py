@@ -33,18 +33,15 @@ Dropper = Callable[[Training, Ints], Loss]
 
 def drop1(fitted: Fitted, dropper: Dropper | None = None) -> pd.DataFrame:
     """`dropper` refits in another way than with everything else about the model as it is."""
-    covariance = require_tests(fitted, "drop1()")
+    require_tests(fitted, "drop1()")
     terms = _droppable(fitted.encoding.terms)
     sets = [term.columns for term in terms]
     if _needs_refits(fitted):
         df, rise = _losses(fitted, "drop1()", sets, dropper)
         statistic = _scaled(fitted, rise)
-        if fitted.estimates_dispersion:  # R's drop1, unlike its anova, scales by the mean deviance
-            with np.errstate(all="ignore"):
-                statistic = rise / np.divide(fitted.numbers.deviance, fitted.df_resid)
     else:
         with numerics():
-            df, statistic = np.reshape([_wald(fitted, covariance, c) for c in sets], (-1, 2)).T
+            df, statistic = np.reshape([_wald(fitted, columns) for columns in sets], (-1, 2)).T
         rise = _as_deviance(fitted, statistic)
     return _table(fitted, terms, df, fitted.numbers.deviance + rise, statistic)
 
@@ -58,19 +55,22 @@ def anova(fitted: Fitted) -> pd.DataFrame:
         return _table(fitted, terms, df, np.maximum(fall, 0), _scaled(fitted, fall))
     bread = covariance if _closed_form(fitted) else fitted.rows_for("anova()").solution.inverse
     with numerics():
-        df, statistic = _in_sequence(fitted, bread, covariance, sets)
+        df, statistic = _in_sequence(fitted, bread, sets)
     return _table(fitted, terms, df, _as_deviance(fitted, statistic), statistic)
 
 
-def overall(fitted: Fitted) -> wald.Test:
+def overall(fitted: Fitted, quiet: bool = False) -> wald.Test:
     """The test that every slope of a linear model is zero."""
-    covariance, first = require_tests(fitted, "f_test()"), fitted.encoding.encoders[0].intercept
+    require_tests(fitted, "f_test()")
+    first = fitted.encoding.encoders[0].intercept
     with numerics():
         if has_likelihood(fitted):
             fall = np.array(goodness.null_deviance(fitted) - fitted.numbers.deviance)
             df, statistic = fitted.numbers.rank - first, float(_scaled(fitted, fall))
         else:
-            df, statistic = _wald(fitted, covariance, np.arange(int(first), len(fitted.coef)))
+            df, statistic = _wald(fitted, np.arange(int(first), len(fitted.coef)))
+            if df and np.isnan(statistic) and not quiet:
+                warn(f"The test is NaN: {_why_no_wald_test(fitted, df)}.")
     return wald.chi_square_test("All slopes are zero", statistic, df, fitted.df)
 
 
@@ -130,17 +130,23 @@ def _estimated(fitted: Fitted, columns: Ints) -> Ints:
     return columns[~np.isin(columns, fitted.estimate.aliased)]
 
 
-def _wald(fitted: Fitted, covariance: Covariance, columns: Ints) -> tuple[int, float]:
+def _why_no_wald_test(fitted: Fitted, count: int) -> str:
+    if count > MOST_JOINT:
+        return f"a Wald test takes at most {MOST_JOINT:,} coefficients. Use test() for some"
+    if fitted.estimate.separation is not None:
+        return "a Wald test needs finite coefficients. Use test() for some, or merge rare levels"
+    return wald.why_no_test(fitted, count)
+
+
+def _wald(fitted: Fitted, columns: Ints) -> tuple[int, float]:
     columns = _estimated(fitted, columns)
     if len(columns) > MOST_JOINT:
         return len(columns), np.nan
     functionals = functionals_of(fitted, columns)
-    return len(columns), wald.joint_statistic(fitted.coef[columns], functionals, covariance)
+    return len(columns), wald.joint_statistic(fitted, fitted.coef[columns], functionals)
 
 
-def _in_sequence(
-    fitted: Fitted, bread: Covariance, covariance: Covariance, sets: Sequence[Ints]
-) -> Floats:
+def _in_sequence(fitted: Fitted, bread: Covariance, sets: Sequence[Ints]) -> Floats:
     """Wald tests of each term's coefficients, less their regression on the later terms'."""
     sets = [_estimated(fitted, columns) for columns in sets]
     order = np.concatenate([np.zeros(0, int), *sets[::-1]])
@@ -158,7 +164,7 @@ def _in_sequence(
     found, at = [], 0
     for columns in sets[::-1]:
         own, at = functionals[at : at + len(columns)], at + len(columns)
-        statistic = wald.joint_statistic(own @ fitted.estimate.coef, own, covariance)
+        statistic = wald.joint_statistic(fitted, own @ fitted.estimate.coef, own)
         found.append((len(columns), statistic if at <= len(order) else np.nan))
     return np.reshape(found[::-1], (-1, 2)).T
 
@@ -172,10 +178,7 @@ def _table(
     if (failed := np.isnan(statistic) & (df != 0)).any() and fitted.numbers.dispersion > 0:
         why = "the model has no optimum without it. Try the family's default link"
         if not has_likelihood(fitted):
-            why = (
-                "a Wald test needs finite coefficients, fewer than there are clusters and at most "
-                f"{MOST_JOINT:,}. Use test() for some of them"
-            )
+            why = _why_no_wald_test(fitted, int(counts[failed][0]))
         names = [key if isinstance(key, str) else ": ".join(key) for key in index[failed]]
         warn(f"{listing(names)} has no test: {why}.")
     columns = {"statistic": [test.statistic for test in tests], "p": [test.p for test in tests]}

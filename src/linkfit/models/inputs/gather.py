@@ -13,7 +13,7 @@ from linkfit.formula import Column, Encoder, Factor, Formula, Frame
 from linkfit.formula.formula import parse_for
 from linkfit.formula.frame import union
 from linkfit.inference.encoding import Encoding, Predictor, array_column, refuse_rows
-from linkfit.inference.fitted import Response, Training
+from linkfit.inference.fitted import Finding, Response, Training
 from linkfit.models.inputs.limits import refuse_too_large
 from linkfit.partitions import is_dask
 from linkfit.solve.optimum import Solution
@@ -57,6 +57,9 @@ class Coded(NamedTuple):
     trials: Floats | None = None  # of a cbind() response
     binary: bool = False
     weights_are_trials: bool = False  # the response is a share of them
+    summed: bool = False  # See `Encoding.summed`.
+    fractional: bool = False  # The family is one of whole numbers, and the response is not.
+    warned: tuple[Finding, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,10 @@ class Inputs:
     def n_missing(self) -> int:
         return 0 if self.complete is None else self.frame.n - int(np.count_nonzero(self.complete))
 
+    @property
+    def missing_by_column(self) -> dict[str, int]:
+        return holes(self.frame, self.formula, self.names) if self.n_missing else {}
+
     def refuse(self, bad: Mask, what: str, remedy: str) -> None:
         """Raise a DataError that names the first used row that is bad."""
         if bad.any():
@@ -97,7 +104,7 @@ class Inputs:
         if "exposure" in self.names and link not in ("log", "cloglog"):
             raise DataError(
                 f"exposure= multiplies a rate, which needs a log or cloglog link, not {link}. "
-                "Change the link, or use offset= to add to the predictor."
+                "Pass link='log', or use offset= to add to the predictor."
             )
 
     def learn(self, part: int = 0, *, intercept: bool = False, **options: Any) -> Encoder:
@@ -108,8 +115,10 @@ class Inputs:
             self.frame, self.used, freq, **options
         )
 
-    def encoding(self, encoders: Sequence[Encoder], predictors: Sequence[Predictor]) -> Encoding:
-        return Encoding(self.formula, tuple(encoders), tuple(predictors), **self.names)
+    def encoding(
+        self, encoders: Sequence[Encoder], predictors: Sequence[Predictor], summed: bool = False
+    ) -> Encoding:
+        return Encoding(self.formula, tuple(encoders), tuple(predictors), summed, **self.names)
 
     def table(
         self,
@@ -122,16 +131,21 @@ class Inputs:
         expand: bool | None = None,
     ) -> Table:
         """`trials` multiplies the weights; a path is not `limited` in width."""
+        exposure = None
+        if encoding.summed:  # The fit is that of the response per unit, weighted by the units.
+            exposure = _kept(self.frame.numbers(self.names["exposure"]), self.rows)
+            encoding, y = replace(encoding, exposure=None), y / exposure
         columns = encoding.encode(self.frame, "error", self.used)
         if limited:
             refuse_too_large(encoding, columns, self.n)
         designs = encoding.designs(columns, self.frame.n, centres, self.rows, expand)
         offsets = tuple(o if o is None else _kept(o, self.rows) for o in columns.offsets)
         weights = None
-        for factor in (self.weights, self.freq, trials):
+        for factor in (self.weights, self.freq, trials, exposure):
             if factor is not None:
                 weights = factor if weights is None else weights * factor
-        return Table(designs, y, offsets, weights, self.freq, trials, None, self.threads)
+        vectors = offsets, weights, self.freq, trials
+        return Table(designs, y, *vectors, threads=self.threads, exposure=exposure)
 
     def posed(
         self, encoding: Encoding, coded: Coded, centred: Sequence[bool], *, limited: bool = True
@@ -140,8 +154,8 @@ class Inputs:
         table = self.table(encoding, coded.y, centred, trials=coded.trials, limited=limited)
         return replace(table, trials=self.weights) if coded.weights_are_trials else table
 
-    def training(self, problem: Problem, solution: Solution, whitened: bool = False) -> Training:
-        return Training(self.frame, self.complete, self.used, problem, solution, whitened)
+    def training(self, problem: Problem, solution: Solution) -> Training:
+        return Training(self.frame, self.complete, self.used, problem, solution)
 
     def require_in_memory(self, what: str) -> None:
         """Refuse what is not offered for a Dask frame."""
@@ -265,6 +279,9 @@ def _with_weight(
     if (exposure := values.get("exposure")) is not None:
         what = f"The exposure '{names['exposure']}' is not above zero"
         refuse_rows(frame, exposure <= 0, used, what, "Drop the rows that had no exposure.")
+        refuse_rows(
+            frame, exposure == np.inf, used, f"The exposure '{names['exposure']}' is infinite"
+        )
     return used
 
 

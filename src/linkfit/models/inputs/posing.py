@@ -5,21 +5,21 @@ from typing import Any
 from linkfit.families.family import Family
 from linkfit.families.links import Link, as_link
 from linkfit.inference.encoding import Encoding, Predictor
-from linkfit.inference.fitted import Response
 from linkfit.likelihoods.glm import GLM
 from linkfit.models.assemble import anchors_of
 from linkfit.models.inputs import responses
-from linkfit.models.inputs.gather import Inputs
+from linkfit.models.inputs.gather import Coded, Inputs
 from linkfit.solve.problem import Problem
 
 
 def pose(
     inputs: Inputs, family: Family, link: str | Link | None, event: Any = None
-) -> tuple[Encoding, Response, Problem]:
+) -> tuple[Encoding, Coded, Problem]:
     link = as_link(family.default_link if link is None else link)
     inputs.check_exposure(link.name)
     coded, encoder = responses.for_family(inputs, family, event), inputs.learn()
-    encoding, anchors = inputs.encoding([encoder], [Predictor(0)]), anchors_of([encoder])
+    encoding = inputs.encoding([encoder], [Predictor(0)], coded.summed)
+    anchors = anchors_of([encoder])
     rows = inputs.posed(encoding, coded, [bool(anchors[0].columns)])
     likelihood = GLM(family, link, binary=coded.binary)
-    return encoding, coded.response, Problem(likelihood, rows, anchors, names=encoder.names)
+    return encoding, coded, Problem(likelihood, rows, anchors, names=encoder.names)

@@ -8,10 +8,18 @@ from typing import Any
 import numpy as np
 
 from linkfit.arrays import Floats
-from linkfit.errors import DataError, SeparationError, counted, listing, warn
-from linkfit.families.family import FAMILIES, Binomial, Family, QuasiBinomial
+from linkfit.errors import DataError, SeparationError, counted, listing
+from linkfit.families.family import (
+    FAMILIES,
+    Binomial,
+    Family,
+    Gamma,
+    InverseGaussian,
+    QuasiBinomial,
+    Tweedie,
+)
 from linkfit.formula.columns import Column, Factor, as_factor, as_numbers, match_levels, plain
-from linkfit.inference.fitted import Response
+from linkfit.inference.fitted import Finding, Response
 from linkfit.models.inputs.gather import Coded, Inputs
 from linkfit.solve.problem import Problem
 
@@ -46,12 +54,26 @@ def for_family(inputs: Inputs, family: Family, event: Any = None) -> Coded:
         inputs.refuse(~family.support.contains(y), what, remedy + zeros)
     if not 1 / LARGEST < np.abs(ends).max() < LARGEST and ends.any():
         raise DataError(f"'{name}' is too far from 1 in size to compute with. Change its units.")
-    if family.counts and (y != np.rint(y)).any():
-        warn(
-            f"'{name}' is not all whole numbers, so the {family.name} log-likelihood and standard "
-            "errors may not apply. Model counts with exposure=, or use family='quasipoisson'."
+    summed = "exposure" in inputs.names and isinstance(family, Tweedie | Gamma | InverseGaussian)
+    if family.counts and "sampling_weights" not in inputs.names and not _are_counts(inputs, y):
+        finding = Finding(
+            "not_whole_numbers",
+            f"'{name}' is not all whole numbers, so it has no {family.name} distribution. The "
+            "estimates hold for its mean; any errors are robust ones, and there is no AIC.",
+            "Model the counts themselves with exposure=, or use family='quasipoisson'.",
         )
-    return Coded(y, Response(name))
+        return Coded(y, Response(name), fractional=True, warned=(finding,))
+    return Coded(y, Response(name), summed=summed)
+
+
+def _are_counts(inputs: Inputs, y: Floats) -> bool:
+    """Say whether the values are counts, or rates that their weights turn back into counts."""
+    return (y == np.rint(y)).all() or (inputs.weights is not None and _whole(y * inputs.weights))
+
+
+def _whole(counts: Floats) -> bool:
+    """Allow for a share or rate that was written with few digits."""
+    return bool((np.abs(counts - np.rint(counts)) <= 1e-3).all())
 
 
 def counts_with_zeros(inputs: Inputs) -> Coded:
@@ -157,6 +179,7 @@ def _not_zero_and_not_one(y: Floats) -> Floats:
 def _binomial(inputs: Inputs, family: Family, event: Any) -> Coded:
     name, column, trials = inputs.formula.response_name, inputs.response[0], None
     labels: tuple[Any, ...] = ()
+    warned: list[Finding] = []
     if len(inputs.response) == 2:
         hits, misses = (as_numbers(side, name) for side in inputs.response)
         remedy = "It takes successes and failures, not successes and trials."
@@ -165,6 +188,7 @@ def _binomial(inputs: Inputs, family: Family, event: Any) -> Coded:
         y = hits / trials
     elif isinstance(column, Factor) or event is not None:
         y, labels = _events(as_factor(column), name, event)
+        warned += _doubtful_event(name, labels) if event is None else ()
     else:
         y = column
     binary = np.count_nonzero(y) == np.count_nonzero(y == 1)
@@ -172,26 +196,46 @@ def _binomial(inputs: Inputs, family: Family, event: Any) -> Coded:
         remedy = "Use cbind(successes, failures) for counts, or event= for two other codes."
         inputs.refuse((y < 0) | (y > 1), f"The response '{name}' is not between 0 and 1", remedy)
     if not family.estimates_dispersion and "sampling_weights" not in inputs.names:
-        _check_trials(inputs, y, trials, binary)
+        warned += _doubtful_trials(inputs, y, trials, binary)
     response = Response(name, labels or ((0, 1) if binary and trials is None else ()))
     shares = isinstance(family, Binomial) and trials is None and not binary
-    return Coded(y, response, trials, binary, shares and "weights" in inputs.names)
+    fractional = any(finding.code == "not_whole_numbers" for finding in warned)
+    coded = Coded(y, response, trials, binary, shares and "weights" in inputs.names)
+    return coded._replace(fractional=fractional, warned=tuple(warned))
 
 
-def _check_trials(inputs: Inputs, y: Floats, trials: Floats | None, binary: bool) -> None:
-    if binary and trials is None:
-        if inputs.weights is not None:
-            warn(
-                "weights= on a 0/1 response treats each row as that many trials. Use freq= if "
-                "rows are counts of identical cases, or sampling_weights= for survey weights."
-            )
+def _doubtful_trials(
+    inputs: Inputs, y: Floats, trials: Floats | None, binary: bool
+) -> Iterator[Finding]:
+    sizes = inputs.weights if trials is None else trials
+    if binary and sizes is None:
         return
-    hits = y * (trials if trials is not None else 1 if inputs.weights is None else inputs.weights)
-    if (np.abs(hits - np.rint(hits)) > 1e-3).any():
-        warn(
+    weighted_events = binary and trials is None
+    remedy = "Give the trials as weights=, or use family='quasibinomial'."
+    if weighted_events:
+        remedy = "Use freq= if rows count identical cases, or sampling_weights= for survey weights."
+    if not _whole(y if sizes is None else sizes if weighted_events else y * sizes):
+        yield Finding(
+            "not_whole_numbers",
             f"'{inputs.formula.response_name}' does not amount to whole numbers of successes, so "
-            "binomial standard errors may not apply. Give the trials as weights=, or use "
-            "family='quasibinomial'."
+            "it has no binomial distribution. The estimates hold for its mean; any errors are "
+            "robust ones, and there is no AIC.",
+            remedy,
+        )
+    elif weighted_events:
+        message = "weights= on a 0/1 response treats each row as that many trials."
+        yield Finding("weights_are_trials", message, remedy)
+
+
+def _doubtful_event(name: str, labels: tuple[Any, ...]) -> Iterator[Finding]:
+    other, event = labels
+    of_other, of_event = (_NON_EVENT.match(str(label).strip().casefold()) for label in labels)
+    if of_event and not of_other:
+        yield Finding(
+            "doubtful_event",
+            f"The model is of {name} = {event!r}, the categorical's second level, which reads "
+            "like the non-event.",
+            f"Pass event={other!r} to model that instead, or event={event!r} to confirm.",
         )
 
 
@@ -218,15 +262,5 @@ def _events(factor: Factor, name: str, event: Any) -> tuple[Floats, tuple[Any, .
         raise DataError(
             f"Which value of '{name}' is the event: {listing(levels)}? Say so with "
             f"event={levels[1]!r} or event={levels[0]!r}."
-        )
-    if (
-        event is None
-        and _NON_EVENT.match(words[second])
-        and not _NON_EVENT.match(words[1 - second])
-    ):
-        warn(
-            f"The model is of {name} = {levels[second]!r}, the categorical's second level, which "
-            f"reads like the non-event. Pass event={levels[1 - second]!r} to model that instead, "
-            f"or event={levels[second]!r} to confirm."
         )
     return (factor.codes == codes[second]).astype(float), (levels[1 - second], levels[second])

@@ -87,6 +87,10 @@ class Surveyed(Inputs):
     def n_missing(self) -> int:
         return self.survey.missing
 
+    @property
+    def missing_by_column(self) -> dict[str, int]:
+        return self.survey.holes
+
     def refuse(self, bad: Mask, what: str, remedy: str) -> None:
         if bad.any():  # how many are bad among these few says nothing
             refuse_rows(self.few, np.arange(len(bad)) == bad.argmax(), None, what, remedy)
@@ -114,7 +118,7 @@ class Surveyed(Inputs):
         kept = tables.kept(self.n * row_bytes(table), free=self.source.is_in_memory)
         return Tabulated(kept, self.n, table.each_design(Design.loaded), local=tabulator.local)
 
-    def training(self, problem: Problem, solution: Solution, whitened: bool = False) -> Training:
+    def training(self, problem: Problem, solution: Solution) -> Training:
         assert isinstance(problem.rows, Tabulated)
         assert problem.rows.local is not None
         return PartitionedTraining(
@@ -225,7 +229,8 @@ def _visit(reader: Reader, columns: tuple[str, ...], sign: bool, frame: Partitio
     spaced = _spaced(inputs.n, TYPICAL)
     typical = frame.labelled(spaced if inputs.rows is None else inputs.rows[spaced], columns)
     rare = frame.labelled(witnesses(inputs), columns)
-    return Survey(*counts, {}, {frame.number: inputs.n}, checksums, typical, rare)
+    used = {frame.number: inputs.n}
+    return Survey(*counts, inputs.missing_by_column, used, checksums, typical, rare)
 
 
 def _merged(reader: Reader, a: Survey, b: Survey) -> Survey:

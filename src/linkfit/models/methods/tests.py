@@ -9,7 +9,8 @@ import pandas as pd
 
 from linkfit.errors import DataError
 from linkfit.inference.fitted import Fitted
-from linkfit.inference.testing import coefficients, hypotheses, sandwich, terms
+from linkfit.inference.robust import sandwich
+from linkfit.inference.testing import coefficients, hypotheses, terms
 from linkfit.inference.wald import Test
 from linkfit.models.inputs.gather import aligned
 from linkfit.models.methods.numbers import FitNumbers
@@ -29,16 +30,20 @@ class FitTests(FitNumbers):
         """
         return coefficients.table(self._fitted, level, exp, ci, reference)
 
-    def robust(self, kind: str | None = None, cluster: Any = None) -> Self:
+    def robust(
+        self, kind: str | None = None, cluster: Any = None, *, df: float | None = None
+    ) -> Self:
         """The same fit with a sandwich covariance.
 
-        `kind` is "HC0" to "HC3". It defaults to HC3, or to HC0 for multinomial, ordinal and zero
-        models, which have no single leverage. `cluster` is a column's name, a label per row of
-        the data, or a list of these; `kind` then defaults to HC1 for `lm` and otherwise HC0.
+        `kind` is "HC0" to "HC3". It defaults to HC3, which with `cluster` is the cluster jackknife.
+        Class and zero models without `cluster`, and sampling weights with it, default to HC0.
+        `cluster` is a column's name, a label per row of the data, or a list of these. Tests then
+        use t and F on one less than the fewest clusters, or with sampling weights on the design's
+        degrees of freedom. `df` overrides that; `float("inf")` gives z and chi-square.
         """
         fitted = self._fitted
         columns = {} if cluster is None else _cluster_columns(fitted, cluster)
-        return type(self)(sandwich.robust(fitted, kind, columns))
+        return type(self)(sandwich.robust(fitted, kind, columns, df))
 
     def test(self, text: str | Sequence[str]) -> Test:
         """The joint Wald test of linear hypotheses, such as "a = b, 2 * c = 1".

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from linkfit.arrays import Floats
-from linkfit.errors import DataError, SeparationError, listing, warn
+from linkfit.errors import DataError, SeparationError, listing
 from linkfit.families.family import Family
 from linkfit.families.links import Link, as_link
-from linkfit.inference.caveats import caveats
+from linkfit.inference.caveats import caveats, warn_of
 from linkfit.inference.encoding import Encoding, Predictor
 from linkfit.inference.fitted import Fitted, Labels, Numbers, Shrinkage
 from linkfit.likelihoods.glm import GLM
@@ -100,7 +100,7 @@ class Penalised:
         count = likelihood.classes if isinstance(likelihood, Multinomial) else 1
         # An offset that all classes share would cancel, so it goes to all but the first.
         predictors = [Predictor(0, offset=k > 0 or count == 1) for k in range(count)]
-        encoding = inputs.encoding([encoder], predictors)
+        encoding = inputs.encoding([encoder], predictors, coded.summed)
         anchors = tuple(Anchor((k * width,) * encoder.intercept) for k in range(count))
         table = inputs.posed(encoding, coded, [encoder.intercept] * count, limited=False)
         problem = Problem(likelihood, table, anchors, names=encoder.names * count)
@@ -167,8 +167,7 @@ class Penalised:
                 estimate, self._no_inverse, 0, 0, 0, 0, elastic.problem, self._settled
             )
             fitted = self.described(np.inf, shared)
-        for caveat in caveats(fitted):
-            warn(f"{caveat.message} {caveat.remedy}")
+        warn_of(caveats(fitted))
 
     def described(self, lam: float, solution: Solution) -> Fitted:
         likelihood, inputs = self.elastic.problem.likelihood, self.inputs
@@ -176,9 +175,10 @@ class Penalised:
         if isinstance(likelihood, GLM) and likelihood.family.estimates_dispersion:
             dispersion = solution.pearson / spare if spare > 0 else np.nan
         numbers = Numbers(
-            *(inputs.nobs, inputs.n_missing, solution.rank, max(2 * solution.loss, 0.0)),
+            *(inputs.nobs, inputs.n, inputs.n_missing, solution.rank),
+            max(2 * solution.loss, 0.0),
             solution.pearson if isinstance(likelihood, GLM) else np.nan,
-            *(dispersion, solution.passes, solution.separated_rows),
+            *(dispersion, solution.passes, spare, solution.separated_rows),
             **self.shape,
         )
         return Fitted(
@@ -189,6 +189,8 @@ class Penalised:
             method="penalised",
             sampling="sampling_weights" in inputs.names,
             shrinkage=Shrinkage(lam, self.recipe.l1_ratio),
+            warned=self.coded.warned,
+            missing=inputs.missing_by_column,
         )
 
     @property

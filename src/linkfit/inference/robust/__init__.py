@@ -1,0 +1,1 @@
+"""Sandwich and jackknife covariances, for independent rows and for clusters."""

@@ -1,0 +1,141 @@
+"""Numbering the clusters of the training rows, one way or several."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial, reduce
+from itertools import combinations, pairwise
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from linkfit.arrays import Ints
+from linkfit.design.design import Design
+from linkfit.errors import DataError
+from linkfit.formula import Factor, as_column
+from linkfit.inference.encoding import refuse_rows
+from linkfit.inference.fitted import Training
+from linkfit.solve.rows import Rows, Table
+from linkfit.threads import in_order
+
+T = TypeVar("T")
+MOST_WAYS = 5
+RUN_CELLS, LEAST_RUN = 2**20, 8192  # A run should stay in cache, yet outweigh Python's overhead.
+
+# Each name has a label for every input row, or None where it is a column of the frame.
+ClusterColumns = Mapping[str, Any]
+
+
+class Clustering(NamedTuple):
+    """One way of clustering, or the crossing of several."""
+
+    names: tuple[str, ...]
+    count: int  # type: ignore[assignment]
+    rows: Rows  # with their `clusters`
+
+    def map(self, work: Callable[["Clustering"], T]) -> Iterator[T]:
+        """Apply `work` to runs of whole clusters, in order, each gathered so as to stay in cache.
+
+        A Dask frame's clusters are spread over its partitions, so they all make one run.
+        """
+        table = self.rows
+        if not isinstance(table, Table) or table.n <= LEAST_RUN:
+            return iter([work(self)])
+        assert table.clusters is not None
+        # Transposing a sparse matrix sorts by counting, several times faster than argsort.
+        by_cluster = adding(table.clusters, self.count, np.ones(table.n, bool)).tocsr()
+        starts, order = by_cluster.indptr, by_cluster.indices
+        size = RUN_CELLS // sum(len(design.storage.dense) + 8 for design in table.designs)
+        cuts = np.searchsorted(starts, np.arange(0, table.n, max(size, LEAST_RUN)))
+
+        def gathered(run: tuple[int, int]) -> T:
+            some = table.take(order[starts[run[0]] : starts[run[1]]]).each_design(_row_by_row)
+            assert some.clusters is not None
+            some = replace(some, clusters=some.clusters - run[0], threads=1)
+            return work(Clustering(self.names, run[1] - run[0], some))
+
+        return in_order(gathered, pairwise(np.union1d(cuts, self.count).tolist()), table.threads)
+
+
+def _row_by_row(design: Design) -> Design:
+    design = design.loaded()
+    return replace(design, whole=np.asfortranarray(design.whole))
+
+
+def adding(clusters: Ints, count: int, weights: Any) -> Any:
+    """Return the sparse matrix that adds up weighted rows by cluster."""
+    from scipy import sparse
+
+    n = len(clusters)
+    return sparse.csc_array((weights, clusters, np.arange(n + 1)), (count, n))
+
+
+def clusterings(training: Training, columns: ClusterColumns) -> Iterator[Clustering]:
+    """Yield each way of clustering, then each crossing (Cameron, Gelbach and Miller 2011)."""
+    if len(columns) > MOST_WAYS:
+        raise DataError(f"cluster= has {len(columns):,} columns; the limit is {MOST_WAYS}.")
+    for size in range(1, len(columns) + 1):
+        for names in combinations(columns, size):
+            found = _clustering(training, {name: columns[name] for name in names})
+            if found.count < 2:
+                raise DataError(
+                    f"'{names[0]}' puts every row in a single cluster, and a variance needs at "
+                    "least two. Cluster by something finer."
+                )
+            yield found
+
+
+def _clustering(training: Training, columns: ClusterColumns) -> Clustering:
+    names, rows = tuple(columns), training.solution.problem.rows
+    if isinstance(rows, Table):
+        codes = reduce(_crossed, (own for own, _ in _ways(columns, training)))
+        return Clustering(names, int(codes.max()) + 1, replace(rows, clusters=codes))
+    # Partitions must agree on the numbers, so one pass first gathers the labels.
+    labels = training.fold(partial(_distinct, columns), _joined, also=names)
+    rows = training.tables(partial(_numbered, columns, labels), also=names)
+    return Clustering(names, len(labels), rows)
+
+
+def _ways(columns: ClusterColumns, piece: Training) -> list[tuple[Ints, Any]]:
+    return [_coded(piece, name, values) for name, values in columns.items()]
+
+
+def _coded(training: Training, name: str, values: Any) -> tuple[Ints, Any]:
+    """Return the number of each used row's cluster, and each cluster's label."""
+    frame = training.frame
+    column = frame.column(name) if values is None else as_column(values, name)
+    if len(column) != frame.n:
+        raise DataError(
+            f"The cluster '{name}' has {len(column):,} labels, but the data have {frame.n:,} "
+            "rows. Give one label per row of the data, or a column's name."
+        )
+    labels = column.codes if isinstance(column, Factor) else column
+    missing = labels < 0 if isinstance(column, Factor) else np.isnan(labels)
+    remedy = "Fill it in, or fit without those rows."
+    refuse_rows(frame, missing, training.used, f"The cluster '{name}' is missing", remedy)
+    codes, distinct = pd.factorize(training.kept(labels))
+    if isinstance(column, Factor):
+        distinct = np.array(column.levels, object)[distinct]
+    return codes, distinct
+
+
+def _crossed(first: Ints, second: Ints) -> Ints:
+    return pd.factorize(first * (second.max() + 1) + second)[0]
+
+
+def _labels(ways: Sequence[tuple[Ints, Any]]) -> pd.MultiIndex:
+    return pd.MultiIndex([labels for _, labels in ways], [codes for codes, _ in ways])
+
+
+def _distinct(columns: ClusterColumns, piece: Training) -> pd.MultiIndex:
+    return _labels(_ways(columns, piece)).unique()
+
+
+def _joined(first: pd.MultiIndex, second: pd.MultiIndex) -> pd.MultiIndex:
+    return first.append(second).unique()
+
+
+def _numbered(columns: ClusterColumns, labels: pd.MultiIndex, piece: Training) -> Table:
+    table = piece.solution.problem.rows
+    assert isinstance(table, Table)
+    return replace(table, clusters=labels.get_indexer(_labels(_ways(columns, piece))))
