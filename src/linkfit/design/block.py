@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from linkfit.arrays import Floats, Ints
 from linkfit.design.entries import Entries, Slots, kernels
@@ -84,11 +85,14 @@ class Block:
 
     def times_sparse(self, coefs: Any) -> Any:
         """X coefs, for a SciPy CSR array; the result is one too."""
-        from scipy import sparse
-
         of_dense = coefs[self.storage.dense]
-        touched = np.flatnonzero(np.diff(of_dense.indptr))
-        out = sparse.csr_array(self.dense[touched].T) @ of_dense[touched]
+        rows = np.flatnonzero(np.diff(of_dense.indptr))
+        columns = np.flatnonzero(np.bincount(of_dense.indices))
+        cells = self.dense[rows].T @ of_dense[rows][:, columns].toarray()
+        starts = np.arange(len(cells) + 1) * len(columns)
+        parts = cells.ravel(), np.tile(columns, len(cells)), starts
+        out = sparse.csr_array(parts, (len(cells), coefs.shape[1]))
+        out.eliminate_zeros()
         slots = self.storage.slots
         if slots is not None and self.entries is not None:
             padded = sparse.vstack([coefs, sparse.csr_array((1, coefs.shape[1]))], format="csr")

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from linkfit.arrays import Floats, Ints
 from linkfit.design.pieces import Indicators, Sparse
@@ -42,8 +43,6 @@ class Entries(NamedTuple):
         return Entries(starts.astype(np.uint64), self.slots[at], values)
 
     def to_csr(self, n_slots: int) -> Any:
-        from scipy import sparse
-
         first, last = int(self.starts[0]), int(self.starts[-1])
         values = np.ones(last - first) if self.values is None else self.values[first:last]
         parts = (
@@ -93,8 +92,6 @@ def pack(pieces: Sequence[tuple[int, Indicators | Sparse]], width: int) -> tuple
         if not parts:
             return slots, entries
         parts.insert(0, entries.to_csr(bounds[-1]))
-    from scipy import sparse
-
     joined = parts[0] if len(parts) == 1 else sparse.hstack(parts, format="csr")
     values = joined.data.astype(np.float64, copy=False)
     return slots, Entries(joined.indptr.astype(np.uint64), joined.indices.astype(np.uint32), values)

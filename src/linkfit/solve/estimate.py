@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from linkfit.arrays import Floats, Ints
 from linkfit.likelihoods.likelihood import Likelihood
@@ -57,8 +58,6 @@ class Estimate:
         return [limit for limit in (self.aliasing, self.separation) if limit is not None]
 
     def _raw_functionals(self) -> Any:
-        from scipy import sparse
-
         layout = self.layout
         out = sparse.eye_array(layout.width, format="csr")
         for part, centre, anchor in zip(layout.parts, layout.centres, layout.anchors, strict=True):

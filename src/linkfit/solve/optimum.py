@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy import sparse
 
 from linkfit.arrays import Floats
 from linkfit.errors import ConvergenceError, SeparationError
@@ -19,6 +20,7 @@ from linkfit.solve.start import constant_start, sample_start, valid_start
 from linkfit.threads import numerics
 
 PATIENCE = 14  # Hessians before separation is suspected; healthy data need about half as many
+EARLY_PATIENCE = 3  # A large healthy fit, started from a sample's optimum, seldom needs more.
 MOST_HESSIANS = 250
 
 
@@ -86,9 +88,17 @@ class _Solver:
         if settled is not None:
             self._settle(settled)
             start, guess = self._carried(start), None
-        newton, patience = self._begin(start, guess), PATIENCE
+        newton = self._begin(start, guess)
+        patience = EARLY_PATIENCE if self._can_ask_a_sample() else PATIENCE
         while True:
             result = newton.run(patience)
+            if patience == EARLY_PATIENCE:
+                patience = PATIENCE
+                if result.outcome == "slow":
+                    if self._find_separation_in_sample(result):
+                        self.passes += result.passes
+                        newton = self._begin(self._carried(start), None)
+                    continue
             converged = result.outcome == "converged"
             if converged and separation.attained(self.finite, result):
                 if self._on_edge(result):
@@ -116,6 +126,25 @@ class _Solver:
                     "redundant terms, or try another link or ridge=.",
                     result.coef,
                 )
+
+    def _sample_size(self) -> int:
+        return separation.FEW_ROWS + 20 * self.problem.width
+
+    def _can_ask_a_sample(self) -> bool:
+        large = self.problem.rows.n >= 3 * self._sample_size()
+        return large and self.problem.can_diverge and self.problem.likelihood.concave
+
+    def _find_separation_in_sample(self, result: Result) -> bool:
+        """Let a sample show which directions may diverge, which on all rows takes many passes."""
+        sample = replace(self.problem, rows=self.problem.rows.sample(self._sample_size()))
+        try:
+            found = solve(sample, information=False, tolerance=1e-8, complete=True).estimate
+        except ConvergenceError:
+            return False
+        if found.separation is None:
+            return False
+        directions = sparse.hstack([limit.directions for limit in found.limits])
+        return self._adopt(separation.settle_along(self.problem, directions), result)
 
     def _newton(self, start: Floats, guess: Covariance | None = None) -> Newton:
         return Newton(
@@ -165,7 +194,10 @@ class _Solver:
 
     def _find_separation(self, result: Result) -> bool:
         settled = separation.settle_directions(self.problem, result)
-        settled = settled or separation.settle_recoded(self.problem, result)
+        return self._adopt(settled or separation.settle_recoded(self.problem, result), result)
+
+    def _adopt(self, settled: Problem | None, result: Result) -> bool:
+        """Take on newly settled margins, and say whether more directions diverge than before."""
         before = 0 if self.diverging is None else len(self.diverging.last)
         if settled is None:
             return False

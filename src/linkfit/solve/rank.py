@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from linkfit.arrays import Floats, Ints, Mask
 from linkfit.errors import DataError
@@ -31,8 +32,6 @@ class NullSpace(NamedTuple):
 
 def null_space(problem: Problem, ignored: Chooser, scales: Floats | None = None) -> NullSpace:
     """The directions that move no margin but the `ignored` ones, whatever the rows' weights."""
-    from scipy import sparse
-
     weigh = partial(_structure, problem.likelihood, ignored)
     exactly = partial(_project_margins, problem.likelihood, ignored)
     hessian = passes.gram(problem.rows, weigh)

@@ -9,12 +9,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from linkfit.arrays import Floats, Mask
 from linkfit.design.entries import kernels
 from linkfit.likelihoods.likelihood import Likelihood, Margins
 from linkfit.solve import rank
-from linkfit.solve.limit import Limit, distinct_rays, simplified
+from linkfit.solve.cone import distinct_rays, escapes, simplified
+from linkfit.solve.limit import Limit
 from linkfit.solve.newton import Result
 from linkfit.solve.problem import Problem
 from linkfit.solve.rank import NEGLIGIBLE, Chooser
@@ -131,7 +133,33 @@ def settle_directions(problem: Problem, result: Result) -> Problem | None:
         return None
     if problem.penalty is None and _separates_all(problem, result.coef):
         return _settle(problem, _open)
-    suspects: Chooser = _open if problem.rows.n <= FEW_ROWS else partial(_suspects, result)
+    return _settle_among(
+        problem, _open if problem.rows.n <= FEW_ROWS else partial(_suspects, result)
+    )
+
+
+def settle_along(problem: Problem, directions: Any) -> Problem | None:
+    """Settle what is separated in the given directions, such as those of a sample."""
+    mixed = _mixed(directions)
+
+    def suspects(batch: Batch, margins: Margins) -> Mask:
+        found = margins.open & _moved(mixed, batch, margins)
+        return found if batch.settled is None else found | batch.settled
+
+    return _settle_among(problem, suspects)
+
+
+def _mixed(directions: Any) -> Floats:
+    """Two random mixtures move whatever any of the directions does."""
+    return directions @ np.random.default_rng(0).uniform(1, 2, (directions.shape[1], 2))
+
+
+def _moved(directions: Floats, batch: Batch, margins: Margins) -> Mask:
+    return np.asarray((np.abs(_along(margins, batch.matmul(directions))) > NEGLIGIBLE).any(axis=1))
+
+
+def _settle_among(problem: Problem, suspects: Chooser) -> Problem | None:
+    """Search the directions that move no margin but the suspects."""
     directions = rank.null_space(problem, suspects).directions
     if not directions.shape[1]:
         return None
@@ -140,10 +168,9 @@ def settle_directions(problem: Problem, result: Result) -> Problem | None:
         chosen = suspects(batch, margins)
         return chosen if batch.settled is None or chosen is None else chosen & ~batch.settled
 
-    escapes = _escapes(_rays(problem, directions, unsettled))
-    if not escapes:
+    if not (found := escapes(_rays(problem, directions, unsettled))):
         return None
-    return _settle(problem, partial(_moved_by, directions @ np.transpose(escapes)))
+    return _settle(problem, partial(_moved_by, directions @ np.transpose(found)))
 
 
 def settle_recoded(problem: Problem, result: Result) -> Problem | None:
@@ -173,13 +200,11 @@ def confirmed(problem: Problem, directions: Any) -> Problem:
 
     Beside a row that is 1e12 times as far out, all others look as if they lay on a boundary.
     """
-    likelihood = problem.likelihood
-    mixed = directions @ np.random.default_rng(0).uniform(1, 2, (directions.shape[1], 2))
+    likelihood, mixed = problem.likelihood, _mixed(directions)
 
     def moved(batch: Batch) -> Mask:
         assert batch.settled is not None
-        moves = _along(likelihood.margins(batch.y), batch.matmul(mixed))
-        return batch.settled & (np.abs(moves) > NEGLIGIBLE).any(axis=1)
+        return batch.settled & _moved(mixed, batch, likelihood.margins(batch.y))
 
     rows = problem.rows.map(lambda table: replace(table, settled=table.collect(moved)))
     return replace(problem, rows=rows)
@@ -187,7 +212,8 @@ def confirmed(problem: Problem, directions: Any) -> Problem:
 
 def limit_of(problem: Problem, directions: Any) -> Limit:
     """The limit whose directions move only the settled margins."""
-    return simplified(directions, _rays(problem, directions, rank.settled))
+    change, rays = simplified(_rays(problem, directions, rank.settled))
+    return Limit(directions @ change, rays)
 
 
 def count_settled(problem: Problem) -> tuple[int, bool]:
@@ -244,57 +270,16 @@ def _settle(problem: Problem, choose: Chooser) -> Problem:
 
 def _rays(problem: Problem, directions: Any, choose: Chooser) -> Any:
     """How the directions move the chosen margins: a row for each distinct way."""
-    from scipy import sparse
-
     likelihood = problem.likelihood
 
-    def visit(table: Table) -> list[Any]:
-        chosen = table.collect(lambda b: np.asarray(choose(b, likelihood.margins(b.y))))
-        rows = np.flatnonzero(chosen.any(axis=0))
-        found = [sparse.csr_array((0, directions.shape[1]))]
-        for batch in table.take(rows).batches() if len(rows) else ():
-            moves = [block.times_sparse(share) for block, share in batch.shares(directions)]
-            forms = likelihood.margins(batch.y).forms * chosen[:, None, rows[batch.rows]]
-            for form in forms:
-                terms = (sparse.diags_array(f) @ move for f, move in zip(form, moves, strict=True))
-                found.append(distinct_rays(sum(terms)))
-        return found
+    def visit(batch: Batch) -> list[Any]:
+        margins, n = likelihood.margins(batch.y), len(batch.y)
+        margin, row = np.nonzero(np.asarray(choose(batch, margins)))
+        found = sparse.csr_array((len(row), directions.shape[1]))
+        for k, (block, share) in enumerate(batch.shares(directions)):
+            if share.nnz and len(row):
+                picked = margins.forms[margin, k, row], row, np.arange(len(row) + 1)
+                found += sparse.csr_array(picked, (len(row), n)) @ block.times_sparse(share)
+        return [distinct_rays(found)]
 
-    return distinct_rays(sparse.vstack(problem.rows.fold(visit, size=10**9)))
-
-
-def _escapes(rays: Any) -> list[Floats]:
-    """Directions z with rays @ z >= 0 that between them make as many rows positive as can be.
-
-    Rows that one direction makes positive need not constrain the next: more of the first
-    direction always makes up for it.
-    """
-    found = []
-    while rays.shape[0]:
-        direction = _most_separating(rays)
-        moved = rays @ direction > 10 * NEGLIGIBLE
-        if not moved.any():
-            break
-        found.append(direction)
-        rays = rays[np.flatnonzero(~moved)]
-    return found
-
-
-def _most_separating(rays: Any) -> Floats:
-    """A linear program, which takes on the constraints as it breaks them."""
-    from scipy.optimize import linprog
-
-    count, width = rays.shape
-    batch = max(20 * width, 2000)
-    active = np.arange(0, count, max(count // batch, 1))
-    options = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
-    while True:
-        constraints = {"A_ub": -rays[active], "b_ub": np.zeros(len(active)), "bounds": (-1, 1)}
-        answer = linprog(-rays.sum(axis=0), **constraints, method="highs", options=options)
-        if answer.x is None:
-            return np.zeros(width)
-        slack = rays @ answer.x
-        broken = np.setdiff1d(np.flatnonzero(slack < -1e-10), active)
-        if not len(broken):
-            return answer.x
-        active = np.union1d(active, broken[np.argsort(slack[broken])[:batch]])
+    return distinct_rays(sparse.vstack(problem.rows.sum(visit)))

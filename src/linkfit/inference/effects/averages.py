@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from linkfit.arrays import Floats, Ints, Mask
 from linkfit.families.links import Identity, Log
@@ -187,8 +188,6 @@ class AtEstimate:
     def _coefficient_drift(self) -> Floats | float:
         if not (limits := self.estimate.limits):
             return 0.0
-        from scipy import sparse
-
         each = sparse.eye_array(self.estimate.layout.width, format="csr")
         return np.sum([limit.drift(each) for limit in limits], axis=0)
 

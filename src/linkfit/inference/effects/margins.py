@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from linkfit.arrays import Floats, Mask
 from linkfit.errors import DataError, warn
@@ -27,8 +28,6 @@ _PROBE_ROWS = 200
 
 def design_rows(table: Table) -> Any:
     """All predictors' columns side by side, as a SciPy CSR array in working coordinates."""
-    from scipy import sparse
-
     blocks = (design.block(0, table.n) for design in table.designs)
     parts = [b.times_sparse(sparse.eye_array(b.storage.width, format="csr")) for b in blocks]
     return sparse.hstack(parts, format="csr")

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from linkfit.arrays import Floats
 from linkfit.errors import DataError, listing, require_choice
@@ -151,7 +152,6 @@ def _mean_rows(
     levels: list[Level],
 ) -> tuple[Floats, Floats]:
     """Each level's mean row and offset. A term needs only the grid of what it reads itself."""
-    from scipy import sparse
 
     def varying(names: Any) -> frozenset[str]:
         return frozenset(name for name in names if len(grid.get(name, ())) > 1)

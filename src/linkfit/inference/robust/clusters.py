@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from linkfit.arrays import Ints
 from linkfit.design.design import Design
@@ -64,8 +65,6 @@ def _row_by_row(design: Design) -> Design:
 
 def adding(clusters: Ints, count: int, weights: Any) -> Any:
     """Return the sparse matrix that adds up weighted rows by cluster."""
-    from scipy import sparse
-
     n = len(clusters)
     return sparse.csc_array((weights, clusters, np.arange(n + 1)), (count, n))
 

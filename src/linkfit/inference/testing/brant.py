@@ -73,7 +73,7 @@ def _binary_fits(fitted: Fitted, likelihood: Ordinal) -> list[Solution]:
         except ConvergenceError:
             raise DataError(f"brant() found no binary fit at cut '{name}'. {_INSTEAD}") from None
         if fits[-1].estimate.separation is not None:
-            lost = np.flatnonzero(~np.isfinite(fits[-1].estimate.raw))
+            lost = np.flatnonzero(np.diff(fits[-1].estimate.separation.directions.indptr))
             names = [fitted.encoding.encoders[0].names[j] for j in lost]
             raise DataError(
                 f"brant() needs a binary fit at each cut, and at '{name}' separation leaves "
