@@ -64,6 +64,11 @@ class Likelihood(ABC):
     has_limits = True  # some response has an open margin, so estimates can diverge
     bounded = False  # some values of the predictors are out of range
 
+    @property
+    def is_relative(self) -> bool:
+        """Whether the predictor is positive and has units, so that only its ratios count."""
+        return self.bounded and not self.has_limits
+
     @abstractmethod
     def derivatives(
         self, y: Floats, eta: Floats, curvature: Curvature | None, settled: Mask | None = None

@@ -83,6 +83,7 @@ def orthogonalize(
     project: Callable[[Floats], tuple[Floats, Floats]],
     offsets: Floats,
     inflation: float = INFLATION,
+    null_residual: float = NULL_RESIDUAL,
 ) -> Factors:
     """Factorise a positive semidefinite Hessian, however ill conditioned.
 
@@ -93,7 +94,7 @@ def orthogonalize(
     free = np.ones(len(norms), bool) if free is None else free
     empty = np.flatnonzero(free & ~(norms > 0))
     reduced = _Schur(hessian, free & (norms > 0))
-    noise = NULL_RESIDUAL * norms + STORED_DIGITS * offsets
+    noise = null_residual * norms + STORED_DIGITS * offsets
 
     root, weak = _split(reduced.matrix, norms[reduced.columns], inflation)
     inverse, weak = Covariance(reduced.lift(root), reduced.diagonal), reduced.lift(weak)

@@ -39,6 +39,8 @@ class Result:
     sums: Sums
     factored: Covariance | Eliminated | None
     passes: int
+    variances: Floats  # the diagonal of `factored`
+    diagonal: Floats  # of the last Hessian
 
     @property
     def inverse(self) -> Covariance:
@@ -115,7 +117,9 @@ class Newton:
                 return self._result("blocked")
 
     def _result(self, outcome: Outcome) -> Result:
-        return Result(outcome, self.coef, self.step, self.sums, self.inverse, self.passes)
+        variances = self.diagonal if self.variances is None else self.variances
+        found = self.sums, self.inverse, self.passes, variances, self.diagonal
+        return Result(outcome, self.coef, self.step, *found)
 
     def _curvature(self, kind: _Pass) -> Curvature:
         return self.likelihood.information if kind == "final" else "observed"

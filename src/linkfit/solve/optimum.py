@@ -8,7 +8,7 @@ from scipy import sparse
 
 from linkfit.arrays import Floats
 from linkfit.errors import ConvergenceError, SeparationError
-from linkfit.solve import rank, separation
+from linkfit.solve import rank, refinement, separation
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.estimate import Estimate
 from linkfit.solve.limit import Limit
@@ -103,6 +103,14 @@ class _Solver:
             if converged and separation.attained(self.finite, result):
                 if self._on_edge(result):
                     raise _edge_error(result.coef)
+                if (
+                    self.information
+                    and self._can_refine()
+                    and refinement.is_in_doubt(self.finite, result)
+                ):
+                    if (refined := self._refined(result)) is None:
+                        raise refinement.too_far_apart()
+                    result = refined
                 return self._solution(result)
             restart = self._find_aliases() or self._find_separation(result)
             if restart or self.leap is not None:
@@ -116,16 +124,29 @@ class _Solver:
                 patience *= 2
                 if converged:  # a few far rows alone decide some coefficient, and they lag
                     newton = Newton(self.finite, result.coef, tolerance=newton.tolerance * 1e-30)
+            elif self._can_refine() and (refined := self._refined(result)):
+                return self._solution(refined)
             elif self.finite.likelihood.bounded:
                 return self._solution(self._from_inside(start))
             else:
                 moving = int(np.argmax(np.abs(result.step) * rank.column_scales(self.finite)))
                 raise ConvergenceError(
                     "The fit did not converge: the likelihood is flat, or still rising, mostly "
-                    f"along {self.problem.name(moving)}. Look for outlying values and nearly "
-                    "redundant terms, or try another link or ridge=.",
+                    f"along {self.problem.name(moving)}. Look for outlying values, nearly "
+                    "redundant terms and groups whose means or weights are far apart, or "
+                    "try another link or ridge=.",
                     result.coef,
                 )
+
+    def _can_refine(self) -> bool:
+        """Refinement is for a plain GLM, unless the edge of its link's range may be in the way."""
+        problem, likelihood = self.finite, self.finite.likelihood
+        plain = type(problem) is Problem and problem.penalty is None and len(problem.anchors) == 1
+        return plain and (likelihood.is_relative or not likelihood.bounded)
+
+    def _refined(self, result: Result) -> Result | None:
+        found = refinement.refine(self.finite, result.coef)
+        return found and replace(found, passes=found.passes + result.passes)
 
     def _sample_size(self) -> int:
         return separation.FEW_ROWS + 20 * self.problem.width

@@ -13,7 +13,7 @@ from linkfit.design.gram import Arrow
 from linkfit.design.pieces import Intercept
 from linkfit.likelihoods.likelihood import Curvature, Likelihood
 from linkfit.solve import passes
-from linkfit.solve.factorize import INFLATION, Factors, orthogonalize
+from linkfit.solve.factorize import INFLATION, NULL_RESIDUAL, Factors, orthogonalize
 from linkfit.solve.layout import Anchor, Layout
 from linkfit.solve.passes import Sums, Weights
 from linkfit.solve.rows import Batch, Rows, Table
@@ -105,6 +105,7 @@ class Problem:
         weigh: Callable[[Batch], Weights],
         inflation: float = INFLATION,
         exactly: Callable[[Floats, Batch], tuple[Floats, Floats]] | None = None,
+        null: float = NULL_RESIDUAL,
     ) -> Factors:
         """The careful factorisation of a Hessian that has `weigh`'s weights and the penalty.
 
@@ -128,7 +129,7 @@ class Problem:
             np.abs(centre) * np.sqrt(np.abs(diagonal[list(anchor.columns)]).sum())
             for centre, anchor in zip(layout.centres, layout.anchors, strict=True)
         ]
-        return orthogonalize(hessian, self.free, project, np.concatenate(offsets), inflation)
+        return orthogonalize(hessian, self.free, project, np.concatenate(offsets), inflation, null)
 
     def curvatures(self, coef: Floats, kind: Curvature) -> Callable[[Batch], Weights]:
         return partial(passes.curvatures, self.likelihood, coef, kind)

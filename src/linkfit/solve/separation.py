@@ -38,23 +38,18 @@ def attained(problem: Problem, result: Result) -> bool:
     kept_finite = likelihood.has_limits and not problem.can_diverge  # by Firth's adjustment
     if likelihood.quadratic or kept_finite:
         return True
-    bound_holds = len(problem.anchors) == 1 and not _is_relative(likelihood)
+    bound_holds = len(problem.anchors) == 1 and not likelihood.is_relative
     if bound_holds and result.sums.flattest * MOVING**2 > abs(result.decrement):
         return True
     move = problem.rows.sum(partial(_largest_move, likelihood, result.coef, result.step), max)
     return bool(move < MOVING)
 
 
-def _is_relative(likelihood: Likelihood) -> bool:
-    """Whether the predictor is positive and has the response's units, so that only ratios count."""
-    return likelihood.bounded and not likelihood.has_limits
-
-
 def _largest_move(likelihood: Likelihood, coef: Floats, step: Floats, batch: Batch) -> float:
     margins = likelihood.margins(batch.y)
     moves = np.abs(_along(margins, batch.product(step)))
     size = np.abs(_along(margins, batch.eta(coef)))
-    moves /= size + 1e-300 if _is_relative(likelihood) else 1 + MOVING * size  # far rows round
+    moves /= size + 1e-300 if likelihood.is_relative else 1 + MOVING * size  # far rows round
     return float((moves if batch.settled is None else moves * ~batch.settled).max())
 
 

@@ -1,0 +1,106 @@
+"""Iterative refinement, for stiff problems: those where some rows outweigh others enormously.
+
+The rounding in the heavy rows' scores then swamps the light rows' scores, and the loss cannot show
+what the light rows gain. So the score is summed without rounding, and a step is judged by how far
+it moves each row. What exact sums cannot save is refused.
+"""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from linkfit.arrays import Floats
+from linkfit.errors import DataError
+from linkfit.likelihoods.likelihood import Likelihood
+from linkfit.solve.newton import EPSILON, Result
+from linkfit.solve.problem import Problem
+from linkfit.solve.rows import Batch
+
+DOUBT = 1e-9  # A coefficient is refined if rounding may have reached this share of it.
+ACCURACY = 1e-6  # Rounding may move no row's predictor by more than this share of its size.
+REPRESENTABLE = 0.05  # Coefficients that cancel must still give a predictor to within this share.
+MOST_STEPS = 200  # At the longest step allowed, this crosses forty orders of magnitude.
+_SETTLED, _LONGEST = 1e-10, 0.5
+_NULL = 1e-13  # The columns have full rank, so a weak direction is real until it is rounding.
+_BITS = 26  # Sums of 2^15 such numbers, times whole numbers up to 2^11, are exact.
+
+
+def is_in_doubt(problem: Problem, result: Result) -> bool:
+    """Say whether rounding may show in the first nine digits of a coefficient or a small mean."""
+    inflation = np.maximum.reduce(result.variances * result.diagonal, initial=1.0)
+    noise = result.variances * (EPSILON**2 * inflation * problem.dispersion_near(result.sums.loss))
+    if (noise > (DOUBT * result.coef) ** 2).any():
+        return True
+    if not problem.likelihood.quadratic:
+        return False
+    y = problem.rows.head.y
+    y = np.abs(y[:: len(y) // 256 + 1])
+    return bool(y.min(where=y > 0, initial=np.inf) < DOUBT * y.max())
+
+
+def refine(problem: Problem, coef: Floats) -> Result | None:
+    """Take Fisher-scoring steps until no row moves. Return None if they do not settle."""
+    likelihood, before = problem.likelihood, np.inf
+    for passes in range(MOST_STEPS):
+        sums = problem.evaluate(coef, "expected", pearson=True)
+        if not sums.valid or sums.hessian is None:
+            return None
+        factors = problem.factorize(sums.hessian, problem.curvatures(coef, "expected"), null=_NULL)
+        if factors.singular:
+            return None
+        parts, noise = problem.rows.sum(partial(_score_parts, likelihood, coef))
+        step = factors.inverse @ np.array([math.fsum(column) for column in np.transpose(parts)])
+        noise = EPSILON * np.sqrt(noise) * np.random.default_rng(0).standard_normal(len(coef))
+        visit = partial(_moves, likelihood, coef, np.column_stack([step, factors.inverse @ noise]))
+        move, rounding, coarseness = problem.rows.sum(visit, lambda a, b: np.maximum(a, b))
+        if move < max(_SETTLED, min(10 * rounding, _LONGEST)) or before / 2 < move < ACCURACY / 100:
+            if rounding > ACCURACY or coarseness > REPRESENTABLE:
+                raise too_far_apart()
+            variances, diagonal = factors.inverse.variances(), sums.hessian.diagonal()
+            found = sums, factors.inverse, 3 * (passes + 1), variances, diagonal
+            return Result("converged", coef + step, step, *found)
+        coef, before = coef + step * (1 if likelihood.quadratic else min(_LONGEST / move, 1)), move
+    return None
+
+
+def too_far_apart() -> DataError:
+    return DataError(
+        "Some rows outweigh others so far, by their weights or their means, that the lighter rows' "
+        "coefficients are lost in rounding. Look for a cell that is out of scale, fit the groups "
+        "apart, or use family='gamma' with link='log'."
+    )
+
+
+def _score_parts(likelihood: Likelihood, coef: Floats, batch: Batch) -> tuple[list[Floats], Floats]:
+    """Split the score into parts, of which the large ones are exact for columns of whole numbers.
+
+    The second result is the sum of the squared terms that other cells round.
+    """
+    found = likelihood.derivatives(batch.y, batch.eta(coef), None, batch.settled)
+    rest, (block,), parts = batch.weighted(found.score[0]), batch.blocks, []
+    inexact = block.applied(lambda x: x * x * ((x != np.rint(x)) | (np.abs(x) > 2**11)))
+    # A factor's cells of 1 are implied, so `applied` cannot clear them.
+    noise = inexact.rmatvec(rest * rest) - block.applied(np.zeros_like).rmatvec(rest * rest)
+    for _ in range(2):
+        unit = math.ldexp(1.0, max(math.frexp(np.abs(rest).max())[1] - _BITS, -1000))
+        coarse = np.rint(rest / unit) * unit
+        parts.append(block.rmatvec(coarse))
+        rest = rest - coarse
+    return [*parts, block.rmatvec(rest)], noise + block.applied(np.square).rmatvec(rest * rest)
+
+
+def _moves(likelihood: Likelihood, coef: Floats, steps: Floats, batch: Batch) -> Floats:
+    """Return the largest relative move of a row under each step, and by rounding its terms."""
+    size, offset = np.abs(batch.eta(coef)[0]), batch.offsets[0]
+    if likelihood.quadratic:
+        y = np.abs(batch.y)
+        size += y + y.min(where=y > 0, initial=np.inf)
+    elif not likelihood.is_relative:
+        size = 1 + size / 10
+    terms = batch.blocks[0].applied(np.abs).matvec(np.abs(coef))
+    spacing = EPSILON * (terms if offset is None else terms + np.abs(offset))
+    moves = np.abs(batch.matmul(steps)[0])
+    rounding = moves[1] + spacing / 10 * likelihood.quadratic
+    found = np.vstack([moves[0] - 2 * spacing, rounding, spacing * likelihood.is_relative]) / size
+    return np.max(found if batch.settled is None else found * ~batch.settled[0], axis=1, initial=0)
