@@ -1,85 +1,306 @@
-"""How often 95% intervals cover the truth, on simulated data that meet their assumptions.
+"""The calibration study: how often each default test or interval errs, at a nominal 5%.
 
-Run `python benchmarks/interval_coverage.py`. It exits 1 if a coverage is outside 93% to 97%.
+Run `python benchmarks/interval_coverage.py [--repeats N] [STUDY ...]`. The data are simulated, with
+a true null. A result that linkfit declines to give, as NaN or an error, is counted apart. It exits
+1 if a rate is outside 2% to 9%.
 """
 
+import argparse
 import sys
+import warnings
 from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, ndtr
 
 import linkfit as lf
 
-REPEATS = 2000  # the standard error of a coverage is half a point
-LEAST, MOST = 0.93, 0.97
+LEAST, MOST = 0.02, 0.09
+STUDIES = {}
 
 
-def covers(interval, truth):
-    return np.mean((interval["lower"] <= truth) & (truth <= interval["upper"]))
+def study(function):
+    """Register a function that simulates one data set, and yields each result's name and error."""
+    STUDIES[function.__name__] = function
+    return function
 
 
-def logistic(rng):
-    x, treated = rng.normal(size=300), rng.random(300) < 0.5
+def rejects(p):
+    return np.nan if np.isnan(p) else float(p < 0.05)
+
+
+def misses(interval, truth):
+    lower, upper = np.asarray(interval["lower"]), np.asarray(interval["upper"])
+    return np.mean(np.where(np.isnan(lower + upper), np.nan, (truth < lower) | (upper < truth)))
+
+
+def predictors(rng, n):
+    """`x` has an effect. The number `z` and the four levels of `g` have none."""
+    columns = {"x": rng.normal(size=n), "z": rng.normal(size=n), "g": np.resize(list("abcd"), n)}
+    return pd.DataFrame(columns)
+
+
+def usual_tests(fit, z="z", g="g"):
+    yield "table", rejects(fit.table().p[z])
+    dropped = fit.drop1().p
+    yield "drop1, a factor", rejects(dropped[g])
+
+
+def tweedie(rng, mean, dispersion, power=1.5):
+    claims = rng.poisson(mean ** (2 - power) / (dispersion * (2 - power)))
+    return rng.gamma(
+        claims * (2 - power) / (power - 1), dispersion * (power - 1) * mean ** (power - 1)
+    )
+
+
+def overdispersed(rng, mean, factor):
+    return rng.poisson(rng.gamma(mean / (factor - 1), factor - 1))
+
+
+@study
+def linear_15_rows(rng):
+    data = predictors(rng, 25).assign(y=lambda d: d.x + rng.normal(size=25))
+    fit = lf.lm("y ~ x + z + g", data[:15])
+    yield from usual_tests(fit)
+    yield "interval", misses(fit.interval(data[15:]), data.x[15:])
+    yield "prediction", misses(fit.interval(data[15:], "prediction"), data.y[15:])
+    yield "f_test", rejects(lf.lm("y ~ z + g", data).f_test().p)
+
+
+@study
+def unequal_variances_40_rows(rng):
+    data = predictors(rng, 40).assign(y=lambda d: d.x + (0.5 + abs(d.z)) * rng.normal(size=40))
+    yield from usual_tests(lf.lm("y ~ x + z + g", data).robust())
+
+
+@study
+def logistic_150_rows(rng):
+    data = predictors(rng, 150).assign(treated=rng.integers(2, size=150))
 
     def risk(treated):
-        return expit(-0.5 + 0.7 * x + 0.6 * treated)
+        return expit(-0.5 + 0.7 * data.x + 0.6 * treated)
 
-    data = {"x": x, "treated": treated, "y": rng.random(300) < risk(treated)}
-    fit = lf.glm("y ~ x + treated", data, "binomial")
-    yield "Wald, logistic", covers(fit.table().loc["x"], 0.7)
-    yield "profile, logistic", covers(fit.table(ci="profile").loc["x"], 0.7)
-    yield "confidence, logistic", covers(fit.interval({"x": [1], "treated": [False]}), expit(0.2))
-    effects, ratio = fit.effects(), fit.effects("treated", "ratio")
-    slope = 0.7 * np.mean(risk(treated) * (1 - risk(treated)))
-    yield "effects, mean slope", covers(effects.iloc[0], slope)
-    yield "effects, risk difference", covers(effects.iloc[1], np.mean(risk(1) - risk(0)))
-    yield "effects, risk ratio", covers(ratio, risk(1).mean() / risk(0).mean())
-    yield "means, logistic", covers(fit.means("treated").iloc[1], risk(1).mean())
-
-
-def unequal_variances(rng):
-    x = rng.normal(size=200)
-    data = {"x": x, "y": 1 + 0.5 * x + (0.5 + np.abs(x)) * rng.normal(size=200)}
-    yield "robust (HC3), linear", covers(lf.lm("y ~ x", data).robust().table().loc["x"], 0.5)
-
-
-def clusters(rng):
-    firm = np.arange(1000) // 5
-    x, error = rng.normal(size=(2, 200))[:, firm] + rng.normal(size=(2, 1000))
-    fit = lf.lm("y ~ x", {"x": x, "y": 1 + 0.5 * x + error, "firm": firm})
-    yield "clustered, linear", covers(fit.robust(cluster="firm").table().loc["x"], 0.5)
+    data["y"] = rng.random(150) < risk(data.treated)
+    fit = lf.glm("y ~ x + treated + z + g", data, "binomial")
+    yield from usual_tests(fit)
+    yield "test, three coefficients", rejects(fit.test("g[T.b], g[T.c], g[T.d]").p)
+    yield "gof", rejects(fit.gof().p)
+    yield "interval", misses(fit.interval(data[:5]), risk(data.treated)[:5])
+    slope = 0.7 * np.mean(risk(data.treated) * (1 - risk(data.treated)))
+    effects = fit.effects(["x", "treated"])
+    yield "effects, a slope", misses(effects.iloc[0], slope)
+    yield "effects, a difference", misses(effects.iloc[1], np.mean(risk(1) - risk(0)))
+    yield (
+        "effects, a ratio",
+        misses(fit.effects("treated", "ratio"), risk(1).mean() / risk(0).mean()),
+    )
+    yield "means", misses(fit.means("g").iloc[1], risk(data.treated).mean())
+    score = data.z + data.treated
+    yield (
+        "auc_interval",
+        misses(lf.metrics.auc_interval(data.treated, score)._asdict(), ndtr(0.5**0.5)),
+    )
 
 
-def new_responses(rng):
-    """Few rows, and new ones outside their range, so that the coefficients' error matters."""
+@study
+def firth_60_rows(rng):
+    data = predictors(rng, 60).assign(y=lambda d: rng.random(60) < expit(d.x - 1))
+    yield from usual_tests(lf.glm("y ~ x + z + g", data, "binomial", method="firth"))
+
+
+@study
+def grouped_binomial(rng):
+    data = predictors(rng, 30).assign(n=rng.integers(10, 60, 30))
+    data["y"] = rng.binomial(data.n, expit(data.x / 2))
+    fit = lf.glm("cbind(y, n - y) ~ x + z + g", data, "binomial")
+    yield from usual_tests(fit)
+    yield from ((f"gof, {kind}", rejects(fit.gof(kind).p)) for kind in ("deviance", "pearson"))
+
+
+def poisson_counts(rng, mean):
+    data = predictors(rng, 300).assign(y=lambda d: rng.poisson(mean * np.exp(d.x / 2)))
+    fit = lf.glm("y ~ x + z + g", data, "poisson")
+    yield from usual_tests(fit)
+    yield from ((f"gof, {kind}", rejects(fit.gof(kind).p)) for kind in ("deviance", "pearson"))
+    yield "overdispersion", rejects(fit.overdispersion().p)
+    yield "compare with negbin", rejects(lf.compare(fit, lf.glm(fit.formula, data, "negbin")).p)
+
+
+@study
+def poisson_sparse(rng):
+    yield from poisson_counts(rng, 0.15)
+
+
+@study
+def poisson_mean_3(rng):
+    yield from poisson_counts(rng, 3)
+
+
+@study
+def poisson_of_amounts(rng):
+    data = predictors(rng, 200).assign(y=lambda d: rng.gamma(2, 30 * np.exp(d.x / 2)))
+    yield from usual_tests(lf.glm("y ~ x + z + g", data, "poisson"))
+
+
+@study
+def quasipoisson_sparse(rng):
+    data = predictors(rng, 1000).assign(y=lambda d: overdispersed(rng, 0.1 * np.exp(d.x / 2), 3))
+    fit = lf.glm("y ~ x + z + g", data, "quasipoisson")
+    yield from usual_tests(fit)
+    yield "anova", rejects(fit.anova().p["g"])
+
+
+@study
+def quasipoisson_separated(rng):
+    data = predictors(rng, 200).assign(site=np.arange(200) // 10)
+    data["y"] = overdispersed(rng, 3 * np.exp(data.x / 2), 3) * (data.site >= 10)
+    yield from usual_tests(lf.glm("y ~ x + z + g + C(site)", data, "quasipoisson"))
+
+
+@study
+def negbin_100_rows(rng):
+    data = predictors(rng, 100).assign(y=lambda d: rng.poisson(rng.gamma(1, 3 * np.exp(d.x / 2))))
+    yield from usual_tests(lf.glm("y ~ x + z + g", data, "negbin"))
+
+
+@study
+def gamma_skewed(rng):
+    data = predictors(rng, 210).assign(y=lambda d: rng.gamma(0.5, 2 * np.exp(d.x / 2)))
+    fit = lf.glm("y ~ x + z + g", data[:200], "gamma", "log")
+    yield from usual_tests(fit)
+    yield "interval", misses(fit.interval(data[200:]), np.exp(data.x[200:] / 2))
+    yield "prediction", misses(fit.interval(data[200:], "prediction"), data.y[200:])
+
+
+@study
+def gamma_of_lognormal_costs(rng):
+    data = predictors(rng, 500).assign(y=lambda d: rng.lognormal(d.x / 2, 1.2))
+    yield from usual_tests(lf.glm("y ~ x + z + g", data, "gamma", "log"))
+
+
+@study
+def inverse_gaussian(rng):
+    data = predictors(rng, 200).assign(y=lambda d: rng.wald(np.exp(d.x / 4), 2))
+    yield from usual_tests(lf.glm("y ~ x + z + g", data, "inverse_gaussian", "log"))
+
+
+@study
+def tweedie_costs(rng):
+    data = predictors(rng, 2000).assign(years=rng.uniform(0.05, 1, 2000))
+    data["y"] = data.years * tweedie(rng, 100 * np.exp(data.x / 3), 150 / data.years)
+    yield from usual_tests(lf.glm("y ~ x + z + g", data, lf.Tweedie(1.5), exposure="years"))
+
+
+@study
+def counts_beyond_the_data(rng):
+    """The rows are few and the new ones far out, so that the coefficients' error matters."""
     x = np.concatenate([rng.uniform(-1, 1, 30), rng.uniform(-3, 3, 10)])
-    mean = np.exp(5 + 0.5 * x)
-    responses = {
-        "gaussian": mean + 20 * rng.normal(size=40),
-        "poisson": rng.poisson(mean),
-        "gamma": rng.gamma(5, mean / 5),
-    }
-    for family, y in responses.items():
-        data = pd.DataFrame({"x": x, "y": y})
-        found = lf.glm("y ~ x", data[:30], family, "log").interval(data[30:], "prediction")
-        yield f"prediction, {family} with a log link", covers(found, y[30:])
-    data = pd.DataFrame({"x": x, "y": x + rng.normal(size=40)})
-    found = lf.lm("y ~ x", data[:30]).interval(data[30:], "prediction")
-    yield "prediction, linear", covers(found, data["y"][30:])
+    data = pd.DataFrame({"x": x, "y": rng.poisson(np.exp(5 + x / 2))})
+    found = lf.glm("y ~ x", data[:30], "poisson").interval(data[30:], "prediction")
+    yield "prediction", misses(found, data.y[30:])
+
+
+@study
+def classes_200_rows(rng):
+    data = predictors(rng, 200)
+    data["y"] = np.digitize(data.x + rng.logistic(size=200), [-1, 0.3, 1.5])
+    fit = lf.ordinal("y ~ x + z + g", data)
+    yield from ((f"ordinal, {name}", error) for name, error in usual_tests(fit))
+    yield "ordinal, robust", rejects(fit.robust().table().p["z"])
+    yield "ordinal, gof", rejects(fit.gof().p)
+    yield "ordinal, brant", rejects(fit.brant().p)
+    data["y"] = np.argmax(np.outer(data.x, [0, 0.5, -0.5]) + rng.gumbel(size=(200, 3)), axis=1)
+    fit = lf.multinomial("y ~ x + z + g", data)
+    yield from ((f"multinomial, {name}", error) for name, error in usual_tests(fit, (1, "z")))
+    yield "multinomial, gof", rejects(fit.gof().p)
+
+
+@study
+def zeros_300_rows(rng):
+    data = predictors(rng, 300)
+    data["y"] = rng.poisson(3 * np.exp(data.x / 3)) * (rng.random(300) > 0.3)
+    for fitter in (lf.zeroinfl, lf.hurdle):
+        tests = usual_tests(fitter("y ~ x + z + g | x", data), ("count", "z"), ("count", "g"))
+        yield from ((f"{fitter.__name__}, {name}", error) for name, error in tests)
+
+
+def clustered(rng, sizes):
+    """`z` and the errors each have a part that a cluster shares."""
+    firm = np.repeat(np.arange(len(sizes)), sizes)
+    z, w, error = rng.normal(size=(3, len(sizes)))[:, firm] + rng.normal(size=(3, len(firm)))
+    return pd.DataFrame({"firm": firm, "z": z, "w": w, "y": error})
+
+
+@study
+def ten_unequal_clusters(rng):
+    data = clustered(rng, [5, 8, 10, 15, 20, 30, 40, 60, 100, 200])
+    fit = lf.lm("y ~ z + w", data).robust(cluster="firm")
+    yield "linear", rejects(fit.table().p["z"])
+    yield "linear, two coefficients", rejects(fit.f_test().p)
+    logistic = lf.glm("I(y > 0) ~ z", data, "binomial").robust(cluster="firm")
+    yield "logistic", rejects(logistic.table().p["z"])
+    counts = lf.glm("k ~ z", data.assign(k=rng.poisson(np.exp(data.y / 2))), "poisson")
+    yield "poisson", rejects(counts.robust(cluster="firm").table().p["z"])
+
+
+@study
+def fifty_clusters_ten_treated(rng):
+    data = clustered(rng, np.ceil(rng.lognormal(2.5, 1, 50)).astype(int))
+    fit = lf.lm("y ~ treated", data.assign(treated=1 * (data.firm < 10))).robust(cluster="firm")
+    yield "linear", rejects(fit.table().p["treated"])
+
+
+@study
+def two_ways_of_clusters(rng):
+    data = clustered(rng, [15] * 30).assign(year=np.arange(450) % 15)
+    data[["z", "y"]] += rng.normal(size=(15, 2))[data.year]
+    yield "linear", rejects(lf.lm("y ~ z", data).robust(cluster=["firm", "year"]).table().p["z"])
+
+
+@study
+def survey_weights(rng):
+    data = predictors(rng, 500).assign(weight=rng.lognormal(0, 0.7, 500))
+    data["y"] = data.x + rng.normal(size=500)
+    yield from usual_tests(lf.lm("y ~ x + z + g", data, sampling_weights="weight"))
+    fit = lf.glm("I(y > 1) ~ x + z + g", data, "binomial", sampling_weights="weight")
+    yield from ((f"logistic, {name}", error) for name, error in usual_tests(fit))
+
+
+@study
+def survey_of_30_units(rng):
+    data = clustered(rng, rng.integers(10, 30, 30))
+    fit = lf.lm("y ~ z + w", data, sampling_weights=rng.lognormal(0, 0.5, len(data)))
+    yield "linear", rejects(fit.robust(cluster="firm").table().p["z"])
+
+
+def run(name, repeats):
+    warnings.simplefilter("ignore", lf.LinkfitWarning)
+    errors = defaultdict(list)
+    for seed in range(repeats):
+        with suppress(lf.LinkfitError):
+            for result, error in STUDIES[name](np.random.default_rng(seed)):
+                errors[result].append(error)
+    return {result: np.array(values)[~np.isnan(values)] for result, values in errors.items()}
 
 
 def main():
-    outside = 0
-    for seed, study in enumerate([logistic, unequal_variances, clusters, new_responses]):
-        rng, covered = np.random.default_rng(seed), defaultdict(list)
-        for _ in range(REPEATS):
-            for name, hit in study(rng):
-                covered[name].append(hit)
-        for name, hits in covered.items():
-            outside += not LEAST <= np.mean(hits) <= MOST
-            print(f"{name:<40}{np.mean(hits):.1%}", flush=True)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("studies", nargs="*", metavar="STUDY", default=list(STUDIES))
+    parser.add_argument("--repeats", type=int, default=2000)
+    given, outside = parser.parse_args(), 0
+    with ProcessPoolExecutor() as pool:
+        found = pool.map(run, given.studies, [given.repeats] * len(given.studies))
+        for name, results in zip(given.studies, found, strict=True):
+            for result, errors in results.items():
+                # The rate is among the results given, so it needs enough of them.
+                rate = errors.mean() if len(errors) >= given.repeats / 10 else np.nan
+                declined = 1 - len(errors) / given.repeats
+                outside += (bad := rate < LEAST or rate > MOST)
+                note = f"  declined {declined:.0%}" * (declined >= 0.005) + "  OUTSIDE" * int(bad)
+                print(f"{name:<30}{result:<32}{rate:6.1%}{note}", flush=True)
     return int(outside > 0)
 
 

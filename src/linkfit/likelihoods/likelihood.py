@@ -106,11 +106,19 @@ class Likelihood(ABC):
         """Where it is not concave: how far other starts should move each predictor's terms."""
         return np.where(np.arange(predictors) == 0, 0.7, 0.0)
 
+    def surrogates(self) -> list["Likelihood"]:
+        """Where it is not concave: concave ones of the same predictors, whose optima are starts."""
+        return []
+
     def recoded(self, y: Floats, eta: Floats) -> Floats:
         """Responses under which a divergence seen at `eta`, but not by the margins, is separation.
 
         A recoded row must have its former loss once it is settled.
         """
+        return y
+
+    def without_moot(self, y: Floats, settled: Mask) -> Floats:
+        """Return responses that lack the margins which a row's settled ones have made moot."""
         return y
 
     def pearson(self, y: Floats, eta: Floats) -> Floats | None:

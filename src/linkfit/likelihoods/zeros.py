@@ -9,8 +9,10 @@ from abc import abstractmethod
 import numpy as np
 
 from linkfit.arrays import Floats, Mask
-from linkfit.families.links import Logit
+from linkfit.families.family import FAMILIES
+from linkfit.families.links import LINKS, Logit
 from linkfit.likelihoods.counts import count_density
+from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import (
     Average,
     Curvature,
@@ -22,8 +24,14 @@ from linkfit.likelihoods.likelihood import (
 from linkfit.likelihoods.shaped import LogDensity
 
 _LOGIT = Logit()
+_POISSON, _LOGISTIC, _GAUSSIAN = (
+    GLM(FAMILIES[family], LINKS[link])
+    for family, link in (("poisson", "log"), ("binomial", "logit"), ("gaussian", "identity"))
+)
 _PLACE = (0, 2)  # the predictor of each of a count density's parameters
 _COUNTED_ZERO = -1.0  # a zero that is known to come from the count part
+# A zero that one part makes certain, so that the other part's predictor no longer matters.
+_CERTAIN_BY_COUNT, _CERTAIN_BY_EXCESS = -2.0, -3.0
 _NO_INFLATION = -12.0  # log odds below this may be on their way to minus infinity
 
 
@@ -79,7 +87,7 @@ class ZeroInflated(TwoPart):
         log_excess, log_counted = _LOGIT.log_tails(logit)
         # For a zero, the odds that it is an excess one; any other count cannot be.
         log_from_excess, log_from_count = _LOGIT.log_tails(logit - count.value)
-        is_zero = y == 0
+        is_zero = (y <= 0) & (y != _COUNTED_ZERO)
         log_from_count *= is_zero
         from_excess, from_count = np.exp(log_from_excess) * is_zero, np.exp(log_from_count)
         excess = np.exp(log_excess)
@@ -99,10 +107,19 @@ class ZeroInflated(TwoPart):
         return found if settled is None else found.cleared(settled[0] | (settled[1] & is_zero))
 
     def margins(self, y: Floats) -> Margins:
-        return self._margins(1.0 - 2.0 * (y <= 0), y <= 0, 2.0 * (y == 0) - 1.0)
+        count = (1.0 - 2.0 * (y <= 0)) * (y != _CERTAIN_BY_EXCESS)
+        zero = (2.0 * ((y == 0) | (y == _CERTAIN_BY_EXCESS)) - 1.0) * (y != _CERTAIN_BY_COUNT)
+        return self._margins(count, y <= 0, zero)
+
+    def without_moot(self, y: Floats, settled: Mask) -> Floats:
+        certain = np.where(settled[0], _CERTAIN_BY_COUNT, _CERTAIN_BY_EXCESS)
+        return np.where((y == 0) & (settled[0] != settled[1]), certain, y)
 
     def scatter(self, predictors: int) -> Floats:
         return np.array([0.0, 1.0, 0.3][:predictors])  # peaks differ in which zeros are excess
+
+    def surrogates(self) -> list[Likelihood]:
+        return [_TwoGLMs(self.negbin, zeros_count=True), _TwoGLMs(self.negbin, zeros_count=False)]
 
     def recoded(self, y: Floats, eta: Floats) -> Floats:
         odds_of_excess = eta[1] - self.count_zero(eta)
@@ -127,6 +144,28 @@ class ZeroInflated(TwoPart):
         out, mean = np.zeros((1, *eta.shape)), self.mean(eta)[0]
         out[0, 0], out[0, 1] = mean, -mean * self.zero_probability(eta)
         return out
+
+
+class _TwoGLMs(ZeroInflated):
+    """A Poisson fit of the counts, with or without the zeros, beside a logistic fit of the zeros.
+
+    The first is pscl's start. Theta is drawn to 1.
+    """
+
+    concave = canonical = True
+
+    def __init__(self, negbin: bool, zeros_count: bool) -> None:
+        self.negbin, self.zeros_count = negbin, zeros_count
+
+    def derivatives(
+        self, y: Floats, eta: Floats, curvature: Curvature | None, settled: Mask | None = None
+    ) -> Derivatives:
+        count = _POISSON.derivatives(np.maximum(y, 0), eta[:1], curvature)
+        count = count if self.zeros_count else count.cleared(y <= 0)
+        parts = [count, _LOGISTIC.derivatives((y <= 0).astype(float), eta[1:2], curvature)]
+        parts += [_GAUSSIAN.derivatives(0 * y, eta[2:], curvature)] if self.negbin else []
+        weights = {(k, k): p.curvature[0, 0] for k, p in enumerate(parts)} if curvature else {}
+        return Derivatives(np.sum([p.loss for p in parts], 0), [p.score[0] for p in parts], weights)
 
 
 class Hurdle(TwoPart):

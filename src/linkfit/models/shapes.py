@@ -7,7 +7,7 @@ costs little because the two are orthogonal.
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from linkfit.design.pieces import Intercept
 from linkfit.errors import ConvergenceError
 from linkfit.families.family import Family, NegativeBinomial, Tweedie, as_family
 from linkfit.inference.goodness import log_jacobian
+from linkfit.inference.weights import copies, own_weights
 from linkfit.likelihoods.counts import NegativeBinomialLikelihood
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
@@ -36,6 +37,11 @@ _ROUGHLY = 1e-2  # a tolerance that is enough for a start
 _LOG_THETAS = np.log([0.03, 0.3, 3, 30, 300])
 _NEARLY_POISSON = 1e7  # a theta this large, and large beside the mean, stands for infinity
 _FEW_ROWS = 2000
+_AT_TWO = {"shape": {"shape": "power", "shape_value": 2.0}}
+_FLAT = 1e-3  # A log-likelihood that changes less than this from power 1 to 2 cannot tell them.
+_CONSTANT = 1e-10  # Below this squared coefficient of variation, rounding would choose the power.
+_LEAST_POWER = 1.01  # Below this the density is a comb, whose teeth give any data false peaks.
+_STEADY = 0.02  # a squared coefficient of variation; the saddlepoint's error is about its square
 _NEARLY_GAMMA = np.log(1e-4)  # a claim's log shape at a power of 1.9999
 
 
@@ -148,24 +154,25 @@ def with_power(problem: Problem) -> _Shaped:
     joint = replace(joint, rows=joint.rows.map(_weights_as_precisions))
     first = solve(problem, tolerance=_ROUGHLY)
     rows, zeros = problem.rows.bare().sum(_counts)
-    at_two = {"shape": {"shape": "power", "shape_value": 2.0}}
     if not zeros:  # a search that heads for 2 never arrives, so look there first
+        variation = 2 * first.loss / problem.rows.bare().sum(_root_totals)
+        if variation < _CONSTANT:
+            raise _no_power(1.5)
+        if variation < _STEADY:
+            return _power_of_steady(problem, first, rows)
         with suppress(ConvergenceError):
             gamma = _refit(problem, Tweedie(2), first)
             if _rises_towards_two(joint, _joint_start(gamma[1], rows, _NEARLY_GAMMA)):
-                return *gamma, at_two
+                return *gamma, _AT_TWO
     try:
         found = solve(joint, _joint_start(first, rows, 0.0))
     except ConvergenceError as error:
         ended = 1.5 if error._coef is None else power_of(error._coef[-1])
         if ended > 1.99 and not zeros:
-            return *_refit(problem, Tweedie(2), first), at_two
-        raise ConvergenceError(
-            f"The Tweedie power has no estimate between 1 and 2; the search ended at {ended:.3f}. "
-            "Near 1 the response is like a count: use family='quasipoisson'. Otherwise fix the "
-            "power with family=linkfit.Tweedie(1.5)."
-        ) from None
-    power = power_of(found.estimate.coef[-1])
+            return *_refit(problem, Tweedie(2), first), _AT_TWO
+        raise _no_power(ended) from None
+    if (power := power_of(found.estimate.coef[-1])) < _LEAST_POWER:
+        raise _no_power(power)
     se = (power - 1) * (2 - power) * float(np.linalg.norm(found.inverse.root[-1]))
     shape = {"shape": "power", "shape_value": power, "shape_se": se}
     return *_refit(problem, Tweedie(power), found), {
@@ -174,10 +181,56 @@ def with_power(problem: Problem) -> _Shaped:
     }
 
 
+def _no_power(ended: float) -> ConvergenceError:
+    return ConvergenceError(
+        f"The Tweedie power has no estimate between 1 and 2; the search ended at {ended:.3f}. "
+        "Near 1 the response is like a count, or too steady to show a power: use "
+        "family='quasipoisson'. Otherwise fix the power with family=linkfit.Tweedie(1.5)."
+    )
+
+
+def _power_of_steady(problem: Problem, start: Solution, rows: float) -> _Shaped:
+    """Maximise the saddlepoint likelihood, which is all but exact where the response varies little.
+
+    Each response then sums so many claims that the series' derivatives are mostly rounding.
+    """
+    assert isinstance(problem.likelihood, GLM)
+    link = problem.likelihood.link
+
+    @cache
+    def loss(power: float) -> float:
+        at = replace(problem, likelihood=GLM(Tweedie(power), link))
+        dispersion = 2 * solve(at, start.estimate.coef, information=False).loss / rows
+        return rows / 2 - problem.rows.bare().sum(partial(_saddlepoint, power, dispersion))
+
+    if np.ptp([loss(1.0), loss(1.5), loss(2.0)]) < _FLAT or loss(1.0) <= loss(_LEAST_POWER):
+        raise _no_power(1.0)
+    if loss(2.0) <= loss(1.99):
+        return *_refit(problem, Tweedie(2), start), _AT_TWO
+    from scipy.optimize import minimize_scalar
+
+    power = minimize_scalar(loss, bounds=(_LEAST_POWER, 1.99), options={"xatol": 1e-4}).x
+    bend = (loss(power - 0.01) - 2 * loss(power) + loss(power + 0.01)) / 0.01**2
+    shape = {"shape": "power", "shape_value": power, "shape_se": bend**-0.5 if bend > 0 else np.nan}
+    return *_refit(problem, Tweedie(power), start), {"shape": shape}
+
+
+def _saddlepoint(power: float, dispersion: float, batch: Batch) -> float:
+    """Add up the log densities at the mean, with the expansion's first correction."""
+    variances = dispersion / own_weights(batch) * batch.y**power
+    each = power * (power - 3) / 24 * variances / batch.y**2 - np.log(2 * np.pi * variances) / 2
+    return float(each @ copies(batch))
+
+
 def _counts(batch: Batch) -> tuple[float, int]:
     """Of the rows, and of those that are zero."""
     rows = len(batch.y) if batch.freq is None else batch.freq.sum()
     return rows, int(np.count_nonzero(batch.y == 0))
+
+
+def _root_totals(batch: Batch) -> float:
+    """At a power of 1.5, the deviance over this is the squared coefficient of variation."""
+    return float(batch.total(np.sqrt(batch.y)))
 
 
 def _joint_start(fixed: Solution, rows: float, log_shape: float) -> Floats:

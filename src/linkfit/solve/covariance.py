@@ -48,6 +48,12 @@ class Covariance:
         out = self.signed(projected) @ projected.T
         return out if self.diagonal is None else out + (functionals * self.diagonal) @ functionals.T
 
+    def full_root(self) -> Floats:
+        """Return a root of the whole matrix, which must have no negative part."""
+        if self.diagonal is None:
+            return self.root
+        return np.hstack([self.root, np.diag(np.sqrt(self.diagonal))[:, self.diagonal > 0]])
+
     def dense(self) -> Floats:
         out = self.signed(self.root) @ self.root.T
         if self.diagonal is not None:

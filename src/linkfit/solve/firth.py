@@ -1,6 +1,5 @@
 """Firth's mean bias reduction, as a problem whose score is adjusted by the leverages."""
 
-from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 
@@ -52,6 +51,10 @@ class FirthProblem(Problem):
     @property
     def can_diverge(self) -> bool:
         return False
+
+    @property
+    def is_adjusted(self) -> bool:
+        return True
 
     @cached_property
     def hessian_cost(self) -> float:
@@ -105,13 +108,27 @@ def solve_firth(plain: Problem) -> tuple[Problem, Solution]:
     zero. So the search starts from the maximum likelihood estimate wherever there is one.
     """
     with numerics():
-        starts, aliased = list[Floats | None](), None
-        with suppress(SeparationError, ConvergenceError):
+        starts, aliased, separated = list[Floats | None](), None, False
+        try:
             estimate = solve(plain, information=False, tolerance=1e-8).estimate
-            starts, aliased = [estimate.coef], estimate.aliased
+            starts, aliased, separated = (
+                [estimate.coef],
+                estimate.aliased,
+                bool(estimate.separation),
+            )
+        except (SeparationError, ConvergenceError) as error:
+            separated = isinstance(error, SeparationError)
         problem = FirthProblem.of(plain, aliased)
         both = plain.likelihood.canonical and plain.rows.n <= FEW_ROWS
-        solution = best_of(problem, [*starts, None], first=not both)
+        try:
+            solution = best_of(problem, [*starts, None], first=not both)
+        except ConvergenceError:
+            if not separated or plain.likelihood.concave:
+                raise
+            raise SeparationError(
+                "The predictors separate the response, and this link's tails are too heavy for "
+                "Firth's adjustment to keep the estimates finite. Use the logit or probit link."
+            ) from None
         return problem, replace(solution, loss=plain.evaluate(solution.estimate.coef).loss)
 
 

@@ -9,6 +9,7 @@ from scipy import sparse
 from linkfit.arrays import Floats
 from linkfit.errors import ConvergenceError, SeparationError
 from linkfit.solve import rank, refinement, separation
+from linkfit.solve.continuation import nearest_root
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.estimate import Estimate
 from linkfit.solve.limit import Limit
@@ -22,6 +23,7 @@ from linkfit.threads import numerics
 PATIENCE = 14  # Hessians before separation is suspected; healthy data need about half as many
 EARLY_PATIENCE = 3  # A large healthy fit, started from a sample's optimum, seldom needs more.
 MOST_HESSIANS = 250
+RUNAWAY = 1e15  # A term of this size leaves the others no digits.
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,20 @@ class _Solver:
                         newton = self._begin(self._carried(start), None)
                     continue
             converged = result.outcome == "converged"
+            # Under an adjusted score, steps that stop shrinking may swing and not be rounding.
+            swings = self.finite.is_adjusted and result.decrement > self.tolerance * len(
+                result.coef
+            )
+            if (
+                swings
+                and patience == PATIENCE
+                and result.outcome in ("converged", "slow", "stalled")
+            ):
+                newton, patience = (
+                    self._newton(nearest_root(self.finite, result.coef)),
+                    2 * PATIENCE,
+                )
+                continue
             if converged and separation.attained(self.finite, result):
                 if self._on_edge(result):
                     raise _edge_error(result.coef)
@@ -120,7 +136,7 @@ class _Solver:
                 elif not self.problem.likelihood.concave:  # stay on the slope of this peak
                     start = result.coef
                 newton, patience = self._begin(self._carried(start), None), PATIENCE
-            elif patience < MOST_HESSIANS and (converged or result.outcome == "slow"):
+            elif patience < MOST_HESSIANS and (converged or self._is_promising(result)):
                 patience *= 2
                 if converged:  # a few far rows alone decide some coefficient, and they lag
                     newton = Newton(self.finite, result.coef, tolerance=newton.tolerance * 1e-30)
@@ -137,6 +153,12 @@ class _Solver:
                     "try another link or ridge=.",
                     result.coef,
                 )
+
+    def _is_promising(self, result: Result) -> bool:
+        """More patience may help, unless a step has thrown a predictor far out on a plateau."""
+        if result.outcome != "slow" or self.finite.likelihood.concave:
+            return result.outcome == "slow"
+        return bool(np.abs(result.coef * rank.column_scales(self.finite)).max() < RUNAWAY)
 
     def _can_refine(self) -> bool:
         """Refinement is for a plain GLM, unless the edge of its link's range may be in the way."""

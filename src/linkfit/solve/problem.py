@@ -72,6 +72,11 @@ class Problem:
     def can_diverge(self) -> bool:
         return self.likelihood.has_limits
 
+    @property
+    def is_adjusted(self) -> bool:
+        """Whether the score has a term whose curvature the Hessian leaves out."""
+        return False
+
     def dispersion_near(self, loss: float) -> float:
         """The scale on which a change of the loss is to be judged."""
         return 2 * abs(loss) / self.rows.n if self.likelihood.is_deviance else 1.0

@@ -1,6 +1,6 @@
 """Several starts, for likelihoods that may have more than one peak."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +17,10 @@ from linkfit.threads import numerics
 SAMPLE = 4000  # starts are tried on this many rows, or on thirty a column
 STARTS, STARTS_IF_RUGGED = 6, 40
 FINISHED = 4  # the highest peaks are followed on all rows
+MANY_ROWS = 50_000  # Beyond this, a fit that gives no cause for doubt gets no further starts.
+OUTLYING = 25  # A right model gives a row such a loss less than once in 1e10 rows.
+RIDGE = 1e-3  # This is in units of the curvature of one row.
+RUGGED = 30  # With fewer rows per coefficient than this, peaks are many.
 SPIKE = 20  # a slope, per typical size of its column
 
 
@@ -26,9 +30,50 @@ def solve_globally(problem: Problem, known: Solution | None = None) -> Solution:
         return known or solve(problem)
     with numerics():
         peaks: list[Floats | None] = [*_peaks(problem)[:FINISHED]]
-    if len(peaks) < 2 and problem.rows.n > SAMPLE:  # the usual start uses a larger sample
-        return known or solve(problem)
-    return best_of(problem, peaks or [None], known)
+        one_peak = len(peaks) < 2
+        if not peaks or (one_peak and problem.rows.n > SAMPLE):
+            peaks = [] if known else [None]  # The usual start uses a larger sample.
+        try:
+            known = best_of(problem, peaks, known)
+        except ConvergenceError:
+            if not problem.likelihood.surrogates():
+                raise
+        if known and one_peak and problem.rows.n > MANY_ROWS and _fits_well(known):
+            return known
+        found = best_of(problem, [*_surrogate_optima(problem)], known)
+        return best_of(problem, [*_released(problem, found)], found)
+
+
+def _fits_well(solution: Solution) -> bool:
+    """Rival peaks come from rows that fit badly, and from limits."""
+    worst = solution.problem.evaluate(solution.estimate.coef).worst
+    return solution.estimate.separation is None and worst < OUTLYING
+
+
+def _with_faint_ridge(problem: Problem, strength: float = RIDGE) -> Problem:
+    """Make aliased and separated columns harmless, by a pull towards the constant start."""
+    precision = strength * _mean_weight(problem) * column_scales(problem) ** 2
+    return replace(problem, penalty=Penalty(precision, constant_start(problem)))
+
+
+def _mean_weight(problem: Problem) -> float:
+    return problem.rows.sum(lambda batch: batch.total(np.ones(len(batch.y)))) / problem.rows.n
+
+
+def _surrogate_optima(problem: Problem) -> Iterator[Floats]:
+    for likelihood in problem.likelihood.surrogates():
+        simpler = _with_faint_ridge(replace(problem, likelihood=likelihood))
+        newton = Newton(simpler, constant_start(simpler), tolerance=1e-2, information=False)
+        yield newton.run(3 * PATIENCE).coef
+
+
+def _released(problem: Problem, solution: Solution) -> Iterator[Floats]:
+    """A limit may be only a plateau beside a higher peak, so start again from finite values."""
+    if (limit := solution.estimate.separation) is not None:
+        diverging = np.diff(limit.directions.indptr) > 0
+        yield np.where(diverging, constant_start(problem), solution.estimate.coef)
+        if problem.rows.n < RUGGED * problem.width:
+            yield from _peaks(problem, steep=True)[:FINISHED]
 
 
 def best_of(
@@ -56,29 +101,27 @@ def best_of(
     return best
 
 
-def _peaks(problem: Problem) -> list[Floats]:
+def _peaks(problem: Problem, steep: bool = False) -> list[Floats]:
     """Distinct peaks of a sample, the highest first. A second one makes the search go on longer.
 
-    A peak with an enormous slope counts only if the usual start finds it: from far enough away,
-    some direction nearly always fits a few extreme rows perfectly.
+    Unless `steep`, a peak with an enormous slope counts only if the usual start finds it: from far
+    enough away, some direction nearly always fits a few extreme rows perfectly.
     """
-    sample = replace(problem, rows=problem.rows.sample(max(SAMPLE, 30 * problem.width)))
+    sample = replace(problem, rows=problem.rows.sample(max(SAMPLE, RUGGED * problem.width)))
     plain, scales = constant_start(sample), column_scales(sample)
-    # A faint ridge makes aliased and separated columns harmless while the peaks are counted.
-    weight = sample.rows.sum(lambda batch: batch.total(np.ones(len(batch.y)))) / sample.rows.n
-    sample = replace(sample, penalty=Penalty(1e-3 * weight * scales**2, plain))
+    weight, sample = _mean_weight(sample), _with_faint_ridge(sample, RIDGE**2 if steep else RIDGE)
     reach = np.repeat(
         problem.likelihood.scatter(len(problem.anchors)), [*map(len, problem.layout.centres)]
     )
     reach = reach / scales * (True if problem.free is None else problem.free)
     rng, peaks = np.random.default_rng(0), dict[float, Floats]()
-    rugged = sample.rows.n < 30 * problem.width
+    rugged = sample.rows.n < RUGGED * problem.width
     for k in range(STARTS_IF_RUGGED):
         if k >= STARTS and len(peaks) < 2 and not rugged:
             break
         start = plain + reach * rng.standard_normal(problem.width) * (0 if k == 0 else 1 + k % 3)
         found = Newton(sample, start, tolerance=1e-6, information=False).run(3 * PATIENCE)
-        modest = k == 0 or np.abs((found.coef - plain) * scales).max() < SPIKE
+        modest = steep or k == 0 or np.abs((found.coef - plain) * scales).max() < SPIKE
         is_new = all(abs(found.sums.loss - loss) > 1e-2 * weight for loss in peaks)
         if found.outcome == "converged" and modest and is_new:
             peaks[found.sums.loss] = found.coef

@@ -259,8 +259,11 @@ def _settle(problem: Problem, choose: Chooser) -> Problem:
         assert found is not None
         return found if batch.settled is None else found | batch.settled
 
-    rows = problem.rows.map(lambda table: replace(table, settled=table.collect(settled)))
-    return replace(problem, rows=rows)
+    def marked(table: Table) -> Table:
+        found = table.collect(settled)
+        return replace(table, settled=found, y=likelihood.without_moot(table.y, found))
+
+    return replace(problem, rows=problem.rows.map(marked))
 
 
 def _rays(problem: Problem, directions: Any, choose: Chooser) -> Any:

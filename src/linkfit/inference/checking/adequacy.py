@@ -30,6 +30,7 @@ _SIZES = (
 _DECISIVE = 20  # So many standard deviations have p < 0.003 under any distribution (Cantelli).
 _FIVE_PERCENT = -float(special.ndtri(0.05))
 _JUDGED_ROWS, _GRID = 4000, 200
+_ENOUGH_PAIRS = 50  # The z of overdispersion is normal once so many events should share a row.
 _DECILES = 10
 
 
@@ -208,14 +209,24 @@ def overdispersion(fitted: Fitted) -> Test:
     _require_plain(fitted, "overdispersion()")
     rows = fitted.rows_for("overdispersion()").problem.rows
     with numerics():
-        n, total, squares = rows.sum(partial(_excess_moments, fitted.glm, fitted.estimate))
+        visit = partial(_excess_moments, fitted.glm, fitted.estimate, fitted.numbers.nobs)
+        n, total, squares, pairs, third = rows.sum(visit)
         mean = total / n
         z = mean / np.sqrt((squares / n - mean**2) / (n - 1))
     name = f"Overdispersion, variance {1 + mean:.3g} times the mean (one-sided z)"
-    return Test(name, float(z), np.inf, float(special.ndtr(-z)))
+    if pairs >= _ENOUGH_PAIRS:
+        return Test(name, float(z), np.inf, float(special.ndtr(-z)))
+    # The few counts above 1 would swell z's own denominator, so match a gamma to the null moments.
+    scale = third / (4 * n)
+    shape, excess = 2 * n / scale**2, total + fitted.numbers.rank
+    return Test(
+        name, float(z), np.inf, float(special.gammaincc(shape, max(shape + excess / scale, 0)))
+    )
 
 
-def _excess_moments(likelihood: GLM, estimate: Estimate, batch: Batch) -> Floats:
+def _excess_moments(likelihood: GLM, estimate: Estimate, nobs: int, batch: Batch) -> Floats:
     mean = likelihood.mean(estimate.eta(likelihood, batch))[0]
     excess = np.where(mean > 0, (own_weights(batch) * (batch.y - mean) ** 2 - batch.y) / mean, 0)
-    return np.array([mean > 0, excess, excess**2]) @ copies(batch)
+    counts = own_weights(batch) * mean
+    third = (8 + 4 / np.maximum(counts, (2 * nobs) ** -0.5)) * (mean > 0)
+    return np.array([mean > 0, excess, excess**2, counts**2 / 2, third]) @ copies(batch)
