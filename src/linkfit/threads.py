@@ -8,7 +8,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from itertools import repeat
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -24,17 +23,26 @@ _asked: ContextVar[int | None] = ContextVar("threads", default=None)
 
 @cache
 def _cores() -> int:
-    affinity = getattr(os, "sched_getaffinity", None)
-    return len(affinity(0)) if affinity else os.cpu_count() or 1
+    """The cores that the process may use, given its affinity and a container's CPU quota."""
+    from joblib import cpu_count
+
+    return cpu_count()
+
+
+def _default_threads() -> int:
+    """A thread per core, up to OMP_NUM_THREADS, which joblib and Dask set in their workers."""
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    limit = int(outermost) if outermost.isdecimal() else 0
+    return min(_cores(), limit or MOST_THREADS)
 
 
 def thread_count(threads: int | None) -> int:
-    """What `threads=` asks for: by default, what the enclosing `using` says, or every core."""
+    """What `threads=` asks for: by default, what the enclosing `using` says, if any."""
     if threads is None:
-        return _asked.get() or _cores()
+        return _asked.get() or _default_threads()
     if not isinstance(threads, Integral) or not 1 <= threads <= MOST_THREADS:
         raise DataError(
-            f"threads={threads!r} is not from 1 to {MOST_THREADS}. None uses every core."
+            f"threads={threads!r} is not from 1 to {MOST_THREADS}. None uses every available core."
         )
     return int(threads)
 
@@ -51,7 +59,7 @@ def using(threads: int) -> Iterator[None]:
 
 @cache
 def _pool(threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads, thread_name_prefix="linkfit", initializer=_start_worker)
+    return ThreadPoolExecutor(threads, thread_name_prefix="linkfit")
 
 
 @cache
@@ -62,47 +70,52 @@ def _blas() -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
-class _Limit:
-    """The limit is process-wide, so the first user sets it and the last restores it."""
-
-    lock = threading.Lock()
-    users = 0
-    before: list[int]
+def _is_per_thread(library: Any) -> bool:
+    """Whether a library's limit is each thread's own, and not the whole process's."""
+    kind = library.internal_api
+    return kind == "mkl" or (kind == "openblas" and library.threading_layer == "openmp")
 
 
-def _set_blas(counts: Iterable[int]) -> None:
-    for library, count in zip(_blas(), counts, strict=False):
+def _set_limits(limits: dict[Any, int]) -> dict[Any, int]:
+    """Set the thread limit of each library, and return the limits that they had."""
+    before = {library: library.get_num_threads() for library in limits}
+    for library, count in limits.items():
         library.set_num_threads(count)
         # Newer threadpoolctl obeys only the first thread that sets a limit, until it lets go.
         if release := getattr(library, "clear_controlling_thread", None):
             release()
+    return before
 
 
-def _start_worker() -> None:
-    with _Limit.lock:  # under OpenMP the limit is each thread's own
-        if _Limit.users:
-            _set_blas(repeat(1))
+class _SharedLimit:
+    """A limit on the whole process is set by its first user and restored by its last."""
+
+    lock = threading.Lock()
+    users = 0
+    before: dict[Any, int]
 
 
 @contextmanager
 def numerics() -> Iterator[None]:
-    """Single-threaded BLAS, so that sums keep one order, and NumPy's warnings off.
+    """Hold BLAS to one thread, so that sums keep one order, and turn NumPy's warnings off.
 
-    Overflow is routine in a line search; results are checked for finiteness instead.
+    Overflow is routine in a line search; results are checked for finiteness instead. Every thread
+    that computes must enter this itself, because MKL's limit and NumPy's settings are per thread.
     """
-    with _Limit.lock:
-        if not _Limit.users:
-            _Limit.before = [library.get_num_threads() for library in _blas()]
-            _set_blas(repeat(1))
-        _Limit.users += 1
+    with _SharedLimit.lock:
+        if not _SharedLimit.users:
+            _SharedLimit.before = _set_limits({b: 1 for b in _blas() if not _is_per_thread(b)})
+        _SharedLimit.users += 1
+    own = _set_limits({b: 1 for b in _blas() if _is_per_thread(b)})
     try:
         with np.errstate(all="ignore"):
             yield
     finally:
-        with _Limit.lock:
-            _Limit.users -= 1
-            if not _Limit.users:
-                _set_blas(_Limit.before)
+        _set_limits(own)
+        with _SharedLimit.lock:
+            _SharedLimit.users -= 1
+            if not _SharedLimit.users:
+                _set_limits(_SharedLimit.before)
 
 
 def in_order(work: Callable[[A], T], items: Iterable[A], threads: int) -> Iterator[T]:
@@ -113,7 +126,7 @@ def in_order(work: Callable[[A], T], items: Iterable[A], threads: int) -> Iterat
     pending: deque[Future[T]] = deque()
     try:
         for item in items:
-            pending.append(_pool(threads).submit(np.errstate(all="ignore")(work), item))
+            pending.append(_pool(threads).submit(numerics()(work), item))
             if len(pending) > 2 * threads:  # bounds the results held, and the wait after Ctrl-C
                 yield pending.popleft().result()
         while pending:
@@ -130,7 +143,7 @@ def each(work: Callable[[A], None], items: Sequence[A], threads: int) -> None:
 
 def _after_fork() -> None:
     _pool.cache_clear()  # a child inherits the pool but not its threads
-    _Limit.lock = threading.Lock()
+    _SharedLimit.lock = threading.Lock()
 
 
 if hasattr(os, "register_at_fork"):

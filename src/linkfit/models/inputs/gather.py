@@ -36,7 +36,7 @@ class Options(TypedDict, total=False):
     freq: each row counts that many times.
     sampling_weights: survey weights, which bring sandwich errors.
     offset, exposure: added to the linear predictor, the exposure as its log.
-    threads: how many to use; by default, one per core. Answers do not depend on it.
+    threads: how many to use; by default, one per available core. Answers do not depend on it.
     functions: your own functions, by the names that the formula calls them.
     """
 
