@@ -1,15 +1,20 @@
 """What linkfit raises and warns. Every message names the column, level or row, and a remedy."""
 
-import difflib
+import re
 import sys
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from itertools import islice
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
+from linkfit.counterparts import LOOKALIKES, SYNONYMS
+
 _PACKAGE = str(Path(__file__).parent)
+# A word, a number or a symbol. Spaces, dots, underscores and brackets only separate them.
+_PIECE = re.compile(r"[^\W\d_]+|\d+(?:\.\d+)?|[^\w\s.()\[\]]")
+_SHORTEST_MISSPELT = 4  # among shorter words, one letter changed makes another word
 
 
 class LinkfitError(Exception):
@@ -60,11 +65,43 @@ def counted(count: float, one: str, many: str | None = None) -> str:
     return f"{count:,.0f} {one if count == 1 else many or one + 's'}"
 
 
-def nearest(name: object, known: Iterable[str]) -> str:
-    """A sentence that suggests the closest known name, or nothing."""
-    by_case = {option.casefold(): option for option in known}
-    close = difflib.get_close_matches(str(name).casefold(), by_case, n=1)
-    return f" Did you mean '{by_case[close[0]]}'?" if close else ""
+def nearest(name: object, known: Iterable[str], foreign: Mapping[str, str] | None = None) -> str:
+    """A sentence of help with an unknown name, or nothing.
+
+    `foreign` has the answers to other packages' names, as in `counterparts`. Otherwise a known name
+    is suggested only if it is the one that a slip of the fingers explains: a name that is merely
+    similar usually means something else, and would fit another model without complaint.
+    """
+    typed = _pieces(name)
+    for names, answer in (foreign or {}).items():
+        if any("".join(typed) == "".join(_pieces(other)) for other in names.split()):
+            return f" {answer}"
+    options = {option: _pieces(option) for option in known}
+    alike = [option for option, pieces in options.items() if "".join(pieces) == "".join(typed)]
+    alike = alike or [option for option, pieces in options.items() if _one_slip(typed, pieces)]
+    return f" Did you mean '{alike[0]}'?" if len(alike) == 1 else ""
+
+
+def _pieces(name: object) -> list[str]:
+    """The pieces of a name, so that R's racewhite is spelt like race[T.white]."""
+    return _PIECE.findall(str(name).replace("[T.", "[").casefold())
+
+
+def _one_slip(typed: list[str], meant: list[str]) -> bool:
+    """Whether two names differ in one word alone, and by a typing error."""
+    if len(typed) != len(meant):
+        return False
+    differing = [pair for pair in zip(typed, meant, strict=True) if pair[0] != pair[1]]
+    if len(differing) != 1 or not "".join(differing[0]).isalpha():
+        return False
+    short, long = sorted(differing[0], key=len)
+    at = next((i for i, letter in enumerate(short) if letter != long[i]), len(short))
+    left, right = short[at:], long[at:]
+    swapped = left[:2] == right[1::-1] and left[2:] == right[2:]
+    doubled = left == right[1:] and long[at - 1 : at] == right[0]
+    # The first letter is seldom wrong, and often all that tells words apart: loglog, cloglog.
+    may_differ = at > 0 and len(long) >= _SHORTEST_MISSPELT
+    return swapped or doubled or (may_differ and right[1:] in (left, left[1:]))
 
 
 def require_choice(keyword: str, value: object, choices: Collection[str]) -> None:
@@ -72,7 +109,10 @@ def require_choice(keyword: str, value: object, choices: Collection[str]) -> Non
     if isinstance(value, type):
         raise DataError(f"{keyword}= needs an instance, not a class: write {value.__name__}(...).")
     if not isinstance(value, str) or value not in choices:
+        foreign = {SYNONYMS[ours]: f"Use '{ours}'." for ours in choices if ours in SYNONYMS}
+        for ours in choices:
+            foreign |= LOOKALIKES.get(ours, {})
         raise DataError(
-            f"{keyword}={value!r} is not known.{nearest(value, choices)} "
+            f"{keyword}={value!r} is not known.{nearest(value, choices, foreign)} "
             f"Choose from {listing(choices, len(choices))}."
         )

@@ -46,7 +46,7 @@ def with_cell(column, value):
         (DATA, {"weights": "w", "sampling_weights": "w"}, "not both"),
         (DATA, {"family": "binomial"}, "between 0 and 1"),
         (DATA, {"family": "poison"}, "Did you mean 'poisson'"),
-        (DATA, {"link": "logistic"}, "Did you mean 'logit'"),
+        (DATA, {"link": "logistic"}, "Use 'logit'"),
         (DATA, {"method": "firth"}, "binomial"),
         (DATA, {"threads": 0}, "threads"),
         (DATA[:0], {}, "no rows"),

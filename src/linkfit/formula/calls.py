@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from linkfit import counterparts
 from linkfit.errors import FormulaError, listing, nearest
 from linkfit.formula.columns import Level, plain
 from linkfit.formula.contrasts import CONTRASTS
@@ -124,8 +125,8 @@ def _with_contrast(call: FactorCall, expr: Expr) -> FactorCall:
     if name not in CONTRASTS:
         known = [f"contr.{contrast}" for contrast in CONTRASTS]
         raise FormulaError(
-            f"'{brief(expr)}' is not a contrast.{nearest(spelling[:80], known)} Choose from "
-            f"{listing(known)}, or set the base level with ref=."
+            f"'{brief(expr)}' is not a contrast.{nearest(spelling, known, counterparts.CONTRASTS)} "
+            f"Choose from {listing(known)}, or set the base level with ref=."
         )
     if isinstance(expr, Node) and expr.args:
         if name != "treatment" or expr.words not in (("",), ("reference",), ("ref",), ("base",)):
@@ -181,7 +182,7 @@ def check(whole: Expr, own: Collection[str], outermost: str) -> None:
         if name not in _KNOWN or (name in STRUCTURAL and name != node.value):
             raise FormulaError(
                 f"'{brief(node.value)}' is not a function that formulas know."
-                f"{nearest(node.value[:80], [*_KNOWN, *own])} "
+                f"{nearest(name, [*_KNOWN, *own], counterparts.FUNCTIONS)} "
                 "Pass your own with functions={'name': function}."
             )
         if name in ("offset", "cbind") and (node is not whole or name != outermost):

@@ -23,8 +23,6 @@ from linkfit.formula.rows import Screen
 from linkfit.formula.syntax import Expr, Node, brief
 from linkfit.formula.terms import Terms
 
-_SUGGEST_AMONG = 2000
-
 
 class Term(NamedTuple):
     label: str
@@ -233,6 +231,6 @@ class _Encoding:
             raise DataError(
                 f"'{brief(label)}' has level '{level}' in {self.frame.row_label(row)}, which the "
                 f"fit did not see; it knows {listing(known, 8)}."
-                f"{nearest(str(level)[:100], map(str, known[:_SUGGEST_AMONG]))} "
+                f"{nearest(level, map(str, known))} "
                 "Correct the level, or pass unseen='nan' or unseen='base'."
             )

@@ -18,7 +18,6 @@ from linkfit.formula.sources import Source, is_stack, source_of
 from linkfit.formula.sweep import fingerprint, first_edited
 
 _UNREAD, _FINITE, _HOLED = range(3)
-_SUGGEST_AMONG = 2000
 
 
 class Run(NamedTuple):
@@ -45,13 +44,7 @@ def union(masks: Iterable[Mask | None]) -> Mask | None:
 
 def unknown_column(name: str, names: list[str]) -> str:
     """The message for a name that is not among the columns."""
-    options = names
-    if len(names) > _SUGGEST_AMONG:  # comparing with every name would take seconds
-        ends = (name[:3].casefold(), name[-3:].casefold())
-        options = sorted(
-            names, key=lambda n: (n[:3].casefold() != ends[0]) + (n[-3:].casefold() != ends[1])
-        )[:_SUGGEST_AMONG]
-    hint = nearest(name[:100], options) or f" The columns are {listing(names, 10)}."
+    hint = nearest(name, names) or f" The columns are {listing(names, 10)}."
     return f"The data have no column '{name:.100}'.{hint}"
 
 

@@ -100,6 +100,6 @@ def arrange(found: list[Level], call: FactorCall) -> list[Level]:
     if at < 0:
         raise DataError(
             f"'{name}' has no level '{call.ref}' in the rows used, so that cannot be the reference."
-            f"{nearest(call.ref, map(str, found[:1000]))} Choose from {listing(found, 8)}."
+            f"{nearest(call.ref, map(str, found))} Choose from {listing(found, 8)}."
         )
     return [found[at], *found[:at], *found[at + 1 :]]

@@ -62,7 +62,7 @@ def _checked(name: str, values: list[Any], levels: list[Level] | None) -> list[L
         stray = values[places.index(-1)]
         raise DataError(
             f"at= gives '{name}' the level {stray!r}, which the fit did not see."
-            f"{nearest(stray, map(str, levels[:2000]))} It knows {listing(levels, 8)}."
+            f"{nearest(stray, map(str, levels))} It knows {listing(levels, 8)}."
         )
     return [levels[place] for place in places]
 

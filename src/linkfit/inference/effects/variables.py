@@ -94,7 +94,7 @@ class Variables(dict[str, Variable]):
         known: Mapping[str, Variable] = {**self.made, **self} if made and self.made else self
         if not isinstance(name, str) or name not in known:
             raise DataError(
-                f"The model reads no variable {name!r}.{nearest(name, list(known)[:2000])} "
+                f"The model reads no variable {name!r}.{nearest(name, known)} "
                 f"It reads {listing(known, 10)}."
             )
         return known[name]

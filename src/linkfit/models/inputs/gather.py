@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypedDict
 import numpy as np
 import pandas as pd
 
+from linkfit import counterparts
 from linkfit.arrays import Floats, Ints, Mask
 from linkfit.errors import DataError, nearest
 from linkfit.formula import Column, Encoder, Factor, Formula, Frame
@@ -22,11 +23,6 @@ from linkfit.solve.rows import Rows, Table
 from linkfit.threads import thread_count, using
 
 PER_ROW = ("weights", "freq", "sampling_weights", "offset", "exposure")
-_ELSEWHERE = {
-    **dict.fromkeys(("family", "link", "method", "ridge"), " For that, use glm()."),
-    **dict.fromkeys(("cluster", "cov_type", "robust"), " Call robust() on the fit instead."),
-    "subset": " Filter the data instead.",
-}
 
 
 class Options(TypedDict, total=False):
@@ -156,7 +152,7 @@ def gather(
     """
     for keyword in options.keys() - Options.__annotations__.keys():
         known = [*Options.__annotations__, "family", "link", "method"]
-        hint = _ELSEWHERE.get(keyword) or nearest(keyword, known)
+        hint = nearest(keyword, known, counterparts.KEYWORDS)
         raise TypeError(f"unexpected keyword argument '{keyword}'.{hint}")
     given = {key: value for key, value in options.items() if key in PER_ROW and value is not None}
     if {"weights", "sampling_weights"} <= given.keys():
