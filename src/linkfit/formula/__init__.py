@@ -5,7 +5,7 @@ from linkfit.formula.convert import as_column
 from linkfit.formula.encoder import Encoded, Encoder, Term
 from linkfit.formula.evaluate import Functions
 from linkfit.formula.formula import Formula, columns_needed, parse
-from linkfit.formula.frame import Frame
+from linkfit.formula.frame import Frame, grouping
 from linkfit.formula.part import Part
 from linkfit.formula.rows import Rows, Sample
 from linkfit.formula.syntax import dot_without
@@ -28,6 +28,7 @@ __all__ = [
     "as_numbers",
     "columns_needed",
     "dot_without",
+    "grouping",
     "match_levels",
     "parse",
 ]

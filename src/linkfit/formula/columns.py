@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
 
@@ -16,6 +17,8 @@ from linkfit.errors import DataError
 
 Level = bool | int | float | str
 RowLabel = Callable[[int], str]
+
+EXACT_INTEGERS = 2**53  # from here on, float64 cannot tell neighbouring integers apart
 
 _NUMERAL = re.compile(r"\s*[-+−]?[$€£¥]?[.,]?\d[\d,.' \xa0]*+(?:[eE][-+]?\d+)?\s*[%€]?\s*")
 _TRUTH = {"true": 1, "false": 0}
@@ -57,6 +60,8 @@ def plain(value: Any) -> Level:
         return int(value) if value.is_integer() and abs(value) < 2**63 else float(value)
     if isinstance(value, bool | np.bool_):
         return bool(value)
+    if isinstance(value, Decimal):
+        return _decimal_level(value)
     if isinstance(value, Integral) and not isinstance(value, np.timedelta64):
         return int(value)
     if isinstance(value, Real) and not isinstance(value, np.timedelta64):
@@ -65,13 +70,28 @@ def plain(value: Any) -> Level:
     return str(value)
 
 
+def _decimal_level(value: Decimal) -> Level:
+    """A number, unless the decimal has more digits than a float, which text can keep."""
+    if not math.isfinite(rounded := float(value)):
+        return rounded
+    if value == value.to_integral_value():
+        return int(value)
+    return rounded if Decimal(repr(rounded)) == value else f"{value:f}".rstrip("0")
+
+
+def has_long_numbers(numbers: Any) -> bool:
+    """Whether any is so large that float64 may have merged it with its neighbours."""
+    high, low = (end.reduce(numbers, axis=None, initial=0) for end in (np.fmax, np.fmin))
+    return bool(high >= EXACT_INTEGERS or low <= -EXACT_INTEGERS)
+
+
 def sorted_factor(codes: Ints, values: Sequence[Level], dates: bool = False) -> Factor:
     """The factor whose rows are `values[codes]`, with numbers in order before text in order."""
     distinct = dict.fromkeys(values)
     words = sorted([value for value in distinct if isinstance(value, str)])
     levels = (*sorted([value for value in distinct if not isinstance(value, str)]), *words)
     rank = {level: i for i, level in enumerate(levels)}
-    return Factor(_recoded(codes, [rank[value] for value in values]), levels, dates=dates)
+    return Factor(recoded(codes, [rank[value] for value in values]), levels, dates=dates)
 
 
 def ranked_factor(codes: Ints, distinct: Any) -> Factor:
@@ -84,10 +104,11 @@ def ranked_factor(codes: Ints, distinct: Any) -> Factor:
         odd = (values == np.rint(values)) | (values.dtype != np.float64)
         for i in np.flatnonzero(odd).tolist():
             levels[i] = plain(values[i])
-    return Factor(_recoded(codes, rank), tuple(levels))
+    return Factor(recoded(codes, rank), tuple(levels))
 
 
-def _recoded(codes: Ints, rank: Any) -> Ints:
+def recoded(codes: Ints, rank: Any) -> Ints:
+    """Each code's entry in `rank`, in the smallest type. A missing code stays missing."""
     return np.append(rank, -1).astype(np.min_scalar_type(-len(rank) - 1))[codes]
 
 
@@ -182,6 +203,6 @@ def _as_number(level: Level) -> float:
     if level.lower() in _TRUTH:
         return _TRUTH[level.lower()]
     try:
-        return int(level) if level.isdecimal() else float(level)
+        return int(level) if level.removeprefix("-").isdecimal() else float(level)
     except ValueError:
         return -math.nan

@@ -18,7 +18,15 @@ from linkfit.formula.calls import (
     factor_call,
     walk,
 )
-from linkfit.formula.columns import Factor, as_factor, as_numbers, dates_error, match_levels
+from linkfit.formula.columns import (
+    EXACT_INTEGERS,
+    Factor,
+    as_factor,
+    as_numbers,
+    dates_error,
+    has_long_numbers,
+    match_levels,
+)
 from linkfit.formula.convert import as_column, repeated
 from linkfit.formula.frame import Frame
 from linkfit.formula.rows import Lesson, Rows, Sample
@@ -143,6 +151,8 @@ class _Evaluator:
     def as_factor(self, value: Any, expr: Expr) -> Factor:
         if isinstance(value, str | int | float):
             value = repeated(value, self.frame.n, brief(expr))
+        if isinstance(expr, str):
+            return self.frame.factor(expr)
         if _is_column(value):
             return as_factor(value)
         raise FormulaError(f"'{brief(expr)}' must be one value or one column here.")
@@ -165,7 +175,7 @@ class _Evaluator:
                     else self.constants(Node("list", None, (arg,)))
                 )
                 left = _among(self.as_factor(left, source), members)
-            elif operator in ("==", "!=") and (_is_text(left) or _is_text(right)):
+            elif operator in ("==", "!=") and (_is_label(left) or _is_label(right)):
                 a, b = self.as_factor(left, source), self.as_factor(right, arg)
                 same = a.lookup(match_levels(a.levels, b.levels), -1, np.intp) == b.codes
                 left = _truth(same == (operator == "=="), (a.codes < 0) | (b.codes < 0))
@@ -181,8 +191,6 @@ class _Evaluator:
             return self.constants(node)
         if name in FACTOR_CALLS:
             inner = factor_call(node).inner
-            if isinstance(inner, str):
-                return self.frame.factor(inner)
             return self.as_factor(self.value(inner), inner)
         given = arguments(node)
         if name in LEARNED:
@@ -247,6 +255,13 @@ def _is_column(value: Any) -> bool:
 
 def _is_text(value: Any) -> bool:
     return isinstance(value, str) or (isinstance(value, Factor) and value.is_text)
+
+
+def _is_label(value: Any) -> bool:
+    """Whether a value is text, or numbers so long that float64 would confuse them."""
+    if isinstance(value, int):
+        return abs(value) >= EXACT_INTEGERS
+    return _is_text(value) or (isinstance(value, np.ndarray) and has_long_numbers(value))
 
 
 def _truth(holds: Any, unknown: Any) -> bool | Factor:

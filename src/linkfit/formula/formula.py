@@ -14,7 +14,7 @@ from linkfit.errors import FormulaError
 from linkfit.formula import records
 from linkfit.formula.algebra import expand
 from linkfit.formula.calls import STRUCTURAL, check, columns_in, factor_call
-from linkfit.formula.columns import Factor, dates_error
+from linkfit.formula.columns import Factor, dates_error, has_long_numbers
 from linkfit.formula.evaluate import Functions, Scope
 from linkfit.formula.frame import Frame, union, unknown_column
 from linkfit.formula.part import Part, arrange
@@ -107,6 +107,10 @@ class Formula:
                 screen.require_finite(brief(side), value)
             return _arranged(value, side) if whole else value
         numbers = np.array(self.scope.numbers(side, screen.frame))
+        if side is self.left and isinstance(side, str) and has_long_numbers(numbers):
+            exact = screen.frame.factor(side)  # they may be classes, which must not merge
+            if not exact.is_text and any(float(level) != level for level in exact.levels):
+                return exact
         if isinstance(side, Node):
             screen.require_finite(brief(side), numbers)
         if screen.missing is not None:

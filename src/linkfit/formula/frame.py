@@ -2,19 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
-from itertools import groupby
+from itertools import compress, count, groupby
+from operator import sub
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from linkfit.arrays import Floats, Mask
 from linkfit.errors import DataError, listing, nearest
 from linkfit.formula.columns import Column, Factor, as_factor, as_numbers
-from linkfit.formula.convert import as_column, is_plain_numeric, is_scalar, repeated
-from linkfit.formula.sources import Source, is_stack, source_of
+from linkfit.formula.convert import as_column, exact_factor, is_plain_numeric, is_scalar, repeated
+from linkfit.formula.sources import Source, source_of
 from linkfit.formula.sweep import fingerprint, first_edited
 
 _UNREAD, _FINITE, _HOLED = range(3)
@@ -102,11 +104,16 @@ class Frame(ABC):
         return as_numbers(self.column(name), name, self.row_label)
 
     def factor(self, name: str) -> Factor:
-        """Any column as a factor."""
+        """Any column as a factor, in which long integers and decimals keep all their digits."""
         key = (Factor, name)
         if key not in self.memo:
-            self.memo[key] = as_factor(self.column(name))
+            exact = self.exact_factor(name)
+            self.memo[key] = as_factor(self.column(name)) if exact is None else exact
         return self.memo[key]
+
+    def exact_factor(self, name: str) -> Factor | None:
+        """The factor of a column whose numbers `column` may have rounded, or else None."""
+        return None
 
     def assign(self, columns: Mapping[str, Any]) -> "Frame":
         """This frame with some columns replaced or added, each a scalar, an array or a factor."""
@@ -115,6 +122,19 @@ class Frame(ABC):
     def take(self, index: Any) -> "Frame":
         """Some rows, by positions, a mask or a slice."""
         return _Taken(self, index)
+
+    def only(self, names: Collection[str]) -> "Frame":
+        """The frame for a pickle to hold, which has these columns and no others."""
+        return self
+
+    def without_labels(self) -> "Frame":
+        """This frame with its rows named by position, since a label may identify a person."""
+        return _Unlabelled(self)
+
+
+def grouping(frame: Frame, name: str, values: Any = None) -> Factor:
+    """The groups that a column makes of a frame's rows, or that `values`, one per row, make."""
+    return (frame if values is None else frame.assign({name: values})).factor(name)
 
 
 def _inspected(names: tuple[str, ...], values: NDArray[Any] | Factor) -> Run:
@@ -144,47 +164,71 @@ def _as_run(column: Column) -> NDArray[Any] | Factor:
 
 
 class _Stored(Frame):
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, lacking: Collection[str] = ()) -> None:
         super().__init__(source.names, source.n)
         self._source = source
+        self._lacking = lacking  # the columns that a pickle left out
         self._converted: dict[int, NDArray[Any] | Factor] = {}  # by position
-        self._states: dict[Any, bytearray] = {}  # what the sweep found in each row of a stack
+        self._states = bytearray(len(self.names))  # what the sweep found in each column
         self._prints: list[tuple[tuple[str, ...], Floats]] = []
 
     @property
     def index(self) -> Any:
         return self._source.labels
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_source": self._source._replace(anchor=None)}
-
     def row_label(self, i: int) -> str:
         return f"row {i if self.index is None else self.index[i : i + 1].tolist()[0]}"
 
+    def exact_factor(self, name: str) -> Factor | None:
+        key, column = (exact_factor, name), self.column(name)
+        was_converted = not isinstance(column, Factor) and self.positions[name] in self._converted
+        if was_converted and key not in self.memo:
+            self.memo[key] = exact_factor(self._source.column(self.positions[name]), column)
+        return self.memo.get(key)
+
+    def only(self, names: Collection[str]) -> Frame:
+        positions = [j for j, name in enumerate(self.names) if name in names]
+        lacking = {*self._lacking, *self.names}.difference(names)
+        frame = _Stored(self._source.only(positions), lacking)
+        for swept, sums in list(self._prints):
+            kept = [name in names for name in swept]
+            frame._prints.append((tuple(compress(swept, kept)), sums[kept]))
+        return frame
+
     def verify(self) -> None:
-        for names, before in list(self._prints):
-            _, _, values = self._fetch(self.positions[names[0]], len(names))
-            panel = values.codes[None] if isinstance(values, Factor) else values
-            if (edited := first_edited(panel, before)) is not None:
-                raise DataError(
-                    f"Column '{names[edited]}' was edited or reordered in place after the fit, "
-                    "which reads large data where they lie. Fit again, or fit to a copy."
-                )
+        for swept, before in list(self._prints):
+            for at, names, values in self._fetch(swept):
+                sums = before[at : at + len(names)]
+                if (edited := first_edited(_as_panel(values), sums)) is not None:
+                    raise DataError(
+                        f"Column '{names[edited]}' was edited or reordered in place after the fit, "
+                        "which reads large data where they lie. Fit again, or fit to a copy."
+                    )
 
     def _read(self, names: tuple[str, ...]) -> Iterator[Run]:
-        positions = self._locate(names)
-        homes, rows, blocks = self._source.homes, self._source.rows, self._source.blocks
-        start, count = 0, len(names)
-        while start < count:
-            first, stop = positions[start], start + 1
-            home, shift = homes[first], rows[first] - start
-            if is_plain_numeric(blocks[home]):
-                while stop < count and homes[at := positions[stop]] == home:
-                    if rows[at] != shift + stop:
-                        break
-                    stop += 1
-            yield self._swept(names[start:stop], *self._fetch(first, stop - start))
-            start = stop
+        inspect = _inspected if self._source.copied else self._swept
+        return (inspect(some, values) for _, some, values in self._fetch(names))
+
+    def _fetch(
+        self, names: tuple[str, ...]
+    ) -> Iterator[tuple[int, tuple[str, ...], NDArray[Any] | Factor]]:
+        """Each run's place among the names, its own names, and its values."""
+        positions, at = self._locate(names), 0
+        if len(names) == 1 and positions[0] in self._converted:
+            yield 0, names, self._converted[positions[0]]
+            return
+        # Among neighbouring columns, the position less the count so far is constant.
+        for shift, neighbours in groupby(map(sub, positions, count())):
+            for block in self._source.blocks(at + shift, at + shift + len(list(neighbours))):
+                values = block if is_plain_numeric(block) else self._convert(positions[at], block)
+                width = 1 if isinstance(values, Factor) else len(values)
+                yield at, names[at : at + width], values
+                at += width
+
+    def _convert(self, position: int, values: Any) -> NDArray[Any] | Factor:
+        if position not in self._converted:
+            self._converted[position] = _as_run(as_column(values, self.names[position]))
+        return self._converted[position]
 
     def _locate(self, names: tuple[str, ...]) -> list[int]:
         if len(self.positions) < len(self.names):
@@ -197,30 +241,18 @@ class _Stored(Frame):
         try:
             return list(map(self.positions.__getitem__, names))
         except KeyError as error:
-            raise DataError(unknown_column(str(error.args[0]), self.names)) from None
+            if (name := str(error.args[0])) in self._lacking:
+                raise DataError(
+                    f"'{name}' was left out when the fit was pickled, because the model does not "
+                    "use it. Pass its values in place of its name, or fit again."
+                ) from None
+            raise DataError(unknown_column(name, self.names)) from None
 
-    def _fetch(self, position: int, width: int) -> tuple[Any, int, NDArray[Any] | Factor]:
-        """A key for the stack that holds some columns, their first row in it, and their values."""
-        home, row = self._source.homes[position], self._source.rows[position]
-        block = self._source.blocks[home]
-        if is_plain_numeric(block) and block.ndim == 2:
-            return home, row, block[row : row + width]
-        if position not in self._converted:
-            column = as_column(block[row] if is_stack(block) else block, self.names[position])
-            self._converted[position] = _as_run(column)
-        return (position,), 0, self._converted[position]
-
-    def _swept(
-        self, names: tuple[str, ...], stack: Any, row: int, values: NDArray[Any] | Factor
-    ) -> Run:
-        if self._source.copied:
-            return _inspected(names, values)
-        if stack not in self._states:
-            size = len(self._source.blocks[stack]) if isinstance(stack, int) else 1
-            self._states[stack] = bytearray(size)
-        states, span = self._states[stack], slice(row, row + len(names))
+    def _swept(self, names: tuple[str, ...], values: NDArray[Any] | Factor) -> Run:
+        first = self.positions[names[0]]
+        states, span = self._states, slice(first, first + len(names))
         if _UNREAD in states[span]:
-            sums, holed = fingerprint(values.codes[None] if isinstance(values, Factor) else values)
+            sums, holed = fingerprint(_as_panel(values))
             self._prints.append((names, sums))
             states[span] = (holed + np.uint8(_FINITE)).tobytes()
         if isinstance(values, Factor):
@@ -230,19 +262,47 @@ class _Stored(Frame):
         return _with_holes(names, values, (j for j, s in enumerate(states[span]) if s == _HOLED))
 
 
-class _Derived(Frame):
-    def __init__(self, parent: Frame, names: list[str], n: int) -> None:
-        super().__init__(names, n)
+def _as_panel(values: NDArray[Any] | Factor) -> NDArray[Any]:
+    return values.codes[None] if isinstance(values, Factor) else values
+
+
+class Derived(Frame):
+    """A frame that reads another. By default it has the same rows and columns."""
+
+    def __init__(self, parent: Frame, names: list[str] | None = None, n: int | None = None) -> None:
+        super().__init__(parent.names if names is None else names, parent.n if n is None else n)
         self._parent = parent
+
+    @property
+    def index(self) -> Any:
+        return self._parent.index
 
     def verify(self) -> None:
         self._parent.verify()
 
+    def row_label(self, i: int) -> str:
+        return self._parent.row_label(i)
 
-class _Assigned(_Derived):
+    def exact_factor(self, name: str) -> Factor | None:
+        return self._parent.exact_factor(name)
+
+    def _read(self, names: tuple[str, ...]) -> Iterator[Run]:
+        return iter(self._parent.runs(names))
+
+
+class _Unlabelled(Derived):
+    @property
+    def index(self) -> None:
+        return None
+
+    def row_label(self, i: int) -> str:
+        return f"position {i}"
+
+
+class _Assigned(Derived):
     def __init__(self, parent: Frame, columns: Mapping[str, Any]) -> None:
-        added = [name for name in columns if name not in parent]
-        super().__init__(parent, parent.names + added, parent.n)
+        super().__init__(parent, parent.names + [name for name in columns if name not in parent])
+        self._given = dict(columns)
         self._columns: dict[str, Column] = {}
         for name, given in columns.items():
             column = repeated(given, self.n, name) if is_scalar(given) else as_column(given, name)
@@ -251,17 +311,22 @@ class _Assigned(_Derived):
                     f"'{name}' has {len(column):,} values, but the data have {self.n:,} rows. "
                     "Give one value, or one per row."
                 )
+            if isinstance(given, pd.Series) and self.index is not None:
+                _require_same_order(name, given.index, self.index)
             self._columns[name] = column
-
-    @property
-    def index(self) -> Any:
-        return self._parent.index
-
-    def row_label(self, i: int) -> str:
-        return self._parent.row_label(i)
 
     def factor(self, name: str) -> Factor:
         return super().factor(name) if name in self._columns else self._parent.factor(name)
+
+    def exact_factor(self, name: str) -> Factor | None:
+        if name not in self._columns:
+            return self._parent.exact_factor(name)
+        given = self._given[name]
+        return None if is_scalar(given) else exact_factor(given, self._columns[name])
+
+    def only(self, names: Collection[str]) -> Frame:
+        own = {name: column for name, column in self._columns.items() if name in names}
+        return _Assigned(self._parent.only(names), own)
 
     def _read(self, names: tuple[str, ...]) -> Iterator[Run]:
         for assigned, group in groupby(names, self._columns.__contains__):
@@ -271,7 +336,17 @@ class _Assigned(_Derived):
                 yield from self._parent.runs(tuple(group))
 
 
-class _Taken(_Derived):
+def _require_same_order(name: str, theirs: pd.Index, ours: pd.Index) -> None:
+    """A Series goes with the rows by position, so its labels must not suggest another match."""
+    if not ours.equals(theirs) and ours.isin(theirs).all():
+        raise DataError(
+            f"The Series given for '{name}' has the data's row labels in another order, so it "
+            "could be matched by label or by position. Pass .loc[data.index] for the first or "
+            ".to_numpy() for the second."
+        )
+
+
+class _Taken(Derived):
     def __init__(self, parent: Frame, index: Any) -> None:
         if isinstance(index, slice):
             n = len(range(parent.n)[index])
@@ -279,7 +354,7 @@ class _Taken(_Derived):
             index = np.array(index)
             index = np.flatnonzero(index) if index.dtype == bool else index.astype(np.intp)
             n = len(index)
-        super().__init__(parent, parent.names, n)
+        super().__init__(parent, n=n)
         self._rows = index
 
     @property
@@ -291,6 +366,10 @@ class _Taken(_Derived):
         return self._parent.row_label(
             (range(self._parent.n)[rows] if isinstance(rows, slice) else rows)[i]
         )
+
+    def exact_factor(self, name: str) -> Factor | None:
+        exact = self._parent.exact_factor(name)
+        return None if exact is None else exact.take(self._rows)
 
     def _read(self, names: tuple[str, ...]) -> Iterator[Run]:
         rows = self._rows

@@ -1,33 +1,148 @@
 """Where the columns of a pandas frame, a dict or another library's table lie in memory."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from abc import ABC, abstractmethod
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import as_strided
 
 from linkfit.errors import DataError
-from linkfit.formula.convert import is_plain_numeric, is_scalar, repeated
+from linkfit.formula.convert import is_plain_numeric, is_plain_type, is_scalar, repeated
 
 SMALL_CELLS = 1 << 19  # 4 MB of float64: up to here the data are copied
+_FEW_COLUMNS = 8  # pandas hands over this many one by one faster than as a frame
 
 
-class Source(NamedTuple):
-    """Column j is row `rows[j]` of `blocks[homes[j]]` if that is a stack, else the block itself."""
+@dataclass(frozen=True, eq=False)
+class Source(ABC):
+    """The user's columns. Unless they were `copied`, their owner may still edit them."""
 
     names: list[str]
     n: int
-    labels: Any
-    blocks: list[Any]
-    homes: list[int]
-    rows: list[int]
+    labels: Any  # the pandas index, or None
     copied: bool
-    anchor: Any = None  # while it lives, copy-on-write pandas copies before it edits
+
+    @abstractmethod
+    def column(self, position: int) -> Any:
+        """A column as its own library holds it."""
+
+    @abstractmethod
+    def only(self, positions: list[int]) -> "Source":
+        """These columns, with no reference to the others."""
+
+    def blocks(self, start: int, stop: int) -> Iterator[Any]:
+        """A range of columns. Plain numbers come as stacks, in which each row is a column."""
+        for kind, group in groupby(map(self.column, range(start, stop)), _plain_type):
+            if kind is None:
+                yield from group
+            elif self.copied:
+                yield np.array(list(group))
+            else:
+                yield from _views(list(group))
 
 
-def is_stack(block: Any) -> bool:
-    return getattr(block, "ndim", 1) == 2
+@dataclass(frozen=True, eq=False)
+class _Columns(Source):
+    columns: list[Any]
+
+    def column(self, position: int) -> Any:
+        return self.columns[position]
+
+    def only(self, positions: list[int]) -> Source:
+        names, columns = ([whole[j] for j in positions] for whole in (self.names, self.columns))
+        return _Columns(names, self.n, self.labels, self.copied, columns)
+
+
+@dataclass(frozen=True, eq=False)
+class _Pandas(Source):
+    """A Series costs ten microseconds, so a wide frame is asked for whole ranges of columns."""
+
+    # Our own, so that copy-on-write pandas copies before the user edits. Its columns are numbered.
+    data: pd.DataFrame
+
+    def column(self, position: int) -> Any:
+        series = self.data[position]
+        return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
+
+    def only(self, positions: list[int]) -> Source:
+        some = self.data.take(positions, axis=1)
+        some.columns, some.attrs = pd.RangeIndex(len(positions)), {}
+        return _Pandas([self.names[j] for j in positions], self.n, self.labels, self.copied, some)
+
+    def blocks(self, start: int, stop: int) -> Iterator[Any]:
+        if stop - start <= _FEW_COLUMNS:
+            yield from super().blocks(start, stop)
+            return
+        for kind, group in groupby(self._plain_types[start:stop]):
+            end = start + len(list(group))
+            if kind is None or end - start <= _FEW_COLUMNS:
+                yield from super().blocks(start, end)
+            elif self.copied:
+                yield self.data.take(np.arange(start, end), axis=1).to_numpy().T
+            else:
+                yield from self._views(start, end)
+            start = end
+
+    @cached_property
+    def _plain_types(self) -> list[str | None]:
+        return [kind.char if is_plain_type(kind) else None for kind in self.data.dtypes.tolist()]
+
+    @cached_property
+    def _first_row(self) -> pd.DataFrame:
+        return self.data.iloc[:1]
+
+    def _views(self, start: int, stop: int) -> Iterator[Any]:
+        """Columns of one type, in the longest ranges that pandas hands over without a copy."""
+        while start < stop:
+            first = self.column(start)
+            is_alone = getattr(first.base, "size", 0) <= first.size
+            end = start + 1 if is_alone else self._end_of_view(first, start, stop)
+            yield self.data.iloc[:, start:end].to_numpy().T if end > start + 1 else first[None]
+            start = end
+
+    def _end_of_view(self, first: Any, start: int, stop: int) -> int:
+        def is_copy(end: int) -> bool:
+            return not np.may_share_memory(self._first_row.iloc[:, start:end].to_numpy(), first)
+
+        if start + 1 == stop or self.column(start + 1).base is not first.base:
+            return start + 1
+        known = start + 1
+        while known < stop:  # the range doubles, so that a short one is cheap to find
+            end = min(2 * known - start, stop)
+            if is_copy(end):
+                return known + bisect_left(range(known + 1, end), True, key=is_copy)
+            known = end
+        return stop
+
+
+def _plain_type(column: Any) -> str | None:
+    return column.dtype.char if is_plain_numeric(column) else None
+
+
+def _views(columns: list[Any]) -> Iterator[Any]:
+    """The columns as stacks, each the longest run of evenly spaced views of one array."""
+    start = 0
+    while start < len(columns):
+        first, width, step = columns[start], 1, 0
+        while first.base is not None and start + width < len(columns):
+            other = columns[start + width]
+            if other.base is not first.base or other.strides != first.strides:
+                break
+            distance = other.ctypes.data - first.ctypes.data
+            if width > 1 and distance != width * step:
+                break
+            width, step = width + 1, distance // width
+        if width == 1:
+            yield first[None]
+        else:
+            yield as_strided(first, (width, len(first)), (step, *first.strides), writeable=False)
+        start += width
 
 
 def source_of(data: Any) -> Source:
@@ -45,21 +160,12 @@ def source_of(data: Any) -> Source:
     return source
 
 
-def _from_pandas(data: Any) -> Source:
-    names = list(map(str, np.asarray(data.columns).tolist()))
-    small = len(data) * len(names) <= SMALL_CELLS
-    anchor = None if small else data.copy(deep=False)
-    # The public route builds a Series per column, which costs more than a small fit.
-    manager: Any = getattr(data, "_mgr", None)
-    if hasattr(manager, "blklocs"):
-        blocks = [block.values for block in manager.blocks]
-        homes, rows = manager.blknos.tolist(), manager.blklocs.tolist()
-    else:
-        blocks = [column.array for _, column in data.items()]
-        homes, rows = list(range(len(names))), [0] * len(names)
-    if small:
-        blocks = [block.copy() for block in blocks]
-    return Source(names, len(data), data.index, blocks, homes, rows, small, anchor)
+def _from_pandas(data: pd.DataFrame) -> Source:
+    names, n = list(map(str, np.asarray(data.columns).tolist())), len(data)
+    small = n * len(names) <= SMALL_CELLS
+    own = data.copy(deep=small)
+    own.columns = pd.RangeIndex(len(names))
+    return _Pandas(names, n, data.index, small, own)
 
 
 def _from_row(row: pd.Series) -> Source:
@@ -80,22 +186,16 @@ def _from_mapping(data: Mapping[Any, Any]) -> Source:
     columns = [_held(name, values) for name, values in zip(names, data.values(), strict=True)]
     n = _common_length(names, columns)
     small = n * len(names) <= SMALL_CELLS
-    index = _common_index(names, columns)
-    blocks: list[Any] = []
-    homes: list[int] = []
-    rows: list[int] = []
-    while (start := len(homes)) < len(names):
-        block, width = _stacked(columns, start)
-        if is_scalar(block):
-            block = repeated(block, n, names[start])
-        elif isinstance(block, pd.Series):
-            block = block.copy(deep=small)
-        elif small and hasattr(block, "copy"):
-            block = block.copy()
-        homes += [len(blocks)] * width
-        rows += range(width)
-        blocks.append(block)
-    return Source(names, n, index, blocks, homes, rows, small)
+    kept = [_snapshot(name, column, n, small) for name, column in zip(names, columns, strict=True)]
+    return _Columns(names, n, _common_index(names, columns), small, kept)
+
+
+def _snapshot(name: str, column: Any, n: int, small: bool) -> Any:
+    if is_scalar(column):
+        return repeated(column, n, name)
+    if isinstance(column, pd.Series):
+        return column.copy(deep=small)
+    return column.copy() if small and hasattr(column, "copy") else column
 
 
 def _held(name: str, values: Any) -> Any:
@@ -131,26 +231,6 @@ def _common_index(names: list[str], columns: list[Any]) -> Any:
     return series[0][1].index if series else None
 
 
-def _stacked(columns: list[Any], start: int) -> tuple[Any, int]:
-    """The longest run of evenly spaced views of one array as a stack, and its width."""
-    first = columns[start]
-    if not is_plain_numeric(first):
-        return first, 1
-    width, step = 1, 0
-    while first.base is not None and start + width < len(columns):
-        other = columns[start + width]
-        alike = is_plain_numeric(other) and other.base is first.base
-        if not alike or (other.dtype, other.strides) != (first.dtype, first.strides):
-            break
-        distance = other.ctypes.data - first.ctypes.data
-        if width > 1 and distance != width * step:
-            break
-        width, step = width + 1, distance // width
-    if width == 1:
-        return first[None], 1
-    return as_strided(first, (width, len(first)), (step, *first.strides), writeable=False), width
-
-
 def _from_other_library(data: Any) -> Source:
     import narwhals as nw
 
@@ -168,6 +248,5 @@ def _from_other_library(data: Any) -> Source:
             + (" Read a file with linkfit.read(path)." if isinstance(data, str) else "")
         )
     # The table may wrap NumPy memory that its owner can still edit, so it counts as referenced.
-    names, blocks = table.columns, [column.to_native() for column in table.iter_columns()]
-    homes = list(range(len(names)))
-    return Source(list(names), len(table), None, blocks, homes, [0] * len(names), False)
+    columns = [column.to_native() for column in table.iter_columns()]
+    return _Columns(list(table.columns), len(table), None, False, columns)

@@ -199,7 +199,7 @@ class _Parser:
         if token == ".":
             return Node("dot", words=(token,))
         if _NUMBER.fullmatch(token):
-            whole = token.isdigit() and len(token) < 20  # a level may be a long whole number
+            whole = token.isdigit() and len(token) < 40  # a level may be an integer of 128 bits
             return Node("literal", int(token) if whole else float(token), words=(token,))
         if _CLOSED.fullmatch(token):
             content = _ESCAPE.sub(r"\1", token[1:-1])

@@ -13,7 +13,7 @@ import pandas as pd
 from linkfit.arrays import Ints
 from linkfit.errors import DataError
 from linkfit.formula import Factor, Frame
-from linkfit.formula.frame import Run, unknown_column
+from linkfit.formula.frame import Derived, Run, unknown_column
 from linkfit.partitions.parts import Parts
 
 _UNCHECKED = -1
@@ -27,25 +27,18 @@ def refuse(what: str) -> NoReturn:
     )
 
 
-class Partition(Frame):
+class Partition(Derived):
     """One partition, which must have rows."""
 
     def __init__(self, data: pd.DataFrame, number: int) -> None:
-        self.data, self.number, self._frame = data, number, Frame.of(data)
-        super().__init__(self._frame.names, self._frame.n)
-
-    @property
-    def index(self) -> Any:
-        return self.data.index
+        super().__init__(Frame.of(data))
+        self.data, self.number = data, number
 
     def verify(self) -> None:
         """Nothing edits a partition while its task runs."""
 
     def row_label(self, i: int) -> str:
-        return f"{self._frame.row_label(i)} of partition {self.number}"
-
-    def _read(self, names: tuple[str, ...]) -> Iterator[Run]:
-        return iter(self._frame.runs(names))
+        return f"{super().row_label(i)} of partition {self.number}"
 
     def labelled(self, rows: Ints, names: tuple[str, ...]) -> pd.DataFrame:
         """A copy of some cells, under labels that say where the rows came from."""
