@@ -148,7 +148,7 @@ def test_clusters_come_in_any_form_and_skip_unused_rows():
         ({"cluster": DATA.firm.mask(DATA.index == 7)}, "missing in row 7"),
         ({"cluster": np.ones(len(DATA))}, "single cluster"),
         ({"cluster": "frim"}, "Did you mean 'firm'"),
-        ({"cluster": [1, 2, 3]}, "3 labels"),
+        ({"cluster": [1, 2, 3]}, "3 values"),
         ({"cluster": DATA.firm[::-1]}, "another order"),
         ({"cluster": []}, "empty"),
         ({"cluster": 3}, "neither"),

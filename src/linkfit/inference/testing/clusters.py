@@ -10,7 +10,7 @@ import pandas as pd
 
 from linkfit.arrays import Floats, Ints
 from linkfit.errors import DataError
-from linkfit.formula import Factor, as_column
+from linkfit.formula import grouping
 from linkfit.inference.encoding import refuse_rows
 from linkfit.inference.fitted import Training
 from linkfit.likelihoods.likelihood import Likelihood
@@ -42,20 +42,10 @@ def read(training: Training, columns: Mapping[str, Any]) -> dict[str, Ints]:
 def _coded(training: Training, name: str, values: Any) -> tuple[Ints, Any]:
     """The used rows' clusters, and the label of each."""
     frame = training.frame
-    column = frame.column(name) if values is None else as_column(values, name)
-    if len(column) != frame.n:
-        raise DataError(
-            f"The cluster '{name}' has {len(column):,} labels, but the data have {frame.n:,} "
-            "rows. Give one label per row of the data, or a column's name."
-        )
-    labels = column.codes if isinstance(column, Factor) else column
-    missing = labels < 0 if isinstance(column, Factor) else np.isnan(labels)
-    remedy = "Fill it in, or fit without those rows."
-    refuse_rows(frame, missing, training.used, f"The cluster '{name}' is missing", remedy)
-    codes, distinct = pd.factorize(training.kept(labels))
-    if isinstance(column, Factor):
-        distinct = np.array(column.levels, object)[distinct]
-    return codes, distinct
+    factor, remedy = grouping(frame, name, values), "Fill it in, or fit without those rows."
+    refuse_rows(frame, factor.codes < 0, training.used, f"The cluster '{name}' is missing", remedy)
+    codes, distinct = pd.factorize(training.kept(factor.codes))
+    return codes, np.array(factor.levels, object)[distinct]
 
 
 def _require_several(name: str, count: int) -> None:
