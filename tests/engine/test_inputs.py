@@ -175,3 +175,33 @@ def test_ctrl_c_stops_a_fit_and_the_next_one_works():
         lf.glm(FORMULA, data, Interrupting(1.5))
     assert Interrupting.blocks < 2 * whole // 3
     assert_array_equal(lf.glm(FORMULA, data, Interrupting(1.5)).coef, expected.coef)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda fit, w: fit.predict(DATA, exposure=w),
+        lambda fit, w: fit.predict(exposure=w),
+        lambda fit, w: fit.interval(DATA, "prediction", weights=w),
+        lambda fit, w: fit.simulate(seed=1, data=DATA, weights=w),
+        lambda fit, w: fit.score(DATA, weights=w),
+        lambda fit, w: fit.actual_expected(by=w > 25),
+        lambda fit, w: fit.validate(3, w // 3, seed=1),
+    ],
+)
+def test_a_series_is_checked_against_the_index_after_the_fit_too(call):
+    fit = lf.glm("I(y + 1) ~ 1", DATA, "gamma", "log", exposure="w")
+    series = pd.Series(np.arange(1.0, 51))
+    assert_array_equal(call(fit, series), call(fit, series.set_axis(series.index + 1000)))
+    with pytest.raises(lf.DataError, match="another order"):
+        call(fit, series[::-1])
+
+
+def test_long_identifiers_beside_a_null_stay_apart_as_groups():
+    short = np.arange(len(DATA)) % 20
+    long = pd.array([None, *(10**17 + short[1:])], "Int64")
+    fit = lf.lm("y ~ 1", DATA.assign(y=DATA.y[1:], short=short, long=long))
+    for cluster in ("long", long):
+        assert_allclose(fit.robust(cluster=cluster).se, fit.robust(cluster="short").se)
+        assert_allclose(fit.validate(3, cluster, 1), fit.validate(3, "short", 1))
+        assert_allclose(fit.actual_expected(by=cluster), fit.actual_expected(by="short"))

@@ -11,7 +11,7 @@ from linkfit import metrics
 from linkfit.arrays import Floats, Ints
 from linkfit.errors import DataError
 from linkfit.formula import Factor
-from linkfit.formula.columns import as_factor
+from linkfit.formula import Factor, Frame
 from linkfit.inference.fitted import Fitted
 from linkfit.inference.predictions.distribution import response_distribution
 from linkfit.inference.predictions.observed import Observed, observed
@@ -140,7 +140,7 @@ def _groups(rows: Observed, by: Any) -> tuple[Ints, pd.Index]:
     listed = isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)
     if not (listed and names and (len(names) != frame.n or names[0] in frame)):
         frame, names = frame.assign({"by": by}), ["by"]
-    found = [_levels(frame.column(name).take(rows.rows)) for name in names]
+    found = [_levels(frame.take(rows.rows), name) for name in names]
     codes = found[0][0]
     for more, labels in found[1:]:
         codes = np.unique(codes, return_inverse=True)[1] * len(labels) + more
@@ -150,9 +150,9 @@ def _groups(rows: Observed, by: Any) -> tuple[Ints, pd.Index]:
     return codes, index if len(names) > 1 else index.get_level_values(0)
 
 
-def _levels(column: Any) -> tuple[Ints, Any]:
+def _levels(frame: Frame, name: str) -> tuple[Ints, Any]:
     """Codes and their labels, of which the last is for missing values."""
-    if not isinstance(column, Factor):
+    if not isinstance(column := frame.column(name), Factor):
         known = ~np.isnan(column)
         values, counts = np.unique(column[known], return_counts=True)
         if len(values) > MOST_VALUES:
@@ -160,7 +160,7 @@ def _levels(column: Any) -> tuple[Ints, Any]:
             ends = values[np.append(starts[1:], len(values)) - 1]
             names = tuple(map(_span, values[starts], ends))
             column = Factor(np.where(known, np.searchsorted(ends, column), -1), names)
-    factor = as_factor(column)
+    factor = column if isinstance(column, Factor) else frame.factor(name)
     labels = np.array([*factor.levels, "(missing)"], object)
     return factor.codes.astype(np.intp) % len(labels), labels
 

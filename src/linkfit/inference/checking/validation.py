@@ -76,7 +76,7 @@ def _resampler(
     if cluster is None:
         total = rows.freq.sum()
         return lambda rng: rng.multinomial(round(total), rows.freq / total) / rows.freq
-    named = {cluster: training.frame.column(cluster)} if isinstance(cluster, str) else None
+    named = {cluster: None} if isinstance(cluster, str) else None
     (codes,) = clusters.read(training, named or {"cluster": cluster}).values()
     size = codes.max() + 1
     return lambda rng: rng.multinomial(size, np.full(size, 1 / size))[codes].astype(float)

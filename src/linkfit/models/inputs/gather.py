@@ -173,7 +173,7 @@ def gather(
     frame = Frame.of(data)
     parsed = parse_for(formula, frame.positions, functions, reserved, parts)
     if arrays:
-        frame = frame.assign({names[key]: aligned(frame, key, v) for key, v in arrays.items()})
+        frame = frame.assign({names[key]: _own_copy(v) for key, v in arrays.items()})
     with using(threads):
         chosen = choose(frame, parsed, names)
     parsed = parsed.learn(frame, chosen.used, chosen.values.get("freq"))
@@ -228,16 +228,8 @@ def _kept(values: Floats, rows: Ints | None) -> Floats:
     return values.copy() if rows is None else values[rows]
 
 
-def aligned(frame: Frame, keyword: str, values: Any) -> Any:
-    """A copy of an array that goes with the frame's rows by position."""
-    if isinstance(values, pd.Series) and frame.index is not None:
-        ours, theirs = frame.index, values.index
-        if len(ours) == len(theirs) and not ours.equals(theirs) and ours.isin(theirs).all():
-            raise DataError(
-                f"The Series given as {keyword} has the data's row labels in another order, so "
-                "it could be matched by label or by position. Pass .loc[data.index] for the "
-                "first or .to_numpy() for the second."
-            )
+def _own_copy(values: Any) -> Any:
+    """The fit must not change when the caller later edits an array."""
     return values.copy() if isinstance(values, np.ndarray | pd.Series) else values
 
 

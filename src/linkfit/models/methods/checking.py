@@ -4,12 +4,10 @@ from typing import Any
 
 import pandas as pd
 
-from linkfit.formula import Frame
 from linkfit.inference.checking import adequacy, collinearity, residuals
 from linkfit.inference.checking.findings import Findings, findings
 from linkfit.inference.checking.influence import influence
 from linkfit.inference.wald import Test
-from linkfit.models.inputs.gather import aligned
 from linkfit.models.methods.lazily import per_row, require_in_memory
 from linkfit.models.methods.numbers import FitNumbers
 
@@ -106,8 +104,7 @@ class FitChecking(FitNumbers):
 
         require_in_memory(self._fitted, "actual_expected()", data)
         arrays = _keywords(weights, freq, sampling_weights, offset, exposure)
-        frame = self._fitted.rows_for("actual_expected()").frame if data is None else Frame.of(data)
-        return actual_expected(self._fitted, data, aligned(frame, "by", by), arrays)
+        return actual_expected(self._fitted, data, by, arrays)
 
     def validate(self, boot: int = 200, cluster: Any = None, seed: Any = None) -> pd.DataFrame:
         """The scores and calibration slope to expect on new rows, from `boot` bootstrap refits.
@@ -118,7 +115,6 @@ class FitChecking(FitNumbers):
         from linkfit.inference.checking.validation import validate
 
         require_in_memory(self._fitted, "validate()")
-        cluster = aligned(self._fitted.rows_for("validate()").frame, "cluster", cluster)
         return validate(self._fitted, boot, cluster, seed)
 
 

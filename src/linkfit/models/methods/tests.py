@@ -11,7 +11,6 @@ from linkfit.errors import DataError
 from linkfit.inference.fitted import Fitted
 from linkfit.inference.testing import coefficients, hypotheses, sandwich, terms
 from linkfit.inference.wald import Test
-from linkfit.models.inputs.gather import aligned
 from linkfit.models.methods.numbers import FitNumbers
 from linkfit.models.new_theta import cost_with_new_theta
 
@@ -100,7 +99,7 @@ def _cluster_columns(fitted: Fitted, cluster: Any) -> dict[str, Any]:
             training.require_in_memory("cluster= as anything but columns' names")
             name = getattr(way, "name", None)
             name = name if name and isinstance(name, str) and name not in columns else f"array {k}"
-            columns[name] = aligned(frame, "cluster", way)
+            columns[name] = way
     if not columns:
         raise DataError("cluster= is empty. Name at least one column, or leave it out.")
     return columns

@@ -13,7 +13,7 @@ from linkfit.arrays import Floats, Ints
 from linkfit.errors import ConvergenceError, DataError, LinkfitError, SeparationError, counted, warn
 from linkfit.formula import Encoder
 from linkfit.inference.encoding import array_column
-from linkfit.models.inputs.gather import Coded, Inputs, aligned
+from linkfit.models.inputs.gather import Coded, Inputs
 from linkfit.models.paths.shrinking import Penalised, Recipe
 from linkfit.seeds import generator
 from linkfit.solve.elastic import passes
@@ -83,7 +83,7 @@ def _split(labels: list[Any], freq: Floats, held_out: Callable[[int], Floats]) -
 def _labelled(inputs: Inputs, cv: Any) -> tuple[Ints, list[Any]]:
     frame, name = inputs.frame, cv if isinstance(cv, str) else array_column("cv")
     if not isinstance(cv, str):
-        frame = frame.assign({name: aligned(frame, "cv", cv)})
+        frame = frame.assign({name: cv})
     factor = frame.factor(name)
     codes = factor.codes if inputs.rows is None else factor.codes[inputs.rows]
     inputs.refuse(codes < 0, "The fold label is missing", "Give every row a fold.")
