@@ -1,6 +1,8 @@
 """Balanced marginal means, against R's emmeans."""
 
 import numpy as np
+import pandas as pd
+import pytest
 from numpy.testing import assert_allclose
 from parity.datasets import load
 
@@ -53,3 +55,24 @@ def test_classes_average_probabilities():
     assert_allclose(found.loc["High", "estimate"], [0.2791634255, 0.3898948647, 0.5653208205], 1e-6)
     assert_allclose(found.loc["Low", "se"], [0.02003250615, 0.01848857937, 0.02070633887], 1e-6)
     assert_allclose(found["estimate"].groupby(level="Infl").sum(), np.ones(3))
+
+
+@pytest.mark.parametrize(
+    ("fitter", "formula"),
+    [
+        (lf.lm, "bwt ~ C(race) + {}"),
+        (lf.lm, "bwt ~ C(race) * {} + age + smoke"),
+        (lf.multinomial, "low ~ C(race) + {}"),
+    ],
+)
+def test_bands_made_in_the_formula_are_balanced_like_bands_made_beforehand(fitter, formula):
+    births = load("MASS::birthwt")
+    made = fitter(formula.format("cut(age, c(0, 19, 25, 50))"), births)
+    given = fitter(formula.format("band"), births.assign(band=pd.cut(births.age, [0, 19, 25, 50])))
+    assert_allclose(*(fit.means("race", over="balanced") for fit in (made, given)), rtol=1e-7)
+
+
+def test_a_number_that_is_set_decides_its_band():
+    fit = lf.lm("bwt ~ C(race) + cut(age, c(0, 19, 25, 50))", load("MASS::birthwt"))
+    found = fit.means("race", at={"age": 30}, over="balanced")["estimate"]
+    assert_allclose(found, fit.predict({"race": [1, 2, 3], "age": 30}))

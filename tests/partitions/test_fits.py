@@ -20,6 +20,7 @@ CASES = [
     (lf.lm, "y ~ 0 + g + far + C(firm)", {}),
     (lf.lm, "scale(y) ~ ns(x, 4) + poly(z, 3) + cut(w, 3) + I(w > median(w))", {"freq": "f"}),
     (lf.lm, "y ~ bs(scale(z), df=5) + C(h, ref='hi')", {}),
+    (lf.lm, "ifelse(y > median(y), 1, 0) ~ ns(ifelse(z > 1, x, 0), 2) + I(x > 0 | w > 1)", {}),
     (lf.glm, "count ~ x + g + h", POISSON | {"exposure": "z"}),
     (lf.glm, "answer ~ x + g", BINOMIAL | {"sampling_weights": "w", "freq": "f"}),
     (lf.glm, "answer ~ x", BINOMIAL | {"event": "no", "link": "cauchit"}),

@@ -6,8 +6,8 @@ from linkfit.formula.encoder import Encoded, Encoder, Term
 from linkfit.formula.evaluate import Functions
 from linkfit.formula.formula import Formula, columns_needed, parse
 from linkfit.formula.frame import Frame, grouping
+from linkfit.formula.lessons import Rows, Sample
 from linkfit.formula.part import Part
-from linkfit.formula.rows import Rows, Sample
 from linkfit.formula.syntax import dot_without
 
 __all__ = [

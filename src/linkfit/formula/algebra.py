@@ -57,6 +57,11 @@ class _Expander:
     def terms(self, expr: Expr, adding: bool) -> _Terms:
         if isinstance(expr, str) or expr.kind == "call":
             if is_call(expr, "offset"):
+                if not adding:  # R would add it all the same
+                    raise FormulaError(
+                        f"'{brief(expr)}' cannot be taken away. For a coefficient of -1, put the "
+                        "sign inside, as in + offset(-x)."
+                    )
                 self.offsets.add(expr)
             return self.variables((expr,))
         if expr.kind == "dot":

@@ -7,8 +7,8 @@ import numpy as np
 
 from linkfit.arrays import Floats
 from linkfit.errors import DataError
+from linkfit.formula.lessons import Sample
 from linkfit.formula.options import flag, number, numbers, require, whole
-from linkfit.formula.rows import Sample
 
 MAX_DEGREE = 30
 MAX_DF = 1000

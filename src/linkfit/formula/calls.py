@@ -20,7 +20,25 @@ def _of_one(ufunc: Callable[[Any], Any]) -> Callable[..., Any]:
 
 
 def _round(x: Any, digits: Any = 0) -> Any:
+    """R's rounding: to the nearer neighbour as float64 holds them, and on a tie to the even one."""
+    digits = np.floor(digits + 0.5)
+    unit = 10.0**digits
+    steps = np.floor(x * unit)
+    below, above = steps / unit, np.ceil(x * unit) / unit
+    up = (above - x < x - below) | ((above - x == x - below) & (steps % 2 == 1))
+    is_beyond_precision = (digits > 0) & (digits + (np.frexp(x)[1] - 0.5) * np.log10(2) > 15)
+    return np.where(is_beyond_precision, x, np.where(up, above, below))
+
+
+def _numpy_round(x: Any, digits: Any = 0) -> Any:
     return np.rint(x * 10.0**digits) / 10.0**digits
+
+
+def _log(x: Any, base: Any = None) -> Any:
+    """As in R, bases 2 and 10 are exact at their powers, which floor() would otherwise miss."""
+    if base is None:
+        return np.log(x)
+    return np.select([base == 10, base == 2], [np.log10(x), np.log2(x)], np.log(x) / np.log(base))
 
 
 # Functions of numbers, row by row. Each is also known with 'np.' in front.
@@ -33,9 +51,10 @@ NUMERIC: dict[str, Callable[..., Any]] = {
             "arccos", "arctan", "sinh", "cosh", "tanh", "asinh", "arcsinh",
         )
     },
-    "log": lambda x, base=None: np.log(x) if base is None else np.log(x) / np.log(base),
+    "log": _log,
     "ceiling": _of_one(np.ceil),
     "round": _round,
+    **dict.fromkeys(("np.round", "numpy.round"), _numpy_round),
     "power": lambda x, y: np.power(x, y),
     "clip": lambda x, low, high: np.clip(x, low, high),
     "qlogis": lambda p: np.log(p) - np.log1p(-p),
@@ -97,6 +116,7 @@ class FactorCall(NamedTuple):
     contrast: str = "treatment"
     ref: Level | None = None
     levels: tuple[Level, ...] | None = None
+    ref_may_be_position: bool = False  # R's relevel() takes a number as one
 
 
 def factor_call(expr: Expr) -> FactorCall:
@@ -110,7 +130,7 @@ def factor_call(expr: Expr) -> FactorCall:
     if "levels" in given:
         call = call._replace(levels=_levels(given["levels"]))
     if "ref" in given:
-        call = call._replace(ref=_level(given["ref"]))
+        call = call._replace(ref=_level(given["ref"]), ref_may_be_position=expr.value == "relevel")
     if call.ref is not None and call.contrast != "treatment":
         raise FormulaError(
             f"'{brief(expr)}': only treatment contrasts have a reference. Order the levels "
@@ -154,10 +174,15 @@ def _levels(expr: Expr) -> tuple[Level, ...]:
     raise FormulaError(f"levels={brief(expr)} must list each level once, as in c('low', 'high').")
 
 
+def operands_of(node: Node) -> tuple[Expr, ...]:
+    """The arguments that are evaluated, which a factor's options are not."""
+    return (factor_call(node).inner,) if is_call(node, *FACTOR_CALLS) else node.args
+
+
 def walk(expr: Expr) -> Iterator[Expr]:
     """Every part of an expression that is evaluated, inner ones first."""
     if isinstance(expr, Node):
-        for arg in (factor_call(expr).inner,) if is_call(expr, *FACTOR_CALLS) else expr.args:
+        for arg in operands_of(expr):
             yield from walk(arg)
     yield expr
 

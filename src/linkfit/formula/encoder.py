@@ -129,7 +129,7 @@ class _Encoding:
         self.codings: Mapping[Expr, Coding] = learned.codings
         self.widths, self.kept, self.blocks = learned.widths, learned.kept, layout.blocks
         self.frame, self.policy = frame, policy
-        self.screen = Screen(frame, self.terms.columns, used)
+        self.screen = Screen(frame, self.terms.needs, self.scope, used)
         self.unseen: dict[str, Mask] = {}
 
     def result(self) -> Encoded:

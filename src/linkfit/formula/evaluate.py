@@ -29,7 +29,7 @@ from linkfit.formula.columns import (
 )
 from linkfit.formula.convert import as_column, repeated
 from linkfit.formula.frame import Frame
-from linkfit.formula.rows import Lesson, Rows, Sample
+from linkfit.formula.lessons import Lesson, Rows, Sample
 from linkfit.formula.syntax import Expr, Node, brief
 from linkfit.formula.transforms import LEARNED, Transform
 
@@ -181,6 +181,11 @@ class _Evaluator:
                 left = _truth(same == (operator == "=="), (a.codes < 0) | (b.codes < 0))
             else:
                 x, y = self.as_numbers(left, source), self.as_numbers(right, arg)
+                if operator[0] in "<>" and (_is_out_of_order(left) or _is_out_of_order(right)):
+                    raise DataError(
+                        f"'{brief(node)}' compares an ordered categorical whose order is not that "
+                        "of its numbers. List the levels that you mean with %in%."
+                    )
                 left = _combine(operator, x, y)
             source = node
         return left
@@ -195,17 +200,33 @@ class _Evaluator:
         given = arguments(node)
         if name in LEARNED:
             return self.scope.states[node.text](self.scope.numbers(given.args[0], self.frame))
+        if name == "as.numeric":
+            return _plain(self.as_numbers(self.without_codes(given.args[0]), given.args[0]))
         if name in NUMERIC:
-            return _plain(NUMERIC[name](*map(self.numbers, given.args)))
+            function = NUMERIC.get(node.value, NUMERIC[name])  # np.round is not R's round
+            return _plain(function(*map(self.numbers, given.args)))
         if name == "offset":
             return np.broadcast_to(self.numbers(given.args[0]), self.frame.n)
         return self.value(given.args[0]) if name == "I" else self.choose(*given.args)
 
+    def without_codes(self, expr: Expr) -> Any:
+        """A value, unless it is a categorical of numbers, whose codes R would take here."""
+        value = self.value(expr)
+        if isinstance(value, Factor) and value.declared and not value.is_text:
+            raise DataError(
+                f"'{brief(expr)}' is categorical, so R would take the positions of its levels here "
+                "and not their values. Make a numeric column of whichever you mean."
+            )
+        return value
+
     def choose(self, test: Expr, yes: Expr, no: Expr) -> Any:
-        holds, first, second = self.numbers(test), self.value(yes), self.value(no)
+        holds, first, second = self.numbers(test), self.without_codes(yes), self.without_codes(no)
         if not (_is_text(first) or _is_text(second)):
             chosen = np.where(holds, self.as_numbers(first, yes), self.as_numbers(second, no))
-            return _plain(np.where(np.isnan(holds), np.nan, chosen))
+            chosen = np.where(np.isnan(holds), np.nan, chosen)
+            if _is_logical(first) and _is_logical(second):
+                return _truth(chosen == 1, np.isnan(chosen))
+            return _plain(chosen)
         a, b = (_objects(self.as_factor(v, e)) for v, e in ((first, yes), (second, no)))
         labels = np.where(holds, a, b)
         labels[np.broadcast_to(np.isnan(holds), len(labels))] = None
@@ -257,6 +278,16 @@ def _is_text(value: Any) -> bool:
     return isinstance(value, str) or (isinstance(value, Factor) and value.is_text)
 
 
+def _is_logical(value: Any) -> bool:
+    levels = value.levels if isinstance(value, Factor) else (value,)
+    return all(isinstance(level, bool) for level in levels)
+
+
+def _is_out_of_order(value: Any) -> bool:
+    levels = list(value.levels) if isinstance(value, Factor) and value.ordered else []
+    return levels != sorted(levels)
+
+
 def _is_label(value: Any) -> bool:
     """Whether a value is text, or numbers so long that float64 would confuse them."""
     if isinstance(value, int):
@@ -271,8 +302,9 @@ def _truth(holds: Any, unknown: Any) -> bool | Factor:
 
 
 def _among(factor: Factor, members: tuple[Any, ...]) -> bool | Factor:
+    """As in R, a missing value is simply not among the members."""
     inside = [at >= 0 for at in match_levels(factor.levels, members)]
-    return _truth(factor.lookup(inside, False, bool), factor.codes < 0)
+    return _truth(factor.lookup(inside, False, bool), False)
 
 
 def _combine(operator: str, x: Any, y: Any) -> Any:

@@ -17,8 +17,11 @@ from linkfit.formula.calls import STRUCTURAL, check, columns_in, factor_call
 from linkfit.formula.columns import Factor, dates_error, has_long_numbers
 from linkfit.formula.evaluate import Functions, Scope
 from linkfit.formula.frame import Frame, union, unknown_column
+from linkfit.formula.lessons import Rows
+from linkfit.formula.needs import Needs, gaps
 from linkfit.formula.part import Part, arrange
-from linkfit.formula.rows import FrameRows, Rows, Screen
+from linkfit.formula.pitfalls import refuse_pitfalls
+from linkfit.formula.rows import FrameRows, Screen
 from linkfit.formula.syntax import CONSTANTS, Expr, Node, brief, is_call, operands, read
 
 _LONE_DOT = re.compile(r"\.(?<![\w.]\.)(?![\w.])")
@@ -36,14 +39,14 @@ class Formula:
         return str(factor_call(self.left).inner)
 
     @cached_property
-    def response_variables(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(columns_in(self.left)))
+    def response_needs(self) -> Needs:
+        return Needs.of([self.left])
 
     @cached_property
     def variables(self) -> tuple[str, ...]:
         """Every column that the formula reads."""
         terms = (name for part in self.parts for name in part.columns)
-        return tuple(dict.fromkeys((*self.response_variables, *terms)))
+        return tuple(dict.fromkeys((*self.response_needs.columns, *terms)))
 
     @cached_property
     def response_labels(self) -> tuple[str, ...]:
@@ -61,15 +64,14 @@ class Formula:
         return bool(self.scope.learners(self._sides))
 
     def missing(self, frame: Frame) -> Mask | None:
-        """The rows that lack a value in a column that the formula reads. Do not write to it."""
-        groups = (self.response_variables, *[part.columns for part in self.parts])
-        return union([run.missing for names in groups for run in frame.runs(names)])
+        """The rows that lack a value that the formula needs. Do not write to it."""
+        return _missing(frame, self.parts, self.response_needs, self.scope)
 
     def learn(self, frame: Frame, used: Mask | None, freq: Floats | None = None) -> "Formula":
         """The formula with a response such as `scale(y)` learned from these rows alone."""
         if not self.learns:
             return self
-        return self.learn_from(FrameRows(frame, self.response_variables, used, freq))
+        return self.learn_from(FrameRows(frame, self.response_needs, self.scope, used, freq))
 
     def learn_from(self, rows: Rows) -> "Formula":
         scope = Scope(self.scope.functions)
@@ -78,9 +80,8 @@ class Formula:
 
     def with_plain_response(self) -> "Formula":
         """A formula with the same complete rows, whose response needs nothing learned."""
-        first, *others = self.response_variables
-        rest = Part(tuple((name,) for name in others), False, (), {})
-        return replace(self, left=first, parts=(*self.parts, rest))
+        as_term = Part(((self.left,),), False, (), self.scope.functions)
+        return replace(self, left=read("offset(0)"), parts=(*self.parts, as_term))
 
     def response(
         self, frame: Frame, used: Mask | None = None, whole: bool = True
@@ -92,12 +93,10 @@ class Formula:
         so its factor is left in its own order.
         """
         if used is None:
-            present = (
-                part.columns for part in self.parts if all(map(frame.__contains__, part.columns))
-            )
-            missing = union([run.missing for names in present for run in frame.runs(names)])
+            present = [part for part in self.parts if all(map(frame.__contains__, part.columns))]
+            missing = _missing(frame, present, self.response_needs, self.scope)
             used = None if missing is None else ~missing
-        screen = Screen(frame, self.response_variables, used)
+        screen = Screen(frame, self.response_needs, self.scope, used)
         return tuple([self._side(side, screen, whole) for side in self._sides])
 
     def _side(self, side: Expr, screen: Screen, whole: bool) -> Floats | Factor:
@@ -138,6 +137,16 @@ class Formula:
             records.ensure(isinstance(record["text"], str) and bool(parts), "text or parts")
             scope = records.read_scope(record["scope"], own, (left,))
             return Formula(record["text"], left, tuple(parts), scope)
+
+
+def _missing(frame: Frame, parts: Iterable[Part], response: Needs, scope: Scope) -> Mask | None:
+    sides = [(response, scope), *((part.needs, Scope(part.functions)) for part in parts)]
+    missing = union([gaps(frame, needs.required) for needs, _ in sides])
+    for needs, own in sides:
+        if needs.conditionals:
+            used = None if missing is None else ~missing
+            missing = union([missing, needs.missing(frame, own, used)])
+    return missing
 
 
 def _arranged(factor: Factor, side: Expr) -> Factor:
@@ -221,11 +230,12 @@ def _checked(functions: Any) -> Functions:
 
 @lru_cache(maxsize=32)
 def _parse(
-    text: str, dot: tuple[str, ...], shadowed: frozenset[str], own: Collection[str], count: int
+    text: str, dot: tuple[str, ...], shadowed: frozenset[str], own: frozenset[str], count: int
 ) -> tuple[Formula, tuple[str, ...]]:
     """The formula, without the user's functions, and every column that it mentions."""
     left, sides = _split(text, shadowed, count)
     check(left, own, "cbind")
+    refuse_pitfalls(left, own, is_term=False)
     mentioned = columns_in(left)
     if not mentioned:
         raise FormulaError(f"The response '{brief(left)}' names no column. Write 'y ~ x'.")
@@ -235,6 +245,7 @@ def _parse(
         terms, intercept, offsets, variables = expand(side, others)
         for call in [variable for variable in variables if isinstance(variable, Node)]:
             check(call, own, "offset")
+            refuse_pitfalls(call, own, is_term=True)
             mentioned += columns_in(call)
         mentioned += [variable for variable in variables if isinstance(variable, str)]
         if (left,) in terms:

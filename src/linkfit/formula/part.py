@@ -13,9 +13,10 @@ from linkfit.formula.contrasts import Coding
 from linkfit.formula.encoder import Encoder
 from linkfit.formula.evaluate import Scope
 from linkfit.formula.frame import Frame
+from linkfit.formula.lessons import Rows
 from linkfit.formula.products import require_cells
 from linkfit.formula.records import Learned
-from linkfit.formula.rows import FrameRows, Rows
+from linkfit.formula.rows import FrameRows
 from linkfit.formula.syntax import Expr, brief
 from linkfit.formula.terms import Terms
 
@@ -43,7 +44,8 @@ class Part(Terms):
         In the terms named by `keep_levels`, factors have a column for every level, and a level
         that was not seen has none.
         """
-        return self.learn_from(FrameRows(frame, self.columns, used, freq), keep_levels=keep_levels)
+        rows = FrameRows(frame, self.needs, Scope(self.functions), used, freq)
+        return self.learn_from(rows, keep_levels=keep_levels)
 
     def learn_from(self, rows: Rows, *, keep_levels: Iterable[str] = ()) -> Encoder:
         """As `learn`, from rows that need not be in one frame."""
@@ -101,5 +103,11 @@ def arrange(found: list[Level], call: FactorCall) -> list[Level]:
         raise DataError(
             f"'{name}' has no level '{call.ref}' in the rows used, so that cannot be the reference."
             f"{nearest(call.ref, map(str, found))} Choose from {listing(found, 8)}."
+        )
+    is_position = call.ref_may_be_position and type(call.ref) is int and 1 <= call.ref <= len(found)
+    if is_position and call.ref != at + 1:
+        raise DataError(
+            f"R's relevel() takes {call.ref} as a position, which among the levels of '{name}' is "
+            f"not level {call.ref}. Put the level that you mean in quotes, as in ref='{call.ref}'."
         )
     return [found[at], *found[:at], *found[at + 1 :]]

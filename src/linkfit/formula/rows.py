@@ -1,70 +1,28 @@
-"""All that learning may ask about the training rows, and the answers for rows held in memory."""
+"""Rows held in memory: which are usable, and the answers to what learning asks about them."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any
 
 import numpy as np
 
 from linkfit.arrays import Floats, Mask
 from linkfit.errors import DataError
 from linkfit.formula.columns import Factor, Level
+from linkfit.formula.evaluate import Scope
 from linkfit.formula.frame import Frame, union
+from linkfit.formula.lessons import Lesson
+from linkfit.formula.needs import Needs
 
 _GLANCE = 8192
-
-
-class Sample(Protocol):
-    """One numeric expression over the used rows, each counted as often as its frequency."""
-
-    label: str
-
-    def count(self) -> float: ...
-
-    def mean(self) -> float: ...
-
-    def total(self, of: Callable[[Floats], Floats]) -> float:
-        """The sum of a function of the values."""
-
-    def span(self) -> tuple[float, float]:
-        """The least and the greatest value."""
-
-    def quantiles(self, shares: Floats, low: float = -np.inf, high: float = np.inf) -> Floats:
-        """R's default quantiles of the values between low and high."""
-
-    def has_distinct(self, count: int) -> bool:
-        """Whether there are at least this many different values."""
-
-
-class Lesson(NamedTuple):
-    """What one call learns from the values of one expression."""
-
-    label: str
-    read: Callable[[Frame], Floats]
-    learn: Callable[[Sample], Any]
-
-
-class Rows(Protocol):
-    """The training rows. Each `read` works on any frame that holds some of them."""
-
-    @property
-    def head(self) -> Frame:
-        """Some or all of the rows, which show what kind each column is."""
-
-    def levels(self, read: Callable[[Frame], Factor], learned: bool) -> list[Level]:
-        """The levels that occur on used rows, in order. A `learned` factor rests on a lesson."""
-
-    def learn(self, lessons: Sequence[Lesson]) -> list[Any]:
-        """The outcomes of independent lessons; a DataError if a value is not finite."""
 
 
 class Screen:
     """Which rows of a frame lack a value, and which faults matter because their row is used."""
 
-    def __init__(self, frame: Frame, columns: tuple[str, ...], used: Mask | None) -> None:
+    def __init__(self, frame: Frame, needs: Needs, scope: Scope, used: Mask | None) -> None:
         self.frame, self.used = frame, used
-        runs = frame.runs(columns)
-        self.missing = union([run.missing for run in runs])
-        for run in runs:
+        self.missing = needs.missing(frame, scope, used)
+        for run in frame.runs(needs.columns):
             if run.infinite is not None and not isinstance(run.values, Factor):
                 if (row := self.first_used(run.infinite)) is not None:
                     name = run.names[np.isinf(run.values[:, row]).argmax()]
@@ -104,16 +62,16 @@ class FrameRows:
     """The rows of one frame that are used and complete."""
 
     def __init__(
-        self, frame: Frame, columns: tuple[str, ...], used: Mask | None, freq: Floats | None
+        self, frame: Frame, needs: Needs, scope: Scope, used: Mask | None, freq: Floats | None
     ) -> None:
         if freq is not None and not (freq > 0).all():
             used = freq > 0 if used is None else used & (freq > 0)
         self.head, self._freq = frame, freq
-        self._screen = Screen(frame, columns, used)
+        self._screen = Screen(frame, needs, scope, used)
         if (missing := self._screen.missing) is not None:
             used = ~missing if used is None else used & ~missing
         if used is not None and not used.any():
-            raise DataError(_no_rows_message(frame, columns))
+            raise DataError(_no_rows_message(frame, needs.columns))
         self._used = used
 
     def levels(self, read: Callable[[Frame], Factor], learned: bool) -> list[Level]:

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from linkfit.errors import FormulaError, nearest
 from linkfit.formula.algebra import Product
-from linkfit.formula.calls import columns_in, factor_call
+from linkfit.formula.calls import factor_call
 from linkfit.formula.evaluate import Functions
+from linkfit.formula.needs import Needs
 from linkfit.formula.syntax import Expr, Node
 
 
@@ -42,13 +43,15 @@ class Terms:
         return tuple([variable for variable in self.variables if isinstance(variable, str)])
 
     @cached_property
-    def columns(self) -> tuple[str, ...]:
-        """Every data column that the terms and offsets read."""
+    def needs(self) -> Needs:
+        """What the terms and offsets read."""
         if not (self.calls or self.offsets):
-            return self.bare
-        return tuple(
-            dict.fromkeys(chain.from_iterable(map(columns_in, self.variables + self.offsets)))
-        )
+            return Needs(self.bare, self.bare, ())
+        return Needs.of(self.variables + self.offsets)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.needs.columns
 
     @cached_property
     def stretches(self) -> tuple[Stretch, ...]:

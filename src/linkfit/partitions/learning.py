@@ -10,7 +10,8 @@ import numpy as np
 from linkfit.arrays import Floats
 from linkfit.formula import Factor, Frame, Level
 from linkfit.formula.bases import MAX_DEGREE
-from linkfit.formula.rows import FrameRows, Lesson, Values, none_between
+from linkfit.formula.lessons import Lesson
+from linkfit.formula.rows import FrameRows, Values, none_between
 from linkfit.partitions.frames import joined_levels
 from linkfit.partitions.parts import Parts
 from linkfit.partitions.quantiles import quantiles

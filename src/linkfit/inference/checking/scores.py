@@ -10,7 +10,6 @@ from scipy import special
 from linkfit import metrics
 from linkfit.arrays import Floats, Ints
 from linkfit.errors import DataError
-from linkfit.formula import Factor
 from linkfit.formula import Factor, Frame
 from linkfit.inference.fitted import Fitted
 from linkfit.inference.predictions.distribution import response_distribution

@@ -12,6 +12,7 @@ import pandas as pd
 from linkfit.arrays import Floats
 from linkfit.errors import DataError, listing, require_choice
 from linkfit.formula import Level
+from linkfit.formula.calls import columns_in
 from linkfit.formula.convert import is_scalar
 from linkfit.formula.syntax import Expr
 from linkfit.inference.effects.averages import Average
@@ -92,6 +93,8 @@ def _balanced(
     reference = _reference(known, everyone)
     for one in fixed:
         grid = {**reference, **{key: [value] for key, value in one.items()}}
+        for step in _bands(known, held={*one, focus.key}):
+            grid[step.key] = everyone.levels(step)
         grid.pop(focus.key, None)
         if fitted.glm is not None:
             yield _on_link_scale(fitted, everyone, known, grid, focus, levels)
@@ -112,6 +115,17 @@ def _reference(known: Variables, everyone: People) -> _Grid:
             two = x.only_ends and x.low < x.high and variable.terms
             grid[name] = [x.low, x.high] if two else [x.mean]
     return grid
+
+
+def _bands(known: Variables, held: set[Expr]) -> Iterator[Variable]:
+    """The factors such as cut(age, 3) that are made of numbers, none of which is `held`.
+
+    A comparison is not among them: as in emmeans, it follows its numbers to their means.
+    """
+    for step in known.made.values():
+        is_comparison = all(isinstance(level, bool) for level in step.levels or ())
+        if not is_comparison and held.isdisjoint([step.key, *columns_in(step.key)]):
+            yield step
 
 
 def _rows(everyone: People, grid: _Grid) -> Population:
@@ -153,15 +167,16 @@ def _mean_rows(
     """Each level's mean row and offset. A term needs only the grid of what it reads itself."""
     from scipy import sparse
 
-    def varying(names: Any) -> frozenset[str]:
+    def varying(names: Any) -> frozenset[Expr]:
         return frozenset(name for name in names if len(grid.get(name, ())) > 1)
 
     of_offset = varying(name for name, variable in known.items() if variable.in_offset)
-    columns: dict[tuple[frozenset[str], bool], list[int]] = defaultdict(list)
+    columns: dict[tuple[frozenset[Expr], bool], list[int]] = defaultdict(list)
     columns[of_offset, True] = [0] if fitted.encoding.encoders[0].intercept else []
     focal = {term.label for term in focus.terms}
     for term in fitted.encoding.terms:
-        read = varying(term.variables)
+        made = [known.made[label].key for label in term.factors if label in known.made]
+        read = varying([*term.variables, *made])
         columns[read, term.label in focal or read == of_offset].extend(term.columns)
     row, offset = np.zeros((len(levels), fitted.estimate.layout.width)), np.zeros(len(levels))
     for (read, moves), own in columns.items():

@@ -13,13 +13,15 @@ from numpy.typing import NDArray
 from linkfit.arrays import Floats, Ints, Mask
 from linkfit.errors import listing
 from linkfit.formula import Encoder, Factor, Frame, Level, as_factor
+from linkfit.formula.calls import columns_in
 from linkfit.formula.convert import is_scalar, repeated
 from linkfit.formula.evaluate import Scope
-from linkfit.formula.syntax import Expr, Node
+from linkfit.formula.needs import gaps
+from linkfit.formula.syntax import Expr, Node, brief
 from linkfit.inference.effects.averages import Average
 from linkfit.inference.effects.settings import require_settings
 from linkfit.inference.effects.variables import Variable
-from linkfit.inference.encoding import Encoding
+from linkfit.inference.encoding import Encoding, refuse_rows
 from linkfit.inference.fitted import Fitted, Training
 from linkfit.inference.weights import copies, row_trials, row_weights
 from linkfit.solve.rows import Batch, Table
@@ -72,11 +74,13 @@ class Population:
         rows, centres = training.problem.rows, fitted.estimate.layout.centres
         weights = rows.bare().collect(partial(_people, fitted.sampling))
         frame, used, mass, threads = training.frame, training.used, weights.sum(), rows.head.threads
+        _refuse_gaps(fitted.encoding, frame, used)
         return Population(fitted.encoding, centres, frame, used, weights / mass, threads, mass=mass)
 
     @staticmethod
     def over(fitted: Fitted, frame: Frame, weights: Floats) -> "Population":
         """Other rows, which must be complete."""
+        _refuse_gaps(fitted.encoding, frame, None)
         centres, shares = fitted.estimate.layout.centres, weights / weights.sum()
         return Population(fitted.encoding, centres, frame, None, shares, thread_count(None))
 
@@ -177,6 +181,17 @@ class Population:
             if np.min(key) >= 0:
                 pairs = zip(factors, np.ravel(key), strict=True)
                 yield tuple(factor.levels[code] for factor, code in pairs), self.take(positions)
+
+
+def _refuse_gaps(encoding: Encoding, frame: Frame, used: Mask | None) -> None:
+    """A value that a row did not need, as in a branch of ifelse(), is needed once others move."""
+    for encoder in encoding.encoders:
+        for node in encoder.learned.terms.needs.conditionals:
+            for name in columns_in(node):
+                if (missing := gaps(frame, (name,))) is not None:
+                    what = f"Effects and means need every variable, but '{name}' is missing"
+                    remedy = f"Fill it in, or make a column of {brief(node)} and fit again."
+                    refuse_rows(frame, missing, used, what, remedy)
 
 
 def _people(sampling: bool, batch: Batch) -> Floats:

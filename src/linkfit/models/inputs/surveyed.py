@@ -13,6 +13,7 @@ from linkfit.arrays import Floats, Ints, Mask
 from linkfit.design.design import Design
 from linkfit.errors import DataError
 from linkfit.formula import Encoder, Factor, Formula, Frame, as_factor, as_numbers, match_levels
+from linkfit.formula.needs import Needs
 from linkfit.formula.rows import FrameRows
 from linkfit.inference.encoding import Encoding, refuse_rows
 from linkfit.inference.fitted import Training
@@ -47,9 +48,9 @@ class Reader:
             return inputs
         return replace(inputs, weights=inputs.weights / self.mean_weight)
 
-    def for_learning(self, columns: tuple[str, ...], frame: Frame) -> FrameRows:
+    def for_learning(self, needs: Needs, frame: Frame) -> FrameRows:
         freq = frame.numbers(self.names["freq"]) if "freq" in self.names else None
-        return FrameRows(frame, columns, self(frame).used, freq)
+        return FrameRows(frame, needs, self.formula.scope, self(frame).used, freq)
 
 
 class Survey(NamedTuple):
@@ -96,7 +97,7 @@ class Surveyed(Inputs):
 
     def learn(self, part: int = 0, *, intercept: bool = False, **options: Any) -> Encoder:
         terms = self.formula.parts[part]
-        rows = partial(self.reader.for_learning, terms.columns)
+        rows = partial(self.reader.for_learning, terms.needs)
         learner = Learner(rows(self.few), self.source.partitions().only(self.survey.used).map(rows))
         return (terms.with_intercept() if intercept else terms).learn_from(learner, **options)
 
@@ -191,9 +192,9 @@ def survey(
 
 def _with_learned_response(source: Source, reader: Reader) -> Reader:
     """For a response such as `scale(y)`, whose rows are first found without it."""
-    formula, columns = reader.formula, reader.formula.response_variables
+    formula = reader.formula
     plain = replace(reader, formula=formula.with_plain_response())
-    found, rows = _surveyed(source, plain), partial(plain.for_learning, columns)
+    found, rows = _surveyed(source, plain), partial(plain.for_learning, formula.response_needs)
     learner = Learner(rows(_few(found)), source.partitions().only(found.used).map(rows))
     return replace(reader, formula=formula.learn_from(learner))
 
