@@ -1,7 +1,6 @@
 """Fits on a real cluster of worker processes."""
 
 import os
-import pickle
 import socket
 from dataclasses import dataclass
 
@@ -48,14 +47,20 @@ def test_tables_are_kept_on_the_workers_and_outlived_by_the_fit(client, folder):
 
     found, expected = fit(dd.read_parquet(folder)), fit(frame())
     assert_same_fit(found, expected)
-    assert len(kept(client)) == 3  # the first partition has no complete row
+    assert len(kept(client)) == 4
     assert_same_fit(found.robust(cluster="firm"), expected.robust(cluster="firm"))
     assert_same_table(found.effects(), expected.effects())
     assert_allclose(found.residuals().compute(), expected.residuals(), atol=1e-8)
-    copy = pickle.loads(pickle.dumps(found))
     client.close()  # after which the files are read again, here
-    for each in (found, copy):
-        assert_allclose(each.robust().se, expected.robust().se, rtol=1e-8)
+    assert_allclose(found.robust().se, expected.robust().se, rtol=1e-8)
+
+
+def test_a_shuffled_frame_and_a_persisted_one(client, folder):
+    data, expected = dd.read_parquet(folder), lf.lm("y ~ x + g", frame())
+    for rows in (data.shuffle("firm"), data.sort_values("z"), data.persist()):
+        found = lf.lm("y ~ x + g", rows)
+        assert_same_fit(found.robust(cluster="year"), expected.robust(cluster="year"))
+        assert_allclose(found.residuals().compute().sort_index(), expected.residuals(), atol=1e-9)
 
 
 def test_tables_that_do_not_fit_are_streamed(client, monkeypatch):

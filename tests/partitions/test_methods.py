@@ -122,10 +122,8 @@ def test_models_that_are_nested_in_each_partition_alone_are_refused():
 def assert_same_rows(lazy, expected):
     assert dask.is_dask_collection(lazy)
     found = lazy.compute()
-    assert type(found) is type(expected)
+    assert found.shape == expected.shape and found.index.equals(frame().index)
     assert_allclose(found, expected, rtol=1e-7, atol=1e-9)
-    if not isinstance(expected, np.ndarray):
-        assert found.index.equals(expected.index)
 
 
 @pytest.mark.parametrize("name", ["lm", "logit", "negbin", "ordinal", "hurdle"])
@@ -193,3 +191,20 @@ def test_draws_follow_the_seed_and_differ_between_partitions():
     assert not fit.simulate().compute()[:2400].equals(fit.simulate().compute()[:2400])
     lazy = fit.residuals("quantile")
     assert lazy.compute().equals(lazy.compute())
+
+
+@pytest.mark.parametrize(
+    ("fit", "options", "columns"),
+    [
+        (lambda d: lf.multinomial("h ~ z", d), {}, ["lo", "mid", "hi"]),
+        (lambda d: lf.multinomial("h ~ z", d), {"scale": "link"}, ["mid", "hi"]),
+        (lambda d: lf.hurdle("count ~ z", d), {"scale": "link"}, ["count", "zero"]),
+        (lambda d: lf.hurdle("count ~ z", d), {"scale": "pmf", "upto": 2}, [0, 1, 2]),
+        (lambda d: lf.ordinal("h ~ z + w", d, nonparallel="z"), {}, ["lo", "mid", "hi"]),
+    ],
+)
+def test_several_predictions_per_row_are_named(fit, options, columns):
+    fit = fit(frame())
+    lazy = fit.predict(split(frame()), **options)
+    assert list(lazy.columns) == list(lazy.compute().columns) == columns
+    assert_same_rows(lazy, fit.predict(**options))

@@ -1,6 +1,6 @@
 """The training rows of a fit to a Dask frame, which are met one partition at a time."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -9,9 +9,10 @@ from linkfit.arrays import Mask
 from linkfit.errors import DataError
 from linkfit.formula import Frame
 from linkfit.inference.fitted import Training
-from linkfit.partitions.frames import Source, refuse
+from linkfit.partitions.frames import refuse
 from linkfit.partitions.parts import Kept, Parts
 from linkfit.partitions.rows import Change, PartitionedRows, changed, first_row
+from linkfit.partitions.source import Source
 from linkfit.solve.optimum import Solution
 from linkfit.solve.problem import Problem
 from linkfit.solve.rows import Rows, Table, add
@@ -49,7 +50,6 @@ class PartitionedTraining(Training):
     """Its `frame` refuses to be read, and its rows to be collected."""
 
     source: Source
-    occupied: Mapping[int, int]  # the used rows of each partition that has any
     few: Frame
     local: Callable[[Frame], Local]
 
@@ -69,7 +69,7 @@ class PartitionedTraining(Training):
         refuse(what)
 
     def pieces(self, also: Sequence[str] = ()) -> Parts[Training]:
-        return self.source.partitions(also).only(self.occupied).map(self.localiser)
+        return self.source.partitions(also).map(self.localiser).map(_if_any_used)
 
     def fold(
         self,
@@ -84,20 +84,38 @@ class PartitionedTraining(Training):
             tables, head = self.pieces().map(make), make(self.example)
         else:
             tables = self._beside(other).map(partial(_of_pair, make))
-            head = tables.only([min(self.occupied)]).fold(first_row)
+            head = next(filter(None, (tables.only([k]).fold(first_row) for k in tables.keys)))
         return PartitionedRows(Kept(tables), self.problem.rows.n, head)
 
     def fold_beside(self, other: Training, visit: Callable[[Training, Training], T]) -> T:
         return self._beside(other).fold(partial(_of_pair, visit))
 
-    def _beside(self, other: Training) -> Parts[tuple[Training, Training]]:
-        if not isinstance(other, PartitionedTraining) or self.occupied != other.occupied:
-            raise DataError(
-                "The models were not fitted to the same rows in the same partitions of a Dask "
-                "frame, so they cannot be compared. Fit each to the same frame."
-            )
-        return self.pieces().beside(other.pieces())
+    def _beside(self, other: Training) -> Parts[tuple[Training | None, Training | None]]:
+        if not isinstance(other, PartitionedTraining):
+            raise _unlike_error()
+        also: list[str] = []
+        if self.source.is_mixed:  # only the same columns are sure to come in the same order
+            ours, theirs = (set(map(str, fit.source.data.columns)) for fit in (self, other))
+            also = sorted({*self.source.columns, *other.source.columns} & ours & theirs)
+        first, second = self.pieces(also), other.pieces(also)
+        if len(first.keys) != len(second.keys):
+            raise _unlike_error()
+        return first.beside(second)
 
 
-def _of_pair(function: Callable[[Training, Training], T], pair: Any) -> T:
-    return function(*pair)
+def _if_any_used(piece: Training) -> Training | None:
+    return piece if piece.problem.rows.n else None
+
+
+def _of_pair(function: Callable[[Training, Training], T], pair: Any) -> Any:
+    first, second = (0 if piece is None else piece.problem.rows.n for piece in pair)
+    if first != second:
+        raise _unlike_error()
+    return function(*pair) if first else None
+
+
+def _unlike_error() -> DataError:
+    return DataError(
+        "The models were not fitted to the same rows in the same partitions of a Dask frame, so "
+        "they cannot be compared. Fit each to the same frame."
+    )

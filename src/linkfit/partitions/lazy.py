@@ -1,4 +1,4 @@
-"""A result per row as a lazy Dask collection that is partitioned like its rows."""
+"""A result per row as a lazy Dask series or frame, under the labels of its rows."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -7,50 +7,60 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linkfit.arrays import Floats
-from linkfit.partitions.frames import Partition, Source, changed_error, untuned
+from linkfit.partitions.fingerprints import changed_error, fingerprint
+from linkfit.partitions.frames import Partition
+from linkfit.partitions.source import Source, projected
 from linkfit.threads import numerics
+
+Compute = Callable[[Partition], Any]
 
 
 def per_partition(
-    source: Source, also: Iterable[str], compute: Callable[[Partition], Any], example: Any
+    data: Any, columns: Iterable[str], compute: Compute, example: pd.Series | pd.DataFrame
 ) -> Any:
-    """A Dask array, series or frame, as `example` is a NumPy or pandas one."""
-    data = source.projected(also)
-    nothing = _labelled(example[:0], data._meta.index)
-    ends = (
-        None if source.checksums is None else np.cumsum(np.array([0, *source.checksums], np.uint64))
-    )
-    task = partial(_computed, compute, nothing, source.columns, ends)
-    lazy = data.map_partitions(task, meta=nothing, enforce_metadata=False)
-    if not isinstance(example, np.ndarray):
-        return lazy
-    with untuned():
-        return lazy.to_dask_array()
+    """What `compute` makes of each partition, with the name or the columns of `example`."""
+    from dask.dataframe.utils import make_meta
+
+    data = projected(data, columns)
+    nothing = example[:0].set_axis(make_meta(data).index)
+    task = partial(_computed, compute, nothing)
+    return data.map_partitions(task, meta=nothing, enforce_metadata=False)
+
+
+def checked(source: Source, compute: Compute) -> Compute:
+    """`compute`, for rows that must be the ones that the source first had."""
+    if source.fingerprints is None:
+        return compute
+    if source.is_mixed:  # no one partition can be checked alone, so all are checked now
+        source.partitions().fold(_nothing)
+        return compute
+    in_order = [source.fingerprints[k].rows for k in sorted(source.fingerprints)]
+    ends = np.cumsum([np.zeros(1, np.uint64), *in_order])
+    return partial(_if_unchanged, source.columns, ends, compute)
+
+
+def _nothing(partition: Partition) -> None:
+    return None
+
+
+def _if_unchanged(
+    columns: tuple[str, ...], ends: Any, compute: Compute, partition: Partition
+) -> Any:
+    """Dask may have joined neighbouring partitions, whose fingerprints then add up."""
+    if not np.isin(ends + fingerprint(partition, columns).rows, ends).any():
+        raise changed_error(partition.number)
+    return compute(partition)
 
 
 def _computed(
-    compute: Callable[[Partition], Any],
-    nothing: Any,
-    columns: tuple[str, ...],
-    ends: Any,
-    data: pd.DataFrame,
-    partition_info: dict[str, Any] | None = None,
+    compute: Compute, nothing: Any, data: pd.DataFrame, partition_info: dict[str, Any] | None = None
 ) -> Any:
     if not len(data):
         return nothing
-    partition = Partition(data, (partition_info or {}).get("number", 0))
     with numerics():
-        # Dask may have joined neighbouring partitions, whose checksums then add up.
-        if (
-            ends is not None
-            and not np.isin(ends + np.uint64(partition.checksum(columns)), ends).any()
-        ):
-            raise changed_error(partition.number)
-        return _labelled(compute(partition), data.index)
-
-
-def _labelled(values: Floats | pd.Series | pd.DataFrame, index: pd.Index) -> Any:
-    if isinstance(values, np.ndarray):
-        return (pd.Series if values.ndim == 1 else pd.DataFrame)(values, index, copy=False)
-    return values.set_axis(index)
+        values = compute(Partition(data, (partition_info or {}).get("number", 0)))
+    if not isinstance(values, np.ndarray):
+        return values.set_axis(data.index)
+    if values.ndim == 1:
+        return pd.Series(values, data.index, name=nothing.name, copy=False)
+    return pd.DataFrame(values, data.index, nothing.columns, copy=False)

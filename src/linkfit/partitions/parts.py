@@ -1,14 +1,14 @@
 """A value per partition, made on demand, and the one way to visit them all: a tree of tasks."""
 
-import io
 import pickle
 from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, NoReturn, TypeVar
 from uuid import uuid4
 
+from linkfit.errors import DataError
 from linkfit.progress import progress
 from linkfit.solve.rows import add
 from linkfit.threads import numerics
@@ -35,7 +35,7 @@ def slots(threads: int) -> int:
 
 
 class _Job:
-    """A function as a task. It is pickled once, and never drags a graph along with it."""
+    """A function as a task. It is pickled once, however many tasks there are."""
 
     def __init__(self, function: Callable[..., Any] | None, pickled: bytes = b"") -> None:
         self._function, self._pickled = function, pickled
@@ -46,22 +46,28 @@ class _Job:
             return function(*values)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        self._pickled = self._pickled or _without_graphs(self._function)
+        import cloudpickle
+
+        self._pickled = self._pickled or cloudpickle.dumps(self._function)
         return _Job, (None, self._pickled)
 
 
-def _without_graphs(function: Any) -> bytes:
-    import cloudpickle
+class LeftBehind:
+    """What a pickle has in place of a graph, which is large and may hold any of the user's data."""
 
-    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-        def reducer_override(self, value: Any) -> Any:
-            if isinstance(value, Parts):
-                return type(None), ()
-            return super().reducer_override(value)
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        raise DataError(
+            "This needs the rows of a Dask frame, which a pickle does not hold. Fit it again."
+        )
 
-    out = io.BytesIO()
-    Pickler(out).dump(function)
-    return out.getvalue()
+
+class Marked(NamedTuple):
+    """A partition's value, with marks of the data behind it. Marks add up over a pass."""
+
+    value: Any
+    marks: Any
 
 
 @dataclass(frozen=True)
@@ -75,18 +81,23 @@ class _Weighed:
         return self.size
 
 
+def _accept(marks: Any) -> None:
+    """The check of values that cannot change."""
+
+
 @dataclass(frozen=True)
 class Parts(Generic[T]):
-    """Value i is `make(i, *keys[i])`, where a key of the graph stands for its task's result.
+    """Value i is that of `make(i, *keys[i])`, where a key of the graph stands for its result.
 
     A value or a result of None stands for nothing, and is passed over.
     """
 
     graph: dict[Any, Any]
     keys: dict[int, tuple[Any, ...]]
-    make: Callable[..., T]
+    make: Callable[..., Marked]
     threads: int  # for Dask's local scheduler
     passes: list[int]  # the partitions of each pass so far; shared by all that read one source
+    check: Callable[[Any], None] = _accept  # raises if the marks of a whole pass are not right
 
     @staticmethod
     def of(values: Sequence[U], threads: int) -> "Parts[U]":
@@ -94,22 +105,28 @@ class Parts(Generic[T]):
         graph = {(name, k): value for k, value in enumerate(values)}
         return Parts(graph, {key[1]: (key,) for key in graph}, _given, threads, [])
 
-    def map(self, change: Callable[[T], U]) -> "Parts[U]":
-        return self._making(partial(_then, self.make, change))
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LeftBehind, ()
+
+    def map(self, change: Callable[[T], U | None]) -> "Parts[U]":
+        make = partial(_then, self.make, change)
+        return Parts(self.graph, self.keys, make, self.threads, self.passes, self.check)
 
     def only(self, numbers: Iterable[int]) -> "Parts[T]":
-        return replace(self, keys={number: self.keys[number] for number in numbers})
+        """Some of the partitions, which are too few to be checked."""
+        return replace(self, keys={number: self.keys[number] for number in numbers}, check=_accept)
 
-    def beside(self, other: "Parts[U]") -> "Parts[tuple[T, U]]":
+    def beside(self, other: "Parts[U]") -> "Parts[tuple[T | None, U | None]]":
         """Pairs of values from two sets of the same partitions."""
         first = len(next(iter(self.keys.values())))
         keys = {number: own + other.keys[number] for number, own in self.keys.items()}
-        both = replace(self, graph=self.graph | other.graph, keys=keys)
-        return both._making(partial(_pair, self.make, other.make, first))
+        make = partial(_pair, self.make, other.make, first)
+        check = partial(_check_both, self.check, other.check)
+        return Parts(self.graph | other.graph, keys, make, self.threads, self.passes, check)
 
     def fold(self, visit: Callable[[T], U], merge: Callable[[U, U], U] = add) -> U:
         """One pass. Results are merged in a fixed order."""
-        graph, leaves = self.map(visit)._tasks("visit")
+        graph, leaves = self._tasks("visit", partial(_then, self.make, visit))
         level, merger = leaves, _Job(partial(_merged, merge))
         while len(level) > 1:
             name = _name("merge")
@@ -120,30 +137,25 @@ class Parts(Generic[T]):
         self.passes.append(len(leaves))
         with progress(f"Pass {len(self.passes)} over the data", len(leaves)) as advance:
             if client is None:
-                return _run_here(get, graph, leaves, level[0], self.threads, advance)
-            return _run_there(client, graph, leaves, level[0], advance)
+                result, marks = _run_here(get, graph, leaves, level[0], self.threads, advance)
+            else:
+                result, marks = _run_there(client, graph, leaves, level[0], advance)
+        self.check(marks)
+        return result
 
     def kept(self, size: int, free: bool) -> "Kept[T]":
         """Held by a cluster that has room for `size` bytes; without one, only if that is `free`."""
-        import dask
-        from dask.delayed import Delayed
-
         get, client = _scheduler()
         if not (free if client is None else size <= _room(client)):
             return Kept(self, None, client)
-        tasks, names = self.map(partial(_Weighed, size=size // len(self.keys)))._tasks("rows")
-        weighed = [Delayed(name, tasks) for name in names]
-        options = {"num_workers": self.threads, "scheduler": get} if client is None else {}
-        held = dask.persist(*weighed, optimize_graph=False, **options)
-        graph = {key: value for one in held for key, value in dict(one.dask).items()}
-        keys = {number: (one.key,) for number, one in zip(self.keys, held, strict=True)}
+        tasks, names = self._tasks("rows", partial(_weighed, self.make, size // len(self.keys)))
+        options = {"num_workers": self.threads} if client is None else {"sync": False}
+        graph = dict(zip(names, get(tasks, names, **options), strict=True))
+        keys = {number: (name,) for number, name in zip(self.keys, names, strict=True)}
         return Kept(self, replace(self, graph=graph, keys=keys, make=_unweighed), client)
 
-    def _making(self, make: Callable[..., U]) -> "Parts[U]":
-        return Parts(self.graph, self.keys, make, self.threads, self.passes)
-
-    def _tasks(self, what: str) -> tuple[dict[Any, Any], list[Any]]:
-        name, job = _name(what), _Job(self.make)
+    def _tasks(self, what: str, make: Callable[..., Any]) -> tuple[dict[Any, Any], list[Any]]:
+        name, job = _name(what), _Job(make)
         tasks = {(name, number): (job, number, *keys) for number, keys in self.keys.items()}
         return self.graph | tasks, list(tasks)
 
@@ -169,27 +181,38 @@ def _name(what: str) -> str:
     return f"linkfit-{what}-{uuid4().hex}"
 
 
-def _given(number: int, value: T) -> T:
-    return value
+def _given(number: int, value: Any) -> Marked:
+    return Marked(value, {})
 
 
-def _then(first: Callable[..., T], second: Callable[[T], Any], *values: Any) -> Any:
-    value = first(*values)
-    return None if value is None else second(value)
+def _then(first: Callable[..., Marked], second: Callable[[Any], Any], *values: Any) -> Marked:
+    value, marks = first(*values)
+    return Marked(None if value is None else second(value), marks)
 
 
-def _pair(one: Any, two: Any, first: int, number: int, *results: Any) -> tuple[Any, Any]:
-    return one(number, *results[:first]), two(number, *results[first:])
+def _pair(one: Any, two: Any, first: int, number: int, *results: Any) -> Marked:
+    a, b = one(number, *results[:first]), two(number, *results[first:])
+    return Marked((a.value, b.value), (a.marks, b.marks))
 
 
-def _unweighed(number: int, held: _Weighed) -> Any:
+def _check_both(one: Callable[[Any], None], two: Callable[[Any], None], marks: Any) -> None:
+    one(marks[0])
+    two(marks[1])
+
+
+def _weighed(make: Callable[..., Marked], size: int, *values: Any) -> _Weighed:
+    return _Weighed(make(*values), size)
+
+
+def _unweighed(number: int, held: _Weighed) -> Marked:
     return held.value
 
 
-def _merged(merge: Callable[[T, T], T], *results: T | None) -> T | None:
-    found = [result for result in results if result is not None]
+def _merged(merge: Callable[[Any, Any], Any], *results: Marked) -> Marked:
+    found = [result.value for result in results if result.value is not None]
     # A merge may add in place, but a task that is run again must find its inputs as they were.
-    return reduce(merge, found[1:], deepcopy(found[0])) if found else None
+    value = reduce(merge, found[1:], deepcopy(found[0])) if found else None
+    return Marked(value, reduce(add, [result.marks for result in results]))
 
 
 def _room(client: Any) -> float:
@@ -206,12 +229,12 @@ def _run_here(
     threads: int,
     advance: Callable[[float], None],
 ) -> Any:
-    from dask.callbacks import Callback
     from dask.optimization import cull
 
     counted = set(leaves)
-    with Callback(posttask=lambda key, *_: advance(key in counted)):
-        return get(cull(graph, last)[0], last, num_workers=threads)
+    # Passed to this call alone: a Callback as a context would hear every thread's tasks.
+    after_each_task = (None, None, None, lambda key, *_: advance(key in counted), None)
+    return get(cull(graph, last)[0], last, num_workers=threads, callbacks=[after_each_task])
 
 
 def _run_there(

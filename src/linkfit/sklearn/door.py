@@ -1,7 +1,6 @@
 """What the four estimators share: from `fit`'s arguments to a fitter's, and back."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -14,12 +13,11 @@ from sklearn.utils.validation import check_is_fitted
 from linkfit.arrays import Floats
 from linkfit.errors import DataError, require_choice
 from linkfit.formula import Frame
-from linkfit.inference.checking.findings import cheap_findings
-from linkfit.inference.goodness import loglik, null_deviance
 from linkfit.models.classes import multinomial
 from linkfit.models.fits import Fit, GLMFit, MultinomialFit
 from linkfit.models.generalized import glm
 from linkfit.models.inputs.gather import gather
+from linkfit.models.methods.pickling import as_if_loaded
 from linkfit.models.paths.folds import Fold, Folds
 from linkfit.models.paths.shrinking import (
     Penalised,
@@ -105,10 +103,8 @@ class Door(BaseEstimator):  # type: ignore[misc]
     def __getstate__(self) -> dict[str, Any]:
         """A pickle, like a saved fit, holds no training rows."""
         state = dict(super().__getstate__())
-        if "result_" in state and (fitted := self.result_._fitted).training is not None:
-            for remember in (loglik, null_deviance, cheap_findings):
-                remember(fitted)
-            state["result_"] = type(self.result_)(replace(fitted, training=None))
+        if "result_" in state:
+            state["result_"] = type(self.result_)(as_if_loaded(self.result_._fitted))
         return state
 
     def __sklearn_tags__(self) -> Any:

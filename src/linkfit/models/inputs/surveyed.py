@@ -22,9 +22,11 @@ from linkfit.models.inputs.gather import Coded, Inputs, choose, holes, no_rows, 
 from linkfit.models.inputs.limits import refuse_too_large
 from linkfit.models.inputs.witnesses import refuse_whole_columns, witnesses
 from linkfit.partitions import is_dask
-from linkfit.partitions.frames import Elsewhere, Partition, Source, refuse, stacked
+from linkfit.partitions.fingerprints import Fingerprint
+from linkfit.partitions.frames import Elsewhere, Partition, refuse, stacked
 from linkfit.partitions.learning import Learner
 from linkfit.partitions.rows import PartitionedRows, row_bytes
+from linkfit.partitions.source import Fingerprinter, Source
 from linkfit.solve.optimum import Solution
 from linkfit.solve.problem import Problem
 from linkfit.solve.rows import Rows, Table, add
@@ -48,9 +50,16 @@ class Reader:
             return inputs
         return replace(inputs, weights=inputs.weights / self.mean_weight)
 
-    def for_learning(self, needs: Needs, frame: Frame) -> FrameRows:
+    def for_learning(self, needs: Needs, frame: Frame) -> FrameRows | None:
+        """The frame's used rows, if it has any."""
+        inputs = self(frame)
         freq = frame.numbers(self.names["freq"]) if "freq" in self.names else None
-        return FrameRows(frame, needs, self.formula.scope, self(frame).used, freq)
+        return FrameRows(frame, needs, self.formula.scope, inputs.used, freq) if inputs.n else None
+
+    def learner(self, needs: Needs, few: Frame, source: Source) -> Learner:
+        head = self.for_learning(needs, few)
+        assert head is not None
+        return Learner(head, source.partitions().map(partial(self.for_learning, needs)))
 
 
 class Survey(NamedTuple):
@@ -61,8 +70,8 @@ class Survey(NamedTuple):
     nobs: int
     weight: float
     holes: dict[str, int]
-    used: dict[int, int]  # by partition
-    checksums: dict[int, int]
+    used: int
+    fingerprints: dict[int, Fingerprint]  # by partition
     typical: pd.DataFrame | None
     witnesses: pd.DataFrame | None
 
@@ -78,7 +87,7 @@ class Surveyed(Inputs):
 
     @property
     def n(self) -> int:
-        return sum(self.survey.used.values())
+        return self.survey.used
 
     @property
     def nobs(self) -> int:
@@ -97,8 +106,7 @@ class Surveyed(Inputs):
 
     def learn(self, part: int = 0, *, intercept: bool = False, **options: Any) -> Encoder:
         terms = self.formula.parts[part]
-        rows = partial(self.reader.for_learning, terms.needs)
-        learner = Learner(rows(self.few), self.source.partitions().only(self.survey.used).map(rows))
+        learner = self.reader.learner(terms.needs, self.few, self.source)
         return (terms.with_intercept() if intercept else terms).learn_from(learner, **options)
 
     def posed(
@@ -109,9 +117,9 @@ class Surveyed(Inputs):
             refuse_too_large(encoding, encoding.encode(self.few), self.n)
         typical = self.few.take(slice(min(self.n, TYPICAL)))
         head = Tabulator(self.reader, encoding, coded._replace(y=coded.y[:0], trials=None), centred)
-        table = head.table(typical)
+        table = head.local(typical).table
         tabulator = replace(head, centres=[design.centre for design in table.designs])
-        tables = self.source.partitions().only(self.survey.used).map(tabulator.table)
+        tables = self.source.partitions().map(tabulator.table)
         kept = tables.kept(self.n * row_bytes(table), free=self.source.is_in_memory)
         return Tabulated(kept, self.n, table.each_design(Design.loaded), local=tabulator.local)
 
@@ -121,7 +129,6 @@ class Surveyed(Inputs):
         return PartitionedTraining(
             *(self.frame, None, None, problem, solution),
             source=self.source,
-            occupied=self.survey.used,
             few=self.few,
             local=problem.rows.local,
         )
@@ -141,8 +148,10 @@ class Tabulator:
     coded: Coded
     centres: Sequence[Floats | bool]
 
-    def table(self, frame: Frame) -> Table:
-        return self.local(frame).table
+    def table(self, frame: Frame) -> Table | None:
+        """The table of a partition that has any used rows."""
+        table = self.local(frame).table
+        return table if table.n else None
 
     def local(self, frame: Frame) -> Local:
         inputs = self.reader(frame)
@@ -176,7 +185,7 @@ def survey(
             )
     # A copy, because setting a column of the user's frame later must not change the fit's.
     data = data.assign(**{names[key]: v for key, v in arrays.items()}) if arrays else data.copy()
-    source = Source(data, tuple(dict.fromkeys([*formula.variables, *names.values()])), threads)
+    source = Source.of(data, tuple(dict.fromkeys([*formula.variables, *names.values()])), threads)
     reader = Reader(formula, names)
     if formula.learns:
         reader = _with_learned_response(source, reader)
@@ -185,8 +194,7 @@ def survey(
         reader = replace(reader, mean_weight=found.weight / found.nobs)
     few = _few(found)
     inputs = replace(reader(few, whole=True), frame=Elsewhere(few, found.rows), threads=threads)
-    checksums = [found.checksums.get(k, 0) for k in range(data.npartitions)]
-    source = replace(source, checksums=checksums if found.checksums else None)
+    source = replace(source, fingerprints=found.fingerprints or None)
     return Surveyed(**vars(inputs), few=few, source=source, reader=reader, survey=found)
 
 
@@ -194,13 +202,13 @@ def _with_learned_response(source: Source, reader: Reader) -> Reader:
     """For a response such as `scale(y)`, whose rows are first found without it."""
     formula = reader.formula
     plain = replace(reader, formula=formula.with_plain_response())
-    found, rows = _surveyed(source, plain), partial(plain.for_learning, formula.response_needs)
-    learner = Learner(rows(_few(found)), source.partitions().only(found.used).map(rows))
+    learner = plain.learner(formula.response_needs, _few(_surveyed(source, plain)), source)
     return replace(reader, formula=formula.learn_from(learner))
 
 
 def _surveyed(source: Source, reader: Reader) -> Survey:
-    visit = partial(_visit, reader, source.columns, not source.is_in_memory)
+    take_print = None if source.is_in_memory else source.fingerprinter
+    visit = partial(_visit, reader, source.columns, take_print)
     found = source.partitions().fold(visit, partial(_merged, reader))
     if found is None:
         raise no_rows(0, False, {}, reader.formula)
@@ -213,27 +221,27 @@ def _few(found: Survey) -> Frame:
     return Frame.of(stacked([found.typical, found.witnesses]))
 
 
-def _visit(reader: Reader, columns: tuple[str, ...], sign: bool, frame: Partition) -> Survey:
+def _visit(
+    reader: Reader, columns: tuple[str, ...], take_print: Fingerprinter | None, frame: Partition
+) -> Survey:
     inputs = reader(frame)
     freq = 1.0 if inputs.freq is None else inputs.freq
     weight = 0.0 if inputs.weights is None else float(np.sum(inputs.weights * freq))
     counts = frame.n, inputs.n_missing, inputs.nobs, weight
-    checksums = {frame.number: frame.checksum(columns)} if sign else {}
+    prints = {} if take_print is None else {frame.number: take_print(frame)}
     if not inputs.n:
-        return Survey(
-            *counts, holes(frame, reader.formula, reader.names), {}, checksums, None, None
-        )
+        return Survey(*counts, holes(frame, reader.formula, reader.names), 0, prints, None, None)
     spaced = _spaced(inputs.n, TYPICAL)
     typical = frame.labelled(spaced if inputs.rows is None else inputs.rows[spaced], columns)
     rare = frame.labelled(witnesses(inputs), columns)
-    return Survey(*counts, {}, {frame.number: inputs.n}, checksums, typical, rare)
+    return Survey(*counts, {}, inputs.n, prints, typical, rare)
 
 
 def _merged(reader: Reader, a: Survey, b: Survey) -> Survey:
     totals = Survey(*add(a[:-2], b[:-2]), *(a if a.used else b)[-2:])  # type: ignore[call-arg]
     if a.typical is None or b.typical is None:
         return totals
-    share = round(TYPICAL * sum(a.used.values()) / sum(totals.used.values()))
+    share = round(TYPICAL * a.used / totals.used)
     shares = (a.typical, share), (b.typical, TYPICAL - share)
     typical = stacked([rows.iloc[_spaced(len(rows), count)] for rows, count in shares])
     both = stacked([a.witnesses, b.witnesses])

@@ -8,23 +8,24 @@ from numbers import Real
 from typing import Any, TypeVar, cast
 
 import numpy as np
+import pandas as pd
 
+from linkfit.arrays import Floats
 from linkfit.errors import DataError
 from linkfit.formula import Frame
 from linkfit.inference.fitted import Fitted, Training
 from linkfit.inference.partitioned import PartitionedTraining
 from linkfit.partitions import is_dask
-from linkfit.partitions.frames import Partition, Source, refuse
-from linkfit.partitions.lazy import per_partition
+from linkfit.partitions.frames import Partition, refuse
+from linkfit.partitions.lazy import checked, per_partition
 from linkfit.seeds import generator
-from linkfit.threads import thread_count
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 _PER_ROW = ("offset", "exposure", "weights", "trials")
 
 
 def per_row(method: Method) -> Method:
-    """Makes the method give a lazy Dask collection where its rows are in a Dask frame."""
+    """Makes the method give a lazy Dask series or frame where its rows are in a Dask frame."""
 
     @wraps(method)
     def either(fit: Any, *args: Any, **kwargs: Any) -> Any:
@@ -80,15 +81,28 @@ def _lazily(fit: Any, name: str, arguments: dict[str, Any]) -> Any:
         refuse("scale='pmf' without upto=")
     also = _named_columns(arguments)
     entropy = int(generator(arguments["seed"]).integers(2**63)) if "seed" in arguments else None
-    if data is None:
-        source, localiser = fitted.training.source, fitted.training.localiser
-    else:
-        source, localiser = Source(data, _columns(fitted, data), thread_count(None)), None
+    source = fitted.training.source if data is None else None
+    localiser = None if source is None else fitted.training.localiser
+    columns = [*(_columns(fitted, data) if source is None else source.columns), *also]
     call = _Call(type(fit), fitted.without_rows, name, arguments, localiser, entropy)
     # A row with every value missing shows the result's columns, and any fault in the arguments.
-    blank = Frame.of(dict.fromkeys([*source.columns, *also, "(row)"], np.array([np.nan])))
+    blank = Frame.of(dict.fromkeys([*columns, "(row)"], np.array([np.nan])))
     example = call.on(blank, 0) if data is None else getattr(fit, name)(data=blank, **arguments)
-    return per_partition(source, also, call, example)
+    if isinstance(example, np.ndarray):
+        example = _labelled_predictions(fitted, example, arguments["scale"])
+    if source is None:
+        return per_partition(data, columns, call, example)
+    return per_partition(source.data, columns, checked(source, call), example)
+
+
+def _labelled_predictions(fitted: Fitted, values: Floats, scale: str) -> pd.Series | pd.DataFrame:
+    """Dask may put rows in any order, so an array, which has no labels, would not find its own."""
+    if values.ndim == 1:
+        return pd.Series(values, name="prediction")
+    if scale == "pmf":
+        return pd.DataFrame(values)
+    names = fitted.response.classes if scale == "response" else fitted.labels.groups
+    return pd.DataFrame(values, columns=list(dict.fromkeys(names or ())))
 
 
 def _named_columns(arguments: dict[str, Any]) -> list[str]:

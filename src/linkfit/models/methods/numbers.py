@@ -1,7 +1,7 @@
 """A fit's estimates and statistics."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import pandas as pd
 
@@ -52,7 +52,15 @@ class FitNumbers:
             return object.__getattribute__(self, name)  # raises Python's own error
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._fitted,)
+        from linkfit.models.methods.pickling import for_pickle
+
+        return type(self), (for_pickle(self._fitted),)
+
+    def __deepcopy__(self, memo: Any = None) -> Self:
+        """A fit is immutable, and a copy made as a pickle is would lose columns."""
+        return self
+
+    __copy__ = __deepcopy__
 
     @property
     def formula(self) -> str:

@@ -35,7 +35,7 @@ class FitPredictions(FitNumbers):
         "pmf" gives the probability of 0, 1, ... `upto`, by default as far as any is left; a
         binomial's are successes in `trials`. A level that the fit never saw is an error, unless
         `unseen` is "nan" or "base". `offset` and `exposure` replace the fit's own. For the rows of
-        a Dask frame this, like every result per row, is a lazy Dask collection.
+        a Dask frame this, like every result per row, is a lazy Dask series or frame.
         """
         require_choice("scale", scale, ("response", "link", "pmf", "count", "zero"))
         fitted = self._fitted

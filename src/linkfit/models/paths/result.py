@@ -1,5 +1,6 @@
 """The result of `path`: coefficients at every lambda, and the fit at any one."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -23,6 +24,15 @@ class Path:
 
     def __init__(self, model: Penalised, lambdas: Floats, working: Floats, scores: Scores | None):
         self._model, self._lambdas, self._working, self._scores = model, lambdas, working, scores
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds only the columns that the model uses."""
+        inputs = self._model.inputs
+        frame = inputs.frame.only({*inputs.formula.variables, *inputs.names.values()})
+        return vars(self) | {"_model": replace(self._model, inputs=replace(inputs, frame=frame))}
+
+    def __deepcopy__(self, memo: Any) -> "Path":
+        return self
 
     @property
     def lambdas(self) -> Floats:
