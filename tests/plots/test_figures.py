@@ -139,3 +139,16 @@ def test_fits_with_nothing_to_show_still_draw(formula):
 def test_residuals_with_no_spread_have_no_quantile_plot():
     with pytest.raises(lf.DataError, match="fits 'y' exactly"):
         lf.lm("y ~ x", {"x": [1, 2, 3], "y": [0, 0, 0]}).plot("qq")
+
+
+@pytest.mark.filterwarnings("ignore::linkfit.LinkfitWarning")
+@pytest.mark.parametrize("fitter", [lf.lm, lf.ordinal, lf.multinomial, lf.hurdle])
+def test_curves_that_the_fit_does_not_determine_are_drawn_empty(fitter, tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=80)
+    fit = fitter("y ~ x + twin", {"y": rng.integers(0, 3, 80), "x": x, "twin": 2 * x})
+    figure = fit.plot("effect", variable="x")
+    assert np.isnan(figure.axes[0].lines[0].get_ydata()).all()
+    figure.savefig(tmp_path / "effect.png")
+    fit.report(tmp_path / "report.html")
+    assert "does not determine this effect" in (tmp_path / "report.html").read_text()

@@ -19,6 +19,7 @@ from linkfit.present.plots.subject import Subject, mean_name
 _MOST_PANELS = 6
 _MOST_LEVELS, _MOST_NAMED, _MOST_BY_CLASS = 300, 20, 8
 _GRID_POINTS = 21
+_MARKERS_PER_CURVE = 5
 _ROWS, _ROWS_PER_DRAW = 20_000, 600  # the most that a curve is averaged over
 _LINES = 8  # a panel is as tall as so many lines of text
 _Series = dict[str, Floats]  # by class: estimates, lower limits and upper limits
@@ -63,9 +64,11 @@ def effect(subject: Subject, ax: Axes, name: str) -> None:
         _by_level(subject, ax, title, name, grid.tolist(), len(grid))
         return
     series = _series(subject, name, grid.tolist())
+    marked = np.searchsorted(grid, np.linspace(grid[0], grid[-1], _MARKERS_PER_CURVE)).tolist()
     for k, (label, (middle, lower, upper)) in enumerate(series.items()):
         style.band(ax, grid, lower, upper, style.COLOURS[k])
-        marks: dict[str, Any] = {"marker": style.MARKERS[k], "markevery": 0.2} if label else {}
+        # By index: matplotlib cannot space markers by length along a curve that is all NaN.
+        marks: dict[str, Any] = {"marker": style.MARKERS[k], "markevery": marked} if label else {}
         ax.plot(grid, middle, color=style.COLOURS[k], label=label or None, markersize=4, **marks)
     rug = np.unique(np.quantile(x, np.linspace(0.005, 0.995, 100), method="nearest"))
     edge = ax.get_xaxis_transform()
