@@ -11,6 +11,7 @@ from html.parser import HTMLParser
 
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
 from every_fit import fit_of, rows
 
@@ -220,3 +221,14 @@ def test_pages_fit_a_phone_and_a_desktop(page, tmp_path):
 def test_the_page_prints_on_a_few_sheets(page, tmp_path):
     chromium(tmp_path, page("negbin").source, f"--print-to-pdf={tmp_path / 'page.pdf'}")
     assert 2 <= len(re.findall(rb"/Type /Page\b", (tmp_path / "page.pdf").read_bytes())) <= 4
+
+
+def test_influential_rows_go_by_position_and_not_by_label(tmp_path):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(40, 2)), [f"Patient {k}" for k in range(40)], ["x", "y"])
+    data.iloc[7] = 9, 30
+    fit = lf.lm("y ~ x", data)
+    fit.report(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert "Patient" not in page and "Influential: position 7" in page and ">position 7<" in page
+    assert "row Patient 7" in str(fit.check())

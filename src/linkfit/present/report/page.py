@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from importlib import metadata
 from typing import Any
@@ -28,6 +29,8 @@ _RARE = 0.1  # below this share of events, a ROC curve flatters
 
 
 def write_report(fitted: Fitted, path: str | os.PathLike[str]) -> None:
+    if (training := fitted.training) is not None:  # a page is passed on, and labels name people
+        fitted = replace(fitted, training=replace(training, frame=training.frame.without_labels()))
     with warnings.catch_warnings():
         # The page's findings say what these would.
         warnings.simplefilter("ignore", LinkfitWarning)

@@ -35,7 +35,7 @@ _CAPTIONS = {
     "qq": "If the model has the right distribution, the points follow the line and mostly stay "
     "in the band.",
     "influence": "The higher a point, the more the estimates would move without its row. The "
-    "three highest are named; a distance near 1 is large.",
+    "three highest show their position in the data, from 0; a distance near 1 is large.",
     "residuals": "What the model missed. The points should form a level cloud of even depth; a "
     "bend in their average (orange) suggests a missing term.",
     "binned": "What the model missed, averaged over rows with like predictions. Nearly every bar "
