@@ -130,6 +130,19 @@ def test_export_to_arviz():
     assert float(arviz.ess(exported)["x"]) == pytest.approx(fit.ess["x"], rel=0.03)
 
 
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_arviz_takes_any_names():
+    arviz = pytest.importorskip("arviz")
+    names = ["km/h", "km÷h", "chain", "chain_", "draw", "sample", ".", "posterior", "体重 (kg)"]
+    rng = np.random.default_rng(0)
+    fit = lf.bayes("y ~ .", {name: rng.normal(size=60) for name in ["y", *names]}, seed=0)
+    exported = fit.to_arviz()
+    spelt = list(exported.posterior.data_vars)
+    assert spelt[1:6] == ["km÷h_", "km÷h", "chain__", "chain_", "draw_"]
+    assert_allclose([exported.posterior[name].mean() for name in spelt], fit.draws.mean())
+    assert len(arviz.summary(exported)) == len(arviz.extract(exported).data_vars) == len(spelt)
+
+
 @pytest.mark.parametrize(
     ("given", "words"),
     [

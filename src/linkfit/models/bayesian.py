@@ -74,11 +74,13 @@ class BayesFit(GLMFit):
         return self._posterior.sampler
 
     def to_arviz(self) -> Any:
-        """The draws as ArviZ takes them, with a variable for each column of `draws`."""
+        """The draws as ArviZ takes them, with a variable for each column of `draws`.
+
+        A name that ArviZ cannot hold is respelt: I(x / 10) becomes I(x ÷ 10), and chain, chain_.
+        """
         arviz = require("arviz", "arviz")
-        variables = dict(zip(self._sampled, self._chains.transpose(2, 0, 1), strict=True))
-        for name in variables.keys() & {"chain", "draw"}:  # ArviZ's names for the dimensions
-            variables[f"({name})"] = variables.pop(name)
+        names = _netcdf_names(self._sampled)
+        variables = dict(zip(names, self._chains.transpose(2, 0, 1), strict=True))
         if arviz.__version__.startswith("0."):
             return arviz.from_dict(posterior=variables)
         return arviz.from_dict({"posterior": variables})
@@ -96,6 +98,20 @@ class BayesFit(GLMFit):
     @property
     def _chains(self) -> Floats:
         return self.draws.to_numpy().reshape(self._posterior.chains, -1, len(self._sampled))
+
+
+def _netcdf_names(names: list[str]) -> list[str]:
+    """Distinct names that are no path in a tree of groups, and none of ArviZ's dimensions."""
+    reserved = {"chain", "draw", "sample", "", ".", ".."}
+    taken, spelt = reserved | set(names), []
+    for name in names:
+        if name in reserved or "/" in name:
+            name = name.replace("/", "÷")
+            while name in taken:
+                name += "_"
+            taken.add(name)
+        spelt.append(name)
+    return spelt
 
 
 def bayes(
