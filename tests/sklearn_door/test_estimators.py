@@ -9,8 +9,8 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
-from sklearn import linear_model
-from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn import config_context, linear_model
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
@@ -97,6 +97,30 @@ def test_cross_validation_is_the_paths():
     path = lf.path("y ~ .", data, "poisson", standardize=False, cv=groups)
     assert_allclose([model.cv_mean_, model.cv_se_], [path.cv_mean, path.cv_se])
     assert_allclose(model.coef_, path.at(path.lambda_1se).coef[1:])
+
+
+@pytest.mark.parametrize(
+    ("kind", "y"), [(GLMRegressorCV, ETA), (GLMClassifierCV, ETA.mean() < ETA)]
+)
+def test_metadata_routing_reaches_the_splitter(kind, y):
+    groups = np.arange(300) % 7
+    expected = kind(cv=GroupKFold(3)).fit(X, y, W, groups=groups).cv_mean_
+    with config_context(enable_metadata_routing=True):
+        for key, alias in (("groups", True), ("site", "site")):
+            splitter = GroupKFold(3).set_split_request(groups=alias)
+            model = kind(cv=splitter).set_fit_request(sample_weight=True)
+            pipeline = make_pipeline(model).fit(X, y, sample_weight=W, **{key: groups})
+            assert_allclose(pipeline[-1].cv_mean_, expected)
+        for inner in (GroupKFold(3), 3):
+            nested = cross_validate(
+                kind(cv=inner), X, y, cv=GroupKFold(2), params={"groups": groups}
+            )
+            assert np.isfinite(nested["test_score"]).all()
+        asking = kind(cv=GroupKFold(3)).set_fit_request(groups=True, sample_weight=True)
+        make_pipeline(asking).fit(X, y, sample_weight=W, groups=groups)
+        assert_allclose(asking.cv_mean_, expected)
+    with pytest.raises(TypeError, match="group"):
+        kind(cv=3).fit(X, y, group=groups)
 
 
 def test_pipelines_searches_and_pickles():

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from functools import partial
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.model_selection import check_cv
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.validation import check_is_fitted
 
 from linkfit.arrays import Floats
@@ -113,6 +115,28 @@ class Door(BaseEstimator):  # type: ignore[misc]
         return tags
 
 
+class SplitterRouter:
+    """Under scikit-learn's metadata routing, passes on to `cv` whatever that asks for."""
+
+    cv: Any
+    # It is the splitter that asks for groups, so a pipeline needs no request from the estimator.
+    __metadata_request__fit: ClassVar = {"groups": False}
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        mapping = MethodMapping().add(caller="fit", callee="split")
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        splitter = self.cv if hasattr(self.cv, "split") else None
+        return router.add(splitter=splitter, method_mapping=mapping)
+
+    def _for_splitter(self, groups: Any, params: dict[str, Any]) -> dict[str, Any]:
+        given = {} if groups is None else {"groups": groups}
+        if get_config()["enable_metadata_routing"]:
+            return {**process_routing(self, "fit", **params).splitter.split, **given}
+        for keyword in params:
+            raise TypeError(f"fit() got an unexpected keyword argument '{keyword}'")
+        return given
+
+
 def fit_once(call: Call, alpha: Any, l1_ratio: Any) -> Fit:
     alpha, l1_ratio = require_penalty("alpha", alpha), require_ratio(l1_ratio)
     if alpha == 0:
@@ -123,7 +147,7 @@ def fit_once(call: Call, alpha: Any, l1_ratio: Any) -> Fit:
     return GLMFit(fitted) if fitted.kind == "glm" else MultinomialFit(fitted)
 
 
-def fit_by_validation(estimator: Any, call: Call, y: Any, groups: Any) -> Fit:
+def fit_by_validation(estimator: Any, call: Call, y: Any, for_splitter: dict[str, Any]) -> Fit:
     """Choose the penalty, and set the attributes that describe the choice."""
     require_choice("rule", estimator.rule, ("min", "1se"))
     if isinstance(estimator.alphas, Integral):  # to scikit-learn's LassoCV, the size of a grid
@@ -135,7 +159,7 @@ def fit_by_validation(estimator: Any, call: Call, y: Any, groups: Any) -> Fit:
     ratios = [require_ratio(ratio) for ratio in np.ravel(np.array(estimator.l1_ratio, object))]
     with as_data_error():
         splitter = check_cv(estimator.cv, y, classifier=is_classifier(estimator))
-        splits = list(splitter.split(np.zeros((len(y), 1)), y, groups))
+        splits = list(splitter.split(np.zeros((len(y), 1)), y, **for_splitter))
     if not ratios or len(splits) < 2:
         raise DataError("Cross-validation needs an l1_ratio, and a cv with at least two splits.")
     paths = []

@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from linkfit.sklearn.door import fit_by_validation, fit_once
+from linkfit.sklearn.door import SplitterRouter, fit_by_validation, fit_once
 from linkfit.sklearn.tasks import Classification, Regression
 
 
@@ -61,7 +61,7 @@ class GLMClassifier(Classification):
         return self._finish(fit_once(call, self.alpha, self.l1_ratio))
 
 
-class GLMRegressorCV(Regression):
+class GLMRegressorCV(SplitterRouter, Regression):
     """`GLMRegressor` with its penalty chosen by cross-validated deviance along a path.
 
     `alphas` defaults to `linkfit.path`'s grid. `l1_ratio` may be a list to choose from. `cv` is
@@ -87,14 +87,20 @@ class GLMRegressorCV(Regression):
         self.cv, self.rule = cv, rule
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        offset: Any = None,
+        groups: Any = None,
+        **params: Any,
     ) -> Self:
-        """As `GLMRegressor.fit`. `groups` go to the splitter."""
+        """As `GLMRegressor.fit`. `groups`, and routed `params`, go to the splitter."""
         call = self._call(X, y, sample_weight, offset)
-        return self._finish(fit_by_validation(self, call, y, groups))
+        return self._finish(fit_by_validation(self, call, y, self._for_splitter(groups, params)))
 
 
-class GLMClassifierCV(Classification):
+class GLMClassifierCV(SplitterRouter, Classification):
     """`GLMClassifier` with its penalty chosen as `GLMRegressorCV` does, on stratified folds."""
 
     def __init__(
@@ -114,8 +120,14 @@ class GLMClassifierCV(Classification):
         self.cv, self.rule = cv, rule
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        offset: Any = None,
+        groups: Any = None,
+        **params: Any,
     ) -> Self:
-        """As `GLMClassifier.fit`. `groups` go to the splitter."""
+        """As `GLMClassifier.fit`. `groups`, and routed `params`, go to the splitter."""
         call = self._call(X, y, sample_weight, offset)
-        return self._finish(fit_by_validation(self, call, y, groups))
+        return self._finish(fit_by_validation(self, call, y, self._for_splitter(groups, params)))
