@@ -117,7 +117,8 @@ def test_long_identifiers_stay_exact_beside_a_null(kind):
     assert labels(frame.assign({"y": 1}).take([1, 2]).factor("id")) == IDS[1:3]
     encoder = learn("y ~ C(id)", frame)
     assert encoder.levels == {"id": [10**17, 10**17 + 1, 10**17 + 2]}
-    assert dense(encoder, {"id": 10**17 + 1}).tolist() == [[1, 1, 0]]
+    for whole in (int, np.int64, Decimal):
+        assert dense(encoder, {"id": whole(10**17 + 1)}).tolist() == [[1, 1, 0]]
     for test in (f"id == {IDS[0]}", f"id %in% c({IDS[0]})", f"!(id != {IDS[0]})"):
         assert matrix(f"y ~ I({test})", frame)[[0, 1, 3, 4], 1].tolist() == [1, 0, 0, 1]
 
@@ -324,7 +325,7 @@ def test_dates_are_refused_unless_asked_for_as_levels(dates):
     data = {"y": 0, "day": dates}
     if isinstance(dates, pd.Index):
         data = pd.DataFrame(data)
-    for term in ("day", "log(day)", "I(day)"):
+    for term in ("day", "log(day)", "I(day)", "ifelse(y, day, day)"):
         with pytest.raises(DataError, match=r"'.*day.*' holds dates"):
             learn(f"y ~ {term}", data)
     assert len(learn("y ~ C(day)", data).names) == 3

@@ -4,7 +4,7 @@ import datetime
 import sys
 from dataclasses import replace
 from decimal import Decimal
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from linkfit.errors import DataError
 from linkfit.formula.columns import (
-    EXACT_INTEGERS,
     Column,
     Factor,
     as_factor,
@@ -89,9 +88,10 @@ def _as_labels(values: Any, name: str) -> Factor:
 
 def repeated(value: Any, n: int, name: str) -> Column:
     """One value as a column of n rows, which takes no memory."""
-    level = plain(value) if isinstance(value, int | Decimal) else None
-    is_long = isinstance(level, int) and abs(level) >= EXACT_INTEGERS
-    column = _as_labels([level], name) if is_long else as_column([value], name)
+    if isinstance(value, Integral | Decimal) and type(whole := plain(value)) is int:
+        column = as_column([whole], name) if abs(whole) < 2**63 else _as_labels([whole], name)
+    else:
+        column = as_column([value], name)
     if isinstance(column, Factor):
         return replace(column, codes=np.broadcast_to(column.codes, n))
     return np.broadcast_to(column, n)

@@ -210,8 +210,10 @@ class _Evaluator:
         return self.value(given.args[0]) if name == "I" else self.choose(*given.args)
 
     def without_codes(self, expr: Expr) -> Any:
-        """A value, unless it is a categorical of numbers, whose codes R would take here."""
+        """A value, unless R would take its codes here: a categorical of numbers, or dates."""
         value = self.value(expr)
+        if isinstance(value, Factor) and value.dates:
+            raise dates_error(brief(expr))
         if isinstance(value, Factor) and value.declared and not value.is_text:
             raise DataError(
                 f"'{brief(expr)}' is categorical, so R would take the positions of its levels here "
