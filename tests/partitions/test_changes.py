@@ -82,6 +82,7 @@ CHANGES = {
     "one long identifier": with_cell("id", lambda id: id - 1),
     "two responses swapped": ROWS.assign(y=ROWS.y.to_numpy()[[1, 0, *range(2, N)]]),
     "levels moved": ROWS.assign(g=np.roll(ROWS.g, 1)),
+    "every sign": ROWS.assign(x0=-ROWS.x0),
     "a row fewer": ROWS[:-1],
     "the last digit": with_cell("y", lambda y: np.nextafter(y, 0)),
 }

@@ -48,12 +48,12 @@ def fingerprint(frame: Frame, names: Sequence[str], rounding: bool = False) -> F
         bits = _bits(column := frame.column(name))
         _mix(rows, bits)
         if rounding:
-            columns[j] = _mix(np.zeros_like(rows), bits).sum()
+            columns[j] = _sum_of(bits.copy())[0]
             if not isinstance(column, Factor) and column.dtype.name in _ROUNDING:
                 finite = column[np.isfinite(column)]
                 sums[:, j] = finite.sum(dtype=float), np.abs(finite).sum(dtype=float)
                 slack[j] = _ROUNDING[column.dtype.name] * sums[1, j]
-    return Fingerprint(rows.sum(keepdims=True), columns, sums, slack)
+    return Fingerprint(_sum_of(rows), columns, sums, slack)
 
 
 def total(prints: Iterable[Fingerprint]) -> Fingerprint:
@@ -76,16 +76,20 @@ def _bits(column: Column) -> Hashes:
     return bits
 
 
-def _mix(hashes: Hashes, bits: Hashes) -> Hashes:
+def _mix(hashes: Hashes, bits: Hashes) -> None:
     """Stir a column into each row's hash, in place."""
     for start in range(0, len(hashes), _BLOCK):
         some = hashes[start : start + _BLOCK]
         some ^= bits[start : start + _BLOCK]
-        for shift in (32, 29):  # a product carries only upwards, so the high bits go down first
-            some ^= some >> np.uint64(shift)
-            some *= _ODD
-        some ^= some >> np.uint64(32)
-    return hashes
+        some *= _ODD
+        some ^= some >> np.uint64(32)  # a product carries only upwards
+
+
+def _sum_of(hashes: Hashes) -> Hashes:
+    """Stirred twice more, so that changes in the last bits to enter cannot cancel in the sum."""
+    for _ in range(2):
+        _mix(hashes, np.broadcast_to(_ODD, len(hashes)))
+    return hashes.sum(keepdims=True)
 
 
 def changed_error(number: int) -> DataError:
