@@ -23,8 +23,6 @@ from linkfit.formula.rows import Screen
 from linkfit.formula.syntax import Expr, Node, brief
 from linkfit.formula.terms import Terms
 
-_SUGGEST_AMONG = 2000
-
 
 class Term(NamedTuple):
     label: str
@@ -131,7 +129,7 @@ class _Encoding:
         self.codings: Mapping[Expr, Coding] = learned.codings
         self.widths, self.kept, self.blocks = learned.widths, learned.kept, layout.blocks
         self.frame, self.policy = frame, policy
-        self.screen = Screen(frame, self.terms.columns, used)
+        self.screen = Screen(frame, self.terms.needs, self.scope, used)
         self.unseen: dict[str, Mask] = {}
 
     def result(self) -> Encoded:
@@ -233,6 +231,6 @@ class _Encoding:
             raise DataError(
                 f"'{brief(label)}' has level '{level}' in {self.frame.row_label(row)}, which the "
                 f"fit did not see; it knows {listing(known, 8)}."
-                f"{nearest(str(level)[:100], map(str, known[:_SUGGEST_AMONG]))} "
+                f"{nearest(level, map(str, known))} "
                 "Correct the level, or pass unseen='nan' or unseen='base'."
             )

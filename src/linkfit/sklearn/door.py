@@ -1,25 +1,25 @@
 """What the four estimators share: from `fit`'s arguments to a fitter's, and back."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.model_selection import check_cv
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.validation import check_is_fitted
 
 from linkfit.arrays import Floats
 from linkfit.errors import DataError, require_choice
 from linkfit.formula import Frame
-from linkfit.inference.checking.findings import cheap_findings
-from linkfit.inference.goodness import loglik, null_deviance
 from linkfit.models.classes import multinomial
 from linkfit.models.fits import Fit, GLMFit, MultinomialFit
 from linkfit.models.generalized import glm
 from linkfit.models.inputs.gather import gather
+from linkfit.models.methods.pickling import as_if_loaded
 from linkfit.models.paths.folds import Fold, Folds
 from linkfit.models.paths.shrinking import (
     Penalised,
@@ -105,16 +105,36 @@ class Door(BaseEstimator):  # type: ignore[misc]
     def __getstate__(self) -> dict[str, Any]:
         """A pickle, like a saved fit, holds no training rows."""
         state = dict(super().__getstate__())
-        if "result_" in state and (fitted := self.result_._fitted).training is not None:
-            for remember in (loglik, null_deviance, cheap_findings):
-                remember(fitted)
-            state["result_"] = type(self.result_)(replace(fitted, training=None))
+        if "result_" in state:
+            state["result_"] = type(self.result_)(as_if_loaded(self.result_._fitted))
         return state
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+class SplitterRouter:
+    """Under scikit-learn's metadata routing, passes on to `cv` whatever that asks for."""
+
+    cv: Any
+    # It is the splitter that asks for groups, so a pipeline needs no request from the estimator.
+    __metadata_request__fit: ClassVar = {"groups": False}
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        mapping = MethodMapping().add(caller="fit", callee="split")
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        splitter = self.cv if hasattr(self.cv, "split") else None
+        return router.add(splitter=splitter, method_mapping=mapping)
+
+    def _for_splitter(self, groups: Any, params: dict[str, Any]) -> dict[str, Any]:
+        given = {} if groups is None else {"groups": groups}
+        if get_config()["enable_metadata_routing"]:
+            return {**process_routing(self, "fit", **params).splitter.split, **given}
+        for keyword in params:
+            raise TypeError(f"fit() got an unexpected keyword argument '{keyword}'")
+        return given
 
 
 def fit_once(call: Call, alpha: Any, l1_ratio: Any) -> Fit:
@@ -127,7 +147,7 @@ def fit_once(call: Call, alpha: Any, l1_ratio: Any) -> Fit:
     return GLMFit(fitted) if fitted.kind == "glm" else MultinomialFit(fitted)
 
 
-def fit_by_validation(estimator: Any, call: Call, y: Any, groups: Any) -> Fit:
+def fit_by_validation(estimator: Any, call: Call, y: Any, for_splitter: dict[str, Any]) -> Fit:
     """Choose the penalty, and set the attributes that describe the choice."""
     require_choice("rule", estimator.rule, ("min", "1se"))
     if isinstance(estimator.alphas, Integral):  # to scikit-learn's LassoCV, the size of a grid
@@ -139,7 +159,7 @@ def fit_by_validation(estimator: Any, call: Call, y: Any, groups: Any) -> Fit:
     ratios = [require_ratio(ratio) for ratio in np.ravel(np.array(estimator.l1_ratio, object))]
     with as_data_error():
         splitter = check_cv(estimator.cv, y, classifier=is_classifier(estimator))
-        splits = list(splitter.split(np.zeros((len(y), 1)), y, groups))
+        splits = list(splitter.split(np.zeros((len(y), 1)), y, **for_splitter))
     if not ratios or len(splits) < 2:
         raise DataError("Cross-validation needs an l1_ratio, and a cv with at least two splits.")
     paths = []

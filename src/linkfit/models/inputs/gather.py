@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypedDict
 import numpy as np
 import pandas as pd
 
+from linkfit import counterparts
 from linkfit.arrays import Floats, Ints, Mask
 from linkfit.errors import DataError, nearest
 from linkfit.formula import Column, Encoder, Factor, Formula, Frame
@@ -22,11 +23,6 @@ from linkfit.solve.rows import Rows, Table
 from linkfit.threads import thread_count, using
 
 PER_ROW = ("weights", "freq", "sampling_weights", "offset", "exposure")
-_ELSEWHERE = {
-    **dict.fromkeys(("family", "link", "method", "ridge"), " For that, use glm()."),
-    **dict.fromkeys(("cluster", "cov_type", "robust"), " Call robust() on the fit instead."),
-    "subset": " Filter the data instead.",
-}
 
 
 class Options(TypedDict, total=False):
@@ -36,7 +32,7 @@ class Options(TypedDict, total=False):
     freq: each row counts that many times.
     sampling_weights: survey weights, which bring sandwich errors.
     offset, exposure: added to the linear predictor, the exposure as its log.
-    threads: how many to use; by default, one per core. Answers do not depend on it.
+    threads: how many to use; by default, one per available core. Answers do not depend on it.
     functions: your own functions, by the names that the formula calls them.
     """
 
@@ -170,7 +166,7 @@ def gather(
     """
     for keyword in options.keys() - Options.__annotations__.keys():
         known = [*Options.__annotations__, "family", "link", "method"]
-        hint = _ELSEWHERE.get(keyword) or nearest(keyword, known)
+        hint = nearest(keyword, known, counterparts.KEYWORDS)
         raise TypeError(f"unexpected keyword argument '{keyword}'.{hint}")
     given = {key: value for key, value in options.items() if key in PER_ROW and value is not None}
     if {"weights", "sampling_weights"} <= given.keys():
@@ -191,7 +187,7 @@ def gather(
     frame = Frame.of(data)
     parsed = parse_for(formula, frame.positions, functions, reserved, parts)
     if arrays:
-        frame = frame.assign({names[key]: aligned(frame, key, v) for key, v in arrays.items()})
+        frame = frame.assign({names[key]: _own_copy(v) for key, v in arrays.items()})
     with using(threads):
         chosen = choose(frame, parsed, names)
     parsed = parsed.learn(frame, chosen.used, chosen.values.get("freq"))
@@ -246,16 +242,8 @@ def _kept(values: Floats, rows: Ints | None) -> Floats:
     return values.copy() if rows is None else values[rows]
 
 
-def aligned(frame: Frame, keyword: str, values: Any) -> Any:
-    """A copy of an array that goes with the frame's rows by position."""
-    if isinstance(values, pd.Series) and frame.index is not None:
-        ours, theirs = frame.index, values.index
-        if len(ours) == len(theirs) and not ours.equals(theirs) and ours.isin(theirs).all():
-            raise DataError(
-                f"The Series given as {keyword} has the data's row labels in another order, so "
-                "it could be matched by label or by position. Pass .loc[data.index] for the "
-                "first or .to_numpy() for the second."
-            )
+def _own_copy(values: Any) -> Any:
+    """The fit must not change when the caller later edits an array."""
     return values.copy() if isinstance(values, np.ndarray | pd.Series) else values
 
 
