@@ -12,6 +12,26 @@ from linkfit.errors import DataError
 # Written through the descriptor: opening these by name would undo a shell's `>> log`.
 _STREAMS = {"-": 1, "/dev/stdout": 1, "/dev/fd/1": 1, "/dev/stderr": 2, "/dev/fd/2": 2}
 
+# The suffixes that each of linkfit's own formats may have, and those of other formats.
+_OWN_FORMATS = {
+    ".json": ("A model is saved as JSON", ".json"),
+    ".html": ("A report is written as HTML", ".html .htm"),
+    ".csv": ("Predictions are written as plain CSV", ".csv .txt .dat"),
+}
+_KNOWN_SUFFIXES = """
+    .csv .tsv .txt .dat .json .jsonl .xml .yaml .yml .toml .parquet .pq .parq .feather .arrow .orc
+    .xlsx .xlsm .xlsb .xls .ods .dta .sav .zsav .por .sas7bdat .sas7bcat .xpt .db .sqlite .duckdb
+    .pkl .pickle .joblib .npy .npz .h5 .hdf5 .nc .mat .onnx .rds .rda .rdata .gz .bz2 .xz .zip .zst
+    .html .htm .pdf .doc .docx .odt .rtf .pptx .md .tex .png .jpg .jpeg .svg .py .r .ipynb
+"""
+
+
+def require_suffix(path: str | os.PathLike[str], own: str) -> None:
+    """Refuse a name that promises another format, as it may also be that of the user's data."""
+    (what, allowed), suffix = _OWN_FORMATS[own], Path(path).suffix.lower()
+    if suffix in _KNOWN_SUFFIXES.split() and suffix not in allowed.split():
+        raise DataError(f"{what}, but '{path}' names a {suffix} file. End the name in {own}.")
+
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[TextIO]:

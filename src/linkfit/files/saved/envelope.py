@@ -6,24 +6,30 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from linkfit.errors import DataError
-from linkfit.files.atomic import write_text
+from linkfit.files.atomic import require_suffix, write_text
 
 FORMAT, VERSION = "linkfit-model", 1
 MOST_BYTES = 2**30
+_SAMPLED = 100  # So many items of a list are enough to tell the size of its text.
 
 
 def write_model(path: str | os.PathLike[str], model: dict[str, Any]) -> None:
     _require_path(path)
+    require_suffix(path, ".json")
+    require_room(model)
     head = {"format": FORMAT, "version": VERSION, "sha256": checksum(model)}
     entries = ",\n".join(f'  "{key}": {_compact(value)}' for key, value in model.items())
     text = f'{json.dumps(head)[:-1]},\n"model": {{\n{entries}\n}}}}\n'
-    if len(text) > MOST_BYTES:
-        raise DataError(
-            f"The saved model would take over {MOST_BYTES >> 30} GiB. Use fewer coefficients or "
-            "draws, or keep its table() instead."
-        )
+    _require_size(len(text))
     write_text(path, text)
+
+
+def require_room(value: Any) -> None:
+    """Refuse a record or an array that is too large to save, without writing all of it as text."""
+    _require_size(_estimated_size(value))
 
 
 def read_model(path: str | os.PathLike[str]) -> Any:
@@ -59,6 +65,24 @@ def damaged(path: str | os.PathLike[str], how: str) -> DataError:
 
 def _compact(value: Any, sort_keys: bool = False) -> str:
     return json.dumps(value, separators=(",", ":"), allow_nan=False, sort_keys=sort_keys)
+
+
+def _estimated_size(value: Any) -> float:
+    """Estimate the length of a value's JSON from evenly spaced items of each long list."""
+    if isinstance(value, dict):
+        return sum(map(_estimated_size, value.values()))
+    if isinstance(value, list | np.ndarray) and len(value):
+        sample = value[:: len(value) // _SAMPLED + 1]
+        return sum(map(_estimated_size, sample)) * len(value) / len(sample)
+    return len(str(value)) + 1
+
+
+def _require_size(size: float) -> None:
+    if size > MOST_BYTES:
+        raise DataError(
+            f"The saved model would take over {MOST_BYTES >> 30} GiB. Use fewer coefficients or "
+            "draws, or keep its table() instead."
+        )
 
 
 def _require_path(path: object) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from linkfit.errors import DataError, LinkfitWarning
-from linkfit.files.atomic import write_text
+from linkfit.files.atomic import require_suffix, write_text
 from linkfit.inference.checking.findings import findings
 from linkfit.inference.fitted import Fitted
 from linkfit.present.digits import printable
@@ -28,6 +28,7 @@ _RARE = 0.1  # below this share of events, a ROC curve flatters
 
 
 def write_report(fitted: Fitted, path: str | os.PathLike[str]) -> None:
+    require_suffix(path, ".html")
     with warnings.catch_warnings():
         # The page's findings say what these would.
         warnings.simplefilter("ignore", LinkfitWarning)
