@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from linkfit.arrays import Floats, Ints
+from linkfit.files.saved.envelope import require_room
 
 T = TypeVar("T")
 _WORDS = {"NaN": np.nan, "Infinity": np.inf, "-Infinity": -np.inf}
@@ -18,9 +19,14 @@ def write_number(value: float) -> float | str:
 
 
 def write_array(values: Floats) -> list[Any]:
+    require_room(values)  # As a list, an array takes four times its own memory.
+    return _listed(values)
+
+
+def _listed(values: Floats) -> list[Any]:
     if np.isfinite(values).all():
         return values.tolist()
-    return [write_array(v) if values.ndim > 1 else write_number(v) for v in values]
+    return [_listed(v) if values.ndim > 1 else write_number(v) for v in values]
 
 
 def write_sparse(matrix: Any) -> dict[str, Any]:
