@@ -273,6 +273,39 @@ def test_predict_writes_no_csv_under_another_formats_name(run, out):
     assert ran.status == 2 and "plain CSV" in ran.err and not Path(out).exists()
 
 
+@pytest.mark.parametrize("option", ["--save d2.csv", "--save m.PKL", "--report r.pdf"])
+def test_another_formats_suffix_is_refused_before_the_file_is_read(run, option):
+    ran = run(f"fit absent.csv 'y ~ x' {option}")
+    assert ran.status == 2 and "End the name in" in ran.err
+
+
+def test_predictions_can_be_predicted_again(run):
+    data = rows()[["amount"]].assign(test=np.resize(["+", "-"], 300))
+    data.to_csv("e.csv", index=False)
+    run("fit e.csv 'amount ~ test' --save m.json")
+    run("predict m.json e.csv --out p.csv")
+    again = run("predict m.json p.csv").frame
+    assert set(again.test) == {"'+", "'-"} and again["prediction.1"].equals(again.prediction)
+    assert lf.read("p.csv").test.tolist() == data.test.tolist()
+
+
+def test_predict_matches_times_and_dates_however_they_are_written(run):
+    lines = ["y,at,day", *(f"{k % 7},0{8 + k % 2}:30,{29 + k % 3}/01/24" for k in range(30))]
+    Path("e.csv").write_text("\n".join(lines))
+    run("fit e.csv 'y ~ C(at) + C(day)' --century 2000 --save m.json")
+    expected = lf.lm("y ~ C(at) + C(day)", lf.read("e.csv", century=2000)).predict()
+    np.testing.assert_allclose(
+        run("predict m.json e.csv --century 2000").frame.prediction, expected
+    )
+
+
+def test_typer_is_told_to_leave_patterns_alone_on_windows(monkeypatch):
+    told = {}
+    monkeypatch.setattr("typer.core.TyperGroup.main", lambda *_, **given: told.update(given))
+    main(["fit", "*.csv", "y ~ a*b"])
+    assert told["windows_expand_args"] is False
+
+
 def test_help_and_version(run):
     assert "Examples:" in run("fit --help").out and "Examples:" in run("predict -h").out
     assert run("--version").out.startswith("linkfit 0.")
@@ -297,7 +330,7 @@ def test_ctrl_c_exits_quietly(run, monkeypatch):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("linkfit.cli.reading.open_table", interrupt)
+    monkeypatch.setattr("linkfit.cli.many.open_table", interrupt)
     ran = run("fit d.csv 'amount ~ x'")
     assert (ran.status, ran.out, ran.err.strip()) == (130, "", "")
 

@@ -1,38 +1,20 @@
-"""What could be misread without a word: encodings, quantities as text, and subtotals."""
+"""What could be misread without a word: quantities as text, and totals."""
 
-import warnings
+import re
 
+import numpy as np
 import pytest
 
 from linkfit import DataError, LinkfitWarning, read
 
-WORDS = {
-    "cp1252": ["Genève", "Besançon", "élevé", "Köln", "Größe", "Müller", "Málaga", "España", "m²"],
-    "cp932": ["東京", "女性", "いいえ", "さいたま", "北海道", "年齢", "トヨタ", "有"],
-    "gb18030": ["北京", "广州", "男", "否", "年龄", "农村", "对照组"],
-}
-
 
 @pytest.fixture
 def lines(tmp_path):
-    def read_lines(rows, saved_as="utf-8", **options):
-        (path := tmp_path / "data.csv").write_text("\n".join(rows) + "\n", saved_as)
+    def read_lines(rows, **options):
+        (path := tmp_path / "data.csv").write_text("\n".join(rows) + "\n", "utf-8")
         return read(path, **options)
 
     return read_lines
-
-
-@pytest.mark.parametrize(("n", "every"), [(20, 1), (20, 10), (600, 170), (3000, 2999)])
-@pytest.mark.parametrize("encoding", WORDS)
-def test_a_legacy_encoding_is_right_or_named_in_a_warning(lines, encoding, n, every):
-    for word in WORDS[encoding]:
-        places = [word if k % every == 0 else "north" for k in range(1, n + 1)]
-        rows = ["place,cost", *(f"{place},{k % 9}.5" for k, place in enumerate(places))]
-        with warnings.catch_warnings(record=True, action="always") as told:
-            found = lines(rows, encoding).place.tolist()
-        if found != places:
-            assert f'"{encoding}" if the file says {word!r}' in str(told[0].message)
-        assert lines(rows, encoding, encoding=encoding).place.tolist() == places
 
 
 @pytest.mark.parametrize("form", ["{} kg", "{}g", "{}°C", "{} mg/dL", "{}歳"])
@@ -54,10 +36,11 @@ def test_bounds_are_never_taken_as_numbers(lines):
 
 
 @pytest.mark.parametrize("form", ["{}:30", "Jan-{}", "20{}-01", "{}-Mar"])
-def test_times_and_months_stay_text_with_a_warning(lines, form):
-    rows = ["k,x", *(f"{k},{form.format(k)}" for k in range(10, 24))]
-    with pytest.warns(LinkfitWarning, match="'x' holds times"):
-        assert lines(rows).x.equals(lines(rows, text="x").x)
+def test_times_that_are_not_written_in_full_are_refused_until_settled(lines, form):
+    rows = ["k,x", *(f"{k},{form.format(k)}" for k in range(10, 30))]
+    with pytest.raises(DataError, match=r"'x' holds times.*text"):
+        lines(rows)
+    assert lines(rows, text="x").x[0] == form.format(10)
 
 
 @pytest.mark.parametrize(
@@ -73,7 +56,7 @@ def test_doses_bands_and_codes_are_categories(lines, cells):
     assert lines(["k,x", *(f"1,{cell}" for cell in cells)]).x.tolist() == cells
 
 
-@pytest.mark.parametrize("label", ["Subtotal", "{} Total", "Summe {}", "小計"])
+@pytest.mark.parametrize("label", ["Subtotal", "{} Total", "Yhteensä {}", ""])
 @pytest.mark.parametrize("totals_first", [False, True])
 def test_subtotals_are_refused_even_if_their_labels_are_not_asked_for(lines, label, totals_first):
     rows, skip = ["g,x,y"], [2, 6, 10] if totals_first else [5, 9, 13]
@@ -81,7 +64,7 @@ def test_subtotals_are_refused_even_if_their_labels_are_not_asked_for(lines, lab
         block = [f"{group},{x},{x + k}.5" for x in (1, 2, 4)]
         block.insert(0 if totals_first else 3, f"{label.format(group)},,{8.5 + 3 * k}")
         rows += block
-    with pytest.raises(DataError, match=f"skip to {skip[0]}, {skip[1]}, {skip[2]};"):
+    with pytest.raises(DataError, match=re.escape(f"skip to all such rows: {skip}")):
         lines(rows, columns="y")
     assert len(lines(rows, skip=skip)) == 9
     assert len(lines(rows, footer=0)) == 12
@@ -94,8 +77,88 @@ def test_total_and_subtotal_can_be_levels(lines):
         assert lines(rows).resection.tolist() == chosen
 
 
-def test_text_that_fits_no_known_encoding_is_refused(lines):
-    rows = ["answer,y", *["да,1", "нет,2"] * 20]
-    with pytest.raises(DataError, match="set encoding"):
-        lines(rows, "cp1251")
-    assert lines(rows, "cp1251", encoding="cp1251").answer[0] == "да"
+def sales(n, seed=0):
+    rng = np.random.default_rng(seed)
+    return np.column_stack([rng.integers(1, 40, n), rng.uniform(5, 900, n).round(2)])
+
+
+def as_rows(values, label="shop {}"):
+    return [f"{label.format(k)},{n:.10g},{x:.2f}" for k, (n, x) in enumerate(values)]
+
+
+@pytest.mark.parametrize("label", ["Total", "All", "Yhteensä", ""])
+@pytest.mark.parametrize("place", [0, 30])
+def test_a_certain_total_at_either_end_is_left_out(lines, label, place):
+    rows = as_rows(values := sales(30))
+    rows[place:place] = as_rows([values.sum(axis=0)], label)
+    with pytest.warns(LinkfitWarning, match=f"Row {place + 2}, a total"):
+        assert lines(["g,n,x", *rows], columns="x").x.tolist() == values[:, 1].tolist()
+    assert len(lines(["g,n,x", *rows], footer=0)) == 31
+
+
+@pytest.mark.parametrize(
+    ("text", "row"),
+    [
+        ("g,y Total,60 n,10 s,25 e,7 w,18", 2),
+        ("g,y n,10 s,20 e,30 All,60", 5),
+        ("g,y Texas,310 Total,1227 Utah,402 Vermont,515", 3),
+        ("g,y a,10.1 b,25.4 c,7.2 d,18.3 Sum,61.1", 6),
+        ("x,y 11,2.5 23,1.5 47,3.25 81,7.25", 5),
+        ("g,x,y a,1.31,20.5 b,2.77,31.5 c,4.12,18.1 d,9.4,26.7 Mean,4.4,24.2 SD,3.5,6.1", 6),
+    ],
+    ids=["on top", "round numbers", "sorted in", "rounded", "no label", "means"],
+)
+def test_a_likely_summary_is_refused_until_settled(lines, text, row):
+    with pytest.raises(DataError, match=rf"Row {row} holds the .*skip.*footer"):
+        lines(rows := text.split())
+    assert len(lines(rows, skip=row)) == len(rows) - 2
+
+
+@pytest.mark.parametrize("totals_first", [False, True])
+def test_subtotals_of_uneven_groups_under_a_grand_total(lines, totals_first):
+    values, rows, skip = sales(14), ["g,n,x"], []
+    for group in np.split(values, [1, 5, 6, 9]):
+        block = as_rows(group)
+        skip.append(len(rows) + 1 + (0 if totals_first else len(block)))
+        block.insert(0 if totals_first else len(block), *as_rows([group.sum(axis=0)], "part"))
+        rows += block
+    rows += as_rows([values.sum(axis=0)], "all")
+    with pytest.raises(DataError, match=re.escape(str(skip)[:-1])):
+        lines(rows)
+    with pytest.warns(LinkfitWarning, match="a total"):
+        assert lines(rows, skip=skip).x.tolist() == values[:, 1].tolist()
+
+
+def test_subtotals_of_subtotals(lines):
+    rows = ["g,n"]
+    for region in sales(24)[:, 0].reshape(3, 2, 4):
+        for city in region:
+            rows += [*(f"shop,{n:g}" for n in city), f"Total,{city.sum():g}"]
+        rows.append(f"Total,{region.sum():g}")
+    with pytest.raises(DataError, match=r"\[6, 11, 12, 17, 22, 23, 28, 33"):
+        lines(rows)
+
+
+def test_a_lone_subtotal_among_the_rows(lines):
+    rows = as_rows(values := sales(40))
+    rows[20:20] = as_rows([values[:20].sum(axis=0)], "so far")
+    with pytest.raises(DataError, match="Row 22 holds the sums"):
+        lines(["g,n,x", *rows])
+
+
+@pytest.mark.parametrize(
+    "values",
+    [[1, 2, 3] * 40, [7, 14, 21] * 9, [2**k for k in range(12)], [1, 1, 2, 3, 5, 8, 13, 21]],
+    ids=["visits", "days", "doubling doses", "Fibonacci"],
+)
+def test_designs_that_add_up_are_data(lines, values):
+    assert len(lines(["g,x", *(f"r{k},{x}" for k, x in enumerate(values))])) == len(values)
+
+
+def test_random_tables_raise_no_false_alarm(lines):
+    rng = np.random.default_rng(0)
+    for n in [20, 60, 400] * 30:
+        counts, signed = rng.poisson(2, n), rng.normal(0, 10, n).round(1)
+        skewed = rng.lognormal(0, 2, n).round(1)
+        rows = [f"r{k},{a},{b},{c}" for k, (a, b, c) in enumerate(np.c_[counts, signed, skewed])]
+        assert len(lines(["g,a,b,c", *rows])) == n

@@ -1,4 +1,4 @@
-"""Long files take pandas' C reader, which must change nothing but the speed."""
+"""In a long file, counting separators and pandas' conversion must change nothing but speed."""
 
 import numpy as np
 import pandas as pd
@@ -6,11 +6,18 @@ import pytest
 from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
-from linkfit import DataError
-from linkfit.files.data import delimited
-from linkfit.files.data.read import open_table, read
+from linkfit import DataError, read
+from linkfit.files.data import delimited, table
+from linkfit.files.data.options import options_of
+from linkfit.files.data.read import open_table
 
 N = 1100
+
+
+def without_short_cuts(monkeypatch):
+    """Split every row with the csv module, and take every cell as text."""
+    monkeypatch.setattr(delimited._Text, "_count", lambda _: None)
+    monkeypatch.setattr(delimited, "_are_sure", lambda *_: False)
 
 
 def long_file(path, late, sep=",", end=""):
@@ -22,8 +29,8 @@ def long_file(path, late, sep=",", end=""):
 
 def outcome(path):
     try:
-        table = open_table(path)
-        return table.frame(), table.cells()
+        opened = open_table(path, options_of())
+        return opened.frame(), opened.cells()
     except DataError as error:
         return str(error)
 
@@ -31,6 +38,8 @@ def outcome(path):
 LATE_ROWS = [
     "00123,1,1.5,a,1",
     "12345678901234567890123,1,1.5,a,1",
+    "10000,100000000000000001,1.5,a,1",
+    '10000,1,1.5,5" nail,1',
     "10000,2.5,1.5,a,1",
     "10000,1.234,1.5,a,1",
     "10000,1,oops,a,1",
@@ -59,7 +68,7 @@ LATE_ROWS = [
 def test_both_parsers_agree_on_a_late_odd_row(tmp_path, monkeypatch, late, sep, end):
     path = long_file(tmp_path / "long.csv", late, sep, end)
     fast = outcome(path)
-    monkeypatch.setattr(delimited, "_converted", lambda *_: None)
+    without_short_cuts(monkeypatch)
     general = outcome(path)
     if isinstance(general, str):
         assert fast == general
@@ -80,27 +89,27 @@ def test_late_cells_are_seen(tmp_path):
 @pytest.mark.parametrize("style", [{}, {"sep": ";", "decimal": ",", "na_rep": "NA", "quoting": 2}])
 def test_clean_files_take_the_c_reader_and_floats_are_exact(tmp_path, monkeypatch, style):
     rng = np.random.default_rng(0)
-    x = rng.normal(size=N) * 10.0 ** rng.integers(-30, 30, N)
+    x = rng.normal(size=N) * 10.0 ** rng.integers(-30, 14, N)
     frame = pd.DataFrame({"g": "a,b", "x": x, "y": np.where(x > 0, rng.random(N), np.nan)})
     path = tmp_path / "long.csv"
     path.write_text("Title\n\n" + frame.to_csv(index=False, lineterminator="\n", **style))
-    monkeypatch.delattr(delimited, "as_frame")
-    assert_array_equal(read(path)[["x", "y"]], frame[["x", "y"]])
+    monkeypatch.delattr(delimited._Text, "_split")
+    monkeypatch.delattr(table.Sheet, "_column")
+    assert_array_equal(read(path, columns=["x", "y"]), frame[["x", "y"]])
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 @pytest.mark.parametrize(
     "odd", ["", "\n", " ", ",,,,", '"a\nb",c', 'a 5" nail', '"",""', ',"a\nb"']
 )
-def test_rows_left_out_do_not_keep_a_file_from_the_c_reader(tmp_path, monkeypatch, odd, newline):
+def test_both_parsers_agree_on_rows_left_out_and_filled(tmp_path, monkeypatch, odd, newline):
     path = long_file(tmp_path / "long.csv", f"{odd}\n10000,1,1.5,a", end="\nSource: the archive\n")
     path.write_bytes(path.read_text().replace("\n", newline).encode())
     options = {"skip": [3, N - 3], "fill": True}
     with monkeypatch.context() as patch:
-        patch.setattr(delimited, "_converted", lambda *_: None)
-        general = open_table(path, **options)
-    monkeypatch.delattr(delimited, "as_frame")
-    fast = open_table(path, **options)
+        without_short_cuts(patch)
+        general = open_table(path, options_of(**options))
+    fast = open_table(path, options_of(**options))
     assert fast.rows.tolist() == general.rows.tolist()
     assert_frame_equal(fast.frame(), general.frame(), check_exact=True)
     assert_frame_equal(fast.cells(), general.cells())

@@ -12,9 +12,10 @@ import pytest
 from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
-from linkfit import DataError, LinkfitWarning
+from linkfit import DataError, LinkfitWarning, lm, read
 from linkfit.files.data import read as reading
-from linkfit.files.data.read import open_table, read
+from linkfit.files.data.options import options_of
+from linkfit.files.data.read import open_table
 
 CLEAN = "id,region,age,cost\n007,Zürich,31,1200.5\n012,None,45,-3.25\n113,north east,52,\n"
 WANT = pd.DataFrame(
@@ -77,8 +78,10 @@ SPELLINGS = {
     "stray spaces": CLEAN.replace(",", " , ").replace("None", "\xa0None"),
     "no-break space": CLEAN.replace("north east", "north\xa0east"),
     "loose accents": CLEAN.replace("ü", "u\u0308"),
+    "no units": CLEAN.replace("cost\n", "cost\n,,-,-\n"),
+    "separator after each row": CLEAN.replace("\n", ",\n").replace("cost,", "cost"),
+    "note with a comma": CLEAN + "\nSource: the archive, 2024\n",
     "bom": CLEAN.encode("utf-8-sig"),
-    "utf-16": CLEAN.encode("utf-16"),
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
@@ -92,20 +95,41 @@ def test_spellings_of_one_table(saved, name):
 
 
 @pytest.mark.parametrize(
-    ("encoding", "levels"),
+    ("encoding", "word"),
     [
-        ("cp1252", ["Genève", "Köln", "São Paulo"]),
-        ("cp932", ["東京", "大阪", "さいたま"]),
-        ("gb18030", ["北京", "上海", "广州"]),
+        ("cp1252", "°C"),
+        ("cp1250", "Łódź"),
+        ("cp932", "東京"),
+        ("gb18030", "北京"),
+        ("mac_roman", "Zürich"),
     ],
 )
-def test_legacy_encodings(saved, encoding, levels):
-    path = saved(("n,city\n" + "".join(f"1,{city}\n" for city in levels * 5)).encode(encoding))
-    assert read(path).city.tolist() == levels * 5
-    assert read(path, encoding=encoding).city.tolist() == levels * 5
+def test_other_encodings_are_refused_until_named(saved, encoding, word):
+    path = saved(f"n,city\n1,Bern\n2,{word}\n".encode(encoding))
+    with pytest.raises(DataError, match=r"Row 3 .*encoding.*cp1252.*cp932.*gb18030.*utf-16"):
+        read(path)
+    assert read(path, encoding=encoding).city.tolist() == ["Bern", word]
 
 
-@pytest.mark.parametrize("word", ["Vuë Lénô-Roçbövô", "éèêëàâ", "±°µ§", "ÀÉÎÕÜ"])
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+def test_wide_encodings_are_refused_with_or_without_a_mark(saved, encoding):
+    path = saved("x,y\n1,2\n".encode(encoding))
+    with pytest.raises(DataError, match=r"Row 1 .*utf-16"):
+        read(path)
+    assert read(path, encoding=encoding).y.tolist() == [2]
+
+
+@pytest.mark.parametrize("size", [1, 12])
+def test_nul_bytes_are_damage(saved, size):
+    raw = bytearray(b"x,y\n10,20\n30,40\n50,60\n70,80\n")
+    raw[11 : 11 + size] = bytes(size)
+    with pytest.raises(DataError, match="Row 3 holds a NUL byte"):
+        read(saved(raw))
+
+
+@pytest.mark.parametrize(
+    "word", ["charset=windows-1252", "Vuë Lénô-Roçbövô", "éèêëàâ", "±°µ§", "ÀÉÎÕÜ"]
+)
 def test_utf8_is_never_taken_for_another_encoding(column, word):
     assert column([word, "Zürich"] * 20).tolist() == [word, "Zürich"] * 20
 
@@ -135,12 +159,42 @@ def test_text_stays_text(column, cells):
     assert column(cells).tolist() == cells
 
 
-def test_na_is_missing_unless_it_is_a_code(column):
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["7", str(10**17), str(10**17 + 1)],
+        [str(-(10**17)), str(-(10**17) - 1)],
+        ["12345678901234567.1", "12345678901234567.2"],
+        ["0.12345678901234567891", "0.12345678901234567892"],
+    ],
+)
+def test_numbers_that_floats_would_merge_stay_exact_beside_a_gap(column, cells):
+    found = column([*cells, ""])
+    assert found[:-1].tolist() == cells and found.isna().iloc[-1]
+    assert column(cells, numeric="x").dtype == float
+
+
+def test_long_numbers_that_lose_nothing_are_numbers(column):
+    assert column(["20892376700000000", "5"]).tolist() == [20892376700000000, 5]
+    assert column([f"{x:.20f}" for x in (0.1, 0.7)]).tolist() == [0.1, 0.7]
+
+
+@pytest.mark.parametrize("codes", [["ZA", "DE"], ["EU", "AF"], ["APAC", "Other"]])
+def test_na_among_codes_is_refused_until_settled(saved, codes):
+    path = saved("k,x\n" + "".join(f"1,{code}\n" for code in [*codes, "NA"]))
+    with pytest.raises(DataError, match=r"'x' holds 'NA'.*keep.*missing"):
+        read(path)
+    assert read(path, keep="NA").x.tolist() == [*codes, "NA"]
+    assert read(path, missing="NA").x.isna().tolist() == [False, False, True]
+    assert len(read(path, columns="k")) == 3
+
+
+def test_na_is_missing_among_words(column):
     assert column(["north", "NA"]).isna().tolist() == [False, True]
-    with pytest.warns(LinkfitWarning, match="keep"):
-        assert column(["ZA", "NA"]).isna().tolist() == [False, True]
-    assert column(["ZA", "NA"], keep="NA").tolist() == ["ZA", "NA"]
-    assert column(["EU", "NA"], missing="NA").isna().tolist() == [False, True]
+
+
+def test_na_is_missing_where_r_left_it_unquoted(saved):
+    assert read(saved('"k","x"\n1,"ZA"\n2,NA\n')).x.isna().tolist() == [False, True]
 
 
 def test_booleans(column):
@@ -191,7 +245,7 @@ def test_other_columns_settle_the_decimal_mark(saved):
 
 
 @pytest.mark.parametrize(
-    "form", ["%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%d %b %Y", "%B %d, %Y"]
+    "form", ["%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d %b %Y", "%B %d, %Y"]
 )
 def test_dates(column, form):
     dates = pd.to_datetime(["2024-02-01", "2024-01-31"])
@@ -205,13 +259,28 @@ def test_ambiguous_dates_ask(column):
     assert column(["01/02/2024"], dayfirst=False)[0].month == 1
 
 
-def test_totals(saved):
-    rows = "g,a,b\nx,1,2.5\ny,2,1.5\nz,4,3\n"
-    with pytest.warns(LinkfitWarning, match="Row 5"):
-        assert len(read(saved(rows + "Total,7,7\n"))) == 3
-    with pytest.raises(DataError, match="Row 5 holds the sums"):
-        read(path := saved(rows + "Yhteensä,7,7\n"))
-    assert [len(read(path, footer=count)) for count in (0, 1)] == [4, 3]
+@pytest.mark.parametrize("form", ["%m/%d/%y", "%d.%m.%y", "%d-%b-%y", "%d/%m/%y %H:%M"])
+def test_two_digit_years_need_their_century(column, form):
+    dates = pd.to_datetime(["1955-01-31", "1969-12-25", "2004-07-14"])
+    with pytest.raises(DataError, match=r"no century.*row 2.*Set century"):
+        column(dates.strftime(form))
+    assert column(dates.strftime(form), century=1930).tolist() == dates.tolist()
+
+
+@pytest.mark.parametrize(
+    ("cells", "minutes"),
+    [
+        (["09:30", "23:05"], [570, 1385]),
+        (["1:02:30", "36:00:00", "-0:30:00"], [62.5, 2160, -30]),
+        (["12:15 AM", "1:00pm"], [15, 780]),
+        (["1 day, 2:00:00", "0 days 00:01:30", "-1 days +23:00:00"], [1560, 1.5, -60]),
+    ],
+)
+def test_times_are_durations_and_no_factor(column, cells, minutes):
+    found = column([*cells, "NA"])
+    assert_array_equal(found.dt.total_seconds() / 60, [*minutes, np.nan])
+    with pytest.raises(DataError, match="'x'"):
+        lm("y ~ x", {"x": found, "y": np.arange(len(found))})
 
 
 @pytest.mark.parametrize(
@@ -222,6 +291,11 @@ def test_totals(saved):
         "region,y\nnorth,1\nsouth,2\nnorth east,\n",
         "region,y\nnorth,1\nsouth,2\n\nnorth,\n",
         "x,y\n1,1\n2,2\nNA,NA\n",
+        "firm,revenue,staff\nBP,210,87\nEni,101,33\nTotal,218,102\n",
+        "name,y\nAda,1\nBo,2\nSource: Evian,\n",
+        "name,y\nAda,1\nBo,2\n#3,\n",
+        "region,y\nnorth,1\nsouth,2\n\nnorth east,\n",
+        "g,a,b,c\nx,1,2,3\ny,4,5,7\n\nz,9,,\n",
     ],
 )
 def test_last_rows_of_data_stay(saved, text):
@@ -239,6 +313,36 @@ def test_headers(saved):
     assert read(saved("full name\nA B\nC D\n")).shape == (2, 1)
 
 
+@pytest.mark.parametrize(
+    "text", ["x  y \n1  5 \n2  \t 7 \n3  8 \n", "  x y\r\n 1\t5 \r\n2 7\r\n3   8\t\r\n"]
+)
+def test_any_run_of_spaces_and_tabs_is_one_separator(saved, text):
+    assert read(saved(text)).to_dict("list") == {"x": [1, 2, 3], "y": [5, 7, 8]}
+
+
+@pytest.mark.parametrize("header", ["y x", "  y x ", "y,x", "y,x, ", "y\tx ", "y\tx\t"])
+def test_unquoted_row_names_are_refused_until_settled(saved, header):
+    sep = header.strip()[1]
+    path = saved(header + "\n1 5 1\n2 7 2\n3 8 4\n".replace(" ", sep))
+    with pytest.raises(DataError, match=r"Row 2 has 3 cells.*row_names"):
+        read(path)
+    assert read(path, row_names=True).y.tolist() == [5, 7, 8]
+
+
+def test_a_tab_in_every_row_of_a_file_of_spaces(saved):
+    assert list(read(saved("x y\tz\n1 5\t3\n2 7\t4\n"))) == ["x", "y", "z"]
+    assert read(saved("net cost\tz\n1 500\t3\n2 700\t4\n"))["net cost"].tolist() == [1500, 2700]
+
+
+def test_an_unnamed_last_column_is_settled_by_header(saved):
+    assert read(saved("y,x,\n1,5,1\n2,7,2\n"), header=1).y.tolist() == [1, 2]
+
+
+def test_a_separator_that_is_not_ascii(saved):
+    found = read(saved('g§y\n"a§b"§1\nc  d§2\n'), sep="§")
+    assert found.to_dict("list") == {"g": ["a§b", "c  d"], "y": [1, 2]}
+
+
 def test_short_rows_can_be_filled(saved):
     assert_array_equal(read(saved("a,b,c\n1,2,3\n4,5\n6,7,8\n"), fill=True).c, [3, np.nan, 8])
 
@@ -250,6 +354,9 @@ def test_short_rows_can_be_filled(saved):
         ("1,2.5\n3,4\n", {}, "Row 1 looks like data"),
         ("x,y\nkg,cm\n1,2\n3,4\n", {}, "Rows 1 and 2"),
         ("a,b,c\n1,2,3\n4,5\n6,7,8\n", {}, "Row 3 has 2 cells.*fill"),
+        ("g,h,note\na,b,x\nc,d, Jr,\ne,f,y\n", {}, "Row 3 has 4 cells"),
+        ("x,y\n1,2\n3,5\n4,4\n\na,b\n6,7\n8,8\n", {}, "'a' in row 6"),
+        ('a,b\n1,x\n2,"y', {}, "Row 3.*quotation"),
         ("a,b\n1,2\n4,5,5\n6,7\n", {}, "Row 3 has 3 cells"),
         ('a,b\n1,x\n2,"y\n3,z\n4,w\n', {}, "Row 3.*quotation"),
         (gzip.compress(CLEAN.encode())[:-9], {}, "Cannot read"),
@@ -270,11 +377,9 @@ def test_refusals(saved, content, options, message):
         read(saved(content), **options)
 
 
-def test_absent_file_misspelt_keyword_and_size_limit(saved, tmp_path, monkeypatch):
+def test_absent_file_and_size_limit(saved, tmp_path, monkeypatch):
     with pytest.raises(DataError, match="nowhere"):
         read(tmp_path / "nowhere.csv")
-    with pytest.raises(TypeError, match="decimals"):
-        open_table(saved(CLEAN), decimals=",")
     monkeypatch.setattr(reading, "MOST_UNPACKED", 10)
     for name in ("gzip", "zip"):
         with pytest.raises(DataError, match="unpacks"):
@@ -282,7 +387,7 @@ def test_absent_file_misspelt_keyword_and_size_limit(saved, tmp_path, monkeypatc
 
 
 def test_columns_are_checked_only_when_asked_for(saved):
-    table = open_table(saved("Title\n\na,b,c\n 1.50,1,05\n\n2,oops,NA\n3,3,07\n"))
+    table = open_table(saved("Title\n\na,b,c\n 1.50,1,05\n\n2,oops,NA\n3,3,07\n"), options_of())
     assert (table.names, table.notes) == (["a", "b", "c"], ["names from row 3"])
     assert table.frame(["a"]).a.tolist() == [1.5, 2, 3]
     assert table.cells().a.tolist() == [" 1.50", "2", "3"]
@@ -298,7 +403,7 @@ def test_random_damage_gives_a_frame_or_a_data_error(saved, recwarn):
         for at in rng.integers(len(text), size=rng.integers(1, 12)):
             text[at] = pieces[rng.integers(len(pieces))]
         try:
-            table = open_table(saved("".join(text)))
+            table = open_table(saved("".join(text)), options_of())
             assert table.frame().shape == table.cells().shape
         except DataError:
             pass

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from linkfit import DataError
+from linkfit import DataError, read
 from linkfit.files.atomic import replacing, write_text
-from linkfit.files.data.write import write_csv
+from linkfit.files.data.write import csv_lines
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions and links")
 
@@ -19,13 +19,31 @@ def test_cells_stay_text_and_numbers_keep_their_digits(tmp_path):
     run = ["=1+1", "@SUM(A1)", "-2+3", "+x", " =1", "\t1x"]
     new = np.append(np.random.default_rng(0).normal(size=13), np.nan)
     cells = pd.DataFrame({"=h": kept + run, "prediction": "p"})
-    write_csv(tmp_path / "out.csv", cells, {"prediction": new})
+    write_text(tmp_path / "out.csv", "".join(csv_lines(cells, {"prediction": new})))
     with (tmp_path / "out.csv").open(encoding="utf-8", newline="") as stream:
         header, *rows = csv.reader(stream)
     assert header == ["'=h", "prediction", "prediction.1"]
     assert [row[0] for row in rows] == kept + ["'" + cell for cell in run]
     assert [float(row[2]) for row in rows[:-1]] == new[:-1].tolist()
     assert rows[-1][2] == ""
+
+
+def test_escaped_cells_are_read_back_as_they_were_but_only_from_predictions(tmp_path):
+    cells = pd.DataFrame({"-h": ["+", "-", "=1+1", "'=2", "''-x", "'-3", "'tis", "@home"]})
+    write_text(path := tmp_path / "out.csv", "".join(csv_lines(cells, {"prediction": np.ones(8)})))
+    assert read(path)["-h"].tolist() == cells["-h"].tolist()
+    path.write_text("g,y\n'+,1\n'-,2\n")
+    assert read(path).g.tolist() == ["'+", "'-"]
+
+
+def test_predictions_say_nothing_of_the_other_columns_decimal_mark(tmp_path):
+    lines = csv_lines(
+        pd.DataFrame({"x": ["1,250", "2,500"]}), {"prediction": np.array([0.5, 1.125])}
+    )
+    write_text(path := tmp_path / "out.csv", "".join(lines))
+    with pytest.raises(DataError, match="two ways"):
+        read(path)
+    assert read(path, decimal=",").to_dict("list") == {"x": [1.25, 2.5], "prediction": [0.5, 1.125]}
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):

@@ -56,7 +56,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         with warnings.catch_warnings():
             warnings.simplefilter("default", LinkfitWarning)
             warnings.showwarning = _show_warning
-            app(arguments, prog_name="linkfit")
+            # On Windows, Typer would expand a pattern of files, or a formula, even in quotes.
+            app(arguments, prog_name="linkfit", windows_expand_args=False)
     except LinkfitError as error:
         _refuse(in_flags(str(error)))
     except MemoryError:

@@ -10,11 +10,11 @@ from linkfit.cli.as_json import as_json
 from linkfit.cli.console import in_flags, require_writable, show, tell
 from linkfit.cli.fitting import Method, Model, Weighting, fit_model
 from linkfit.cli.groups import chosen
-from linkfit.cli.many import Scheduler, opened
+from linkfit.cli.many import Scheduler, dask_frame, opened
 from linkfit.cli.reading import Reading, read_columns, tell_read
 from linkfit.errors import DataError
-from linkfit.files.data.folder import Folder
-from linkfit.files.data.shards import files_of
+from linkfit.files.atomic import require_suffix
+from linkfit.files.data.folder import Folder, files_of
 from linkfit.files.data.table import Table
 from linkfit.formula import columns_needed, dot_without
 from linkfit.models.fits import Fit
@@ -91,6 +91,9 @@ def fit(
     if any(str(path) in ("-", "/dev/stdout") for path in outputs.values()):
         raise DataError("The results go to standard output, so give --save and --report a file.")
     require_writable(files_of(file), outputs)
+    for path, suffix in ((output.save, ".json"), (output.report, ".html")):
+        if path is not None:
+            require_suffix(path, suffix)
     with opened(file, reading, scheduler, threads) as table:
         if isinstance(table, Folder) and output.report is not None:
             refuse("--report")
@@ -117,7 +120,7 @@ def _data(table: Table | Folder, formula: str, parts: int, others: list[str]) ->
     """Only the columns in use. `others` are such as weights and clusters."""
     needed = columns_needed(formula, table.names, reserved=others, parts=parts)
     if isinstance(table, Folder):
-        return table.frame(list(dict.fromkeys([*needed, *others])))
+        return dask_frame(table, list(dict.fromkeys([*needed, *others])))
     frame = read_columns(table, [*needed, *others])
     # A column that the formula only takes away must still be there.
     return {name: frame.get(name, 0) for name in table.names}

@@ -1,18 +1,22 @@
-"""A folder or pattern of files in place of one file, here or on a Dask cluster."""
+"""A folder or pattern of files in place of one file, read on Dask here or on a cluster."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
+import pandas as pd
 from typer import Option
 
 from linkfit.cli.reading import Reading
 from linkfit.errors import DataError, LinkfitError
 from linkfit.extras import require
-from linkfit.files.data.folder import Folder
-from linkfit.files.data.shards import is_many
+from linkfit.files.data.folder import Folder, Shard, is_many
+from linkfit.files.data.read import open_table
 from linkfit.files.data.table import Table
+from linkfit.progress import progress
 from linkfit.threads import thread_count
 
 Scheduler = Annotated[
@@ -28,19 +32,53 @@ def opened(
 ) -> Iterator[Table | Folder]:
     """One file is read at once. Several, or any on a cluster, are read piece by piece."""
     if scheduler is None and not is_many(file):
-        yield reading.open(file)
+        yield open_table(file, reading.options)
         return
-    folder = Folder(file, reading.keywords, thread_count(threads))
+    require("dask.dataframe", "dask")
     with ExitStack() as stack:
-        if scheduler is not None:
-            _connect(scheduler, stack)
+        slots = thread_count(threads) if scheduler is None else _connect(scheduler, stack)
+        folder = Folder(file, reading.options, partial(_mapped, slots))
         try:
             yield folder
         except LinkfitError as error:
-            raise DataError(folder.named(str(error))) from None
+            raise DataError(_with_paths(str(error), folder)) from None
 
 
-def _connect(address: str, stack: ExitStack) -> None:
+def dask_frame(folder: Folder, columns: list[str]) -> Any:
+    """Make a Dask frame that has all the folder's names, of which only `columns` may be read."""
+    import dask.dataframe as dd
+
+    read, meta = (
+        partial(_read, folder.reader(columns)),
+        pd.DataFrame(columns=folder.names, dtype=float),
+    )
+    return dd.from_map(read, folder.shards, meta=meta, enforce_metadata=False)
+
+
+def _read(reader: Callable[[Table], pd.DataFrame], shard: Shard) -> pd.DataFrame:
+    return shard.visit(lambda table: reader(table).set_axis(table.rows))[0]
+
+
+def _mapped(slots: int, task: Callable[[Shard], Any], shards: Sequence[Shard]) -> Iterator[Any]:
+    """Run the tasks on Dask a few at a time, so that their results need little memory."""
+    import dask
+
+    with progress("Reading the files", len(shards)) as advance:
+        for start in range(0, len(shards), 2 * slots):
+            batch = shards[start : start + 2 * slots]
+            tasks = [dask.delayed(partial(task, shard), pure=False)() for shard in batch]
+            yield from dask.compute(*tasks, num_workers=slots)
+            advance(len(batch))
+
+
+def _with_paths(message: str, folder: Folder) -> str:
+    """Put files in place of the numbers of partitions in a message of the fit's."""
+    partition = re.compile(r"(?<=of )partition (\d+)")
+    return partition.sub(lambda found: f"'{folder.shards[int(found[1])].path}'", message)
+
+
+def _connect(address: str, stack: ExitStack) -> int:
+    """Make the scheduler Dask's default until the stack closes, and count its workers' threads."""
     distributed = require("distributed", "dask")
     try:
         client = stack.enter_context(distributed.Client(address, timeout=_PATIENCE))
@@ -50,3 +88,4 @@ def _connect(address: str, stack: ExitStack) -> None:
             f"No Dask scheduler with a worker answers at '{address}' ({error}). Start them with "
             "`dask scheduler` and `dask worker`, or leave --scheduler out."
         ) from None
+    return sum(client.nthreads().values())

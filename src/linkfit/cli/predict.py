@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from typer import Argument, Option
@@ -14,12 +14,10 @@ from linkfit.cli.groups import chosen
 from linkfit.cli.many import Scheduler, opened
 from linkfit.cli.reading import Reading, read_columns, tell_read
 from linkfit.errors import DataError, counted, require_choice
-from linkfit.files.atomic import replacing
-from linkfit.files.data.folder import Folder
-from linkfit.files.data.shards import files_of
+from linkfit.files.atomic import replacing, require_suffix
+from linkfit.files.data.folder import Folder, files_of
 from linkfit.files.data.table import Table
-from linkfit.files.data.typed import STATS_READERS
-from linkfit.files.data.write import header_line, row_lines, write_csv
+from linkfit.files.data.write import csv_lines
 from linkfit.inference.encoding import array_column
 from linkfit.inference.fitted import Fitted
 from linkfit.models.fits import Fit
@@ -29,10 +27,6 @@ Examples:
   linkfit predict model.json renewals.csv --out predictions.csv
   linkfit predict model.json new.xlsx --interval prediction --unseen nan | head
 """
-_OTHER_FORMATS = {
-    *(".parquet", ".pq", ".feather", ".arrow", ".json", ".tsv", *STATS_READERS),
-    *(".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".gz", ".bz2", ".xz", ".zip"),
-}
 
 
 @dataclass(frozen=True)
@@ -80,16 +74,13 @@ def predict(
 
     require_choice("scale", request.scale, ("response", "link", "count", "zero"))
     require_writable([model, *files_of(file)], {"--out": out})
-    if out is not None and out.suffix.lower() in _OTHER_FORMATS:
-        raise DataError(f"--out writes a plain CSV, not a {out.suffix} file. End its name in .csv.")
+    require_suffix(out or "-", ".csv")
     fit = load(model)
     with opened(file, reading, scheduler) as table:
         if isinstance(table, Folder):
-            empty = _write_shards(out or "-", table.each(partial(_of_shard, fit, request)))
+            empty = _write(out or "-", table.each(partial(_of_shard, fit, request)))
         else:
-            added = _predictions(fit, _data(fit._fitted, table, request), request)
-            empty = _count_empty(added)
-            write_csv(out or "-", table.cells(), added)
+            empty = _write(out or "-", [_predicted(fit, request, table)])
     tell_read(file, table, None)
     if empty:
         tell(f"No prediction for {counted(empty, 'row')}, as where a needed value is missing.")
@@ -97,22 +88,31 @@ def predict(
         tell(f"Wrote the predictions to {out}.")
 
 
-def _count_empty(added: dict[str, Any]) -> int:
-    return int(np.count_nonzero(np.isnan(list(added.values())[-1])))
+class _Predicted(NamedTuple):
+    header: str
+    lines: Iterable[str]
+    empty: int  # So many rows have no prediction.
 
 
-def _of_shard(fit: Fit, request: Request, table: Table) -> tuple[str, str, int] | None:
-    """Its header, its rows, and how many of them have no prediction."""
+def _predicted(fit: Fit, request: Request, table: Table) -> _Predicted:
+    added = _predictions(fit, _data(fit._fitted, table, request), request)
+    lines = csv_lines(table.cells(), {name: np.asarray(column) for name, column in added.items()})
+    return _Predicted(next(lines), lines, int(np.isnan(list(added.values())[-1]).sum()))
+
+
+def _of_shard(fit: Fit, request: Request, table: Table) -> _Predicted | None:
+    """Make a shard's text where the shard is read, which may be on a cluster."""
     if not len(table):
         return None
-    cells, added = table.cells(), _predictions(fit, _data(fit._fitted, table, request), request)
-    return header_line(cells, added), "".join(row_lines(cells, added)), _count_empty(added)
+    predicted = _predicted(fit, request, table)
+    return predicted._replace(lines=["".join(predicted.lines)])
 
 
-def _write_shards(out: Path | str, shards: Iterable[tuple[str, str, int] | None]) -> int:
+def _write(out: Path | str, pieces: Iterable[_Predicted | None]) -> int:
+    """Write the pieces under one header, and count the rows that have no prediction."""
     first, total = None, 0
     with replacing(out) as stream:
-        for header, rows, empty in filter(None, shards):
+        for header, lines, empty in filter(None, pieces):
             if first is None:
                 stream.write(first := header)
             if header != first:
@@ -120,7 +120,7 @@ def _write_shards(out: Path | str, shards: Iterable[tuple[str, str, int] | None]
                     "The files have their columns in different orders, so their rows cannot go "
                     "under one header. Predict each kind of file on its own."
                 )
-            stream.write(rows)
+            stream.writelines(lines)
             total += empty
         if first is None:
             raise DataError("The files have no rows. Check how they were made.")

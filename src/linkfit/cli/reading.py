@@ -7,11 +7,12 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from linkfit.cli.console import tell
-from linkfit.cli.groups import chosen
+from linkfit.cli.console import in_flags, tell
 from linkfit.files.data.folder import Folder
-from linkfit.files.data.read import open_table
+from linkfit.files.data.options import Options, options_of
 from linkfit.files.data.table import Levels, Table
+
+_MOST_NOTES = 5
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Reading:
     )
     decimal: Annotated[str | None, Option(metavar="MARK", help="Its decimal mark.")] = None
     thousands: Annotated[str | None, Option(metavar="MARK", help="Its thousands mark.")] = None
-    encoding: Annotated[str | None, Option(help="Its text encoding, such as cp1252.")] = None
+    encoding: Annotated[str | None, Option(help="Its encoding, if not UTF-8: cp1252, ...")] = None
     sheet: Annotated[str | None, Option(help="A workbook's sheet, by name or position.")] = None
     header: Annotated[
         int | None,
@@ -32,6 +33,9 @@ class Reading:
         list[int] | None, Option(metavar="ROW", help="Leave out this row. Repeatable.")
     ] = None
     fill: Annotated[bool, Option("--fill", help="Short rows only lack their last cells.")] = False
+    row_names: Annotated[
+        bool, Option("--row-names", help="Each row starts with a name that has no heading.")
+    ] = False
     missing: Annotated[
         list[str] | None, Option(metavar="CELL", help="A cell that means no value. Repeatable.")
     ] = None
@@ -48,21 +52,19 @@ class Reading:
         bool | None,
         Option("--dayfirst/--monthfirst", help="How to read a date such as 01/02/2024."),
     ] = None
+    century: Annotated[
+        int | None,
+        Option(metavar="YEAR", help="Two-digit years lie in the hundred years from this one."),
+    ] = None
 
     @property
-    def keywords(self) -> dict[str, Any]:
-        given = chosen(self) | {"dayfirst": self.dayfirst}
-        if self.header == 0:
-            given["header"] = False
-        return given
-
-    def open(self, path: Path) -> Table:
-        return open_table(path, **self.keywords)
+    def options(self) -> Options:
+        return options_of(**vars(self) | {"header": False if self.header == 0 else self.header})
 
 
 def read_columns(table: Table, needed: Collection[str], levels: Levels | None = None) -> Any:
     """The needed columns, labelled by the file's row numbers so that messages can be followed."""
-    return table.frame(list(dict.fromkeys(needed)), levels).set_axis(table.rows)
+    return table.frame(needed, levels).set_axis(table.rows)
 
 
 def tell_read(
@@ -71,5 +73,9 @@ def tell_read(
     factors = [f"{name} ({len(found):,} levels)" for name, found in (levels or {}).items()]
     more = f" and {len(factors) - 12:,} more" if len(factors) > 12 else ""
     listed = f" Factors: {', '.join(factors[:12]) or 'none'}{more}." if levels is not None else ""
-    notes = f" ({'; '.join(table.notes)})" if table.notes else ""
+    told = list(table.notes)
+    told[_MOST_NOTES:] = [f"{len(told) - _MOST_NOTES:,} more notes"] * (len(told) > _MOST_NOTES)
+    notes = f" ({'; '.join(told)})" if told else ""
+    for message in table.warnings:
+        tell(f"warning: {in_flags(message)}")
     tell(f"Read {len(table):,} rows from {path}{notes}.{listed}")

@@ -1,259 +1,171 @@
 """Deciding what a column of cells holds, and converting it."""
 
-import re
 from collections import Counter
-from collections.abc import Collection, Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Collection
+from functools import cached_property
+from itertools import islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from linkfit.arrays import Floats, Mask
-from linkfit.errors import DataError, warn
+from linkfit.errors import DataError
 from linkfit.files.data import cells
-from linkfit.files.data.numerals import (
-    NO_NUMBER,
-    Marks,
-    Numeral,
-    is_number,
-    marks_shown,
-    measure,
-    numeral,
-)
+from linkfit.files.data.numerals import Marks, Numbers, is_number, measure, numeral
 from linkfit.files.data.options import Options
 
-EXACT = 2**53  # whole numbers from here on do not all fit in a float
-_REGIONS = {"EU", "EMEA", "APAC", "APJ", "LATAM", "MEA", "MENA", "ANZ", "ROW"}
-_CONTINENTS = {"AF", "AN", "AS", "OC", "SA"}
-_THREE_PLACES = re.compile(r"-?\d{1,3}([.,])\d{3}")
-_FEW_LEVELS = 10  # so many doses or bands, such as 10 mg and <5, are taken as categories
+_FEW_LEVELS = 10  # So many doses or bands, such as 10 mg and <5, are taken as categories.
+_EXACT = 2**53  # Whole numbers from here on do not all fit in a float.
 _TRUTH = {"true": True, "false": False}
 
 
 class Column:
     """A column as its distinct cells, so that each is looked at once."""
 
-    def __init__(self, name: str, column: pd.Series, options: Options) -> None:
-        codes, distinct = pd.factorize(column.fillna("") if column.hasnans else column)
-        self.name, self.options, self.rows, self.codes = name, options, column.index, codes
-        self.cells: list[Any] = [cells.tidy(cell) for cell in distinct.tolist()]
-        self.counts = np.bincount(codes, minlength=len(self.cells))
-        self.present = self._not_in(cells.markers(options, among_numbers=True))
+    def __init__(self, name: str, column: pd.Series, options: Options, marks: Marks) -> None:
+        self.name, self.options, self.marks, self.rows = name, options, marks, column.index
+        (self.codes, distinct), absent = pd.factorize(column), cells.markers(options, True)
+        self.stored = list(map(cells.tidy, distinct.tolist()))
+        self.shown = list(map(cells.as_text, self.stored))
+        self.present = np.array([cell not in absent for cell in self.shown], dtype=bool)
+        self.held = [cell for cell in self.shown if cell not in absent]
+        self.sample = self.held[:: len(self.held) // 1000 + 1]
 
-    def converted(self, marks: Marks) -> Any:
-        """Numbers, dates, booleans or text."""
-        held = [cell for cell, present in zip(self.cells, self.present, strict=True) if present]
-        sample = held[:: len(held) // 1000 + 1]
-        forced = self.name in self.options.numeric
-        if not held:
-            return np.full(len(self.codes), np.nan)
-        if not forced and are_codes(held):
-            return self.text()
-        if (plain := self._plain_numbers(held, marks)) is not None:
-            return finished(plain[self.codes], self.options)
-        if any(map(is_number, sample)) and not forced:
-            numerals = [numeral(cell) for cell in self.cells]
-            if self._mostly([each != NO_NUMBER for each in numerals]):
-                return self._numbers(numerals, marks)
-        dated = list(map(cells.is_date, sample))
-        if all(dated) or (any(dated) and self._mostly(list(map(cells.is_date, self.cells)))):
-            return self._dates()
-        if all(str(cell).lower() in _TRUTH for cell in held):
-            truth = pd.array([_TRUTH.get(str(cell).lower()) for cell in self.cells], "boolean")
-            return truth.take(self.codes).astype(bool if self.present.all() else "boolean")
-        if forced:
-            return self._numbers(list(map(measure, self.cells)), marks)
-        if len(held) > _FEW_LEVELS:
-            self._check_categories(list(map(cells.as_text, sample)))
-        return self.text()
-
-    def text(self, levels: Collection[object] | None = None) -> Any:
-        """The cells as text. With a model's `levels`, a marker that is one of them stays."""
-        shown = list(map(cells.as_text, self.cells))
-        absent = cells.markers(self.options, among_numbers=False)
-        if levels is not None:
-            absent -= set(levels)
-        elif "NA" in absent - self.options.missing and "NA" in shown:
-            absent -= self._region_code(set(shown) - absent)
-        return pd.Series([np.nan if cell in absent else cell for cell in shown]).array[self.codes]
-
-    def _check_categories(self, sample: list[str]) -> None:
-        """Quantities written as text would pass for a factor with many levels."""
-        sizes = [measure(cell.lstrip("<>=≤≥~≈ ").removesuffix("+")) for cell in sample]
-        units = Counter(size.unit for size in sizes if size != NO_NUMBER)
-        as_text = f'text to "{self.name}" if the column holds categories.'
-        if len(units) <= 3 and units.total() > 0.75 * len(sample):
-            worded = self.present & [not is_number(cell) for cell in self.cells]
-            raise DataError(
-                f"Column '{self.name}' holds numbers with units or bounds: "
-                f"{self._named(worded, 3)}. Write them as plain numbers; or set numeric to "
-                f'"{self.name}" to drop a unit that they share, or {as_text}'
-            )
-        if sum(bool(cells.CLOCK_OR_MONTH.fullmatch(c)) for c in sample) > 0.75 * len(sample):
-            warn(
-                f"Column '{self.name}' holds times or parts of dates, such as {sample[0]!r}. It "
-                "was read as text, so a model takes each as a category of its own. For a trend, "
-                f"write them as numbers; or set {as_text}"
-            )
-
-    def _region_code(self, others: set[str]) -> set[str]:
-        """Beside EU and APAC, NA is North America."""
-        if others & _REGIONS and others <= _REGIONS | _CONTINENTS:
-            return {"NA"}
-        if others & _REGIONS or (others and all(re.fullmatch("[A-Z]{2}", code) for code in others)):
-            warn(
-                f"'NA' in column '{self.name}' was read as missing, but the other cells are codes "
-                'like it. Set keep to "NA" if it is a code too, or missing to "NA" if it is not.'
-            )
-        return set()
-
-    def _not_in(self, markers: set[str]) -> Mask:
-        return np.array([cell not in markers for cell in self.cells], dtype=bool)
-
-    def _mostly(self, of_kind: Sequence[bool]) -> bool:
-        """Most rows are of the kind, or most distinct cells, as when "<0.1" fills most rows."""
-        kind = np.array(of_kind) & self.present
-        rest = self.present & ~kind
-        return bool(
-            self.counts[kind].sum() > self.counts[rest].sum() or kind.sum() > 2 * rest.sum()
+    def converted(self, levels: Collection[object] = ()) -> Any:
+        """Return numbers, dates, durations, booleans or text. A model's `levels` ask for text."""
+        self._refuse(
+            [cell in (cells.NOT_CALCULATED, cells.MERGED) for cell in self.shown],
+            "lacks values: {}. Unmerge such cells, and save formulas from a spreadsheet program; "
+            "or set skip to those rows, or missing to the words shown.",
         )
+        # A model spells dates and times in its own way, which the file's may not match as text.
+        timed = any(cells.date_parts(x) or cells.seconds(x) for x in map(str, islice(levels, 2)))
+        if self.name in self.options.text or (levels and (not timed or {*levels} & {*self.shown})):
+            return self._text(levels)
+        if self._mostly(cells.date_parts):
+            return self._dates()
+        if self.held and all(cells.seconds(cell) is not None for cell in self.held):
+            seconds = np.array(list(map(cells.seconds, self.shown)), np.float64)
+            return pd.to_timedelta(seconds.round(6), unit="s").array[self.codes]
+        if self.held and all(cell.lower() in _TRUTH for cell in self.held):
+            truth = pd.array([_TRUTH.get(cell.lower()) for cell in self.shown], "boolean")
+            return truth.take(self.codes).astype(bool if self.present.all() else "boolean")
+        numeric = self.name in self.options.numeric or not self.held
+        if numeric or (self.holds_numbers() and not self.numbers.are_rounded()):
+            self._check_numbers()
+            return finished(self.numbers.floats[self.codes], self.options)
+        if len(self.held) > _FEW_LEVELS and not self.holds_numbers():
+            self._check_categories()
+        return self._text(())
 
-    def _plain_numbers(self, held: list[Any], marks: Marks) -> Floats | None:
-        """A short cut for the usual column, where `float` has the last word on every cell."""
-        written = "".join(cell for cell in held if isinstance(cell, str))
-        point = self.options.decimal or ("." if marks.point_is_usual else marks.shared)
-        if not re.fullmatch(r"[-+0-9eE.]*" if point == "." else r"[-+0-9eE]*", written):
-            return None
-        values = np.full(len(self.cells), np.nan)
-        try:
-            values[self.present] = list(map(float, held))
-        except ValueError:
-            return None
-        return values
+    def holds_numbers(self) -> bool:
+        """Tell whether most cells are numbers, and not codes padded with zeros as 007 is."""
+        width = min(map(len, self.held), default=0) if all(map(str.isdecimal, self.held)) else 0
+        padded = width > 1 and any(cell[0] == "0" and len(cell) == width for cell in self.held)
+        return not padded and self._mostly(is_number)
 
-    def _numbers(self, numerals: list[Numeral], marks: Marks) -> Any:
-        numerals = [
-            n if keep else NO_NUMBER for n, keep in zip(numerals, self.present, strict=True)
-        ]
-        shown = Counter(marks_shown(numerals))
-        mark = self.options.decimal or (shown.most_common(1)[0][0] if shown else marks.shared)
-        values = np.array([each.under(mark or ".") for each in numerals], dtype=np.float64)
-        if (stray := self.present & np.isnan(values)).any():
-            self._refuse_strays(stray, "numbers with a decimal comma" if mark == "," else "numbers")
-        if mark is None:
-            self._check_unambiguous(numerals, "," if marks.point_is_usual else ".,")
-        elif self.options.decimal is None and self._has_both_marks():
-            self._check_unambiguous(numerals, "," if mark == "." else ".")
-        self._check_units(numerals, values)
-        return finished(values[self.codes], self.options)
+    @cached_property
+    def numbers(self) -> Numbers:
+        read = measure if self.name in self.options.numeric else numeral
+        numerals = list(map(read, self._held_or_empty(self.stored)))
+        return Numbers(numerals, self.options.decimal, self.marks)
 
-    def _has_both_marks(self) -> bool:
-        """Beside 0.125, a cell such as 1,250 may as well be a slip of the finger."""
-        found = (_THREE_PLACES.fullmatch(cell) for cell in self.cells if isinstance(cell, str))
-        return len({match[1] for match in found if match}) > 1
+    def _held_or_empty(self, distinct: list[Any]) -> Any:
+        return np.where(self.present, np.array(distinct, dtype=object), "")
 
-    def _check_unambiguous(self, numerals: list[Numeral], unsettled: str) -> None:
-        doubtful = [
-            None not in (point, comma) and point != comma and any(m in cell for m in unsettled)
-            for (point, comma, _), cell in zip(numerals, self.cells, strict=True)
-        ]
-        if any(doubtful):
-            point, comma, _ = numerals[doubtful.index(True)]
-            raise DataError(
-                f"Column '{self.name}' can be read two ways: {self._named(np.array(doubtful), 3)}. "
-                f'Set decimal to "." if the first is {point:g}, or to "," if it is {comma:g}.'
-            )
+    def _mostly(self, is_of_kind: Callable[[str], object]) -> bool:
+        """Tell if most rows are of the kind, or most distinct cells, as when "<0.1" fills rows."""
+        if len(found := set(map(bool, map(is_of_kind, self.sample)))) < 2:
+            return any(found)
+        kind = self.present & [bool(is_of_kind(cell)) for cell in self.shown]
+        rest, counts = self.present & ~kind, np.bincount(self.codes)
+        return bool(counts[kind].sum() > counts[rest].sum() or kind.sum() > 2 * rest.sum())
 
-    def _check_units(self, numerals: list[Numeral], values: Floats) -> None:
-        units = np.array([each.unit for each in numerals])
-        sized = self.present & (values != 0)
-        if "%" not in units:  # a bare amount among dollars is dollars; 5 among percents is unclear
+    def _text(self, levels: Collection[object]) -> Any:
+        absent = cells.markers(self.options, among_numbers=False) - {*levels} | self.options.missing
+        if not levels and cells.na_is_a_level(self.name, self.shown, self.options):
+            absent.remove("NA")
+        return pd.Series([np.nan if c in absent else c for c in self.shown]).array[self.codes]
+
+    def _check_numbers(self) -> None:
+        """Refuse words among the numbers, a mark that can be read two ways, and mixed units."""
+        mark, numerals, floats = self.numbers.mark, self.numbers.numerals, self.numbers.floats
+        self._refuse_strays(np.isnan(floats), "numbers" + " with a decimal comma" * (mark == ","))
+        unsettled = "," if self.marks.point_is_usual else ".,"
+        if mark is not None:  # Beside 0.125, a cell such as 1,250 may be a slip of the finger.
+            both = {c[-4] for c in self.held if c[-4:-3] in (".", ",") and len(c) < 9} == {".", ","}
+            unsettled = ".,".replace(mark, "") * (both and not self.options.decimal)
+        two_ways = np.array([bool(n.point and n.comma and n.point != n.comma) for n in numerals])
+        if two_ways.any():
+            marked = [any(each in cell for each in unsettled) for cell in self.shown]
+            self._refuse(two_ways & marked, 'can be read two ways: {}. Set decimal to "." or ",".')
+        units, sized = np.array([each.unit for each in numerals]), self.present & (floats != 0)
+        if "%" not in units:  # A bare amount among dollars is dollars; 5 among percents is unclear.
             sized &= units != ""
-        if len(kinds := Counter(units[sized].tolist())) > 1:
-            odd = sized & (units != kinds.most_common(1)[0][0])
-            raise DataError(
-                f"Column '{self.name}' mixes units: {self._named(odd, 3)}, against "
-                f"{self._named(sized & ~odd, 1)}. Write all its cells in one unit."
+        for usual, _ in Counter(units[sized].tolist()).most_common(1):
+            self._refuse(sized & (units != usual), "mixes units: {}. Write it all in one unit.")
+
+    def _check_categories(self) -> None:
+        """Refuse quantities written as text, which would pass for a factor with many levels."""
+        most, remedy = 0.75 * len(self.sample), "or set text to it if it holds categories."
+        sizes = [measure(cell.lstrip("<>=≤≥~≈ ").removesuffix("+")) for cell in self.sample]
+        units = Counter(size.unit for size in sizes if size.point or size.comma)
+        if len(units) <= 3 and units.total() > most:
+            self._refuse(
+                [not is_number(cell) for cell in self.shown],
+                "holds numbers with units or bounds: {}. Write plain numbers; set numeric to the "
+                "column to drop a unit that they share; " + remedy,
+            )
+        if sum(bool(cells.PARTIAL_TIME.fullmatch(cell)) for cell in self.sample) > most:
+            self._refuse(
+                [cells.seconds(cell) is None for cell in self.shown],
+                "holds times that are not written in full: {}. Write whole dates, or "
+                "hours:minutes:seconds; " + remedy,
             )
 
     def _dates(self) -> Any:
-        written = pd.Series(list(map(cells.as_text, self.cells)), dtype=object)
-        dates = pd.Series(pd.NaT, index=written.index, dtype="datetime64[us]")
-        left = self.present.copy()
-        for pattern in (cells.YEAR_FIRST, cells.YEAR_LAST, cells.MONTH_NAMED):
-            chosen = np.array([bool(pattern.fullmatch(cell)) for cell in written.tolist()])
-            if (chosen := chosen & left).any():
-                dayfirst = pattern is cells.YEAR_LAST and self._day_is_first(written.tolist())
-                parsed = pd.to_datetime(
-                    written[chosen], format="mixed", dayfirst=dayfirst, utc=True, errors="coerce"
-                )
-                dates[chosen] = parsed.dt.tz_localize(None).astype(dates.dtype)
-            if not (left := left & ~chosen).any():
-                break
-        if (stray := self.present & dates.isna().to_numpy()).any():
-            self._refuse_strays(stray, "dates")
-        return dates.array[self.codes]
-
-    def _day_is_first(self, written: list[str]) -> bool:
-        found = [
-            m if keep else None
-            for m, keep in zip(map(cells.YEAR_LAST.fullmatch, written), self.present, strict=True)
-        ]
-        first, second = np.array([(int(m[1]), int(m[3])) if m else (0, 0) for m in found]).T
-        dayfirst = self.options.dayfirst
+        found = list(map(cells.date_parts, self._held_or_empty(self.shown)))
+        self._refuse(
+            [bool(date and len(date["year"]) == 2 and not self.options.century) for date in found],
+            "holds dates with no century: {}. Set century to the first of the hundred years in "
+            "which they lie, such as 1950.",
+        )
+        if (dayfirst := self.options.dayfirst) is None:
+            dayfirst = cells.day_is_first(found)
+        written = [d and cells.in_full(d, bool(dayfirst), self.options.century or 0) for d in found]
         if dayfirst is None:
-            dotted = all(match[2] == "." for match in found if match)
-            if max(first.max(), second.max()) <= 12 and (first != second).any() and not dotted:
-                raise DataError(
-                    f"The dates in column '{self.name}' can be read two ways: "
-                    f"{self._named(first != second, 3)}. "
-                    "Set dayfirst to say whether the day comes before the month."
-                )
-            dayfirst = (first > 12).sum() >= (second > 12).sum()
-        if (stray := (second if dayfirst else first) > 12).any():
-            self._refuse_strays(stray, f"dates with the {'day' if dayfirst else 'month'} first")
-        return bool(dayfirst)
+            other = [d and cells.in_full(d, True, self.options.century or 0) for d in found]
+            remedy = "Set dayfirst to say whether the day comes before the month."
+            self._refuse(
+                np.array(written, dtype=object) != other, "can be read two ways: {}. " + remedy
+            )
+        dates = pd.to_datetime(written, format="mixed", utc=True, errors="coerce")
+        self._refuse_strays(dates.isna(), "dates")
+        return dates.tz_localize(None).as_unit("us").array[self.codes]
 
-    def _refuse_strays(self, stray: Mask, kind: str) -> NoReturn:
-        first = stray[self.codes].argmax()
-        raise DataError(
-            f"Column '{self.name}' holds {kind}, except for {self._named(stray, 5)}. Correct the "
-            f'file; or set missing to "{self.cells[self.codes[first]]!s:.80}" if that means no '
-            f'value, skip to {self.rows[first]} to leave the row out, or text to "{self.name}" if '
-            "the column holds categories."
+    def _refuse_strays(self, stray: Any, kind: str) -> None:
+        self._refuse(
+            stray,
+            f"holds {kind}, except for {{}}. Correct the file; or set missing to cells that mean "
+            "no value, skip to rows to leave out, or text to the column if it holds categories.",
         )
 
-    def _named(self, chosen: Mask, most: int) -> str:
-        places = np.flatnonzero(chosen[self.codes])
-        shown = (
-            f"{cells.as_text(self.cells[self.codes[at]])[:40]!r} in row {self.rows[at]}"
-            for at in places[:most]
-        )
-        more = f" and {len(places) - most:,} more" if len(places) > most else ""
-        return ", ".join(shown) + more
-
-
-def are_codes(held: Sequence[cells.Cell]) -> bool:
-    """Whether these are identifiers: digits padded with zeros, or too many for a float."""
-    written = []
-    for cell in held:
-        if not (cell := cells.as_text(cell)).isdecimal():
-            return False
-        written.append(cell)
-    shortest = min(map(len, written), default=0)
-    padded = shortest > 1 and any(cell[0] == "0" and len(cell) == shortest for cell in written)
-    return padded or (shortest >= len(str(EXACT)) and max(map(float, written)) >= EXACT)
+    def _refuse(self, chosen: Any, complaint: str) -> None:
+        """If any present cells are chosen, raise the complaint with the first of them put in."""
+        if (chosen := self.present & np.array(chosen, bool)).any():
+            places = np.flatnonzero(chosen[self.codes])
+            first = zip(self.codes[places[:5]], self.rows[places[:5]], strict=True)
+            named = (f"{self.shown[code][:40]!r} in row {row}" for code, row in first)
+            more = f" and {len(places) - 5:,} more" * (len(places) > 5)
+            raise DataError(f"Column '{self.name}' {complaint.format(', '.join(named) + more)}")
 
 
 def finished(values: Any, options: Options) -> Any:
-    """Numbers with the user's missing codes blanked, as integers if all are whole."""
-    codes = [numeral(cell).under(options.decimal or ".") for cell in options.missing]
-    if (coded := np.isin(values, [code for code in codes if code is not None])).any():
+    """Blank the numbers that `missing` names, and make integers of the rest if all are whole."""
+    codes = [numeral(cell)[options.decimal == ","] for cell in options.missing]
+    if codes and (coded := np.isin(values, [float(code) for code in codes if code])).any():
         return np.where(coded, np.nan, values)
-    for part in (values[:100], values):  # most float columns are settled by their first rows
-        if (
-            values.dtype.kind != "f"
-            or not ((np.abs(part) < EXACT) & (part == np.trunc(part))).all()
-        ):
+    for part in (values[:100], values):  # Most float columns are settled by their first rows.
+        if part.dtype.kind != "f" or not ((np.abs(part) < _EXACT) & (part == np.trunc(part))).all():
             return values
-    return values.astype(np.int64)
+    return values.astype(np.int64) if len(values) else values

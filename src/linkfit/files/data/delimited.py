@@ -1,290 +1,203 @@
-"""CSV and its relatives. pandas' C reader converts a long file; the csv module finds odd rows."""
+"""CSV and its relatives. The rows are found and checked here, and pandas converts their cells."""
 
 import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from linkfit.errors import DataError
-from linkfit.files.data.cells import Row, markers
-from linkfit.files.data.columns import are_codes
-from linkfit.files.data.decoding import as_utf8
-from linkfit.files.data.layout import (
-    Layout,
-    as_frame,
-    body,
-    find_header,
-    footer_length,
-    head_length,
-    is_blank,
-    padded,
-)
-from linkfit.files.data.numerals import Marks, is_number, marks_shown, numeral
+from linkfit.files.data.cells import Row, as_utf8, filled, markers
+from linkfit.files.data.layout import Layout, find_layout
+from linkfit.files.data.numerals import file_marks, is_number
 from linkfit.files.data.options import Options
-from linkfit.files.data.table import Sheet, file_marks
+from linkfit.files.data.table import Sheet
+from linkfit.files.data.write import added_places, unescaped
 
-_HINT = re.compile(rb'"?sep=([^"\r\n])"?[^\w\n]*\n', re.I)
-# Before 3.1, pandas' default float parser is off in the last digits.
-_OLD_PANDAS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
-_EXACT_FLOATS = {"float_precision": "round_trip"} if _OLD_PANDAS else {}
+# Plain numbers have no zeros in front, and no more digits than a float is written with.
+_PLAIN = re.compile(r"[-+]?(?!0\d)(?=[.,]?\d)(?:0?[.,]0*)?[\d.,]{0,18}(?:[eE][-+]?\d+)?")
+_LARGE = 1e15  # Floats hold any 15 digits, but may merge larger numbers that differ.
+_CONVERTIBLE = re.compile(r"(?i)[-+]?(?:[\d.,]+(?:e[-+]?\d*)?|true|false|nan|inf\w*)")
+_QUOTE, _LINE_END = b'"\n'
+# With low_memory off, all the rows count towards a column's type.
+_PARSING: Any = {"low_memory": False, "keep_default_na": False, "index_col": False}
+if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1):  # Its floats were off by a little.
+    _PARSING["float_precision"] = "round_trip"
 
 
 def open_delimited(raw: bytes, options: Options) -> Sheet:
-    """The table in a text file's bytes."""
-    notes: list[str] = []
-    data = as_utf8(raw, options.encoding, notes).replace(b"\0", b"")
-    if b"\r" in data:
-        data = re.sub(rb"\r(?!\n)", b"\n", data.replace(b"\r\r\n", b"\n"))
-    data = data.removeprefix("\ufeff".encode()).removesuffix(b"\x1a")  # DOS's end-of-file mark
-    if hint := _HINT.match(data):
-        data = data[hint.end() - 1 :]  # its line stays, empty, so that rows keep their numbers
-    text = _Text(data, options.sep or (hint[1].decode() if hint else _guess_sep(data)))
-    reader = text.rows()
-    head = list(islice(reader, (options.header or 0) + 30))
-    head += islice(reader, head_length(max(map(len, head), default=1)))
-    layout = _with_row_names(find_header(head, options), head, text)
-    notes += layout.notes()
-    following = list(islice(reader, 1))
-    found = _regular(text, head, layout, options) if following else None
-    if found is None:
-        rows = [*head, *following, *reader]
-        text.check_quotes(len(rows))
-        kept, width = body(rows, layout, options, notes), len(layout.header)
-        _check_widths(kept, layout.header, options.fill)
-        if following and max(map(len, kept.values()), default=0) == width:
-            first = [padded(row, width) for row in islice(kept.values(), head_length(width))]
-            found = _converted(text.only(layout, list(kept)), first, options)
-        if found is None:
-            return Sheet(layout.header, as_frame(kept, width), options, notes, text.sep)
-    frame, marks, source = found
-    return Sheet(layout.header, frame, options, notes, text.sep, marks, source.written)
+    """Open the table in a text file's bytes."""
+    text = _Text(as_utf8(raw, options.encoding), options.sep)
+    layout = _fitted(text, find_layout(text.filled_rows(), text.row, options), options)
+    # R quotes all its text, so beside a quoted code a bare NA is no code.
+    first_rows = memoryview(text.data)[text.ends[layout.body[:1] - 1].sum() :][:10_000]
+    if re.search(rb'"[A-Z]{2}"', first_rows) and b'"NA"' not in text.data:
+        options = options._replace(missing=options.missing | ({"NA"} - options.keep))
+    return _sheet(text, layout, options)
 
 
-class _Text:
-    """UTF-8 bytes, and the two parsers set up to split them alike."""
+def _sheet(text: "_Text", layout: Layout, options: Options) -> Sheet:
+    """Let pandas convert the columns that begin with plain numbers, and take the rest as text."""
+    places, absent = range(len(layout.header)), markers(options, among_numbers=True)
+    samples = [{*filled(row[k] for row in layout.sample if k < len(row))} - absent for k in places]
+    # The predictions that linkfit adds to a file have decimal points, whatever the file has.
+    added = added_places(layout.header) if text.sep == "," else range(0)
+    marks = file_marks((c for k in places if k not in added for c in samples[k]), text.sep)
+    mark = options.decimal or marks.shared or ("." if marks.point_is_usual else None)
+    mark = None if mark == text.sep else mark
+    parse = partial(text.parse, layout, decimal=mark or ".")
+    escaped = bool(added) and b"'" in text.data
 
-    def __init__(self, data: bytes, sep: str) -> None:
-        self.data, self.sep = data, sep
-        self.ends = [0]  # the line on which each row that has been split ends
-        # Spaces belong to a cell, unless they stand between a separator and a quote.
-        self.spaced = sep == " " or f'{sep} "'.encode() in data[:100_000]
+    def reread(places: list[int]) -> pd.DataFrame:
+        cells = parse(usecols=places, dtype=object, na_filter=False)
+        return cells.map(unescaped).astype(object) if escaped else cells
 
-    def rows(self, strict: bool = False) -> Iterator[Row]:
-        lines = io.TextIOWrapper(io.BytesIO(self.data), "utf-8", "replace", newline="")
-        reader = csv.reader(lines, delimiter=self.sep, skipinitialspace=self.spaced, strict=strict)
-        ends = self.ends = [0]
-        try:
-            for row in reader:
-                ends.append(reader.line_num)
-                yield row
-        except csv.Error as error:
+    plain = {k: absent for k in places if samples[k] and all(map(_PLAIN.fullmatch, samples[k]))}
+    # Asking for text is slow, so it is kept for what pandas might convert: 007, 1.234 or True.
+    dressed = {k for k in places if all(map(_CONVERTIBLE.fullmatch, samples[k]))} - {*plain}
+    body = parse(usecols=places, dtype=dict.fromkeys(dressed, object), na_values=plain)
+    settled = mark is not None or b"." not in text.data
+    sure = {k for k in plain if _are_sure(body[k], samples[k], settled or k in added)}
+    if doubtful := [k for k in (places if escaped else plain) if k not in sure]:
+        body[doubtful] = reread(doubtful)
+    layout.header[:] = map(unescaped, layout.header) if escaped else layout.header
+    return Sheet(layout, body, reread, marks, options)
+
+
+def _are_sure(column: pd.Series, first: set[str], mark_is_settled: bool) -> bool:
+    """Tell whether pandas' numbers stand: none came from a word, 007, 1.234 or too many digits."""
+    if column.dtype.kind not in ("if" if mark_is_settled else "i"):
+        return False
+    least, width = column.min(), min(map(len, first)) * all(map(str.isdigit, first))
+    return max(-least, column.max()) < _LARGE and not (width > 1 and 0 <= least < 10 ** (width - 1))
+
+
+def _fitted(text: "_Text", layout: Layout, options: Options) -> Layout:
+    """Fit the header to the rows. Refuse one with more or fewer cells, as these may be shifted."""
+    header, rows, widths = layout.header, layout.sample, text.widths[layout.body]
+    named = header[:-1] if options.header is None and not header[-1].strip() else header
+    one_more = bool(rows) and all(len(row) == len(named) + 1 and row[-1] for row in rows)
+    may_be_names = one_more and len({row[0] for row in rows}) == len(rows)
+    # R's write.table quotes its row names. Other extra cells may as well be the last ones.
+    quoted = all(text.data[text.ends[n - 1]] == _QUOTE for n in layout.body[: len(rows)])
+    header = named if may_be_names else header
+    if options.row_names or (may_be_names and quoted):
+        header = ["", *header]
+    usual = Counter(map(len, rows)).most_common(1)[0][0] if rows else len(header)
+    if not filled([*header[usual:], *(cell for row in rows for cell in row[len(header) :])]):
+        header = [*header, *[""] * usual][:usual]  # Only the header or the rows end in separators.
+    for n in layout.body[widths > len(header) if options.fill else widths != len(header)]:
+        if not options.fill or filled(text.row(n)[len(header) :]):
             raise DataError(
-                f"Row {len(ends)} cannot be split into cells ({error}). Look there for a quotation "
-                "mark that is never closed. Cells hold at most 131,072 characters."
-            ) from None
-
-    def check_quotes(self, n_rows: int) -> None:
-        """Where a cell spans lines, make sure that a stray quote has not swallowed rows."""
-        if b'"' in self.data and n_rows < self.data.count(b"\n") + (self.data[-1:] != b"\n"):
-            for _ in self.rows(strict=True):
-                pass
-
-    def below(self, layout: Layout) -> "_Body":
-        """All the rows after the header, but for empty last lines."""
-        data = self.data.rstrip(b"\r\n") if self.data.endswith((b"\n\n", b"\n\r\n")) else self.data
-        start = sum(map(len, islice(io.BytesIO(data), self.ends[layout.row])))
-        return _Body(self, layout, data, start)
-
-    def only(self, layout: Layout, numbers: list[int]) -> "_Body":
-        """The rows with these numbers."""
-        lines, ends = io.BytesIO(self.data).readlines(), self.ends
-        data = b"".join(line for n in numbers for line in lines[ends[n - 1] : ends[n]])
-        return _Body(self, layout, data, 0, numbers)
-
-
-@dataclass(frozen=True)
-class _Body:
-    """The data rows, cut out here: pandas' own skipping can lose count at a quoted line break."""
-
-    text: _Text
-    layout: Layout
-    data: bytes
-    start: int
-    numbers: list[int] | None = None  # of the rows, if some between them are left out
-
-    def parsed(self, **settings: Any) -> pd.DataFrame:
-        (stream := io.BytesIO(self.data)).seek(self.start)
-        frame = pd.read_csv(
-            stream,
-            sep=self.text.sep,
-            skipinitialspace=self.text.spaced,
-            names=range(len(self.layout.header)),
-            skip_blank_lines=False,
-            keep_default_na=False,
-            low_memory=False,  # each column's type comes from all its rows
-            **settings,
-        )
-        return frame.set_axis(self.numbers or pd.RangeIndex(len(frame)) + self.layout.row + 1)
-
-    def written(self, places: list[int]) -> pd.DataFrame:
-        return self.parsed(usecols=places, dtype=object, na_filter=False)
+                f"Row {n} has {text.widths[n]} cells, but the header has {len(header)}. Put quotes "
+                "around cells that hold the separator; or set fill if rows differ only in empty "
+                f"last cells, {'row_names if they start with a name, ' * may_be_names}skip to {n} "
+                "to leave the row out, or sep or header if those were mistaken."
+            )
+    return layout._replace(header=header)
 
 
 def _guess_sep(data: bytes) -> str:
-    """The separator that splits the most rows into the same number of cells."""
-    lines = data[:1_000_000].decode(errors="replace").split("\n", 200)[:200]
-    lines = [line[:100_000] for line in lines if line.strip() and line[0] != "#"]
+    """Find the separator that splits the most rows into the same number of cells."""
+    lines = data.decode(errors="replace").split("\n", 200)[:200]
+    lines = [line[:100_000] for line in lines if line.strip() and not line.startswith("#")]
+    # A tab counts as a space if it would leave two numbers in one cell, as in "3 9".
+    cells = [cell.strip() for line in lines[-1:] for cell in line.split("\t") if cell.strip()]
+    joined = any(all(map(is_number, cell.split())) and not is_number(cell) for cell in cells)
+    if joined and len({len(line.split()) for line in lines}) == 1 and "\t" in lines[-1]:
+        return " "
     scores: dict[str, float] = {}
-    for sep in "\t;|, ":  # ties go to the first: commas and spaces also occur inside cells
-        try:
-            rows = list(
-                csv.reader(
-                    map(str.strip, lines) if sep == " " else lines,
-                    delimiter=sep,
-                    skipinitialspace=True,
-                )
-            )
-        except csv.Error:
-            continue  # quotes make no sense with this separator
+    for sep in "\t;|, ":  # Ties go to the first, as commas and spaces also occur inside cells.
+        source = [" ".join(line.split()) for line in lines] if sep == " " else lines
+        rows = [next(csv.reader([line], delimiter=sep, skipinitialspace=True)) for line in source]
         for width, count in Counter(map(len, rows)).most_common(1):
             # Without numbers, spaces are more likely those of names in a single column.
             if width > 1 and (sep != " " or (not scores and any(map(is_number, rows[-1])))):
                 scores[sep] = count / len(rows)
-    best = max(scores.values(), default=0)
-    return next((sep for sep, score in scores.items() if score >= 0.8 * best), ",")
+    return next((sep for sep, score in scores.items() if score >= 0.8 * max(scores.values())), ",")
 
 
-def _with_row_names(layout: Layout, head: list[Row], text: _Text) -> Layout:
-    """R's write.table starts each row with a quoted name, for which the header has no cell."""
-    rows = [row for row in head[layout.row :] if row]
-    if rows and all(len(row) == len(layout.header) + 1 and row[-1] for row in rows):
-        starts = (f'\n"{row[0]}"{text.sep}'.encode() for row in rows[:5])
-        if len({row[0] for row in rows}) == len(rows) and all(s in text.data for s in starts):
-            return Layout(["", *layout.header], layout.row)
-    return layout
+class _Text:
+    """The rows of a text. Row n has `widths[n]` cells, and is `data[ends[n - 1] : ends[n]]`."""
 
+    def __init__(self, data: bytes, sep: str | None) -> None:
+        if b"\r" in data and re.search(b"\r(?!\n)", data):
+            data = re.sub(b"\r\r?\n|\r", b"\n", data)
+        if not data.endswith(b"\n"):
+            data = data.removesuffix(b"\x1a") + b"\n"  # DOS ended its files with that byte.
+        if hint := re.match(rb'(?i)"?sep=([^"\r\n])"?[^\w\n]*(?=\n)', data):
+            data = data[hint.end() :]  # Its line stays, empty, so that rows keep their numbers.
+        sep = sep or (hint[1].decode() if hint else _guess_sep(data[:1_000_000]))
+        if sep == " " or not sep.isascii():  # The parsers need a single byte between cells.
+            old, sep = ("\t", " ") if sep == " " else (sep, "\x1f")
+            parts = data.split(b'"')
+            between = b"\0".join(parts[::2]).replace(old.encode(), sep.encode()).replace(b"\r", b"")
+            between = re.sub(b"  +", b" ", between) if sep == " " else between
+            between = between.replace(b" \n", b"\n").replace(b"\n ", b"\n")
+            parts[::2] = between.lstrip(b" ").split(b"\0")
+            data = b'"'.join(parts)
+        self.data, self.sep, self.codes = data, sep, np.frombuffer(data, np.uint8)
+        # Spaces belong to a cell, unless they stand between a separator and a quote.
+        spaced = sep == " " or f'{sep} "'.encode() in data[:100_000]
+        self.dialect: Any = {"delimiter": sep, "skipinitialspace": spaced}
+        lines, widths = self._count() or self._split(strict=False)
+        self.ends = np.append(0, np.flatnonzero(self.codes == _LINE_END)[lines] + 1)
+        self.widths = np.append(0, widths)
 
-def _check_widths(rows: dict[int, Row], header: list[str], fill: bool) -> None:
-    """A row with a cell too many or too few may have all its later cells in the wrong columns."""
-    named = max((at + 1 for at, name in enumerate(header) if name.strip()), default=len(header))
-    for number, row in rows.items():
-        if len(row) > len(header) and not is_blank(row[len(header) :]):
-            remedy = "Put quotes around cells that contain the separator, or set sep or header"
-        elif len(row) < named and not fill:
-            remedy = "Set fill if short rows only lack their last cells"
+    def _count(self) -> tuple[Any, Any] | None:
+        """Find each row's last line and width by counting, unless a quote stands inside a cell."""
+        marks, lines = f'{self.sep}"\n'.encode(), np.s_[:]
+        outline = np.frombuffer(self.data.translate(None, bytes({*range(256)} - {*marks})), "u1")
+        if b'"' in self.data:
+            quotes = np.flatnonzero(self.codes == _QUOTE)
+            beside = self.codes[np.append(quotes[::2] - 1, quotes[1::2] + 1)]
+            if len(quotes) % 2 or beside.tobytes().translate(None, marks + b"\r"):
+                return None
+            outside = ~(np.logical_xor.accumulate(outline == _QUOTE) | (outline == _QUOTE))
+            lines, outline = outside[outline == _LINE_END], outline[outside]
+        return lines, np.diff(np.flatnonzero(outline == _LINE_END), prepend=-1)
+
+    def _split(self, strict: bool) -> Any:
+        """Find the same with the csv module. Where a cell spans lines, its quotes must be right."""
+        lines, rows = map(bytes.decode, io.BytesIO(self.data + b"\n")), list[tuple[int, int]]()
+        reader = csv.reader(lines, strict=strict, **self.dialect)
+        try:
+            rows.extend((reader.line_num - 1, len(row)) for row in reader)
+        except csv.Error as error:
+            raise DataError(f"Row {len(rows) + 1} has a stray quotation mark ({error}).") from None
+        spans_lines = len(rows) < reader.line_num
+        return self._split(strict=True) if spans_lines and not strict else np.array(rows[:-1]).T
+
+    def row(self, n: int) -> Row:
+        line = self.data[self.ends[n - 1] : self.ends[n]].decode()
+        try:
+            return next(csv.reader([line], **self.dialect))
+        except csv.Error as error:
+            raise DataError(f"Row {n} cannot be split into cells: {error}.") from None
+
+    def filled_rows(self) -> Any:
+        """Return the numbers of the rows that hold more than spaces, separators and quotes."""
+        blank, starts = f'{self.sep}" \t\r\n\xa0\u3000', self.ends[:-1]
+        first, second = (self.codes.take(starts + k, mode="clip") for k in (0, 1))
+        like = np.isin(np.arange(256), list(blank.encode()))
+        is_blank = (first == _LINE_END) | (like[first] & like[second])
+        for k in np.flatnonzero(is_blank):
+            is_blank[k] = not self.data[starts[k] : self.ends[k + 1]].decode().strip(blank)
+        return np.flatnonzero(~is_blank) + 1
+
+    def parse(self, layout: Layout, **settings: Any) -> pd.DataFrame:
+        """Give pandas only the rows of data, since its own skipping can lose count."""
+        rows, width, stream = layout.body, len(layout.header), io.BytesIO(self.data)
+        if len(rows) and rows[-1] - rows[0] < len(rows) and self.widths[rows[0]] == width:
+            stream.seek(self.ends[rows[0] - 1])  # The usual file need not be copied.
         else:
-            continue
-        raise DataError(
-            f"Row {number} has {len(row)} cells, but the header has {len(header)}. {remedy}; "
-            f"or set skip to {number} to leave the row out."
-        )
-
-
-class _Converted(NamedTuple):
-    frame: pd.DataFrame
-    marks: Marks
-    source: _Body
-
-
-def _regular(text: _Text, head: list[Row], layout: Layout, options: Options) -> _Converted | None:
-    """The table in one pass; None if rows are blank, ragged or followed by a footer."""
-    width = len(layout.header)
-    rows = dict(enumerate(head[layout.row :][: head_length(width)], layout.row + 1))
-    if not rows or options.skip or options.footer:
-        return None
-    if any(len(row) != width or is_blank(row) for row in rows.values()):
-        return None
-    source = text.below(layout)
-    ending = source.data[source.data.rfind(b"\n", 0, -1) :]
-    if ending.count(text.sep.encode()) < width - 1:  # a footer, seen before any work is wasted
-        return None
-    if (found := _converted(source, list(rows.values()), options)) is None:
-        return None
-    last = ["" if pd.isna(cell) else str(cell) for cell in found.frame.iloc[-1]]
-    if footer_length(rows | {max(rows) + 1: last}) or _has_gaps(source, found.frame):
-        return None
-    empty_last_lines = max(text.data.count(b"\n", len(source.data)) - 1, 0)
-    text.check_quotes(layout.row + len(found.frame) + empty_last_lines)
-    return found
-
-
-def _converted(source: _Body, first: list[Row], options: Options) -> _Converted | None:
-    """The cells, as numbers in the columns where the `first` rows show that this is safe."""
-    sep = source.text.sep
-    marks = file_marks(first, sep)
-    mark = options.decimal or marks.shared
-    if mark == sep or not sep.isascii():
-        return None
-    absent = markers(options, among_numbers=True)
-    samples = [
-        [c.strip() for c in column if c.strip() not in absent]
-        for column in zip(*first, strict=True)
-    ]
-    plain = [at for at, sample in enumerate(samples) if _is_plain(sample, mark, marks)]
-    # Forcing text is slow, so it is kept for what pandas might convert: 007, 1.234, True.
-    dressed = {at for at, sample in enumerate(samples) if all(map(_convertible, sample))} - set(
-        plain
-    )
-    try:
-        frame = source.parsed(
-            dtype=dict.fromkeys(dressed, str),
-            na_values=dict.fromkeys(plain, sorted(absent)),
-            decimal=mark or ".",
-            **_EXACT_FLOATS,
-        )
-    except (pd.errors.ParserError, OverflowError):
-        return None
-    if doubtful := [at for at in plain if _needs_text(frame[at], samples[at])]:
-        frame[doubtful] = source.written(doubtful)
-    return _Converted(frame, marks, source)
-
-
-def _convertible(cell: str) -> bool:
-    return bool(re.fullmatch(r"[-+]?(?:[\d.,]+(?:e[-+]?\d*)?|true|false|nan|inf\w*)", cell, re.I))
-
-
-def _is_plain(sample: list[str], mark: str | None, marks: Marks) -> bool:
-    """Whether the C reader, if it takes all of such a column as numbers, is right to."""
-    digits = re.compile(rf"[-+]?(?:[0-9]*[{mark or '.'}])?[0-9]+(?:[eE][-+]?[0-9]+)?")
-    if not sample or are_codes(sample) or not all(map(digits.fullmatch, sample)):
-        return False
-    settled = mark or marks.point_is_usual or not any("." in cell for cell in sample)
-    return bool(settled or marks_shown(map(numeral, sample)))
-
-
-def _needs_text(column: pd.Series, sample: list[str]) -> bool:
-    """Whether later rows may hold what the first did not: words, 007 or 1.234."""
-    if column.dtype.kind not in "if":
-        return True
-    if not all(cell.lstrip("+-").isdigit() for cell in sample):
-        return False
-    shortest = min(map(len, sample))
-    zero_led = shortest > 1 and 0 <= column.min() < 10.0 ** (shortest - 1)
-    marked = column.dtype.kind == "f" and (column > np.floor(column)).any()
-    return bool(zero_led or marked)
-
-
-def _has_gaps(source: _Body, frame: pd.DataFrame) -> bool:
-    """Whether some row is blank or short. pandas pads both, which leaves the last cell empty."""
-    last = frame.iloc[:, -1]
-    if not last.hasnans and (
-        last.dtype.kind in "if" or not any(is_blank([c]) for c in last.unique().tolist())
-    ):
-        return False
-    sep = source.text.sep
-    quoted = sum(
-        "".join(column.dropna().tolist()).count(sep)
-        for _, column in frame.items()
-        if b'"' in source.data and column.dtype.kind not in "if"
-    )
-    if source.data.count(sep.encode(), source.start) != quoted + len(frame) * (frame.shape[1] - 1):
-        return True
-    blank = re.compile(rb'\n(?!\Z)[ \t"%b]*\r?$' % re.escape(sep.encode()), re.M)
-    return bool(blank.search(source.data, source.start))
+            runs = filter(len, np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1))
+            pieces = (self.data[self.ends[run[0] - 1] : self.ends[run[-1]]] for run in runs)
+            stream = io.BytesIO(b"".join([self.sep.join("x" * width).encode(), b"\n", *pieces]))
+            settings["header"] = 0
+        settings |= _PARSING | self.dialect | {"names": range(width), "nrows": len(rows)}
+        return pd.read_csv(stream, skip_blank_lines=False, **settings).set_axis(rows)

@@ -1,64 +1,63 @@
 """The choices that settle how a file is read."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from numbers import Integral
+from typing import Any, NamedTuple
 
 from linkfit.errors import DataError, require_choice
 
 Names = str | Iterable[str]
+_SEPARATORS = {"tab": "\t", r"\t": "\t", "space": " ", r"\s+": " "}
 
 
-@dataclass(frozen=True)
-class Options:
-    """`read`'s keywords; None leaves a choice to the file's own evidence."""
+class Options(NamedTuple):
+    """The keywords of `read`. None leaves a choice to the file's own evidence."""
 
     sep: str | None = None
     decimal: str | None = None
     encoding: str | None = None
     sheet: str | int | None = None
-    header: int | None = None  # 0 (False): no row holds names
+    header: int | None = None  # 0 stands for False: no row holds names.
     footer: int | None = None
     skip: frozenset[int] = frozenset()
     fill: bool = False
+    row_names: bool = False
     missing: frozenset[str] = frozenset()
     keep: frozenset[str] = frozenset()
     text: frozenset[str] = frozenset()
     numeric: frozenset[str] = frozenset()
     dayfirst: bool | None = None
+    century: int | None = None
 
 
-def as_strings(given: object) -> list[str]:
-    """One value or several, as a list of text."""
-    several = isinstance(given, Iterable) and not isinstance(given, str)
-    return [str(item) for item in given] if several else [str(given)]  # type: ignore[attr-defined]
+def options_of(**keywords: Any) -> Options:
+    """Check the keywords of `read`, among which None stands for the default."""
+    given = {key: value for key, value in keywords.items() if value is not None}
+    for key, choices in {"decimal": ".,", "thousands": ",. '"}.items():
+        require_choice(key, given.get(key, "."), list(choices))
+    thousands = given.pop("thousands", None)
+    if thousands and thousands == given.get("decimal"):
+        raise DataError(f'decimal and thousands cannot both be "{thousands}".')
+    given.setdefault("decimal", {",": ".", ".": ","}.get(thousands or ""))
+    if "sep" in given:
+        sep = given["sep"] = _SEPARATORS.get(str(given["sep"]), str(given["sep"]))
+        if len(sep) != 1 or sep in '"\r\n':
+            raise DataError(f'sep must be one character, "tab" or "space", not {sep!r}.')
+    for key, least in {"header": 1, "footer": 0, "century": 1000}.items():
+        if key in given:
+            given[key] = 0 if given[key] is False else _whole(key, given[key], least)
+    given["skip"] = frozenset(_whole("skip", n, 1) for n in as_list(given.get("skip", ())))
+    for key in ("missing", "keep", "text", "numeric"):
+        given[key] = frozenset(str(item).strip() for item in as_list(given.get(key, ())))
+    return Options(**given)
 
 
-def whole(keyword: str, value: object, least: int) -> int:
-    """A row number or count, checked."""
+def as_list(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
+def _whole(keyword: str, value: object, least: int) -> int:
     if not isinstance(value, Integral) or int(value) < least:
-        raise DataError(
-            f"{keyword} must be a whole number, {least} or more, not {value!r}. "
-            "Rows are numbered from 1, as in a spreadsheet."
-        )
+        rows = " Rows are numbered from 1, as in a spreadsheet." * (least == 1)
+        raise DataError(f"{keyword} must be a whole number, {least} or more, not {value!r}.{rows}")
     return int(value)
-
-
-def separator(sep: str) -> str:
-    """The character that `sep` names."""
-    sep = {"tab": "\t", r"\t": "\t", "space": " ", r"\s+": " "}.get(str(sep), str(sep))
-    if len(sep) != 1 or sep in '"\r\n':
-        raise DataError(f'sep must be one character, "tab" or "space", not {sep!r}.')
-    return sep
-
-
-def decimal_mark(decimal: str | None, thousands: str | None) -> str | None:
-    """The decimal mark that the two keywords name or imply."""
-    if decimal is not None:
-        require_choice("decimal", decimal, [".", ","])
-    if thousands is None:
-        return decimal
-    require_choice("thousands", thousands, [",", ".", " ", "'"])
-    if thousands == decimal:
-        raise DataError(f'decimal and thousands cannot both be "{decimal}".')
-    return decimal or {",": ".", ".": ","}.get(thousands)

@@ -2,139 +2,117 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import pandas as pd
 
-from linkfit.errors import DataError, listing, nearest, warn
-from linkfit.files.data.cells import Row, as_text, tidy
+from linkfit.errors import DataError, listing, nearest
+from linkfit.files.data.cells import filled, tidy
 from linkfit.files.data.columns import Column, finished
-from linkfit.files.data.layout import head_length, is_blank
-from linkfit.files.data.numerals import Marks, marks_shown, numeral
-from linkfit.files.data.options import Names, Options, as_strings
-from linkfit.files.data.totals import refuse_last_total, refuse_subtotals
+from linkfit.files.data.layout import Layout
+from linkfit.files.data.numerals import Marks, is_number
+from linkfit.files.data.options import Names, Options, as_list
+from linkfit.files.data.totals import find_total
 
 Levels = Mapping[str, Collection[object]]
+Reread = Callable[[list[int]], pd.DataFrame]
 
 
 class Table(ABC):
-    """`names` are the frame's column names; `notes` say what was assumed or left out."""
+    """`rows` are the rows' numbers in the file, and `notes` say what was assumed or left out."""
 
-    def __init__(
-        self, header: list[str], body: pd.DataFrame, options: Options, notes: list[str]
-    ) -> None:
-        self.notes, self._header, self._body, self._options = notes, header, body, options
-        self._places = dict(zip(_distinct_names(header, body.columns), body.columns, strict=True))
-        self.names = list(self._places)
+    def __init__(self, header: dict[Any, str], rows: pd.Index, options: Options) -> None:
+        """`header` has the cell above each column, under the key by which the column is stored."""
+        self.rows, self.notes, self.warnings = rows, list[str](), list[str]()
+        self._header, self._options = header, options
+        self._keys = dict(zip(self._distinct_names(), header, strict=True))
+        self.names = list(self._keys)
         self._require([*options.text, *options.numeric])
 
     def __len__(self) -> int:
-        return len(self._body)
-
-    @property
-    def rows(self) -> pd.Index:
-        """Each row's number in the file, from 1."""
-        return self._body.index
+        return len(self.rows)
 
     def frame(self, columns: Names | None = None, levels: Levels | None = None) -> pd.DataFrame:
-        """The named columns, typed. A column whose `levels` are text is read as text."""
-        names = self.names if columns is None else as_strings(columns)
-        self._require(names)
-        worded = {
-            name: known
-            for name, known in (levels or {}).items()
-            if any(isinstance(level, str) for level in known)
-        }
-        columns_read = {name: self._column(name, worded.get(name)) for name in names}
-        return pd.DataFrame(columns_read, index=pd.RangeIndex(len(self)), copy=False)
+        """Convert the named columns. One that has text among a model's `levels` is read as text."""
+        self._require(names := self.names if columns is None else list(map(str, as_list(columns))))
+        worded = {k: v for k, v in (levels or {}).items() if any(isinstance(x, str) for x in v)}
+        return pd.DataFrame(self._converted(names, worded), pd.RangeIndex(len(self)), copy=False)
 
     def cells(self) -> pd.DataFrame:
-        """Every cell as text, under the file's own header, row for row with `frame`."""
-        written = self._written(list(self._body.columns))
-        return written.set_axis(self._header, axis=1).reset_index(drop=True)
+        """Return every cell as text, under the file's own header, row for row with `frame`."""
+        return self._written().set_axis(list(self._header.values()), axis=1).reset_index(drop=True)
 
     @abstractmethod
-    def _column(self, name: str, levels: Collection[object] | None) -> Any: ...
+    def _converted(self, names: list[str], levels: Levels) -> dict[str, Any]: ...
 
     @abstractmethod
-    def _written(self, places: list[int]) -> pd.DataFrame: ...
+    def _written(self) -> pd.DataFrame: ...
 
     def _require(self, names: list[str]) -> None:
-        for name in names:
-            if name not in self._places:
-                raise DataError(
-                    f"The file has no column '{name}'.{nearest(name, self.names)} "
-                    f"Its columns are {listing(self.names, 12)}."
-                )
+        for name in (name for name in names if name not in self._keys):
+            known = f"{nearest(name, self.names)} Its columns are {listing(self.names, 12)}."
+            raise DataError(f"The file has no column '{name}'.{known}")
+
+    def _distinct_names(self) -> list[str]:
+        """Name a blank V3, and number all bearers of a repeated name so that none passes for it."""
+        lines = {key: str(tidy(cell)).splitlines() for key, cell in self._header.items()}
+        taken = set(names := [" ".join(name) or f"V{key + 1}" for key, name in lines.items()])
+        for name in [name for name, count in Counter(names).items() if count > 1]:
+            free = (new for k in range(1, 2 * len(names)) if (new := f"{name}.{k}") not in taken)
+            names = [next(free) if other == name else other for other in names]
+            self.warnings.append(f"Several columns are named '{name}', so they were numbered.")
+        return names
 
 
 class Sheet(Table):
     """A table from a text file or a workbook, whose cells must show their own types.
 
-    Where `body` has numbers parsed already, `reparse` gives those columns' text, and `marks` is
-    what that text showed.
+    A column of `body` holds cells, or numbers whose cells `reread` gives by the columns' places.
     """
 
     def __init__(
-        self,
-        header: list[str],
-        body: pd.DataFrame,
-        options: Options,
-        notes: list[str],
-        sep: str | None = None,
-        marks: Marks | None = None,
-        reparse: Callable[[list[int]], pd.DataFrame] | None = None,
+        self, layout: Layout, body: pd.DataFrame, reread: Reread, marks: Marks, options: Options
     ) -> None:
-        used = [at for at in body if header[at].strip() or not is_blank(body[at].dropna().unique())]
-        super().__init__([header[at] for at in used], body[used], options, notes)
-        self._sep, self._reparse = sep, reparse
-        self._marks = marks or file_marks(
-            body.head(head_length(len(header))).to_numpy().tolist(), sep
-        )
+        used = (k for k in body if layout.header[k].strip() or filled(body[k].unique()))
+        super().__init__({k: layout.header[k] for k in used}, body.index, options)
+        self.notes, self._body, self._reread = layout.notes, body, reread
+        self._marks, self._columns = marks, dict[str, Column]()
+        numbers = list(self._numbers()) if len(body) > 2 and options.footer != 0 else []
+        if numbers and (total := find_total(numbers, layout.body, self._are_labelled)):
+            self.rows, self._body, self._columns = body.index.drop(total), body.drop(total), {}
+            self.warnings.append(f"Row {total}, a total, was left out. Set footer to 0 to keep it.")
 
-    def frame(self, columns: Names | None = None, levels: Levels | None = None) -> pd.DataFrame:
-        if self._options.footer is not None:
-            return super().frame(columns, levels)
-        refuse_subtotals(self._body, self._options.decimal or self._marks.shared or ".")
-        frame = super().frame(columns, levels)
-        refuse_last_total(frame, self.rows)
-        return frame
+    def _converted(self, names: list[str], levels: Levels) -> dict[str, Any]:
+        worded = [self._keys[name] for name in {*levels, *self._options.text} & set(names)]
+        if parsed := sorted(key for key in worded if self._body[key].dtype.kind in "if"):
+            self._body[parsed] = self._reread(parsed).loc[self.rows]
+        return {
+            name: finished(column.to_numpy(copy=True), self._options)
+            if (column := self._body[self._keys[name]]).dtype.kind in "if"
+            else self._column(name).converted(levels.get(name, ()))
+            for name in names
+        }
 
-    def _column(self, name: str, levels: Collection[object] | None) -> Any:
-        at = self._places[name]
-        if levels is not None or name in self._options.text:
-            return Column(name, self._written([at])[at], self._options).text(levels)
-        if self._body[at].dtype.kind in "if":
-            return finished(self._body[at].to_numpy(copy=True), self._options)
-        return Column(name, self._body[at], self._options).converted(self._marks)
+    def _written(self) -> pd.DataFrame:
+        return self._reread(list(self._header)).loc[self.rows]
 
-    def _written(self, places: list[int]) -> pd.DataFrame:
-        if self._reparse:
-            return self._reparse(places)
-        return self._body[places] if self._sep else self._body[places].map(as_text)
+    def _column(self, name: str) -> Column:
+        if name not in self._columns:
+            cells = self._body[self._keys[name]]
+            self._columns[name] = Column(name, cells, self._options, self._marks)
+        return self._columns[name]
 
+    def _numbers(self) -> Iterator[Any]:
+        """Yield the columns that hold numbers, asked for or not, with NaN for any other cell."""
+        for name, key in self._keys.items():
+            if (cells := self._body[key]).dtype.kind in "if":
+                yield cells.to_numpy()
+            elif any(map(is_number, filled(cells.head(50)))) and self._column(name).holds_numbers():
+                yield self._column(name).numbers.floats[self._column(name).codes]
 
-def file_marks(rows: list[Row], sep: str | None) -> Marks:
-    """The evidence of a file's first rows on its decimal mark."""
-    distinct = {cell for row in rows for cell in row if isinstance(cell, str)}
-    shown = set(marks_shown(numeral(tidy(cell)) for cell in distinct))
-    # Between commas, "1,2" is as often a list as a number, so it settles no other column.
-    trusted = len(shown) == 1 and sep not in shown
-    return Marks(min(shown) if trusted else None, sep == "," and "," not in shown)
-
-
-def _distinct_names(header: list[str], places: Collection[int]) -> list[str]:
-    """Blank names become V3; all bearers of a repeated name are numbered, so none passes for it."""
-    tidied = (" ".join(str(tidy(cell)).splitlines()) for cell in header)
-    names = [name or f"V{at + 1}" for name, at in zip(tidied, places, strict=True)]
-    taken = set(names)
-    for name in [name for name, count in Counter(names).items() if count > 1]:
-        bearers = [at for at, other in enumerate(names) if other == name]
-        free = (new for k in range(1, 2 * len(names) + 1) if (new := f"{name}.{k}") not in taken)
-        for at in bearers:
-            names[at] = next(free)
-        warn(
-            f"Several columns are named '{name}'; they are {listing([names[k] for k in bearers])}."
-        )
-    return names
+    def _are_labelled(self, places: list[int]) -> bool:
+        """Tell whether in some column these rows have words or blanks that no other row has."""
+        columns = ((column, column.iloc[places]) for _, column in self._body.items())
+        labels = (pair for pair in columns if not any(map(is_number, filled(pair[1].dropna()))))
+        return any(column.isin(own).sum() == len(own) for column, own in labels)

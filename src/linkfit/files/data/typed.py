@@ -1,131 +1,185 @@
 """Parquet, Stata, SPSS and SAS files, which declare their columns' types."""
 
+import re
+from abc import abstractmethod
 from collections import Counter
-from collections.abc import Collection
+from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from linkfit.errors import DataError, listing, warn
+from linkfit.errors import DataError, listing
 from linkfit.extras import require
-from linkfit.files.data.cells import as_text
+from linkfit.files.data.cells import as_text, as_utf8
 from linkfit.files.data.columns import Column, finished
 from linkfit.files.data.numerals import Marks
 from linkfit.files.data.options import Options
-from linkfit.files.data.table import Table
+from linkfit.files.data.table import Levels, Table
 
-STATS_READERS = {
-    ".dta": "read_dta",
-    ".sav": "read_sav",
-    ".zsav": "read_sav",
-    ".por": "read_por",
-    ".sas7bdat": "read_sas7bdat",
-    ".xpt": "read_xport",
-}
+PARQUET = (".parquet", ".pq", ".parq")
+STATS = (".dta", ".sav", ".zsav", ".por", ".sas7bdat", ".xpt")
+_DATED = re.compile(r"(?i)%-?[td]|date|time|[ymd]{3}|8601|tod|hhmm")  # It matches their formats.
 
 
 class Typed(Table):
     """A table whose types stand, unless the options or value labels say otherwise."""
 
-    def __init__(
-        self, frame: pd.DataFrame, labels: dict[str, Any], options: Options, first: int = 0
-    ) -> None:
-        """`first` rows of the file come before the frame's."""
-        rows = range(first + 1, first + len(frame) + 1)
-        body = frame.set_axis(range(frame.shape[1]), axis=1).set_axis(rows)
-        super().__init__(list(map(str, frame.columns)), body, options, [])
-        self._labels = labels
+    @abstractmethod
+    def _load(self, keys: list[str]) -> dict[str, pd.Series]:
+        """Read only these columns, so that no other can block the file."""
 
-    def _column(self, name: str, levels: Collection[object] | None) -> Any:
-        column, options = self._body[self._places[name]], self._options
-        kind = pd.api.types.infer_dtype(column)
+    def _labels(self, key: str) -> dict[Any, str]:
+        return {}
+
+    def _converted(self, names: list[str], levels: Levels) -> dict[str, Any]:
+        loaded = self._load([self._keys[name] for name in names])
+        return {name: self._column(name, loaded[self._keys[name]], levels) for name in names}
+
+    def _written(self) -> pd.DataFrame:
+        columns = self._load(list(self._header))
+        for key, column in columns.items():
+            if (labels := self._labels(key)) and column.dropna().isin(list(labels)).all():
+                columns[key] = column.map(labels)
+        return pd.DataFrame({key: _as_text(columns[key]).fillna("") for key in self._header})
+
+    def _column(self, name: str, column: pd.Series, levels: Levels) -> Any:
+        options, kind = self._options, pd.api.types.infer_dtype(column)
         if name in options.numeric and kind == "string":
-            return Column(name, column, options).converted(Marks(None, point_is_usual=True))
-        if options.missing:
-            column = column.mask(_as_text(column).isin(options.missing))
-        if name in self._labels and name not in options.numeric:
-            column = _labelled(name, column, self._labels[name], levels is not None)
-        # Categories and dates are matched to a fit's levels as they are.
-        worded = levels is not None and column.dtype != "category" and "date" not in kind
-        if kind == "string" or name in options.text or worded:
-            return (
-                column.array
-                if column.dtype == "category"
-                else _as_text(column).replace("", None).array
-            )
-        if kind in ("date", "datetime"):
+            return Column(name, column.fillna("").set_axis(self.rows), options, Marks()).converted()
+        if options.missing and (coded := _as_text(column).isin(options.missing)).any():
+            column = (column.astype(object) if kind == "integer" else column).mask(coded)
+        # Dates and times are matched to a fit's levels as they are.
+        worded = name in options.text or (name in levels and not re.search("date|time", kind))
+        if name not in options.numeric and (labels := self._labels(self._keys[name])):
+            column = _labelled(name, column, labels, worded)
+        if worded and column.dtype != "category":
+            return _as_text(column).infer_objects().array
+        if kind in ("integer", "boolean") and column.dtype == object:
+            nullable = "Int64" if column.dropna().max() < 2**63 else "UInt64"
+            return pd.array(column.tolist(), "boolean" if kind == "boolean" else nullable)
+        if kind in ("date", "datetime") and column.dtype == object:
             return pd.to_datetime(column).array
-        if kind == "decimal" or column.dtype == "float64":
-            return finished(column.astype("float64").to_numpy(copy=True), options)
-        return (
-            column.astype("boolean").array if kind == "boolean" and column.hasnans else column.array
-        )
-
-    def _written(self, places: list[int]) -> pd.DataFrame:
-        written = {at: _as_text(self._body[at]) for at in places}
-        for name, labels in self._labels.items():
-            if (at := self._places.get(name)) in written:
-                named = self._body[at].map(labels).astype(object).fillna("")
-                if (named.ne("") | written[at].eq("")).all():
-                    written[at] = named
-        return pd.DataFrame(written)
+        fits = kind == "decimal" and all(Decimal(str(float(x))) == x for x in set(column.dropna()))
+        if fits or column.dtype == "float64":
+            return finished(column.astype(float).to_numpy(copy=True), options)
+        return column.array
 
 
-def open_parquet(path: Path, options: Options) -> Typed:
-    arrow = require("pyarrow", "parquet")
-    try:
-        frame = pd.read_parquet(path, engine="pyarrow")
-    except (arrow.ArrowException, OSError) as error:
-        raise DataError(f"'{path}' cannot be read as Parquet: {error}") from None
-    return Typed(
-        frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True), {}, options
-    )
+class ParquetTable(Typed):
+    """A file, or some of its row groups. `constants` are further columns, of one value each."""
+
+    def __init__(
+        self, path: Path, options: Options, groups: Any = None, constants: Any = ()
+    ) -> None:
+        self._path, self._constants, self._file = path, dict(constants), open_parquet(path)
+        self._groups = range(self._file.num_row_groups) if groups is None else groups
+        sizes = [self._file.metadata.row_group(k).num_rows for k in range(self._groups.stop)]
+        rows = pd.RangeIndex(sum(sizes[: self._groups.start]), sum(sizes)) + 1
+        index = self._read([], use_pandas_metadata=True).index.names
+        names = map(str, [*filter(None, index), *self._file.schema_arrow.names, *self._constants])
+        named = (name for name in names if not re.fullmatch(r"__\w*index\w*__", name))
+        super().__init__({name: name.strip() or "V1" for name in named}, rows, options)
+
+    def _load(self, keys: list[str]) -> dict[str, pd.Series]:
+        if (frame := self._read(keys)).columns.has_duplicates:
+            raise DataError(f"'{self._path}' has two columns of one name. Rename one of them.")
+        frame = frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
+        constants = {key: pd.Series(one.repeat(len(self))) for key, one in self._constants.items()}
+        return constants | {str(key): column for key, column in frame.items()}
+
+    def _read(self, keys: list[str], **settings: Any) -> pd.DataFrame:
+        arrow, declared = require("pyarrow", "parquet"), pandas_types(self._file)
+        try:
+            table = self._file.read_row_groups(self._groups, keys, **settings)
+            for at, field in enumerate(table.schema):
+                # A dictionary lists values as they were met, unless it is ordered or is pandas'.
+                unordered = arrow.types.is_dictionary(field.type) and not field.type.ordered
+                if unordered and declared.get(field.name) != "categorical":
+                    table = table.set_column(at, field.name, table[at].cast(field.type.value_type))
+            return table.to_pandas(integer_object_nulls=True)
+        except (arrow.ArrowException, OSError, ValueError) as error:
+            raise DataError(f"'{self._path}' cannot be read as Parquet: {error}") from None
 
 
-def open_stats(path: Path, options: Options) -> Typed:
-    readstat = require("pyreadstat", "stats-files")
-    suffix = path.suffix.lower()
-    settings = {"encoding": options.encoding} if options.encoding and suffix != ".por" else {}
-    try:
-        frame, meta = getattr(readstat, STATS_READERS[suffix])(str(path), **settings)
-        labels = meta.variable_value_labels
-        # SAS keeps value labels in a catalogue beside the data.
+class StatsTable(Typed):
+    """A file of Stata, SPSS or SAS, to all of which empty text is missing."""
+
+    def __init__(self, path: Path, options: Options) -> None:
+        self._path, self._options, suffix = path, options, path.suffix.lower()
+        # Unless the file names its encoding, Latin-1 lets the bytes through for Python to decode.
+        undeclared = suffix in (".dta", ".xpt") or (options.encoding and suffix != ".por")
+        self._settings = {"encoding": "ISO-8859-1"} if undeclared else {}
+        self._frame, self._meta = self._read(path, disable_datetime_conversion=True)
         catalogues = [path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")]
         if suffix == ".sas7bdat" and (found := next(filter(Path.exists, catalogues), None)):
-            formats = readstat.read_sas7bcat(str(found), **settings)[1].value_labels
-            labels = {
-                name: formats[key] for name, key in meta.variable_to_label.items() if key in formats
-            }
-    except Exception as error:  # its errors share no base, and differ between versions
-        raise DataError(
-            f"'{path}' cannot be read as a {suffix} file ({error}). "
-            "Export it again, or set encoding."
-        ) from None
-    return Typed(frame, labels, options)
+            self._meta.value_labels = self._read(found)[1].value_labels
+        header = {key: self._text(key, "A column's name") for key in self._frame}
+        super().__init__(header, self._frame.index + 1, options)
+
+    def _load(self, keys: list[str]) -> dict[str, pd.Series]:
+        columns, forms = {key: self._frame[key] for key in keys}, self._meta.original_variable_types
+        for key, column in columns.items():
+            is_dated = _DATED.search(forms.get(key) or "")
+            if pd.api.types.infer_dtype(column) == "string":
+                cells = {c: self._text(c, f"Column '{key}'") or None for c in set(column.dropna())}
+                columns[key] = column.map(cells)
+            elif is_dated and self._header[key] not in self._options.numeric:
+                columns[key] = self._read(self._path, usecols=[key])[0][key]
+                if pd.api.types.infer_dtype(columns[key]) == "time":  # It may have lost whole days.
+                    columns[key] = pd.to_timedelta(column, "ms" if forms[key][0] == "%" else "s")
+        return columns
+
+    def _labels(self, key: str) -> dict[Any, str]:
+        labels = self._meta.value_labels.get(self._meta.variable_to_label.get(key), {})
+        text = partial(self._text, place=f"A label of column '{key}'")
+        return {text(code): text(label) for code, label in labels.items()}
+
+    def _text(self, cell: Any, place: str) -> Any:
+        if self._settings and isinstance(cell, str):
+            return as_utf8(cell.encode("latin-1"), self._options.encoding, place).decode()
+        return cell
+
+    def _read(self, path: Path, **settings: Any) -> Any:
+        kind = path.suffix.lower()[1:].replace("zsav", "sav").replace("xpt", "xport")
+        read = getattr(require("pyreadstat", "stats-files"), f"read_{kind}")
+        try:
+            return read(str(path), **self._settings, **settings)
+        except Exception as error:  # Its errors share no base, and differ between versions.
+            remedy = f"numeric to {settings['usecols']}" if "usecols" in settings else "encoding"
+            raise DataError(f"Cannot read '{path}' ({error}). Mend it, or set {remedy}.") from None
+
+
+def open_parquet(path: Path) -> Any:
+    try:
+        return require("pyarrow.parquet", "parquet").ParquetFile(path)
+    except (require("pyarrow", "parquet").ArrowException, OSError) as error:
+        raise DataError(f"'{path}' cannot be read as Parquet: {error}") from None
+
+
+def pandas_types(file: Any) -> dict[str, str]:
+    """Return the types that a Parquet file's columns and keys had in pandas, if it wrote them."""
+    columns = (file.schema_arrow.pandas_metadata or {}).get("columns", ())
+    return {column["name"]: column["pandas_type"] for column in columns}
 
 
 def _as_text(column: pd.Series) -> pd.Series:
-    shown = (as_text(cell) if type(cell) is float else str(cell) for cell in column.tolist())
-    return pd.Series(shown, index=column.index, dtype=object).mask(column.isna(), "")
+    return pd.Series(map(as_text, column.tolist()), column.index, dtype=object).mask(column.isna())
 
 
-def _labelled(name: str, column: pd.Series, labels: dict[Any, str], forced: bool) -> pd.Series:
-    """Categories in the order of their codes, if every value has a label."""
-    seen = sorted(set(column.dropna().tolist()) - {""})
+def _labelled(name: str, column: pd.Series, labels: dict[Any, str], as_levels: bool) -> pd.Series:
+    """Make categories, in the order of their codes. Refuse numbers of which some are codes."""
+    seen = sorted(column.dropna().unique().tolist())
     named = [f"{as_text(code)} = {labels[code]}" for code in seen if code in labels]
-    if len(named) < len(seen) and not forced:
-        if named:
-            warn(
-                f"Column '{name}' keeps its codes, as only some have labels: {listing(named)}. "
-                "Set missing to any that mean no answer, or numeric to the column if none does."
-            )
-        return column
-    uses = Counter(labels.values())
-    shown = {
-        code: f"{label} ({as_text(code)})" if uses[label] > 1 else label
-        for code, label in labels.items()
-    }
-    levels = [shown.get(code, as_text(code)) for code in seen]
-    codes = pd.Index(seen).get_indexer(column)
-    return pd.Series(pd.Categorical.from_codes(codes, levels), index=column.index)
+    if len(named) < len(seen) and not as_levels:
+        if not named:
+            return column
+        raise DataError(
+            f"Only some values of column '{name}' have labels: {listing(named)}. Set missing to "
+            "those that mean no answer, numeric to the column to keep all as numbers, or text to "
+            "it for categories."
+        )
+    shown, uses = [labels.get(code, as_text(code)) for code in seen], Counter(labels.values())
+    shown = [f"{s} ({as_text(c)})" if uses[s] > 1 else s for c, s in zip(seen, shown, strict=True)]
+    return pd.Series(pd.Categorical.from_codes(pd.Index(seen).get_indexer(column), shown))
