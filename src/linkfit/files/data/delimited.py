@@ -136,7 +136,8 @@ class _Text:
             old, sep = ("\t", " ") if sep == " " else (sep, "\x1f")
             parts = data.split(b'"')
             between = b"\0".join(parts[::2]).replace(old.encode(), sep.encode()).replace(b"\r", b"")
-            between = re.sub(b"  +", b" ", between) if sep == " " else between
+            if sep == " " and b"  " in between:
+                between = re.sub(b"  +", b" ", between)
             between = between.replace(b" \n", b"\n").replace(b"\n ", b"\n")
             parts[::2] = between.lstrip(b" ").split(b"\0")
             data = b'"'.join(parts)
