@@ -41,7 +41,11 @@ class Inference:
         int | None, Option(min=0, max=3, metavar="0-3", help="Sandwich errors of this kind.")
     ] = None
     cluster: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="Clustered errors. Repeatable.")
+        list[str] | None,
+        Option(metavar="COLUMN", help="Clustered errors, by the jackknife. Repeatable."),
+    ] = None
+    df: Annotated[
+        float | None, Option(help="The degrees of freedom of robust tests; inf for z.")
     ] = None
     exp: Annotated[
         bool | None,
@@ -102,9 +106,9 @@ def fit(
         data = _data(table, formula, 2 if model.kind in ("zeroinfl", "hurdle") else 1, others)
         formula = dot_without(formula, inference.cluster or ())  # the fitter never hears of them
         result = fit_model(formula, data, model, method, seed, per_row | {"threads": threads})
-        if chosen(inference, "robust", "hc", "cluster"):
+        if chosen(inference, "robust", "hc", "cluster", "df"):
             kind = None if inference.hc is None else f"HC{inference.hc}"
-            result = result.robust(kind, inference.cluster or None)
+            result = result.robust(kind, inference.cluster or None, df=inference.df)
         tell_read(file, table, result.levels)
         text = _results(result, inference, output)
         if output.save is not None:
