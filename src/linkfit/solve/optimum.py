@@ -140,7 +140,7 @@ class _Solver:
                 patience *= 2
                 if converged:  # a few far rows alone decide some coefficient, and they lag
                     newton = Newton(self.finite, result.coef, tolerance=newton.tolerance * 1e-30)
-            elif self._can_refine() and (refined := self._refined(result)):
+            elif self._can_refine() and not self._has_edge() and (refined := self._refined(result)):
                 return self._solution(refined)
             elif self.finite.likelihood.bounded:
                 return self._solution(self._from_inside(start))
@@ -287,6 +287,16 @@ class _Solver:
         if not separation.attained(problem, result):
             raise _edge_error(result.coef)
         return result
+
+    def _has_edge(self) -> bool:
+        """Say whether some row's response lies on an edge of the range, and so draws it there."""
+        likelihood = self.finite.likelihood
+
+        def count(batch: Batch) -> int:
+            zeros = np.zeros((len(batch.offsets), len(batch.y)))
+            return int(np.isfinite(likelihood.edge_distance(batch.y, zeros)).sum())
+
+        return likelihood.bounded and bool(self.finite.rows.bare().sum(count))
 
     def _on_edge(self, result: Result) -> bool:
         likelihood = self.finite.likelihood

@@ -1,6 +1,6 @@
 """Several starts, for likelihoods that may have more than one peak."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -40,8 +40,18 @@ def solve_globally(problem: Problem, known: Solution | None = None) -> Solution:
                 raise
         if known and one_peak and problem.rows.n > MANY_ROWS and _fits_well(known):
             return known
-        found = best_of(problem, [*_surrogate_optima(problem)], known)
-        return best_of(problem, [*_released(problem, found)], found)
+        found = best_of(problem, _rivals(problem, _surrogate_optima(problem), known), known)
+        return best_of(problem, _rivals(problem, _released(problem, found), found), found)
+
+
+def _rivals(problem: Problem, starts: Iterable[Floats], best: Solution | None) -> list[Floats]:
+    """On many rows, keep only the starts from which a rough search passes the best so far."""
+    if best is None or problem.rows.n <= SAMPLE:
+        return list(starts)
+    eased = _with_faint_ridge(problem, RIDGE**2)
+    runs = (Newton(eased, start, tolerance=1e-4, information=False) for start in starts)
+    ends = (newton.run(2 * PATIENCE).coef for newton in runs)
+    return [end for end in ends if problem.evaluate(end).loss < best.loss]
 
 
 def _fits_well(solution: Solution) -> bool:
