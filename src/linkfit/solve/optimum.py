@@ -90,44 +90,11 @@ class _Solver:
         if settled is not None:
             self._settle(settled)
             start, guess = self._carried(start), None
-        newton = self._begin(start, guess)
-        patience = EARLY_PATIENCE if self._can_ask_a_sample() else PATIENCE
+        (newton, result), patience = self._first_run(start, guess), PATIENCE
         while True:
-            result = newton.run(patience)
-            if patience == EARLY_PATIENCE:
-                patience = PATIENCE
-                if result.outcome == "slow":
-                    if self._find_separation_in_sample(result):
-                        self.passes += result.passes
-                        newton = self._begin(self._carried(start), None)
-                    continue
             converged = result.outcome == "converged"
-            # Under an adjusted score, steps that stop shrinking may swing and not be rounding.
-            swings = self.finite.is_adjusted and result.decrement > self.tolerance * len(
-                result.coef
-            )
-            if (
-                swings
-                and patience == PATIENCE
-                and result.outcome in ("converged", "slow", "stalled")
-            ):
-                newton, patience = (
-                    self._newton(nearest_root(self.finite, result.coef)),
-                    2 * PATIENCE,
-                )
-                continue
             if converged and separation.attained(self.finite, result):
-                if self._on_edge(result):
-                    raise _edge_error(result.coef)
-                if (
-                    self.information
-                    and self._can_refine()
-                    and refinement.is_in_doubt(self.finite, result)
-                ):
-                    if (refined := self._refined(result)) is None:
-                        raise refinement.too_far_apart()
-                    result = refined
-                return self._solution(result)
+                return self._solution(self._accepted(result))
             restart = self._find_aliases() or self._find_separation(result)
             if restart or self.leap is not None:
                 self.passes += result.passes
@@ -135,24 +102,56 @@ class _Solver:
                     start, self.leap = self.leap, None
                 elif not self.problem.likelihood.concave:  # stay on the slope of this peak
                     start = result.coef
-                newton, patience = self._begin(self._carried(start), None), PATIENCE
+                (newton, result), patience = self._first_run(self._carried(start), None), PATIENCE
             elif patience < MOST_HESSIANS and (converged or self._is_promising(result)):
                 patience *= 2
                 if converged:  # a few far rows alone decide some coefficient, and they lag
                     newton = Newton(self.finite, result.coef, tolerance=newton.tolerance * 1e-30)
-            elif self._can_refine() and not self._has_edge() and (refined := self._refined(result)):
-                return self._solution(refined)
-            elif self.finite.likelihood.bounded:
-                return self._solution(self._from_inside(start))
+                result = newton.run(patience)
             else:
-                moving = int(np.argmax(np.abs(result.step) * rank.column_scales(self.finite)))
-                raise ConvergenceError(
-                    "The fit did not converge: the likelihood is flat, or still rising, mostly "
-                    f"along {self.problem.name(moving)}. Look for outlying values, nearly "
-                    "redundant terms and groups whose means or weights are far apart, or "
-                    "try another link or ridge=.",
-                    result.coef,
-                )
+                return self._solution(self._last_resort(result, start))
+
+    def _first_run(self, start: Floats | None, guess: Covariance | None) -> tuple[Newton, Result]:
+        """Run Newton's method for as long as healthy data could need."""
+        newton, result = self._begin(start, guess), None
+        if self._can_ask_a_sample():
+            result = newton.run(EARLY_PATIENCE)
+            if result.outcome == "slow" and self._find_separation_in_sample(result):
+                self.passes += result.passes
+                newton = self._begin(self._carried(start), None)
+        if result is None or result.outcome == "slow":
+            result = newton.run(PATIENCE)
+        # Under an adjusted score, steps that stop shrinking may swing and not be rounding.
+        unfinished = self.finite.is_adjusted and result.outcome not in ("singular", "blocked")
+        if unfinished and result.decrement > self.tolerance * len(result.coef):
+            newton = self._newton(nearest_root(self.finite, result.coef))
+            result = newton.run(PATIENCE)
+        return newton, result
+
+    def _accepted(self, result: Result) -> Result:
+        """Refuse an optimum on the edge, and refine one that rounding may have moved."""
+        if self._on_edge(result):
+            raise _edge_error(result.coef)
+        if not (self.information and refinement.is_in_doubt(self.finite, result)):
+            return result
+        if not self._can_refine():
+            return result
+        if (refined := self._refined(result)) is None:
+            raise refinement.too_far_apart()
+        return refined
+
+    def _last_resort(self, result: Result, start: Floats | None) -> Result:
+        if self._can_refine() and not self._has_edge() and (refined := self._refined(result)):
+            return refined
+        if self.finite.likelihood.bounded:
+            return self._from_inside(start)
+        moving = int(np.argmax(np.abs(result.step) * rank.column_scales(self.finite)))
+        raise ConvergenceError(
+            "The fit did not converge: the likelihood is flat, or still rising, mostly along "
+            f"{self.problem.name(moving)}. Look for outlying values, nearly redundant terms and "
+            "groups whose means or weights are far apart, or try another link or ridge=.",
+            result.coef,
+        )
 
     def _is_promising(self, result: Result) -> bool:
         """More patience may help, unless a step has thrown a predictor far out on a plateau."""
