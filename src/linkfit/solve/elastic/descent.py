@@ -21,11 +21,11 @@ from linkfit.solve.elastic.tolerance import Tolerance
 
 REMEMBERED = 9  # points of the path
 SPAN = 0.45  # a group's last lambda is at least this share of its first
-NEAR = 0.9  # a coefficient joins the working set when its pull is this share of its penalty
+NEAR = 0.9  # a coefficient joins the working set when its score is this share of its penalty
 SPARE = 24  # and at least this many join, since each pass for more is dear
 NEWCOMERS = 100  # a working set may double, or grow by this many
 MOST_ROUNDS = 400
-MOST_SETBACKS = 60
+MOST_BACKTRACKS = 60
 
 
 @dataclass
@@ -38,7 +38,7 @@ class _Search:
     lacking: bool = False  # a column outside the working set is part of the error
     trial: Floats | None = None
     earlier: list[Point] = field(default_factory=list)
-    setbacks: int = 0  # trials in a row that were no better
+    backtracks: int = 0  # trials in a row that were no better
 
 
 class Descent:
@@ -66,10 +66,10 @@ class Descent:
     def _solve_safely(self, group: list[float], start: Point) -> Iterable[Point]:
         """In single precision only while its rounding is well within the tolerance."""
         if self.objective.dtype is np.float32:
-            if not self.tolerance.needs_double(group[-1], start):
+            if not self.tolerance.needs_float64(group[-1], start):
                 with suppress(ConvergenceError):
                     points = list(self._solve([_Search(lam, start) for lam in group]))
-                    if not self.tolerance.needs_double(group[-1], points[-1]):
+                    if not self.tolerance.needs_float64(group[-1], points[-1]):
                         return points
             self.objective.use(np.float64)
             self.model, (start,) = None, self.objective.evaluate([start.coef])
@@ -90,7 +90,7 @@ class Descent:
                 yield searches.pop(0).point
                 rounds = 0
             rounds += 1
-            if searches and (rounds > MOST_ROUNDS or searches[0].setbacks > MOST_SETBACKS):
+            if searches and (rounds > MOST_ROUNDS or searches[0].backtracks > MOST_BACKTRACKS):
                 raise self._failure(searches[0].lam)
             if busy := [search for search in searches if search.error > 1]:
                 # A prediction misses for other reasons than an old Hessian.
@@ -104,8 +104,12 @@ class Descent:
         doubtful = np.abs(point.score) > lam * self.net.l1
         doubtful[point.support] = True
         columns = doubtful.nonzero()[0]
-        slack = self.net.take(columns).times(lam).slack(point.coef[columns], point.score[columns])
-        errors = np.abs(slack) / self.tolerance.allowed(lam, point, columns)
+        residual = (
+            self.net.take(columns)
+            .times(lam)
+            .kkt_residual(point.coef[columns], point.score[columns])
+        )
+        errors = np.abs(residual) / self.tolerance.allowed(lam, point, columns)
         search.lacking = not self.covered[columns[errors > 0.7]].all()
         search.error = float(errors.max(initial=0.0))
         return search.error
@@ -114,15 +118,15 @@ class Descent:
         """First trials, from where the path is heading."""
         start, every = searches[0].point, slice(None)
         guesses = [ahead(self.done, search.lam) or Mixture([start]) for search in searches]
-        urge = np.abs(guesses[-1].score(every)) / (searches[-1].lam * self.net.l1)
+        priority = np.abs(guesses[-1].score(every)) / (searches[-1].lam * self.net.l1)
         active = start.coef != 0
         if self._is_stale():
             middle = guesses[len(guesses) // 2].coef(every)
             middle = np.where((start.coef * middle > 0) | (self.net.l1 == 0), middle, 0.0)
             safe = self.elastic.problem.likelihood.bounded or len(searches) == 1
-            self._renew(start.coef if safe else middle, self._screen(active, urge))
-        elif ((urge > 0.95) & ~self.covered).any():
-            self._widen(start.coef, self._screen(active, urge))
+            self._renew(start.coef if safe else middle, self._screen(active, priority))
+        elif ((priority > 0.95) & ~self.covered).any():
+            self._widen(start.coef, self._screen(active, priority))
         assert self.model is not None
         columns = self.model.columns
         known = self.done[-2:] or [(np.inf, start)]
@@ -137,12 +141,12 @@ class Descent:
         if not self._is_better(search.lam, best, found):
             if before < np.inf and not search.earlier:  # else it rested on a guess; step afresh
                 search.trial = best.coef + (found.coef - best.coef) / 3
-                search.setbacks += 1
+                search.backtracks += 1
             search.earlier = []
             self._judge(search)
             return True
         search.earlier = [best, *search.earlier[:1]] if before < np.inf else []
-        search.point, search.setbacks = found, 0
+        search.point, search.backtracks = found, 0
         return self._judge(search) > before / 2
 
     def _is_better(self, lam: float, old: Point, new: Point) -> bool:
@@ -159,15 +163,15 @@ class Descent:
     def _correct(self, searches: list[_Search], struggling: bool) -> None:
         """New trials. If the first search struggles, it gets Newton's step from its own Hessian."""
         renew = self._is_stale() or (struggling and not self.is_quadratic)
-        if (renew and searches[0].setbacks < 2) or any(search.lacking for search in searches):
-            active, pull = np.zeros(len(self.free), bool), np.zeros(len(self.free))
+        if (renew and searches[0].backtracks < 2) or any(search.lacking for search in searches):
+            active, score = np.zeros(len(self.free), bool), np.zeros(len(self.free))
             for search in searches:
                 active[search.point.support] = True
                 if search.trial is not None:
                     active |= search.trial != 0
-                np.maximum(pull, np.abs(search.point.score) / search.lam, out=pull)
+                np.maximum(score, np.abs(search.point.score) / search.lam, out=score)
             coef = searches[0 if struggling else len(searches) // 2].point.coef
-            (self._renew if renew else self._widen)(coef, self._screen(active, pull / self.net.l1))
+            (self._renew if renew else self._widen)(coef, self._screen(active, score / self.net.l1))
         assert self.model is not None
         columns = self.model.columns
         for search in searches:
@@ -181,25 +185,27 @@ class Descent:
         model = self.model
         assert model is not None
         columns = model.columns
-        pull, net = base.score(columns), self.net.take(columns).times(search.lam)
+        score, net = base.score(columns), self.net.take(columns).times(search.lam)
         if (away := coef - base.coef(columns)).any():
-            pull = pull - model.times(away)
+            score = score - model.times(away)
         allowed = self.tolerance.allowed(search.lam, search.point, columns)
         # Far from the answer the quadratic is itself in error, and is not worth solving well.
-        error = 0.0 if self.is_quadratic else (np.abs(net.slack(coef, pull)) / allowed).max()
-        model.minimise(coef, pull, net, allowed * max(0.6, 1e-3 * error))
+        error = (
+            0.0 if self.is_quadratic else (np.abs(net.kkt_residual(coef, score)) / allowed).max()
+        )
+        model.minimise(coef, score, net, allowed * max(0.6, 1e-3 * error))
         search.trial = np.zeros(len(self.free))
         search.trial[columns] = coef
         return coef
 
-    def _screen(self, active: Mask, urge: Floats) -> Mask:
+    def _screen(self, active: Mask, priority: Floats) -> Mask:
         """The coefficients that are not zero, and those most likely to join them."""
         wanted = self.free & (active | (self.net.l1 == 0))
         others = np.flatnonzero(self.free & ~wanted)
-        count = max(int(np.count_nonzero(urge[others] > NEAR)), SPARE)
+        count = max(int(np.count_nonzero(priority[others] > NEAR)), SPARE)
         count = min(count, max(NEWCOMERS, int(np.count_nonzero(wanted))))
         if count < len(others):
-            others = others[np.argpartition(-urge[others], count)[:count]]
+            others = others[np.argpartition(-priority[others], count)[:count]]
         wanted[others] = True
         return wanted
 

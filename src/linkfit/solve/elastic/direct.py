@@ -9,7 +9,7 @@ from linkfit.arrays import Floats, Ints
 from linkfit.design.design import Design
 from linkfit.solve.elastic import kernels
 from linkfit.solve.elastic.net import Net
-from linkfit.solve.elastic.quadratic import Quadratic, conjugate
+from linkfit.solve.elastic.quadratic import Quadratic, conjugate_gradients
 from linkfit.solve.passes import Weights
 
 _SWEEPS = 40
@@ -53,8 +53,8 @@ class DirectQuadratic(Quadratic):
         self.place = stored.place[columns % stored.width]
         self.diagonal = kernels.squares(*self._among(slice(None)), self.weights)
 
-    def _among(self, face: Ints | slice) -> tuple[Any, Ints, Ints]:
-        return self.arrays, self.place[face], self.predictor[face]
+    def _among(self, active: Ints | slice) -> tuple[Any, Ints, Ints]:
+        return self.arrays, self.place[active], self.predictor[active]
 
     def _times(self, among: tuple[Any, Ints, Ints], vector: Floats) -> Floats:
         moved = kernels.product(*among, len(self.weights), vector)
@@ -63,22 +63,24 @@ class DirectQuadratic(Quadratic):
     def times(self, vector: Floats) -> Floats:
         return self._times(self._among(slice(None)), vector)
 
-    def descend(self, coef: Floats, pull: Floats, net: Net, allowed: Floats) -> bool:
+    def descend(self, coef: Floats, score: Floats, net: Net, allowed: Floats) -> bool:
         """Unpenalised coefficients go last, since every other move disturbs them."""
         if not net.l1.any():
             return False
         among, moved = self._among(slice(None)), np.zeros(self.weights.shape[1:])
-        state = *among, self.weights, self.diagonal, coef, pull, *net, allowed
-        now, left = pull, _SWEEPS
-        while (violated := np.abs(net.slack(coef, now)) > allowed).any() and left > 0:
+        state = *among, self.weights, self.diagonal, coef, score, *net, allowed
+        now, left = score, _SWEEPS
+        while (violated := np.abs(net.kkt_residual(coef, now)) > allowed).any() and left > 0:
             chosen = np.flatnonzero(((coef != 0) | (np.abs(now) > 0.95 * net.l1)) & (net.l1 > 0))
             chosen = np.append(chosen, np.flatnonzero(net.l1 == 0)).astype(np.uint64)
             while (left := left - 1) > 0 and kernels.sweep(*state, chosen, moved, _RELAX) > _NEARLY:
                 pass
-            now = pull - kernels.transposed(*among, moved)
-        pull[:] = now
+            now = score - kernels.transposed(*among, moved)
+        score[:] = now
         return not violated.any()
 
-    def solve(self, face: Ints, ridge: Floats, target: Floats, allowed: Floats) -> Floats:
-        times = partial(self._times, self._among(face))
-        return conjugate(times, self.diagonal[face], ridge, target, allowed, _CONJUGATE_STEPS)
+    def solve(self, active: Ints, ridge: Floats, target: Floats, allowed: Floats) -> Floats:
+        times = partial(self._times, self._among(active))
+        return conjugate_gradients(
+            times, self.diagonal[active], ridge, target, allowed, _CONJUGATE_STEPS
+        )

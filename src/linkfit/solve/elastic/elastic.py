@@ -152,9 +152,9 @@ class Elastic:
     def grid(self) -> Floats:
         """From the smallest lambda that leaves every penalised coefficient at zero."""
         chosen = self.free & (np.tile(self.factors, self.predictors) > 0)
-        pull, size = np.abs(self.origin.score[chosen]), self.size[chosen]
+        score, size = np.abs(self.origin.score[chosen]), self.size[chosen]
         level = self.curvature * np.abs(self.origin.coef) @ self.size
-        if not (pull > size * (1e-10 * self.noise + 1e-14 * level)).any():
+        if not (score > size * (1e-10 * self.noise + 1e-14 * level)).any():
             raise DataError(
                 "No penalised column says anything about the response, so there is no path to "
                 "follow. Check that the response varies, and that some column is penalised and "
@@ -165,7 +165,7 @@ class Elastic:
         depth = 1e-4 if rows > chosen.sum() / self.predictors else 1e-2
         # The lambda at which the ridge halves a coefficient, whatever the response's units.
         halving = self.curvature * size**2 / l2
-        top = (pull / l1).max() if self.l1_ratio else 1e3 * halving.max()
+        top = (score / l1).max() if self.l1_ratio else 1e3 * halving.max()
         bottom = min(top * depth, np.median(halving) * depth * (10 if self.l1_ratio else 1))
         return np.geomspace(top, bottom, GRID_SIZE)
 

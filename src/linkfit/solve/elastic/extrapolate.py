@@ -62,22 +62,22 @@ def between(points: Sequence[Point], net: Net, columns: Ints) -> Mixture:
         scores = np.array([point.score[columns] for point in points])
         moves = coefs[1:] - coefs[0]
         matrix = (moves @ (scores[0] - scores[1:] + moves * net.l2).T).tolist()
-        pull = (moves @ net.slack(coefs[0], scores[0])).tolist()
-        for shares in _solutions(matrix, pull):
+        score = (moves @ net.kkt_residual(coefs[0], scores[0])).tolist()
+        for shares in _solutions(matrix, score):
             if max(map(abs, shares)) < _FARTHEST:
                 return Mixture(points[: len(shares) + 1], shares)
     return Mixture(points[:1])
 
 
-def _solutions(matrix: list[list[float]], pull: list[float]) -> list[list[float]]:
+def _solutions(matrix: list[list[float]], score: list[float]) -> list[list[float]]:
     """Of a system in one or two unknowns, and of its first equation, where they are definite."""
     first = matrix[0][0]
     if not first > 0:
         return []
-    alone = [pull[0] / first]
-    if len(pull) > 1:
+    alone = [score[0] / first]
+    if len(score) > 1:
         slope = (matrix[0][1] + matrix[1][0]) / (2 * first)
         if (rest := matrix[1][1] - slope * slope * first) > 1e-4 * abs(matrix[1][1]):
-            second = (pull[1] - slope * pull[0]) / rest
+            second = (score[1] - slope * score[0]) / rest
             return [[alone[0] - slope * second, second], alone]
     return [alone]

@@ -1,4 +1,4 @@
-"""Coordinate descent. `pull` is minus the gradient of the quadratic, without the penalty."""
+"""Coordinate descent. `score` is minus the gradient of the quadratic, without the penalty."""
 
 from typing import Any
 
@@ -13,17 +13,17 @@ ONE = np.uint64(1)  # indices are unsigned, which spares numba its check for neg
 
 
 @kernel
-def _best(coef: float, pull: float, curvature: float, l1: float, l2: float) -> float:
+def _soft_threshold(coef: float, score: float, curvature: float, l1: float, l2: float) -> float:
     """The optimum along one coordinate."""
-    reach = pull + curvature * coef
+    reach = score + curvature * coef
     if abs(reach) <= l1:
         return 0.0
     return np.copysign(abs(reach) - l1, reach) / (curvature + l2) if curvature + l2 > 0 else coef
 
 
 @kernel
-def _slack(coef: float, pull: float, l1: float, l2: float) -> float:
-    return abs(pull) - l1 if coef == 0 else abs(pull - l2 * coef - np.copysign(l1, coef))
+def _kkt_residual(coef: float, score: float, l1: float, l2: float) -> float:
+    return abs(score) - l1 if coef == 0 else abs(score - l2 * coef - np.copysign(l1, coef))
 
 
 @kernel
@@ -31,7 +31,7 @@ def descend_gram(
     body: Array,
     diagonal: Floats,
     coef: Floats,
-    pull: Array,
+    score: Array,
     l1: Floats,
     l2: Floats,
     allowed: Floats,
@@ -45,22 +45,22 @@ def descend_gram(
     change = np.zeros(1, body.dtype)
     for _ in range(sweeps):
         for j in range(size):
-            if _slack(coef[j], pull[j], l1[j], l2[j]) <= 0.5 * allowed[j]:
+            if _kkt_residual(coef[j], score[j], l1[j], l2[j]) <= 0.5 * allowed[j]:
                 continue
-            best = _best(coef[j], pull[j], diagonal[j], l1[j], l2[j])
+            best = _soft_threshold(coef[j], score[j], diagonal[j], l1[j], l2[j])
             change[0], coef[j] = best - coef[j], best
             step = change[0]
             if j < rows:
                 row = body[j]
                 for k in range(size):
-                    pull[k] -= step * row[k]
+                    score[k] -= step * row[k]
             else:
-                pull[j] -= step * diagonal[j]
+                score[j] -= step * diagonal[j]
                 for k in range(rows):
-                    pull[k] -= step * body[k, j]
+                    score[k] -= step * body[k, j]
         worst = 0.0
         for j in range(size):
-            worst = max(worst, _slack(coef[j], pull[j], l1[j], l2[j]) - allowed[j])
+            worst = max(worst, _kkt_residual(coef[j], score[j], l1[j], l2[j]) - allowed[j])
         if worst <= 0:
             return True
     return False
@@ -126,7 +126,7 @@ def sweep(
     weights: Floats,
     diagonal: Floats,
     coef: Floats,
-    pull: Floats,
+    score: Floats,
     l1: Floats,
     l2: Floats,
     allowed: Floats,
@@ -134,14 +134,14 @@ def sweep(
     moved: Floats,
     relax: float,
 ) -> float:
-    """Descend once along the chosen coordinates. The worst slack met, as a share of its allowance.
+    """Descend once along the chosen coordinates. The worst residual met, over its allowance.
 
-    `pull` is as it was before any move, and `moved` is W X times the change since.
+    `score` is as it was before any move, and `moved` is W X times the change since.
     """
     dense, starts, rows, values = stored
     worst = 0.0
     for j in chosen:
-        a, c, now = predictor[j], column[j], pull[j]
+        a, c, now = predictor[j], column[j], score[j]
         length, first, stop = dense.shape[1] if c < len(dense) else 0, starts[c], starts[c + ONE]
         for i in range(length):
             now -= dense[c, i] * moved[a, i]
@@ -149,11 +149,11 @@ def sweep(
         while e < stop:
             now -= values[e] * moved[a, rows[e]]
             e += ONE
-        error = _slack(coef[j], now, l1[j], l2[j]) / allowed[j]
+        error = _kkt_residual(coef[j], now, l1[j], l2[j]) / allowed[j]
         if error <= 0.3:
             continue
         worst = max(worst, error if l1[j] > 0 else 0.0)
-        best = _best(coef[j], now, diagonal[j], l1[j], l2[j])
+        best = _soft_threshold(coef[j], now, diagonal[j], l1[j], l2[j])
         further = coef[j] + relax * (best - coef[j])
         best = further if further * best > 0 and best * coef[j] > 0 and l1[j] > 0 else best
         step, coef[j] = best - coef[j], best

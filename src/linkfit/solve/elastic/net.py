@@ -23,7 +23,7 @@ class Net(NamedTuple):
         ridge = (self.l2 * (after + before)) @ (after - before) / 2
         return float(self.l1 @ (np.abs(after) - np.abs(before)) + ridge)
 
-    def slack(self, coef: Floats, score: Floats) -> Floats:
-        """The part of the loss's pull that the penalty does not balance: zero at the optimum."""
+    def kkt_residual(self, coef: Floats, score: Floats) -> Floats:
+        """The part of the loss's score that the penalty does not balance: zero at the optimum."""
         held_back = np.minimum(np.maximum(score, -self.l1), self.l1)
         return score - np.where(coef == 0, held_back, np.copysign(self.l1, coef) + self.l2 * coef)

@@ -46,7 +46,7 @@ class Objective:
         self.small = _SMALL if rows.n * self.storage.width <= _LARGE_CELLS else 0
 
     @property
-    def can_be_single(self) -> bool:
+    def allows_float32(self) -> bool:
         return self.copy and isinstance(self.given, Table) and self.storage.slots is None
 
     def use(self, dtype: type) -> None:

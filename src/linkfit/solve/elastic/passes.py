@@ -89,17 +89,19 @@ def _evaluate(
     likelihood: Likelihood, points: _Points, threads: int, batch: Batch
 ) -> tuple[Floats, Floats]:
     found, block = points.derivatives(likelihood, batch), batch.blocks[0]
-    pulls = found.score[0] if len(found.score) == 1 else np.array(found.score)
-    pulls = batch.weighted(pulls.reshape(-1, len(batch.y)))
+    scores = found.score[0] if len(found.score) == 1 else np.array(found.score)
+    scores = batch.weighted(scores.reshape(-1, len(batch.y)))
     losses = batch.total(found.loss.reshape(points.count, -1)).astype(np.float64)
     if block.entries is not None:
-        few = len(pulls) <= _SINGLY
-        return losses, np.array(list(map(block.rmatvec, pulls))) if few else block.rmatmul(pulls).T
-    dense, pulls = block.dense, pulls.astype(block.dense.dtype, copy=False)
+        few = len(scores) <= _SINGLY
+        return losses, np.array(list(map(block.rmatvec, scores))) if few else block.rmatmul(
+            scores
+        ).T
+    dense, scores = block.dense, scores.astype(block.dense.dtype, copy=False)
     if len(dense) < 2 * _SLAB:
-        return losses, (pulls @ dense.T).astype(np.float64, copy=False)
+        return losses, (scores @ dense.T).astype(np.float64, copy=False)
     slabs = np.array_split(dense, 2 * (len(dense) // (2 * _SLAB)))
-    parts = in_order(lambda slab: pulls @ slab.T, slabs, threads)
+    parts = in_order(lambda slab: scores @ slab.T, slabs, threads)
     return losses, np.concatenate(list(parts), axis=1, dtype=np.float64)
 
 
@@ -120,14 +122,14 @@ def _weights(likelihood: Likelihood, points: _Points, batch: Batch) -> Weights:
 
 
 def gram(
-    rows: Rows, likelihood: Likelihood, coef: Floats, columns: Sequence[Ints], rough: bool
+    rows: Rows, likelihood: Likelihood, coef: Floats, columns: Sequence[Ints], float32: bool
 ) -> Arrow:
     """The Hessian among each predictor's `columns`, which must include all that are not dense."""
     storage = rows.head.designs[0].storage
     views = [_View(storage, own) for own in columns]
     starts = list(accumulate(map(len, columns), initial=0))
     total = Arrow.zeros(starts[-1], views[0].storage.lead)
-    visit = partial(_gram, likelihood, _Points(coef[None], rows.head), views, rough)
+    visit = partial(_gram, likelihood, _Points(coef[None], rows.head), views, float32)
     for (a, b), part in rows.fold(visit, size=total.body.size).items():
         part.add_into(total, starts[a], starts[b])
     return total
@@ -187,7 +189,7 @@ class _View:
 
 
 def _gram(
-    likelihood: Likelihood, points: _Points, views: list[_View], rough: bool, table: Table
+    likelihood: Likelihood, points: _Points, views: list[_View], float32: bool, table: Table
 ) -> dict[tuple[int, int], Gram]:
     grams: dict[tuple[int, int], Gram] = {}
     for batch in table.batches():
@@ -196,5 +198,5 @@ def _gram(
             left, right = blocks[a], blocks[b]
             if (a, b) not in grams:
                 grams[a, b] = Gram(left.storage, right.storage, square=a == b, lead=a == b == 0)
-            grams[a, b].add(left, right, weights.astype(left.dense.dtype, copy=False), rough)
+            grams[a, b].add(left, right, weights.astype(left.dense.dtype, copy=False), float32)
     return grams

@@ -22,7 +22,7 @@ def is_small(elastic: Elastic) -> bool:
 def follow(elastic: Elastic, lambdas: Floats, *, exact: bool) -> Iterator[Point]:
     """The solution at each of the positive, decreasing lambdas. Call it within `numerics`."""
     objective = elastic.objective(copy=True)
-    if not exact and objective.can_be_single:
+    if not exact and objective.allows_float32:
         sizes = np.append(elastic.size[elastic.free], [elastic.noise, elastic.curvature])
         if sizes.min() > 1 / _SINGLE_RANGE and sizes.max() < _SINGLE_RANGE:
             objective.use(np.float32)

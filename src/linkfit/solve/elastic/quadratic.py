@@ -13,8 +13,8 @@ from linkfit.arrays import Floats, Ints
 from linkfit.solve.elastic.net import Net
 
 _TURNS = 100
-_FACES = 8  # linear systems in a turn, each with fewer coefficients than the last
-_FACE_WORK = 10**7  # small systems may be many more: this over their size squared
+_NEWTON_STEPS = 8  # linear systems in a turn, each with fewer coefficients than the last
+_NEWTON_WORK = 10**7  # small systems may be many more: this over their size squared
 
 
 class Quadratic(ABC):
@@ -29,64 +29,64 @@ class Quadratic(ABC):
     def times(self, vector: Floats) -> Floats: ...
 
     @abstractmethod
-    def descend(self, coef: Floats, pull: Floats, net: Net, allowed: Floats) -> bool:
+    def descend(self, coef: Floats, score: Floats, net: Net, allowed: Floats) -> bool:
         """Cheap steps in place, for as long as they pay. Whether they reached the optimum."""
 
     @abstractmethod
-    def solve(self, face: Ints, ridge: Floats, target: Floats, allowed: Floats) -> Floats:
-        """(H + ridge)^-1 target among `face`, with a residual within `allowed` if it can."""
+    def solve(self, active: Ints, ridge: Floats, target: Floats, allowed: Floats) -> Floats:
+        """(H + ridge)^-1 target among `active`, with a residual within `allowed` if it can."""
 
-    def minimise(self, coef: Floats, pull: Floats, net: Net, allowed: Floats) -> None:
-        """Move `coef` towards the optimum in place. `pull`, minus the gradient, follows it.
+    def minimise(self, coef: Floats, score: Floats, net: Net, allowed: Floats) -> None:
+        """Move `coef` towards the optimum in place. `score`, minus the gradient, follows it.
 
-        A coefficient that is allowed infinite slack is held where it is.
+        A coefficient that is allowed infinite residual is held where it is.
         """
         admitted, tangled = len(coef), False
         for _ in range(_TURNS):
-            if not tangled and self.descend(coef, pull, net, allowed):
+            if not tangled and self.descend(coef, score, net, allowed):
                 return
-            errors = np.abs(net.slack(coef, pull)) / allowed
+            errors = np.abs(net.kkt_residual(coef, score)) / allowed
             if not errors.max(initial=0.0) > 1:
                 return
             inside = ((coef != 0) | (net.l1 == 0)) & (allowed < np.inf)
             joining = np.flatnonzero(~inside & (errors > 1))
             inside[joining[np.argsort(-errors[joining])[:admitted]]] = True
-            face: Ints = np.flatnonzero(inside)
-            steps, most = 0, max(_FACES, _FACE_WORK // len(face) ** 2)
-            while len(face) and steps < most:
-                face, steps = self._step(face, coef, pull, net, allowed), steps + 1
+            active: Ints = np.flatnonzero(inside)
+            steps, most = 0, max(_NEWTON_STEPS, _NEWTON_WORK // len(active) ** 2)
+            while len(active) and steps < most:
+                active, steps = self._step(active, coef, score, net, allowed), steps + 1
             # Among nearly dependent columns, most that join must leave again, one at a time.
-            tangled = (tangled or steps > _FACES) and not len(face)
+            tangled = (tangled or steps > _NEWTON_STEPS) and not len(active)
             admitted = (
                 max(min(admitted, len(joining)) // 4, 1)
                 if steps > 3
                 else min(2 * admitted, len(coef))
             )
 
-    def _step(self, face: Ints, coef: Floats, pull: Floats, net: Net, allowed: Floats) -> Ints:
-        """Newton's step with the signs held. If one would change, the face that is left."""
-        slack, start = net.slack(coef, pull)[face], coef[face]
-        signs = np.sign(np.where(start == 0, slack, start)) * (net.l1[face] > 0)
-        step = self.solve(face, net.l2[face], slack, allowed[face])
+    def _step(self, active: Ints, coef: Floats, score: Floats, net: Net, allowed: Floats) -> Ints:
+        """Newton's step with the signs held. If one would change, the active that is left."""
+        residual, start = net.kkt_residual(coef, score)[active], coef[active]
+        signs = np.sign(np.where(start == 0, residual, start)) * (net.l1[active] > 0)
+        step = self.solve(active, net.l2[active], residual, allowed[active])
         if (wrong := (start == 0) & (step * signs < 0)).any():
-            return face[~wrong]
+            return active[~wrong]
         crossing = (start + step) * signs < 0
         reach = np.where(crossing, -start / step, np.inf)
         length, first = 1.0, min(reach.min(), 1.0)
         while True:  # going on past the first zero, with those crossed set to zero, may be better
             length = max(length, first)
             change = np.zeros(len(coef))
-            change[face] = np.where(reach <= length, -start, length * step)
-            bent = self.times(change)
-            if length <= first or change @ (pull - bent / 2) > net.change(coef, coef + change):
+            change[active] = np.where(reach <= length, -start, length * step)
+            product = self.times(change)
+            if length <= first or change @ (score - product / 2) > net.change(coef, coef + change):
                 break
             length = length / 4 if length > 1e-3 else first
         coef += change
-        pull -= bent
-        return face[reach > length] if crossing.any() else face[:0]
+        score -= product
+        return active[reach > length] if crossing.any() else active[:0]
 
 
-def conjugate(
+def conjugate_gradients(
     times: Callable[[Floats], Floats],
     diagonal: Floats,
     ridge: Floats,
@@ -101,11 +101,11 @@ def conjugate(
     direction = left / own
     size = left @ direction
     for _ in range(steps):
-        bent = times(direction) + ridge * direction
-        if not (curvature := direction @ bent) > 0:
+        product = times(direction) + ridge * direction
+        if not (curvature := direction @ product) > 0:
             break
         out += size / curvature * direction
-        left -= size / curvature * bent
+        left -= size / curvature * product
         if (np.abs(left) <= 0.7 * allowed).all():
             break
         size, before = left @ (left / own), size

@@ -23,16 +23,16 @@ class Tolerance:
         per_lambda = np.minimum(factors, 1) * elastic.unit * max(elastic.l1_ratio, 1e-3)
         penalised = free & (factors > 0)
         strictest = (per_lambda / size)[penalised].min(initial=1.0)
-        # An intercept's slack passes to the columns that are off centre, and to a softmax's base.
+        # An intercept's residual passes to off-centre columns, and to a softmax's base.
         mean = np.tile(elastic.moments.mean, elastic.predictors)
         off_centre = (np.abs(mean) / size)[penalised].max(initial=_LEAK)
         strictest *= _LEAK / off_centre / max(elastic.predictors - 1, 1)
         per_lambda = np.where(penalised, per_lambda, strictest * size)
         self.per_lambda = np.where(free, per_lambda * (1e-7 if exact else _AIM), np.inf)
-        # However large lambda is, the pull that there was to begin with must be dealt with.
-        pull = (np.abs(elastic.origin.score) / size)[penalised].max(initial=0.0)
+        # However large lambda is, the score that there was to begin with must be dealt with.
+        score = (np.abs(elastic.origin.score) / size)[penalised].max(initial=0.0)
         self.most = np.where(
-            free, size * (_EXACT * elastic.noise if exact else _AIM * pull), np.inf
+            free, size * (_EXACT * elastic.noise if exact else _AIM * score), np.inf
         )
         self.curvature, self.steepest = elastic.curvature, 1e4 * elastic.curvature
         self.extent = np.hypot(size, mean)
@@ -44,11 +44,11 @@ class Tolerance:
         self.curvature = min(largest, self.steepest)
 
     def allowed(self, lam: float, point: Point, columns: Ints | slice) -> Floats:
-        """The slack that each coefficient may have; infinite for those that are held."""
+        """The residual that each coefficient may have; infinite for those that are held."""
         floor = max(32 * _EPSILON * self._magnitude(point), 1e-300) * self.extent[columns]
         return np.maximum(np.minimum(lam * self.per_lambda[columns], self.most[columns]), floor)
 
-    def needs_double(self, lam: float, point: Point) -> bool:
+    def needs_float64(self, lam: float, point: Point) -> bool:
         """Whether single precision would use up the allowance for rounding."""
         if self.curvature >= self.steepest:
             return True
