@@ -1,6 +1,5 @@
 """A quadratic held as columns and row weights, for working sets too large for a Gram matrix."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -41,14 +40,17 @@ class Stored:
 
 
 class DirectQuadratic(Quadratic):
-    cost, shared_by = 1.0, 1
+    """Products with the Hessian visit the stored columns, and systems are solved iteratively."""
+
+    cost, shared_by = 0.5, 1
+    resolution = 1e-6  # each further digit adds about a fifth to the time of a sparse path
 
     def __init__(self, stored: Stored, columns: Ints, weights: Weights, weight: float) -> None:
         count = 1 + max(b for _, b in weights)
         self.weights = np.zeros((count, count, stored.n))
         for (a, b), values in weights.items():
             self.weights[a, b] = self.weights[b, a] = values / weight
-        self.columns, self.arrays = columns, stored.arrays
+        self.columns, self.arrays, self.dtype = columns, stored.arrays, stored.arrays[0].dtype
         self.predictor = (columns // stored.width).astype(np.uint64)
         self.place = stored.place[columns % stored.width]
         self.diagonal = kernels.squares(*self._among(slice(None)), self.weights)
@@ -80,7 +82,12 @@ class DirectQuadratic(Quadratic):
         return not violated.any()
 
     def solve(self, active: Ints, ridge: Floats, target: Floats, allowed: Floats) -> Floats:
-        times = partial(self._times, self._among(active))
-        return conjugate_gradients(
-            times, self.diagonal[active], ridge, target, allowed, _CONJUGATE_STEPS
+        among, own = self._among(active), self.diagonal[active] + ridge[active]
+        own, damped = np.where(own > 0, own, 1.0), ridge[active] + 1e-12 * own
+        out = np.zeros(len(target))
+        out[active], _ = conjugate_gradients(
+            lambda vector: self._times(among, vector) + damped * vector,
+            lambda vector: vector / own,
+            *(target[active], allowed[active], _CONJUGATE_STEPS),
         )
+        return out

@@ -105,6 +105,11 @@ class Elastic:
         return free
 
     @cached_property
+    def penalised(self) -> Mask:
+        """The coefficients that may move and have a penalty."""
+        return self.free & np.tile(self.factors > 0, self.predictors)
+
+    @cached_property
     def rows(self) -> Rows:
         """With the rows that the unpenalised columns separate settled."""
         rows, null = self.problem.rows, self.null
@@ -149,9 +154,15 @@ class Elastic:
         """About the size of a row's score at the origin."""
         return float(np.sqrt(2 * abs(self.origin.loss) * self.curvature))
 
+    @cached_property
+    def lambda_max(self) -> float:
+        """The smallest lambda at which the origin is the solution."""
+        score, l1 = np.abs(self.origin.score[self.penalised]), self.net.l1[self.penalised]
+        return float((score / l1).max(initial=0.0)) if self.l1_ratio else np.inf
+
     def grid(self) -> Floats:
         """From the smallest lambda that leaves every penalised coefficient at zero."""
-        chosen = self.free & (np.tile(self.factors, self.predictors) > 0)
+        chosen = self.penalised
         score, size = np.abs(self.origin.score[chosen]), self.size[chosen]
         level = self.curvature * np.abs(self.origin.coef) @ self.size
         if not (score > size * (1e-10 * self.noise + 1e-14 * level)).any():
@@ -160,12 +171,11 @@ class Elastic:
                 "follow. Check that the response varies, and that some column is penalised and "
                 "is not constant."
             )
-        l1, l2 = self.net.l1[chosen], self.net.l2[chosen]
         rows = self.rows.bare().sum(_count)
         depth = 1e-4 if rows > chosen.sum() / self.predictors else 1e-2
         # The lambda at which the ridge halves a coefficient, whatever the response's units.
-        halving = self.curvature * size**2 / l2
-        top = (score / l1).max() if self.l1_ratio else 1e3 * halving.max()
+        halving = self.curvature * size**2 / self.net.l2[chosen]
+        top = self.lambda_max if self.l1_ratio else 1e3 * halving.max()
         bottom = min(top * depth, np.median(halving) * depth * (10 if self.l1_ratio else 1))
         return np.geomspace(top, bottom, GRID_SIZE)
 
@@ -198,6 +208,8 @@ class Elastic:
             return coef
         table = coef.reshape(-1, self.predictors, len(self.factors)).copy()
         table[..., columns] -= table[..., columns].mean(axis=1, keepdims=True)
+        # It is the raw intercepts that users see. Without one, the centres are zero.
+        table[..., 0] += (table @ self.problem.layout.centres[0]).mean(axis=1, keepdims=True)
         return table.reshape(coef.shape)
 
     def _widened(self, limit: Limit | None) -> Limit | None:

@@ -66,6 +66,24 @@ def descend_gram(
     return False
 
 
+@kernel
+def delete_columns(upper: Array, size: int, gone: Array) -> None:
+    """Remove columns from a Cholesky factor, and restore its triangle by Givens rotations."""
+    for j in gone[::-1]:
+        size -= 1
+        spare = upper[j, j + 1 : size + 1].copy()
+        for i in range(j):
+            row = upper[i, j : size + 1]
+            for k in range(size - j):
+                row[k] = row[k + 1]
+        for i in range(j, size):
+            row, below, rest = upper[i, i:size], upper[i + 1, i + 1 : size + 1], spare[i - j :]
+            length = np.hypot(below[0], rest[0])
+            cos, sin = below[0] / length, rest[0] / length
+            for k in range(size - i):
+                row[k], rest[k] = cos * below[k] + sin * rest[k], cos * rest[k] - sin * below[k]
+
+
 # Stored columns: (dense, starts, rows, values). Column c is dense[c] if there is such a row, and
 # has the entries from starts[c] to starts[c + 1]. `weights` is (predictor, predictor, row). The
 # loops over a column are written out, since a call would cost more than a sparse column does.

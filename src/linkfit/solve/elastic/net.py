@@ -25,5 +25,6 @@ class Net(NamedTuple):
 
     def kkt_residual(self, coef: Floats, score: Floats) -> Floats:
         """The part of the loss's score that the penalty does not balance: zero at the optimum."""
-        held_back = np.minimum(np.maximum(score, -self.l1), self.l1)
-        return score - np.where(coef == 0, held_back, np.copysign(self.l1, coef) + self.l2 * coef)
+        # The l1 part balances all that it can at zero, and elsewhere has the coefficient's sign.
+        balanced = np.minimum(np.maximum(score + coef * 1e300, -self.l1), self.l1)
+        return score - balanced - self.l2 * coef

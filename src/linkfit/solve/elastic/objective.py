@@ -110,7 +110,9 @@ class Objective:
             passes.dense_gram(self.rows, self.likelihood, coef, new, old) / self.weight
         )
         wider[: len(old), len(old) :] = wider[len(old) :, : len(old)].T
-        return self._with_gram(np.append(old, new), wider, wider.diagonal())
+        widened = self._with_gram(np.append(old, new), wider, wider.diagonal())
+        widened.inherit_factor(model)
+        return widened
 
     @property
     def _is_plain(self) -> bool:
@@ -120,7 +122,7 @@ class Objective:
         body = size - (self.storage.lead.stop - self.storage.lead.start)
         return size * body <= GRAM_CELLS and body <= max(4 * self.rows.n * self.predictors, 1000)
 
-    def _with_gram(self, columns: Ints, body: Floats, diagonal: Floats) -> Quadratic:
+    def _with_gram(self, columns: Ints, body: Floats, diagonal: Floats) -> GramQuadratic:
         n_dense = len(self.storage.dense)
         dense = min(len(columns), n_dense * self.predictors)
         cost = 6 + self.predictors + dense**2 / (10 * (n_dense + 100) * self.predictors)

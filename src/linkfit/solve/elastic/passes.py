@@ -158,9 +158,6 @@ def _dense_gram(
     if weights is not None:
         left *= weights
     both = np.append(old, new)
-    # Gathering a column costs about as much as multiplying it by a hundred others.
-    if len(both) * (len(new) + 100) > len(dense) * len(new) + 50 * len(dense):
-        return (left @ dense.T).take(both, axis=1)
     if len(both) < _SHARED:
         return left @ dense[both].T
     halves = in_order(lambda half: left @ dense[half].T, np.array_split(both, 2), threads)
