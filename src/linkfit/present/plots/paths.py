@@ -41,7 +41,8 @@ def path_plot(
         if value is not None:
             ax.axvline(value, color=style.GREY, linewidth=1.1, linestyle=dashes, label=name)
     ax.invert_xaxis()
-    style.legend(ax)
+    if ax.get_legend_handles_labels()[0]:
+        style.legend(ax)
     title, y = ("Coefficient path", "Coefficient")
     if kind == "cv":
         title, y = "Cross-validation", "Held-out deviance ± 1 se"
