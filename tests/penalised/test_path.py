@@ -245,16 +245,6 @@ def test_a_small_path_loads_no_compiler():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_a_choice_that_the_links_range_cuts_short_is_warned_of():
-    rng = np.random.default_rng(0)
-    x = rng.normal(size=300)
-    data = {"x": x, "y": rng.gamma(3, np.exp(0.8 * x) / 3)}
-    with pytest.warns(lf.LinkfitWarning, match="still falling"):
-        path = lf.path("y ~ x", data, "gamma", cv=3, seed=1)
-    assert np.isinf(path.cv_mean[path.cv_mean.argmin() + 1])
-    assert np.isfinite(lf.path("y ~ x", data, "gamma", "log", cv=3, seed=1).cv_mean).all()
-
-
 @pytest.mark.parametrize("name", ["region", "region[T.west]"])
 def test_a_penalty_factor_on_a_term_that_is_spared_is_refused(claims, name):
     with pytest.raises(lf.DataError, match="leaves out the term 'region'"):

@@ -11,7 +11,7 @@ from linkfit.errors import ConvergenceError, DataError, warn
 from linkfit.families.family import Family
 from linkfit.families.links import Link
 from linkfit.models.inputs.gather import Options, gather
-from linkfit.models.paths.folds import Folds, cross_validate, make_folds
+from linkfit.models.paths.folds import Folds, make_folds
 from linkfit.models.paths.result import Path
 from linkfit.models.paths.shrinking import (
     Penalised,
@@ -20,6 +20,7 @@ from linkfit.models.paths.shrinking import (
     require_penalty,
     require_ratio,
 )
+from linkfit.models.paths.validation import MOST_DECADES, Curve
 from linkfit.progress import progress
 from linkfit.solve.elastic.path import follow, is_small
 from linkfit.threads import numerics
@@ -49,7 +50,8 @@ def path(
     It minimises `mean deviance / 2 + lambda * (l1_ratio * sum(abs(b)) + (1 - l1_ratio) / 2 *
     sum(b**2))` with the intercept free, for any of `glm`'s families or "multinomial".
 
-    lambdas: by default 100, from the one at which the first coefficient leaves zero.
+    lambdas: by default 100, from the one at which the first coefficient leaves zero, and more
+        if cross-validation has not found its minimum by then.
     standardize: penalise each coefficient times its column's standard deviation.
     penalty_factor: multiplies each column's penalty; a list in column order, or a dict by name.
     penalize: the only terms to penalise. A factor among them keeps every level, unstandardised.
@@ -67,11 +69,17 @@ def path(
     recipe = Recipe(likelihood, estimated, l1_ratio, standardize, penalty_factor, _terms(penalize))
     folds = None if cv is None else make_folds(inputs, coded, cv, seed)
     with numerics():
-        return trace(Penalised.of(inputs, coded, recipe), grid, folds)
+        return trace(Penalised.of(inputs, coded, recipe), grid, folds, look_beyond=True)
 
 
-def trace(model: Penalised, lambdas: Floats | None, folds: Folds | None) -> Path:
-    """Follow a posed model's path. Call it within `numerics`."""
+def trace(
+    model: Penalised, lambdas: Floats | None, folds: Folds | None, *, look_beyond: bool = False
+) -> Path:
+    """Follow a posed model's path, within `numerics`.
+
+    The default grid goes on until cross-validation has found its minimum. Given lambdas are the
+    only candidates, and `look_beyond` checks that smaller ones would not do clearly better.
+    """
     model.require_origin()
     grid = model.elastic.grid() if lambdas is None else lambdas
     if len(grid) * model.elastic.problem.width > MOST_CELLS:
@@ -81,26 +89,60 @@ def trace(model: Penalised, lambdas: Floats | None, folds: Folds | None) -> Path
         )
     model.warn_of_caveats()
     with progress("Following the path", len(grid) * (1 + (folds.size if folds else 0))) as advance:
-        coefs = _solve(model, grid, advance, may_stop=lambdas is None)
-        grid = grid[: len(coefs)]
-        scores = None if folds is None else cross_validate(model, folds, grid, advance)
-    return Path(model, grid, coefs, scores)
+        coefs = _solve(model, grid, None, advance, may_stop=lambdas is None)
+        if folds is None:
+            return Path(model, grid[: len(coefs)], coefs, None)
+        curve = Curve(model, folds, grid[: len(coefs)], advance)
+        if lambdas is None:
+            coefs = _go_on(model, curve, coefs) if len(coefs) == len(grid) else coefs
+            doubt = curve.doubt_of_end()
+        elif np.isinf(curve.mean[grid > 0][-1:]).any():
+            doubt = curve.doubt_of_end()
+        else:
+            doubt = curve.doubt_from_beyond() if look_beyond and grid[-1] > 0 else None
+    return Path(model, curve.lambdas[: len(coefs)], coefs, curve.scores(len(coefs), doubt))
+
+
+def _go_on(model: Penalised, curve: Curve, coefs: Floats) -> Floats:
+    """Extend the path and the curve, a decade at a time, while smaller lambdas may do better.
+
+    A curve can be flat only because a useful column in tiny units has yet to enter.
+    """
+    ratio = curve.lambdas[1] / curve.lambdas[0]
+    decade = ratio ** np.arange(1, np.ceil(np.log(0.1) / np.log(ratio)) + 1)
+    for _ in range(MOST_DECADES):
+        if curve.is_cut_short or coefs.size + len(decade) * coefs.shape[1] > MOST_CELLS:
+            break
+        if not curve.is_falling and model.elastic.largest_gain(coefs[-1]) <= curve.least_gain:
+            break
+        lambdas = curve.lambdas[-1] * decade
+        more = _solve(model, lambdas, coefs[-1], curve.advance, may_stop=True)
+        if len(more):
+            curve.extend(lambdas[: len(more)])
+            coefs = np.vstack([coefs, more])
+        if len(more) < len(lambdas):
+            break
+    return coefs
 
 
 def _solve(
-    model: Penalised, grid: Floats, advance: Callable[[float], None], may_stop: bool
+    model: Penalised,
+    grid: Floats,
+    start: Floats | None,
+    advance: Callable[[float], None],
+    may_stop: bool,
 ) -> Floats:
-    """The working coefficients at each lambda."""
+    """Return the working coefficients at each lambda or, with `may_stop`, at those with optima."""
     elastic, done = model.elastic, 0
     coefs = np.empty((len(grid), elastic.problem.width))
     try:
-        for point in follow(elastic, grid[grid > 0], exact=is_small(elastic)):
+        for point in follow(elastic, grid[grid > 0], start, exact=is_small(elastic)):
             coefs[done], done = point.coef, done + 1
             advance(1)
     except ConvergenceError as error:
-        if not may_stop or done < 2:
+        if not may_stop or (done < 2 and start is None):
             raise
-        warn(f"The path stops after {done} lambdas. {error}")
+        warn(f"The path stops after {done} {'' if start is None else 'further '}lambdas. {error}")
         return coefs[:done]
     if done < len(grid):
         estimate = model.fit(0.0).estimate

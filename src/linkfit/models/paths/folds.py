@@ -1,16 +1,15 @@
-"""Cross-validation of a path. Each fold is posed afresh, so it learns from its own rows alone."""
+"""The folds of a cross-validation. Each is posed afresh, so it learns from its own rows alone."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from linkfit.arrays import Floats, Ints
-from linkfit.errors import ConvergenceError, DataError, LinkfitError, SeparationError, counted, warn
+from linkfit.errors import ConvergenceError, DataError, LinkfitError, SeparationError, counted
 from linkfit.formula import Encoder
 from linkfit.inference.encoding import array_column
 from linkfit.models.inputs.gather import Coded, Inputs, aligned
@@ -20,7 +19,6 @@ from linkfit.solve.elastic import passes
 from linkfit.solve.elastic.columns import copied
 from linkfit.solve.elastic.path import follow, is_small
 from linkfit.solve.rows import Table
-from linkfit.threads import in_order
 
 MOST_FOLDS = 1000
 _MOST_REPEATS = 2**24  # beyond this many rows in all, `freq` is split without being spelt out
@@ -38,13 +36,6 @@ class Fold(NamedTuple):
 class Folds(NamedTuple):
     size: int
     each: Callable[[], Iterator[Fold]]
-
-
-class Scores(NamedTuple):
-    """The mean held-out deviance at each lambda, and its standard error over the folds."""
-
-    mean: Floats
-    se: Floats
 
 
 def make_folds(inputs: Inputs, coded: Coded, cv: Any, seed: Any) -> Folds:
@@ -96,66 +87,37 @@ def _labelled(inputs: Inputs, cv: Any) -> tuple[Ints, list[Any]]:
     return codes, [factor.levels[code] for code in present]
 
 
-def cross_validate(
-    model: Penalised, folds: Folds, lambdas: Floats, advance: Callable[[float], None]
-) -> Scores:
-    """As R's cv.glmnet summarises it. Call it within `numerics`."""
-    threads = 1 if is_small(model.elastic) else model.inputs.threads
-    results = []
-    for result in in_order(partial(_score_fold, model, lambdas), folds.each(), threads):
-        results.append(result)
-        advance(len(lambdas))
-    deviances, weights, skipped = (np.array(part) for part in zip(*results, strict=True))
-    if skipped.any():
-        warn(
-            f"Cross-validation leaves out {counted(skipped.sum(), 'held-out row')} whose "
-            "predictions diverge with an unpenalised column, whatever lambda is. Penalise that "
-            "column too, or merge its rare levels."
-        )
-    deviances, weights = deviances[weights > 0], weights[weights > 0]
-    means, shares = deviances / weights[:, None], weights / weights.sum()
-    mean = shares @ means
-    if len(shares) < 2 or not np.isfinite(mean).any():
-        raise ConvergenceError(
-            "At every lambda, some fold has no optimum or predicts a held-out mean outside the "
-            "family's range. Use larger lambdas, or the family's default link."
-        )
-    _warn_if_cut_short(lambdas, mean)
-    return Scores(mean, np.sqrt(shares @ (means - mean) ** 2 / (len(shares) - 1)))
+class FoldScore(NamedTuple):
+    deviances: Floats  # the held-out total at each lambda; infinite where there is none
+    weight: float  # of the rows that were scored
+    skipped: int  # the rows that were not
+    last: Floats | None  # the working coefficients at the last lambda that had an optimum
 
 
-def _warn_if_cut_short(lambdas: Floats, mean: Floats) -> None:
-    best = int(mean.argmin())
-    if best + 1 < len(mean) and lambdas[best + 1] > 0 and np.isinf(mean[best + 1]):
-        warn(
-            f"The held-out deviance is still falling at lambda {lambdas[best]:.4g}, but at the "
-            "next some fold has no optimum or predicts a mean outside the family's range, so "
-            "lambda_min may shrink too much. Use a link that cannot leave the range, such as log "
-            "for positive means or logit for probabilities."
-        )
-
-
-def _score_fold(whole: Penalised, lambdas: Floats, fold: Fold) -> tuple[Floats, float, int]:
-    """The held-out deviance at each lambda, its weight, and the rows that were not scored."""
+def score_fold(whole: Penalised, lambdas: Floats, fold: Fold, start: Floats | None) -> FoldScore:
+    """Follow a fold's path from `start`, and score its held-out rows along it."""
     try:
         model = _posed(whole, fold.training)
         model.require_origin()
         table, skipped = _held_out(whole, model, fold.held_out)
     except LinkfitError as error:
         raise type(error)(f"With fold {fold.label!r} held out: {error}") from None
-    coefs = _fold_path(model, lambdas, exact=is_small(whole.elastic))
+    coefs = _fold_path(model, lambdas, start, exact=is_small(whole.elastic))
     deviances, likelihood = np.full(len(lambdas), np.inf), whole.elastic.problem.likelihood
     for at in range(0, len(coefs) if table.n else 0, _SCORED_AT_ONCE):
         losses = passes.losses(table, likelihood, np.array(coefs[at : at + _SCORED_AT_ONCE]))
         deviances[at : at + len(losses)] = np.where(np.isnan(losses), np.inf, 2 * losses)
-    return deviances, float(table.n if table.weights is None else table.weights.sum()), skipped
+    weight = float(table.n if table.weights is None else table.weights.sum())
+    return FoldScore(deviances, weight, skipped, coefs[-1] if coefs else start)
 
 
-def _fold_path(model: Penalised, lambdas: Floats, *, exact: bool) -> list[Floats]:
-    """As far as there is an optimum. The lambdas beyond that cannot be chosen."""
+def _fold_path(
+    model: Penalised, lambdas: Floats, start: Floats | None, *, exact: bool
+) -> list[Floats]:
+    """Return the working coefficients for as long as there is an optimum."""
     coefs, positive = [], lambdas[lambdas > 0]
     with suppress(ConvergenceError, SeparationError):
-        for point in follow(model.elastic, positive, exact=exact):
+        for point in follow(model.elastic, positive, start, exact=exact):
             coefs.append(point.coef)
         for _ in lambdas[len(positive) :]:
             if (estimate := model.elastic.unshrunk().estimate).separation is None:

@@ -10,8 +10,8 @@ from linkfit.arrays import Floats
 from linkfit.errors import DataError, require_choice
 from linkfit.likelihoods.glm import GLM
 from linkfit.models.fits import GLMFit, MultinomialFit
-from linkfit.models.paths.folds import Scores
 from linkfit.models.paths.shrinking import Penalised, require_penalty
+from linkfit.models.paths.validation import Scores
 from linkfit.solve.elastic.path import is_small
 from linkfit.solve.elastic.tolerance import KKT_ERROR
 
@@ -43,7 +43,7 @@ class Path:
 
     @property
     def kkt_error(self) -> float:
-        """A bound on how far `coefs` is from optimal, as a share of lambda. Zero if exact."""
+        """A bound on the KKT residuals of `coefs`, as a share of lambda. It is zero if exact."""
         return 0.0 if is_small(self._model.elastic) else KKT_ERROR
 
     @property
@@ -70,13 +70,13 @@ class Path:
 
     @property
     def lambda_min(self) -> float:
-        """The lambda with the smallest `cv_mean`."""
-        return float(self._lambdas[self._validated("lambda_min").mean.argmin()])
+        """The lambda with the smallest `cv_mean`. It is an error if that is no true minimum."""
+        return float(self._lambdas[self._trusted("lambda_min").mean.argmin()])
 
     @property
     def lambda_1se(self) -> float:
         """The largest lambda whose `cv_mean` is within a standard error of the smallest."""
-        mean, se = self._validated("lambda_1se")
+        mean, se, _ = self._trusted("lambda_1se")
         best = mean.argmin()
         return float(self._lambdas[(mean <= mean[best] + se[best]).argmax()])
 
@@ -97,10 +97,9 @@ class Path:
             self._validated("plot('cv')")
         from linkfit.present.plots import path_plot
 
-        if self._scores is None:
-            return path_plot(kind, self.lambdas, self.coefs, None, None, None, None, ax)
-        chosen = self.lambda_min, self.lambda_1se
-        return path_plot(kind, self.lambdas, self.coefs, self.cv_mean, self.cv_se, *chosen, ax)
+        mean, se = (None, None) if self._scores is None else (self.cv_mean, self.cv_se)
+        best, sparser = self._chosen.get("lambda_min"), self._chosen.get("lambda_1se")
+        return path_plot(kind, self.lambdas, self.coefs, mean, se, best, sparser, ax)
 
     def __repr__(self) -> str:
         model, likelihood = self._model, self._model.elastic.problem.likelihood
@@ -109,9 +108,7 @@ class Path:
         if isinstance(likelihood, GLM):
             family = f"{likelihood.family!r} with the {likelihood.link.name} link"
         missing = f" ({self.n_missing:,} left out as missing)" if self.n_missing else ""
-        precision = (
-            f"within {self.kkt_error:.0%} of lambda of optimal" if self.kkt_error else "exact"
-        )
+        precision = "to 1% of the largest coefficient" if self.kkt_error else "exact"
         lines = [
             f"{name or f'Elastic net (l1_ratio {self.l1_ratio:g})'} path: "
             f"{model.inputs.formula.text:.200}",
@@ -120,12 +117,21 @@ class Path:
             "",
             self._overview().to_string(index=False, float_format="{:.4g}".format),
         ]
+        if self._scores is not None and self._scores.doubt:
+            lines += ["", f"No lambda is chosen. {self._scores.doubt}"]
         return "\n".join(line.rstrip() for line in "\n".join(lines).splitlines())
 
     @cached_property
     def _penalised(self) -> Any:
         elastic = self._model.elastic
         return np.tile(elastic.factors > 0, elastic.predictors)
+
+    @property
+    def _chosen(self) -> dict[str, float]:
+        """The lambdas that cross-validation chose, by name, if it chose any."""
+        if self._scores is None or self._scores.doubt:
+            return {}
+        return {"lambda_min": self.lambda_min, "lambda_1se": self.lambda_1se}
 
     def _overview(self) -> pd.DataFrame:
         """Evenly spaced lambdas, and those that cross-validation chose."""
@@ -134,7 +140,7 @@ class Path:
         shown = np.zeros(len(table), bool)
         shown[np.linspace(0, len(table) - 1, _SHOWN).round().astype(int)] = True
         if self._scores is not None:
-            chosen = {"lambda_min": self.lambda_min, "lambda_1se": self.lambda_1se}
+            chosen = self._chosen
             marks = [" ".join(k for k, v in chosen.items() if v == lam) for lam in self._lambdas]
             table = table.assign(cv_mean=self._scores.mean, cv_se=self._scores.se, **{"": marks})
             shown |= np.array(marks) != ""
@@ -144,6 +150,11 @@ class Path:
         if self._scores is None:
             raise NotValidatedError(f"{what} needs cross-validation. Call path() with cv=10.")
         return self._scores
+
+    def _trusted(self, what: str) -> Scores:
+        if doubt := self._validated(what).doubt:
+            raise NotValidatedError(f"Cross-validation cannot choose a penalty. {doubt}")
+        return self._validated(what)
 
 
 class NotValidatedError(DataError, AttributeError):

@@ -62,11 +62,11 @@ class Descent:
         self.is_quadratic = elastic.problem.likelihood.quadratic
         self.done: deque[tuple[float, Point]] = deque(maxlen=REMEMBERED)
 
-    def follow(self, lambdas: Floats, start: Point) -> Iterator[Point]:
-        """Yield the solution at each of the lambdas, which are positive and decrease."""
+    def follow(self, lambdas: Floats, coef: Floats | None) -> Iterator[Point]:
+        """Yield the solution at each positive, decreasing lambda, from `coef` or the origin."""
         at = int(np.count_nonzero(lambdas >= self.elastic.lambda_max * (1 - 1e-13)))
+        start = self.elastic.origin if at or coef is None else self.objective.evaluate([coef])[0]
         if at:
-            start = self.elastic.origin
             self.done.append((float(lambdas[at - 1]), start))
             yield from [start] * at
         if self.objective.dtype is np.float32:

@@ -179,6 +179,12 @@ class Elastic:
         bottom = min(top * depth, np.median(halving) * depth * (10 if self.l1_ratio else 1))
         return np.geomspace(top, bottom, GRID_SIZE)
 
+    def largest_gain(self, coef: Floats) -> float:
+        """Return about how far the mean deviance could fall if one coefficient had no penalty."""
+        (point,) = self.objective(copy=False).evaluate([coef])
+        scores = (point.score / self.size)[self.penalised]
+        return float((scores**2).max() / self.curvature)
+
     def unshrunk(self) -> Solution:
         """The solution at a lambda of zero."""
         solution = solve_globally(self._identified(self.problem))

@@ -19,21 +19,25 @@ def is_small(elastic: Elastic) -> bool:
     return elastic.problem.rows.n * elastic.problem.width <= EXACT_CELLS
 
 
-def follow(elastic: Elastic, lambdas: Floats, *, exact: bool) -> Iterator[Point]:
-    """The solution at each of the positive, decreasing lambdas. Call it within `numerics`."""
+def follow(
+    elastic: Elastic, lambdas: Floats, start: Floats | None = None, *, exact: bool
+) -> Iterator[Point]:
+    """Yield the solution at each of the positive, decreasing lambdas, within `numerics`.
+
+    `start` is the solution at a larger lambda.
+    """
     objective = elastic.objective(copy=True)
     if not exact and objective.allows_float32:
         sizes = np.append(elastic.size[elastic.free], [elastic.noise, elastic.curvature])
         if sizes.min() > 1 / _SINGLE_RANGE and sizes.max() < _SINGLE_RANGE:
             objective.use(np.float32)
     descent = Descent(elastic, objective, Tolerance(elastic, exact=exact))
-    return descent.follow(lambdas, elastic.origin)
+    return descent.follow(lambdas, start)
 
 
 def solve_at(elastic: Elastic, lam: float, start: Floats | None = None) -> tuple[Point, int]:
     """The exact solution at a positive lambda, and the passes that it took."""
     objective = elastic.objective(copy=len(elastic.rows.head.designs[0].storage.dense) > _WIDE)
-    point = elastic.origin if start is None else objective.evaluate([start])[0]
     descent = Descent(elastic, objective, Tolerance(elastic, exact=True))
-    (point,) = descent.follow(np.array([lam]), point)
+    (point,) = descent.follow(np.array([lam]), start)
     return point, objective.passes
