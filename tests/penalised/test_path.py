@@ -249,3 +249,18 @@ def test_a_small_path_loads_no_compiler():
 def test_a_penalty_factor_on_a_term_that_is_spared_is_refused(claims, name):
     with pytest.raises(lf.DataError, match="leaves out the term 'region'"):
         lf.path("y ~ region + model", claims, penalize="model", penalty_factor={name: 2})
+
+
+@pytest.mark.parametrize(("p", "levels", "l1_ratio"), [(150, 2, 0), (600, 2, 0.1), (3, 400, 0)])
+def test_the_dispersion_counts_effective_degrees_of_freedom(p, levels, l1_ratio):
+    rng, n = np.random.default_rng(0), max(200, 3 * levels)
+    data = pd.DataFrame(rng.normal(size=(n, p))).add_prefix("x")
+    data["g"] = pd.Categorical(np.arange(n) % levels)
+    x = pd.get_dummies(data, drop_first=True).to_numpy(float)
+    fit = lf.path("y ~ .", data.assign(y=rng.normal(size=n)), l1_ratio=l1_ratio, lambdas=[0.5]).at(
+        0.5
+    )
+    z = ((x - x.mean(0)) / x.std(0))[:, fit.coef.iloc[1:] != 0]
+    eigenvalues = np.linalg.eigvalsh(z.T @ z / n)
+    df = 1 + np.sum(eigenvalues / (eigenvalues + 0.5 * (1 - l1_ratio)))
+    assert_allclose(fit.dispersion, fit.deviance / (n - df))

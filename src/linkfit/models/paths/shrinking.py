@@ -147,16 +147,18 @@ class Penalised:
         with numerics():
             self.require_origin()
             if lam > 0:
-                point, passes = solve_at(elastic, lam, start)
+                point, passes, df = solve_at(elastic, lam, start, with_df=self._has_dispersion)
                 solution = self._solution(point.coef, passes)
             else:
                 solution = self._unshrunk()
+                df = solution.rank
         problem = elastic.problem
         if lam > 0 and elastic.l1_ratio == 0 and elastic.predictors == 1:  # Newton can refit this
             problem = replace(
                 problem, penalty=Penalty(lam * elastic.moments.weight * elastic.net.l2)
             )
-        return replace(self.described(lam, solution), training=inputs.training(problem, solution))
+        fitted = self.described(lam, solution, df)
+        return replace(fitted, training=inputs.training(problem, solution))
 
     def warn_of_caveats(self, fitted: Fitted | None = None) -> None:
         """Of the fit, or by default of what every fit on the path shares."""
@@ -166,14 +168,15 @@ class Penalised:
             shared = Solution(
                 estimate, self._no_inverse, 0, 0, 0, 0, elastic.problem, self._settled
             )
-            fitted = self.described(np.inf, shared)
+            fitted = self.described(np.inf, shared, 0)
         for caveat in caveats(fitted):
             warn(f"{caveat.message} {caveat.remedy}")
 
-    def described(self, lam: float, solution: Solution) -> Fitted:
+    def described(self, lam: float, solution: Solution, df: float) -> Fitted:
+        """Make the fit of a solution that has `df` effective degrees of freedom."""
         likelihood, inputs = self.elastic.problem.likelihood, self.inputs
-        dispersion, spare = 1.0, inputs.nobs - solution.rank
-        if isinstance(likelihood, GLM) and likelihood.family.estimates_dispersion:
+        dispersion, spare = 1.0, inputs.nobs - df
+        if self._has_dispersion:
             dispersion = solution.pearson / spare if spare > 0 else np.nan
         numbers = Numbers(
             *(inputs.nobs, inputs.n_missing, solution.rank, max(2 * solution.loss, 0.0)),
@@ -192,6 +195,11 @@ class Penalised:
         )
 
     @property
+    def _has_dispersion(self) -> bool:
+        likelihood = self.elastic.problem.likelihood
+        return isinstance(likelihood, GLM) and likelihood.family.estimates_dispersion
+
+    @property
     def _no_inverse(self) -> Covariance:
         return Covariance(np.zeros((self.elastic.problem.width, 0)))
 
@@ -203,7 +211,7 @@ class Penalised:
         elastic = self.elastic
         finite = replace(elastic.problem, rows=elastic.rows)
         sums, estimate = finite.evaluate(coef, pearson=True), elastic.estimate(coef)
-        rank = int(np.count_nonzero(elastic.free & ((coef != 0) | (elastic.net.l1 == 0))))
+        rank = int(np.count_nonzero(elastic.active(coef)))
         loss, pearson = float(sums.loss), float(sums.pearson)
         return Solution(
             estimate, self._no_inverse, loss, pearson, rank, passes, finite, self._settled

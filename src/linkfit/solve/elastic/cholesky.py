@@ -22,7 +22,7 @@ class Cholesky:
         Return False, and change nothing, if the result would not be positive definite.
         """
         size, end = len(self.members), len(self.members) + len(new)
-        border = self._substitute(rows[:, :size].T, transposed=False)
+        border = self.substitute(rows[:, :size].T)
         corner, failed = self._potrf((rows[:, size:] - border.T @ border).T, lower=1, clean=0)
         if failed:
             return False
@@ -44,13 +44,14 @@ class Cholesky:
 
     def solve(self, right: Floats) -> Floats:
         """Return the matrix's inverse times `right`."""
-        return self._substitute(self._substitute(right, transposed=False), transposed=True)
+        return self.substitute(self.substitute(right), transposed=True)
 
     def pivots(self) -> Floats:
         """Return what is left of each member's diagonal once the earlier ones are eliminated."""
         return self.upper.diagonal()[: len(self.members)] ** 2
 
-    def _substitute(self, right: Floats, *, transposed: bool) -> Floats:
+    def substitute(self, right: Floats, *, transposed: bool = False) -> Floats:
+        """Solve with the lower factor, or with its transpose."""
         if not len(self.members):
             return right
         lower = self.upper[: len(self.members)].T

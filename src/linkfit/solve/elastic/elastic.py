@@ -74,13 +74,16 @@ class Elastic:
     @cached_property
     def restricted(self) -> Problem:
         """The problem of the unpenalised columns alone. Only they can be aliased, or separate."""
-        columns = np.flatnonzero(self.factors == 0)
+        return self.restricted_to(np.flatnonzero(self.factors == 0))
+
+    def restricted_to(self, columns: Ints) -> Problem:
+        """Return the problem of these columns alone, with no penalty."""
         anchors = tuple(
             Anchor((k * len(columns),) * bool(anchor.columns))
             for k, anchor in enumerate(self.problem.anchors)
         )
         rows, names = self.problem.rows.map(partial(only, columns)), self.problem.names
-        names = [names[j] for j in self.unpenalised] if names else ()
+        names = [names[j] for j in columns] * self.predictors if names else ()
         return self._identified(Problem(self.problem.likelihood, rows, anchors, names=names))
 
     @cached_property
@@ -178,6 +181,10 @@ class Elastic:
         top = self.lambda_max if self.l1_ratio else 1e3 * halving.max()
         bottom = min(top * depth, np.median(halving) * depth * (10 if self.l1_ratio else 1))
         return np.geomspace(top, bottom, GRID_SIZE)
+
+    def active(self, coef: Floats) -> Mask:
+        """Return the coefficients that are neither fixed nor held at zero by the lasso."""
+        return self.free & ((coef != 0) | (self.net.l1 == 0))
 
     def largest_gain(self, coef: Floats) -> float:
         """Return about how far the mean deviance could fall if one coefficient had no penalty."""

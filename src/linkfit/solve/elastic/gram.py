@@ -89,11 +89,7 @@ class GramQuadratic(Quadratic):
 
         It is made anew once their steps have cost as much as that does.
         """
-        rows, wide = len(self.body), active[active >= len(self.body)]
-        own = (self.diagonal[wide] + ridge[wide]) * (1 + self.least_damping)
-        eliminated = np.zeros(len(self.eliminated))
-        eliminated[wide - rows] = np.where(own > 0, 1 / own, 1.0)
-        inner = active[: len(active) - len(wide)]
+        inner, eliminated = active[active < len(self.body)], self._inverse_diagonal(active, ridge)
         if self._update_factor(inner, ridge):
             if (self.ridge[inner] == ridge[inner]).all() and (eliminated == self.eliminated).all():
                 return self._eliminate(eliminated, target)
@@ -123,6 +119,23 @@ class GramQuadratic(Quadratic):
         grown = np.abs(root * self.factor.solve(root * np.cos(members**2))).max()
         share = min((self.factor.pivots() / own[members]).min(), 1 / grown)
         return np.maximum((share - 10 * self.damping) * own, net.l2)
+
+    def effective_df(self, active: Ints, ridge: Floats) -> float:
+        rows, inner = len(self.body), active[active < len(self.body)]
+        self.eliminated = self._inverse_diagonal(active, ridge)
+        self._factorise(inner, ridge)
+        # The inverse's diagonal, by block elimination.
+        cross = self.body[inner, rows:] * self.eliminated
+        root = self.factor.substitute(np.hstack([np.eye(len(inner)), cross]))
+        inverse = np.vecdot(root.T, root.T) + np.pad(self.eliminated, (len(inner), 0))
+        return len(active) - float(np.append(ridge[inner], ridge[rows:]) @ inverse)
+
+    def _inverse_diagonal(self, active: Ints, ridge: Floats) -> Floats:
+        """Return the wide factor's inverse diagonal, with zeros for its inactive levels."""
+        wide, inverse = active[active >= len(self.body)], np.zeros(len(self.eliminated))
+        own = (self.diagonal[wide] + ridge[wide]) * (1 + self.least_damping)
+        inverse[wide - len(self.body)] = np.where(own > 0, 1 / own, 1.0)
+        return inverse
 
     def _eliminate(self, eliminated: Floats, target: Floats) -> Floats:
         """Solve by block elimination. `eliminated` is the wide factor's inverse diagonal."""

@@ -13,6 +13,7 @@ from linkfit.solve.elastic.tolerance import Tolerance
 EXACT_CELLS = 500_000  # rows x coefficients up to which a path is solved to rounding error
 _SINGLE_RANGE = 1e7  # products of a few such numbers fit in single precision
 _WIDE = 256  # dense columns from which a block of rows no longer fits the cache
+_FEW_DF = 0.002  # so few coefficients for each row barely move a dispersion, however they count
 
 
 def is_small(elastic: Elastic) -> bool:
@@ -35,9 +36,19 @@ def follow(
     return descent.follow(lambdas, start)
 
 
-def solve_at(elastic: Elastic, lam: float, start: Floats | None = None) -> tuple[Point, int]:
-    """The exact solution at a positive lambda, and the passes that it took."""
+def solve_at(
+    elastic: Elastic, lam: float, start: Floats | None, *, with_df: bool
+) -> tuple[Point, int, float]:
+    """Return the exact solution at a positive lambda, its passes, and its degrees of freedom.
+
+    Those are the number of active coefficients, less what the ridge takes away if `with_df`.
+    """
     objective = elastic.objective(copy=len(elastic.rows.head.designs[0].storage.dense) > _WIDE)
     descent = Descent(elastic, objective, Tolerance(elastic, exact=True))
     (point,) = descent.follow(np.array([lam]), start)
-    return point, objective.passes
+    active, passes = elastic.active(point.coef), objective.passes
+    if not (with_df and elastic.net.l2[active].any() and active.sum() > _FEW_DF * elastic.rows.n):
+        return point, passes, float(active.sum())
+    model = objective.quadratic(point.coef, active)
+    ridge = lam * elastic.net.l2[model.columns]
+    return point, passes, model.effective_df(np.flatnonzero(active[model.columns]), ridge)

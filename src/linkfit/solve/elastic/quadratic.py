@@ -52,6 +52,10 @@ class Quadratic(ABC):
         """Return a low estimate of each coefficient's curvature when the `active` ones move too."""
         return net.l2
 
+    def effective_df(self, active: Ints, ridge: Floats) -> float:
+        """Return the trace of (H + ridge)^-1 H among `active`, or NaN if it is out of reach."""
+        return np.nan
+
     def minimise(
         self, coef: Floats, score: Floats, net: Net, allowed: Floats, *, near: bool = False
     ) -> bool:
