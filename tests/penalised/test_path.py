@@ -264,3 +264,12 @@ def test_the_dispersion_counts_effective_degrees_of_freedom(p, levels, l1_ratio)
     eigenvalues = np.linalg.eigvalsh(z.T @ z / n)
     df = 1 + np.sum(eigenvalues / (eigenvalues + 0.5 * (1 - l1_ratio)))
     assert_allclose(fit.dispersion, fit.deviance / (n - df))
+
+
+def test_theta_among_too_many_columns_allows_for_those_that_matter():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(200, 400))).add_prefix("x")
+    data["y"] = rng.poisson(np.exp(2 + data["x0"] + data["x1"] / 2) * rng.gamma(5, 1 / 5, 200))
+    theta = lf.glm("y ~ x0 + x1", data, "negbin").theta
+    assert_allclose(lf.glm("y ~ .", data, "negbin", ridge=1).theta, theta, rtol=0.2)
+    assert lf.glm("y ~ 1", data, "negbin").theta < theta / 3

@@ -23,7 +23,7 @@ from linkfit.models.inputs.gather import Coded, Inputs
 from linkfit.models.paths.penalty_factors import penalty_weights
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.elastic.elastic import Elastic
-from linkfit.solve.elastic.path import solve_at
+from linkfit.solve.elastic.path import select, solve_at
 from linkfit.solve.layout import Anchor
 from linkfit.solve.optimum import Solution
 from linkfit.solve.problem import Penalty, Problem
@@ -110,8 +110,8 @@ class Penalised:
         problem = elastic.problem
         if recipe.estimated is None:
             return Penalised(inputs, coded, recipe, encoding, elastic, {})
-        roomy = width <= min(inputs.nobs / _ROWS_PER_COLUMN, _SHAPE_COLUMNS)
-        basis = problem if roomy else elastic.restricted
+        room = min(inputs.nobs / _ROWS_PER_COLUMN, _SHAPE_COLUMNS)
+        basis = problem if width <= room else elastic.restricted_to(select(elastic, room))
         found, _, details = recipe.estimated(basis)
         elastic = replace(elastic, problem=replace(problem, likelihood=found.likelihood))
         return Penalised(inputs, coded, recipe, encoding, elastic, details["shape"])

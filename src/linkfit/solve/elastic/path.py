@@ -1,10 +1,13 @@
 """The ways in: a whole path, or one lambda."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
-from linkfit.arrays import Floats
+from linkfit.arrays import Floats, Ints
+from linkfit.errors import LinkfitError
 from linkfit.solve.elastic.descent import Descent
 from linkfit.solve.elastic.elastic import Elastic
 from linkfit.solve.elastic.objective import Point
@@ -14,6 +17,7 @@ EXACT_CELLS = 500_000  # rows x coefficients up to which a path is solved to rou
 _SINGLE_RANGE = 1e7  # products of a few such numbers fit in single precision
 _WIDE = 256  # dense columns from which a block of rows no longer fits the cache
 _FEW_DF = 0.002  # so few coefficients for each row barely move a dispersion, however they count
+_PATIENCE = 50  # selection ends this many columns after doubling its best set
 
 
 def is_small(elastic: Elastic) -> bool:
@@ -52,3 +56,20 @@ def solve_at(
     model = objective.quadratic(point.coef, active)
     ridge = lam * elastic.net.l2[model.columns]
     return point, passes, model.effective_df(np.flatnonzero(active[model.columns]), ridge)
+
+
+def select(elastic: Elastic, most: float) -> Ints:
+    """Return the unpenalised columns and those that a lasso selects, up to `most` in all.
+
+    The lambda is chosen by the extended BIC, in a form that needs no dispersion.
+    """
+    lasso, n = replace(elastic, l1_ratio=1.0), elastic.rows.n
+    chosen, least = elastic.unpenalised, np.inf
+    with suppress(LinkfitError):  # whatever keeps it from a path is reported by the fit itself
+        for point in follow(lasso, lasso.grid()[::3], exact=False):
+            columns = np.union1d(point.support, elastic.unpenalised)
+            if len(columns) > min(most, 2 * len(chosen) + _PATIENCE):
+                break
+            bic = n * np.log(point.loss) + len(columns) * np.log(n * elastic.problem.width)
+            chosen, least = (columns, bic) if bic < least else (chosen, least)
+    return chosen
