@@ -21,7 +21,6 @@ GRAM_CELLS = 2**24
 COPY_CELLS = 2**28  # larger dense designs are read where they lie
 _SMALL = 48  # a working set for which a small problem need not wait for numba
 _LARGE_CELLS = 2**18
-_ALL_COLUMNS = 32  # screening saves nothing among so few
 
 
 class Point(NamedTuple):
@@ -72,7 +71,7 @@ class Objective:
         """The Hessian at `coef` among the wanted coefficients, and any others that come free."""
         self.passes += 1
         storage, chosen = self.storage, wanted.reshape(self.predictors, -1).copy()
-        if len(storage.dense) <= _ALL_COLUMNS or chosen[:, storage.dense].mean() > 0.9:
+        if chosen[:, storage.dense].sum() >= 0.9 * len(storage.dense) * self.predictors:
             chosen[:] = True
         elif storage.slots is not None:
             chosen[:, storage.slots.column[storage.slots.column < storage.width]] = True
