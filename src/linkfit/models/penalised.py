@@ -156,7 +156,7 @@ def _solve(
 
 
 def read_lambdas(lambdas: Any, keyword: str = "lambdas") -> Floats | None:
-    """From the largest to the smallest."""
+    """Check the user's penalties, and sort them from the largest to the smallest."""
     if lambdas is None:
         return None
     values = np.atleast_1d(np.asarray(lambdas, dtype=object))

@@ -34,12 +34,14 @@ class Fold(NamedTuple):
 
 
 class Folds(NamedTuple):
+    """The folds, made one at a time so that many of them take little memory."""
+
     size: int
     each: Callable[[], Iterator[Fold]]
 
 
 def make_folds(inputs: Inputs, coded: Coded, cv: Any, seed: Any) -> Folds:
-    """`cv` is a number of folds, a fold label per row, or the name of a column of labels."""
+    """Deal the rows into folds by `cv`: a number, a label for each row, or a column's name."""
     inputs.require_in_memory("cv=")
     freq = np.ones(inputs.n) if inputs.freq is None else inputs.freq
     if isinstance(cv, str) or np.ndim(cv) > 0:
@@ -88,6 +90,8 @@ def _labelled(inputs: Inputs, cv: Any) -> tuple[Ints, list[Any]]:
 
 
 class FoldScore(NamedTuple):
+    """How well one fold's path predicts its held-out rows."""
+
     deviances: Floats  # the held-out total at each lambda; infinite where there is none
     weight: float  # of the rows that were scored
     skipped: int  # the rows that were not
@@ -126,6 +130,7 @@ def _fold_path(
 
 
 def _posed(whole: Penalised, counts: Floats) -> Penalised:
+    """Pose the same model on the rows that `counts` keeps."""
     inputs, kept = _counted(whole.inputs, counts), np.flatnonzero(counts)
     coded, y, trials = whole.coded, whole.coded.y, whole.coded.trials
     coded = coded._replace(y=y[kept], trials=None if trials is None else trials[kept])
@@ -146,6 +151,7 @@ def _posed(whole: Penalised, counts: Floats) -> Penalised:
 
 
 def _counted(inputs: Inputs, counts: Floats) -> Inputs:
+    """Return the inputs with each used row counted `counts` times."""
     kept = np.flatnonzero(counts)
     rows = kept if inputs.rows is None else inputs.rows[kept]
     everywhere = np.zeros(inputs.frame.n)
@@ -164,7 +170,7 @@ def _counted(inputs: Inputs, counts: Floats) -> Inputs:
 
 
 def _without_lone_levels(inputs: Inputs, whole: Encoder, recipe: Recipe) -> tuple[Inputs, Recipe]:
-    """A factor that is left with one level has no effect to learn, and its terms go."""
+    """Drop the terms of a factor that is left with one level, which has no effect to learn."""
     if not whole.levels:
         return inputs, recipe
     part = inputs.formula.parts[0]
@@ -183,7 +189,10 @@ def _without_lone_levels(inputs: Inputs, whole: Encoder, recipe: Recipe) -> tupl
 
 
 def _held_out(whole: Penalised, model: Penalised, counts: Floats) -> tuple[Table, int]:
-    """The held-out rows in the fold's own columns, where a level that it never saw is the base."""
+    """Return the held-out rows in the fold's own columns, and a count of those that diverge.
+
+    A level that the fold never saw is taken as the base.
+    """
     inputs, kept = whole.inputs, np.flatnonzero(counts)
     rows = kept if inputs.rows is None else inputs.rows[kept]
     columns = model.encoding.encode(inputs.frame, "base", inputs.used)

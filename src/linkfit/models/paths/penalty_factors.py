@@ -13,7 +13,7 @@ from linkfit.formula import Encoder, Part
 def penalty_weights(
     part: Part, encoder: Encoder, given: Any, penalize: Sequence[str] | None, standardize: bool
 ) -> tuple[Floats, Mask]:
-    """Each column's penalty factor, and whether it is standardised."""
+    """Return each column's penalty factor, and whether it is standardised."""
     factors = _factors(encoder, given)
     standardised = np.full(len(factors), standardize)
     if penalize is not None:
@@ -37,7 +37,7 @@ def _refuse_unheeded(given: Any, names: Sequence[str]) -> None:
 
 
 def _factors(encoder: Encoder, given: Mapping[str, float] | Sequence[float] | None) -> Floats:
-    """By column, the intercept's zero included."""
+    """Return the user's factors by column, with a zero for the intercept."""
     first, names = int(encoder.intercept), encoder.names
     factors = np.ones(len(names))
     if isinstance(given, Mapping):

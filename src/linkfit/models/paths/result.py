@@ -81,7 +81,7 @@ class Path:
         return float(self._lambdas[(mean <= mean[best] + se[best]).argmax()])
 
     def at(self, lam: float) -> GLMFit | MultinomialFit:
-        """The exact fit at any lambda, on the path or not. It predicts, and has no p-values."""
+        """Return the exact fit at any lambda, on the path or not. It has no p-values."""
         lam, model = require_penalty("lam", lam), self._model
         model.inputs.frame.verify()
         above = np.count_nonzero(self._lambdas >= lam)
@@ -91,7 +91,7 @@ class Path:
         return GLMFit(fitted) if fitted.kind == "glm" else MultinomialFit(fitted)
 
     def plot(self, kind: str = "path", ax: Any = None) -> Any:
-        """A matplotlib figure: "path" for the coefficients, "cv" for the held-out deviance."""
+        """Plot the coefficients ("path") or the held-out deviance ("cv") with matplotlib."""
         require_choice("kind", kind, ("path", "cv"))
         if kind == "cv":
             self._validated("plot('cv')")
@@ -134,7 +134,7 @@ class Path:
         return {"lambda_min": self.lambda_min, "lambda_1se": self.lambda_1se}
 
     def _overview(self) -> pd.DataFrame:
-        """Evenly spaced lambdas, and those that cross-validation chose."""
+        """Tabulate evenly spaced lambdas, and those that cross-validation chose."""
         nonzero = ((self._working != 0) & self._penalised).sum(axis=1)
         table = pd.DataFrame({"lambda": self._lambdas, "nonzero": nonzero})
         shown = np.zeros(len(table), bool)
@@ -158,4 +158,4 @@ class Path:
 
 
 class NotValidatedError(DataError, AttributeError):
-    """An AttributeError too, so that `hasattr` and tab completion pass over the attribute."""
+    """Cross-validation has no answer. As an AttributeError, tab completion passes over it."""

@@ -49,7 +49,7 @@ class Recipe:
 def read_response(
     inputs: Inputs, family: str | Family, link: str | Link | None, event: Any
 ) -> tuple[Coded, Likelihood, shapes.Estimator | None]:
-    """The coded response, its likelihood, and how to estimate the family's parameter."""
+    """Return the coded response, its likelihood, and how to estimate the family's parameter."""
     if isinstance(family, str) and family == "multinomial":
         if link not in (None, "logit") or event is not None:
             raise DataError("family='multinomial' takes no link= or event=. Leave them out.")
@@ -94,7 +94,7 @@ class Penalised:
 
     @staticmethod
     def of(inputs: Inputs, coded: Coded, recipe: Recipe) -> "Penalised":
-        """Call it within `numerics`."""
+        """Learn the columns and any theta or power from the rows, within `numerics`."""
         encoder = inputs.learn(keep_levels=recipe.penalize or ())
         likelihood, width = recipe.likelihood, len(encoder.names)
         count = likelihood.classes if isinstance(likelihood, Multinomial) else 1
@@ -142,7 +142,7 @@ class Penalised:
             ) from None
 
     def fit(self, lam: float, start: Floats | None = None) -> Fitted:
-        """The exact fit at one lambda. `start` is a working solution at another."""
+        """Return the exact fit at one lambda. `start` is a working solution at another."""
         inputs, elastic = self.inputs, self.elastic
         with numerics():
             self.require_origin()
@@ -161,7 +161,7 @@ class Penalised:
         return replace(fitted, training=inputs.training(problem, solution))
 
     def warn_of_caveats(self, fitted: Fitted | None = None) -> None:
-        """Of the fit, or by default of what every fit on the path shares."""
+        """Warn of the fit's caveats, or by default of those that every fit on the path shares."""
         elastic = self.elastic
         if fitted is None:
             estimate = elastic.estimate(elastic.origin.coef)
@@ -230,7 +230,7 @@ class Penalised:
 def ridge_fit(
     inputs: Inputs, family: str | Family, link: str | Link | None, event: Any, ridge: float
 ) -> Fitted:
-    """A GLM with a ridge penalty on its standardised columns."""
+    """Fit a GLM with a ridge penalty on its standardised columns."""
     ridge = require_penalty("ridge", ridge)
     coded, likelihood, estimated = read_response(inputs, family, link, event)
     with numerics():

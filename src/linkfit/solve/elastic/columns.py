@@ -17,8 +17,8 @@ from linkfit.solve.rows import Rows, Table
 from linkfit.threads import in_order
 
 _CANCELLED = 1e-5  # a variance this far below the mean square has lost digits
-_CONSTANT = 1e-13
-_TINY = 1e-280
+_CONSTANT = 1e-13  # and one this far below is only rounding
+_TINY = 1e-280  # stands in for a sum of squares that underflowed
 _TILE_CELLS = 2**17
 _Tile = tuple[slice, slice, Any, Floats]  # its columns, rows and values, and what to subtract
 
@@ -31,7 +31,7 @@ class Moments(NamedTuple):
 
 
 def centred(rows: Rows, intercept: bool) -> tuple[Rows, Moments]:
-    """The rows, with dense columns centred on their means if an intercept can take the shift."""
+    """Measure the columns, and centre the dense ones if an intercept can take the shift."""
     design = rows.head.designs[0]
     dense, centre = design.storage.dense, design.centre
     weight, sums, squares = rows.fold(partial(_power_sums, centre))
@@ -62,6 +62,7 @@ def _centred_on(centre: Floats, table: Table) -> Table:
 
 
 def _power_sums(centre: Floats, table: Table) -> tuple[float, Floats, Floats]:
+    """Return the total weight, and each column's weighted sum and sum of squares about `centre`."""
     design = table.designs[0]
     weights = np.ones(table.n) if table.weights is None else table.weights
     dense, slots = design.storage.dense, design.storage.slots
@@ -93,7 +94,7 @@ def _threads(table: Table) -> int:
 
 
 def _tiles(design: Design, centre: Floats) -> Iterator[_Tile]:
-    """The dense columns in cache-sized rectangles: where each is, its values, what to subtract."""
+    """Yield the dense columns in rectangles that fit the cache."""
     dense, n = design.storage.dense, design.n
     sources, rows, middle = design.sources, design.rows, centre[dense, None]
     if design.whole is not None:
@@ -119,7 +120,7 @@ def _tiles(design: Design, centre: Floats) -> Iterator[_Tile]:
 
 
 def only(columns: Ints, table: Table) -> Table:
-    """The table with just these columns, which are in order, in every predictor."""
+    """Return the table with just these columns, which must be sorted, in every predictor."""
     return table.each_design(partial(_subset, columns))
 
 
@@ -137,7 +138,7 @@ def _subset(columns: Ints, design: Design) -> Design:
 
 
 def _some_sources(design: Design, kept: Mask) -> list[tuple[slice, Any]]:
-    """Runs of neighbouring columns, which are views."""
+    """Return the kept columns as runs of neighbours, which are views and not copies."""
     found, at = [], 0
     for place, values in design.sources:
         edges = np.flatnonzero(np.diff(kept[place], prepend=False, append=False))
@@ -149,6 +150,7 @@ def _some_sources(design: Design, kept: Mask) -> list[tuple[slice, Any]]:
 
 
 def _some_slots(slots: Slots, entries: Entries, place: Ints) -> tuple[Any, Any]:
+    """Return the slots and entries of the factor and sparse columns that have a `place`."""
     kept = place[slots.column] < place[-1]
     if not kept.any():
         return None, None
@@ -170,7 +172,7 @@ def _some_slots(slots: Slots, entries: Entries, place: Ints) -> tuple[Any, Any]:
 
 
 def copied(table: Table, dtype: type) -> Table:
-    """The table with its dense columns gathered and centred once, at the given precision."""
+    """Return the table with its dense columns gathered and centred, at the given precision."""
     return table.each_design(partial(_copied, dtype, _threads(table)))
 
 

@@ -11,14 +11,14 @@ from linkfit.solve.elastic.net import Net
 from linkfit.solve.elastic.quadratic import Quadratic, conjugate_gradients
 from linkfit.solve.passes import Weights
 
-_SWEEPS = 40
+_SWEEPS = 40  # in a turn, before conjugate gradients take over
 _RELAX = 1.25  # going a little past each optimum speeds up the slow directions
 _NEARLY = 2.0  # after a sweep whose worst error was this, a check is likely to pass
 _CONJUGATE_STEPS = 500
 
 
 class Stored:
-    """A design by column, as the kernels take it. Sparse columns stay sparse."""
+    """A design stored by column, as the kernels take it. Sparse columns stay sparse."""
 
     def __init__(self, design: Design) -> None:
         storage, self.n, self.width = design.storage, design.n, design.width
@@ -66,7 +66,10 @@ class DirectQuadratic(Quadratic):
         return self._times(self._among(slice(None)), vector)
 
     def descend(self, coef: Floats, score: Floats, net: Net, allowed: Floats) -> bool:
-        """Unpenalised coefficients go last, since every other move disturbs them."""
+        """Run over-relaxed coordinate descent.
+
+        Unpenalised coefficients go last, since every other move disturbs them.
+        """
         if not net.l1.any():
             return False
         among, moved = self._among(slice(None)), np.zeros(self.weights.shape[1:])

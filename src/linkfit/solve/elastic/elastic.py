@@ -24,9 +24,10 @@ GRID_SIZE = 100
 
 @dataclass(frozen=True)
 class Elastic:
-    """Every predictor has the same columns, centred only if the first is an intercept.
+    """A problem with an elastic-net penalty of any size.
 
-    Several predictors are a softmax's classes, so adding to all of them changes nothing.
+    Every predictor has the same columns, centred only if the first is an intercept. Several
+    predictors are a softmax's classes, so adding to all of them changes nothing.
     """
 
     problem: Problem
@@ -51,7 +52,7 @@ class Elastic:
 
     @cached_property
     def size(self) -> Floats:
-        """Each coefficient's column's spread; for a constant that matters, its value; else zero."""
+        """Each coefficient's scale: its column's spread, or the value of a constant that counts."""
         mean, spread = self.moments.mean, self.moments.spread
         matters = self.factors == 0 if self.problem.anchors[0].columns else True
         return np.tile(np.where(spread > 0, spread, np.abs(mean) * matters), self.predictors)
@@ -88,6 +89,7 @@ class Elastic:
 
     @cached_property
     def null(self) -> Solution | None:
+        """The fit of the unpenalised columns alone, if there are any."""
         if not len(self.unpenalised):
             return None
         if self.problem.likelihood.concave:
@@ -95,6 +97,7 @@ class Elastic:
         return solve_globally(self.restricted)
 
     def _identified(self, problem: Problem) -> Problem:
+        """Fix a softmax's first class at zero, since no penalty identifies it."""
         if self.predictors == 1:
             return problem
         return problem.hold(np.arange(problem.width // self.predictors))
@@ -114,7 +117,7 @@ class Elastic:
 
     @cached_property
     def rows(self) -> Rows:
-        """With the rows that the unpenalised columns separate settled."""
+        """The rows, with those that the unpenalised columns separate marked as settled."""
         rows, null = self.problem.rows, self.null
         if null is None or null.estimate.separation is None:
             return rows
@@ -164,7 +167,7 @@ class Elastic:
         return float((score / l1).max(initial=0.0)) if self.l1_ratio else np.inf
 
     def grid(self) -> Floats:
-        """From the smallest lambda that leaves every penalised coefficient at zero."""
+        """Return the default lambdas, from the one at which the first coefficient leaves zero."""
         chosen = self.penalised
         score, size = np.abs(self.origin.score[chosen]), self.size[chosen]
         level = self.curvature * np.abs(self.origin.coef) @ self.size
@@ -193,13 +196,13 @@ class Elastic:
         return float((scores**2).max() / self.curvature)
 
     def unshrunk(self) -> Solution:
-        """The solution at a lambda of zero."""
+        """Return the solution at a lambda of zero."""
         solution = solve_globally(self._identified(self.problem))
         coef = self._centred(solution.estimate.coef, slice(None))
         return replace(solution, estimate=replace(solution.estimate, coef=coef))
 
     def raw(self, coefs: Floats) -> Floats:
-        """`estimate(coef).raw` for each row."""
+        """Return `estimate(coef).raw` for each row of `coefs`."""
         raw = self.problem.layout.to_raw(self._centred(coefs, self.factors == 0).T).T
         if self.null is not None and not np.isfinite(self.null.estimate.raw).all():
             shared = self.estimate(self.origin.coef).raw
@@ -207,7 +210,7 @@ class Elastic:
         return raw
 
     def estimate(self, coef: Floats) -> Estimate:
-        """Working coefficients, with whatever the unpenalised columns leave undetermined."""
+        """Join working coefficients to whatever the unpenalised columns leave undetermined."""
         layout, coef = self.problem.layout, self._centred(coef, self.factors == 0)
         if self.null is None:
             return Estimate(layout, coef, np.zeros(0, int))
@@ -216,7 +219,7 @@ class Elastic:
         return Estimate(layout, coef, self.unpenalised[own.aliased], *limits)
 
     def _centred(self, coef: Floats, columns: Mask | slice) -> Floats:
-        """A softmax's unpenalised coefficients are made to sum to zero over the classes."""
+        """Make a softmax's coefficients of `columns` sum to zero over the classes."""
         if self.predictors == 1:
             return coef
         table = coef.reshape(-1, self.predictors, len(self.factors)).copy()
@@ -226,6 +229,7 @@ class Elastic:
         return table.reshape(coef.shape)
 
     def _widened(self, limit: Limit | None) -> Limit | None:
+        """Express a limit of the unpenalised columns in terms of all columns."""
         if limit is None:
             return None
         from scipy import sparse

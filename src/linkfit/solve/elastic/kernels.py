@@ -1,4 +1,4 @@
-"""Coordinate descent. `score` is minus the gradient of the quadratic, without the penalty."""
+"""Compiled loops. `score` is the negative gradient of the quadratic, without the penalty."""
 
 from typing import Any
 
@@ -14,11 +14,11 @@ ONE = np.uint64(1)  # indices are unsigned, which spares numba its check for neg
 
 @kernel
 def _soft_threshold(coef: float, score: float, curvature: float, l1: float, l2: float) -> float:
-    """The optimum along one coordinate."""
-    reach = score + curvature * coef
-    if abs(reach) <= l1:
+    """Return the optimum along one coordinate."""
+    target = score + curvature * coef
+    if abs(target) <= l1:
         return 0.0
-    return np.copysign(abs(reach) - l1, reach) / (curvature + l2) if curvature + l2 > 0 else coef
+    return (target - np.copysign(l1, target)) / (curvature + l2) if curvature + l2 > 0 else coef
 
 
 @kernel
@@ -37,9 +37,10 @@ def descend_gram(
     allowed: Floats,
     sweeps: int,
 ) -> bool:
-    """`body` has the matrix's first rows; it is diagonal among the other coordinates.
+    """Run coordinate descent on a Gram matrix, and say whether it reached the optimum.
 
-    A coordinate that is well within its allowance is passed over, which saves its whole row.
+    `body` has the matrix's first rows, and it is diagonal among the other coordinates. One that
+    is well within its allowance is passed over, which saves its whole row.
     """
     rows, size = body.shape
     change = np.zeros(1, body.dtype)
@@ -91,7 +92,7 @@ def delete_columns(upper: Array, size: int, gone: Array) -> None:
 
 @kernel
 def squares(stored: Any, column: Array, predictor: Array, weights: Floats) -> Floats:
-    """The diagonal of X'WX."""
+    """Return the diagonal of X'WX."""
     dense, starts, rows, values = stored
     out = np.empty(len(column))
     for j in range(len(column)):
@@ -106,7 +107,7 @@ def squares(stored: Any, column: Array, predictor: Array, weights: Floats) -> Fl
 
 @kernel
 def product(stored: Any, column: Array, predictor: Array, count: int, coef: Floats) -> Floats:
-    """X coef: (predictor, row)."""
+    """Return X coef, with a row for each predictor."""
     dense, starts, rows, values = stored
     out = np.zeros((count, dense.shape[1]))
     for j in range(len(column)):
@@ -121,7 +122,7 @@ def product(stored: Any, column: Array, predictor: Array, count: int, coef: Floa
 
 @kernel
 def transposed(stored: Any, column: Array, predictor: Array, by_row: Floats) -> Floats:
-    """X' by_row"""
+    """Return X' by_row."""
     dense, starts, rows, values = stored
     out = np.empty(len(column))
     for j in range(len(column)):
@@ -152,7 +153,7 @@ def sweep(
     moved: Floats,
     relax: float,
 ) -> float:
-    """Descend once along the chosen coordinates. The worst residual met, over its allowance.
+    """Descend once along the chosen coordinates, and return the worst residual over its allowance.
 
     `score` is as it was before any move, and `moved` is W X times the change since.
     """

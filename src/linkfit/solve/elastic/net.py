@@ -1,4 +1,4 @@
-"""The penalty, and how far a point is from the conditions of its optimum."""
+"""The elastic-net penalty, and the optimality (KKT) conditions that it sets."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from linkfit.arrays import Floats, Ints
 
 
 class Net(NamedTuple):
-    """sum(l1 * abs(coef) + l2 * coef**2 / 2)"""
+    """The penalty sum(l1 * abs(coef) + l2 * coef**2 / 2), with weights for each coefficient."""
 
     l1: Floats
     l2: Floats
@@ -20,11 +20,12 @@ class Net(NamedTuple):
         return Net(self.l1[columns], self.l2[columns])
 
     def change(self, before: Floats, after: Floats) -> float:
+        """Return the rise in the penalty, without the cancellation of taking two totals."""
         ridge = (self.l2 * (after + before)) @ (after - before) / 2
         return float(self.l1 @ (np.abs(after) - np.abs(before)) + ridge)
 
     def kkt_residual(self, coef: Floats, score: Floats) -> Floats:
-        """The part of the loss's score that the penalty does not balance: zero at the optimum."""
+        """Return the part of the score that the penalty does not balance, zero at the optimum."""
         # The l1 part balances all that it can at zero, and elsewhere has the coefficient's sign.
         balanced = np.minimum(np.maximum(score + coef * 1e300, -self.l1), self.l1)
         return score - balanced - self.l2 * coef

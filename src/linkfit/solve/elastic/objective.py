@@ -17,16 +17,18 @@ from linkfit.solve.rows import Rows, Table
 if TYPE_CHECKING:
     from linkfit.solve.elastic.direct import Stored
 
-GRAM_CELLS = 2**24
+GRAM_CELLS = 2**24  # a larger working set is handled without a Gram matrix
 COPY_CELLS = 2**28  # larger dense designs are read where they lie
 _SMALL = 48  # a working set for which a small problem need not wait for numba
-_LARGE_CELLS = 2**18
+_LARGE_CELLS = 2**18  # rows x columns from which a problem is no longer small
 
 
 class Point(NamedTuple):
+    """Coefficients at which the mean loss has been evaluated."""
+
     coef: Floats
     loss: float
-    score: Floats  # minus the gradient
+    score: Floats  # the negative gradient
     support: Ints  # the coefficients that are not zero
 
     @staticmethod
@@ -35,6 +37,8 @@ class Point(NamedTuple):
 
 
 class Objective:
+    """The mean loss, and quadratic models of it on a working set."""
+
     def __init__(self, likelihood: Likelihood, rows: Rows, weight: float, *, copy: bool) -> None:
         """`copy` says that there will be enough passes to repay a copy of the dense columns."""
         self.likelihood, self.weight, self.given = likelihood, weight, rows
@@ -49,6 +53,7 @@ class Objective:
         return self.copy and isinstance(self.given, Table) and self.storage.slots is None
 
     def use(self, dtype: type) -> None:
+        """Change the precision of the copy of the dense columns."""
         self.dtype = dtype
         for name in ("rows", "_stored"):
             self.__dict__.pop(name, None)
@@ -60,7 +65,7 @@ class Objective:
         return self.given
 
     def evaluate(self, coefs: list[Floats]) -> list[Point]:
-        """In one pass. The loss is infinite where some row is out of range."""
+        """Evaluate all in one pass. A loss is infinite where some row is out of range."""
         self.passes += 1
         losses, scores = passes.evaluate(self.rows, self.likelihood, np.array(coefs))
         losses = np.where(np.isfinite(losses + scores.sum(axis=1)), losses / self.weight, np.inf)
@@ -68,7 +73,7 @@ class Objective:
         return list(map(Point.of, coefs, losses.tolist(), scores))
 
     def quadratic(self, coef: Floats, wanted: Mask) -> Quadratic:
-        """The Hessian at `coef` among the wanted coefficients, and any others that come free."""
+        """Return the Hessian at `coef` among the wanted coefficients, and any that cost nothing."""
         self.passes += 1
         storage, chosen = self.storage, wanted.reshape(self.predictors, -1).copy()
         if chosen[:, storage.dense].sum() >= 0.9 * len(storage.dense) * self.predictors:
@@ -89,7 +94,7 @@ class Objective:
         return self._with_gram(columns[order], body, hessian.diagonal()[order] / self.weight)
 
     def widened(self, model: Quadratic, coef: Floats, wanted: Mask) -> Quadratic | None:
-        """A Hessian that was made at `coef`, with more columns, if that is cheaper than anew."""
+        """Add columns to a Hessian that was made at `coef`, unless a new one is cheaper."""
         if not (self._is_plain and isinstance(model, GramQuadratic)):
             return None
         kept, lacking = np.flatnonzero(wanted[model.columns]), wanted.copy()
@@ -118,6 +123,7 @@ class Objective:
         return self.predictors == 1 and self.storage.slots is None
 
     def _has_room(self, size: int) -> bool:
+        """Return whether a Gram matrix this wide is affordable, and cheaper than the rows."""
         body = size - (self.storage.lead.stop - self.storage.lead.start)
         return size * body <= GRAM_CELLS and body <= max(4 * self.rows.n * self.predictors, 1000)
 

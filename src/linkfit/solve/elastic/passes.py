@@ -27,7 +27,7 @@ _CHUNK_SIZE = 2**18  # makes for fewer chunks, each with more work in it
 
 
 def evaluate(rows: Rows, likelihood: Likelihood, coefs: Floats) -> tuple[Floats, Floats]:
-    """The total loss and the score for each row of `coefs`."""
+    """Return the total loss and the score for each row of `coefs`."""
     visit = partial(_evaluate, likelihood, _Points(coefs, rows.head), rows.head.threads)
     losses, scores = rows.sum(visit, size=max(coefs.size, _CHUNK_SIZE))
     by_predictor = scores.reshape(-1, len(coefs), scores.shape[1])
@@ -35,12 +35,12 @@ def evaluate(rows: Rows, likelihood: Likelihood, coefs: Floats) -> tuple[Floats,
 
 
 def losses(rows: Rows, likelihood: Likelihood, coefs: Floats) -> Floats:
-    """The total loss for each row of `coefs`."""
+    """Return the total loss for each row of `coefs`."""
     return rows.sum(partial(_losses, likelihood, _Points(coefs, rows.head)))
 
 
 class _Points:
-    """Coefficients with a row for each predictor and point."""
+    """Several points' coefficients, arranged so that one product gives all their predictors."""
 
     def __init__(self, coefs: Floats, head: Table) -> None:
         design, self.count = head.designs[0], len(coefs)
@@ -54,12 +54,12 @@ class _Points:
             dtype = np.float64 if design.whole is None else design.whole.dtype
             self.coefs = np.ascontiguousarray(self.coefs[:, self.nonzero], dtype)
 
-    def eta(self, batch: Batch, single: bool) -> Floats:
-        """(predictor, point and row)"""
+    def eta(self, batch: Batch, float32: bool) -> Floats:
+        """Return a row for each predictor, which holds one point's values after another's."""
         block = batch.blocks[0]
         if block.entries is None:
             product = self.coefs @ block.dense[self.nonzero]
-            product = product if single else product.astype(np.float64, copy=False)
+            product = product if float32 else product.astype(np.float64, copy=False)
         elif len(self.coefs) > _SINGLY:
             product = np.ascontiguousarray(block.matmul(self.coefs.T))
         else:
@@ -74,8 +74,8 @@ class _Points:
         self, likelihood: Likelihood, batch: Batch, curvature: Curvature | None = None
     ) -> Derivatives:
         # Other likelihoods guard their logarithms with numbers that single precision lacks.
-        single = isinstance(likelihood, GLM) and likelihood.binary and likelihood.canonical
-        eta = self.eta(batch, single)
+        float32 = isinstance(likelihood, GLM) and likelihood.binary and likelihood.canonical
+        eta = self.eta(batch, float32)
         y = np.concatenate([batch.y] * self.count, dtype=eta.dtype)
         settled = None if batch.settled is None else np.tile(batch.settled, self.count)
         return likelihood.derivatives(y, eta, curvature, settled)
@@ -106,7 +106,7 @@ def _evaluate(
 
 
 def curvature_weights(rows: Rows, likelihood: Likelihood, coef: Floats) -> Weights:
-    """The weights of a Hessian that is never indefinite, for all rows."""
+    """Return every row's weight in a Hessian that is never indefinite."""
     points = _Points(coef[None], rows.head)
     parts = rows.sum(lambda batch: [_weights(likelihood, points, batch)])
     return {pair: np.concatenate([part[pair] for part in parts]) for pair in parts[0]}
@@ -124,7 +124,7 @@ def _weights(likelihood: Likelihood, points: _Points, batch: Batch) -> Weights:
 def gram(
     rows: Rows, likelihood: Likelihood, coef: Floats, columns: Sequence[Ints], float32: bool
 ) -> Arrow:
-    """The Hessian among each predictor's `columns`, which must include all that are not dense."""
+    """Return the Hessian among each predictor's `columns`, which include all but dense ones."""
     storage = rows.head.designs[0].storage
     views = [_View(storage, own) for own in columns]
     starts = list(accumulate(map(len, columns), initial=0))
@@ -136,7 +136,7 @@ def gram(
 
 
 def dense_gram(rows: Rows, likelihood: Likelihood, coef: Floats, new: Ints, old: Ints) -> Floats:
-    """For one dense predictor, the Hessian's rows `new` in its columns `old` and then `new`."""
+    """Return one dense predictor's Hessian, in the rows `new` and the columns `old` and `new`."""
     visit = partial(
         _dense_gram, likelihood, _Points(coef[None], rows.head), new, old, rows.head.threads
     )

@@ -1,4 +1,4 @@
-"""The ways in: a whole path, or one lambda."""
+"""The solver's entry points: a whole path, one exact fit, and a selection of columns."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -21,6 +21,7 @@ _PATIENCE = 50  # selection ends this many columns after doubling its best set
 
 
 def is_small(elastic: Elastic) -> bool:
+    """Return whether the problem is cheap enough to solve exactly at every lambda."""
     return elastic.problem.rows.n * elastic.problem.width <= EXACT_CELLS
 
 
