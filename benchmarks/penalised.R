@@ -9,7 +9,7 @@ lambdas <- read("lambdas")
 starts <- read("starts")
 x <- Matrix::sparseMatrix(i = read("rows"), p = starts, x = read("values"), index1 = FALSE,
                           dims = c(length(y), length(starts) - 1))
-if (arguments[1] %in% c("cv", "multinomial")) x <- as.matrix(x)
+if (arguments[1] %in% c("cv", "correlated", "multinomial")) x <- as.matrix(x)
 
 run <- function() {
   if (arguments[1] != "cv") {

@@ -1,12 +1,14 @@
 """Penalised paths on simulated data, beside glmnet, adelie, glum and scikit-learn.
 
-    python benchmarks/penalised.py [cv poisson multinomial sparse estimators] [--only linkfit ...]
+    python benchmarks/penalised.py [WORKLOAD ...] [--only linkfit ...]
 
+The workloads are cv, correlated, poisson, multinomial, sparse and estimators.
 Every contender gets the same 100 lambdas on unstandardised columns, in a process of its own. The
 first call is left out of the time unless it is long. "KKT" is the worst violation of the optimality
 conditions as a share of lambda (adelie solves a multinomial by the group lasso, so has none).
-RACE_ADELIE names the Python that has adelie, and RACE_R lists
-Rscript programs, separated by colons. A peer that is not installed is reported as failed.
+In `correlated` every pair of columns has a correlation of 0.99, and "coefs" is the worst error in a
+slope as a share of the largest exact one. RACE_ADELIE names the Python that has adelie, and RACE_R
+lists Rscript programs, separated by colons. A peer that is not installed is reported as failed.
 """
 
 import argparse
@@ -26,12 +28,14 @@ FOLDS, CLASSES, LEVELS = 10, 6, (5, 8, 12, 20, 30, 50, 100, 500)
 LONG_S, TIMEOUT_S = 10, 150
 PEERS = {
     "cv": ["glmnet", "adelie", "glum", "sklearn"],
+    "correlated": ["glmnet", "adelie"],
     "poisson": ["glmnet", "adelie", "glum"],
     "multinomial": ["glmnet", "adelie", "sklearn"],
     "sparse": ["glmnet"],
 }
 FAMILY = {
     "cv": "binomial",
+    "correlated": "binomial",
     "poisson": "poisson",
     "multinomial": "multinomial",
     "sparse": "binomial",
@@ -62,6 +66,9 @@ def simulate(name):
         return x, codes, rng.poisson(np.exp(eta))
     if name == "cv":
         x, signals = correlated(rng, 50_000, 100), 30
+    elif name == "correlated":
+        shared, own = rng.standard_normal((50_000, 1)), rng.standard_normal((50_000, 100))
+        x, signals = 0.99**0.5 * shared + 0.1 * own, 30
     else:
         n, p, filled, signals = 50_000, 100_000, 2_500_000, 2000
         cells = rng.integers(n, size=filled), rng.integers(p, size=filled)
@@ -100,6 +107,24 @@ def kkt_error(name, x, y, lambdas, coefs):
         pull = x.T @ residuals(name, y, b[:, 0] + x @ slopes) / len(y) / lam
         worst = max(worst, np.where(slopes == 0, abs(pull) - 1, abs(pull - np.sign(slopes))).max())
     return worst
+
+
+def exact_slopes(x, y, lambdas):
+    """The slopes at every lambda but the first, which has none, each from a fit of its own."""
+    import pandas as pd
+
+    import linkfit as lf
+
+    data = pd.DataFrame(x).add_prefix("x").assign(y=y)
+    path = lf.path("y ~ .", data, "binomial", lambdas=lambdas, standardize=False)
+    return np.array([path.at(lam).coef.iloc[1:] for lam in lambdas[1:]])
+
+
+def coef_error(exact, coefs):
+    if coefs.size != (len(exact) + 1) * (exact.shape[1] + 1):
+        return np.nan
+    slopes = coefs.reshape(len(exact) + 1, -1)[1:, 1:]
+    return (abs(slopes - exact).max(axis=1) / abs(exact).max(axis=1)).max()
 
 
 def with_linkfit(name, x, codes, y, lambdas):
@@ -223,6 +248,7 @@ def race(name, only):
     x, codes, y = simulate(name)
     x = matrix(x, codes)
     lambdas = grid(name, x, y)
+    exact = exact_slopes(x, y, lambdas) if name == "correlated" else None
     with tempfile.TemporaryDirectory() as made:
         folder, stored = Path(made), sparse.csc_matrix(x)
         parts = {"lambdas": lambdas, "y": y, "values": stored.data, "rows": stored.indices}
@@ -237,6 +263,8 @@ def race(name, only):
             outcome = np.fromfile(folder / "outcome")
             error = kkt_error(name, x, y, lambdas, outcome[2:])
             line = f"{outcome[0]:8.2f} s  peak {outcome[1]:6.0f} MB  KKT {error:.2g}"
+            if exact is not None:
+                line += f"  coefs {coef_error(exact, outcome[2:]):.2g}"
             print(f"{name:12} {contender:8} {line}", flush=True)
 
 
