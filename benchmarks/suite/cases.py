@@ -27,26 +27,26 @@ def poisson(*shape, **more):
 RATING, FEW = (5, 8, 12, 20, 30, 50, 100, 500), (5, 12, 50)
 SKLEARN, FAST = "sklearn sklearn_lbfgs", "glum rustystats R:fixest"
 RACE = {
-    "small": Case(logistic(300, 5, (3,)), "statsmodels glum rustystats R:glm R:fastglm", 1),
+    "small": Case(logistic(300, 5, (3,)), "statsmodels glum rustystats R:glm R:fastglm", 0.8),
     "medium": Case(logistic(20_000, 10, (4, 12)), f"statsmodels {FAST} R:glm R:fastglm", 3),
-    "ols": Case(Spec("lm", "gaussian", 1_000_000, 50), f"statsmodels sklearn {FAST}", 2.5),
-    "logit": Case(logistic(1_000_000, 50), f"statsmodels {SKLEARN} glum rustystats R:fastglm", 6),
-    "logit_wide": Case(logistic(50_000, 1000), f"statsmodels {SKLEARN} glum R:fastglm", 1.5),
-    "frequency": Case(poisson(1_000_000, 5, RATING), FAST, 8),
-    "severity": Case(Spec("glm", "gamma", 1_000_000, 5, RATING), FAST, 8),
-    "rare_claims": Case(poisson(500_000, 5, (*FEW, 1500), shift=-4.0), "glum R:fixest", 4),
-    "many_levels": Case(poisson(1_000_000, 5, (20, 20_000)), "R:fixest", 3),
+    "ols": Case(Spec("lm", "gaussian", 1_000_000, 50), f"statsmodels sklearn {FAST}", 3),
+    "logit": Case(logistic(1_000_000, 50), f"statsmodels {SKLEARN} glum rustystats R:fastglm", 7),
+    "logit_wide": Case(logistic(50_000, 1000), f"statsmodels {SKLEARN} glum R:fastglm", 1),
+    "frequency": Case(poisson(1_000_000, 5, RATING), FAST, 16),
+    "severity": Case(Spec("glm", "gamma", 1_000_000, 5, RATING), FAST, 16),
+    "rare_claims": Case(poisson(500_000, 5, (*FEW, 1500), shift=-4.0), "glum R:fixest", 7),
+    "many_levels": Case(poisson(1_000_000, 5, (20, 20_000)), "R:fixest", 5),
     "negbin": Case(
-        Spec("negbin", "negbin", 200_000, 20), "statsmodels rustystats R:MASS R:fixest", 6
+        Spec("negbin", "negbin", 200_000, 20), "statsmodels rustystats R:MASS R:fixest", 7
     ),
     "multinomial": Case(
-        Spec("multinomial", "multinomial", 100_000, 20), f"statsmodels {SKLEARN}", 3
+        Spec("multinomial", "multinomial", 100_000, 20), f"statsmodels {SKLEARN}", 5
     ),
-    "ordinal": Case(Spec("ordinal", "ordinal", 100_000, 20), "statsmodels R:ordinal R:rms", 6),
-    "zeroinfl": Case(Spec("zeroinfl", "zip", 100_000, 10), "statsmodels R:pscl", 20),
+    "ordinal": Case(Spec("ordinal", "ordinal", 100_000, 20), "statsmodels R:ordinal R:rms", 10),
+    "zeroinfl": Case(Spec("zeroinfl", "zip", 100_000, 10), "statsmodels R:pscl", 25),
     "firth": Case(Spec("firth", "binomial", 20_000, 30), "firthmodels R:brglm2", 2),
     "lasso_tall": Case(Spec("path", "binomial", 100_000, 100), "adelie R:glmnet", 4),
-    "lasso_square": Case(Spec("path", "binomial", 5_000, 2_000), "adelie R:glmnet", 3),
+    "lasso_square": Case(Spec("path", "binomial", 5_000, 2_000), "adelie R:glmnet", 4),
     "lasso_wide": Case(Spec("path", "gaussian", 500, 20_000), "sklearn adelie R:glmnet", 2),
 }
 

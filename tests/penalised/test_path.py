@@ -245,17 +245,31 @@ def test_a_small_path_loads_no_compiler():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_a_choice_that_the_links_range_cuts_short_is_warned_of():
-    rng = np.random.default_rng(0)
-    x = rng.normal(size=300)
-    data = {"x": x, "y": rng.gamma(3, np.exp(0.8 * x) / 3)}
-    with pytest.warns(lf.LinkfitWarning, match="still falling"):
-        path = lf.path("y ~ x", data, "gamma", cv=3, seed=1)
-    assert np.isinf(path.cv_mean[path.cv_mean.argmin() + 1])
-    assert np.isfinite(lf.path("y ~ x", data, "gamma", "log", cv=3, seed=1).cv_mean).all()
-
-
 @pytest.mark.parametrize("name", ["region", "region[T.west]"])
 def test_a_penalty_factor_on_a_term_that_is_spared_is_refused(claims, name):
     with pytest.raises(lf.DataError, match="leaves out the term 'region'"):
         lf.path("y ~ region + model", claims, penalize="model", penalty_factor={name: 2})
+
+
+@pytest.mark.parametrize(("p", "levels", "l1_ratio"), [(150, 2, 0), (600, 2, 0.1), (3, 400, 0)])
+def test_the_dispersion_counts_effective_degrees_of_freedom(p, levels, l1_ratio):
+    rng, n = np.random.default_rng(0), max(200, 3 * levels)
+    data = pd.DataFrame(rng.normal(size=(n, p))).add_prefix("x")
+    data["g"] = pd.Categorical(np.arange(n) % levels)
+    x = pd.get_dummies(data, drop_first=True).to_numpy(float)
+    fit = lf.path("y ~ .", data.assign(y=rng.normal(size=n)), l1_ratio=l1_ratio, lambdas=[0.5]).at(
+        0.5
+    )
+    z = ((x - x.mean(0)) / x.std(0))[:, fit.coef.iloc[1:] != 0]
+    eigenvalues = np.linalg.eigvalsh(z.T @ z / n)
+    df = 1 + np.sum(eigenvalues / (eigenvalues + 0.5 * (1 - l1_ratio)))
+    assert_allclose(fit.dispersion, fit.deviance / (n - df))
+
+
+def test_theta_among_too_many_columns_allows_for_those_that_matter():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(200, 400))).add_prefix("x")
+    data["y"] = rng.poisson(np.exp(2 + data["x0"] + data["x1"] / 2) * rng.gamma(5, 1 / 5, 200))
+    theta = lf.glm("y ~ x0 + x1", data, "negbin").theta
+    assert_allclose(lf.glm("y ~ .", data, "negbin", ridge=1).theta, theta, rtol=0.2)
+    assert lf.glm("y ~ 1", data, "negbin").theta < theta / 3

@@ -71,7 +71,9 @@ class Numbers(NamedTuple):
     pearson: float
     dispersion: float
     iterations: int
-    df_pearson: int  # `df_resid`, less the separated rows and the coefficients that they absorb
+    # The dispersion's degrees of freedom: `df_resid`, less the separated rows and the coefficients
+    # that they absorb. Under a ridge penalty they are the effective ones.
+    df_pearson: float
     separated_rows: int = 0
     shape: Literal["theta", "power"] | None = None  # the family's parameter, if it was estimated
     shape_value: float = np.nan

@@ -33,7 +33,7 @@ class Test:
         return f"{self.name}: statistic {self.statistic:.5g}{on}, p = {self.p:.4g}"
 
 
-def chi_square_test(name: str, statistic: float, df: int, denominator: float = np.inf) -> Test:
+def chi_square_test(name: str, statistic: float, df: float, denominator: float = np.inf) -> Test:
     """A chi-square statistic; as an F test if the dispersion was estimated on finite df."""
     statistic = max(float(statistic), 0.0) if df else np.nan
     if np.isinf(denominator):

@@ -165,7 +165,8 @@ def _deviances(fitted: Fitted) -> Iterator[Fact]:
     yield Fact("Deviance", f"{fixed(fitted.numbers.deviance)} on {fitted.df_resid:,} df{against}")
     if fitted.estimates_dispersion and np.isfinite(fitted.numbers.dispersion):
         df = fitted.numbers.df_pearson
-        on = "" if df == fitted.df_resid else f" on {df:,} df, without the separated rows"
+        on = "" if df == fitted.df_resid else f" on {df:,.0f} df"
+        on += ", without the separated rows" if on and fitted.numbers.separated_rows else ""
         yield Fact("Dispersion", number(fitted.numbers.dispersion) + on)
 
 

@@ -161,7 +161,7 @@ def _numbers(record: Fields, width: int) -> Numbers:
         pearson=record.number("pearson_chi2", 0),
         dispersion=record.number("dispersion", 0),
         iterations=record.count("iterations"),
-        df_pearson=record.count("df_pearson", -width),
+        df_pearson=record.number("df_pearson", -width),
         separated_rows=record.count("separated_rows"),
     )
     if not record.has("shape"):

@@ -61,7 +61,7 @@ def _statistics(fitted: Fitted) -> dict[str, Any]:
         "n_missing": int(numbers.n_missing),
         "missing": dict(fitted.missing),
         "rank": int(numbers.rank),
-        "df_pearson": int(numbers.df_pearson),
+        "df_pearson": write_number(numbers.df_pearson),
         "iterations": int(numbers.iterations),
         "separated_rows": int(numbers.separated_rows),
         "deviance": write_number(numbers.deviance),

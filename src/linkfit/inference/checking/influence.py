@@ -62,7 +62,7 @@ def _of_one(
     variance: RowVariance,
     dispersion: float,
     deviance: float | None,
-    df: int,
+    df: float,
     batch: Batch,
 ) -> Floats:
     residual, pearson, _ = misfit(likelihood, estimate, batch)

@@ -125,13 +125,14 @@ class Inputs:
         trials: Floats | None = None,
         limited: bool = True,
         expand: bool | None = None,
+        unseen: str = "error",
     ) -> Table:
         """`trials` multiplies the weights; a path is not `limited` in width."""
         exposure = None
         if encoding.summed:  # The fit is that of the response per unit, weighted by the units.
             exposure = _kept(self.frame.numbers(self.names["exposure"]), self.rows)
             encoding, y = replace(encoding, exposure=None), y / exposure
-        columns = encoding.encode(self.frame, "error", self.used)
+        columns = encoding.encode(self.frame, unseen, self.used)
         if limited:
             refuse_too_large(encoding, columns, self.n)
         designs = encoding.designs(columns, self.frame.n, centres, self.rows, expand)

@@ -1,16 +1,15 @@
-"""Cross-validation of a path. Each fold is posed afresh, so it learns from its own rows alone."""
+"""The folds of a cross-validation. Each is posed afresh, so it learns from its own rows alone."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from linkfit.arrays import Floats, Ints
-from linkfit.errors import ConvergenceError, DataError, LinkfitError, SeparationError, counted, warn
+from linkfit.errors import ConvergenceError, DataError, LinkfitError, SeparationError, counted
 from linkfit.formula import Encoder
 from linkfit.inference.encoding import array_column
 from linkfit.models.inputs.gather import Coded, Inputs
@@ -20,7 +19,6 @@ from linkfit.solve.elastic import passes
 from linkfit.solve.elastic.columns import copied
 from linkfit.solve.elastic.path import follow, is_small
 from linkfit.solve.rows import Table
-from linkfit.threads import in_order
 
 MOST_FOLDS = 1000
 _MOST_REPEATS = 2**24  # beyond this many rows in all, `freq` is split without being spelt out
@@ -36,19 +34,14 @@ class Fold(NamedTuple):
 
 
 class Folds(NamedTuple):
+    """The folds, made one at a time so that many of them take little memory."""
+
     size: int
     each: Callable[[], Iterator[Fold]]
 
 
-class Scores(NamedTuple):
-    """The mean held-out deviance at each lambda, and its standard error over the folds."""
-
-    mean: Floats
-    se: Floats
-
-
 def make_folds(inputs: Inputs, coded: Coded, cv: Any, seed: Any) -> Folds:
-    """`cv` is a number of folds, a fold label per row, or the name of a column of labels."""
+    """Deal the rows into folds by `cv`: a number, a label for each row, or a column's name."""
     inputs.require_in_memory("cv=")
     freq = np.ones(inputs.n) if inputs.freq is None else inputs.freq
     if isinstance(cv, str) or np.ndim(cv) > 0:
@@ -96,66 +89,39 @@ def _labelled(inputs: Inputs, cv: Any) -> tuple[Ints, list[Any]]:
     return codes, [factor.levels[code] for code in present]
 
 
-def cross_validate(
-    model: Penalised, folds: Folds, lambdas: Floats, advance: Callable[[float], None]
-) -> Scores:
-    """As R's cv.glmnet summarises it. Call it within `numerics`."""
-    threads = 1 if is_small(model.elastic) else model.inputs.threads
-    results = []
-    for result in in_order(partial(_score_fold, model, lambdas), folds.each(), threads):
-        results.append(result)
-        advance(len(lambdas))
-    deviances, weights, skipped = (np.array(part) for part in zip(*results, strict=True))
-    if skipped.any():
-        warn(
-            f"Cross-validation leaves out {counted(skipped.sum(), 'held-out row')} whose "
-            "predictions diverge with an unpenalised column, whatever lambda is. Penalise that "
-            "column too, or merge its rare levels."
-        )
-    deviances, weights = deviances[weights > 0], weights[weights > 0]
-    means, shares = deviances / weights[:, None], weights / weights.sum()
-    mean = shares @ means
-    if len(shares) < 2 or not np.isfinite(mean).any():
-        raise ConvergenceError(
-            "At every lambda, some fold has no optimum or predicts a held-out mean outside the "
-            "family's range. Use larger lambdas, or the family's default link."
-        )
-    _warn_if_cut_short(lambdas, mean)
-    return Scores(mean, np.sqrt(shares @ (means - mean) ** 2 / (len(shares) - 1)))
+class FoldScore(NamedTuple):
+    """How well one fold's path predicts its held-out rows."""
+
+    deviances: Floats  # the held-out total at each lambda; infinite where there is none
+    weight: float  # of the rows that were scored
+    skipped: int  # the rows that were not
+    last: Floats | None  # the working coefficients at the last lambda that had an optimum
 
 
-def _warn_if_cut_short(lambdas: Floats, mean: Floats) -> None:
-    best = int(mean.argmin())
-    if best + 1 < len(mean) and lambdas[best + 1] > 0 and np.isinf(mean[best + 1]):
-        warn(
-            f"The held-out deviance is still falling at lambda {lambdas[best]:.4g}, but at the "
-            "next some fold has no optimum or predicts a mean outside the family's range, so "
-            "lambda_min may shrink too much. Use a link that cannot leave the range, such as log "
-            "for positive means or logit for probabilities."
-        )
-
-
-def _score_fold(whole: Penalised, lambdas: Floats, fold: Fold) -> tuple[Floats, float, int]:
-    """The held-out deviance at each lambda, its weight, and the rows that were not scored."""
+def score_fold(whole: Penalised, lambdas: Floats, fold: Fold, start: Floats | None) -> FoldScore:
+    """Follow a fold's path from `start`, and score its held-out rows along it."""
     try:
         model = _posed(whole, fold.training)
         model.require_origin()
         table, skipped = _held_out(whole, model, fold.held_out)
     except LinkfitError as error:
         raise type(error)(f"With fold {fold.label!r} held out: {error}") from None
-    coefs = _fold_path(model, lambdas, exact=is_small(whole.elastic))
+    coefs = _fold_path(model, lambdas, start, exact=is_small(whole.elastic))
     deviances, likelihood = np.full(len(lambdas), np.inf), whole.elastic.problem.likelihood
     for at in range(0, len(coefs) if table.n else 0, _SCORED_AT_ONCE):
         losses = passes.losses(table, likelihood, np.array(coefs[at : at + _SCORED_AT_ONCE]))
         deviances[at : at + len(losses)] = np.where(np.isnan(losses), np.inf, 2 * losses)
-    return deviances, float(table.n if table.weights is None else table.weights.sum()), skipped
+    weight = float(table.n if table.weights is None else table.weights.sum())
+    return FoldScore(deviances, weight, skipped, coefs[-1] if coefs else start)
 
 
-def _fold_path(model: Penalised, lambdas: Floats, *, exact: bool) -> list[Floats]:
-    """As far as there is an optimum. The lambdas beyond that cannot be chosen."""
+def _fold_path(
+    model: Penalised, lambdas: Floats, start: Floats | None, *, exact: bool
+) -> list[Floats]:
+    """Return the working coefficients for as long as there is an optimum."""
     coefs, positive = [], lambdas[lambdas > 0]
     with suppress(ConvergenceError, SeparationError):
-        for point in follow(model.elastic, positive, exact=exact):
+        for point in follow(model.elastic, positive, start, exact=exact):
             coefs.append(point.coef)
         for _ in lambdas[len(positive) :]:
             if (estimate := model.elastic.unshrunk().estimate).separation is None:
@@ -164,9 +130,8 @@ def _fold_path(model: Penalised, lambdas: Floats, *, exact: bool) -> list[Floats
 
 
 def _posed(whole: Penalised, counts: Floats) -> Penalised:
-    inputs, kept = _counted(whole.inputs, counts), np.flatnonzero(counts)
-    coded, y, trials = whole.coded, whole.coded.y, whole.coded.trials
-    coded = coded._replace(y=y[kept], trials=None if trials is None else trials[kept])
+    """Pose the same model on the rows that `counts` keeps."""
+    inputs, coded = _counted(whole, counts)
     if (classes := coded.response.classes) and whole.elastic.predictors > 1:
         for k in np.flatnonzero(np.bincount(coded.y.astype(int), minlength=len(classes)) == 0):
             raise DataError(
@@ -183,7 +148,9 @@ def _posed(whole: Penalised, counts: Floats) -> Penalised:
     return replace(model, elastic=replace(model.elastic, factors=factors))
 
 
-def _counted(inputs: Inputs, counts: Floats) -> Inputs:
+def _counted(whole: Penalised, counts: Floats) -> tuple[Inputs, Coded]:
+    """Return the inputs and the response with each used row counted `counts` times."""
+    inputs, y, trials = whole.inputs, whole.coded.y, whole.coded.trials
     kept = np.flatnonzero(counts)
     rows = kept if inputs.rows is None else inputs.rows[kept]
     everywhere = np.zeros(inputs.frame.n)
@@ -192,17 +159,18 @@ def _counted(inputs: Inputs, counts: Floats) -> Inputs:
         name = array_column("freq")
         frame, names = inputs.frame.assign({name: everywhere}), inputs.names | {"freq": name}
         inputs = replace(inputs, frame=frame, names=names, freq=counts[kept])
-    return replace(
+    inputs = replace(
         inputs,
         used=everywhere > 0,
         rows=rows,
         response=tuple(column.take(kept) for column in inputs.response),
         weights=None if inputs.weights is None else inputs.weights[kept],
     )
+    return inputs, whole.coded._replace(y=y[kept], trials=None if trials is None else trials[kept])
 
 
 def _without_lone_levels(inputs: Inputs, whole: Encoder, recipe: Recipe) -> tuple[Inputs, Recipe]:
-    """A factor that is left with one level has no effect to learn, and its terms go."""
+    """Drop the terms of a factor that is left with one level, which has no effect to learn."""
     if not whole.levels:
         return inputs, recipe
     part = inputs.formula.parts[0]
@@ -221,18 +189,16 @@ def _without_lone_levels(inputs: Inputs, whole: Encoder, recipe: Recipe) -> tupl
 
 
 def _held_out(whole: Penalised, model: Penalised, counts: Floats) -> tuple[Table, int]:
-    """The held-out rows in the fold's own columns, where a level that it never saw is the base."""
-    inputs, kept = whole.inputs, np.flatnonzero(counts)
-    rows = kept if inputs.rows is None else inputs.rows[kept]
-    columns = model.encoding.encode(inputs.frame, "base", inputs.used)
-    designs = model.encoding.designs(
-        columns, inputs.frame.n, model.elastic.problem.layout.centres, rows
+    """Return the held-out rows in the fold's own columns, and a count of those that diverge.
+
+    A level that the fold never saw is taken as the base.
+    """
+    inputs, coded = _counted(whole, counts)
+    centres = model.elastic.problem.layout.centres
+    table = inputs.table(
+        model.encoding, coded.y, centres, trials=coded.trials, limited=False, unseen="base"
     )
-    weights = counts[kept]
-    for factor in (inputs.weights, whole.coded.trials):
-        weights = weights if factor is None else weights * factor[kept]
-    offsets = tuple(o if o is None else o[rows] for o in columns.offsets)
-    table = copied(Table(designs, whole.coded.y[kept], offsets, weights), np.float64)
+    table = copied(table, np.float64)
     limit = model.elastic.estimate(model.elastic.origin.coef).separation
     if limit is None:
         return table, 0

@@ -23,7 +23,7 @@ from linkfit.models.inputs.gather import Coded, Inputs
 from linkfit.models.paths.penalty_factors import penalty_weights
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.elastic.elastic import Elastic
-from linkfit.solve.elastic.path import solve_at
+from linkfit.solve.elastic.path import select, solve_at
 from linkfit.solve.layout import Anchor
 from linkfit.solve.optimum import Solution
 from linkfit.solve.problem import Penalty, Problem
@@ -49,7 +49,7 @@ class Recipe:
 def read_response(
     inputs: Inputs, family: str | Family, link: str | Link | None, event: Any
 ) -> tuple[Coded, Likelihood, shapes.Estimator | None]:
-    """The coded response, its likelihood, and how to estimate the family's parameter."""
+    """Return the coded response, its likelihood, and how to estimate the family's parameter."""
     if isinstance(family, str) and family == "multinomial":
         if link not in (None, "logit") or event is not None:
             raise DataError("family='multinomial' takes no link= or event=. Leave them out.")
@@ -94,7 +94,7 @@ class Penalised:
 
     @staticmethod
     def of(inputs: Inputs, coded: Coded, recipe: Recipe) -> "Penalised":
-        """Call it within `numerics`."""
+        """Learn the columns and any theta or power from the rows, within `numerics`."""
         encoder = inputs.learn(keep_levels=recipe.penalize or ())
         likelihood, width = recipe.likelihood, len(encoder.names)
         count = likelihood.classes if isinstance(likelihood, Multinomial) else 1
@@ -110,8 +110,8 @@ class Penalised:
         problem = elastic.problem
         if recipe.estimated is None:
             return Penalised(inputs, coded, recipe, encoding, elastic, {})
-        roomy = width <= min(inputs.nobs / _ROWS_PER_COLUMN, _SHAPE_COLUMNS)
-        basis = problem if roomy else elastic.restricted
+        room = min(inputs.nobs / _ROWS_PER_COLUMN, _SHAPE_COLUMNS)
+        basis = problem if width <= room else elastic.restricted_to(select(elastic, room))
         found, _, details = recipe.estimated(basis)
         elastic = replace(elastic, problem=replace(problem, likelihood=found.likelihood))
         return Penalised(inputs, coded, recipe, encoding, elastic, details["shape"])
@@ -142,37 +142,40 @@ class Penalised:
             ) from None
 
     def fit(self, lam: float, start: Floats | None = None) -> Fitted:
-        """The exact fit at one lambda. `start` is a working solution at another."""
+        """Return the exact fit at one lambda. `start` is a working solution at another."""
         inputs, elastic = self.inputs, self.elastic
         with numerics():
             self.require_origin()
             if lam > 0:
-                point, passes = solve_at(elastic, lam, start)
+                point, passes, df = solve_at(elastic, lam, start, with_df=self._has_dispersion)
                 solution = self._solution(point.coef, passes)
             else:
                 solution = self._unshrunk()
+                df = solution.rank
         problem = elastic.problem
         if lam > 0 and elastic.l1_ratio == 0 and elastic.predictors == 1:  # Newton can refit this
             problem = replace(
                 problem, penalty=Penalty(lam * elastic.moments.weight * elastic.net.l2)
             )
-        return replace(self.described(lam, solution), training=inputs.training(problem, solution))
+        fitted = self.described(lam, solution, df)
+        return replace(fitted, training=inputs.training(problem, solution))
 
     def warn_of_caveats(self, fitted: Fitted | None = None) -> None:
-        """Of the fit, or by default of what every fit on the path shares."""
+        """Warn of the fit's caveats, or by default of those that every fit on the path shares."""
         elastic = self.elastic
         if fitted is None:
             estimate = elastic.estimate(elastic.origin.coef)
             shared = Solution(
                 estimate, self._no_inverse, 0, 0, 0, 0, elastic.problem, self._settled
             )
-            fitted = self.described(np.inf, shared)
+            fitted = self.described(np.inf, shared, 0)
         warn_of(caveats(fitted))
 
-    def described(self, lam: float, solution: Solution) -> Fitted:
+    def described(self, lam: float, solution: Solution, df: float) -> Fitted:
+        """Make the fit of a solution that has `df` effective degrees of freedom."""
         likelihood, inputs = self.elastic.problem.likelihood, self.inputs
-        dispersion, spare = 1.0, inputs.nobs - solution.rank
-        if isinstance(likelihood, GLM) and likelihood.family.estimates_dispersion:
+        dispersion, spare = 1.0, inputs.nobs - df
+        if self._has_dispersion:
             dispersion = solution.pearson / spare if spare > 0 else np.nan
         numbers = Numbers(
             *(inputs.nobs, inputs.n, inputs.n_missing, solution.rank),
@@ -194,6 +197,11 @@ class Penalised:
         )
 
     @property
+    def _has_dispersion(self) -> bool:
+        likelihood = self.elastic.problem.likelihood
+        return isinstance(likelihood, GLM) and likelihood.family.estimates_dispersion
+
+    @property
     def _no_inverse(self) -> Covariance:
         return Covariance(np.zeros((self.elastic.problem.width, 0)))
 
@@ -205,7 +213,7 @@ class Penalised:
         elastic = self.elastic
         finite = replace(elastic.problem, rows=elastic.rows)
         sums, estimate = finite.evaluate(coef, pearson=True), elastic.estimate(coef)
-        rank = int(np.count_nonzero(elastic.free & ((coef != 0) | (elastic.net.l1 == 0))))
+        rank = int(np.count_nonzero(elastic.active(coef)))
         loss, pearson = float(sums.loss), float(sums.pearson)
         return Solution(
             estimate, self._no_inverse, loss, pearson, rank, passes, finite, self._settled
@@ -224,7 +232,7 @@ class Penalised:
 def ridge_fit(
     inputs: Inputs, family: str | Family, link: str | Link | None, event: Any, ridge: float
 ) -> Fitted:
-    """A GLM with a ridge penalty on its standardised columns."""
+    """Fit a GLM with a ridge penalty on its standardised columns."""
     ridge = require_penalty("ridge", ridge)
     coded, likelihood, estimated = read_response(inputs, family, link, event)
     with numerics():

@@ -1,5 +1,6 @@
 """What a path needs of a design's columns: their spread, a subset of them, a faster copy."""
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -13,11 +14,13 @@ from linkfit.design.block import Block, Storage
 from linkfit.design.design import Design
 from linkfit.design.entries import Entries, Slots
 from linkfit.solve.rows import Rows, Table
+from linkfit.threads import in_order
 
 _CANCELLED = 1e-5  # a variance this far below the mean square has lost digits
-_CONSTANT = 1e-13
-_TINY = 1e-280
-_TILE_CELLS = 2**16
+_CONSTANT = 1e-13  # and one this far below is only rounding
+_TINY = 1e-280  # stands in for a sum of squares that underflowed
+_TILE_CELLS = 2**17
+_Tile = tuple[slice, slice, Any, Floats]  # its columns, rows and values, and what to subtract
 
 
 class Moments(NamedTuple):
@@ -28,7 +31,7 @@ class Moments(NamedTuple):
 
 
 def centred(rows: Rows, intercept: bool) -> tuple[Rows, Moments]:
-    """The rows, with dense columns centred on their means if an intercept can take the shift."""
+    """Measure the columns, and centre the dense ones if an intercept can take the shift."""
     design = rows.head.designs[0]
     dense, centre = design.storage.dense, design.centre
     weight, sums, squares = rows.fold(partial(_power_sums, centre))
@@ -59,17 +62,22 @@ def _centred_on(centre: Floats, table: Table) -> Table:
 
 
 def _power_sums(centre: Floats, table: Table) -> tuple[float, Floats, Floats]:
+    """Return the total weight, and each column's weighted sum and sum of squares about `centre`."""
     design = table.designs[0]
     weights = np.ones(table.n) if table.weights is None else table.weights
     dense, slots = design.storage.dense, design.storage.slots
-    own = np.zeros((2, len(dense)))
-    for columns, span, values, middle in _tiles(design, centre):
+
+    def tile_sums(part: _Tile) -> tuple[slice, Floats, Floats]:
+        columns, span, values, middle = part
         tile = values - middle
-        own[0, columns] += tile @ weights[span]
         squares = np.vecdot(tile, tile if table.weights is None else tile * weights[span])
         if not squares.all():  # a column that underflows must not pass for a constant
             squares[(squares == 0) & (values != middle).any(axis=1)] = _TINY
-        own[1, columns] += squares
+        return columns, tile @ weights[span], squares
+
+    own = np.zeros((2, len(dense)))
+    for columns, *found in in_order(tile_sums, _tiles(design, centre), _threads(table)):
+        own[:, columns] += found
     sums = np.zeros((2, design.width))
     if slots is not None:
         block = Block(
@@ -80,8 +88,13 @@ def _power_sums(centre: Floats, table: Table) -> tuple[float, Floats, Floats]:
     return weights.sum(), sums[0], sums[1]
 
 
-def _tiles(design: Design, centre: Floats) -> Iterator[tuple[slice, slice, Any, Floats]]:
-    """The dense columns in cache-sized rectangles: where each is, its values, what to subtract."""
+def _threads(table: Table) -> int:
+    """Return the threads among which the table's tiles are worth sharing."""
+    return table.threads if table.n * len(table.designs[0].storage.dense) > 16 * _TILE_CELLS else 1
+
+
+def _tiles(design: Design, centre: Floats) -> Iterator[_Tile]:
+    """Yield the dense columns in rectangles that fit the cache."""
     dense, n = design.storage.dense, design.n
     sources, rows, middle = design.sources, design.rows, centre[dense, None]
     if design.whole is not None:
@@ -107,7 +120,7 @@ def _tiles(design: Design, centre: Floats) -> Iterator[tuple[slice, slice, Any, 
 
 
 def only(columns: Ints, table: Table) -> Table:
-    """The table with just these columns, which are in order, in every predictor."""
+    """Return the table with just these columns, which must be sorted, in every predictor."""
     return table.each_design(partial(_subset, columns))
 
 
@@ -125,7 +138,7 @@ def _subset(columns: Ints, design: Design) -> Design:
 
 
 def _some_sources(design: Design, kept: Mask) -> list[tuple[slice, Any]]:
-    """Runs of neighbouring columns, which are views."""
+    """Return the kept columns as runs of neighbours, which are views and not copies."""
     found, at = [], 0
     for place, values in design.sources:
         edges = np.flatnonzero(np.diff(kept[place], prepend=False, append=False))
@@ -137,6 +150,7 @@ def _some_sources(design: Design, kept: Mask) -> list[tuple[slice, Any]]:
 
 
 def _some_slots(slots: Slots, entries: Entries, place: Ints) -> tuple[Any, Any]:
+    """Return the slots and entries of the factor and sparse columns that have a `place`."""
     kept = place[slots.column] < place[-1]
     if not kept.any():
         return None, None
@@ -158,14 +172,18 @@ def _some_slots(slots: Slots, entries: Entries, place: Ints) -> tuple[Any, Any]:
 
 
 def copied(table: Table, dtype: type) -> Table:
-    """The table with its dense columns gathered and centred once, at the given precision."""
-    return table.each_design(partial(_copied, dtype))
+    """Return the table with its dense columns gathered and centred, at the given precision."""
+    return table.each_design(partial(_copied, dtype, _threads(table)))
 
 
-def _copied(dtype: type, design: Design) -> Design:
+def _copied(dtype: type, threads: int, design: Design) -> Design:
     if design.whole is not None:
         return replace(design, whole=design.whole.astype(dtype, copy=False))
     whole: Any = np.empty((len(design.storage.dense), design.n), dtype)
-    for columns, span, values, middle in _tiles(design, design.centre):
+
+    def fill(part: _Tile) -> None:
+        columns, span, values, middle = part
         np.subtract(values, middle, out=whole[columns, span], casting="same_kind")
+
+    deque(in_order(fill, _tiles(design, design.centre), threads), maxlen=0)
     return Design(design.storage, design.n, design.centre, (), design.entries, None, whole)

@@ -1,6 +1,5 @@
 """A quadratic held as columns and row weights, for working sets too large for a Gram matrix."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,17 +8,17 @@ from linkfit.arrays import Floats, Ints
 from linkfit.design.design import Design
 from linkfit.solve.elastic import kernels
 from linkfit.solve.elastic.net import Net
-from linkfit.solve.elastic.quadratic import Quadratic, conjugate
+from linkfit.solve.elastic.quadratic import Quadratic, conjugate_gradients
 from linkfit.solve.passes import Weights
 
-_SWEEPS = 40
+_SWEEPS = 40  # in a turn, before conjugate gradients take over
 _RELAX = 1.25  # going a little past each optimum speeds up the slow directions
 _NEARLY = 2.0  # after a sweep whose worst error was this, a check is likely to pass
 _CONJUGATE_STEPS = 500
 
 
 class Stored:
-    """A design by column, as the kernels take it. Sparse columns stay sparse."""
+    """A design stored by column, as the kernels take it. Sparse columns stay sparse."""
 
     def __init__(self, design: Design) -> None:
         storage, self.n, self.width = design.storage, design.n, design.width
@@ -41,20 +40,23 @@ class Stored:
 
 
 class DirectQuadratic(Quadratic):
-    cost, shared_by = 1.0, 1
+    """Products with the Hessian visit the stored columns, and systems are solved iteratively."""
+
+    cost, shared_by = 0.5, 1
+    resolution = 1e-6  # each further digit adds about a fifth to the time of a sparse path
 
     def __init__(self, stored: Stored, columns: Ints, weights: Weights, weight: float) -> None:
         count = 1 + max(b for _, b in weights)
         self.weights = np.zeros((count, count, stored.n))
         for (a, b), values in weights.items():
             self.weights[a, b] = self.weights[b, a] = values / weight
-        self.columns, self.arrays = columns, stored.arrays
+        self.columns, self.arrays, self.dtype = columns, stored.arrays, stored.arrays[0].dtype
         self.predictor = (columns // stored.width).astype(np.uint64)
         self.place = stored.place[columns % stored.width]
         self.diagonal = kernels.squares(*self._among(slice(None)), self.weights)
 
-    def _among(self, face: Ints | slice) -> tuple[Any, Ints, Ints]:
-        return self.arrays, self.place[face], self.predictor[face]
+    def _among(self, active: Ints | slice) -> tuple[Any, Ints, Ints]:
+        return self.arrays, self.place[active], self.predictor[active]
 
     def _times(self, among: tuple[Any, Ints, Ints], vector: Floats) -> Floats:
         moved = kernels.product(*among, len(self.weights), vector)
@@ -63,22 +65,32 @@ class DirectQuadratic(Quadratic):
     def times(self, vector: Floats) -> Floats:
         return self._times(self._among(slice(None)), vector)
 
-    def descend(self, coef: Floats, pull: Floats, net: Net, allowed: Floats) -> bool:
-        """Unpenalised coefficients go last, since every other move disturbs them."""
+    def descend(self, coef: Floats, score: Floats, net: Net, allowed: Floats) -> bool:
+        """Run over-relaxed coordinate descent.
+
+        Unpenalised coefficients go last, since every other move disturbs them.
+        """
         if not net.l1.any():
             return False
         among, moved = self._among(slice(None)), np.zeros(self.weights.shape[1:])
-        state = *among, self.weights, self.diagonal, coef, pull, *net, allowed
-        now, left = pull, _SWEEPS
-        while (violated := np.abs(net.slack(coef, now)) > allowed).any() and left > 0:
+        state = *among, self.weights, self.diagonal, coef, score, *net, allowed
+        now, left = score, _SWEEPS
+        while (violated := np.abs(net.kkt_residual(coef, now)) > allowed).any() and left > 0:
             chosen = np.flatnonzero(((coef != 0) | (np.abs(now) > 0.95 * net.l1)) & (net.l1 > 0))
             chosen = np.append(chosen, np.flatnonzero(net.l1 == 0)).astype(np.uint64)
             while (left := left - 1) > 0 and kernels.sweep(*state, chosen, moved, _RELAX) > _NEARLY:
                 pass
-            now = pull - kernels.transposed(*among, moved)
-        pull[:] = now
+            now = score - kernels.transposed(*among, moved)
+        score[:] = now
         return not violated.any()
 
-    def solve(self, face: Ints, ridge: Floats, target: Floats, allowed: Floats) -> Floats:
-        times = partial(self._times, self._among(face))
-        return conjugate(times, self.diagonal[face], ridge, target, allowed, _CONJUGATE_STEPS)
+    def solve(self, active: Ints, ridge: Floats, target: Floats, allowed: Floats) -> Floats:
+        among, own = self._among(active), self.diagonal[active] + ridge[active]
+        own, damped = np.where(own > 0, own, 1.0), ridge[active] + 1e-12 * own
+        out = np.zeros(len(target))
+        out[active], _ = conjugate_gradients(
+            lambda vector: self._times(among, vector) + damped * vector,
+            lambda vector: vector / own,
+            *(target[active], allowed[active], _CONJUGATE_STEPS),
+        )
+        return out

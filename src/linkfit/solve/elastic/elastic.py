@@ -24,9 +24,10 @@ GRID_SIZE = 100
 
 @dataclass(frozen=True)
 class Elastic:
-    """Every predictor has the same columns, centred only if the first is an intercept.
+    """A problem with an elastic-net penalty of any size.
 
-    Several predictors are a softmax's classes, so adding to all of them changes nothing.
+    Every predictor has the same columns, centred only if the first is an intercept. Several
+    predictors are a softmax's classes, so adding to all of them changes nothing.
     """
 
     problem: Problem
@@ -51,7 +52,7 @@ class Elastic:
 
     @cached_property
     def size(self) -> Floats:
-        """Each coefficient's column's spread; for a constant that matters, its value; else zero."""
+        """Each coefficient's scale: its column's spread, or the value of a constant that counts."""
         mean, spread = self.moments.mean, self.moments.spread
         matters = self.factors == 0 if self.problem.anchors[0].columns else True
         return np.tile(np.where(spread > 0, spread, np.abs(mean) * matters), self.predictors)
@@ -74,17 +75,21 @@ class Elastic:
     @cached_property
     def restricted(self) -> Problem:
         """The problem of the unpenalised columns alone. Only they can be aliased, or separate."""
-        columns = np.flatnonzero(self.factors == 0)
+        return self.restricted_to(np.flatnonzero(self.factors == 0))
+
+    def restricted_to(self, columns: Ints) -> Problem:
+        """Return the problem of these columns alone, with no penalty."""
         anchors = tuple(
             Anchor((k * len(columns),) * bool(anchor.columns))
             for k, anchor in enumerate(self.problem.anchors)
         )
         rows, names = self.problem.rows.map(partial(only, columns)), self.problem.names
-        names = [names[j] for j in self.unpenalised] if names else ()
+        names = [names[j] for j in columns] * self.predictors if names else ()
         return self._identified(Problem(self.problem.likelihood, rows, anchors, names=names))
 
     @cached_property
     def null(self) -> Solution | None:
+        """The fit of the unpenalised columns alone, if there are any."""
         if not len(self.unpenalised):
             return None
         if self.problem.likelihood.concave:
@@ -92,6 +97,7 @@ class Elastic:
         return solve_globally(self.restricted)
 
     def _identified(self, problem: Problem) -> Problem:
+        """Fix a softmax's first class at zero, since no penalty identifies it."""
         if self.predictors == 1:
             return problem
         return problem.hold(np.arange(problem.width // self.predictors))
@@ -105,8 +111,13 @@ class Elastic:
         return free
 
     @cached_property
+    def penalised(self) -> Mask:
+        """The coefficients that may move and have a penalty."""
+        return self.free & np.tile(self.factors > 0, self.predictors)
+
+    @cached_property
     def rows(self) -> Rows:
-        """With the rows that the unpenalised columns separate settled."""
+        """The rows, with those that the unpenalised columns separate marked as settled."""
         rows, null = self.problem.rows, self.null
         if null is None or null.estimate.separation is None:
             return rows
@@ -149,34 +160,49 @@ class Elastic:
         """About the size of a row's score at the origin."""
         return float(np.sqrt(2 * abs(self.origin.loss) * self.curvature))
 
+    @cached_property
+    def lambda_max(self) -> float:
+        """The smallest lambda at which the origin is the solution."""
+        score, l1 = np.abs(self.origin.score[self.penalised]), self.net.l1[self.penalised]
+        return float((score / l1).max(initial=0.0)) if self.l1_ratio else np.inf
+
     def grid(self) -> Floats:
-        """From the smallest lambda that leaves every penalised coefficient at zero."""
-        chosen = self.free & (np.tile(self.factors, self.predictors) > 0)
-        pull, size = np.abs(self.origin.score[chosen]), self.size[chosen]
+        """Return the default lambdas, from the one at which the first coefficient leaves zero."""
+        chosen = self.penalised
+        score, size = np.abs(self.origin.score[chosen]), self.size[chosen]
         level = self.curvature * np.abs(self.origin.coef) @ self.size
-        if not (pull > size * (1e-10 * self.noise + 1e-14 * level)).any():
+        if not (score > size * (1e-10 * self.noise + 1e-14 * level)).any():
             raise DataError(
                 "No penalised column says anything about the response, so there is no path to "
                 "follow. Check that the response varies, and that some column is penalised and "
                 "is not constant."
             )
-        l1, l2 = self.net.l1[chosen], self.net.l2[chosen]
         rows = self.rows.bare().sum(_count)
         depth = 1e-4 if rows > chosen.sum() / self.predictors else 1e-2
         # The lambda at which the ridge halves a coefficient, whatever the response's units.
-        halving = self.curvature * size**2 / l2
-        top = (pull / l1).max() if self.l1_ratio else 1e3 * halving.max()
+        halving = self.curvature * size**2 / self.net.l2[chosen]
+        top = self.lambda_max if self.l1_ratio else 1e3 * halving.max()
         bottom = min(top * depth, np.median(halving) * depth * (10 if self.l1_ratio else 1))
         return np.geomspace(top, bottom, GRID_SIZE)
 
+    def active(self, coef: Floats) -> Mask:
+        """Return the coefficients that are neither fixed nor held at zero by the lasso."""
+        return self.free & ((coef != 0) | (self.net.l1 == 0))
+
+    def largest_gain(self, coef: Floats) -> float:
+        """Return about how far the mean deviance could fall if one coefficient had no penalty."""
+        (point,) = self.objective(copy=False).evaluate([coef])
+        scores = (point.score / self.size)[self.penalised]
+        return float((scores**2).max() / self.curvature)
+
     def unshrunk(self) -> Solution:
-        """The solution at a lambda of zero."""
+        """Return the solution at a lambda of zero."""
         solution = solve_globally(self._identified(self.problem))
         coef = self._centred(solution.estimate.coef, slice(None))
         return replace(solution, estimate=replace(solution.estimate, coef=coef))
 
     def raw(self, coefs: Floats) -> Floats:
-        """`estimate(coef).raw` for each row."""
+        """Return `estimate(coef).raw` for each row of `coefs`."""
         raw = self.problem.layout.to_raw(self._centred(coefs, self.factors == 0).T).T
         if self.null is not None and not np.isfinite(self.null.estimate.raw).all():
             shared = self.estimate(self.origin.coef).raw
@@ -184,7 +210,7 @@ class Elastic:
         return raw
 
     def estimate(self, coef: Floats) -> Estimate:
-        """Working coefficients, with whatever the unpenalised columns leave undetermined."""
+        """Join working coefficients to whatever the unpenalised columns leave undetermined."""
         layout, coef = self.problem.layout, self._centred(coef, self.factors == 0)
         if self.null is None:
             return Estimate(layout, coef, np.zeros(0, int))
@@ -193,14 +219,17 @@ class Elastic:
         return Estimate(layout, coef, self.unpenalised[own.aliased], *limits)
 
     def _centred(self, coef: Floats, columns: Mask | slice) -> Floats:
-        """A softmax's unpenalised coefficients are made to sum to zero over the classes."""
+        """Make a softmax's coefficients of `columns` sum to zero over the classes."""
         if self.predictors == 1:
             return coef
         table = coef.reshape(-1, self.predictors, len(self.factors)).copy()
         table[..., columns] -= table[..., columns].mean(axis=1, keepdims=True)
+        # It is the raw intercepts that users see. Without one, the centres are zero.
+        table[..., 0] += (table @ self.problem.layout.centres[0]).mean(axis=1, keepdims=True)
         return table.reshape(coef.shape)
 
     def _widened(self, limit: Limit | None) -> Limit | None:
+        """Express a limit of the unpenalised columns in terms of all columns."""
         if limit is None:
             return None
         from scipy import sparse

@@ -27,7 +27,7 @@ _CHUNK_SIZE = 2**18  # makes for fewer chunks, each with more work in it
 
 
 def evaluate(rows: Rows, likelihood: Likelihood, coefs: Floats) -> tuple[Floats, Floats]:
-    """The total loss and the score for each row of `coefs`."""
+    """Return the total loss and the score for each row of `coefs`."""
     visit = partial(_evaluate, likelihood, _Points(coefs, rows.head), rows.head.threads)
     losses, scores = rows.sum(visit, size=max(coefs.size, _CHUNK_SIZE))
     by_predictor = scores.reshape(-1, len(coefs), scores.shape[1])
@@ -35,12 +35,12 @@ def evaluate(rows: Rows, likelihood: Likelihood, coefs: Floats) -> tuple[Floats,
 
 
 def losses(rows: Rows, likelihood: Likelihood, coefs: Floats) -> Floats:
-    """The total loss for each row of `coefs`."""
+    """Return the total loss for each row of `coefs`."""
     return rows.sum(partial(_losses, likelihood, _Points(coefs, rows.head)))
 
 
 class _Points:
-    """Coefficients with a row for each predictor and point."""
+    """Several points' coefficients, arranged so that one product gives all their predictors."""
 
     def __init__(self, coefs: Floats, head: Table) -> None:
         design, self.count = head.designs[0], len(coefs)
@@ -54,12 +54,12 @@ class _Points:
             dtype = np.float64 if design.whole is None else design.whole.dtype
             self.coefs = np.ascontiguousarray(self.coefs[:, self.nonzero], dtype)
 
-    def eta(self, batch: Batch, single: bool) -> Floats:
-        """(predictor, point and row)"""
+    def eta(self, batch: Batch, float32: bool) -> Floats:
+        """Return a row for each predictor, which holds one point's values after another's."""
         block = batch.blocks[0]
         if block.entries is None:
             product = self.coefs @ block.dense[self.nonzero]
-            product = product if single else product.astype(np.float64, copy=False)
+            product = product if float32 else product.astype(np.float64, copy=False)
         elif len(self.coefs) > _SINGLY:
             product = np.ascontiguousarray(block.matmul(self.coefs.T))
         else:
@@ -74,8 +74,8 @@ class _Points:
         self, likelihood: Likelihood, batch: Batch, curvature: Curvature | None = None
     ) -> Derivatives:
         # Other likelihoods guard their logarithms with numbers that single precision lacks.
-        single = isinstance(likelihood, GLM) and likelihood.binary and likelihood.canonical
-        eta = self.eta(batch, single)
+        float32 = isinstance(likelihood, GLM) and likelihood.binary and likelihood.canonical
+        eta = self.eta(batch, float32)
         y = np.concatenate([batch.y] * self.count, dtype=eta.dtype)
         settled = None if batch.settled is None else np.tile(batch.settled, self.count)
         return likelihood.derivatives(y, eta, curvature, settled)
@@ -89,22 +89,24 @@ def _evaluate(
     likelihood: Likelihood, points: _Points, threads: int, batch: Batch
 ) -> tuple[Floats, Floats]:
     found, block = points.derivatives(likelihood, batch), batch.blocks[0]
-    pulls = found.score[0] if len(found.score) == 1 else np.array(found.score)
-    pulls = batch.weighted(pulls.reshape(-1, len(batch.y)))
+    scores = found.score[0] if len(found.score) == 1 else np.array(found.score)
+    scores = batch.weighted(scores.reshape(-1, len(batch.y)))
     losses = batch.total(found.loss.reshape(points.count, -1)).astype(np.float64)
     if block.entries is not None:
-        few = len(pulls) <= _SINGLY
-        return losses, np.array(list(map(block.rmatvec, pulls))) if few else block.rmatmul(pulls).T
-    dense, pulls = block.dense, pulls.astype(block.dense.dtype, copy=False)
+        few = len(scores) <= _SINGLY
+        return losses, np.array(list(map(block.rmatvec, scores))) if few else block.rmatmul(
+            scores
+        ).T
+    dense, scores = block.dense, scores.astype(block.dense.dtype, copy=False)
     if len(dense) < 2 * _SLAB:
-        return losses, (pulls @ dense.T).astype(np.float64, copy=False)
+        return losses, (scores @ dense.T).astype(np.float64, copy=False)
     slabs = np.array_split(dense, 2 * (len(dense) // (2 * _SLAB)))
-    parts = in_order(lambda slab: pulls @ slab.T, slabs, threads)
+    parts = in_order(lambda slab: scores @ slab.T, slabs, threads)
     return losses, np.concatenate(list(parts), axis=1, dtype=np.float64)
 
 
 def curvature_weights(rows: Rows, likelihood: Likelihood, coef: Floats) -> Weights:
-    """The weights of a Hessian that is never indefinite, for all rows."""
+    """Return every row's weight in a Hessian that is never indefinite."""
     points = _Points(coef[None], rows.head)
     parts = rows.sum(lambda batch: [_weights(likelihood, points, batch)])
     return {pair: np.concatenate([part[pair] for part in parts]) for pair in parts[0]}
@@ -120,21 +122,21 @@ def _weights(likelihood: Likelihood, points: _Points, batch: Batch) -> Weights:
 
 
 def gram(
-    rows: Rows, likelihood: Likelihood, coef: Floats, columns: Sequence[Ints], rough: bool
+    rows: Rows, likelihood: Likelihood, coef: Floats, columns: Sequence[Ints], float32: bool
 ) -> Arrow:
-    """The Hessian among each predictor's `columns`, which must include all that are not dense."""
+    """Return the Hessian among each predictor's `columns`, which include all but dense ones."""
     storage = rows.head.designs[0].storage
     views = [_View(storage, own) for own in columns]
     starts = list(accumulate(map(len, columns), initial=0))
     total = Arrow.zeros(starts[-1], views[0].storage.lead)
-    visit = partial(_gram, likelihood, _Points(coef[None], rows.head), views, rough)
+    visit = partial(_gram, likelihood, _Points(coef[None], rows.head), views, float32)
     for (a, b), part in rows.fold(visit, size=total.body.size).items():
         part.add_into(total, starts[a], starts[b])
     return total
 
 
 def dense_gram(rows: Rows, likelihood: Likelihood, coef: Floats, new: Ints, old: Ints) -> Floats:
-    """For one dense predictor, the Hessian's rows `new` in its columns `old` and then `new`."""
+    """Return one dense predictor's Hessian, in the rows `new` and the columns `old` and `new`."""
     visit = partial(
         _dense_gram, likelihood, _Points(coef[None], rows.head), new, old, rows.head.threads
     )
@@ -156,9 +158,6 @@ def _dense_gram(
     if weights is not None:
         left *= weights
     both = np.append(old, new)
-    # Gathering a column costs about as much as multiplying it by a hundred others.
-    if len(both) * (len(new) + 100) > len(dense) * len(new) + 50 * len(dense):
-        return (left @ dense.T).take(both, axis=1)
     if len(both) < _SHARED:
         return left @ dense[both].T
     halves = in_order(lambda half: left @ dense[half].T, np.array_split(both, 2), threads)
@@ -187,7 +186,7 @@ class _View:
 
 
 def _gram(
-    likelihood: Likelihood, points: _Points, views: list[_View], rough: bool, table: Table
+    likelihood: Likelihood, points: _Points, views: list[_View], float32: bool, table: Table
 ) -> dict[tuple[int, int], Gram]:
     grams: dict[tuple[int, int], Gram] = {}
     for batch in table.batches():
@@ -196,5 +195,5 @@ def _gram(
             left, right = blocks[a], blocks[b]
             if (a, b) not in grams:
                 grams[a, b] = Gram(left.storage, right.storage, square=a == b, lead=a == b == 0)
-            grams[a, b].add(left, right, weights.astype(left.dense.dtype, copy=False), rough)
+            grams[a, b].add(left, right, weights.astype(left.dense.dtype, copy=False), float32)
     return grams
