@@ -235,3 +235,17 @@ def test_a_wide_factor_kept_as_codes():
             return total * b - 40 * np.exp(b) - ((b - 0.5) / 0.3) ** 2 / 2
 
         assert_matches(fit, marginals(exact, **{fit.coef.index[g]: np.linspace(-1, 3, 800)}))
+
+
+def test_a_posterior_with_no_variance_has_a_median_and_no_standard_error():
+    with pytest.warns(lf.LinkfitWarning):
+        fit = lf.bayes("y ~ x", SEPARATED, "binomial", prior=lf.Cauchy(0, 2.5), seed=1)
+    assert np.isnan(fit.se["x"])
+    assert fit.coef["x"] == pytest.approx(fit.draws["x"].median())
+
+
+def test_the_default_intercept_prior_bounds_a_slope_that_moves_the_mean_predictor():
+    data = pd.DataFrame({"x": [0] * 10 + [1] * 6, "y": [0] * 7 + [1] * 9})
+    fit = lf.bayes("y ~ x", data, "binomial", prior=lf.Cauchy(0, 2.5), seed=1)
+    assert fit.draws["x"].max() < 100
+    assert fit.se["x"] == pytest.approx(fit.draws["x"].std())

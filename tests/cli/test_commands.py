@@ -351,3 +351,9 @@ def test_a_closed_pipe_is_quiet_and_loses_no_file(run):
     done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True)
     os.close(writer)
     assert done.stderr.splitlines()[-1] == "Saved the model to m.json." and done.returncode == 1
+
+
+def test_df_sets_the_degrees_of_freedom_of_robust_tests(run):
+    found = run("fit d.csv 'amount ~ x + g' --robust --df 3 --json").json
+    want = fit_of("robust").robust(df=3).table().p
+    assert found["table"]["x"]["p"] == pytest.approx(want["x"])

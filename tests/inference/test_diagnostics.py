@@ -198,3 +198,12 @@ def test_gof_has_no_p_value_where_counts_are_too_small_for_a_chi_square(mean):
 def test_what_has_no_meaning_is_refused(name, call, words):
     with pytest.raises(lf.DataError, match=words):
         call(healthy.fit(name, healthy.simulate(name, 200)))
+
+
+def test_overdispersion_holds_its_size_on_very_sparse_counts():
+    rng = np.random.default_rng(0)
+    fits = (lf.glm("y ~ 1", {"y": rng.poisson(0.02, 2000)}, "poisson") for _ in range(400))
+    p = np.array([fit.overdispersion().p for fit in fits])
+    assert 0.01 < np.mean(p < 0.05) < 0.09
+    clumped = rng.poisson(rng.gamma(0.01, 4, 2000))
+    assert lf.glm("y ~ 1", {"y": clumped}, "poisson").overdispersion().p < 1e-4

@@ -143,6 +143,7 @@ def test_resamples_that_separate_are_counted():
     draws = np.random.default_rng(0).multinomial(20, np.full(20, 0.05), 100)
     assert (table.separated == (draws[:, 9] * draws[:, 10] == 0).sum()).all()
     assert (table.resamples + table.separated == 100).all()
+    assert table.corrected.isna().all()  # Those that are left are no fair sample.
     firth = lf.glm("y ~ x", data, family="binomial", method="firth").validate(20, seed=0)
     assert firth.resamples.auc == 20
 

@@ -53,6 +53,16 @@ def test_poisson_and_its_score_are_scikit_learns():
     assert_allclose(ours.score(X, COUNTS), theirs.score(X, COUNTS), atol=1e-6)
 
 
+def test_the_score_gives_the_offset_no_credit():
+    rng = np.random.default_rng(1)
+    offset = rng.normal(0, 1.5, len(X))
+    y = rng.poisson(np.exp(offset + 1))
+    model = GLMRegressor("poisson").fit(X, y, offset=offset)
+    score = model.score(X, y, offset=offset)
+    assert_allclose(score, 1 - model.result_.deviance / model.result_.null_deviance)
+    assert score < 0.1
+
+
 @pytest.mark.parametrize("y", [CLASSES, CLASSES == "a", np.where(CLASSES == "a", "no", "Yes")])
 def test_classes_are_scikit_learns(y):
     ours = GLMClassifier(alpha=0.02).fit(X, y, W)

@@ -47,7 +47,6 @@ class Encoder:
         self._layout = Layout(learned.terms, learned.codings, learned.widths, learned.kept)
         self.names = self._layout.names
         self.intercept = learned.terms.intercept
-        self.has_offset = bool(learned.terms.offsets)
 
     @cached_property
     def terms(self) -> tuple[Term, ...]:

@@ -11,7 +11,6 @@ from linkfit.arrays import Floats
 from linkfit.errors import DataError, counted, warn
 from linkfit.inference.fitted import Fitted
 from linkfit.likelihoods.ordinal import Ordinal
-from linkfit.solve.covariance import Covariance
 
 COLUMNS = pd.Index(["estimate", "se", "statistic", "p", "lower", "upper"])
 MOST_CELLS = 2**28  # in a covariance matrix that is built whole
@@ -107,15 +106,6 @@ def warn_of_missed(fitted: Fitted, values: Floats, se: Floats) -> None:
         )
 
 
-def root_of(functionals: Floats, covariance: Covariance) -> Floats:
-    """A root of the combinations' covariance, which must have no negative part."""
-    root, diagonal = functionals @ covariance.root, covariance.diagonal
-    if diagonal is None:
-        return root
-    used = np.flatnonzero(functionals.any(axis=0) & (diagonal > 0))
-    return np.hstack([root, functionals[:, used] * np.sqrt(diagonal[used])])
-
-
 def joint_statistic(fitted: Fitted, values: Floats, functionals: Floats) -> float:
     """Return Wald's chi-square, or NaN where the combinations' covariance cannot give one."""
     covariance, sandwich = fitted.need_covariance("A Wald test"), fitted.sandwich
@@ -127,7 +117,7 @@ def joint_statistic(fitted: Fitted, values: Floats, functionals: Floats) -> floa
             return np.nan
     if covariance.signs is not None:
         return quadratic_form(values, covariance.of(functionals))
-    root = root_of(functionals, covariance)  # which keeps twice the digits of its square
+    root = covariance.root_of(functionals)  # which keeps twice the digits of its square
     scale = np.linalg.norm(root, axis=1)
     if not (scale > 0).all() or root.shape[1] < len(root):
         return np.nan

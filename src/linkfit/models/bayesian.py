@@ -231,12 +231,20 @@ def _unbounded(density: Density, modes: Modes) -> tuple[int, ...]:
     heavy = density.priors.df <= 2
     if not (heavy & modes.loose).any():
         return ()
-    problem = density.problem.drop(np.flatnonzero(~heavy))
+    # A light prior holds a coefficient at zero, relative to one that diverges. The default
+    # intercept's is on the predictor at the columns' means, which is checked afterwards.
+    problem, light = density.problem, np.flatnonzero(~heavy)
+    centred = [] if density.layout is problem.layout else problem.layout.anchored
     try:
-        limit = solve(problem, information=False, complete=True)
+        limit = solve(problem.drop(np.setdiff1d(light, centred)), information=False, complete=True)
     except ConvergenceError:
         return ()
-    return tuple(np.flatnonzero(heavy & ~np.isfinite(limit.estimate.raw)).tolist())
+    estimate = limit.estimate
+    if estimate.separation is not None and len(centred):
+        at_means = density.layout.functional(np.eye(problem.width)[centred])
+        if np.isinf(estimate.separation.drift(at_means)).any():
+            return tuple(estimate.aliased.tolist())
+    return tuple(np.flatnonzero(~np.isfinite(estimate.raw)).tolist())
 
 
 def _prior_findings(

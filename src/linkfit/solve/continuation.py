@@ -22,7 +22,7 @@ def nearest_root(problem: Problem, coef: Floats) -> Floats:
     for _ in range(MOST_STEPS if problem.width <= MOST_COLUMNS else 0):
         assert sums.hessian is not None
         inverse = problem.factorize(sums.hessian, problem.curvatures(coef, "expected")).inverse
-        axes = inverse.full_root()
+        axes = inverse.root_of(np.eye(problem.width))
         score, identity = sums.score @ axes, np.eye(axes.shape[1])
         if score @ score < _SOLVED:
             break

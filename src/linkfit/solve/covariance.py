@@ -48,11 +48,13 @@ class Covariance:
         out = self.signed(projected) @ projected.T
         return out if self.diagonal is None else out + (functionals * self.diagonal) @ functionals.T
 
-    def full_root(self) -> Floats:
-        """Return a root of the whole matrix, which must have no negative part."""
-        if self.diagonal is None:
-            return self.root
-        return np.hstack([self.root, np.diag(np.sqrt(self.diagonal))[:, self.diagonal > 0]])
+    def root_of(self, functionals: Floats) -> Floats:
+        """Return a root of the combinations' covariance, which must have no negative part."""
+        root, diagonal = functionals @ self.root, self.diagonal
+        if diagonal is None:
+            return root
+        used = np.flatnonzero(functionals.any(axis=0) & (diagonal > 0))
+        return np.hstack([root, functionals[:, used] * np.sqrt(diagonal[used])])
 
     def dense(self) -> Floats:
         out = self.signed(self.root) @ self.root.T

@@ -96,7 +96,7 @@ def _joint_covariance(fits: list[Solution], link: Cumulative) -> Floats:
     """Of all the binary fits' coefficients: (cut, cut, column, column)."""
     width = fits[0].problem.width
     out = np.zeros((len(fits), len(fits), width, width))
-    roots = [wald.root_of(np.eye(width), fit.inverse) for fit in fits]
+    roots = [fit.inverse.root_of(np.eye(width)) for fit in fits]
     for j, root in enumerate(roots):
         out[j, j] = root @ root.T
     for j, k in combinations(range(len(fits)), 2):

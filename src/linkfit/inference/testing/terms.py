@@ -159,7 +159,7 @@ def _in_sequence(fitted: Fitted, bread: Covariance, sets: Sequence[Ints]) -> Flo
     order = order[np.logical_and.accumulate(np.isfinite(fitted.coef[order]))]
     functionals = functionals_of(fitted, order)
     if len(order):
-        upper = np.linalg.qr(wald.root_of(functionals, bread).T, mode="r")
+        upper = np.linalg.qr(bread.root_of(functionals).T, mode="r")
         functionals = linalg.solve_triangular(upper, functionals, trans="T")
     found, at = [], 0
     for columns in sets[::-1]:
