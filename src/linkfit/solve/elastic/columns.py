@@ -1,6 +1,5 @@
 """What a path needs of a design's columns: their spread, a subset of them, a faster copy."""
 
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -14,12 +13,11 @@ from linkfit.design.block import Block, Storage
 from linkfit.design.design import Design
 from linkfit.design.entries import Entries, Slots
 from linkfit.solve.rows import Rows, Table
-from linkfit.threads import in_order
 
 _CANCELLED = 1e-5  # a variance this far below the mean square has lost digits
 _CONSTANT = 1e-13  # and one this far below is only rounding
 _TINY = 1e-280  # stands in for a sum of squares that underflowed
-_TILE_CELLS = 2**17
+_TILE_CELLS = 2**16
 _Tile = tuple[slice, slice, Any, Floats]  # its columns, rows and values, and what to subtract
 
 
@@ -66,18 +64,14 @@ def _power_sums(centre: Floats, table: Table) -> tuple[float, Floats, Floats]:
     design = table.designs[0]
     weights = np.ones(table.n) if table.weights is None else table.weights
     dense, slots = design.storage.dense, design.storage.slots
-
-    def tile_sums(part: _Tile) -> tuple[slice, Floats, Floats]:
-        columns, span, values, middle = part
+    own = np.zeros((2, len(dense)))
+    for columns, span, values, middle in _tiles(design, centre):
         tile = values - middle
+        own[0, columns] += tile @ weights[span]
         squares = np.vecdot(tile, tile if table.weights is None else tile * weights[span])
         if not squares.all():  # a column that underflows must not pass for a constant
             squares[(squares == 0) & (values != middle).any(axis=1)] = _TINY
-        return columns, tile @ weights[span], squares
-
-    own = np.zeros((2, len(dense)))
-    for columns, *found in in_order(tile_sums, _tiles(design, centre), _threads(table)):
-        own[:, columns] += found
+        own[1, columns] += squares
     sums = np.zeros((2, design.width))
     if slots is not None:
         block = Block(
@@ -86,11 +80,6 @@ def _power_sums(centre: Floats, table: Table) -> tuple[float, Floats, Floats]:
         sums[:] = block.rmatvec(weights), block.applied(np.square).rmatvec(weights)
     sums[:, dense] = own
     return weights.sum(), sums[0], sums[1]
-
-
-def _threads(table: Table) -> int:
-    """Return the threads among which the table's tiles are worth sharing."""
-    return table.threads if table.n * len(table.designs[0].storage.dense) > 16 * _TILE_CELLS else 1
 
 
 def _tiles(design: Design, centre: Floats) -> Iterator[_Tile]:
@@ -173,17 +162,13 @@ def _some_slots(slots: Slots, entries: Entries, place: Ints) -> tuple[Any, Any]:
 
 def copied(table: Table, dtype: type) -> Table:
     """Return the table with its dense columns gathered and centred, at the given precision."""
-    return table.each_design(partial(_copied, dtype, _threads(table)))
+    return table.each_design(partial(_copied, dtype))
 
 
-def _copied(dtype: type, threads: int, design: Design) -> Design:
+def _copied(dtype: type, design: Design) -> Design:
     if design.whole is not None:
         return replace(design, whole=design.whole.astype(dtype, copy=False))
     whole: Any = np.empty((len(design.storage.dense), design.n), dtype)
-
-    def fill(part: _Tile) -> None:
-        columns, span, values, middle = part
+    for columns, span, values, middle in _tiles(design, design.centre):
         np.subtract(values, middle, out=whole[columns, span], casting="same_kind")
-
-    deque(in_order(fill, _tiles(design, design.centre), threads), maxlen=0)
     return Design(design.storage, design.n, design.centre, (), design.entries, None, whole)
