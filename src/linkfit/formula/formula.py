@@ -93,7 +93,8 @@ class Formula:
         so its factor is left in its own order.
         """
         if used is None:
-            present = [part for part in self.parts if all(map(frame.__contains__, part.columns))]
+            has = frame.positions.__contains__
+            present = [part for part in self.parts if all(map(has, part.columns))]
             missing = _missing(frame, present, self.response_needs, self.scope)
             used = None if missing is None else ~missing
         screen = Screen(frame, self.response_needs, self.scope, used)

@@ -91,7 +91,10 @@ class _Pandas(Source):
 
     @cached_property
     def _plain_types(self) -> list[str | None]:
-        return [kind.char if is_plain_type(kind) else None for kind in self.data.dtypes.tolist()]
+        dtypes = self.data.dtypes.tolist()
+        distinct = dict(zip(map(id, dtypes), dtypes, strict=True))  # Hashing a categorical is slow.
+        codes = {key: kind.char for key, kind in distinct.items() if is_plain_type(kind)}
+        return list(map(codes.get, map(id, dtypes)))
 
     @cached_property
     def _first_row(self) -> pd.DataFrame:
