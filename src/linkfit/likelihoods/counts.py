@@ -19,7 +19,7 @@ def count_density(y: Floats, log_mean: Floats, log_theta: Floats | None) -> LogD
     if log_theta is None:
         value = y * log_mean - mu + _of_counts(y, np.inf)[0]
         return LogDensity(value, [y - mu], {(0, 0): -mu})
-    theta = np.exp(np.clip(log_theta[0], -300, 300))
+    theta = np.exp(np.clip(log_theta[0] if len(y) else 0.0, -300, 300))
     ways, ways_slope, ways_bend = _of_counts(y, theta)
     spread, rest = np.log1p(mu / theta), theta / (theta + mu)
     share = mu / (theta + mu)
