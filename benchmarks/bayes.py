@@ -125,7 +125,7 @@ SAMPLERS = {
 
 
 def measure(name, rows, columns):
-    from linkfit.solve.sampling.diagnostics import effective_size
+    from linkfit.mcmc.diagnostics import effective_size
 
     run = SAMPLERS[name](*simulate(rows, columns))
     began, used = time.perf_counter(), sum(os.times()[:4])

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 import linkfit as lf
-from linkfit.models.bayesian import BayesFit
-from linkfit.models.fits import LinearFit, MultinomialFit, OrdinalFit, ZeroFit
-from linkfit.models.inputs.gather import Options
-from linkfit.models.paths.result import Path as PenaltyPath
+from linkfit.api.fits import LinearFit, MultinomialFit, OrdinalFit, ZeroFit
+from linkfit.api.fitters.bayesian import BayesFit
+from linkfit.api.path_result import Path as PenaltyPath
+from linkfit.models.frame import Options
 
 PAGE = (Path(__file__).parents[1] / "docs" / "api.md").read_text(encoding="utf-8")
 SECTIONS = dict(part.split("\n", 1) for part in PAGE.split("\n## ")[1:])

@@ -46,35 +46,35 @@ __all__ = [
 
 if TYPE_CHECKING:
     from linkfit import metrics
+    from linkfit.api.comparing import compare, rank, table
+    from linkfit.api.fits import Fit
+    from linkfit.api.fitters.bayesian import bayes
+    from linkfit.api.fitters.classes import multinomial, ordinal
+    from linkfit.api.fitters.generalized import glm
+    from linkfit.api.fitters.linear import lm
+    from linkfit.api.fitters.penalised import path
+    from linkfit.api.fitters.zeros import hurdle, zeroinfl
+    from linkfit.api.loading import load
     from linkfit.families.family import Family, NegativeBinomial, Support, Tweedie
     from linkfit.families.links import Link
-    from linkfit.files.data.read import read
-    from linkfit.models.bayesian import bayes
-    from linkfit.models.classes import multinomial, ordinal
-    from linkfit.models.comparing import compare, rank, table
-    from linkfit.models.fits import Fit
-    from linkfit.models.generalized import glm
-    from linkfit.models.linear import lm
-    from linkfit.models.loading import load
-    from linkfit.models.penalised import path
-    from linkfit.models.zeros import hurdle, zeroinfl
-    from linkfit.solve.sampling.priors import Cauchy, Normal, StudentT
+    from linkfit.io.data.read import read
+    from linkfit.mcmc.priors import Cauchy, Normal, StudentT
 else:
     # Each name is imported on first use, so that a first fit waits only for what it needs.
     _HOMES = {
         "families.family": ("Family", "NegativeBinomial", "Support", "Tweedie"),
         "families.links": ("Link",),
-        "files.data.read": ("read",),
-        "models.bayesian": ("bayes",),
-        "solve.sampling.priors": ("Cauchy", "Normal", "StudentT"),
-        "models.classes": ("multinomial", "ordinal"),
-        "models.comparing": ("compare", "rank", "table"),
-        "models.fits": ("Fit",),
-        "models.generalized": ("glm",),
-        "models.linear": ("lm",),
-        "models.loading": ("load",),
-        "models.penalised": ("path",),
-        "models.zeros": ("hurdle", "zeroinfl"),
+        "io.data.read": ("read",),
+        "api.fitters.bayesian": ("bayes",),
+        "mcmc.priors": ("Cauchy", "Normal", "StudentT"),
+        "api.fitters.classes": ("multinomial", "ordinal"),
+        "api.comparing": ("compare", "rank", "table"),
+        "api.fits": ("Fit",),
+        "api.fitters.generalized": ("glm",),
+        "api.fitters.linear": ("lm",),
+        "api.loading": ("load",),
+        "api.fitters.penalised": ("path",),
+        "api.fitters.zeros": ("hurdle", "zeroinfl"),
     }
 
     def __getattr__(name):

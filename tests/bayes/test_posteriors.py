@@ -7,7 +7,7 @@ from quadrature import assert_matches, marginals, over_rows, stretched
 from scipy import special, stats
 
 import linkfit as lf
-from linkfit.solve.sampling import sample
+from linkfit.mcmc import sample
 
 SEPARATED = pd.DataFrame({"x": [1.0, 1.5, 2, 2.5, 3.5, 4, 4.5, 5], "y": [0, 0, 0, 0, 1, 1, 1, 1]})
 

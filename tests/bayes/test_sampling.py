@@ -7,11 +7,11 @@ from numpy.testing import assert_allclose
 from scipy import signal, stats
 
 import linkfit as lf
-from linkfit.models import bayesian
-from linkfit.solve.sampling import diagnostics, sample
-from linkfit.solve.sampling.chart import Chart
-from linkfit.solve.sampling.hamiltonian import NoUTurn
-from linkfit.solve.sampling.tabulated import TOLERANCE, Tabulated
+from linkfit.api.fitters import bayesian
+from linkfit.mcmc import diagnostics, sample
+from linkfit.mcmc.hamiltonian import NoUTurn
+from linkfit.mcmc.reparameterize import Chart
+from linkfit.mcmc.tabulated import TOLERANCE, Tabulated
 
 
 class CaughtError(Exception):

@@ -1,6 +1,6 @@
 import pytest
 
-from linkfit.design import design, entries
+from linkfit.design import design, sparse_rows
 
 
 @pytest.fixture
@@ -11,6 +11,6 @@ def as_if_large(monkeypatch):
         monkeypatch.setattr(design, "SMALL_CELLS", 0)
         monkeypatch.setattr(design, "BLOCK_CELLS", 0)
         monkeypatch.setattr(design, "BLOCK_ROWS", 256)
-        monkeypatch.setattr(entries, "LEAD_LEVELS", 2)
+        monkeypatch.setattr(sparse_rows, "LEAD_LEVELS", 2)
 
     return switch

@@ -18,8 +18,8 @@ from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
 from linkfit import DataError, LinkfitError, lm, ordinal, read
-from linkfit.files.data.options import options_of
-from linkfit.files.data.read import open_table
+from linkfit.io.data.options import options_of
+from linkfit.io.data.read import open_table
 
 ROWS = [
     ["id", "x", "n", "ok", "day"],

@@ -7,9 +7,9 @@ from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
 from linkfit import DataError, read
-from linkfit.files.data import delimited, table
-from linkfit.files.data.options import options_of
-from linkfit.files.data.read import open_table
+from linkfit.io.data import delimited, table
+from linkfit.io.data.options import options_of
+from linkfit.io.data.read import open_table
 
 N = 1100
 

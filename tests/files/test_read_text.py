@@ -13,9 +13,9 @@ from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
 from linkfit import DataError, LinkfitWarning, lm, read
-from linkfit.files.data import read as reading
-from linkfit.files.data.options import options_of
-from linkfit.files.data.read import open_table
+from linkfit.io.data import read as reading
+from linkfit.io.data.options import options_of
+from linkfit.io.data.read import open_table
 
 CLEAN = "id,region,age,cost\n007,Zürich,31,1200.5\n012,None,45,-3.25\n113,north east,52,\n"
 WANT = pd.DataFrame(

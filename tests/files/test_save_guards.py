@@ -7,8 +7,8 @@ import pytest
 from every_fit import fit_of
 
 import linkfit as lf
-from linkfit.files.saved import envelope
-from linkfit.files.saved.values import write_array
+from linkfit.io.saved import envelope
+from linkfit.io.saved.values import write_array
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from linkfit import DataError, read
-from linkfit.files.atomic import replacing, write_text
-from linkfit.files.data.write import csv_lines
+from linkfit.io.atomic import replacing, write_text
+from linkfit.io.data.write import csv_lines
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions and links")
 

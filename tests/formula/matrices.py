@@ -3,7 +3,8 @@
 import numpy as np
 
 from linkfit.design.pieces import Indicators, Intercept, Panel
-from linkfit.formula import Frame, parse
+from linkfit.formula import parse
+from linkfit.frames import Frame
 
 
 def learn(text, data, *, used=None, freq=None, keep_levels=(), **options):

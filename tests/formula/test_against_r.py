@@ -10,7 +10,8 @@ import pytest
 from formula.matrices import dense, learn, matrix
 from numpy.testing import assert_allclose, assert_array_equal
 
-from linkfit.formula import Encoder, Frame
+from linkfit.formula import Encoder
+from linkfit.frames import Frame
 
 R = json.loads(Path(__file__).with_name("matrices.json").read_text())
 TRAIN, NEW = pd.DataFrame(R["train"]), pd.DataFrame(R["new"]).drop(columns="y")

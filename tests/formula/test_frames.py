@@ -13,7 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import linkfit as lf
 from linkfit.errors import DataError
-from linkfit.formula import Factor, Frame, as_column, grouping, parse
+from linkfit.formula import parse
+from linkfit.frames import Factor, Frame, as_column, grouping
 
 COLUMNS = {
     "y": [1.0, 2, 3, 4, 5, 6],

@@ -9,7 +9,8 @@ from formula.matrices import dense, learn
 from numpy.testing import assert_array_equal
 
 from linkfit.errors import LinkfitError
-from linkfit.formula import Encoder, Formula, Frame, parse
+from linkfit.formula import Encoder, Formula, parse
+from linkfit.frames import Frame
 
 FRAME = Frame.of(
     {

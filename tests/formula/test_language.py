@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from linkfit.design.pieces import Indicators, Panel
 from linkfit.errors import DataError, FormulaError
-from linkfit.formula import Encoder, Formula, Frame, parse
+from linkfit.formula import Encoder, Formula, parse
+from linkfit.frames import Frame
 
 DATA = pd.DataFrame(
     {

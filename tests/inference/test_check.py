@@ -10,7 +10,7 @@ from inference import healthy
 from scipy.special import expit
 
 import linkfit as lf
-from linkfit.inference.checking.findings import cheap_findings
+from linkfit.inference.diagnostics.findings import cheap_findings
 
 pytestmark = pytest.mark.filterwarnings("ignore::linkfit.LinkfitWarning")
 

@@ -12,7 +12,7 @@ from partitioned import assert_same_fit, assert_same_table, frame, split
 
 import linkfit as lf
 from linkfit.cli import main, many
-from linkfit.partitions import parts
+from linkfit.dask import parts
 
 
 @pytest.fixture(scope="module")

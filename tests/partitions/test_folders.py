@@ -15,7 +15,7 @@ from partitioned import frame
 
 import linkfit as lf
 from linkfit.cli import main
-from linkfit.files.data import folder as folders
+from linkfit.io.data import folder as folders
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ from penalised.oracle import Oracle
 from scipy import sparse
 
 import linkfit as lf
+from linkfit.paths import objective, path
+from linkfit.paths.cholesky import Cholesky
 from linkfit.sklearn import GLMClassifier
-from linkfit.solve.elastic import objective, path
-from linkfit.solve.elastic.cholesky import Cholesky
 
 FAMILIES = {"gamma": ("gamma", "log"), "tweedie": (lf.Tweedie(1.5), None)}
 

@@ -8,7 +8,7 @@ from scipy.special import expit, softmax
 import linkfit as lf
 from linkfit.families.family import as_family
 from linkfit.families.links import as_link
-from linkfit.solve.elastic import objective
+from linkfit.paths import objective
 
 
 class Geometric(lf.Family):

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import linkfit as lf
-from linkfit.files.saved.envelope import checksum
+from linkfit.io.saved.envelope import checksum
 
 KEPT = Path(__file__).parent / "version1"
 MODELS = sorted((KEPT / "models").glob("*.json"))

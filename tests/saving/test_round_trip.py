@@ -10,7 +10,7 @@ import pytest
 from every_fit import MAKERS, fit_of, rows
 
 import linkfit as lf
-from linkfit.inference import encoding, fitted
+from linkfit.models import encoding, fitted
 from linkfit.solve import covariance, estimate
 
 pytestmark = pytest.mark.filterwarnings("ignore::linkfit.LinkfitWarning")

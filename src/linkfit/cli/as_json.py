@@ -4,10 +4,10 @@ import json
 import math
 from typing import Any
 
-from linkfit.files.saved.values import write_number
-from linkfit.inference.checking.findings import cheap_findings
+from linkfit.api.fits import Fit
+from linkfit.inference.diagnostics.findings import cheap_findings
 from linkfit.inference.testing import coefficients
-from linkfit.models.fits import Fit
+from linkfit.io.saved.values import write_number
 from linkfit.present.facts import title
 
 _STATISTICS = (

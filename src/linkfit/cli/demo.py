@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from typer import Option
 
+from linkfit.api.fitters.generalized import glm
 from linkfit.cli.console import show
-from linkfit.models.generalized import glm
 
 REPORT = "linkfit-demo.html"
 _POLICIES = 20_000

@@ -6,19 +6,19 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from linkfit.api.fits import Fit
 from linkfit.cli.as_json import as_json
 from linkfit.cli.console import in_flags, require_writable, show, tell
 from linkfit.cli.fitting import Method, Model, Weighting, fit_model
 from linkfit.cli.groups import chosen
 from linkfit.cli.many import Scheduler, dask_frame, opened
 from linkfit.cli.reading import Reading, read_columns, tell_read
+from linkfit.dask.frames import refuse
 from linkfit.errors import DataError
-from linkfit.files.atomic import require_suffix
-from linkfit.files.data.folder import Folder, files_of
-from linkfit.files.data.table import Table
 from linkfit.formula import columns_needed, dot_without
-from linkfit.models.fits import Fit
-from linkfit.partitions.frames import refuse
+from linkfit.io.atomic import require_suffix
+from linkfit.io.data.folder import Folder, files_of
+from linkfit.io.data.table import Table
 from linkfit.present.summary import MOST_ROWS
 
 EXAMPLES = """\b

@@ -6,16 +6,16 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from linkfit.api.fits import Fit
+from linkfit.api.fitters.classes import multinomial, ordinal
+from linkfit.api.fitters.generalized import glm
+from linkfit.api.fitters.linear import lm
+from linkfit.api.fitters.zeros import hurdle, zeroinfl
 from linkfit.cli.console import tell
 from linkfit.cli.groups import chosen, refuse_others
 from linkfit.errors import DataError, require_choice
 from linkfit.families.family import FAMILIES, NegativeBinomial, Tweedie
 from linkfit.families.links import LINKS
-from linkfit.models.classes import multinomial, ordinal
-from linkfit.models.fits import Fit
-from linkfit.models.generalized import glm
-from linkfit.models.linear import lm
-from linkfit.models.zeros import hurdle, zeroinfl
 
 _FAMILIES = (*FAMILIES, "negbin", "tweedie")
 _GLM = {"family", "link", "event", "theta", "power"}
@@ -151,7 +151,7 @@ def fit_model(
         refuse_others(method, {"firth"}, "--firth")
         return glm(formula, data, method="firth", **keywords)
     if method.bayes:
-        from linkfit.models.bayesian import bayes
+        from linkfit.api.fitters.bayesian import bayes
 
         refuse_others(method, {"bayes", "draws"}, "--bayes")
         return bayes(formula, data, seed=seed, **chosen(method, "draws"), **keywords)
@@ -166,7 +166,7 @@ def fit_model(
 
 
 def _penalised(formula: str, data: Any, method: Method, seed: int, keywords: dict[str, Any]) -> Fit:
-    from linkfit.models.penalised import path
+    from linkfit.api.fitters.penalised import path
 
     lam, mix = method.lam, 1.0 if method.l1_ratio is None else method.l1_ratio
     if method.ridge is not None:

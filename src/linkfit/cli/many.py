@@ -13,9 +13,9 @@ from typer import Option
 from linkfit.cli.reading import Reading
 from linkfit.errors import DataError, LinkfitError
 from linkfit.extras import require
-from linkfit.files.data.folder import Folder, Shard, is_many
-from linkfit.files.data.read import open_table
-from linkfit.files.data.table import Table
+from linkfit.io.data.folder import Folder, Shard, is_many
+from linkfit.io.data.read import open_table
+from linkfit.io.data.table import Table
 from linkfit.progress import progress
 from linkfit.threads import thread_count
 

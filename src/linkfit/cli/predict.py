@@ -9,18 +9,18 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from typer import Argument, Option
 
+from linkfit.api.fits import Fit
 from linkfit.cli.console import require_writable, tell
 from linkfit.cli.groups import chosen
 from linkfit.cli.many import Scheduler, opened
 from linkfit.cli.reading import Reading, read_columns, tell_read
 from linkfit.errors import DataError, counted, require_choice
-from linkfit.files.atomic import replacing, require_suffix
-from linkfit.files.data.folder import Folder, files_of
-from linkfit.files.data.table import Table
-from linkfit.files.data.write import csv_lines
-from linkfit.inference.encoding import array_column
-from linkfit.inference.fitted import Fitted
-from linkfit.models.fits import Fit
+from linkfit.io.atomic import replacing, require_suffix
+from linkfit.io.data.folder import Folder, files_of
+from linkfit.io.data.table import Table
+from linkfit.io.data.write import csv_lines
+from linkfit.models.encoding import array_column
+from linkfit.models.fitted import Fitted
 
 EXAMPLES = """\b
 Examples:
@@ -70,7 +70,7 @@ def predict(
     The file's cells are copied as text, and `prediction` is added. For multinomial and ordinal
     models that is the likeliest class, and each class's probability follows it.
     """
-    from linkfit.models.loading import load
+    from linkfit.api.loading import load
 
     require_choice("scale", request.scale, ("response", "link", "count", "zero"))
     require_writable([model, *files_of(file)], {"--out": out})

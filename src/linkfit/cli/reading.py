@@ -8,9 +8,9 @@ from typing import Annotated, Any
 from typer import Option
 
 from linkfit.cli.console import in_flags, tell
-from linkfit.files.data.folder import Folder
-from linkfit.files.data.options import Options, options_of
-from linkfit.files.data.table import Levels, Table
+from linkfit.io.data.folder import Folder
+from linkfit.io.data.options import Options, options_of
+from linkfit.io.data.table import Levels, Table
 
 _MOST_NOTES = 5
 

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from linkfit.arrays import Floats, Ints
-from linkfit.design.entries import Entries, Slots, kernels
 from linkfit.design.products import over_rows
+from linkfit.design.sparse_rows import Entries, Slots, kernels
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from linkfit.arrays import Floats, Ints
 from linkfit.design.block import Block, Storage, ViewBlock
-from linkfit.design.entries import Entries, pack
 from linkfit.design.pieces import Indicators, Intercept, Panel, Piece, Sparse
+from linkfit.design.sparse_rows import Entries, pack
 
 SMALL_CELLS = 2**20  # up to here a design is built once, whole
 SMALL_WORK = 5e7  # rows x columns^2 up to which factors are expanded, so as not to load numba

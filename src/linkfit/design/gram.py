@@ -8,8 +8,8 @@ import numpy as np
 
 from linkfit.arrays import Floats, Ints
 from linkfit.design.block import Block, Storage
-from linkfit.design.entries import kernels
 from linkfit.design.products import dense_product
+from linkfit.design.sparse_rows import kernels
 
 
 @dataclass

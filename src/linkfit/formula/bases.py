@@ -7,7 +7,7 @@ import numpy as np
 
 from linkfit.arrays import Floats
 from linkfit.errors import DataError
-from linkfit.formula.lessons import Sample
+from linkfit.formula.learning import Sample
 from linkfit.formula.options import flag, number, numbers, require, whole
 
 MAX_DEGREE = 30

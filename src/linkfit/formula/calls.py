@@ -9,10 +9,10 @@ import numpy as np
 
 from linkfit import counterparts
 from linkfit.errors import FormulaError, listing, nearest
-from linkfit.formula.columns import Level, plain
 from linkfit.formula.contrasts import CONTRASTS
 from linkfit.formula.syntax import Expr, Node, brief, is_call
 from linkfit.formula.transforms import LEARNED
+from linkfit.frames.columns import Level, plain
 
 
 def _of_one(ufunc: Callable[[Any], Any]) -> Callable[..., Any]:

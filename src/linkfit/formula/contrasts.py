@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from linkfit.arrays import Floats
-from linkfit.formula.columns import Level
+from linkfit.frames.columns import Level
 
 # Each contrast that is a dense matrix, with the most levels that it takes.
 MAX_LEVELS = {"sum": 2000, "helmert": 2000, "poly": 95}

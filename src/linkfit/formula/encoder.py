@@ -13,15 +13,15 @@ from linkfit.errors import DataError, listing, nearest, require_choice
 from linkfit.formula import records
 from linkfit.formula.algebra import Product
 from linkfit.formula.calls import columns_in, factor_call
-from linkfit.formula.columns import Factor, Level, match_levels
 from linkfit.formula.contrasts import Coding
 from linkfit.formula.evaluate import Functions, Scope
-from linkfit.formula.frame import Frame, union
-from linkfit.formula.layout import Layout
+from linkfit.formula.in_memory import Screen
 from linkfit.formula.products import multiply, require_cells
-from linkfit.formula.rows import Screen
 from linkfit.formula.syntax import Expr, Node, brief
+from linkfit.formula.term_columns import Layout
 from linkfit.formula.terms import Terms
+from linkfit.frames.columns import Factor, Level, match_levels
+from linkfit.frames.frame import Frame, union
 
 
 class Term(NamedTuple):

@@ -18,7 +18,10 @@ from linkfit.formula.calls import (
     factor_call,
     walk,
 )
-from linkfit.formula.columns import (
+from linkfit.formula.learning import Lesson, Rows, Sample
+from linkfit.formula.syntax import Expr, Node, brief
+from linkfit.formula.transforms import LEARNED, Transform
+from linkfit.frames.columns import (
     EXACT_INTEGERS,
     Factor,
     as_factor,
@@ -27,11 +30,8 @@ from linkfit.formula.columns import (
     has_long_numbers,
     match_levels,
 )
-from linkfit.formula.convert import as_column, repeated
-from linkfit.formula.frame import Frame
-from linkfit.formula.lessons import Lesson, Rows, Sample
-from linkfit.formula.syntax import Expr, Node, brief
-from linkfit.formula.transforms import LEARNED, Transform
+from linkfit.frames.convert import as_column, repeated
+from linkfit.frames.frame import Frame
 
 Functions = Mapping[str, Callable[..., Any]]
 

@@ -14,15 +14,15 @@ from linkfit.errors import FormulaError
 from linkfit.formula import records
 from linkfit.formula.algebra import expand
 from linkfit.formula.calls import STRUCTURAL, check, columns_in, factor_call
-from linkfit.formula.columns import Factor, dates_error, has_long_numbers
 from linkfit.formula.evaluate import Functions, Scope
-from linkfit.formula.frame import Frame, union, unknown_column
-from linkfit.formula.lessons import Rows
+from linkfit.formula.in_memory import FrameRows, Screen
+from linkfit.formula.learning import Rows
 from linkfit.formula.needs import Needs, gaps
 from linkfit.formula.part import Part, arrange
 from linkfit.formula.pitfalls import refuse_pitfalls
-from linkfit.formula.rows import FrameRows, Screen
 from linkfit.formula.syntax import CONSTANTS, Expr, Node, brief, is_call, operands, read
+from linkfit.frames.columns import Factor, dates_error, has_long_numbers
+from linkfit.frames.frame import Frame, union, unknown_column
 
 _LONE_DOT = re.compile(r"\.(?<![\w.]\.)(?![\w.])")
 

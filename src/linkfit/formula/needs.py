@@ -11,10 +11,10 @@ import numpy as np
 from linkfit.arrays import Mask
 from linkfit.errors import DataError
 from linkfit.formula.calls import builtin, columns_in, operands_of
-from linkfit.formula.columns import Column, Factor
 from linkfit.formula.evaluate import Scope
-from linkfit.formula.frame import Frame, union
 from linkfit.formula.syntax import Expr, Node, brief
+from linkfit.frames.columns import Column, Factor
+from linkfit.frames.frame import Frame, union
 
 
 class Needs(NamedTuple):

@@ -8,17 +8,17 @@ from functools import partial
 from linkfit.arrays import Floats, Mask
 from linkfit.errors import DataError, listing, nearest
 from linkfit.formula.calls import FactorCall, factor_call
-from linkfit.formula.columns import Factor, Level, match_levels, refuse_disguised
 from linkfit.formula.contrasts import Coding
 from linkfit.formula.encoder import Encoder
 from linkfit.formula.evaluate import Scope
-from linkfit.formula.frame import Frame
-from linkfit.formula.lessons import Rows
+from linkfit.formula.in_memory import FrameRows
+from linkfit.formula.learning import Rows
 from linkfit.formula.products import require_cells
 from linkfit.formula.records import Learned
-from linkfit.formula.rows import FrameRows
 from linkfit.formula.syntax import Expr, brief
 from linkfit.formula.terms import Terms
+from linkfit.frames.columns import Factor, Level, match_levels, refuse_disguised
+from linkfit.frames.frame import Frame
 
 
 class Part(Terms):

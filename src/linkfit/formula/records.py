@@ -10,9 +10,9 @@ from linkfit.formula.algebra import Product
 from linkfit.formula.calls import STRUCTURAL, builtin, check, factor_call, walk
 from linkfit.formula.contrasts import Coding
 from linkfit.formula.evaluate import Functions, Scope
-from linkfit.formula.layout import MAX_TERM_COLUMNS
 from linkfit.formula.options import is_number
 from linkfit.formula.syntax import Expr, Node, is_call, read
+from linkfit.formula.term_columns import MAX_TERM_COLUMNS
 from linkfit.formula.terms import Terms
 from linkfit.formula.transforms import LEARNED
 

@@ -10,9 +10,9 @@ import numpy as np
 from linkfit.arrays import Floats
 from linkfit.errors import DataError
 from linkfit.formula.bases import MAX_DF, Polynomial, Spline, bs, ns, poly
-from linkfit.formula.columns import Factor
-from linkfit.formula.lessons import Sample
+from linkfit.formula.learning import Sample
 from linkfit.formula.options import flag, number, numbers, require, whole
+from linkfit.frames.columns import Factor
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from linkfit.arrays import Floats, Ints
 from linkfit.errors import ConvergenceError
-from linkfit.inference.fitted import Fitted, Training
+from linkfit.models.fitted import Fitted, Training
 from linkfit.progress import progress
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.optimum import Solution, solve

@@ -9,8 +9,8 @@ from scipy import special
 
 from linkfit.arrays import Floats
 from linkfit.errors import DataError, counted, warn
-from linkfit.inference.fitted import Fitted
 from linkfit.likelihoods.ordinal import Ordinal
+from linkfit.models.fitted import Fitted
 
 COLUMNS = pd.Index(["estimate", "se", "statistic", "p", "lower", "upper"])
 MOST_CELLS = 2**28  # in a covariance matrix that is built whole

@@ -3,7 +3,7 @@
 import numpy as np
 
 from linkfit.arrays import Floats
-from linkfit.solve.rows import Batch
+from linkfit.solve.dataset import Batch
 
 
 def row_weights(batch: Batch) -> Floats:

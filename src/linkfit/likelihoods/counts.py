@@ -6,9 +6,9 @@ from scipy import special
 from linkfit.arrays import Floats, Mask
 from linkfit.families.family import Poisson
 from linkfit.families.links import Link
+from linkfit.likelihoods.ancillary import LogDensity, Shaped
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Curvature, Derivatives
-from linkfit.likelihoods.shaped import LogDensity, Shaped
 
 _TABLE = 4096  # counts below this are looked up, which is fast, and exact however large theta is
 

@@ -7,9 +7,9 @@ from linkfit.arrays import Floats, Mask
 from linkfit.families.family import Tweedie
 from linkfit.families.links import Link
 from linkfit.families.tweedie import series
+from linkfit.likelihoods.ancillary import LogDensity, Shaped
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Curvature, Derivatives
-from linkfit.likelihoods.shaped import LogDensity, Shaped
 
 
 def power_of(log_shape: float) -> float:

@@ -11,6 +11,7 @@ import numpy as np
 from linkfit.arrays import Floats, Mask
 from linkfit.families.family import FAMILIES
 from linkfit.families.links import LINKS, Logit
+from linkfit.likelihoods.ancillary import LogDensity
 from linkfit.likelihoods.counts import count_density
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import (
@@ -21,7 +22,6 @@ from linkfit.likelihoods.likelihood import (
     Margins,
     outer_products,
 )
-from linkfit.likelihoods.shaped import LogDensity
 
 _LOGIT = Logit()
 _POISSON, _LOGISTIC, _GAUSSIAN = (

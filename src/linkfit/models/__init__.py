@@ -1,1 +1,1 @@
-"""The fitters, and the fits that they return."""
+"""The model frame, a type for each model, and the fitted model as plain data."""

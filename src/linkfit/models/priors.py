@@ -9,13 +9,13 @@ import numpy as np
 from linkfit.arrays import Floats
 from linkfit.errors import DataError, listing, nearest
 from linkfit.families.links import Cumulative, Identity, Link, Log
-from linkfit.inference.encoding import Encoding
 from linkfit.likelihoods.glm import GLM
+from linkfit.mcmc.priors import Normal, StudentT
+from linkfit.models.encoding import Encoding
 from linkfit.solve import passes
-from linkfit.solve.layout import Layout
+from linkfit.solve.centring import Layout
+from linkfit.solve.dataset import Batch
 from linkfit.solve.problem import Problem
-from linkfit.solve.rows import Batch
-from linkfit.solve.sampling.priors import Normal, StudentT
 from linkfit.solve.start import constant_start
 
 WEAK = 2.5  # a default prior's scale, in units of the predictor's spread over the column's

@@ -7,13 +7,13 @@ import numpy as np
 
 from linkfit.errors import counted, listing
 from linkfit.families.family import NegativeBinomial, Tweedie
-from linkfit.inference import goodness
-from linkfit.inference.encoding import array_column
-from linkfit.inference.fitted import Fitted
+from linkfit.inference import criteria
 from linkfit.inference.testing.terms import overall
 from linkfit.likelihoods.multinomial import Multinomial
 from linkfit.likelihoods.ordinal import Ordinal
 from linkfit.likelihoods.zeros import TwoPart
+from linkfit.models.encoding import array_column
+from linkfit.models.fitted import Fitted
 from linkfit.present.digits import fixed, number, p_value
 
 _MOST_FACTORS = 12
@@ -131,8 +131,8 @@ def statistics(fitted: Fitted, level: float) -> Iterator[Fact]:
         yield Fact("Deviance", fixed(fitted.numbers.deviance) + where)
         return
     yield from _least_squares(fitted) if fitted.kind == "lm" else _deviances(fitted)
-    if np.isfinite(loglik := goodness.loglik(fitted)):
-        aic, bic = goodness.aic(fitted), goodness.bic(fitted)
+    if np.isfinite(loglik := criteria.loglik(fitted)):
+        aic, bic = criteria.aic(fitted), criteria.bic(fitted)
         yield Fact("Log-likelihood", f"{fixed(loglik)} (AIC {fixed(aic)}, BIC {fixed(bic)})")
 
 
@@ -160,7 +160,7 @@ def _shape(fitted: Fitted) -> Iterator[Fact]:
 
 
 def _deviances(fitted: Fitted) -> Iterator[Fact]:
-    null = goodness.null_deviance(fitted)
+    null = criteria.null_deviance(fitted)
     against = f" (null model {fixed(null)})" if np.isfinite(null) else ""
     yield Fact("Deviance", f"{fixed(fitted.numbers.deviance)} on {fitted.df_resid:,} df{against}")
     if fitted.estimates_dispersion and np.isfinite(fitted.numbers.dispersion):
@@ -175,9 +175,9 @@ def _least_squares(fitted: Fitted) -> Iterator[Fact]:
         return
     sigma = number(np.sqrt(fitted.numbers.dispersion))
     yield Fact("Residual sd", f"{sigma} on {fitted.df_resid:,} df")
-    if np.isfinite(r2 := goodness.r2(fitted)):
+    if np.isfinite(r2 := criteria.r2(fitted)):
         about = "" if fitted.encoding.encoders[0].intercept else "; about zero, not the mean"
-        adjusted = number(goodness.adj_r2(fitted), 1 - r2)
+        adjusted = number(criteria.adj_r2(fitted), 1 - r2)
         yield Fact("R-squared", f"{number(r2, 1 - r2)} (adjusted {adjusted}){about}")
     if fitted.errors != "model" and len(fitted.coef) > _QUICK_WALD:
         return

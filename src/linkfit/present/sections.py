@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from linkfit.inference.fitted import Fitted
 from linkfit.inference.wald import ratio_name
 from linkfit.likelihoods.multinomial import Multinomial
+from linkfit.models.fitted import Fitted
 from linkfit.present.digits import number, p_value, statistic_text
 
 _PER_TERM = 8  # the coefficients of one term that a shortened table keeps

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linkfit.inference import goodness
-from linkfit.inference.fitted import Fitted
+from linkfit.inference import criteria
 from linkfit.inference.testing import coefficients, comparison
+from linkfit.models.fitted import Fitted
 from linkfit.present.digits import number, printable, width
 
 Row = tuple[str, ...]
@@ -123,7 +123,7 @@ def _facts(fitted: Fitted) -> dict[str, str]:
         "Model": "linear" if fitted.kind == "lm" else comparison.describe(fitted) + how,
         "Errors": "" if fitted.errors == "model" else fitted.errors,
         "Observations": f"{fitted.numbers.nobs:,}",
-        "R-squared": rounded(goodness.r2(fitted), 3) if fitted.kind == "lm" else "",
-        "AIC": rounded(goodness.aic(fitted), 1),
-        "BIC": rounded(goodness.bic(fitted), 1),
+        "R-squared": rounded(criteria.r2(fitted), 3) if fitted.kind == "lm" else "",
+        "AIC": rounded(criteria.aic(fitted), 1),
+        "BIC": rounded(criteria.bic(fitted), 1),
     }

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from numbers import Integral
 
 from linkfit.errors import DataError
-from linkfit.inference.checking.findings import cheap_findings
-from linkfit.inference.fitted import Finding, Fitted
+from linkfit.inference.diagnostics.findings import cheap_findings
 from linkfit.inference.testing import coefficients
 from linkfit.inference.wald import require_ratios
+from linkfit.models.fitted import Finding, Fitted
 from linkfit.present import facts, summary_html, summary_text
 from linkfit.present.facts import Fact
 from linkfit.present.sections import Section, sections

@@ -3,7 +3,7 @@
 import html
 from typing import TYPE_CHECKING
 
-from linkfit.inference.fitted import Finding
+from linkfit.models.fitted import Finding
 from linkfit.present.digits import printable
 from linkfit.present.facts import Fact
 from linkfit.present.sections import Row, Section

@@ -4,7 +4,7 @@ import re
 import textwrap
 from typing import TYPE_CHECKING
 
-from linkfit.inference.fitted import Finding
+from linkfit.models.fitted import Finding
 from linkfit.present.digits import printable, width
 from linkfit.present.facts import Fact
 from linkfit.present.sections import Section

@@ -4,11 +4,6 @@ from linkfit.extras import require
 
 require("sklearn", "sklearn")
 
-from linkfit.sklearn.estimators import (  # noqa: E402
-    GLMClassifier,
-    GLMClassifierCV,
-    GLMRegressor,
-    GLMRegressorCV,
-)
+from linkfit.sklearn.estimators import GLMClassifier, GLMClassifierCV, GLMRegressor, GLMRegressorCV
 
 __all__ = ["GLMClassifier", "GLMClassifierCV", "GLMRegressor", "GLMRegressorCV"]

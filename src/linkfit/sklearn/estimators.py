@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from linkfit.sklearn.door import SplitterRouter, fit_by_validation, fit_once
+from linkfit.sklearn.base import SplitterRouter, fit_by_validation, fit_once
 from linkfit.sklearn.tasks import Classification, Regression
 
 

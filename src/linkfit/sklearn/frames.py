@@ -11,9 +11,9 @@ from sklearn.utils.validation import check_array, validate_data
 
 from linkfit.arrays import Floats
 from linkfit.errors import DataError
-from linkfit.formula import Factor, Frame
-from linkfit.formula.frame import Run, unknown_column
-from linkfit.inference.encoding import refuse_rows
+from linkfit.frames import Factor, Frame
+from linkfit.frames.frame import Run, unknown_column
+from linkfit.models.encoding import refuse_rows
 
 
 class SparseFrame(Frame):

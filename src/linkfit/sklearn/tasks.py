@@ -8,21 +8,21 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
+from linkfit.api.fits import Fit, GLMFit
 from linkfit.arrays import Floats
 from linkfit.design.design import Design
 from linkfit.design.pieces import Intercept
 from linkfit.errors import DataError, listing
 from linkfit.families.family import FAMILIES, Family
-from linkfit.formula import Factor
-from linkfit.formula.columns import plain
+from linkfit.frames import Factor
+from linkfit.frames.columns import plain
 from linkfit.likelihoods.glm import GLM
-from linkfit.models.fits import Fit, GLMFit
-from linkfit.sklearn.door import Door
+from linkfit.sklearn.base import Door
 from linkfit.sklearn.frames import as_data_error, per_row
-from linkfit.solve.layout import Anchor
+from linkfit.solve.centring import Anchor
+from linkfit.solve.dataset import Table
 from linkfit.solve.optimum import solve
 from linkfit.solve.problem import Problem
-from linkfit.solve.rows import Table
 
 
 @as_data_error()

@@ -6,7 +6,7 @@ import numpy as np
 
 from linkfit.arrays import Floats
 from linkfit.design.gram import Arrow
-from linkfit.solve.layout import Layout
+from linkfit.solve.centring import Layout
 
 
 @dataclass(frozen=True)

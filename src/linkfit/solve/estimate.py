@@ -9,9 +9,9 @@ from scipy import sparse
 
 from linkfit.arrays import Floats, Ints
 from linkfit.likelihoods.likelihood import Likelihood
-from linkfit.solve.layout import Layout
-from linkfit.solve.limit import Limit
-from linkfit.solve.rows import Batch
+from linkfit.solve.centring import Layout
+from linkfit.solve.dataset import Batch
+from linkfit.solve.recession import Limit
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,13 @@ from linkfit.families.links import Cumulative
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Curvature
 from linkfit.solve import factorize, rank
+from linkfit.solve.dataset import Batch
 from linkfit.solve.factorize import cholesky
 from linkfit.solve.leverage import RowVariance
 from linkfit.solve.optimum import Solution, solve
 from linkfit.solve.passes import Sums
 from linkfit.solve.problem import Problem
 from linkfit.solve.restarts import best_of
-from linkfit.solve.rows import Batch
 from linkfit.threads import numerics
 
 FEW_ROWS = 5000  # beyond this the penalty is too small to make another peak the higher

@@ -5,7 +5,7 @@ import numpy as np
 from linkfit.arrays import Floats
 from linkfit.design.gram import QuadraticForm
 from linkfit.solve.covariance import Covariance
-from linkfit.solve.rows import Batch, Table
+from linkfit.solve.dataset import Batch, Table
 
 ALONE = 1e-9  # Where 1 - leverage is below this, the rows alone decide some coefficient.
 

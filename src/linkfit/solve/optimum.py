@@ -11,12 +11,12 @@ from linkfit.errors import ConvergenceError, SeparationError
 from linkfit.solve import rank, refinement, separation
 from linkfit.solve.continuation import nearest_root
 from linkfit.solve.covariance import Covariance
+from linkfit.solve.dataset import Batch, Table
 from linkfit.solve.estimate import Estimate
-from linkfit.solve.limit import Limit
 from linkfit.solve.newton import TOLERANCE, Newton, Result
 from linkfit.solve.passes import Weigher
 from linkfit.solve.problem import Problem
-from linkfit.solve.rows import Batch, Table
+from linkfit.solve.recession import Limit
 from linkfit.solve.start import constant_start, sample_start, valid_start
 from linkfit.threads import numerics
 

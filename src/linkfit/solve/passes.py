@@ -12,7 +12,7 @@ from linkfit.arrays import Floats
 from linkfit.design.gram import Arrow, Gram
 from linkfit.design.products import dense_product
 from linkfit.likelihoods.likelihood import Curvature, Likelihood
-from linkfit.solve.rows import Batch, Rows, Table, add
+from linkfit.solve.dataset import Batch, Rows, Table, add
 
 # A weight per row for each pair (a <= b) of predictors.
 Weights = dict[tuple[int, int], Floats]

@@ -13,10 +13,10 @@ from linkfit.design.gram import Arrow
 from linkfit.design.pieces import Intercept
 from linkfit.likelihoods.likelihood import Curvature, Likelihood
 from linkfit.solve import passes
+from linkfit.solve.centring import Anchor, Layout
+from linkfit.solve.dataset import Batch, Rows, Table
 from linkfit.solve.factorize import INFLATION, NULL_RESIDUAL, Factors, orthogonalize
-from linkfit.solve.layout import Anchor, Layout
 from linkfit.solve.passes import Sums, Weights
-from linkfit.solve.rows import Batch, Rows, Table
 
 
 class Penalty(NamedTuple):

@@ -12,8 +12,8 @@ from linkfit.arrays import Floats, Ints, Mask
 from linkfit.errors import DataError
 from linkfit.likelihoods.likelihood import Likelihood, Margins
 from linkfit.solve import passes
+from linkfit.solve.dataset import Batch
 from linkfit.solve.problem import Penalty, Problem
-from linkfit.solve.rows import Batch
 
 NEGLIGIBLE = 1e-8  # of a direction's largest effect on a typical row
 Chooser = Callable[[Batch, Margins], Mask | None]

@@ -13,9 +13,9 @@ import numpy as np
 from linkfit.arrays import Floats
 from linkfit.errors import DataError
 from linkfit.likelihoods.likelihood import Likelihood
+from linkfit.solve.dataset import Batch
 from linkfit.solve.newton import EPSILON, Result
 from linkfit.solve.problem import Problem
-from linkfit.solve.rows import Batch
 
 DOUBT = 1e-9  # A coefficient is refined if rounding may have reached this share of it.
 ACCURACY = 1e-6  # Rounding may move no row's predictor by more than this share of its size.

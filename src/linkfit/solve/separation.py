@@ -12,15 +12,15 @@ import numpy as np
 from scipy import sparse
 
 from linkfit.arrays import Floats, Mask
-from linkfit.design.entries import kernels
+from linkfit.design.sparse_rows import kernels
 from linkfit.likelihoods.likelihood import Likelihood, Margins
 from linkfit.solve import rank
 from linkfit.solve.cone import distinct_rays, escapes, simplified
-from linkfit.solve.limit import Limit
+from linkfit.solve.dataset import Batch, Table
 from linkfit.solve.newton import Result
 from linkfit.solve.problem import Problem
 from linkfit.solve.rank import NEGLIGIBLE, Chooser
-from linkfit.solve.rows import Batch, Table
+from linkfit.solve.recession import Limit
 from linkfit.solve.start import glance
 
 FEW_ROWS = 5000  # up to here the linear program takes every open margin

@@ -10,9 +10,9 @@ from linkfit.arrays import Floats, Mask
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.solve import passes
 from linkfit.solve.covariance import Covariance
+from linkfit.solve.dataset import Batch, Rows, Table
 from linkfit.solve.newton import Newton
 from linkfit.solve.problem import Penalty, Problem
-from linkfit.solve.rows import Batch, Rows, Table
 
 SAMPLE_SHARE = 16
 SAMPLE_PER_COLUMN = 12

@@ -10,13 +10,13 @@ from scipy import sparse
 
 from linkfit.arrays import Floats, Ints, Mask
 from linkfit.families.links import Identity, Log
-from linkfit.inference.fitted import Fitted
 from linkfit.inference.wald import standard_errors
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
+from linkfit.models.fitted import Fitted
+from linkfit.solve.dataset import Batch, Table
 from linkfit.solve.estimate import Estimate
 from linkfit.solve.rank import NEGLIGIBLE
-from linkfit.solve.rows import Batch, Table
 
 _STEP = 1e-5  # on the scale of a logit or a log
 

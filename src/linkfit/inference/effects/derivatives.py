@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from linkfit.arrays import Floats
-from linkfit.formula import Factor, Frame
 from linkfit.formula.bases import Polynomial, Spline
 from linkfit.formula.calls import NUMERIC, arguments, builtin
 from linkfit.formula.evaluate import Scope
 from linkfit.formula.syntax import Expr, Node
 from linkfit.formula.transforms import Scale, Summary
+from linkfit.frames import Factor, Frame
 
 _STEPS = ("sign", "floor", "ceil", "ceiling", "trunc", "round")
 _EXTREMES = ("pmin", "pmax", "minimum", "maximum", "clip")

@@ -11,7 +11,7 @@ from linkfit.families.links import Log
 from linkfit.inference.effects.averages import Average, factorises, split, without
 from linkfit.inference.predictions.draws import eta_draws, in_pieces, mean_draws
 from linkfit.likelihoods.glm import GLM
-from linkfit.solve.rows import Batch, Table
+from linkfit.solve.dataset import Batch, Table
 
 
 @dataclass(frozen=True)

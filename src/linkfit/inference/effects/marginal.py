@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 
 from linkfit.errors import DataError, listing, require_choice
-from linkfit.formula import Level
-from linkfit.formula.convert import is_scalar
+from linkfit.frames import Level
+from linkfit.frames.convert import is_scalar
 from linkfit.inference import wald
 from linkfit.inference.effects.averages import Average
 from linkfit.inference.effects.margins import Margins, with_limits
-from linkfit.inference.effects.people import People
 from linkfit.inference.effects.population import Population
+from linkfit.inference.effects.reference_grid import People
 from linkfit.inference.effects.settings import names_of, read_at, require_settings, settings
 from linkfit.inference.effects.tables import by_class, explain, index_of, stacked
 from linkfit.inference.effects.variables import Variable, Variables
-from linkfit.inference.fitted import Fitted
+from linkfit.models.fitted import Fitted
 from linkfit.threads import numerics
 
 

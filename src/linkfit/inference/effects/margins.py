@@ -10,17 +10,17 @@ from scipy import sparse
 
 from linkfit.arrays import Floats, Mask
 from linkfit.errors import DataError, warn
-from linkfit.formula import Level
 from linkfit.formula.syntax import Expr, brief
+from linkfit.frames import Level
 from linkfit.inference.effects.averages import AtEstimate, Average
 from linkfit.inference.effects.derivatives import Derivative
 from linkfit.inference.effects.draw_averages import AtDraws
 from linkfit.inference.effects.population import Population
 from linkfit.inference.effects.variables import Variable
-from linkfit.inference.fitted import Fitted
+from linkfit.models.fitted import Fitted
 from linkfit.progress import progress
-from linkfit.solve.limit import Limit
-from linkfit.solve.rows import Table
+from linkfit.solve.dataset import Table
+from linkfit.solve.recession import Limit
 
 MOST_CELLS = 2**26  # levels x outputs x coefficients
 _PROBE_ROWS = 200

@@ -12,21 +12,21 @@ from scipy import sparse
 
 from linkfit.arrays import Floats
 from linkfit.errors import DataError, listing, require_choice
-from linkfit.formula import Level
 from linkfit.formula.calls import columns_in
-from linkfit.formula.convert import is_scalar
 from linkfit.formula.syntax import Expr
+from linkfit.frames import Level
+from linkfit.frames.convert import is_scalar
 from linkfit.inference.effects.averages import Average
 from linkfit.inference.effects.margins import Margins, design_rows, require_cells, with_limits
-from linkfit.inference.effects.people import People
 from linkfit.inference.effects.population import Population
+from linkfit.inference.effects.reference_grid import People
 from linkfit.inference.effects.settings import names_of, read_at, require_settings, settings
 from linkfit.inference.effects.tables import by_class, explain, index_of, stacked
 from linkfit.inference.effects.variables import Variable, Variables
-from linkfit.inference.fitted import Fitted
 from linkfit.inference.predictions import draws
 from linkfit.inference.predictions.intervals import COLUMNS, mean_bounds
 from linkfit.inference.wald import critical_value, require_level, summarised
+from linkfit.models.fitted import Fitted
 from linkfit.threads import numerics
 
 MOST_GRID_ROWS = 2_000_000

@@ -12,19 +12,20 @@ from numpy.typing import NDArray
 
 from linkfit.arrays import Floats, Ints, Mask
 from linkfit.errors import listing
-from linkfit.formula import Encoder, Factor, Frame, Level, as_factor
+from linkfit.formula import Encoder
 from linkfit.formula.calls import columns_in
-from linkfit.formula.convert import is_scalar, repeated
 from linkfit.formula.evaluate import Scope
 from linkfit.formula.needs import gaps
 from linkfit.formula.syntax import Expr, Node, brief
+from linkfit.frames import Factor, Frame, Level, as_factor
+from linkfit.frames.convert import is_scalar, repeated
 from linkfit.inference.effects.averages import Average
 from linkfit.inference.effects.settings import require_settings
 from linkfit.inference.effects.variables import Variable
-from linkfit.inference.encoding import Encoding, refuse_rows
-from linkfit.inference.fitted import Fitted, Training
 from linkfit.inference.weights import copies, row_exposure, row_trials, row_weights
-from linkfit.solve.rows import Batch, Table
+from linkfit.models.encoding import Encoding, refuse_rows
+from linkfit.models.fitted import Fitted, Training
+from linkfit.solve.dataset import Batch, Table
 from linkfit.threads import thread_count
 
 S = TypeVar("S", bound=np.generic)

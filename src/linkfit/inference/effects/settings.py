@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from linkfit.errors import DataError, listing, nearest
-from linkfit.formula import Level, match_levels
-from linkfit.formula.columns import plain
+from linkfit.frames import Level, match_levels
+from linkfit.frames.columns import plain
 from linkfit.inference.effects.variables import Variable, Variables
 
 MOST_SETTINGS = 10_000  # combinations of `by` and `at`

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from linkfit.errors import counted, warn
-from linkfit.formula import Level
-from linkfit.inference.caveats import limits_note
-from linkfit.inference.fitted import Fitted
+from linkfit.frames import Level
 from linkfit.inference.wald import warn_of_missed
+from linkfit.models.caveats import limits_note
+from linkfit.models.fitted import Fitted
 
 
 def index_of(fitted: Fitted, labels: Sequence[Any], name: str | None = None) -> pd.Index:

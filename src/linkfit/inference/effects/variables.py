@@ -9,11 +9,11 @@ import numpy as np
 
 from linkfit.arrays import Ints
 from linkfit.errors import DataError, listing, nearest
-from linkfit.formula import Level
 from linkfit.formula.calls import columns_in, factor_call
 from linkfit.formula.records import Learned
 from linkfit.formula.syntax import Expr, Node
-from linkfit.inference.encoding import Encoding, ModelTerm
+from linkfit.frames import Level
+from linkfit.models.encoding import Encoding, ModelTerm
 
 
 @dataclass

@@ -7,6 +7,8 @@ import numpy as np
 from scipy import special
 
 from linkfit.arrays import Floats
+from linkfit.families.distributions import continuous, discrete
+from linkfit.families.distributions.base import Distribution, Moments, Values
 from linkfit.families.family import (
     Binomial,
     Family,
@@ -15,13 +17,11 @@ from linkfit.families.family import (
     PowerVariance,
     Tweedie,
 )
-from linkfit.inference.predictions.laws import continuous, discrete
-from linkfit.inference.predictions.laws.base import Distribution, Moments, Values
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.likelihoods.zeros import Hurdle, TwoPart
+from linkfit.solve.dataset import Batch
 from linkfit.solve.estimate import Estimate
-from linkfit.solve.rows import Batch
 
 
 def response_distribution(

@@ -8,11 +8,11 @@ import numpy as np
 
 from linkfit.arrays import Floats, Ints
 from linkfit.design.block import Block
-from linkfit.inference.fitted import Posterior
+from linkfit.families.distributions.base import Distribution
 from linkfit.inference.predictions.distribution import of_family
-from linkfit.inference.predictions.laws.base import Distribution
 from linkfit.likelihoods.glm import GLM
-from linkfit.solve.rows import Batch
+from linkfit.models.fitted import Posterior
+from linkfit.solve.dataset import Batch
 
 _CELLS = 2**18  # draws x rows at a time
 

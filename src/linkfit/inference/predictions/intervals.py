@@ -9,22 +9,22 @@ from scipy import special
 
 from linkfit.arrays import Floats, Ints
 from linkfit.errors import DataError
+from linkfit.families.distributions.base import Distribution
+from linkfit.families.distributions.continuous import Gaussian
+from linkfit.families.distributions.quantiles import continuous_quantile, whole_quantile
 from linkfit.families.links import LINKS, Identity, Power
-from linkfit.inference.fitted import Fitted
 from linkfit.inference.predictions import draws
-from linkfit.inference.predictions.laws.base import Distribution
-from linkfit.inference.predictions.laws.continuous import Gaussian
-from linkfit.inference.predictions.laws.quantiles import continuous_quantile, whole_quantile
 from linkfit.inference.predictions.outcomes import Outcomes
 from linkfit.inference.predictions.predict import Targets, at_limit, explain_limits
 from linkfit.inference.wald import critical_value, summarised, warn_of_missed
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.likelihoods.zeros import TwoPart
+from linkfit.models.fitted import Fitted
 from linkfit.solve.covariance import Covariance
+from linkfit.solve.dataset import Batch
 from linkfit.solve.estimate import Estimate
 from linkfit.solve.leverage import RowVariance, combination_variance
-from linkfit.solve.rows import Batch
 
 COLUMNS = pd.Index(["estimate", "se", "lower", "upper"])
 _Variance = Callable[[Batch], Floats]  # of each row's first predictor

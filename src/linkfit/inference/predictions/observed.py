@@ -10,16 +10,16 @@ import numpy as np
 from linkfit.arrays import Floats, Ints, Mask
 from linkfit.errors import DataError, listing
 from linkfit.families.family import Support
-from linkfit.formula import Column, Frame
-from linkfit.formula.columns import as_factor, as_numbers, match_levels
-from linkfit.formula.frame import union
-from linkfit.inference.encoding import array_column, refuse_rows
-from linkfit.inference.fitted import Fitted
+from linkfit.frames import Column, Frame
+from linkfit.frames.columns import as_factor, as_numbers, match_levels
+from linkfit.frames.frame import union
 from linkfit.inference.predictions.predict import encoded, with_offsets
 from linkfit.inference.weights import copies, row_exposure, row_weights
 from linkfit.likelihoods.likelihood import Likelihood
+from linkfit.models.encoding import array_column, refuse_rows
+from linkfit.models.fitted import Fitted
+from linkfit.solve.dataset import Batch, Rows
 from linkfit.solve.estimate import Estimate
-from linkfit.solve.rows import Batch, Rows
 from linkfit.threads import numerics
 
 _WEIGHTS = ("weights", "freq", "sampling_weights")

@@ -10,19 +10,19 @@ import pandas as pd
 
 from linkfit.arrays import Floats
 from linkfit.errors import DataError
+from linkfit.families.distributions.base import Distribution
 from linkfit.families.family import PowerVariance
-from linkfit.inference.encoding import refuse_rows
-from linkfit.inference.fitted import Fitted, Posterior
 from linkfit.inference.predictions import draws
 from linkfit.inference.predictions.distribution import response_distribution
-from linkfit.inference.predictions.laws.base import Distribution
 from linkfit.inference.predictions.predict import Targets, predict
 from linkfit.inference.weights import own_weights, row_exposure, row_trials
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
+from linkfit.models.encoding import refuse_rows
+from linkfit.models.fitted import Fitted, Posterior
 from linkfit.seeds import generator
+from linkfit.solve.dataset import Batch
 from linkfit.solve.estimate import Estimate
-from linkfit.solve.rows import Batch
 from linkfit.threads import numerics
 
 MOST_CELLS = 2**28  # in a table of probabilities or of draws: 2 GB

@@ -9,16 +9,16 @@ import numpy as np
 
 from linkfit.arrays import Floats, Mask
 from linkfit.errors import DataError, counted, listing, require_choice, warn
-from linkfit.formula import Frame
-from linkfit.formula.frame import union
-from linkfit.inference.caveats import limits_note
-from linkfit.inference.fitted import Fitted
+from linkfit.frames import Frame
+from linkfit.frames.frame import union
 from linkfit.inference.predictions.draws import posterior_mean
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.likelihoods.ordinal import Ordinal
 from linkfit.likelihoods.zeros import TwoPart
+from linkfit.models.caveats import limits_note
+from linkfit.models.fitted import Fitted
+from linkfit.solve.dataset import Batch, Table
 from linkfit.solve.estimate import Estimate
-from linkfit.solve.rows import Batch, Table
 from linkfit.threads import numerics, thread_count
 
 

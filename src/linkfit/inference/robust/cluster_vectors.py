@@ -16,11 +16,11 @@ from scipy import sparse
 
 from linkfit.arrays import Floats, Ints, Mask
 from linkfit.design.block import Block
-from linkfit.design.entries import Entries, kernels
+from linkfit.design.sparse_rows import Entries, kernels
 from linkfit.errors import DataError
 from linkfit.inference.robust.clusters import Clustering, adding
 from linkfit.solve.covariance import Covariance
-from linkfit.solve.rows import Batch, Rows, Table
+from linkfit.solve.dataset import Batch, Rows, Table
 
 MOST_CELLS = 2**27
 

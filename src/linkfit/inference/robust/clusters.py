@@ -13,10 +13,10 @@ from scipy import sparse
 from linkfit.arrays import Ints
 from linkfit.design.design import Design
 from linkfit.errors import DataError
-from linkfit.formula import grouping
-from linkfit.inference.encoding import refuse_rows
-from linkfit.inference.fitted import Training
-from linkfit.solve.rows import Rows, Table
+from linkfit.frames import grouping
+from linkfit.models.encoding import refuse_rows
+from linkfit.models.fitted import Training
+from linkfit.solve.dataset import Rows, Table
 from linkfit.threads import in_order
 
 T = TypeVar("T")

@@ -23,9 +23,9 @@ from linkfit.inference.robust.clusters import Clustering
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.solve import passes
 from linkfit.solve.covariance import Covariance
+from linkfit.solve.dataset import Batch
 from linkfit.solve.leverage import ALONE
 from linkfit.solve.optimum import Solution
-from linkfit.solve.rows import Batch
 
 SCORE_TOLERANCE = 1e-7  # The relative residual at which an adjusted score is final.
 PROBE_TOLERANCE = 1e-11  # A null direction must be cleaner, or it would taint other coefficients.

@@ -7,10 +7,10 @@ import numpy as np
 
 from linkfit.solve import passes
 from linkfit.solve.covariance import Covariance
+from linkfit.solve.dataset import Batch, Rows
 from linkfit.solve.factorize import cholesky
 from linkfit.solve.leverage import ALONE, RowVariance, predictor_covariance, stacked
 from linkfit.solve.problem import Problem
-from linkfit.solve.rows import Batch, Rows
 
 SAMPLE, SAMPLE_PER_COLUMN = 4000, 32
 

@@ -15,8 +15,8 @@ from linkfit.arrays import Floats
 from linkfit.errors import DataError
 from linkfit.solve import passes
 from linkfit.solve.covariance import Covariance
+from linkfit.solve.dataset import Rows
 from linkfit.solve.factorize import INFLATION
-from linkfit.solve.rows import Rows
 
 MOST_CELLS = 2**26
 _ROUNDING = 1e-13  # An eigenvalue this small beside the largest is zero.

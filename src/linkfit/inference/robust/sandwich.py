@@ -10,19 +10,19 @@ import numpy as np
 
 from linkfit.arrays import Floats
 from linkfit.errors import DataError, require_choice
-from linkfit.inference.caveats import sandwich_caveats, warn_of
-from linkfit.inference.fitted import Fitted, Sandwich, Training
 from linkfit.inference.robust import meat
 from linkfit.inference.robust.clusters import RUN_CELLS, ClusterColumns, Clustering, clusterings
 from linkfit.inference.robust.jackknife import Jackknife
 from linkfit.inference.robust.lone_rows import halves_have_full_rank, lone_curvatures
 from linkfit.inference.weights import copies, own_weights
 from linkfit.likelihoods.likelihood import Likelihood, outer_products
+from linkfit.models.caveats import sandwich_caveats, warn_of
+from linkfit.models.fitted import Fitted, Sandwich, Training
 from linkfit.solve import passes
 from linkfit.solve.covariance import Covariance
+from linkfit.solve.dataset import Batch
 from linkfit.solve.leverage import ALONE, RowVariance
 from linkfit.solve.optimum import Solution
-from linkfit.solve.rows import Batch
 from linkfit.threads import numerics
 
 # Each kind divides a squared score by this power of 1 - leverage.

@@ -11,16 +11,16 @@ from linkfit.arrays import Floats, Ints
 from linkfit.errors import ConvergenceError, DataError, listing
 from linkfit.families.family import FAMILIES
 from linkfit.families.links import Cumulative
-from linkfit.inference import parts, wald
-from linkfit.inference.fitted import Fitted, Training
+from linkfit.inference import model_matrix, wald
 from linkfit.inference.testing.hypotheses import require_likelihood
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.ordinal import Ordinal
+from linkfit.models.fitted import Fitted, Training
 from linkfit.solve import passes
-from linkfit.solve.layout import Anchor
+from linkfit.solve.centring import Anchor
+from linkfit.solve.dataset import Batch, Table
 from linkfit.solve.optimum import Solution, solve
 from linkfit.solve.problem import Problem
-from linkfit.solve.rows import Batch, Table
 from linkfit.threads import numerics
 
 MOST_SLOPES = 3000  # over all cuts
@@ -83,9 +83,9 @@ def _binary_fits(fitted: Fitted, likelihood: Ordinal) -> list[Solution]:
 
 
 def _as_one_predictor(fitted: Fitted, piece: Training) -> Table:
-    rows = parts.table_of(piece)
+    rows = model_matrix.table_of(piece)
     offset = None if rows.offsets[0] is None else -rows.offsets[0]
-    return replace(rows, designs=(parts.design_of(fitted, piece),), offsets=(offset,))
+    return replace(rows, designs=(model_matrix.design_of(fitted, piece),), offsets=(offset,))
 
 
 def _up_to(cut: int, table: Table) -> Table:

@@ -9,11 +9,11 @@ import pandas as pd
 
 from linkfit.arrays import Floats, Ints
 from linkfit.errors import require_choice, warn
-from linkfit.inference import parts, wald
-from linkfit.inference.encoding import ModelTerm
-from linkfit.inference.fitted import Fitted, Training
+from linkfit.inference import model_matrix, wald
 from linkfit.inference.testing.profile import profiles
-from linkfit.solve.rows import Table
+from linkfit.models.encoding import ModelTerm
+from linkfit.models.fitted import Fitted, Training
+from linkfit.solve.dataset import Table
 from linkfit.threads import numerics
 
 COUNTS = ["rows", "events", "exposure"]
@@ -99,7 +99,7 @@ def _factor_blocks(fitted: Fitted) -> Iterator[tuple[ModelTerm, range, Ints]]:
 
 def _tally(fitted: Fitted, part: int, group: Any, training: Training) -> tuple[Floats, Floats]:
     """Rows, events and exposure: summed over each of a part's columns, and in all."""
-    rows, design = parts.table_of(training), parts.design_of(fitted, training, part)
+    rows, design = model_matrix.table_of(training), model_matrix.design_of(fitted, training, part)
     with numerics():
         repeats = np.ones(rows.n) if rows.freq is None else rows.freq
         sizes = repeats if rows.trials is None else repeats * rows.trials

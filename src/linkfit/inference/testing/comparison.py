@@ -9,11 +9,11 @@ from scipy import special
 
 from linkfit.errors import DataError
 from linkfit.families.family import FAMILIES, NegativeBinomial, Tweedie
-from linkfit.inference import goodness, refits, wald
-from linkfit.inference.fitted import Fitted
+from linkfit.inference import criteria, refits, wald
 from linkfit.inference.testing import nesting, terms
 from linkfit.inference.testing.hypotheses import require_likelihood
 from linkfit.likelihoods.ordinal import Ordinal
+from linkfit.models.fitted import Fitted
 from linkfit.threads import numerics
 
 _NAME = "Likelihood-ratio test"
@@ -45,7 +45,7 @@ def _gain(small: Fitted, big: Fitted, found: nesting.Differences) -> float:
     if big.method == "firth":
         return _penalised_gain(small, big, found)
     if big.numbers.shape == "theta":
-        return 2 * (goodness.loglik(big) - goodness.loglik(small))
+        return 2 * (criteria.loglik(big) - criteria.loglik(small))
     if big.numbers.shape == "power":  # deviances compare only at one power
         problem = replace(small.training.problem, likelihood=big.likelihood)
         return 2 * refits.refit(problem, small.estimate.coef).loss - big.numbers.deviance
@@ -114,7 +114,7 @@ def rank(models: Mapping[str, Fitted]) -> pd.DataFrame:
     (first, anchor), *others = models.items()
     for name, fitted in others:
         nesting.require_same_rows(anchor, fitted, "rank", f"The models '{first}' and '{name}'")
-    measures = goodness.parameters, goodness.loglik, goodness.aic, goodness.bic
+    measures = criteria.parameters, criteria.loglik, criteria.aic, criteria.bic
     rows = [[measure(fitted) for measure in measures] for fitted in models.values()]
     table = pd.DataFrame(rows, list(models), ["df", "loglik", "aic", "bic"])
     with numerics():

@@ -8,8 +8,8 @@ import pandas as pd
 from linkfit.arrays import Floats, Ints
 from linkfit.errors import DataError, listing, warn
 from linkfit.inference import wald
-from linkfit.inference.fitted import Fitted
 from linkfit.inference.testing import expressions
+from linkfit.models.fitted import Fitted
 from linkfit.solve.covariance import Covariance
 from linkfit.threads import numerics
 

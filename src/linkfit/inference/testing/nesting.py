@@ -10,15 +10,16 @@ from linkfit.design.design import Design
 from linkfit.errors import DataError, listing
 from linkfit.families.family import FAMILIES
 from linkfit.families.links import LINKS
-from linkfit.formula import Column, Factor, Formula
-from linkfit.inference import parts
-from linkfit.inference.fitted import Fitted, Training
+from linkfit.formula import Formula
+from linkfit.frames import Column, Factor
+from linkfit.inference import model_matrix
 from linkfit.likelihoods.glm import GLM
-from linkfit.solve.layout import Anchor
+from linkfit.models.fitted import Fitted, Training
+from linkfit.solve.centring import Anchor
+from linkfit.solve.dataset import Rows, Table
 from linkfit.solve.optimum import solve
 from linkfit.solve.problem import Problem
 from linkfit.solve.rank import column_scales
-from linkfit.solve.rows import Rows, Table
 
 _OUTSIDE = 1e-12  # the share of a sum of squares that rounding may leave outside a span
 _LEAST_SQUARES = GLM(FAMILIES["gaussian"], LINKS["identity"])
@@ -48,7 +49,7 @@ def _compared(first: Fitted, second: Fitted, what: str) -> Differences:
 def _differences(
     first: Formula, second: Formula, whitened: bool, one: Training, two: Training
 ) -> Differences:
-    a, b = parts.table_of(one), parts.table_of(two)
+    a, b = model_matrix.table_of(one), model_matrix.table_of(two)
     moved = one.frame.n == two.frame.n and (_used(one) != _used(two)).any()
     coding = not np.array_equal(a.y, b.y)
     response = (coding or whitened) and not _same_responses(first, one, second, two)
@@ -129,13 +130,13 @@ def require_nested(small: Fitted, big: Fitted, found: Differences) -> None:
 
 def _span(fitted: Fitted, piece: Training, k: int) -> _Span:
     """Of part k or, in an ordinal model, of all cuts and then of each one."""
-    table = parts.table_of(piece)
+    table = model_matrix.table_of(piece)
     if fitted.kind != "ordinal":  # all of a multinomial's classes have the same columns
         return table.designs[k], table.offsets[k]
     if k == 0:
-        return parts.design_of(fitted, piece), table.offsets[0]
+        return model_matrix.design_of(fitted, piece), table.offsets[0]
     per_cut = fitted.encoding.predictors[1].columns or ()
-    return parts.design_of(fitted, piece, 0, (0, *per_cut)), None
+    return model_matrix.design_of(fitted, piece, 0, (0, *per_cut)), None
 
 
 def _side_by_side(small: Fitted, big: Fitted, k: int, one: Training, two: Training) -> Table:

@@ -8,8 +8,8 @@ from scipy import special
 from linkfit.arrays import Floats
 from linkfit.errors import ConvergenceError, DataError, listing, warn
 from linkfit.inference import refits, wald
-from linkfit.inference.fitted import Fitted, Training
 from linkfit.inference.testing.hypotheses import require_likelihood
+from linkfit.models.fitted import Fitted, Training
 from linkfit.solve.rank import column_scales
 
 MOST_PROFILED = 2000

@@ -11,10 +11,10 @@ from scipy import linalg
 
 from linkfit.arrays import Floats, Ints
 from linkfit.errors import ConvergenceError, DataError, listing, warn
-from linkfit.inference import goodness, refits, wald
-from linkfit.inference.encoding import ModelTerm
-from linkfit.inference.fitted import Fitted, Training
+from linkfit.inference import criteria, refits, wald
 from linkfit.inference.testing.hypotheses import functionals_of, has_likelihood, require_tests
+from linkfit.models.encoding import ModelTerm
+from linkfit.models.fitted import Fitted, Training
 from linkfit.solve.covariance import Covariance
 from linkfit.threads import numerics
 
@@ -65,7 +65,7 @@ def overall(fitted: Fitted, quiet: bool = False) -> wald.Test:
     first = fitted.encoding.encoders[0].intercept
     with numerics():
         if has_likelihood(fitted):
-            fall = np.array(goodness.null_deviance(fitted) - fitted.numbers.deviance)
+            fall = np.array(criteria.null_deviance(fitted) - fitted.numbers.deviance)
             df, statistic = fitted.numbers.rank - first, float(_scaled(fitted, fall))
         else:
             df, statistic = _wald(fitted, np.arange(int(first), len(fitted.coef)))

@@ -8,8 +8,8 @@ from scipy import special
 
 from linkfit.arrays import Floats, Ints
 from linkfit.errors import DataError
-from linkfit.inference.checking.influence import influence
-from linkfit.inference.checking.residuals import residuals
+from linkfit.inference.diagnostics.influence import influence
+from linkfit.inference.diagnostics.residuals import residuals
 from linkfit.inference.predictions.distribution import response_distribution
 from linkfit.present.plots import style
 from linkfit.present.plots.agreement import dots

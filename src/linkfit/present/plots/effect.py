@@ -11,7 +11,7 @@ from linkfit.arrays import Floats
 from linkfit.errors import require_choice
 from linkfit.inference.effects.means import means
 from linkfit.inference.effects.variables import Variable, Variables
-from linkfit.inference.fitted import Fitted
+from linkfit.models.fitted import Fitted
 from linkfit.present.plots import style
 from linkfit.present.plots.forest import clarity
 from linkfit.present.plots.subject import Subject, mean_name

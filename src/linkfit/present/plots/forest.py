@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 
 from linkfit.arrays import Floats, Ints
 from linkfit.errors import DataError
-from linkfit.inference.fitted import Fitted
 from linkfit.inference.testing import coefficients
+from linkfit.models.fitted import Fitted
 from linkfit.present.plots import style
 from linkfit.present.plots.subject import Subject
 from linkfit.present.sections import spans

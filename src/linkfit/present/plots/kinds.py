@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from linkfit.errors import DataError, listing, require_choice
-from linkfit.inference.checking.influence import has_influence
-from linkfit.inference.fitted import Fitted
+from linkfit.inference.diagnostics.influence import has_influence
+from linkfit.models.fitted import Fitted
 from linkfit.present.plots import agreement, diagnostics, discrimination, effect, forest, style
 from linkfit.present.plots.subject import Subject
 

@@ -9,9 +9,9 @@ import numpy as np
 from linkfit.arrays import Floats, Ints
 from linkfit.errors import DataError
 from linkfit.inference.effects.population import Population
-from linkfit.inference.fitted import Fitted
 from linkfit.inference.predictions.observed import Observed, observed
 from linkfit.inference.predictions.predict import predict, targets
+from linkfit.models.fitted import Fitted
 from linkfit.present.plots.style import COLOURS, label
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from linkfit.arrays import Floats
 from linkfit.inference.effects.marginal import effects
 from linkfit.inference.effects.variables import Variable, Variables
-from linkfit.inference.fitted import Fitted
+from linkfit.models.fitted import Fitted
 from linkfit.present.plots.effect import leading
 from linkfit.present.plots.subject import Subject, event_name
 from linkfit.present.report import statements

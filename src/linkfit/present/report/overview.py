@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from linkfit.errors import counted
-from linkfit.inference.checking.scores import scores
-from linkfit.inference.encoding import array_column
-from linkfit.inference.fitted import Fitted
+from linkfit.inference.diagnostics.scores import scores
+from linkfit.models.encoding import array_column
+from linkfit.models.fitted import Fitted
 from linkfit.present.digits import number
 from linkfit.present.facts import Fact
 from linkfit.present.plots.effect import variables

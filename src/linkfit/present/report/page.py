@@ -14,9 +14,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from linkfit.errors import DataError, LinkfitWarning
-from linkfit.files.atomic import require_suffix, write_text
-from linkfit.inference.checking.findings import findings
-from linkfit.inference.fitted import Fitted
+from linkfit.inference.diagnostics.findings import findings
+from linkfit.io.atomic import require_suffix, write_text
+from linkfit.models.fitted import Fitted
 from linkfit.present.digits import printable
 from linkfit.present.plots import effect
 from linkfit.present.plots.kinds import KINDS

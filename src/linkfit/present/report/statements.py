@@ -9,9 +9,9 @@ import numpy as np
 
 from linkfit.arrays import Floats
 from linkfit.inference.effects.variables import Variables
-from linkfit.inference.encoding import ModelTerm
-from linkfit.inference.fitted import Fitted
 from linkfit.inference.testing import coefficients
+from linkfit.models.encoding import ModelTerm
+from linkfit.models.fitted import Fitted
 from linkfit.present.plots.forest import clearest
 from linkfit.present.plots.subject import event_name
 from linkfit.present.sections import spans

@@ -1,0 +1,1 @@
+"""One function per model, from a formula and data to a fit."""

@@ -1,0 +1,290 @@
+"""Bayesian generalised linear models."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+
+from linkfit.api.fits import GLMFit
+from linkfit.api.fitters.assemble import assemble
+from linkfit.arrays import Floats
+from linkfit.errors import ConvergenceError, DataError, listing
+from linkfit.extras import require
+from linkfit.families.family import FAMILIES, Family, Tweedie, as_family
+from linkfit.families.links import Link
+from linkfit.likelihoods.glm import GLM
+from linkfit.mcmc import diagnostics
+from linkfit.mcmc.density import Density
+from linkfit.mcmc.losses import Power, Shape, Theta
+from linkfit.mcmc.mode import Modes, find_modes
+from linkfit.mcmc.priors import Cauchy, Normal, Priors, StudentT
+from linkfit.mcmc.sample import sample
+from linkfit.models import priors
+from linkfit.models.fitted import Finding, Labels, Posterior
+from linkfit.models.frame import Options, gather
+from linkfit.models.problem import pose
+from linkfit.seeds import generator
+from linkfit.solve import rank
+from linkfit.solve.covariance import Covariance
+from linkfit.solve.estimate import Estimate
+from linkfit.solve.optimum import Solution, solve
+from linkfit.solve.problem import Problem
+from linkfit.threads import numerics
+
+__all__ = ["BayesFit", "Cauchy", "Normal", "StudentT", "bayes"]
+
+LEAST_DRAWS, MOST_DRAWS = 40, 1_000_000
+MOST_COEFFICIENTS = 3000
+MOST_CELLS = 10**8  # draws times coefficients
+# The family stands in for its kind, whose parameter is sampled.
+_SHAPED: dict[str, tuple[Family, Shape]] = {
+    "negbin": (FAMILIES["poisson"], Theta()),
+    "tweedie": (Tweedie(1.5), Power()),
+}
+
+
+class BayesFit(GLMFit):
+    """A posterior, as draws. `coef`, `se` and `vcov` are their mean, spread and covariance."""
+
+    @property
+    def draws(self) -> pd.DataFrame:
+        """A row per draw, chain after chain: the coefficients, then dispersion, theta or power."""
+        fitted, posterior = self._fitted, self._posterior
+        raw = fitted.estimate.layout.to_raw(posterior.draws.T)
+        return pd.DataFrame(np.vstack([raw, *posterior.extras.values()]).T, columns=self._sampled)
+
+    @property
+    def ess(self) -> pd.Series:
+        """For each column of `draws`, how many independent draws it is worth (the bulk ESS)."""
+        return pd.Series(self._posterior.ess.copy(), self._sampled, name="ess")
+
+    @property
+    def rhat(self) -> pd.Series:
+        """For each column of `draws`, the rank-normalised split R-hat: 1 if the chains agree."""
+        with numerics():
+            return pd.Series(diagnostics.r_hat(self._chains), self._sampled, name="rhat")
+
+    @property
+    def sampler(self) -> str:
+        """The method that made the draws."""
+        return self._posterior.sampler
+
+    def to_arviz(self) -> Any:
+        """The draws as ArviZ takes them, with a variable for each column of `draws`.
+
+        A name that ArviZ cannot hold is respelt: I(x / 10) becomes I(x ÷ 10), and chain, chain_.
+        """
+        arviz = require("arviz", "arviz")
+        names = _netcdf_names(self._sampled)
+        variables = dict(zip(names, self._chains.transpose(2, 0, 1), strict=True))
+        if arviz.__version__.startswith("0."):
+            return arviz.from_dict(posterior=variables)
+        return arviz.from_dict({"posterior": variables})
+
+    @property
+    def _posterior(self) -> Posterior:
+        assert self._fitted.posterior is not None
+        return self._fitted.posterior
+
+    @property
+    def _sampled(self) -> list[str]:
+        names = self._fitted.labels.names
+        return names + [f"({e})" if e in names else e for e in self._posterior.extras]
+
+    @property
+    def _chains(self) -> Floats:
+        return self.draws.to_numpy().reshape(self._posterior.chains, -1, len(self._sampled))
+
+
+def _netcdf_names(names: list[str]) -> list[str]:
+    """Distinct names that are no path in a tree of groups, and none of ArviZ's dimensions."""
+    reserved = {"chain", "draw", "sample", "", ".", ".."}
+    taken, spelt = reserved | set(names), []
+    for name in names:
+        if name in reserved or "/" in name:
+            name = name.replace("/", "÷")
+            while name in taken:
+                name += "_"
+            taken.add(name)
+        spelt.append(name)
+    return spelt
+
+
+def bayes(
+    formula: str,
+    data: Any,
+    family: str | Family = "gaussian",
+    link: str | Link | None = None,
+    prior: priors.Given = None,
+    intercept_prior: StudentT | None = None,
+    draws: int = 4000,
+    seed: int | None = None,
+    *,
+    dispersion_prior: StudentT | None = None,
+    event: Any = None,
+    **options: Unpack[Options],
+) -> BayesFit:
+    """Draw from the posterior of a generalised linear model.
+
+    `family`, `link` and `event` are as in `glm`, but quasi families have no posterior. `prior`
+    is a `Normal`, `StudentT` or `Cauchy` for every slope, or a dict of them by coefficient or
+    term. It and `intercept_prior` are on the raw coefficients. `dispersion_prior`, cut off at
+    zero, is on the square root of the dispersion (a Gaussian's sigma) or of 1 / theta. Whatever
+    has no prior gets a weak one on the scale of the data. `draws` is the total over four chains,
+    and the same `seed` gives the same ones. Draws that fail a check raise a ConvergenceError.
+    """
+    stand_in, shape = _SHAPED.get(family, (None, None)) if isinstance(family, str) else (None, None)
+    family, rng = stand_in or as_family(family), generator(seed)
+    _refuse_without_likelihood(family, options)
+    inputs = gather(formula, data, options)
+    inputs.require_in_memory("bayes()")
+    encoding, coded, problem = pose(inputs, family, link, event)
+    if coded.fractional:
+        raise DataError(
+            f"'{coded.response.name}' does not amount to whole numbers, so the {family.name} "
+            "likelihood gives it no posterior. Model the counts themselves, or use glm()."
+        )
+    names = encoding.names(0)
+    _check_size(draws, len(names))
+    with numerics():
+        chosen = priors.choose(problem, encoding, prior, intercept_prior)
+        dispersion = priors.null_dispersion(problem) if family.estimates_dispersion else 1.0
+        spread = _spread_prior(dispersion_prior, family, shape, dispersion)
+        density = Density(problem, Priors.of(chosen.priors), chosen.layout, shape, spread)
+        modes = find_modes(density, dispersion)
+        unbounded = _unbounded(density, modes)
+        coded = coded._replace(warned=(*coded.warned, *_prior_findings(problem, unbounded, names)))
+        at_mode = density.extras(modes.peaks[0].point[None])
+        _refuse_counts_as_tweedie(at_mode)
+        found = sample(density, modes, int(draws), rng, [*names, *at_mode])
+        working = chosen.layout.to_working(found.points[:, : len(names)].T).T
+        extras = density.extras(found.points)
+        posterior = Posterior(working, extras, found.ess, found.chains, found.sampler, unbounded)
+        shaped = _shape_numbers(shape, posterior)
+        if shape is not None:
+            family = shape.family(shaped["shape_value"])
+            problem = replace(problem, likelihood=GLM(family, density.glm.link))
+        solution = _summarised(problem, posterior)
+        parts = inputs, encoding, coded, Labels(names), problem, solution
+        fitted = assemble("glm", *parts, shape=shaped, method="bayes", posterior=posterior)
+    numbers = fitted.numbers._replace(dispersion=float(np.mean(extras.get("dispersion", 1.0))))
+    return BayesFit(replace(fitted, covariance=solution.inverse, numbers=numbers))
+
+
+def _refuse_without_likelihood(family: Family, options: Options) -> None:
+    if options.get("sampling_weights") is not None:
+        raise DataError(
+            "Survey weights define no likelihood, so there is no posterior. Use glm() with "
+            "sampling_weights=, or pass freq= if the weights count rows."
+        )
+    if not family.estimates_dispersion:
+        return
+    low, high, _ = family.support
+    y = np.array([(low + high) / 2 if np.isfinite(high - low) else np.clip(1, low + 1, high - 1)])
+    with numerics():
+        if not np.isnan(family.saturated_loglik(y, np.ones(1), 1.0)).any():
+            return
+    remedy = {
+        "quasipoisson": "Use family='negbin' for overdispersed counts, or 'poisson'.",
+        "quasibinomial": "Use family='binomial', or glm() with this family.",
+        "tweedie": "Use a power of 0, above 1 and up to 2, or 3, or glm() with this family.",
+    }.get(family.name, "Give it a saturated_loglik method, or use glm().")
+    raise DataError(f"The family {family!r} has no likelihood, so there is no posterior. {remedy}")
+
+
+def _check_size(draws: object, width: int) -> None:
+    if not 0 < width <= MOST_COEFFICIENTS:
+        raise DataError(
+            f"bayes() takes from 1 to {MOST_COEFFICIENTS:,} coefficients, not {width:,}. "
+            "Change the terms, or use glm() or linkfit.path."
+        )
+    most = min(MOST_DRAWS, MOST_CELLS // width)
+    if not isinstance(draws, Integral) or not LEAST_DRAWS <= int(draws) <= most:
+        raise DataError(
+            f"draws={draws!r} is not a whole number from {LEAST_DRAWS} to {most:,}. Try 4000."
+        )
+
+
+def _spread_prior(
+    given: StudentT | None, family: Family, shape: Shape | None, dispersion: float
+) -> Priors:
+    if given is None:
+        return Priors.of([StudentT(3, 0, float(np.sqrt(dispersion)))])
+    if not family.estimates_dispersion and shape is None:
+        raise DataError(f"The family {family!r} has no dispersion. Leave out dispersion_prior.")
+    return Priors.of([priors.checked("dispersion_prior", given)])
+
+
+def _refuse_counts_as_tweedie(at_mode: dict[str, Floats]) -> None:
+    if "power" in at_mode and at_mode["power"][0] < 1.02:
+        raise ConvergenceError(
+            "The Tweedie power's posterior piles up at 1, where the response is like a count. "
+            "Use family='negbin', or fix the power with family=linkfit.Tweedie(1.5)."
+        )
+
+
+def _unbounded(density: Density, modes: Modes) -> tuple[int, ...]:
+    """Find the coefficients that keep a prior's infinite variance, for want of data."""
+    heavy = density.priors.df <= 2
+    if not (heavy & modes.loose).any():
+        return ()
+    # A light prior holds a coefficient at zero, relative to one that diverges. The default
+    # intercept's is on the predictor at the columns' means, which is checked afterwards.
+    problem, light = density.problem, np.flatnonzero(~heavy)
+    centred = [] if density.layout is problem.layout else problem.layout.anchored
+    try:
+        limit = solve(problem.drop(np.setdiff1d(light, centred)), information=False, complete=True)
+    except ConvergenceError:
+        return ()
+    estimate = limit.estimate
+    if estimate.separation is not None and len(centred):
+        at_means = density.layout.functional(np.eye(problem.width)[centred])
+        if np.isinf(estimate.separation.drift(at_means)).any():
+            return tuple(estimate.aliased.tolist())
+    return tuple(np.flatnonzero(~np.isfinite(estimate.raw)).tolist())
+
+
+def _prior_findings(
+    problem: Problem, unbounded: Sequence[int], names: Sequence[str]
+) -> Iterator[Finding]:
+    if len(aliased := np.sort(rank.null_space(problem, rank.nothing).last)):
+        yield Finding(
+            "aliased",
+            f"Aliased: {listing([names[j] for j in aliased])} can be made from earlier columns, "
+            "so only the priors share the effect among them.",
+            "Remove the redundant term or merge its levels.",
+        )
+    if unbounded:
+        yield Finding(
+            "heavy_tail",
+            f"The data do not bound {listing([names[j] for j in unbounded])} (separation or "
+            "aliasing), so the posterior keeps the prior's heavy tail and has no variance. Its "
+            "estimate is the median, and its se is NaN.",
+            "Read its interval, or use a prior such as StudentT(7, 0, 2.5).",
+        )
+
+
+def _shape_numbers(shape: Shape | None, posterior: Posterior) -> dict[str, Any]:
+    """The median stands for theta, because its posterior has no mean if Poisson counts fit."""
+    if shape is None:
+        return {}
+    values = posterior.extras[shape.name]
+    value = np.median(values) if isinstance(shape, Theta) else values.mean()
+    return {"shape": shape.name, "shape_value": float(value), "shape_se": float(values.std(ddof=1))}
+
+
+def _summarised(problem: Problem, posterior: Posterior) -> Solution:
+    """The draws' mean and covariance, in the place of an optimum and its inverse information."""
+    mean, count = posterior.draws.mean(0), len(posterior.draws)
+    root = np.transpose(np.linalg.qr(posterior.draws - mean, mode="r")) / np.sqrt(count - 1)
+    if unbounded := list(posterior.unbounded):
+        raw = problem.layout.to_raw(posterior.draws.T)
+        middle = raw.mean(axis=1)
+        middle[unbounded] = np.median(raw[unbounded], axis=1)
+        mean = problem.layout.to_working(middle)
+    sums = problem.evaluate(mean, pearson=True)
+    estimate = Estimate(problem.layout, mean, np.zeros(0, int))
+    return Solution(estimate, Covariance(root), sums.loss, sums.pearson, len(mean), 0, problem)

@@ -1,0 +1,88 @@
+"""Linear models: ordinary, weighted and generalised least squares."""
+
+from dataclasses import replace
+from typing import Any, Unpack
+
+import numpy as np
+from scipy import linalg
+
+from linkfit.api.fits import LinearFit
+from linkfit.api.fitters.assemble import assemble
+from linkfit.arrays import Floats
+from linkfit.design.design import Design
+from linkfit.errors import DataError
+from linkfit.families.family import FAMILIES
+from linkfit.families.links import LINKS
+from linkfit.models.fitted import Labels
+from linkfit.models.frame import Inputs, Options, gather
+from linkfit.models.problem import pose
+from linkfit.solve.dataset import Table
+from linkfit.solve.optimum import solve
+
+
+def lm(formula: str, data: Any, sigma: Any = None, **options: Unpack[Options]) -> LinearFit:
+    """Fit a linear model by least squares.
+
+    With `weights` it is weighted least squares. With `sigma`, the errors' covariance up to scale
+    (a row and a column per row of `data`), it is generalised least squares. See `Options` for
+    the keywords that every fitter takes.
+    """
+    inputs = gather(formula, data, options)
+    if sigma is not None:
+        inputs.require_in_memory("sigma=")
+    encoding, coded, problem = pose(inputs, FAMILIES["gaussian"], LINKS["identity"])
+    labels = Labels(encoding.names(0))
+    if sigma is None:
+        return LinearFit(assemble("lm", inputs, encoding, coded, labels, problem, solve(problem)))
+
+    assert isinstance(problem.rows, Table)
+    root = _root(sigma, inputs)
+    problem = replace(problem, rows=_whitened(problem.rows, root))
+    solution, n = solve(problem), inputs.n
+    slopes = range(encoding.encoders[0].intercept, problem.width)
+    with np.errstate(divide="ignore"):
+        loglik = (
+            -n / 2 * (np.log(4 * np.pi * solution.loss / n) + 1) - np.log(root.diagonal()).sum()
+        )
+    known = {"null_deviance": 2 * solve(problem.hold(slopes)).loss, "loglik": float(loglik)}
+    parts = inputs, encoding, coded, labels, problem, solution
+    return LinearFit(assemble("lm", *parts, whitened=True, known=known))
+
+
+def _root(sigma: Any, inputs: Inputs) -> Floats:
+    """The Cholesky factor of the used rows' covariance."""
+    if inputs.weights is not None or inputs.freq is not None:
+        raise DataError("sigma already says how precise each row is, so give it without weights.")
+    n = inputs.frame.n
+    matrix = np.asarray(sigma)
+    if matrix.shape != (n, n) or matrix.dtype.kind not in "fiu":
+        raise DataError(
+            f"sigma must be a {n:,} x {n:,} matrix of numbers, a row and a column per row of the "
+            f"data, but has shape {matrix.shape}. For unequal variances alone, use weights=."
+        )
+    matrix = (matrix if inputs.rows is None else matrix[np.ix_(inputs.rows, inputs.rows)]) * 1.0
+    spread = np.sqrt(np.abs(matrix.diagonal()))
+    if (
+        np.isfinite(matrix).all()
+        and (abs(matrix - matrix.T) <= 1e-8 * np.outer(spread, spread)).all()
+    ):
+        root, failed = linalg.lapack.dpotrf(matrix.astype(float), lower=True)
+        if not failed and (root.diagonal() > 1e-7 * spread).all():
+            return root
+    raise DataError(
+        "sigma is not a covariance matrix: it must be finite, symmetric and positive definite. "
+        "Check how it was built."
+    )
+
+
+def _whitened(table: Table, root: Floats) -> Table:
+    (design,), (offset,) = table.designs, table.offsets
+    columns = design.uncentred().block(0, table.n).matmul(np.eye(design.width))
+    stacked = np.vstack([columns, table.y if offset is None else table.y - offset])
+    white = np.ascontiguousarray(linalg.solve_triangular(root, stacked.T, lower=True).T)
+    return Table(
+        (Design.of_dense(white[:-1], np.zeros(design.width)),),
+        white[-1],
+        (None,),
+        threads=table.threads,
+    )

@@ -1,0 +1,68 @@
+"""Printing, drawing and saving a fit."""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from linkfit.api.methods.numbers import FitNumbers
+from linkfit.dask.rowwise import require_in_memory
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from linkfit.present.summary import Summary
+
+
+class FitOutput(FitNumbers):
+    def summary(
+        self, level: float = 0.95, exp: bool | None = None, ci: str = "wald", rows: int | None = 60
+    ) -> "Summary":
+        """What `print(fit)` shows: the model, its coefficients, its fit and what to look out for.
+
+        Ratios are shown where they mean something, and the intervals are then theirs; with
+        `exp=False` they are the coefficients'. `level` and `ci` are as in `table`. A table of more
+        than `rows` coefficients is shortened; None shows all.
+        """
+        from linkfit.present.summary import summarise
+
+        return summarise(self._fitted, level, exp, ci, rows)
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model, without its training rows, as JSON that `linkfit.load` reads."""
+        from linkfit.io.saved.envelope import write_model
+        from linkfit.io.saved.writing import to_record
+
+        write_model(path, to_record(self._fitted))
+
+    def plot(
+        self,
+        kind: str | None = None,
+        ax: "Axes | None" = None,
+        data: Any = None,
+        variable: str | None = None,
+    ) -> "Figure":
+        """Draw on `ax`, or on a new figure, from `data` or the training rows.
+
+        `kind` is "residuals", "qq", "influence", "forest", "effect" (of `variable`), "roc", "pr",
+        "calibration", "rootogram" or "lift". The default is "forest"; with `variable` it is
+        "effect", and with only `data`, "calibration".
+        """
+        from linkfit.present.plots import chosen_kind, plot
+
+        kind = chosen_kind(self._fitted, kind, data, variable)
+        if kind != "forest":
+            require_in_memory(self._fitted, f"plot('{kind}')", data)
+        return plot(self._fitted, kind, ax, data, variable)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained HTML page: the model, its findings, effects and plots."""
+        from linkfit.present.report import write_report
+
+        require_in_memory(self._fitted, "report()")
+        write_report(self._fitted, path)

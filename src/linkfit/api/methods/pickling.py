@@ -1,0 +1,30 @@
+"""What a pickle of a fit may hold: of the user's data, only the columns that the model uses."""
+
+from dataclasses import replace
+
+from linkfit.dask.training import PartitionedTraining
+from linkfit.inference.criteria import loglik, null_deviance
+from linkfit.inference.diagnostics.findings import cheap_findings
+from linkfit.models.fitted import Fitted
+from linkfit.models.frame import PER_ROW
+
+
+def for_pickle(fitted: Fitted) -> Fitted:
+    training, encoding = fitted.training, fitted.encoding
+    if training is None:
+        return fitted
+    if isinstance(training, PartitionedTraining):  # any task of its graph may hold any data
+        return as_if_loaded(fitted)
+    columns = {*encoding.formula.variables, *(getattr(encoding, keyword) for keyword in PER_ROW)}
+    if training.clusters:
+        cheap_findings(fitted)  # It remembers what it learns from the clusters.
+    training = replace(training, frame=training.frame.only(columns), clusters={})
+    return replace(fitted, training=training)
+
+
+def as_if_loaded(fitted: Fitted) -> Fitted:
+    """The fit without its rows, but with all that a saved model keeps of them."""
+    if fitted.training is not None:
+        for remember in (loglik, null_deviance, cheap_findings):
+            remember(fitted)
+    return fitted.without_rows

@@ -1,0 +1,128 @@
+"""The rows of a problem as a table per partition, all with the same columns and centres."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+
+from linkfit.dask.frames import refuse
+from linkfit.dask.parts import Kept
+from linkfit.design.design import Design
+from linkfit.design.sparse_rows import Entries
+from linkfit.solve.dataset import ROW_VECTORS, SAMPLE_RUN, Batch, Rows, Table, add
+
+T = TypeVar("T")
+Change = Callable[[Table], Table]
+LEAST_SAMPLE = 2**15  # a pass for a smaller one would soon be repeated for a larger
+
+
+@dataclass(frozen=True)
+class PartitionedRows(Rows):
+    dear = True
+    tables: Kept[Table]
+    count: int
+    few: Table  # from all over
+    changes: tuple[Change, ...] = ()
+    samples: dict[int, Table] = field(default_factory=dict)  # by size, before the changes
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "samples": {}}
+
+    @property
+    def n(self) -> int:
+        return self.count
+
+    @property
+    def head(self) -> Table:
+        return self.few
+
+    def fold(
+        self, visit: Callable[[Table], T], merge: Callable[[T, T], T] = add, size: int = 0
+    ) -> T:
+        return self.tables.parts.fold(partial(_folded, self.changes, visit, merge, size), merge)
+
+    def collect(self, visit: Callable[[Batch], Any]) -> NoReturn:
+        refuse("This")
+
+    def map(self, change: Change) -> "PartitionedRows":
+        return replace(self, few=change(self.few), changes=(*self.changes, change))
+
+    def sample(self, size: int) -> Table:
+        if size <= self.few.n:
+            return self.few
+        if size > max(self.samples, default=0):
+            taken = min(max(size, self.n // 16, LEAST_SAMPLE), max(size, 2**18))
+            share = taken / self.n
+            self.samples[taken] = joined(self.tables.parts.fold(partial(_sampled, share)))
+        return changed(self.changes, self.samples[max(self.samples)].sample(size))
+
+
+def changed(changes: Sequence[Change], table: Table) -> Table:
+    for change in changes:
+        table = change(table)
+    return table
+
+
+def _folded(
+    changes: Sequence[Change],
+    visit: Callable[[Table], T],
+    merge: Callable[[T, T], T],
+    size: int,
+    table: Table,
+) -> T:
+    return changed(changes, table).fold(visit, merge, size)
+
+
+def _sampled(share: float, table: Table) -> list[Table]:
+    some = table.sample(max(round(share * table.n), SAMPLE_RUN))
+    return [_copied(some, some.n)]
+
+
+def first_row(table: Table) -> Table:
+    return _copied(table, 1)
+
+
+def _copied(table: Table, n: int) -> Table:
+    """The first rows, with no reference to any others."""
+    return table.take(np.arange(n)).each_design(Design.loaded)
+
+
+def joined(tables: Sequence[Table]) -> Table:
+    """Tables whose designs are loaded and hold no other rows, one under another."""
+    first = tables[0]
+    places = {id(design): k for k, design in enumerate(first.designs)}
+    designs = first.each_design(
+        lambda design: _joined_design([table.designs[places[id(design)]] for table in tables])
+    ).designs
+    offsets = tuple(map(_end_to_end, zip(*(table.offsets for table in tables), strict=True)))
+    vectors = {name: _end_to_end([getattr(one, name) for one in tables]) for name in ROW_VECTORS}
+    return Table(designs, offsets=offsets, **vectors)
+
+
+def _joined_design(designs: Sequence[Design]) -> Design:
+    entries, parts = None, [design.entries for design in designs if design.entries is not None]
+    if parts:
+        counts = _end_to_end([np.diff(part.starts) for part in parts])
+        starts = np.concatenate([np.zeros(1, np.uint64), np.cumsum(counts)])
+        slots, values = ([part[k] for part in parts] for k in (1, 2))
+        entries = Entries(starts, _end_to_end(slots), _end_to_end(values))
+    whole = _end_to_end([design.whole for design in designs])
+    return replace(designs[0], n=whole.shape[1], entries=entries, whole=whole)
+
+
+def _end_to_end(arrays: Sequence[Any]) -> Any:
+    return None if arrays[0] is None else np.concatenate(arrays, axis=-1)
+
+
+def row_bytes(table: Table) -> int:
+    """Roughly what one row of such a table takes."""
+    designs = {id(design): design for design in table.designs}.values()
+    vectors = [*(getattr(table, name) for name in ROW_VECTORS), *table.offsets]
+    cells = sum(vector is not None for vector in vectors)
+    for design in designs:
+        cells += len(design.storage.dense)
+        if design.entries is not None:
+            cells += 1 + len(design.entries.slots) // max(table.n, 1)
+    return 8 * cells

@@ -1,0 +1,95 @@
+"""The partitions of a Dask frame, each as a frame that knows where it lies."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NoReturn
+
+import pandas as pd
+
+from linkfit.arrays import Ints
+from linkfit.errors import DataError
+from linkfit.frames import Frame
+from linkfit.frames.frame import Derived, Run
+
+
+def refuse(what: str) -> NoReturn:
+    """The one refusal of all that a Dask frame is not offered."""
+    raise DataError(
+        f"{what} needs all the rows in memory at once, so it is not offered for a Dask frame. Use "
+        "data.compute() if they fit, or a sample such as data.sample(frac=0.01).compute()."
+    )
+
+
+class Partition(Derived):
+    """One partition, which must have rows."""
+
+    def __init__(self, data: pd.DataFrame, number: int) -> None:
+        super().__init__(Frame.of(data))
+        self.data, self.number = data, number
+
+    def verify(self) -> None:
+        """Nothing edits a partition while its task runs."""
+
+    def row_label(self, i: int) -> str:
+        return f"{super().row_label(i)} of partition {self.number}"
+
+    def labelled(self, rows: Ints, names: tuple[str, ...]) -> pd.DataFrame:
+        """A copy of some cells, under labels that say where the rows came from."""
+        some = self.data.iloc[rows]
+        labels = [f"{label} of partition {self.number}" for label in some.index.tolist()]
+        return some.set_axis(labels).set_axis(self.names, axis=1)[list(names)]
+
+
+class Elsewhere(Frame):
+    """Stands for a whole Dask frame, so that no answer is ever read from a part of it."""
+
+    def __init__(self, few: Frame, n: int) -> None:
+        super().__init__(few.names, n)
+        self._few = few
+
+    @property
+    def index(self) -> Any:
+        refuse("This")
+
+    def verify(self) -> None:
+        """Each partition is checked when it is read."""
+
+    def row_label(self, i: int) -> str:
+        return self._few.row_label(i)
+
+    def _read(self, names: tuple[str, ...]) -> Iterator[Run]:
+        refuse("This")
+
+
+def stacked(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """The frames one under another. Categories that differ between them are joined."""
+    frames = list(frames)
+    for name in frames[0].columns:
+        kinds = [frame[name].dtype for frame in frames]
+        if all(isinstance(kind, pd.CategoricalDtype) for kind in kinds):
+            levels = kinds[0].categories.tolist()
+            for kind in kinds[1:]:
+                levels = joined_levels(levels, kind.categories.tolist())
+            frames = [_with_categories(frame, name, levels) for frame in frames]
+    return pd.concat(frames)
+
+
+def _with_categories(frame: pd.DataFrame, name: Any, levels: list[Any]) -> pd.DataFrame:
+    frame = frame.copy(deep=False)
+    frame[name] = frame[name].cat.set_categories(levels)
+    return frame
+
+
+def joined_levels(first: list[Any], second: list[Any]) -> list[Any]:
+    """Levels in an order that both lists keep: sorted, if both are."""
+    both = list(dict.fromkeys([*first, *second]))
+    if len(both) == len(first):
+        return first
+    if len(both) == len(second):
+        return second
+    if all(levels == sorted(levels, key=_numbers_first) for levels in (first, second)):
+        return sorted(both, key=_numbers_first)
+    return both
+
+
+def _numbers_first(level: Any) -> tuple[bool, Any]:
+    return isinstance(level, str), level

@@ -1,0 +1,122 @@
+"""The few rows that decide everything about a model's columns and its response's coding.
+
+They show each level of each factor and each extreme of the response, so the checks written for
+rows in memory reach on them the verdict that they would reach on all rows.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from linkfit.arrays import Floats, Ints
+from linkfit.errors import DataError
+from linkfit.formula import Formula
+from linkfit.formula.calls import columns_in, walk
+from linkfit.formula.evaluate import Scope
+from linkfit.formula.syntax import Expr, Node, brief
+from linkfit.frames import Column, Factor, Frame, as_factor
+from linkfit.models.encoding import Encoding
+from linkfit.models.frame import Inputs
+from linkfit.models.responses import MOST_CLASSES
+
+MOST_LEVELS = 2_000_000
+_GLANCE = 4096
+
+
+def witnesses(inputs: Inputs) -> Ints:
+    """Positions in the frame, all of used rows."""
+    found = [np.zeros(1, int), *_of_response(inputs)]
+    for label, factor in _factors(inputs.formula, inputs.frame):
+        found.append(_of_levels(factor if inputs.rows is None else factor.take(inputs.rows)))
+        if len(found[-1]) > MOST_LEVELS:
+            raise DataError(
+                f"'{label}' has over {MOST_LEVELS:,} levels, the limit for a Dask frame. Leave "
+                "out an identifier, and convert numbers that are stored as text."
+            )
+    chosen = np.unique(np.concatenate(found))
+    return chosen if inputs.rows is None else inputs.rows[chosen]
+
+
+def _unlearned(formula: Formula, frame: Frame) -> Iterator[tuple[Expr, Scope]]:
+    """The factors' columns, and the calls whose values need nothing from other rows."""
+    for part in formula.parts:
+        scope = Scope(part.functions)
+        for run in frame.runs(part.bare):
+            if isinstance(run.values, Factor):
+                yield run.names[0], scope
+        yield from ((call, scope) for call in part.calls if not scope.learners([call]))
+
+
+def _factors(formula: Formula, frame: Frame) -> Iterator[tuple[str, Factor]]:
+    for variable, scope in dict(_unlearned(formula, frame)).items():
+        if isinstance(value := scope.column(variable, frame), Factor):
+            yield brief(variable), value
+
+
+def _of_levels(factor: Factor) -> Ints:
+    """The first row of each level, and the first of none."""
+    first = np.full(len(factor.levels) + 1, -1)
+    for stop in (min(_GLANCE, len(factor)), len(factor)):  # usually every level shows early
+        first[factor.codes[:stop][::-1]] = np.arange(stop)[::-1]
+        if (first[:-1] >= 0).all():
+            break
+    return first[first >= 0]
+
+
+def _of_response(inputs: Inputs) -> Iterator[Ints]:
+    numeric = []
+    for side in inputs.response:
+        if isinstance(side, Factor):
+            yield _of_levels(side)[: MOST_CLASSES + 1]
+        elif len(pd.unique(side[:_GLANCE])) > MOST_CLASSES:
+            numeric.append(side)
+            yield from (_of_levels(as_factor(side[:_GLANCE]))[: MOST_CLASSES + 1], _extremes(side))
+        else:
+            numeric.append(side)
+            each = _of_levels(as_factor(side))
+            yield from (each[: MOST_CLASSES + 1], each[_extremes(side[each])])
+    if len(numeric) == 2:  # a row with both successes and failures
+        yield np.array([np.logical_and(*numeric).argmax()])
+    if numeric and inputs.weights is not None:  # a share that is no whole number of successes
+        yield np.array([_fraction(numeric[0] * inputs.weights).argmax()])
+
+
+def _extremes(values: Floats) -> Ints:
+    """The least, the greatest, the nearest to zero and the farthest from a whole number."""
+    between = (values > 0) & (values < 1)
+    found = values.argmin(), values.argmax(), np.abs(values).argmin(), between.argmax()
+    return np.array([*found, _fraction(values).argmax()])
+
+
+def _fraction(values: Floats) -> Floats:
+    return np.abs(values - np.rint(values))
+
+
+def refuse_whole_columns(encoding: Encoding, few: Frame) -> None:
+    """A user's function that looks at other rows would give each partition its own meaning."""
+    half = slice(few.n // 2)
+    scopes = [(encoding.formula.scope, [encoding.formula.left])]
+    for learned in (encoder.learned for encoder in encoding.encoders):
+        scopes.append((learned.scope, [*learned.terms.calls, *learned.terms.offsets]))
+    for scope, exprs in scopes:
+        nodes = (node for expr in exprs for node in walk(expr) if isinstance(node, Node))
+        for call in (n for n in nodes if n.kind == "call" and n.value in scope.functions):
+            if not columns_in(call):
+                continue
+            whole, part = (scope.column(call, frame) for frame in (few, few.take(half)))
+            if isinstance(whole, Factor) or isinstance(part, Factor):
+                alike = np.array_equal(_labels(whole)[half], _labels(part))
+            else:
+                alike = np.allclose(whole[..., half], part, 1e-10, 0, equal_nan=True)
+            if not alike:
+                raise DataError(
+                    f"'{brief(call)}' gives a row a value that depends on the other rows, and it "
+                    "would see one partition at a time. Compute it as a column of the Dask frame, "
+                    "or use the formula's own scale(), center(), mean() or quantile()."
+                )
+
+
+def _labels(column: Column) -> Any:
+    return column.lookup(column.levels, None, object) if isinstance(column, Factor) else column

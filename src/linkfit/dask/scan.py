@@ -1,0 +1,258 @@
+"""A fitter's inputs from a Dask frame: one pass surveys it, and later ones encode it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from linkfit.arrays import Floats, Ints, Mask
+from linkfit.dask import is_dask
+from linkfit.dask.dataset import PartitionedRows, row_bytes
+from linkfit.dask.fingerprints import Fingerprint
+from linkfit.dask.frames import Elsewhere, Partition, refuse, stacked
+from linkfit.dask.learning import Learner
+from linkfit.dask.representative_rows import refuse_whole_columns, witnesses
+from linkfit.dask.source import Fingerprinter, Source
+from linkfit.dask.training import Local, PartitionedTraining
+from linkfit.design.design import Design
+from linkfit.errors import DataError
+from linkfit.formula import Encoder, Formula
+from linkfit.formula.in_memory import FrameRows
+from linkfit.formula.needs import Needs
+from linkfit.frames import Factor, Frame, as_factor, as_numbers, match_levels
+from linkfit.models.encoding import Encoding, refuse_rows
+from linkfit.models.fitted import Training
+from linkfit.models.frame import Coded, Inputs, choose, holes, no_rows, read
+from linkfit.models.limits import refuse_too_large
+from linkfit.solve.dataset import Rows, Table, add
+from linkfit.solve.optimum import Solution
+from linkfit.solve.problem import Problem
+
+TYPICAL = 128  # rows from all over, which give the columns their centres
+
+
+@dataclass(frozen=True)
+class Reader:
+    """How a frame that holds some of the rows becomes `Inputs`."""
+
+    formula: Formula
+    names: dict[str, str]
+    mean_weight: float = 1.0  # of sampling weights
+
+    def __call__(self, frame: Frame, whole: bool = False) -> Inputs:
+        """`whole`: the frame has every class of the response."""
+        chosen = choose(frame, self.formula, self.names)
+        inputs = read(frame, self.formula, self.names, chosen, 1, whole)
+        if inputs.weights is None or self.mean_weight == 1:
+            return inputs
+        return replace(inputs, weights=inputs.weights / self.mean_weight)
+
+    def for_learning(self, needs: Needs, frame: Frame) -> FrameRows | None:
+        """The frame's used rows, if it has any."""
+        inputs = self(frame)
+        freq = frame.numbers(self.names["freq"]) if "freq" in self.names else None
+        return FrameRows(frame, needs, self.formula.scope, inputs.used, freq) if inputs.n else None
+
+    def learner(self, needs: Needs, few: Frame, source: Source) -> Learner:
+        head = self.for_learning(needs, few)
+        assert head is not None
+        return Learner(head, source.partitions().map(partial(self.for_learning, needs)))
+
+
+class Survey(NamedTuple):
+    """What one pass finds."""
+
+    rows: int
+    missing: int
+    nobs: int
+    weight: float
+    holes: dict[str, int]
+    used: int
+    fingerprints: dict[int, Fingerprint]  # by partition
+    typical: pd.DataFrame | None
+    witnesses: pd.DataFrame | None
+
+
+@dataclass(frozen=True)
+class Surveyed(Inputs):
+    """The fields of `Inputs` describe `few`: some typical rows, and the survey's witnesses."""
+
+    few: Frame
+    source: Source
+    reader: Reader
+    survey: Survey
+
+    @property
+    def n(self) -> int:
+        return self.survey.used
+
+    @property
+    def nobs(self) -> int:
+        return self.survey.nobs
+
+    @property
+    def n_missing(self) -> int:
+        return self.survey.missing
+
+    @property
+    def missing_by_column(self) -> dict[str, int]:
+        return self.survey.holes
+
+    def refuse(self, bad: Mask, what: str, remedy: str) -> None:
+        if bad.any():  # how many are bad among these few says nothing
+            refuse_rows(self.few, np.arange(len(bad)) == bad.argmax(), None, what, remedy)
+
+    def require_in_memory(self, what: str) -> None:
+        refuse(what)
+
+    def learn(self, part: int = 0, *, intercept: bool = False, **options: Any) -> Encoder:
+        terms = self.formula.parts[part]
+        learner = self.reader.learner(terms.needs, self.few, self.source)
+        return (terms.with_intercept() if intercept else terms).learn_from(learner, **options)
+
+    def posed(
+        self, encoding: Encoding, coded: Coded, centred: Sequence[bool], *, limited: bool = True
+    ) -> Rows:
+        refuse_whole_columns(encoding, self.few)
+        if limited:
+            refuse_too_large(encoding, encoding.encode(self.few), self.n)
+        typical = self.few.take(slice(min(self.n, TYPICAL)))
+        head = Tabulator(self.reader, encoding, coded._replace(y=coded.y[:0], trials=None), centred)
+        table = head.local(typical).table
+        tabulator = replace(head, centres=[design.centre for design in table.designs])
+        tables = self.source.partitions().map(tabulator.table)
+        kept = tables.kept(self.n * row_bytes(table), free=self.source.is_in_memory)
+        return Tabulated(kept, self.n, table.each_design(Design.loaded), local=tabulator.local)
+
+    def training(self, problem: Problem, solution: Solution) -> Training:
+        assert isinstance(problem.rows, Tabulated)
+        assert problem.rows.local is not None
+        return PartitionedTraining(
+            *(self.frame, None, None, problem, solution),
+            source=self.source,
+            few=self.few,
+            local=problem.rows.local,
+        )
+
+
+@dataclass(frozen=True)
+class Tabulated(PartitionedRows):
+    local: Callable[[Frame], Local] | None = None  # how each of the tables was made
+
+
+@dataclass(frozen=True)
+class Tabulator:
+    """Turns a partition into its table."""
+
+    reader: Reader
+    encoding: Encoding
+    coded: Coded
+    centres: Sequence[Floats | bool]
+
+    def table(self, frame: Frame) -> Table | None:
+        """The table of a partition that has any used rows."""
+        table = self.local(frame).table
+        return table if table.n else None
+
+    def local(self, frame: Frame) -> Local:
+        inputs = self.reader(frame)
+        y, trials = self._response(inputs)
+        table = inputs.table(
+            self.encoding, y, self.centres, trials=trials, limited=False, expand=False
+        )
+        if self.coded.weights_are_trials:
+            table = replace(table, trials=inputs.weights)
+        return Local(inputs.complete, inputs.used, table)
+
+    def _response(self, inputs: Inputs) -> tuple[Floats, Floats | None]:
+        """Coded as the witnesses' was."""
+        (name, classes), first = self.coded.response, inputs.response[0]
+        if classes and (isinstance(first, Factor) or classes != (0, 1)):
+            factor = as_factor(first)
+            return factor.lookup(match_levels(factor.levels, classes), -1, float), None
+        y, *misses = (as_numbers(side, name, inputs.frame.row_label) for side in inputs.response)
+        return (y / (y + misses[0]), y + misses[0]) if misses else (y, None)
+
+
+def survey(
+    data: Any, formula: Formula, names: dict[str, str], arrays: dict[str, Any], threads: int
+) -> Surveyed:
+    """`arrays` holds the per-row keywords that were not given by a column's name."""
+    for keyword, values in arrays.items():
+        if not (is_dask(values) or isinstance(values, Real)):
+            raise DataError(
+                f"With a Dask frame, {keyword}= takes a column's name or a Dask series, not "
+                f"{type(values).__name__}. Make it a column of the frame."
+            )
+    # A copy, because setting a column of the user's frame later must not change the fit's.
+    data = data.assign(**{names[key]: v for key, v in arrays.items()}) if arrays else data.copy()
+    source = Source.of(data, tuple(dict.fromkeys([*formula.variables, *names.values()])), threads)
+    reader = Reader(formula, names)
+    if formula.learns:
+        reader = _with_learned_response(source, reader)
+    found = _surveyed(source, reader)
+    if "sampling_weights" in names:
+        reader = replace(reader, mean_weight=found.weight / found.nobs)
+    few = _few(found)
+    inputs = replace(reader(few, whole=True), frame=Elsewhere(few, found.rows), threads=threads)
+    source = replace(source, fingerprints=found.fingerprints or None)
+    return Surveyed(**vars(inputs), few=few, source=source, reader=reader, survey=found)
+
+
+def _with_learned_response(source: Source, reader: Reader) -> Reader:
+    """For a response such as `scale(y)`, whose rows are first found without it."""
+    formula = reader.formula
+    plain = replace(reader, formula=formula.with_plain_response())
+    learner = plain.learner(formula.response_needs, _few(_surveyed(source, plain)), source)
+    return replace(reader, formula=formula.learn_from(learner))
+
+
+def _surveyed(source: Source, reader: Reader) -> Survey:
+    take_print = None if source.is_in_memory else source.fingerprinter
+    visit = partial(_visit, reader, source.columns, take_print)
+    found = source.partitions().fold(visit, partial(_merged, reader))
+    if found is None:
+        raise no_rows(0, False, {}, reader.formula)
+    if not found.used:
+        raise no_rows(found.rows, found.missing < found.rows, found.holes, reader.formula)
+    return found
+
+
+def _few(found: Survey) -> Frame:
+    return Frame.of(stacked([found.typical, found.witnesses]))
+
+
+def _visit(
+    reader: Reader, columns: tuple[str, ...], take_print: Fingerprinter | None, frame: Partition
+) -> Survey:
+    inputs = reader(frame)
+    freq = 1.0 if inputs.freq is None else inputs.freq
+    weight = 0.0 if inputs.weights is None else float(np.sum(inputs.weights * freq))
+    counts = frame.n, inputs.n_missing, inputs.nobs, weight
+    prints = {} if take_print is None else {frame.number: take_print(frame)}
+    if not inputs.n:
+        return Survey(*counts, holes(frame, reader.formula, reader.names), 0, prints, None, None)
+    spaced = _spaced(inputs.n, TYPICAL)
+    typical = frame.labelled(spaced if inputs.rows is None else inputs.rows[spaced], columns)
+    rare = frame.labelled(witnesses(inputs), columns)
+    return Survey(*counts, inputs.missing_by_column, inputs.n, prints, typical, rare)
+
+
+def _merged(reader: Reader, a: Survey, b: Survey) -> Survey:
+    totals = Survey(*add(a[:-2], b[:-2]), *(a if a.used else b)[-2:])  # type: ignore[call-arg]
+    if a.typical is None or b.typical is None:
+        return totals
+    share = round(TYPICAL * a.used / totals.used)
+    shares = (a.typical, share), (b.typical, TYPICAL - share)
+    typical = stacked([rows.iloc[_spaced(len(rows), count)] for rows, count in shares])
+    both = stacked([a.witnesses, b.witnesses])
+    return totals._replace(typical=typical, witnesses=both.iloc[witnesses(reader(Frame.of(both)))])
+
+
+def _spaced(n: int, count: int) -> Ints:
+    count = min(count, n)
+    return ((np.arange(count) + 0.5) * n // max(count, 1)).astype(int)

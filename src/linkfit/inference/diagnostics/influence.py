@@ -1,0 +1,116 @@
+"""How much each row bends the fit: one-step deletion diagnostics, with no n x n matrix."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from linkfit.arrays import Floats
+from linkfit.errors import DataError
+from linkfit.inference.diagnostics.residuals import class_deviance, misfit
+from linkfit.inference.predictions.distribution import response_distribution
+from linkfit.inference.weights import copies, own_weights
+from linkfit.likelihoods.glm import GLM
+from linkfit.likelihoods.likelihood import Likelihood
+from linkfit.likelihoods.zeros import TwoPart
+from linkfit.models.fitted import Fitted
+from linkfit.solve.covariance import Covariance
+from linkfit.solve.dataset import Batch
+from linkfit.solve.estimate import Estimate
+from linkfit.solve.leverage import ALONE, RowVariance, predictor_covariance, stacked
+from linkfit.solve.passes import Weigher
+from linkfit.threads import numerics
+
+COLUMNS = pd.Index(["leverage", "standardized", "studentized", "cooks"])
+
+
+def has_influence(fitted: Fitted) -> bool:
+    return fitted.method in ("ml", "firth") and not fitted.whitened
+
+
+def influence(fitted: Fitted) -> pd.DataFrame:
+    training = fitted.rows_for("influence()")
+    if not has_influence(fitted):
+        raise DataError(
+            "Leverage, studentized residuals and Cook's distance need independent rows and no "
+            "penalty or prior. Use residuals('pearson'), or ask a plain lm() or glm() fit."
+        )
+    inverse, rows = training.solution.inverse, training.solution.problem.rows
+    weigh = training.solution.curvatures
+    with numerics():
+        if fitted.glm is None:
+            values = rows.collect(
+                partial(_of_several, fitted.likelihood, fitted.estimate, weigh, inverse)
+            )
+        else:
+            numbers = fitted.numbers
+            # R leaves the row out of the scale for every family but these two.
+            unscaled = fitted.glm.family.name in ("binomial", "poisson")
+            scale = numbers.dispersion, None if unscaled else numbers.deviance, numbers.df_pearson
+            variance = RowVariance(inverse, rows.head)
+            values = rows.collect(
+                partial(_of_one, fitted.glm, fitted.estimate, weigh, variance, *scale)
+            )
+        values[3] /= fitted.numbers.rank
+    return pd.DataFrame(training.spread(values).T, training.frame.index, COLUMNS, copy=False)
+
+
+def _of_one(
+    likelihood: GLM,
+    estimate: Estimate,
+    weigh: Weigher,
+    variance: RowVariance,
+    dispersion: float,
+    deviance: float | None,
+    df: float,
+    batch: Batch,
+) -> Floats:
+    residual, pearson, _ = misfit(likelihood, estimate, batch)
+    leverage = np.clip(weigh(batch)[0, 0] / copies(batch) * variance(batch), 0, 1)
+    rest = np.where(leverage < 1 - ALONE, 1 - leverage, np.nan)
+    pull, squares = leverage * pearson**2 / rest, residual**2
+    studentized = np.copysign(np.sqrt(squares + pull), residual)
+    if deviance is not None:
+        studentized /= np.sqrt(np.maximum(deviance - squares / rest, 0) / (df - 1))
+        studentized *= 1 if df > 1 else np.nan
+    standardized = residual / np.sqrt(dispersion * rest)
+    return np.array([leverage, standardized, studentized, pull / (rest * dispersion)])
+
+
+def _of_several(
+    likelihood: Likelihood, estimate: Estimate, weigh: Weigher, inverse: Covariance, batch: Batch
+) -> Floats:
+    """A row has a block of the hat matrix, curvature times variance, whose trace is its leverage.
+
+    See Lesaffre and Albert (1989). With one predictor these are the formulas of a GLM.
+    """
+    eta, prior = batch.eta(estimate.coef), own_weights(batch)
+    found = likelihood.derivatives(batch.y, eta, None, batch.settled)
+    variance = predictor_covariance(inverse, batch)
+    curvature = stacked(weigh(batch), len(eta)) / copies(batch)[:, None, None]
+    hat, score = curvature @ variance, (prior * np.array(found.score)).T
+    leverage, rest = np.einsum("iaa->i", hat), np.eye(len(eta)) - hat
+    alone = np.linalg.det(rest) < ALONE  # the fit without the row has no optimum nearby
+    rest[alone], score[alone] = np.eye(len(eta)), np.nan
+    step = np.linalg.solve(rest, score[:, :, None])
+    moved = (variance @ step)[:, :, 0]
+    cooks = np.einsum("ia,ia->i", step[:, :, 0], moved)
+    if isinstance(likelihood, TwoPart):
+        leverage = _of_the_mean(likelihood, estimate.eta(likelihood, batch), variance, prior)
+        return np.array([leverage, *np.full((2, len(cooks)), np.nan), cooks])
+    residual = class_deviance(likelihood, estimate, batch)
+    pull, free = np.einsum("ia,ia->i", score, moved), len(likelihood.mean(eta[:, :1])) - 1
+    standardized = np.where(alone, np.nan, residual / np.sqrt(1 - leverage / free))
+    studentized = np.copysign(np.sqrt(residual**2 + pull), residual)
+    return np.array([leverage, standardized, studentized, cooks])
+
+
+def _of_the_mean(likelihood: TwoPart, eta: Floats, variance: Floats, prior: Floats) -> Floats:
+    """The variance of the fitted mean over that of the response, which in a GLM is the hat value.
+
+    The trace will not do for a zero model, as the curvature of a zero can be negative.
+    """
+    slopes = likelihood.mean_slopes(eta)[0]
+    of_mean = np.einsum("ai,iab,bi->i", slopes, variance, slopes)
+    of_response = response_distribution(likelihood, eta, 1.0).variance
+    return np.where(of_response > 0, np.clip(prior * of_mean / of_response, 0, 1), 0.0)

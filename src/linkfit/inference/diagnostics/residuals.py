@@ -1,0 +1,181 @@
+"""Residuals of every kind. A row that counts `freq` times gets the residual of one copy."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from linkfit.arrays import Floats
+from linkfit.errors import DataError, listing, require_choice
+from linkfit.families.distributions.base import Distribution
+from linkfit.families.distributions.continuous import Gaussian
+from linkfit.inference.predictions import distribution
+from linkfit.inference.predictions.observed import observed
+from linkfit.inference.weights import own_weights, row_exposure
+from linkfit.likelihoods.glm import GLM
+from linkfit.likelihoods.likelihood import Likelihood, is_class
+from linkfit.models.fitted import Fitted, Training
+from linkfit.seeds import generator
+from linkfit.solve.dataset import Batch
+from linkfit.solve.estimate import Estimate
+from linkfit.threads import numerics
+
+KINDS = ("response", "pearson", "deviance", "working", "studentized", "quantile")
+_TINY = float(np.finfo(float).tiny)
+_Visitor = Callable[[Any, Estimate, Batch], Floats]  # the first is the likelihood
+
+
+class Misfit(NamedTuple):
+    """A GLM's rows: two kinds of residual, and the working weights."""
+
+    deviance: Floats
+    pearson: Floats
+    weight: Floats
+
+
+def require_kind(fitted: Fitted, kind: str) -> None:
+    require_choice("kind", kind, KINDS)
+    lacking = ["working"] if fitted.has_classes else []
+    if fitted.has_zero_part:
+        lacking = ["deviance", "working", "studentized"]
+    if kind in lacking:
+        others = [other for other in KINDS if other not in lacking]
+        raise DataError(f"A {fitted.kind} model has no {kind} residuals. Use {listing(others)}.")
+
+
+def residuals(fitted: Fitted, kind: str, seed: Any = None) -> pd.Series | pd.DataFrame:
+    """Any kind but "studentized", which `influence` gives."""
+    require_kind(fitted, kind)
+    training = fitted.rows_for("residuals()")
+    if kind == "quantile":
+        values = _quantile_residuals(fitted, training, generator(seed))
+    elif fitted.whitened and kind in ("response", "working"):
+        rows = observed(fitted)
+        values = rows.y - rows.mean[0]
+    else:
+        values = _collect(fitted, training, _VISITORS[kind])
+    if values.ndim == 1:
+        return _series(training, values, kind)
+    classes = list(fitted.response.classes)
+    return pd.DataFrame(training.spread(values).T, training.frame.index, classes)
+
+
+def working_weights(fitted: Fitted) -> pd.Series:
+    if fitted.glm is None or fitted.whitened:
+        raise DataError(
+            "working_weights belong to GLMs with independent rows: no other model has one weight "
+            "per row. See residuals() and vcov."
+        )
+    training = fitted.rows_for("working_weights")
+    return _series(training, _collect(fitted, training, _weight), "working_weights")
+
+
+def _series(training: Training, values: Floats, name: str) -> pd.Series:
+    return pd.Series(training.spread(values), training.frame.index, name=name, copy=False)
+
+
+def misfit(likelihood: GLM, estimate: Estimate, batch: Batch) -> Misfit:
+    eta, prior = estimate.eta(likelihood, batch), own_weights(batch)
+    exact = None if estimate.separation is None else np.isinf(eta)
+    found = likelihood.derivatives(batch.y, eta, "expected", exact)
+    score, curvature = found.score[0], found.curvature[0, 0]
+    # The score has the residual's sign, or the opposite under a falling link, and never rounds off.
+    sign = np.sign(score) * np.sign(likelihood.link.slope(np.ones(1)))
+    squares = likelihood.pearson(batch.y, eta)
+    if exact is not None:
+        squares[exact[0]] = 0
+    deviance = sign * np.sqrt(2 * prior * np.maximum(found.loss, 0))
+    return Misfit(deviance, sign * np.sqrt(prior * squares), prior * curvature)
+
+
+def class_deviance(likelihood: Likelihood, estimate: Estimate, batch: Batch) -> Floats:
+    """Positive where more probability lies in the classes before a row's own than after it."""
+    p = likelihood.mean(estimate.eta(likelihood, batch))
+    side = np.sign(batch.y - np.arange(len(p))[:, None])
+    own = np.minimum((p * (side == 0)).sum(axis=0), 1)
+    size = np.sqrt(-2 * own_weights(batch) * np.log(own))
+    return np.copysign(size, (p * side).sum(axis=0))
+
+
+def _collect(fitted: Fitted, training: Training, visit: _Visitor) -> Floats:
+    with numerics():
+        return training.problem.rows.collect(partial(visit, fitted.likelihood, fitted.estimate))
+
+
+def _response(likelihood: Likelihood, estimate: Estimate, batch: Batch) -> Floats:
+    mean = likelihood.mean(estimate.eta(likelihood, batch))
+    if len(mean) > 1:
+        return is_class(len(mean), batch.y) - mean
+    return (batch.y - mean[0]) * row_exposure(batch)
+
+
+def _pearson(likelihood: Likelihood, estimate: Estimate, batch: Batch) -> Floats:
+    if isinstance(likelihood, GLM):
+        return misfit(likelihood, estimate, batch).pearson
+    eta, raw = estimate.eta(likelihood, batch), _response(likelihood, estimate, batch)
+    if raw.ndim == 1:
+        variance = distribution.response_distribution(likelihood, eta, 1.0).variance
+    else:
+        p = likelihood.mean(eta)
+        variance = p * (1 - p)
+    return raw * np.sqrt(own_weights(batch)) / np.sqrt(np.maximum(variance, _TINY))
+
+
+def _deviance(likelihood: Likelihood, estimate: Estimate, batch: Batch) -> Floats:
+    if isinstance(likelihood, GLM):
+        return misfit(likelihood, estimate, batch).deviance
+    return class_deviance(likelihood, estimate, batch)
+
+
+def _working(likelihood: GLM, estimate: Estimate, batch: Batch) -> Floats:
+    found = likelihood.derivatives(batch.y, estimate.eta(likelihood, batch), "expected")
+    return found.score[0] / found.curvature[0, 0]
+
+
+_VISITORS: dict[str, _Visitor] = {
+    "response": _response,
+    "pearson": _pearson,
+    "deviance": _deviance,
+    "working": _working,
+}
+
+
+def _weight(likelihood: GLM, estimate: Estimate, batch: Batch) -> Floats:
+    return misfit(likelihood, estimate, batch).weight
+
+
+def _quantile_residuals(fitted: Fitted, training: Training, rng: np.random.Generator) -> Floats:
+    """Dunn and Smyth's (1996): a response with a mass of its own is spread evenly over it."""
+    model = fitted.likelihood, fitted.estimate, fitted.numbers.dispersion, fitted.sampling
+    with numerics():
+        return _randomised(training.problem.rows.collect(partial(_batch_tails, model)), rng)
+
+
+def _batch_tails(model: tuple[Likelihood, Estimate, float, bool], batch: Batch) -> Floats:
+    return _tails(distribution.of_batch(*model, batch), distribution.responses(batch))
+
+
+def _tails(response: Distribution, y: Floats) -> Floats:
+    """P(Y <= y), P(Y = y), P(Y > y); or a normal response's own score, which cannot underflow."""
+    if isinstance(response, Gaussian):
+        return ((y - response.mean) / np.sqrt(response.variance))[None]
+    if response.discrete and (y != np.rint(y)).any():
+        raise DataError(
+            "Quantile residuals of this family need whole counts, and the response has fractions. "
+            "Use kind='deviance', or model the counts with exposure= or cbind()."
+        )
+    up_to = response.cdf(y)
+    mass = response.pmf(y) if response.discrete else up_to * (y == 0)
+    return np.array([up_to, mass, response.sf(y)])
+
+
+def _randomised(tails: Floats, rng: np.random.Generator) -> Floats:
+    if len(tails) == 1:
+        return tails[0]
+    up_to, mass, above = tails
+    part = rng.random(len(mass)) * mass
+    lower, upper = np.maximum([up_to - part, above + part], _TINY)
+    return np.copysign(special.ndtri(np.minimum(lower, upper)), lower - upper)

@@ -1,0 +1,132 @@
+"""Findings about counts that vary more than their family allows."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+from scipy import special
+
+from linkfit.arrays import Floats
+from linkfit.errors import DataError
+from linkfit.families.family import Binomial, NegativeBinomial, Poisson
+from linkfit.inference.predictions.distribution import of_family
+from linkfit.inference.weights import copies, own_weights
+from linkfit.likelihoods.glm import GLM
+from linkfit.likelihoods.zeros import TwoPart
+from linkfit.models.fitted import Finding, Fitted
+from linkfit.solve.dataset import Batch
+from linkfit.solve.estimate import Estimate
+
+DISPERSION = 1.2  # which makes standard errors a tenth too small
+EXCESS_ZEROS = 0.02  # as a share of the rows that should not be zero
+_RARELY = 0.001
+_BEYOND_CHANCE = -float(special.ndtri(_RARELY))
+
+
+def overdispersion(fitted: Fitted) -> Iterator[Finding]:
+    """By Pearson's statistic. It needs rows only to confirm a large one."""
+    glm, numbers, df = fitted.glm, fitted.numbers, fitted.numbers.df_pearson
+    if glm is None or fitted.errors != "model" or df <= 0 or fitted.response.classes:
+        return
+    if not isinstance(glm.family, Poisson | Binomial | NegativeBinomial):
+        return
+    if numbers.shape is not None or fitted.method == "penalised":
+        return
+    ratio = numbers.pearson / df
+    large = ratio > DISPERSION and special.chdtrc(df, numbers.pearson) < _RARELY
+    if large and _confirmed(fitted, glm):
+        remedy = {
+            "binomial": "Use family='quasibinomial', or robust().",
+            "poisson": "Use family='negbin' or 'quasipoisson', or robust().",
+        }.get(glm.family.name, "Estimate theta with family='negbin', or use robust().")
+        yield _overdispersed(ratio, glm.family.name, remedy)
+
+
+def _overdispersed(ratio: float, family: str, remedy: str) -> Finding:
+    return Finding(
+        "overdispersion",
+        f"Overdispersion: the response varies {ratio:,.2f} times as much as the {family} model "
+        "allows (Pearson's statistic over its df), so standard errors and p-values are too small.",
+        remedy,
+    )
+
+
+def _confirmed(fitted: Fitted, glm: GLM) -> bool:
+    """One event where almost none was expected can swell Pearson's statistic, but not this."""
+    if "excess_spread" not in fitted.known:
+        with suppress(DataError):  # without the rows, Pearson's statistic stands
+            rows = fitted.rows_for("check()").problem.rows
+            numbers = fitted.numbers
+            scale = (numbers.nobs - numbers.separated_rows) / numbers.df_pearson
+            total, variance = rows.sum(partial(_spread, glm, fitted.estimate, scale))
+            fitted.known["excess_spread"] = float(total / np.sqrt(variance + 1e-300))
+    return fitted.known.get("excess_spread", np.inf) > _BEYOND_CHANCE
+
+
+def _spread(likelihood: GLM, estimate: Estimate, scale: float, batch: Batch) -> Floats:
+    """A score test like Dean's (1992), and its variance. Rows that expect little have less say."""
+    family, prior = likelihood.family, own_weights(batch)
+    mean = likelihood.mean(estimate.eta(likelihood, batch))[0]
+    variance, miss = prior * family.variance(mean), prior * (batch.y - mean)
+    excess = scale * miss**2 - variance - miss * family.variance_slope(mean)
+    bend = np.diff(family.variance_slope(np.array([0.0, 1.0])))
+    spread = variance**2 * np.maximum(2 + bend / prior, 0)
+    return np.array([excess / (1 + variance), spread / (1 + variance) ** 2]) @ copies(batch)
+
+
+def two_part_overdispersion(fitted: Fitted) -> Iterator[Finding]:
+    """The count part alone is judged, from the counts above zero."""
+    likelihood, training = fitted.likelihood, fitted.training
+    if not isinstance(likelihood, TwoPart) or training is None:
+        return
+    if fitted.numbers.shape is not None or fitted.errors != "model":
+        return
+    visit = partial(_truncated_spread, likelihood, fitted.estimate)
+    count, total, variance = training.problem.rows.sum(visit)
+    df = count - len(fitted.encoding.names(0))
+    if df > 0 and total / df > DISPERSION and total - df > (_BEYOND_CHANCE + 1) * variance**0.5:
+        yield _overdispersed(total / df, f"Poisson {fitted.kind}", "Add family='negbin'.")
+
+
+def _truncated_spread(likelihood: TwoPart, estimate: Estimate, batch: Batch) -> Floats:
+    """Pearson's terms and their variances. They count for less where a count of 2 is unlikely."""
+    mu = np.exp(estimate.eta(likelihood, batch)[0])
+    mean = mu / -np.expm1(-mu)
+    variance = mean * (1 + mu - mean)
+    kept = (batch.y > 0) & (variance > 1e-8)
+    share, variance = np.minimum(variance[kept], 1), variance[kept]
+    squares = (batch.y - mean)[kept] ** 2 / variance
+    terms = [share, share * squares, share**2 * (2 + 1 / variance)]
+    return np.array(terms) @ copies(batch)[kept]
+
+
+def zero_inflation(fitted: Fitted) -> Iterator[Finding]:
+    glm, training = fitted.glm, fitted.training
+    if glm is None or training is None or not isinstance(glm.family, Poisson | NegativeBinomial):
+        return
+    visit = partial(_zeros, glm, fitted.estimate, fitted.sampling)
+    rows, seen, expected, variance, fractions = training.problem.rows.sum(visit)
+    excess = seen - expected
+    beyond_chance = excess - 1 > _BEYOND_CHANCE * variance**0.5
+    if beyond_chance and excess > EXCESS_ZEROS * (rows - expected) and not fractions:
+        remedy = "Use linkfit.zeroinfl or linkfit.hurdle"
+        if isinstance(glm.family, Poisson):
+            remedy = "Try family='negbin', which expects more, then linkfit.zeroinfl or hurdle"
+        yield Finding(
+            "zero_inflation",
+            f"Excess zeros: '{fitted.response.name}' has {seen:,.0f} where the model expects "
+            f"{expected:,.0f}.",
+            f"{remedy}; compare them with linkfit.rank and plot('rootogram').",
+        )
+
+
+def _zeros(likelihood: GLM, estimate: Estimate, sampling: bool, batch: Batch) -> Floats:
+    """Weights may be exposures or importances, so a zero gets the larger of its two chances."""
+    mean = likelihood.mean(estimate.eta(likelihood, batch))[0]
+    chance, prior = of_family(likelihood.family, mean, 1.0).pmf(0.0), own_weights(batch)
+    if not sampling:
+        chance, prior = chance ** np.minimum(prior, 1), np.ones(len(mean))
+    counted = prior * np.array([np.ones(len(mean)), batch.y == 0, chance])
+    rest = [prior**2 * chance * (1 - chance), batch.y != np.rint(batch.y)]
+    return np.vstack([counted, rest]) @ copies(batch)

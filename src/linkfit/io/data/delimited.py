@@ -1,0 +1,204 @@
+"""CSV and its relatives. The rows are found and checked here, and pandas converts their cells."""
+
+import csv
+import io
+import re
+from collections import Counter
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from linkfit.errors import DataError
+from linkfit.io.data.cells import Row, as_utf8, filled, markers
+from linkfit.io.data.layout import Layout, find_layout
+from linkfit.io.data.numerals import file_marks, is_number
+from linkfit.io.data.options import Options
+from linkfit.io.data.table import Sheet
+from linkfit.io.data.write import added_places, unescaped
+
+# Plain numbers have no zeros in front, and no more digits than a float is written with.
+_PLAIN = re.compile(r"[-+]?(?!0\d)(?=[.,]?\d)(?:0?[.,]0*)?[\d.,]{0,18}(?:[eE][-+]?\d+)?")
+_LARGE = 1e15  # Floats hold any 15 digits, but may merge larger numbers that differ.
+_CONVERTIBLE = re.compile(r"(?i)[-+]?(?:[\d.,]+(?:e[-+]?\d*)?|true|false|nan|inf\w*)")
+_QUOTE, _LINE_END = b'"\n'
+# With low_memory off, all the rows count towards a column's type.
+_PARSING: Any = {"low_memory": False, "keep_default_na": False, "index_col": False}
+if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1):  # Its floats were off by a little.
+    _PARSING["float_precision"] = "round_trip"
+
+
+def open_delimited(raw: bytes, options: Options) -> Sheet:
+    """Open the table in a text file's bytes."""
+    text = _Text(as_utf8(raw, options.encoding), options.sep)
+    layout = _fitted(text, find_layout(text.filled_rows(), text.row, options), options)
+    # R quotes all its text, so beside a quoted code a bare NA is no code.
+    first_rows = memoryview(text.data)[text.ends[layout.body[:1] - 1].sum() :][:10_000]
+    if re.search(rb'"[A-Z]{2}"', first_rows) and b'"NA"' not in text.data:
+        options = options._replace(missing=options.missing | ({"NA"} - options.keep))
+    return _sheet(text, layout, options)
+
+
+def _sheet(text: "_Text", layout: Layout, options: Options) -> Sheet:
+    """Let pandas convert the columns that begin with plain numbers, and take the rest as text."""
+    places, absent = range(len(layout.header)), markers(options, among_numbers=True)
+    samples = [{*filled(row[k] for row in layout.sample if k < len(row))} - absent for k in places]
+    # The predictions that linkfit adds to a file have decimal points, whatever the file has.
+    added = added_places(layout.header) if text.sep == "," else range(0)
+    marks = file_marks((c for k in places if k not in added for c in samples[k]), text.sep)
+    mark = options.decimal or marks.shared or ("." if marks.point_is_usual else None)
+    mark = None if mark == text.sep else mark
+    parse = partial(text.parse, layout, decimal=mark or ".")
+    escaped = bool(added) and b"'" in text.data
+
+    def reread(places: list[int]) -> pd.DataFrame:
+        cells = parse(usecols=places, dtype=object, na_filter=False)
+        return cells.map(unescaped).astype(object) if escaped else cells
+
+    plain = {k: absent for k in places if samples[k] and all(map(_PLAIN.fullmatch, samples[k]))}
+    # Asking for text is slow, so it is kept for what pandas might convert: 007, 1.234 or True.
+    dressed = {k for k in places if all(map(_CONVERTIBLE.fullmatch, samples[k]))} - {*plain}
+    body = parse(usecols=places, dtype=dict.fromkeys(dressed, object), na_values=plain)
+    settled = mark is not None or b"." not in text.data
+    sure = {k for k in plain if _are_sure(body[k], samples[k], settled or k in added)}
+    if doubtful := [k for k in (places if escaped else plain) if k not in sure]:
+        body[doubtful] = reread(doubtful)
+    layout.header[:] = map(unescaped, layout.header) if escaped else layout.header
+    return Sheet(layout, body, reread, marks, options)
+
+
+def _are_sure(column: pd.Series, first: set[str], mark_is_settled: bool) -> bool:
+    """Tell whether pandas' numbers stand: none came from a word, 007, 1.234 or too many digits."""
+    if column.dtype.kind not in ("if" if mark_is_settled else "i"):
+        return False
+    least, width = column.min(), min(map(len, first)) * all(map(str.isdigit, first))
+    return max(-least, column.max()) < _LARGE and not (width > 1 and 0 <= least < 10 ** (width - 1))
+
+
+def _fitted(text: "_Text", layout: Layout, options: Options) -> Layout:
+    """Fit the header to the rows. Refuse one with more or fewer cells, as these may be shifted."""
+    header, rows, widths = layout.header, layout.sample, text.widths[layout.body]
+    named = header[:-1] if options.header is None and not header[-1].strip() else header
+    one_more = bool(rows) and all(len(row) == len(named) + 1 and row[-1] for row in rows)
+    may_be_names = one_more and len({row[0] for row in rows}) == len(rows)
+    # R's write.table quotes its row names. Other extra cells may as well be the last ones.
+    quoted = all(text.data[text.ends[n - 1]] == _QUOTE for n in layout.body[: len(rows)])
+    header = named if may_be_names else header
+    if options.row_names or (may_be_names and quoted):
+        header = ["", *header]
+    usual = Counter(map(len, rows)).most_common(1)[0][0] if rows else len(header)
+    if not filled([*header[usual:], *(cell for row in rows for cell in row[len(header) :])]):
+        header = [*header, *[""] * usual][:usual]  # Only the header or the rows end in separators.
+    for n in layout.body[widths > len(header) if options.fill else widths != len(header)]:
+        if not options.fill or filled(text.row(n)[len(header) :]):
+            raise DataError(
+                f"Row {n} has {text.widths[n]} cells, but the header has {len(header)}. Put quotes "
+                "around cells that hold the separator; or set fill if rows differ only in empty "
+                f"last cells, {'row_names if they start with a name, ' * may_be_names}skip to {n} "
+                "to leave the row out, or sep or header if those were mistaken."
+            )
+    return layout._replace(header=header)
+
+
+def _guess_sep(data: bytes) -> str:
+    """Find the separator that splits the most rows into the same number of cells."""
+    lines = data.decode(errors="replace").split("\n", 200)[:200]
+    lines = [line[:100_000] for line in lines if line.strip() and not line.startswith("#")]
+    # A tab counts as a space if it would leave two numbers in one cell, as in "3 9".
+    cells = [cell.strip() for line in lines[-1:] for cell in line.split("\t") if cell.strip()]
+    joined = any(all(map(is_number, cell.split())) and not is_number(cell) for cell in cells)
+    if joined and len({len(line.split()) for line in lines}) == 1 and "\t" in lines[-1]:
+        return " "
+    scores: dict[str, float] = {}
+    for sep in "\t;|, ":  # Ties go to the first, as commas and spaces also occur inside cells.
+        source = [" ".join(line.split()) for line in lines] if sep == " " else lines
+        rows = [next(csv.reader([line], delimiter=sep, skipinitialspace=True)) for line in source]
+        for width, count in Counter(map(len, rows)).most_common(1):
+            # Without numbers, spaces are more likely those of names in a single column.
+            if width > 1 and (sep != " " or (not scores and any(map(is_number, rows[-1])))):
+                scores[sep] = count / len(rows)
+    return next((sep for sep, score in scores.items() if score >= 0.8 * max(scores.values())), ",")
+
+
+class _Text:
+    """The rows of a text. Row n has `widths[n]` cells, and is `data[ends[n - 1] : ends[n]]`."""
+
+    def __init__(self, data: bytes, sep: str | None) -> None:
+        if b"\r" in data and re.search(b"\r(?!\n)", data):
+            data = re.sub(b"\r\r?\n|\r", b"\n", data)
+        if not data.endswith(b"\n"):
+            data = data.removesuffix(b"\x1a") + b"\n"  # DOS ended its files with that byte.
+        if hint := re.match(rb'(?i)"?sep=([^"\r\n])"?[^\w\n]*(?=\n)', data):
+            data = data[hint.end() :]  # Its line stays, empty, so that rows keep their numbers.
+        sep = sep or (hint[1].decode() if hint else _guess_sep(data[:1_000_000]))
+        if sep == " " or not sep.isascii():  # The parsers need a single byte between cells.
+            old, sep = ("\t", " ") if sep == " " else (sep, "\x1f")
+            parts = data.split(b'"')
+            between = b"\0".join(parts[::2]).replace(old.encode(), sep.encode()).replace(b"\r", b"")
+            if sep == " " and b"  " in between:
+                between = re.sub(b"  +", b" ", between)
+            between = between.replace(b" \n", b"\n").replace(b"\n ", b"\n")
+            parts[::2] = between.lstrip(b" ").split(b"\0")
+            data = b'"'.join(parts)
+        self.data, self.sep, self.codes = data, sep, np.frombuffer(data, np.uint8)
+        # Spaces belong to a cell, unless they stand between a separator and a quote.
+        spaced = sep == " " or f'{sep} "'.encode() in data[:100_000]
+        self.dialect: Any = {"delimiter": sep, "skipinitialspace": spaced}
+        lines, widths = self._count() or self._split(strict=False)
+        self.ends = np.append(0, np.flatnonzero(self.codes == _LINE_END)[lines] + 1)
+        self.widths = np.append(0, widths)
+
+    def _count(self) -> tuple[Any, Any] | None:
+        """Find each row's last line and width by counting, unless a quote stands inside a cell."""
+        marks, lines = f'{self.sep}"\n'.encode(), np.s_[:]
+        outline = np.frombuffer(self.data.translate(None, bytes({*range(256)} - {*marks})), "u1")
+        if b'"' in self.data:
+            quotes = np.flatnonzero(self.codes == _QUOTE)
+            beside = self.codes[np.append(quotes[::2] - 1, quotes[1::2] + 1)]
+            if len(quotes) % 2 or beside.tobytes().translate(None, marks + b"\r"):
+                return None
+            outside = ~(np.logical_xor.accumulate(outline == _QUOTE) | (outline == _QUOTE))
+            lines, outline = outside[outline == _LINE_END], outline[outside]
+        return lines, np.diff(np.flatnonzero(outline == _LINE_END), prepend=-1)
+
+    def _split(self, strict: bool) -> Any:
+        """Find the same with the csv module. Where a cell spans lines, its quotes must be right."""
+        lines, rows = map(bytes.decode, io.BytesIO(self.data + b"\n")), list[tuple[int, int]]()
+        reader = csv.reader(lines, strict=strict, **self.dialect)
+        try:
+            rows.extend((reader.line_num - 1, len(row)) for row in reader)
+        except csv.Error as error:
+            raise DataError(f"Row {len(rows) + 1} has a stray quotation mark ({error}).") from None
+        spans_lines = len(rows) < reader.line_num
+        return self._split(strict=True) if spans_lines and not strict else np.array(rows[:-1]).T
+
+    def row(self, n: int) -> Row:
+        line = self.data[self.ends[n - 1] : self.ends[n]].decode()
+        try:
+            return next(csv.reader([line], **self.dialect))
+        except csv.Error as error:
+            raise DataError(f"Row {n} cannot be split into cells: {error}.") from None
+
+    def filled_rows(self) -> Any:
+        """Return the numbers of the rows that hold more than spaces, separators and quotes."""
+        blank, starts = f'{self.sep}" \t\r\n\xa0\u3000', self.ends[:-1]
+        first, second = (self.codes.take(starts + k, mode="clip") for k in (0, 1))
+        like = np.isin(np.arange(256), list(blank.encode()))
+        is_blank = (first == _LINE_END) | (like[first] & like[second])
+        for k in np.flatnonzero(is_blank):
+            is_blank[k] = not self.data[starts[k] : self.ends[k + 1]].decode().strip(blank)
+        return np.flatnonzero(~is_blank) + 1
+
+    def parse(self, layout: Layout, **settings: Any) -> pd.DataFrame:
+        """Give pandas only the rows of data, since its own skipping can lose count."""
+        rows, width, stream = layout.body, len(layout.header), io.BytesIO(self.data)
+        if len(rows) and rows[-1] - rows[0] < len(rows) and self.widths[rows[0]] == width:
+            stream.seek(self.ends[rows[0] - 1])  # The usual file need not be copied.
+        else:
+            runs = filter(len, np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1))
+            pieces = (self.data[self.ends[run[0] - 1] : self.ends[run[-1]]] for run in runs)
+            stream = io.BytesIO(b"".join([self.sep.join("x" * width).encode(), b"\n", *pieces]))
+            settings["header"] = 0
+        settings |= _PARSING | self.dialect | {"names": range(width), "nrows": len(rows)}
+        return pd.read_csv(stream, skip_blank_lines=False, **settings).set_axis(rows)

@@ -1,0 +1,106 @@
+"""Finding the table among a sheet's rows: its header, its body and what surrounds them."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from linkfit.arrays import Ints
+from linkfit.errors import DataError
+from linkfit.io.data.cells import Row, as_text, filled, is_value, markers, tidy
+from linkfit.io.data.options import Options
+
+_PROSE = re.compile(r"[#*†©(`]|.*: |(?:\S+ ){3}")
+_SEARCHED = 200  # The header is looked for in so many first rows, and notes in so many last ones.
+_SAMPLED_CELLS = 10_000  # So many first cells are enough to show a file's habits.
+
+
+class Layout(NamedTuple):
+    """A table's header, the numbers (from 1) of its rows of data, and the first of those rows."""
+
+    header: list[str]
+    body: Ints
+    sample: list[Row]
+    notes: list[str]
+
+
+def find_layout(numbers: Ints, row: Callable[[int], Row], options: Options) -> Layout:
+    """Lay out a sheet, given the numbers of its rows that are not blank and a way to get each."""
+    numbers = numbers[~np.isin(numbers, list(options.skip - {options.header}))]
+    top = [list(map(tidy, row(n))) for n in numbers[:_SEARCHED]]
+    if not any(map(filled, top)):
+        raise DataError("The file holds no table: its first rows are empty.")
+    width = max(map(len, top))
+    enough = min(max(_SAMPLED_CELLS // width, 40), 1000)
+    if (first := options.header) is None:
+        first = _guess_header([[*r, *[""] * width][:width] for r in top[:enough]], numbers, options)
+    if first and first not in numbers:
+        raise DataError(f"Row {first} is empty. Set header to the row of names.")
+    header = list(map(as_text, row(first))) if first else [f"V{k + 1}" for k in range(width)]
+    body, notes = numbers[numbers > first], [f"names from row {first}"] * (first > 1)
+    # Dashes above numbers are a rule, or say that the columns have no units.
+    dashes = len(body) > 1 and not "".join(map(str, row(body[0]))).strip("-–— ")
+    if dashes and any(map(is_value, filled(row(body[1])))):
+        body, notes = body[1:], [*notes, f"row {body[0]}, of dashes, left out"]
+    count = _count_notes(body, row, options) if options.footer is None else options.footer
+    body, footer = np.split(body, [max(len(body) - count, 0)])
+    notes += [f"row {n} ('{''.join(map(str, row(n))):.30}') left out as a footer" for n in footer]
+    return Layout(header, body, list(map(row, body[:enough])), notes)
+
+
+def _count_notes(body: Ints, row: Callable[[int], Row], options: Options) -> int:
+    """Count the last rows that hold only a remark. The first must show two signs of being one."""
+    count, absent = 0, markers(options, among_numbers=True)
+    for back in range(1, min(len(body), _SEARCHED)):
+        n, cells, model = body[-back], list(map(tidy, row(body[-back]))), row(body[0])
+        label, *others = filled(cells) or [""]
+        prose, short = bool(_PROSE.match(str(label))), len(cells) < len(model) and not options.fill
+        is_word = not is_value(label) and label not in absent
+        if not is_word or len(model) < 2 or (others and not (short and prose)):
+            break
+        set_apart = n - 1 > body[-back - 1] and n - 1 not in options.skip
+        among_values = any(map(is_value, filled(model[cells.index(label) :][:1])))
+        if prose + short + set_apart + among_values >= 2 + bool(others):
+            count = back
+    return count
+
+
+def _guess_header(rows: list[Row], numbers: Ints, options: Options) -> int:
+    """Find the first row that is about as full as the others, past titles and comments."""
+    start = next((k for k, row in enumerate(rows) if not str(row[0]).startswith("#")), 0)
+    if not any(map(is_value, rows[start])):  # Otherwise the last "#" row may hold the names.
+        rows, numbers = rows[start:], numbers[start:]
+    absent, size = markers(options, among_numbers=True), np.array([len(filled(r)) for r in rows])
+    values = np.array([list(map(is_value, row)) for row in rows])
+    words = np.array([[cell not in absent for cell in row] for row in rows]) & ~values
+    numeric = values.sum(axis=0) >= np.maximum(words.sum(axis=0), 1)
+    # A heading has no values, and has words where the other rows have numbers.
+    headings = (words & numeric).sum(axis=1) * ~values.any(axis=1)
+    typical = np.sort(size)[len(size) // 2]
+    unnamed_first = np.array([row[0] == "" for row in rows]) & (size == typical - 1)
+    at = np.argmax((size >= max(typical // 2 + 1, min(typical, 2))) | unnamed_first)
+    for k in np.flatnonzero(headings):  # A fuller heading may follow, or one after a blank row.
+        apart = numbers[k] - 1 > numbers[k - 1] and size[k] == size[at] and rows[k] != rows[at]
+        no_data_between = (values[at + 1 : k] == numeric).all(axis=1).sum() <= apart
+        if at < k <= at + 12 and (size[k] > size[at] or apart) and no_data_between:
+            at = k
+    if values[at].any() and not (words[at] & numeric).any() and not _counts_up(rows[at]):
+        raise DataError(
+            f"Row {numbers[at]} looks like data, not column names. Set header to the row of names "
+            "(even if it is this one), or to False if the file has none."
+        )
+    if at + 1 < len(rows) and headings[at + 1] > 1:
+        raise DataError(
+            f"Rows {numbers[at]} and {numbers[at + 1]} both look like headings. Set header to the "
+            "second if it has the column names, or skip to it if it has units or labels."
+        )
+    return int(numbers[at])
+
+
+def _counts_up(row: Row) -> bool:
+    """Tell whether a row's numbers are names: evenly spaced years, or pandas' 0, 1, 2."""
+    names = [as_text(cell) for cell in row if is_value(cell)]
+    if all(re.fullmatch(r"(?:1[89]|20)\d\d", name) for name in names):
+        return len(steps := set(np.diff(list(map(int, names))))) == 1 and steps != {0}
+    return len(names) > 2 and names == [str(k) for k in range(len(names))]

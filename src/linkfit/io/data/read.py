@@ -1,0 +1,119 @@
+"""`read`: a data frame from a file or a folder, whatever the format."""
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import zipfile
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from linkfit.errors import DataError, listing, warn
+from linkfit.io.data.delimited import open_delimited
+from linkfit.io.data.options import Names, Options, options_of
+from linkfit.io.data.table import Table
+from linkfit.io.data.typed import PARQUET, STATS, ParquetTable, StatsTable
+from linkfit.io.data.workbook import ZIP, open_workbook
+
+MOST_UNPACKED = 4 * 2**30
+_UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+
+
+def read(
+    path: str | os.PathLike[str],
+    *,
+    columns: Names | None = None,
+    sep: str | None = None,
+    decimal: str | None = None,
+    thousands: str | None = None,
+    encoding: str | None = None,
+    sheet: str | int | None = None,
+    header: int | None = None,
+    footer: int | None = None,
+    skip: int | Iterable[int] = (),
+    fill: bool = False,
+    row_names: bool = False,
+    missing: Names | float | Iterable[float] = (),
+    keep: Names = (),
+    text: Names = (),
+    numeric: Names = (),
+    dayfirst: bool | None = None,
+    century: int | None = None,
+) -> pd.DataFrame:
+    """Read a CSV/TSV, Excel, Parquet, Stata, SPSS or SAS file, or a folder, as a pandas frame.
+
+    The layout and the columns' types come from the file. Where it can be read two ways, a
+    `DataError` names the cells and the keyword that settles it. Rows are numbered from 1.
+
+    columns: convert, check and return only these.
+    sep, decimal, thousands: how the text is written.
+    encoding: Python's name for the text's encoding, if it is not UTF-8.
+    sheet: a workbook's sheet, by name or position.
+    header: the row of column names; False if there is none.
+    footer: how many last rows to leave out; 0 if all rows are data, even those that add up.
+    skip: other rows to leave out.
+    fill: take short rows to lack their last cells.
+    row_names: each row starts with a name, for which the header has no cell.
+    missing: cells that mean no value, besides the usual markers.
+    keep: usual markers that are real values here, such as "NA".
+    text, numeric: columns to read as text, or as numbers.
+    dayfirst: whether 01/02/2024 is in February.
+    century: the first of the hundred years in which two-digit years lie, such as 1950.
+    """
+    keywords = {key: value for key, value in locals().items() if key not in ("path", "columns")}
+    from linkfit.io.data.folder import Folder, is_many
+
+    if not isinstance(path, str | os.PathLike):
+        raise DataError(f"read needs the path of a file, not a {type(path).__name__}.")
+    path, options = Path(path), options_of(**keywords)
+    table = Folder(path, options) if is_many(path) else open_table(path, options)
+    frame = table.frame(columns)
+    for message in table.warnings:
+        warn(message)
+    return frame
+
+
+def open_table(path: Path, options: Options) -> Table:
+    """Open one file. Its columns are not checked until they are asked for."""
+    if (suffix := (path := path.expanduser()).suffix.lower()) in (*STATS, *PARQUET):
+        return StatsTable(path, options) if suffix in STATS else ParquetTable(path, options)
+    try:
+        raw = _unpacked(path.read_bytes())
+    except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise DataError(f"Cannot read '{path}': {reason}.") from None
+    if not raw or raw.isspace():
+        raise DataError(f"'{path}' is empty.")
+    if raw.startswith(b"PAR1") and raw.endswith(b"PAR1"):
+        return ParquetTable(path, options)
+    is_workbook = raw.startswith((ZIP, b"\xd0\xcf\x11\xe0"))
+    return open_workbook(raw, options) if is_workbook else open_delimited(raw, options)
+
+
+def _unpacked(raw: bytes) -> bytes:
+    """Return the content of a compressed file, and any other file as it is."""
+    if raw.startswith(ZIP):
+        archive = zipfile.ZipFile(io.BytesIO(raw))
+        _check_size(sum(member.file_size for member in archive.infolist()))
+        names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
+        if {"[Content_Types].xml", "xl/workbook.xml", "content.xml"} & set(names):
+            return raw
+        if len(names) != 1:
+            raise DataError(f"The archive holds {len(names)} files: {listing(names)}. Unpack one.")
+        return archive.read(names[0])
+    for unpacker in (opener for magic, opener in _UNPACKERS.items() if raw.startswith(magic)):
+        stream, content = unpacker(io.BytesIO(raw)), io.BytesIO()
+        while content.write(stream.read(2**24)):
+            _check_size(content.tell())
+        return content.getvalue()
+    return raw
+
+
+def _check_size(size: int) -> None:
+    if size > MOST_UNPACKED:
+        raise DataError(f"The file unpacks to over {MOST_UNPACKED >> 30} GiB. Unpack it first.")

@@ -1,0 +1,185 @@
+"""Parquet, Stata, SPSS and SAS files, which declare their columns' types."""
+
+import re
+from abc import abstractmethod
+from collections import Counter
+from decimal import Decimal
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from linkfit.errors import DataError, listing
+from linkfit.extras import require
+from linkfit.io.data.cells import as_text, as_utf8
+from linkfit.io.data.columns import Column, finished
+from linkfit.io.data.numerals import Marks
+from linkfit.io.data.options import Options
+from linkfit.io.data.table import Levels, Table
+
+PARQUET = (".parquet", ".pq", ".parq")
+STATS = (".dta", ".sav", ".zsav", ".por", ".sas7bdat", ".xpt")
+_DATED = re.compile(r"(?i)%-?[td]|date|time|[ymd]{3}|8601|tod|hhmm")  # It matches their formats.
+
+
+class Typed(Table):
+    """A table whose types stand, unless the options or value labels say otherwise."""
+
+    @abstractmethod
+    def _load(self, keys: list[str]) -> dict[str, pd.Series]:
+        """Read only these columns, so that no other can block the file."""
+
+    def _labels(self, key: str) -> dict[Any, str]:
+        return {}
+
+    def _converted(self, names: list[str], levels: Levels) -> dict[str, Any]:
+        loaded = self._load([self._keys[name] for name in names])
+        return {name: self._column(name, loaded[self._keys[name]], levels) for name in names}
+
+    def _written(self) -> pd.DataFrame:
+        columns = self._load(list(self._header))
+        for key, column in columns.items():
+            if (labels := self._labels(key)) and column.dropna().isin(list(labels)).all():
+                columns[key] = column.map(labels)
+        return pd.DataFrame({key: _as_text(columns[key]).fillna("") for key in self._header})
+
+    def _column(self, name: str, column: pd.Series, levels: Levels) -> Any:
+        options, kind = self._options, pd.api.types.infer_dtype(column)
+        if name in options.numeric and kind == "string":
+            return Column(name, column.fillna("").set_axis(self.rows), options, Marks()).converted()
+        if options.missing and (coded := _as_text(column).isin(options.missing)).any():
+            column = (column.astype(object) if kind == "integer" else column).mask(coded)
+        # Dates and times are matched to a fit's levels as they are.
+        worded = name in options.text or (name in levels and not re.search("date|time", kind))
+        if name not in options.numeric and (labels := self._labels(self._keys[name])):
+            column = _labelled(name, column, labels, worded)
+        if worded and column.dtype != "category":
+            return _as_text(column).infer_objects().array
+        if kind in ("integer", "boolean") and column.dtype == object:
+            nullable = "Int64" if column.dropna().max() < 2**63 else "UInt64"
+            return pd.array(column.tolist(), "boolean" if kind == "boolean" else nullable)
+        if kind in ("date", "datetime") and column.dtype == object:
+            return pd.to_datetime(column).array
+        fits = kind == "decimal" and all(Decimal(str(float(x))) == x for x in set(column.dropna()))
+        if fits or column.dtype == "float64":
+            return finished(column.astype(float).to_numpy(copy=True), options)
+        return column.array
+
+
+class ParquetTable(Typed):
+    """A file, or some of its row groups. `constants` are further columns, of one value each."""
+
+    def __init__(
+        self, path: Path, options: Options, groups: Any = None, constants: Any = ()
+    ) -> None:
+        self._path, self._constants, self._file = path, dict(constants), open_parquet(path)
+        self._groups = range(self._file.num_row_groups) if groups is None else groups
+        sizes = [self._file.metadata.row_group(k).num_rows for k in range(self._groups.stop)]
+        rows = pd.RangeIndex(sum(sizes[: self._groups.start]), sum(sizes)) + 1
+        index = self._read([], use_pandas_metadata=True).index.names
+        names = map(str, [*filter(None, index), *self._file.schema_arrow.names, *self._constants])
+        named = (name for name in names if not re.fullmatch(r"__\w*index\w*__", name))
+        super().__init__({name: name.strip() or "V1" for name in named}, rows, options)
+
+    def _load(self, keys: list[str]) -> dict[str, pd.Series]:
+        if (frame := self._read(keys)).columns.has_duplicates:
+            raise DataError(f"'{self._path}' has two columns of one name. Rename one of them.")
+        frame = frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
+        constants = {key: pd.Series(one.repeat(len(self))) for key, one in self._constants.items()}
+        return constants | {str(key): column for key, column in frame.items()}
+
+    def _read(self, keys: list[str], **settings: Any) -> pd.DataFrame:
+        arrow, declared = require("pyarrow", "parquet"), pandas_types(self._file)
+        try:
+            table = self._file.read_row_groups(self._groups, keys, **settings)
+            for at, field in enumerate(table.schema):
+                # A dictionary lists values as they were met, unless it is ordered or is pandas'.
+                unordered = arrow.types.is_dictionary(field.type) and not field.type.ordered
+                if unordered and declared.get(field.name) != "categorical":
+                    table = table.set_column(at, field.name, table[at].cast(field.type.value_type))
+            return table.to_pandas(integer_object_nulls=True)
+        except (arrow.ArrowException, OSError, ValueError) as error:
+            raise DataError(f"'{self._path}' cannot be read as Parquet: {error}") from None
+
+
+class StatsTable(Typed):
+    """A file of Stata, SPSS or SAS, to all of which empty text is missing."""
+
+    def __init__(self, path: Path, options: Options) -> None:
+        self._path, self._options, suffix = path, options, path.suffix.lower()
+        # Unless the file names its encoding, Latin-1 lets the bytes through for Python to decode.
+        undeclared = suffix in (".dta", ".xpt") or (options.encoding and suffix != ".por")
+        self._settings = {"encoding": "ISO-8859-1"} if undeclared else {}
+        self._frame, self._meta = self._read(path, disable_datetime_conversion=True)
+        catalogues = [path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")]
+        if suffix == ".sas7bdat" and (found := next(filter(Path.exists, catalogues), None)):
+            self._meta.value_labels = self._read(found)[1].value_labels
+        header = {key: self._text(key, "A column's name") for key in self._frame}
+        super().__init__(header, self._frame.index + 1, options)
+
+    def _load(self, keys: list[str]) -> dict[str, pd.Series]:
+        columns, forms = {key: self._frame[key] for key in keys}, self._meta.original_variable_types
+        for key, column in columns.items():
+            is_dated = _DATED.search(forms.get(key) or "")
+            if pd.api.types.infer_dtype(column) == "string":
+                cells = {c: self._text(c, f"Column '{key}'") or None for c in set(column.dropna())}
+                columns[key] = column.map(cells)
+            elif is_dated and self._header[key] not in self._options.numeric:
+                columns[key] = self._read(self._path, usecols=[key])[0][key]
+                if pd.api.types.infer_dtype(columns[key]) == "time":  # It may have lost whole days.
+                    columns[key] = pd.to_timedelta(column, "ms" if forms[key][0] == "%" else "s")
+        return columns
+
+    def _labels(self, key: str) -> dict[Any, str]:
+        labels = self._meta.value_labels.get(self._meta.variable_to_label.get(key), {})
+        text = partial(self._text, place=f"A label of column '{key}'")
+        return {text(code): text(label) for code, label in labels.items()}
+
+    def _text(self, cell: Any, place: str) -> Any:
+        if self._settings and isinstance(cell, str):
+            return as_utf8(cell.encode("latin-1"), self._options.encoding, place).decode()
+        return cell
+
+    def _read(self, path: Path, **settings: Any) -> Any:
+        kind = path.suffix.lower()[1:].replace("zsav", "sav").replace("xpt", "xport")
+        read = getattr(require("pyreadstat", "stats-files"), f"read_{kind}")
+        try:
+            return read(str(path), **self._settings, **settings)
+        except Exception as error:  # Its errors share no base, and differ between versions.
+            remedy = f"numeric to {settings['usecols']}" if "usecols" in settings else "encoding"
+            raise DataError(f"Cannot read '{path}' ({error}). Mend it, or set {remedy}.") from None
+
+
+def open_parquet(path: Path) -> Any:
+    try:
+        return require("pyarrow.parquet", "parquet").ParquetFile(path)
+    except (require("pyarrow", "parquet").ArrowException, OSError) as error:
+        raise DataError(f"'{path}' cannot be read as Parquet: {error}") from None
+
+
+def pandas_types(file: Any) -> dict[str, str]:
+    """Return the types that a Parquet file's columns and keys had in pandas, if it wrote them."""
+    columns = (file.schema_arrow.pandas_metadata or {}).get("columns", ())
+    return {column["name"]: column["pandas_type"] for column in columns}
+
+
+def _as_text(column: pd.Series) -> pd.Series:
+    return pd.Series(map(as_text, column.tolist()), column.index, dtype=object).mask(column.isna())
+
+
+def _labelled(name: str, column: pd.Series, labels: dict[Any, str], as_levels: bool) -> pd.Series:
+    """Make categories, in the order of their codes. Refuse numbers of which some are codes."""
+    seen = sorted(column.dropna().unique().tolist())
+    named = [f"{as_text(code)} = {labels[code]}" for code in seen if code in labels]
+    if len(named) < len(seen) and not as_levels:
+        if not named:
+            return column
+        raise DataError(
+            f"Only some values of column '{name}' have labels: {listing(named)}. Set missing to "
+            "those that mean no answer, numeric to the column to keep all as numbers, or text to "
+            "it for categories."
+        )
+    shown, uses = [labels.get(code, as_text(code)) for code in seen], Counter(labels.values())
+    shown = [f"{s} ({as_text(c)})" if uses[s] > 1 else s for c, s in zip(seen, shown, strict=True)]
+    return pd.Series(pd.Categorical.from_codes(pd.Index(seen).get_indexer(column), shown))

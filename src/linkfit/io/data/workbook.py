@@ -1,0 +1,115 @@
+"""Excel and OpenDocument workbooks."""
+
+import io
+import re
+import zipfile
+import zlib
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from linkfit.errors import DataError, listing, nearest
+from linkfit.io.data.cells import MERGED, NOT_CALCULATED, Row, as_text, filled, tidy
+from linkfit.io.data.layout import find_layout
+from linkfit.io.data.numerals import file_marks, is_number
+from linkfit.io.data.options import Options
+from linkfit.io.data.table import Sheet
+
+ZIP = b"PK\x03\x04"
+_SPARE_ROWS = 10  # A sheet of notes may have so many rows, besides one for each column of data.
+# A formula whose stored value is empty text has the type "str".
+_FORMULA = r'<c( r="\w+")?(?![^>]*t="str")[^>]*><f\b[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v>{}</v>)?</c>'
+# In an OpenDocument, a cell may be covered by a merged one, lack its result, or span several rows.
+_OPEN_GAP = (
+    r"<table:(?:covered-table-cell|table-cell(?![^>]*value-type)(?=[^>]*formula=))([^>]*)/>"
+    r'|<table:table-cell[^>]*rows-spanned="(?!1")[^>]*(?<!/)>.*?</table:table-cell>'
+)
+
+
+def open_workbook(raw: bytes, options: Options) -> Sheet:
+    """Open the table on the chosen sheet, or on the only sheet that holds data."""
+    import python_calamine as calamine
+
+    excel = b"opendocument" not in raw[:200]
+    try:
+        book = calamine.CalamineWorkbook.from_filelike(_with_gaps_marked(raw))
+        shown = (calamine.SheetTypeEnum.WorkSheet, calamine.SheetVisibleEnum.Visible)
+        names = [each.name for each in book.sheets_metadata if (each.typ, each.visible) == shown]
+        names = names if options.sheet is None else [_named(options.sheet, book.sheet_names)]
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=excel) for name in names}
+        sheet = sheets[_holding_data(sheets)]
+    except (calamine.CalamineError, zipfile.error, zlib.error) as error:
+        raise DataError(f"The workbook cannot be read ({error}). Remove any password.") from None
+    cells = np.array(_rows(sheet), dtype=object)
+    is_filled = np.array([any(c != MERGED and tidy(c) != "" for c in row) for row in cells])
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges if excel else ():
+        # A cell merged over rows, such as a group's name, belongs to each. Over columns, to none.
+        if first := filled(cells[top : top + 1, left : left + 1].flat):
+            cells[top : bottom + 1, left : right + 1] = MERGED
+            cells[top : bottom + 1, left] = first[0]
+
+    def row(n: int) -> Row:
+        return ["" if cell == MERGED else cell for cell in cells[n - 1]]
+
+    layout = find_layout(np.flatnonzero(is_filled) + 1, row, options)
+    layout.notes[:0] = [f"sheet '{sheet.name}'"] * (len(book.sheet_names) > 1)
+    body = pd.DataFrame(cells[layout.body - 1], layout.body, dtype=object)
+    marks = file_marks((cell for row in layout.sample for cell in filled(row)), None)
+    return Sheet(layout, body.infer_objects(), lambda at: body[at].map(as_text), marks, options)
+
+
+def _with_gaps_marked(raw: bytes) -> io.BytesIO:
+    """Write words into the cells whose values are not in the file, which calamine leaves empty."""
+    if not raw.startswith(ZIP):
+        return io.BytesIO(raw)
+    source = zipfile.ZipFile(io.BytesIO(raw))
+    parts = {name: source.read(name) for name in source.namelist()}
+    asks_to_calculate = b'fullCalcOnLoad="1"' in parts.get("xl/workbook.xml", b"")
+    inline = rf'<c\1 t="inlineStr"><is><t>{NOT_CALCULATED}</t></is></c>'
+    string = rf'<table:table-cell\1 office:value-type="string" office:string-value="{MERGED}"/>'
+    with zipfile.ZipFile(marked := io.BytesIO(), "w") as target:
+        for name, part in parts.items():
+            if name == "content.xml":
+                part = re.sub(_OPEN_GAP.encode(), string.encode(), part)
+            elif name.startswith("xl/worksheets") and b"<f" in part:
+                # XlsxWriter stores 0 for every formula, and asks for them to be calculated.
+                zeros = asks_to_calculate and not re.search(b"</f><v>(?!0?<)", part)
+                part = re.sub(_FORMULA.format("0?" * zeros).encode(), inline.encode(), part)
+            target.writestr(name, part)
+    return io.BytesIO(marked.getvalue())
+
+
+def _named(sheet: str | int, names: list[str]) -> str:
+    known = {str(number): name for number, name in enumerate(names, 1)}
+    known |= {name: name for name in names if isinstance(sheet, str) or name not in known}
+    if str(sheet) not in known:
+        raise DataError(
+            f"The workbook has no sheet '{sheet}'.{nearest(sheet, names)} "
+            f"Set sheet to one of {listing(names, 20)}, or to its position, from 1."
+        )
+    return known[str(sheet)]
+
+
+def _holding_data(sheets: dict[str, Any]) -> str:
+    """Choose the largest sheet, if the others are notes: short, with one row of numbers at most."""
+    largest = max(sheets.values(), key=lambda sheet: sheet.height * sheet.width, default=None)
+    if largest is None or not largest.height:
+        raise DataError("The sheet is empty. Set sheet to the one with the data.")
+    tables = [
+        name
+        for name, sheet in sheets.items()
+        if sheet is largest
+        or sheet.height > largest.width + _SPARE_ROWS
+        or sum(any(map(is_number, filled(row))) for row in _rows(sheet)) > 1
+    ]
+    if len(tables) > 1:
+        raise DataError(f"Several sheets hold data: {listing(tables, 20)}. Set sheet to one.")
+    return tables[0]
+
+
+def _rows(sheet: Any) -> list[Row]:
+    """Return a sheet's cells as floats and text, in which dates and durations lose nothing."""
+    plain: dict[type, Any] = {float: float, int: float, bool: lambda cell: str(cell).upper()}
+    rows = sheet.to_python(skip_empty_area=False)
+    return [[plain.get(type(cell), str)(cell) for cell in row] for row in rows]

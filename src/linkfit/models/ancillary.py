@@ -1,0 +1,257 @@
+"""Estimating a family's own parameter: theta of a negative binomial, or a Tweedie's power.
+
+It is found jointly with the coefficients. A GLM is then reported at that value, held fixed, which
+costs little because the two are orthogonal.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from linkfit.arrays import Floats
+from linkfit.design.design import Design
+from linkfit.design.pieces import Intercept
+from linkfit.errors import ConvergenceError
+from linkfit.families.family import Family, NegativeBinomial, Tweedie, as_family
+from linkfit.inference.criteria import log_jacobian
+from linkfit.inference.weights import copies, own_weights
+from linkfit.likelihoods.counts import NegativeBinomialLikelihood
+from linkfit.likelihoods.glm import GLM
+from linkfit.likelihoods.likelihood import Likelihood
+from linkfit.likelihoods.tweedie import TweedieLikelihood, power_of
+from linkfit.solve.centring import Anchor
+from linkfit.solve.dataset import Batch, Table
+from linkfit.solve.newton import Newton
+from linkfit.solve.optimum import Solution, solve
+from linkfit.solve.problem import Problem
+from linkfit.solve.restarts import solve_globally
+from linkfit.threads import numerics
+
+_Shaped = tuple[Problem, Solution, dict[str, Any]]
+Estimator = Callable[[Problem], _Shaped]
+_ROUGHLY = 1e-2  # a tolerance that is enough for a start
+_LOG_THETAS = np.log([0.03, 0.3, 3, 30, 300])
+_NEARLY_POISSON = 1e7  # a theta this large, and large beside the mean, stands for infinity
+_FEW_ROWS = 2000
+_AT_TWO = {"shape": {"shape": "power", "shape_value": 2.0}}
+_FLAT = 1e-3  # A log-likelihood that changes less than this from power 1 to 2 cannot tell them.
+_CONSTANT = 1e-10  # Below this squared coefficient of variation, rounding would choose the power.
+_LEAST_POWER = 1.01  # Below this the density is a comb, whose teeth give any data false peaks.
+_STEADY = 0.02  # a squared coefficient of variation; the saddlepoint's error is about its square
+_NEARLY_GAMMA = np.log(1e-4)  # a claim's log shape at a power of 1.9999
+
+
+def stand_in(family: str | Family) -> tuple[Family, Estimator | None]:
+    """The family or, for one whose parameter is to be estimated, a member and how to estimate."""
+    if family == "negbin":
+        return as_family("poisson"), with_theta
+    return (Tweedie(1.5), with_power) if family == "tweedie" else (as_family(family), None)
+
+
+def with_constants(problem: Problem, likelihood: Likelihood, count: int) -> Problem:
+    """The problem under a likelihood that has `count` more predictors, each an intercept."""
+    anchors = tuple(Anchor((problem.width + k,)) for k in range(count))
+    rows = problem.rows.map(partial(_with_intercepts, count))
+    held = None if problem.held is None else np.append(problem.held, [np.nan] * count)
+    names = [*problem.names, *(["theta"] if count == 1 else ["dispersion", "power"])]
+    return Problem(
+        likelihood, rows, problem.anchors + anchors, held, names=names if problem.names else ()
+    )
+
+
+def _with_intercepts(count: int, table: Table) -> Table:
+    ones = Design.of([Intercept()], table.n, expand=False)
+    return replace(
+        table, designs=table.designs + (ones,) * count, offsets=table.offsets + (None,) * count
+    )
+
+
+def solve_for_theta(joint: Problem, poisson: Solution) -> Solution | None:
+    """The optimum of a problem whose last coefficient is log theta, or None if that is infinite."""
+    # Separated rows have no say in theta, and only the finite part has usable coefficients.
+    finite = with_constants(poisson.problem, joint.likelihood, 1)
+    finite = replace(finite, rows=finite.rows.map(_with_margin))
+    coef = poisson.estimate.coef
+    with numerics():
+        mean = float(joint.rows.average(np.abs)[0])
+        log_thetas = np.append(_LOG_THETAS, np.log(max(mean / 30, 3e4)))
+        limit = finite.evaluate(np.append(coef, np.log(max(_NEARLY_POISSON, 30 * mean))))
+        sample = replace(finite, rows=finite.rows.sample(4 * _FEW_ROWS))
+        start = _theta_start(sample, coef, log_thetas) if limit.score[-1] < 0 else None
+    found, failure = None, None
+    try:
+        if start is not None:
+            found = solve(replace(joint, rows=finite.rows), start, resume=True)
+        elif joint.rows.n <= _FEW_ROWS and joint.likelihood.concave:
+            found = _far_from_poisson(joint, coef, limit.loss)
+    except ConvergenceError as error:
+        failure = error
+    if not joint.likelihood.concave and (found or failure or joint.rows.n <= _FEW_ROWS):
+        with suppress(ConvergenceError):  # a start that heads for the Poisson limit never ends
+            found = solve_globally(joint, found)
+    if found is not None and found.loss <= limit.loss:
+        return found
+    if failure is not None:
+        raise failure
+    return None
+
+
+def _theta_start(sample: Problem, coef: Floats, log_thetas: Floats) -> Floats:
+    """The best of a coarse grid, polished on the sample unless it runs off from there."""
+    losses = [sample.evaluate(np.append(coef, value)).loss for value in log_thetas]
+    start = np.append(coef, log_thetas[np.nanargmin(losses)])
+    alone = sample.hold(np.arange(len(coef)), coef)
+    found = Newton(alone, start, tolerance=0.1, information=False).run(4)
+    near = found.outcome == "converged" and abs(found.coef[-1] - start[-1]) < 2
+    return found.coef if near else start
+
+
+def _far_from_poisson(joint: Problem, coef: Floats, to_beat: float) -> Solution | None:
+    """In a small sample the Poisson fit can be a local optimum and yet not the best."""
+    for value in _LOG_THETAS[:3]:
+        with suppress(ConvergenceError):
+            there = solve(joint.hold([joint.width - 1], value), np.append(coef, value))
+            if there.loss < to_beat:
+                return solve(joint, there.estimate.coef)
+    return None
+
+
+def _with_margin(table: Table) -> Table:
+    return (
+        table
+        if table.settled is None
+        else replace(table, settled=np.pad(table.settled, ((0, 1), (0, 0))))
+    )
+
+
+def theta_of(solution: Solution | None) -> dict[str, Any]:
+    """The fit's `Numbers` for theta."""
+    if solution is None:
+        return {"shape": "theta", "shape_value": np.inf}
+    theta = float(np.exp(solution.estimate.coef[-1]))
+    se = theta * float(np.linalg.norm(solution.inverse.root[-1]))
+    return {"shape": "theta", "shape_value": theta, "shape_se": se}
+
+
+def with_theta(poisson: Problem) -> _Shaped:
+    assert isinstance(poisson.likelihood, GLM)
+    joint = with_constants(poisson, NegativeBinomialLikelihood(poisson.likelihood.link), 1)
+    first = solve(poisson)
+    found = solve_for_theta(joint, first)
+    shape = theta_of(found)
+    if found is None:
+        return poisson, first, {"shape": shape}
+    return *_refit(poisson, NegativeBinomial(shape["shape_value"]), found), {"shape": shape}
+
+
+def with_power(problem: Problem) -> _Shaped:
+    assert isinstance(problem.likelihood, GLM)
+    joint = with_constants(problem, TweedieLikelihood(problem.likelihood.link), 2)
+    joint = replace(joint, rows=joint.rows.map(_weights_as_precisions))
+    first = solve(problem, tolerance=_ROUGHLY)
+    rows, zeros = problem.rows.bare().sum(_counts)
+    if not zeros:  # a search that heads for 2 never arrives, so look there first
+        variation = 2 * first.loss / problem.rows.bare().sum(_root_totals)
+        if variation < _CONSTANT:
+            raise _no_power(1.5)
+        if variation < _STEADY:
+            return _power_of_steady(problem, first, rows)
+        with suppress(ConvergenceError):
+            gamma = _refit(problem, Tweedie(2), first)
+            if _rises_towards_two(joint, _joint_start(gamma[1], rows, _NEARLY_GAMMA)):
+                return *gamma, _AT_TWO
+    try:
+        found = solve(joint, _joint_start(first, rows, 0.0))
+    except ConvergenceError as error:
+        ended = 1.5 if error._coef is None else power_of(error._coef[-1])
+        if ended > 1.99 and not zeros:
+            return *_refit(problem, Tweedie(2), first), _AT_TWO
+        raise _no_power(ended) from None
+    if (power := power_of(found.estimate.coef[-1])) < _LEAST_POWER:
+        raise _no_power(power)
+    se = (power - 1) * (2 - power) * float(np.linalg.norm(found.inverse.root[-1]))
+    shape = {"shape": "power", "shape_value": power, "shape_se": se}
+    return *_refit(problem, Tweedie(power), found), {
+        "shape": shape,
+        "known": {"loglik": -found.loss - problem.rows.bare().sum(log_jacobian)},
+    }
+
+
+def _no_power(ended: float) -> ConvergenceError:
+    return ConvergenceError(
+        f"The Tweedie power has no estimate between 1 and 2; the search ended at {ended:.3f}. "
+        "Near 1 the response is like a count, or too steady to show a power: use "
+        "family='quasipoisson'. Otherwise fix the power with family=linkfit.Tweedie(1.5)."
+    )
+
+
+def _power_of_steady(problem: Problem, start: Solution, rows: float) -> _Shaped:
+    """Maximise the saddlepoint likelihood, which is all but exact where the response varies little.
+
+    Each response then sums so many claims that the series' derivatives are mostly rounding.
+    """
+    assert isinstance(problem.likelihood, GLM)
+    link = problem.likelihood.link
+
+    @cache
+    def loss(power: float) -> float:
+        at = replace(problem, likelihood=GLM(Tweedie(power), link))
+        dispersion = 2 * solve(at, start.estimate.coef, information=False).loss / rows
+        return rows / 2 - problem.rows.bare().sum(partial(_saddlepoint, power, dispersion))
+
+    if np.ptp([loss(1.0), loss(1.5), loss(2.0)]) < _FLAT or loss(1.0) <= loss(_LEAST_POWER):
+        raise _no_power(1.0)
+    if loss(2.0) <= loss(1.99):
+        return *_refit(problem, Tweedie(2), start), _AT_TWO
+    from scipy.optimize import minimize_scalar
+
+    power = minimize_scalar(loss, bounds=(_LEAST_POWER, 1.99), options={"xatol": 1e-4}).x
+    bend = (loss(power - 0.01) - 2 * loss(power) + loss(power + 0.01)) / 0.01**2
+    shape = {"shape": "power", "shape_value": power, "shape_se": bend**-0.5 if bend > 0 else np.nan}
+    return *_refit(problem, Tweedie(power), start), {"shape": shape}
+
+
+def _saddlepoint(power: float, dispersion: float, batch: Batch) -> float:
+    """Add up the log densities at the mean, with the expansion's first correction."""
+    variances = dispersion / own_weights(batch) * batch.y**power
+    each = power * (power - 3) / 24 * variances / batch.y**2 - np.log(2 * np.pi * variances) / 2
+    return float(each @ copies(batch))
+
+
+def _counts(batch: Batch) -> tuple[float, int]:
+    """Of the rows, and of those that are zero."""
+    rows = len(batch.y) if batch.freq is None else batch.freq.sum()
+    return rows, int(np.count_nonzero(batch.y == 0))
+
+
+def _root_totals(batch: Batch) -> float:
+    """At a power of 1.5, the deviance over this is the squared coefficient of variation."""
+    return float(batch.total(np.sqrt(batch.y)))
+
+
+def _joint_start(fixed: Solution, rows: float, log_shape: float) -> Floats:
+    return np.append(fixed.estimate.coef, [np.log(max(2 * fixed.loss / rows, 1e-300)), log_shape])
+
+
+def _rises_towards_two(joint: Problem, start: Floats) -> bool:
+    there = solve(joint.hold([joint.width - 1], start[-1]), start, information=False)
+    with numerics():
+        return bool(joint.evaluate(there.estimate.coef).score[-1] < 0)
+
+
+def _weights_as_precisions(table: Table) -> Table:
+    if table.weights is None:
+        return table
+    precision: Floats = table.weights if table.freq is None else table.weights / table.freq
+    return replace(table, offsets=(table.offsets[0], -np.log(precision), None), weights=table.freq)
+
+
+def _refit(problem: Problem, family: Family, joint: Solution) -> tuple[Problem, Solution]:
+    assert isinstance(problem.likelihood, GLM)
+    problem = replace(problem, likelihood=GLM(family, problem.likelihood.link))
+    solution = solve(problem, joint.estimate.coef[: problem.width])
+    return problem, replace(solution, passes=solution.passes + joint.passes)

@@ -1,0 +1,231 @@
+"""All that a fit warns of. `check()`, the summary and the report repeat these same findings."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from linkfit.arrays import Ints
+from linkfit.errors import counted, listing, warn
+from linkfit.models.fitted import MISSED_OF_COEFFICIENT, Finding, Fitted
+
+
+def warn_of(findings: Iterable[Finding]) -> None:
+    for finding in findings:
+        warn(f"{finding.message} {finding.remedy}")
+
+
+def caveats(fitted: Fitted) -> Iterator[Finding]:
+    """Yield the findings that are also warnings. They need no rows."""
+    yield from fitted.warned
+    yield from _similar_levels(fitted)
+    yield from _of_estimate(fitted)
+    yield from sandwich_caveats(fitted)
+
+
+def _similar_levels(fitted: Fitted) -> Iterator[Finding]:
+    factors: dict[str, Sequence[Any]] = {fitted.response.name: fitted.response.classes}
+    for encoder in fitted.encoding.encoders:
+        factors |= encoder.levels
+    for name, levels in factors.items():
+        if groups := _look_alikes([level for level in levels if isinstance(level, str)]):
+            more = f", and {counted(len(groups) - 1, 'more such group')}" * (len(groups) > 1)
+            yield Finding(
+                "similar_levels",
+                f"'{name}' has levels that differ only in case, spacing or character width: "
+                f"{listing(groups[0])}{more}. Each is fitted as a level of its own.",
+                "If they mean the same, give them one spelling and fit again.",
+            )
+
+
+def _look_alikes(levels: Sequence[str]) -> list[list[str]]:
+    # One call on the joined text is far faster than one for each of thousands of levels.
+    text = unicodedata.normalize("NFKC", "\0".join(levels)).casefold()
+    keys = "".join(text.split()).split("\0")
+    if len(keys) != len(levels) or len(set(keys)) == len(keys):
+        return []
+    groups = defaultdict(list)
+    for key, level in zip(keys, levels, strict=True):
+        groups[key].append(level)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def sandwich_caveats(fitted: Fitted) -> Iterator[Finding]:
+    """Say why a finite coefficient has no robust standard error, or no test."""
+    sandwich, layout = fitted.sandwich, fitted.estimate.layout
+    if sandwich is None or fitted.covariance is None or fitted.df_dispersion <= 0:
+        return
+    unit = "cluster" if sandwich.clusters else "row"
+    if np.isnan(fitted.df):
+        yield Finding(
+            "no_design_df",
+            f"The survey has no more sampling units ({unit}s) than the model has coefficients, so "
+            "no degrees of freedom are left for tests and intervals.",
+            "Use fewer terms, or give robust() a df= of one less than the units.",
+        )
+    if not len(lost := np.flatnonzero(np.isnan(fitted.se) & np.isfinite(fitted.coef))):
+        return
+    variances = fitted.covariance.to_raw(layout).variances()[lost]
+    decided = np.zeros(len(lost), bool)
+    if sandwich.missed is not None:
+        missed = sandwich.missed.to_raw(layout).variances()[lost]
+        decided = missed > MISSED_OF_COEFFICIENT * np.abs(variances)
+    negative = ~decided & (variances < (0 if sandwich.noise is None else -sandwich.noise[lost]))
+    for columns, why, remedy in (
+        (
+            lost[decided],
+            f"one {unit} decides it, and leaves no residual to show how it varies",
+            "The other errors hold. For these, merge rare levels or use the model's own errors.",
+        ),
+        (
+            lost[negative],
+            "clustering several ways gives it a negative variance, as happens with few clusters",
+            "Cluster one way instead.",
+        ),
+        (
+            lost[~decided & ~negative],
+            "the residuals that bear on it cancel, so its variance is only rounding",
+            "Use the model's own errors, or cluster by something finer.",
+        ),
+    ):
+        if len(columns):
+            message = f"The robust standard error of {listing(fitted.describe(columns))} is NaN"
+            yield Finding("no_robust_error", f"{message}: {why}.", remedy)
+
+
+def _of_estimate(fitted: Fitted) -> Iterator[Finding]:
+    estimate, numbers = fitted.estimate, fitted.numbers
+    if len(estimate.aliased):
+        yield Finding(
+            "aliased",
+            f"Aliased: {listing(fitted.describe(estimate.aliased))} can be made from earlier "
+            "columns, so the coefficient is NaN.",
+            "The rest is the exact fit without it; remove the redundant term or merge its levels.",
+        )
+    if estimate.separation is not None:
+        yield _separation(fitted)
+    if numbers.shape == "theta" and np.isinf(numbers.shape_value):
+        yield Finding(
+            "no_overdispersion",
+            f"'{fitted.response.name}' varies no more than Poisson counts do, so theta is inf and "
+            "this is the Poisson fit.",
+            "Use family='poisson'.",
+        )
+    if numbers.shape == "power" and numbers.shape_value == 2:
+        yield Finding(
+            "power_at_limit",
+            "The likelihood rises all the way to power 2, the largest that is searched, so this "
+            "is the gamma fit.",
+            "Use family='gamma', or compare it with 'inverse_gaussian'.",
+        )
+    if fitted.method == "ml" and fitted.df_dispersion <= 0:
+        rows = numbers.nobs - numbers.separated_rows
+        yield Finding(
+            "saturated",
+            f"The model has as many coefficients as rows ({rows:,}), so it fits exactly "
+            "and has no standard errors.",
+            "Use fewer terms, or a penalty (linkfit.path).",
+        )
+
+
+def diverging(fitted: Fitted) -> Ints:
+    """The coefficients that separation leaves without a finite value."""
+    return np.setdiff1d(np.flatnonzero(~np.isfinite(fitted.coef)), fitted.estimate.aliased)
+
+
+def separation_remedy(fitted: Fitted) -> str:
+    """Only what this model offers."""
+    if fitted.glm is None:
+        penalty = ", or refit with linkfit.path" * (fitted.kind == "multinomial")
+        return f"For finite estimates, merge rare levels or remove the term{penalty}."
+    firth = "method='firth', " * (fitted.glm.family.name in ("binomial", "poisson"))
+    return f"For finite estimates, merge rare levels, or refit with {firth}ridge= or linkfit.bayes."
+
+
+def limits_note(fitted: Fitted) -> str:
+    """Follows a sentence that says which results rest on limits."""
+    names = fitted.describe(diverging(fitted))
+    verb = "has" if len(names) == 1 else "have"
+    cause = f"{listing(names)} {verb} no finite estimate, so take" if names else "Take"
+    return f"{cause} a limit as the end of a range of likely values. {separation_remedy(fitted)}"
+
+
+def _separation(fitted: Fitted) -> Finding:
+    columns, groups = diverging(fitted), fitted.labels.groups or []
+    rows, ways = counted(fitted.numbers.separated_rows, "row"), _directions(fitted, columns)
+    if fitted.kind == "zeroinfl" and all(groups[j] == "zero" for j in columns):
+        zero_part = fitted.coef[[group == "zero" for group in groups]]
+        if np.isneginf(zero_part[0]) and not np.isfinite(zero_part).any():
+            return Finding(
+                "no_inflation",
+                f"There is no zero inflation to estimate in {rows}: the count part explains "
+                f"the zeros, so {ways}. The count part is the exact limit.",
+                "Use glm(), or hurdle() if zeros are too few.",
+            )
+    if levels := _extreme_levels(fitted, columns):
+        cause = f"{levels} ({rows})"
+    elif fitted.glm is not None:
+        cause = f"the predictors give away the response in {rows}"
+    else:
+        cause = f"the predictors rule out some outcomes in {rows}"
+    return Finding(
+        "separation",
+        f"Separation: {cause}, so {ways}. The other estimates are exact at that limit.",
+        separation_remedy(fitted),
+    )
+
+
+def _directions(fitted: Fitted, columns: Ints) -> str:
+    coef, clauses = fitted.coef[columns], []
+    for chosen, way in (
+        (coef < 0, "to -inf"),
+        (coef > 0, "to +inf"),
+        (np.isnan(coef), "either way (NaN)"),
+    ):
+        if names := fitted.describe(columns[chosen]):
+            verb = "can go" if "NaN" in way else "goes" if len(names) == 1 else "go"
+            clauses.append(f"{listing(names)} {verb} {way}")
+    return ", and ".join(clauses) or "the fit is a limit"
+
+
+def _extreme_levels(fitted: Fitted, columns: Ints) -> str:
+    """The levels of a GLM that have no events or only events, where the signs alone prove it."""
+    if (glm := fitted.glm) is None or glm.family.support.low < 0:
+        return ""
+    if fitted.is_binomial:
+        with np.errstate(all="ignore"):
+            falling = glm.link.slope(np.array([0.5]))[0] < 0
+        words = {-np.inf: "no events", np.inf: "only events"}
+        words = {-end: text for end, text in words.items()} if falling else words
+    else:
+        words = dict.fromkeys((-np.inf, np.inf), "no events" if glm.family.counts else "only zeros")
+    grouped = defaultdict(list)
+    for factor, level, end in _runaway_levels(fitted, columns):
+        grouped[factor, words[end]].append(level)
+    return ", and ".join(
+        f"level {listing(levels)} of '{factor}' has {what}"
+        if len(levels) == 1
+        else f"levels {listing(levels)} of '{factor}' have {what}"
+        for (factor, what), levels in grouped.items()
+    )
+
+
+def _runaway_levels(fitted: Fitted, columns: Ints) -> list[tuple[str, Any, float]]:
+    """Each factor, level and the infinity that all its rows go to; none, if terms may cancel."""
+    encoder, coef = fitted.encoding.encoders[0], fitted.coef
+    terms = [term for term in fitted.encoding.terms if np.isin(term.columns, columns).any()]
+    if not terms or any(encoder.contrasts.get(term.label) != "treatment" for term in terms):
+        return []
+    if encoder.intercept and columns[0] == 0:
+        known = len(terms) == 1 and np.isinf(coef[0])
+        return [(terms[0].label, encoder.base[terms[0].label], coef[0])] if known else []
+    if len(terms) > 1 and not (coef[columns] == coef[columns[0]]).all():
+        return []
+    return [
+        (term.label, level, coef[j])
+        for term in terms
+        for j, level in zip(term.columns[::-1], encoder.levels[term.label][::-1], strict=False)
+        if np.isinf(coef[j])
+    ][::-1]

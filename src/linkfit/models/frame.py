@@ -1,0 +1,295 @@
+"""From a fitter's arguments to the rows of a problem: which rows count, and how much."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypedDict
+
+import numpy as np
+import pandas as pd
+
+from linkfit import counterparts
+from linkfit.arrays import Floats, Ints, Mask
+from linkfit.dask import is_dask
+from linkfit.errors import DataError, nearest
+from linkfit.formula import Encoder, Formula
+from linkfit.formula.formula import parse_for
+from linkfit.frames import Column, Factor, Frame
+from linkfit.frames.frame import union
+from linkfit.models.encoding import Encoding, Predictor, array_column, refuse_rows
+from linkfit.models.fitted import Finding, Response, Training
+from linkfit.models.limits import refuse_too_large
+from linkfit.solve.dataset import Rows, Table
+from linkfit.solve.optimum import Solution
+from linkfit.solve.problem import Problem
+from linkfit.threads import thread_count, using
+
+PER_ROW = ("weights", "freq", "sampling_weights", "offset", "exposure")
+
+
+class Options(TypedDict, total=False):
+    """What every fitter takes. The first five are each a column's name or an array.
+
+    weights: precision (R's prior) weights; a row of weight zero is a deleted row.
+    freq: each row counts that many times.
+    sampling_weights: survey weights, which bring sandwich errors.
+    offset, exposure: added to the linear predictor, the exposure as its log.
+    threads: how many to use; by default, one per available core. Answers do not depend on it.
+    functions: your own functions, by the names that the formula calls them.
+    """
+
+    weights: Any
+    freq: Any
+    sampling_weights: Any
+    offset: Any
+    exposure: Any
+    threads: int | None
+    functions: Mapping[str, Callable[..., Any]] | None
+
+
+class Coded(NamedTuple):
+    """A response as the numbers that a likelihood takes."""
+
+    y: Floats
+    response: Response
+    trials: Floats | None = None  # of a cbind() response
+    binary: bool = False
+    weights_are_trials: bool = False  # the response is a share of them
+    summed: bool = False  # See `Encoding.summed`.
+    fractional: bool = False  # The family is one of whole numbers, and the response is not.
+    warned: tuple[Finding, ...] = ()
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """`response`, `weights` and `freq` have an entry for each used row, and are ours to keep."""
+
+    frame: Frame
+    formula: Formula
+    names: dict[str, str]  # the column of each per-row keyword that was given
+    complete: Mask | None
+    used: Mask | None
+    rows: Ints | None  # `used`, as positions
+    response: tuple[Column, ...]
+    weights: Floats | None  # precision or sampling weights
+    freq: Floats | None
+    threads: int
+
+    @property
+    def n(self) -> int:
+        return len(self.response[0])
+
+    @property
+    def nobs(self) -> int:
+        return self.n if self.freq is None else round(self.freq.sum())
+
+    @property
+    def n_missing(self) -> int:
+        return 0 if self.complete is None else self.frame.n - int(np.count_nonzero(self.complete))
+
+    @property
+    def missing_by_column(self) -> dict[str, int]:
+        return holes(self.frame, self.formula, self.names) if self.n_missing else {}
+
+    def refuse(self, bad: Mask, what: str, remedy: str) -> None:
+        """Raise a DataError that names the first used row that is bad."""
+        if bad.any():
+            everywhere = np.zeros(self.frame.n, bool)
+            everywhere[slice(None) if self.rows is None else self.rows] = bad
+            refuse_rows(self.frame, everywhere, None, what, remedy)
+
+    def check_exposure(self, link: str) -> None:
+        if "exposure" in self.names and link not in ("log", "cloglog"):
+            raise DataError(
+                f"exposure= multiplies a rate, which needs a log or cloglog link, not {link}. "
+                "Pass link='log', or use offset= to add to the predictor."
+            )
+
+    def learn(self, part: int = 0, *, intercept: bool = False, **options: Any) -> Encoder:
+        """Levels, knots and scales, from the used rows."""
+        terms = self.formula.parts[part]
+        freq = None if self.freq is None else self.frame.numbers(self.names["freq"])
+        return (terms.with_intercept() if intercept else terms).learn(
+            self.frame, self.used, freq, **options
+        )
+
+    def encoding(
+        self, encoders: Sequence[Encoder], predictors: Sequence[Predictor], summed: bool = False
+    ) -> Encoding:
+        return Encoding(self.formula, tuple(encoders), tuple(predictors), summed, **self.names)
+
+    def table(
+        self,
+        encoding: Encoding,
+        y: Floats,
+        centres: Sequence[Floats | bool],
+        *,
+        trials: Floats | None = None,
+        limited: bool = True,
+        expand: bool | None = None,
+        unseen: str = "error",
+    ) -> Table:
+        """`trials` multiplies the weights; a path is not `limited` in width."""
+        exposure = None
+        if encoding.summed:  # The fit is that of the response per unit, weighted by the units.
+            exposure = _kept(self.frame.numbers(self.names["exposure"]), self.rows)
+            encoding, y = replace(encoding, exposure=None), y / exposure
+        columns = encoding.encode(self.frame, unseen, self.used)
+        if limited:
+            refuse_too_large(encoding, columns, self.n)
+        designs = encoding.designs(columns, self.frame.n, centres, self.rows, expand)
+        offsets = tuple(o if o is None else _kept(o, self.rows) for o in columns.offsets)
+        weights = None
+        for factor in (self.weights, self.freq, trials, exposure):
+            if factor is not None:
+                weights = factor if weights is None else weights * factor
+        vectors = offsets, weights, self.freq, trials
+        return Table(designs, y, *vectors, threads=self.threads, exposure=exposure)
+
+    def posed(
+        self, encoding: Encoding, coded: Coded, centred: Sequence[bool], *, limited: bool = True
+    ) -> Rows:
+        """The problem's rows."""
+        table = self.table(encoding, coded.y, centred, trials=coded.trials, limited=limited)
+        return replace(table, trials=self.weights) if coded.weights_are_trials else table
+
+    def training(self, problem: Problem, solution: Solution) -> Training:
+        return Training(self.frame, self.complete, self.used, problem, solution)
+
+    def require_in_memory(self, what: str) -> None:
+        """Refuse what is not offered for a Dask frame."""
+
+
+def gather(
+    formula: str, data: Any, options: Options, *, parts: int = 1, reserved: Sequence[str] = ()
+) -> Inputs:
+    """Read the response and the weights, and decide which rows are used.
+
+    `reserved` columns are left out of '.', as the keywords' own are.
+    """
+    for keyword in options.keys() - Options.__annotations__.keys():
+        known = [*Options.__annotations__, "family", "link", "method"]
+        hint = nearest(keyword, known, counterparts.KEYWORDS)
+        raise TypeError(f"unexpected keyword argument '{keyword}'.{hint}")
+    given = {key: value for key, value in options.items() if key in PER_ROW and value is not None}
+    if {"weights", "sampling_weights"} <= given.keys():
+        raise DataError("Give weights or sampling_weights, not both: they mean different things.")
+    names = {key: v if isinstance(v, str) else array_column(key) for key, v in given.items()}
+    arrays = {key: value for key, value in given.items() if not isinstance(value, str)}
+    functions, reserved = options.get("functions"), (*reserved, *names.values())
+    threads = thread_count(options.get("threads"))
+    if is_dask(data):
+        from linkfit.dask.scan import survey
+
+        if data.ndim == 1:
+            raise DataError("The data are a Dask series, not a frame. Pass series.to_frame().")
+        columns = dict.fromkeys(map(str, data.columns))
+        parsed = parse_for(formula, columns, functions, reserved, parts)
+        return survey(data, parsed, names, arrays, threads)
+
+    frame = Frame.of(data)
+    parsed = parse_for(formula, frame.positions, functions, reserved, parts)
+    if arrays:
+        frame = frame.assign({names[key]: _own_copy(v) for key, v in arrays.items()})
+    with using(threads):
+        chosen = choose(frame, parsed, names)
+    parsed = parsed.learn(frame, chosen.used, chosen.values.get("freq"))
+    inputs = read(frame, parsed, names, chosen, threads)
+    if not inputs.n:
+        weightless = inputs.n_missing < frame.n
+        raise no_rows(frame.n, weightless, holes(frame, parsed, names), parsed)
+    if "sampling_weights" in names and (weights := inputs.weights) is not None:
+        return replace(inputs, weights=weights / np.average(weights, weights=inputs.freq))
+    return inputs
+
+
+class Chosen(NamedTuple):
+    """The rows that can count, whatever their response."""
+
+    complete: Mask | None
+    used: Mask | None
+    values: dict[str, Floats]  # of the per-row keywords
+
+
+def choose(frame: Frame, formula: Formula, names: dict[str, str]) -> Chosen:
+    values = {keyword: frame.numbers(name) for keyword, name in names.items()}
+    gaps = (np.isnan(column) for column in values.values())
+    missing = union([formula.missing(frame), *(gap for gap in gaps if gap.any())])
+    complete = None if missing is None else ~missing
+    return Chosen(complete, _with_weight(frame, names, values, complete), values)
+
+
+def read(
+    frame: Frame,
+    formula: Formula,
+    names: dict[str, str],
+    chosen: Chosen,
+    threads: int,
+    whole: bool = True,
+) -> Inputs:
+    """There may be no used row, and sampling weights are not yet scaled."""
+    complete, used, values = chosen
+    response = formula.response(frame, used, whole)
+    if len(response) == 2 and not any(isinstance(column, Factor) for column in response):
+        tried = np.logical_or(response[0] != 0, response[1] != 0)
+        used = used if tried.all() else tried if used is None else used & tried
+    rows = None if used is None else np.flatnonzero(used)
+    if rows is not None:
+        response = tuple(column.take(rows) for column in response)
+    kept = {key: _kept(values[key], rows) for key in values.keys() - {"offset", "exposure"}}
+    weights, freq = kept.get("weights", kept.get("sampling_weights")), kept.get("freq")
+    return Inputs(frame, formula, names, complete, used, rows, response, weights, freq, threads)
+
+
+def _kept(values: Floats, rows: Ints | None) -> Floats:
+    return values.copy() if rows is None else values[rows]
+
+
+def _own_copy(values: Any) -> Any:
+    """The fit must not change when the caller later edits an array."""
+    return values.copy() if isinstance(values, np.ndarray | pd.Series) else values
+
+
+def _with_weight(
+    frame: Frame, names: dict[str, str], values: dict[str, Floats], complete: Mask | None
+) -> Mask | None:
+    """The complete rows whose weights are not zero."""
+    used = complete
+    for keyword in ("weights", "freq", "sampling_weights"):
+        if (column := values.get(keyword)) is None:
+            continue
+        what = f"{keyword} '{names[keyword]}' is"
+        refuse_rows(
+            frame, (column < 0) | np.isinf(column), complete, f"{what} negative or infinite"
+        )
+        if keyword == "freq":
+            remedy = "freq counts rows; for other weights use weights= or sampling_weights=."
+            refuse_rows(frame, column != np.rint(column), complete, f"{what} fractional", remedy)
+        if not column.all():
+            used = column != 0 if used is None else used & (column != 0)
+    if (exposure := values.get("exposure")) is not None:
+        what = f"The exposure '{names['exposure']}' is not above zero"
+        refuse_rows(frame, exposure <= 0, used, what, "Drop the rows that had no exposure.")
+        refuse_rows(
+            frame, exposure == np.inf, used, f"The exposure '{names['exposure']}' is infinite"
+        )
+    return used
+
+
+def holes(frame: Frame, formula: Formula, names: dict[str, str]) -> dict[str, int]:
+    """How many values each of the model's columns lacks, if any."""
+    masks = {n: frame.runs((n,))[0].missing for n in (*formula.variables, *names.values())}
+    return {name: int(mask.sum()) for name, mask in masks.items() if mask is not None}
+
+
+def no_rows(n: int, weightless: bool, gaps: dict[str, int], formula: Formula) -> DataError:
+    if not n:
+        return DataError("The data have no rows. Check the filter or the file that they came from.")
+    if weightless:
+        return DataError(
+            "No usable rows: every complete row has a weight of zero. Check the weights."
+        )
+    worst = max(gaps, key=gaps.__getitem__, default=formula.response_name)
+    return DataError(
+        f"No usable rows: every row has a missing value, most often in '{worst}'. "
+        "Leave that column out of the model, or fill it in."
+    )

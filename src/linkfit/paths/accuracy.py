@@ -1,0 +1,89 @@
+"""The error in a point's coefficients, as the proximal Newton step from it estimates it.
+
+Among correlated columns the loss is nearly flat in some directions, so small KKT residuals say
+little about the coefficients. The step to the quadratic model's own optimum does, provided that
+the model is minimised thoroughly enough to follow those directions.
+"""
+
+import numpy as np
+
+from linkfit.arrays import Floats
+from linkfit.paths.objective import Point
+from linkfit.paths.problem import Elastic
+from linkfit.paths.quadratic import Quadratic
+from linkfit.paths.tolerance import Tolerance
+
+_UNSOLVED = 0.2  # the share of the allowed error that may remain in a model's optimum
+_UNCANCELLED = 0.015  # the share of the rows' rounding that can bias a score; the rest cancels
+# In an exponential tail a Newton step moves a predictor by about one, however far the optimum is.
+# So that such a step never passes for small, no standardised slope counts as larger than this.
+_TAIL = 2.0
+
+
+class Accuracy:
+    """Slopes are judged against the largest slope, both as they are and standardised.
+
+    A raw intercept is judged against the largest raw coefficient. Vectors are in the order of the
+    model's working set.
+    """
+
+    def __init__(self, elastic: Elastic, tolerance: Tolerance, model: Quadratic) -> None:
+        self.tolerance, self.model, self.net = tolerance, model, elastic.net.take(model.columns)
+        self.free, self.penalised = elastic.free[model.columns], elastic.penalised[model.columns]
+        predictor, column = np.divmod(model.columns, len(elastic.factors))
+        is_intercept = column < len(elastic.problem.anchors[0].columns)
+        self.largest = _TAIL if elastic.problem.likelihood.has_limits else np.inf
+        self.is_slope = self.free & ~is_intercept
+        self.size = np.where(self.free, elastic.size[model.columns], 1.0)
+        shift = np.where(is_intercept, 1.0, -elastic.problem.layout.centres[0][column]) * self.free
+        count = elastic.predictors  # a softmax's intercepts are reported less their mean
+        self.to_intercepts = (np.eye(count) - (count > 1) / count)[:, predictor] * shift
+        # Independent errors in the standardised slopes reach an intercept magnified this much.
+        self.magnification = max(float(np.linalg.norm(shift / self.size)), 1.0)
+        # Imitating the intercept with other columns pays their ridge, so it has that curvature too.
+        mean = elastic.moments.mean[column] * self.penalised
+        least = (self.net.l2 / self.size**2)[self.penalised].min(initial=np.inf)
+        shared = least / (1 + np.sum((mean / self.size) ** 2)) if least < np.inf else 0.0
+        self.ridge = np.where(is_intercept, shared, self.net.l2)
+
+    def error(self, coef: Floats, score: Floats, lam: float, point: Point) -> float:
+        """Take the step in place, and return its length as a share of the error allowed."""
+        start, (in_slopes, in_intercepts) = coef.copy(), self._allowed(coef)
+        if self.refine(coef, score, lam, point) is None:
+            return 2.0
+        step = coef - start
+        intercepts = np.abs(self.to_intercepts @ step).max() / in_intercepts
+        return float(max((np.abs(step) * self.size / in_slopes).max(), intercepts))
+
+    def refine(self, coef: Floats, score: Floats, lam: float, point: Point) -> Floats | None:
+        """Move `coef` in place from near the model's optimum to it, flat directions included.
+
+        Return the KKT residuals that are too small to matter there, or None on failure.
+        """
+        model, (in_slopes, in_intercepts) = self.model, self._allowed(coef)
+        errors = np.minimum(in_slopes, in_intercepts / self.magnification) / self.size
+        floor = np.where(self.free, self.tolerance.floor(point, model.columns), np.inf)
+        net, own = self.net.times(lam), model.diagonal
+        curvature = np.minimum(lam * self.ridge, own + net.l2) + model.resolution * own
+        enough = np.maximum(_UNSOLVED * errors * curvature, floor)
+        is_solved = model.minimise(coef, score, net, enough, near=True)
+        if model.dtype != np.float32:
+            return enough if is_solved else None
+        # Single precision must also be able to tell the active columns apart, and those tied.
+        rounding = self.tolerance.rounding(np.float32, point, model.columns)
+        close = self.free & ((coef != 0) | (np.abs(score) + rounding >= net.l1))
+        checked = close & self.penalised
+        if is_solved and (rounding > errors * net.l2)[checked].any():
+            curvature = model.least_curvature(close.nonzero()[0], net)
+        enough = np.maximum(errors * curvature * is_solved, floor)
+        self.tolerance.require_float32_suffices(_UNCANCELLED * rounding[checked], enough[checked])
+        return enough
+
+    def _allowed(self, coef: Floats) -> tuple[Floats, float]:
+        """Return the error allowed in each standardised slope, and in a raw intercept."""
+        aim, least = self.tolerance.coef_aim, self.tolerance.least_error
+        slopes = np.abs(coef) * self.is_slope
+        raw, standardised = slopes.max(), min((slopes * self.size).max(), self.largest)
+        in_slopes = aim * np.minimum(standardised, raw * self.size) + least
+        in_intercepts = aim * max(raw, np.abs(self.to_intercepts @ coef).max()) + least
+        return np.where(self.is_slope, in_slopes, np.inf), float(in_intercepts)

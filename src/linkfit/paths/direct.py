@@ -1,0 +1,96 @@
+"""A quadratic held as columns and row weights, for working sets too large for a Gram matrix."""
+
+from typing import Any
+
+import numpy as np
+
+from linkfit.arrays import Floats, Ints
+from linkfit.design.design import Design
+from linkfit.paths import kernels
+from linkfit.paths.elastic_net import Net
+from linkfit.paths.quadratic import Quadratic, conjugate_gradients
+from linkfit.solve.passes import Weights
+
+_SWEEPS = 40  # in a turn, before conjugate gradients take over
+_RELAX = 1.25  # going a little past each optimum speeds up the slow directions
+_NEARLY = 2.0  # after a sweep whose worst error was this, a check is likely to pass
+_CONJUGATE_STEPS = 500
+
+
+class Stored:
+    """A design stored by column, as the kernels take it. Sparse columns stay sparse."""
+
+    def __init__(self, design: Design) -> None:
+        storage, self.n, self.width = design.storage, design.n, design.width
+        place = np.zeros(design.width + 1, np.uint64)
+        place[storage.dense] = np.arange(len(storage.dense))
+        starts, rows, values = np.zeros(1), np.zeros(0), np.zeros(0)
+        if storage.slots is not None and design.entries is not None:
+            place[storage.slots.column] = len(storage.dense) + np.arange(len(storage.slots))
+            matrix = design.entries.to_csr(len(storage.slots)).tocsc()
+            starts, rows, values = matrix.indptr, matrix.indices, matrix.data
+        dense = np.ascontiguousarray(design.block(0, design.n).dense)
+        self.place = place[:-1]
+        self.arrays = (
+            dense,
+            np.pad(starts, (len(dense), 0)).astype(np.uint64),
+            rows.astype(np.uint32),
+            values,
+        )
+
+
+class DirectQuadratic(Quadratic):
+    """Products with the Hessian visit the stored columns, and systems are solved iteratively."""
+
+    cost, shared_by = 0.5, 1
+    resolution = 1e-6  # each further digit adds about a fifth to the time of a sparse path
+
+    def __init__(self, stored: Stored, columns: Ints, weights: Weights, weight: float) -> None:
+        count = 1 + max(b for _, b in weights)
+        self.weights = np.zeros((count, count, stored.n))
+        for (a, b), values in weights.items():
+            self.weights[a, b] = self.weights[b, a] = values / weight
+        self.columns, self.arrays, self.dtype = columns, stored.arrays, stored.arrays[0].dtype
+        self.predictor = (columns // stored.width).astype(np.uint64)
+        self.place = stored.place[columns % stored.width]
+        self.diagonal = kernels.squares(*self._among(slice(None)), self.weights)
+
+    def _among(self, active: Ints | slice) -> tuple[Any, Ints, Ints]:
+        return self.arrays, self.place[active], self.predictor[active]
+
+    def _times(self, among: tuple[Any, Ints, Ints], vector: Floats) -> Floats:
+        moved = kernels.product(*among, len(self.weights), vector)
+        return kernels.transposed(*among, np.einsum("abi,bi->ai", self.weights, moved))
+
+    def times(self, vector: Floats) -> Floats:
+        return self._times(self._among(slice(None)), vector)
+
+    def descend(self, coef: Floats, score: Floats, net: Net, allowed: Floats) -> bool:
+        """Run over-relaxed coordinate descent.
+
+        Unpenalised coefficients go last, since every other move disturbs them.
+        """
+        if not net.l1.any():
+            return False
+        among, moved = self._among(slice(None)), np.zeros(self.weights.shape[1:])
+        state = *among, self.weights, self.diagonal, coef, score, *net, allowed
+        now, left = score, _SWEEPS
+        while (violated := np.abs(net.kkt_residual(coef, now)) > allowed).any() and left > 0:
+            chosen = np.flatnonzero(((coef != 0) | (np.abs(now) > 0.95 * net.l1)) & (net.l1 > 0))
+            chosen = np.append(chosen, np.flatnonzero(net.l1 == 0)).astype(np.uint64)
+            while (left := left - 1) > 0 and kernels.sweep(*state, chosen, moved, _RELAX) > _NEARLY:
+                pass
+            now = score - kernels.transposed(*among, moved)
+        score[:] = now
+        return not violated.any()
+
+    def solve(self, active: Ints, ridge: Floats, target: Floats, allowed: Floats) -> Floats:
+        among, own = self._among(active), self.diagonal[active] + ridge[active]
+        own, damped = np.where(own > 0, own, 1.0), ridge[active] + 1e-12 * own
+        out = np.zeros(len(target))
+        out[active], _ = conjugate_gradients(
+            lambda vector: self._times(among, vector) + damped * vector,
+            lambda vector: vector / own,
+            *(target[active], allowed[active], _CONJUGATE_STEPS),
+        )
+        return out

@@ -1,0 +1,67 @@
+"""Predictions from points that have been evaluated, which cost no pass over the rows.
+
+The score is nearly linear in the coefficients, so any mixture of points whose shares sum to one is
+nearly a point too. Taking the quadratic model about the best mixture is Anderson acceleration.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from linkfit.arrays import Floats, Ints
+from linkfit.paths.elastic_net import Net
+from linkfit.paths.objective import Point
+
+_LARGEST_SHARE = 10.0  # a larger one would magnify the points' errors more than it gains
+_DAMPING = 1e-3  # points on a smooth path are nearly in line, which this keeps solvable
+_FARTHEST = 3.0  # a line is followed for at most this many times the gap between its points
+
+
+class Mixture(NamedTuple):
+    """An affine combination of points."""
+
+    points: Sequence[Point]
+    shares: Sequence[float] = ()  # of all but the first point, which has the rest
+
+    def coef(self, columns: Ints | slice) -> Floats:
+        return self._mixed([point.coef[columns] for point in self.points])
+
+    def score(self, columns: Ints | slice) -> Floats:
+        return self._mixed([point.score[columns] for point in self.points])
+
+    def _mixed(self, vectors: list[Floats]) -> Floats:
+        total = vectors[0]
+        for vector, share in zip(vectors[1:], self.shares, strict=True):
+            total = total + share * (vector - vectors[0])
+        return total
+
+
+def best_mixture(points: Sequence[Point], net: Net, columns: Ints) -> Mixture:
+    """Return the mixture with the least objective, by the secant estimate of its curvature.
+
+    The last points are left out for as long as that estimate is not to be trusted.
+    """
+    if len(points) > 1:
+        coefs = np.array([point.coef[columns] for point in points])
+        scores = np.array([point.score[columns] for point in points])
+        moves = coefs[1:] - coefs[0]
+        slopes = moves @ net.kkt_residual(coefs[0], scores[0])
+        matrix = moves @ (scores[0] - scores[1:] + moves * net.l2).T
+        matrix = (matrix + matrix.T) / 2
+        matrix.flat[:: len(matrix) + 1] *= 1 + _DAMPING
+        for count in range(len(moves), 0, -1):
+            _, shares, failed = lapack.dposv(matrix[:count, :count], slopes[:count])
+            if not failed and np.abs(shares).max() < _LARGEST_SHARE:
+                return Mixture(points[: count + 1], shares.tolist())
+    return Mixture(points[:1])
+
+
+def extrapolate(trail: Sequence[tuple[float, Floats]], lam: float) -> Floats:
+    """Follow the line through two lambdas' coefficients to `lam`, stopping each one at zero."""
+    (before, older), (last, coef) = trail[0], trail[-1]
+    if not 0 < last - lam <= _FARTHEST * (before - last):
+        return coef.copy()
+    moved = coef + (coef - older) * ((last - lam) / (before - last))
+    return np.where(moved * coef > 0, moved, 0.0)

@@ -1,0 +1,151 @@
+"""The smooth part of the objective, the mean loss, on whichever copy of the rows is fastest."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from linkfit.arrays import Floats, Ints, Mask
+from linkfit.errors import DataError
+from linkfit.likelihoods.likelihood import Likelihood
+from linkfit.paths import passes
+from linkfit.paths.columns import copied
+from linkfit.paths.gram import GramQuadratic
+from linkfit.paths.quadratic import Quadratic
+from linkfit.solve.dataset import Rows, Table
+
+if TYPE_CHECKING:
+    from linkfit.paths.direct import Stored
+
+GRAM_CELLS = 2**24  # a larger working set is handled without a Gram matrix
+COPY_CELLS = 2**28  # larger dense designs are read where they lie
+_SMALL = 48  # a working set for which a small problem need not wait for numba
+_LARGE_CELLS = 2**18  # rows x columns from which a problem is no longer small
+
+
+class Point(NamedTuple):
+    """Coefficients at which the mean loss has been evaluated."""
+
+    coef: Floats
+    loss: float
+    score: Floats  # the negative gradient
+    support: Ints  # the coefficients that are not zero
+
+    @staticmethod
+    def of(coef: Floats, loss: float, score: Floats) -> "Point":
+        return Point(coef, loss, score, (coef != 0).nonzero()[0])
+
+
+class Objective:
+    """The mean loss, and quadratic models of it on a working set."""
+
+    def __init__(self, likelihood: Likelihood, rows: Rows, weight: float, *, copy: bool) -> None:
+        """`copy` says that there will be enough passes to repay a copy of the dense columns."""
+        self.likelihood, self.weight, self.given = likelihood, weight, rows
+        self.storage, self.predictors = rows.head.designs[0].storage, len(rows.head.designs)
+        self.copy = copy and rows.n * len(self.storage.dense) <= COPY_CELLS
+        self.dtype: type = np.float64
+        self.passes = 0
+        self.small = _SMALL if rows.n * self.storage.width <= _LARGE_CELLS else 0
+
+    @property
+    def allows_float32(self) -> bool:
+        return self.copy and isinstance(self.given, Table) and self.storage.slots is None
+
+    def use(self, dtype: type) -> None:
+        """Change the precision of the copy of the dense columns."""
+        self.dtype = dtype
+        for name in ("rows", "_stored"):
+            self.__dict__.pop(name, None)
+
+    @cached_property
+    def rows(self) -> Rows:
+        if self.copy and isinstance(self.given, Table):
+            return copied(self.given, self.dtype)
+        return self.given
+
+    def evaluate(self, coefs: list[Floats]) -> list[Point]:
+        """Evaluate all in one pass. A loss is infinite where some row is out of range."""
+        self.passes += 1
+        losses, scores = passes.evaluate(self.rows, self.likelihood, np.array(coefs))
+        losses = np.where(np.isfinite(losses + scores.sum(axis=1)), losses / self.weight, np.inf)
+        scores *= 1 / self.weight
+        return list(map(Point.of, coefs, losses.tolist(), scores))
+
+    def quadratic(self, coef: Floats, wanted: Mask) -> Quadratic:
+        """Return the Hessian at `coef` among the wanted coefficients, and any that cost nothing."""
+        self.passes += 1
+        storage, chosen = self.storage, wanted.reshape(self.predictors, -1).copy()
+        if chosen[:, storage.dense].sum() >= 0.9 * len(storage.dense) * self.predictors:
+            chosen[:] = True
+        elif storage.slots is not None:
+            chosen[:, storage.slots.column[storage.slots.column < storage.width]] = True
+        columns = np.flatnonzero(chosen)
+        if not self._has_room(len(columns)):
+            return self._direct(coef, wanted)
+        if self._is_plain:
+            body = passes.dense_gram(self.rows, self.likelihood, coef, columns, columns[:0])
+            body *= 1 / self.weight
+            return self._with_gram(columns, body, body.diagonal())
+        own = list(map(np.flatnonzero, chosen))
+        hessian = passes.gram(self.rows, self.likelihood, coef, own, self.dtype is np.float32)
+        order = np.r_[hessian.rest, hessian.lead]
+        body = np.ascontiguousarray(hessian.body[order].T / self.weight, self.dtype)
+        return self._with_gram(columns[order], body, hessian.diagonal()[order] / self.weight)
+
+    def widened(self, model: Quadratic, coef: Floats, wanted: Mask) -> Quadratic | None:
+        """Add columns to a Hessian that was made at `coef`, unless a new one is cheaper."""
+        if not (self._is_plain and isinstance(model, GramQuadratic)):
+            return None
+        kept, lacking = np.flatnonzero(wanted[model.columns]), wanted.copy()
+        lacking[model.columns] = False
+        new, body = np.flatnonzero(lacking), model.body
+        if len(kept) < 0.75 * len(body):
+            old, body = model.columns[kept], body[kept].take(kept, axis=1)
+        else:
+            old = model.columns
+        size = len(old) + len(new)
+        if 2 * len(new) > len(old) or not self._has_room(size):
+            return None
+        self.passes += 1
+        wider = np.empty((size, size), body.dtype)
+        wider[: len(old), : len(old)] = body
+        wider[len(old) :] = (
+            passes.dense_gram(self.rows, self.likelihood, coef, new, old) / self.weight
+        )
+        wider[: len(old), len(old) :] = wider[len(old) :, : len(old)].T
+        widened = self._with_gram(np.append(old, new), wider, wider.diagonal())
+        widened.inherit_factor(model)
+        return widened
+
+    @property
+    def _is_plain(self) -> bool:
+        return self.predictors == 1 and self.storage.slots is None
+
+    def _has_room(self, size: int) -> bool:
+        """Return whether a Gram matrix this wide is affordable, and cheaper than the rows."""
+        body = size - (self.storage.lead.stop - self.storage.lead.start)
+        return size * body <= GRAM_CELLS and body <= max(4 * self.rows.n * self.predictors, 1000)
+
+    def _with_gram(self, columns: Ints, body: Floats, diagonal: Floats) -> GramQuadratic:
+        n_dense = len(self.storage.dense)
+        dense = min(len(columns), n_dense * self.predictors)
+        cost = 6 + self.predictors + dense**2 / (10 * (n_dense + 100) * self.predictors)
+        return GramQuadratic(columns, body, diagonal.astype(np.float64), cost, self.small)
+
+    def _direct(self, coef: Floats, wanted: Mask) -> Quadratic:
+        from linkfit.paths.direct import DirectQuadratic
+
+        if self.predictors > 1 and self.predictors**2 * self.rows.n > COPY_CELLS:
+            raise DataError(
+                f"{self.predictors} classes in {self.rows.n:,} rows are too many for a fit with "
+                f"{wanted.sum():,} coefficients in play. Merge classes, or use a stronger lasso."
+            )
+        weights = passes.curvature_weights(self.rows, self.likelihood, coef)
+        return DirectQuadratic(self._stored, np.flatnonzero(wanted), weights, self.weight)
+
+    @cached_property
+    def _stored(self) -> "Stored":
+        from linkfit.paths.direct import Stored
+
+        return Stored(self.rows.sample(self.rows.n).designs[0])
