@@ -36,7 +36,7 @@ def links(page):
                 yield target
 
 
-def anchors(page):
+def intercepts(page):
     """The fragment that GitHub gives each heading."""
     tokens = parse(page)
     titles = [tokens[i + 1] for i, token in enumerate(tokens) if token.type == "heading_open"]
@@ -51,7 +51,7 @@ def resolves(page, link):
     target = (page.parent / unquote(url.path)).resolve() if url.path else page
     if not (target.exists() and target.is_relative_to(ROOT)):
         return False
-    return not url.fragment or target.suffix != ".md" or unquote(url.fragment) in anchors(target)
+    return not url.fragment or target.suffix != ".md" or unquote(url.fragment) in intercepts(target)
 
 
 @every_page

@@ -10,7 +10,7 @@ import linkfit as lf
 from linkfit.api.fitters import bayesian
 from linkfit.mcmc import diagnostics, sample
 from linkfit.mcmc.hamiltonian import NoUTurn
-from linkfit.mcmc.reparameterize import Chart
+from linkfit.mcmc.reparameterize import Reparameterization
 from linkfit.mcmc.tabulated import TOLERANCE, Tabulated
 
 
@@ -41,18 +41,22 @@ def test_the_gradient_is_that_of_the_density(family, link, intercept_prior, monk
         options = {"freq": rng.integers(1, 3, 50), "offset": rng.uniform(0, 0.05, 50)}
         lf.bayes("y ~ x + g", data, family, link, lf.StudentT(3), intercept_prior, **options)
     density, modes = caught.value.args[:2]
-    check_gradient(Chart.around(density, modes.peaks[0], np.arange(density.width) % 2 == 1), rng)
+    check_gradient(
+        Reparameterization.around(density, modes.peaks[0], np.arange(density.width) % 2 == 1), rng
+    )
     if density.dispersed:
-        check_gradient(Chart.of_funnel(density, modes.peaks[0]), rng)
+        check_gradient(Reparameterization.of_funnel(density, modes.peaks[0]), rng)
 
 
-def check_gradient(chart, rng):
-    z, steps = rng.normal(size=len(chart)) / 2, 1e-4 * np.eye(len(chart))
-    slopes = (chart.log_density(z + steps) - chart.log_density(z - steps)) / 2e-4
-    assert_allclose(chart.with_gradient(z)[1], slopes, atol=1e-4)
-    assert_allclose(chart.locate(chart.points(z)), z)
-    rise = chart.with_gradient(z)[0] - chart.with_gradient(-z)[0]
-    assert_allclose(rise, chart.log_density(np.array([z, -z])) @ [1, -1], atol=1e-4)
+def check_gradient(reparameterization, rng):
+    z, steps = rng.normal(size=len(reparameterization)) / 2, 1e-4 * np.eye(len(reparameterization))
+    slopes = (
+        reparameterization.log_density(z + steps) - reparameterization.log_density(z - steps)
+    ) / 2e-4
+    assert_allclose(reparameterization.with_gradient(z)[1], slopes, atol=1e-4)
+    assert_allclose(reparameterization.locate(reparameterization.points(z)), z)
+    rise = reparameterization.with_gradient(z)[0] - reparameterization.with_gradient(-z)[0]
+    assert_allclose(rise, reparameterization.log_density(np.array([z, -z])) @ [1, -1], atol=1e-4)
 
 
 @pytest.mark.parametrize("width", [1, 2])
@@ -97,11 +101,11 @@ def test_chains_that_do_not_mix_are_refused(monkeypatch):
     class Stuck:
         name, thinning, most_thinning = NoUTurn.name, 1, 2
 
-        def __init__(self, chart, starts, acceptance, rng):
-            self.chart, self.rng = chart, rng
+        def __init__(self, reparameterization, starts, acceptance, rng):
+            self.reparameterization, self.rng = reparameterization, rng
 
         def run(self, count, thinning, advance):
-            z = self.rng.normal(size=(4, count, len(self.chart)))
+            z = self.rng.normal(size=(4, count, len(self.reparameterization)))
             return z + np.arange(4)[:, None, None]
 
         def fault(self, longer=1.0):

@@ -11,6 +11,6 @@ def as_if_large(monkeypatch):
         monkeypatch.setattr(design, "SMALL_CELLS", 0)
         monkeypatch.setattr(design, "BLOCK_CELLS", 0)
         monkeypatch.setattr(design, "BLOCK_ROWS", 256)
-        monkeypatch.setattr(sparse_rows, "LEAD_LEVELS", 2)
+        monkeypatch.setattr(sparse_rows, "ELIMINATED_LEVELS", 2)
 
     return switch

@@ -45,7 +45,7 @@ def test_small_random_designs_against_brute_force(seed, as_if_large):
     x = np.column_stack([np.ones(n), levels, data["b"], data["x"], data["b"] * data["x"]])
     assert np.linalg.matrix_rank(x) == x.shape[1]
     y = data["y"].to_numpy()
-    separated, drift = oracle(x, y, family)
+    separated, divergence = oracle(x, y, family)
     if seed % 2:
         as_if_large()
     if separated.all():
@@ -53,8 +53,8 @@ def test_small_random_designs_against_brute_force(seed, as_if_large):
             lf.glm("y ~ C(a) + b * x", data, family, link)
         return
     fit = lf.glm("y ~ C(a) + b * x", data, family, link)
-    finite = drift == 0
-    assert_array_equal(fit.coef[~finite], drift[~finite])
+    finite = divergence == 0
+    assert_array_equal(fit.coef[~finite], divergence[~finite])
     assert fit.se[~finite].isna().all()
     assert_array_equal(fit.predict()[separated], y[separated])
 

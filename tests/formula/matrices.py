@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from linkfit.design.pieces import Indicators, Intercept, Panel
+from linkfit.design.pieces import DenseColumns, Indicators, Intercept
 from linkfit.formula import parse
 from linkfit.frames import Frame
 
@@ -15,7 +15,7 @@ def learn(text, data, *, used=None, freq=None, keep_levels=(), **options):
 def expand(piece, n):
     if isinstance(piece, Intercept):
         return np.ones((n, 1))
-    if isinstance(piece, Panel):
+    if isinstance(piece, DenseColumns):
         return piece.values.T.astype(float)
     if isinstance(piece, Indicators):
         hits = piece.column_of[piece.codes][:, None] == np.arange(piece.width)

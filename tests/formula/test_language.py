@@ -7,7 +7,7 @@ import pytest
 from formula.matrices import dense, learn, matrix
 from numpy.testing import assert_allclose, assert_array_equal
 
-from linkfit.design.pieces import Indicators, Panel
+from linkfit.design.pieces import DenseColumns, Indicators
 from linkfit.errors import DataError, FormulaError
 from linkfit.formula import Encoder, Formula, parse
 from linkfit.frames import Frame
@@ -64,7 +64,7 @@ def test_what_an_encoder_says_about_itself():
     assert encoder.base == {"race": "black", "k": 5}
     assert encoder.variables == {"age": "number", "race": "factor", "k": "factor"}
     kinds = [type(piece) for piece in encoder.encode(FRAME).pieces]
-    assert kinds == [Panel, Indicators, Indicators, Indicators]
+    assert kinds == [DenseColumns, Indicators, Indicators, Indicators]
     assert_array_equal(dense(pickle.loads(pickle.dumps(encoder)), DATA), dense(encoder, DATA))
 
 

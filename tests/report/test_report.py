@@ -212,9 +212,9 @@ def test_pages_fit_a_phone_and_a_desktop(page, tmp_path):
     shown = chromium(tmp_path, MEASURE + "".join(frames), "--dump-dom", "--hide-scrollbars")
     layouts = json.loads(re.search(r"<body>(.*)</body>", shown)[1])
     assert len(layouts) == len(frames)
-    for layout in layouts:
-        assert layout["sideways"] == layout["cut"] == layout["fetched"] == 0, layout
-        assert layout["smallest"] >= 8, layout
+    for centring in layouts:
+        assert centring["sideways"] == centring["cut"] == centring["fetched"] == 0, centring
+        assert centring["smallest"] >= 8, centring
 
 
 @needs_chromium

@@ -136,5 +136,11 @@ def test_no_field_of_a_fit_is_forgotten():
     """A new field must be saved, with a default for files that lack it, and then counted here."""
     classes = (fitted.Fitted, encoding.Encoding, estimate.Estimate, covariance.Covariance)
     assert [len(dataclasses.fields(kind)) for kind in classes] == [18, 9, 5, 3]
-    tuples = (fitted.Numbers, fitted.Response, fitted.Shrinkage, fitted.Posterior, fitted.Sandwich)
+    tuples = (
+        fitted.Statistics,
+        fitted.Response,
+        fitted.Shrinkage,
+        fitted.Posterior,
+        fitted.Sandwich,
+    )
     assert [len(kind._fields) for kind in tuples] == [13, 2, 2, 6, 5]

@@ -9,7 +9,7 @@ from typer import Option
 
 from linkfit.cli.console import in_flags, tell
 from linkfit.io.data.folder import Folder
-from linkfit.io.data.options import Options, options_of
+from linkfit.io.data.options import ReadOptions, options_of
 from linkfit.io.data.table import Levels, Table
 
 _MOST_NOTES = 5
@@ -58,7 +58,7 @@ class Reading:
     ] = None
 
     @property
-    def options(self) -> Options:
+    def options(self) -> ReadOptions:
         return options_of(**vars(self) | {"header": False if self.header == 0 else self.header})
 
 

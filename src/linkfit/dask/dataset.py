@@ -10,22 +10,22 @@ import numpy as np
 from linkfit.dask.frames import refuse
 from linkfit.dask.parts import Kept
 from linkfit.design.design import Design
-from linkfit.design.sparse_rows import Entries
-from linkfit.solve.dataset import ROW_VECTORS, SAMPLE_RUN, Batch, Rows, Table, add
+from linkfit.design.sparse_rows import SparseRows
+from linkfit.solve.dataset import ROW_VECTORS, SAMPLE_RUN, Dataset, InMemoryData, RowBlock, add
 
 T = TypeVar("T")
-Change = Callable[[Table], Table]
+Change = Callable[[InMemoryData], InMemoryData]
 LEAST_SAMPLE = 2**15  # a pass for a smaller one would soon be repeated for a larger
 
 
 @dataclass(frozen=True)
-class PartitionedRows(Rows):
-    dear = True
-    tables: Kept[Table]
+class PartitionedData(Dataset):
+    pass_is_expensive = True
+    tables: Kept[InMemoryData]
     count: int
-    few: Table  # from all over
+    few: InMemoryData  # from all over
     changes: tuple[Change, ...] = ()
-    samples: dict[int, Table] = field(default_factory=dict)  # by size, before the changes
+    samples: dict[int, InMemoryData] = field(default_factory=dict)  # by size, before the changes
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "samples": {}}
@@ -35,21 +35,21 @@ class PartitionedRows(Rows):
         return self.count
 
     @property
-    def head(self) -> Table:
+    def head(self) -> InMemoryData:
         return self.few
 
     def fold(
-        self, visit: Callable[[Table], T], merge: Callable[[T, T], T] = add, size: int = 0
+        self, visit: Callable[[InMemoryData], T], merge: Callable[[T, T], T] = add, size: int = 0
     ) -> T:
         return self.tables.parts.fold(partial(_folded, self.changes, visit, merge, size), merge)
 
-    def collect(self, visit: Callable[[Batch], Any]) -> NoReturn:
+    def collect(self, visit: Callable[[RowBlock], Any]) -> NoReturn:
         refuse("This")
 
-    def map(self, change: Change) -> "PartitionedRows":
+    def map(self, change: Change) -> "PartitionedData":
         return replace(self, few=change(self.few), changes=(*self.changes, change))
 
-    def sample(self, size: int) -> Table:
+    def sample(self, size: int) -> InMemoryData:
         if size <= self.few.n:
             return self.few
         if size > max(self.samples, default=0):
@@ -59,7 +59,7 @@ class PartitionedRows(Rows):
         return changed(self.changes, self.samples[max(self.samples)].sample(size))
 
 
-def changed(changes: Sequence[Change], table: Table) -> Table:
+def changed(changes: Sequence[Change], table: InMemoryData) -> InMemoryData:
     for change in changes:
         table = change(table)
     return table
@@ -67,29 +67,29 @@ def changed(changes: Sequence[Change], table: Table) -> Table:
 
 def _folded(
     changes: Sequence[Change],
-    visit: Callable[[Table], T],
+    visit: Callable[[InMemoryData], T],
     merge: Callable[[T, T], T],
     size: int,
-    table: Table,
+    table: InMemoryData,
 ) -> T:
     return changed(changes, table).fold(visit, merge, size)
 
 
-def _sampled(share: float, table: Table) -> list[Table]:
+def _sampled(share: float, table: InMemoryData) -> list[InMemoryData]:
     some = table.sample(max(round(share * table.n), SAMPLE_RUN))
     return [_copied(some, some.n)]
 
 
-def first_row(table: Table) -> Table:
+def first_row(table: InMemoryData) -> InMemoryData:
     return _copied(table, 1)
 
 
-def _copied(table: Table, n: int) -> Table:
+def _copied(table: InMemoryData, n: int) -> InMemoryData:
     """The first rows, with no reference to any others."""
     return table.take(np.arange(n)).each_design(Design.loaded)
 
 
-def joined(tables: Sequence[Table]) -> Table:
+def joined(tables: Sequence[InMemoryData]) -> InMemoryData:
     """Tables whose designs are loaded and hold no other rows, one under another."""
     first = tables[0]
     places = {id(design): k for k, design in enumerate(first.designs)}
@@ -98,7 +98,7 @@ def joined(tables: Sequence[Table]) -> Table:
     ).designs
     offsets = tuple(map(_end_to_end, zip(*(table.offsets for table in tables), strict=True)))
     vectors = {name: _end_to_end([getattr(one, name) for one in tables]) for name in ROW_VECTORS}
-    return Table(designs, offsets=offsets, **vectors)
+    return InMemoryData(designs, offsets=offsets, **vectors)
 
 
 def _joined_design(designs: Sequence[Design]) -> Design:
@@ -107,7 +107,7 @@ def _joined_design(designs: Sequence[Design]) -> Design:
         counts = _end_to_end([np.diff(part.starts) for part in parts])
         starts = np.concatenate([np.zeros(1, np.uint64), np.cumsum(counts)])
         slots, values = ([part[k] for part in parts] for k in (1, 2))
-        entries = Entries(starts, _end_to_end(slots), _end_to_end(values))
+        entries = SparseRows(starts, _end_to_end(slots), _end_to_end(values))
     whole = _end_to_end([design.whole for design in designs])
     return replace(designs[0], n=whole.shape[1], entries=entries, whole=whole)
 
@@ -116,7 +116,7 @@ def _end_to_end(arrays: Sequence[Any]) -> Any:
     return None if arrays[0] is None else np.concatenate(arrays, axis=-1)
 
 
-def row_bytes(table: Table) -> int:
+def row_bytes(table: InMemoryData) -> int:
     """Roughly what one row of such a table takes."""
     designs = {id(design): design for design in table.designs}.values()
     vectors = [*(getattr(table, name) for name in ROW_VECTORS), *table.offsets]

@@ -9,7 +9,7 @@ import pandas as pd
 
 from linkfit.dask.fingerprints import changed_error, fingerprint
 from linkfit.dask.frames import Partition
-from linkfit.dask.source import Source, projected
+from linkfit.dask.source import DaskSource, projected
 from linkfit.threads import numerics
 
 Compute = Callable[[Partition], Any]
@@ -27,7 +27,7 @@ def per_partition(
     return data.map_partitions(task, meta=nothing, enforce_metadata=False)
 
 
-def checked(source: Source, compute: Compute) -> Compute:
+def checked(source: DaskSource, compute: Compute) -> Compute:
     """`compute`, for rows that must be the ones that the source first had."""
     if source.fingerprints is None:
         return compute

@@ -13,7 +13,7 @@ from linkfit.dask.parts import Parts
 from linkfit.dask.quantiles import quantiles
 from linkfit.formula.bases import MAX_DEGREE
 from linkfit.formula.in_memory import FrameRows, Values, none_between
-from linkfit.formula.learning import Lesson
+from linkfit.formula.learning import StatefulTransform
 from linkfit.frames import Factor, Frame, Level
 from linkfit.solve.dataset import add
 
@@ -105,11 +105,11 @@ class Learner:
         known, seen = self.parts.fold(partial(_levels, read), _more_levels)
         return [level for level in known if level in seen]
 
-    def learn(self, lessons: Sequence[Lesson]) -> list[Any]:
-        answers: list[list[Any]] = [[] for _ in lessons]
+    def learn(self, stateful: Sequence[StatefulTransform]) -> list[Any]:
+        answers: list[list[Any]] = [[] for _ in stateful]
         while True:
             states, questions = [], {}
-            for k, (label, read, learn) in enumerate(lessons):
+            for k, (label, read, learn) in enumerate(stateful):
                 try:
                     states.append(learn(_Replay(label, iter(answers[k]))))
                 except _UnansweredError as question:

@@ -18,14 +18,14 @@ from linkfit.formula.evaluate import Scope
 from linkfit.formula.syntax import Expr, Node, brief
 from linkfit.frames import Column, Factor, Frame, as_factor
 from linkfit.models.encoding import Encoding
-from linkfit.models.frame import Inputs
+from linkfit.models.frame import ModelFrame
 from linkfit.models.responses import MOST_CLASSES
 
 MOST_LEVELS = 2_000_000
 _GLANCE = 4096
 
 
-def witnesses(inputs: Inputs) -> Ints:
+def representative_rows(inputs: ModelFrame) -> Ints:
     """Positions in the frame, all of used rows."""
     found = [np.zeros(1, int), *_of_response(inputs)]
     for label, factor in _factors(inputs.formula, inputs.frame):
@@ -65,7 +65,7 @@ def _of_levels(factor: Factor) -> Ints:
     return first[first >= 0]
 
 
-def _of_response(inputs: Inputs) -> Iterator[Ints]:
+def _of_response(inputs: ModelFrame) -> Iterator[Ints]:
     numeric = []
     for side in inputs.response:
         if isinstance(side, Factor):

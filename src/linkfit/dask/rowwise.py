@@ -35,7 +35,7 @@ def per_row(method: Method) -> Method:
             bound.apply_defaults()
             given = {name: value for name, value in bound.arguments.items() if name != "self"}
             if is_dask(given.get("data")) or (partitioned and given.get("data") is None):
-                return _lazily(fit, method.__name__, given)
+                return _rowwise(fit, method.__name__, given)
         return method(fit, *args, **kwargs)
 
     return cast(Method, either)
@@ -75,7 +75,7 @@ class _Call:
         return found(**arguments) if callable(found) else found
 
 
-def _lazily(fit: Any, name: str, arguments: dict[str, Any]) -> Any:
+def _rowwise(fit: Any, name: str, arguments: dict[str, Any]) -> Any:
     fitted, data = fit._fitted, arguments.pop("data", None)
     if arguments.get("scale") == "pmf" and arguments.get("upto") is None:
         refuse("scale='pmf' without upto=")

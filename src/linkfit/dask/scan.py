@@ -11,12 +11,12 @@ import pandas as pd
 
 from linkfit.arrays import Floats, Ints, Mask
 from linkfit.dask import is_dask
-from linkfit.dask.dataset import PartitionedRows, row_bytes
+from linkfit.dask.dataset import PartitionedData, row_bytes
 from linkfit.dask.fingerprints import Fingerprint
 from linkfit.dask.frames import Elsewhere, Partition, refuse, stacked
 from linkfit.dask.learning import Learner
-from linkfit.dask.representative_rows import refuse_whole_columns, witnesses
-from linkfit.dask.source import Fingerprinter, Source
+from linkfit.dask.representative_rows import refuse_whole_columns, representative_rows
+from linkfit.dask.source import DaskSource, Fingerprinter
 from linkfit.dask.training import Local, PartitionedTraining
 from linkfit.design.design import Design
 from linkfit.errors import DataError
@@ -26,9 +26,9 @@ from linkfit.formula.needs import Needs
 from linkfit.frames import Factor, Frame, as_factor, as_numbers, match_levels
 from linkfit.models.encoding import Encoding, refuse_rows
 from linkfit.models.fitted import Training
-from linkfit.models.frame import Coded, Inputs, choose, holes, no_rows, read
+from linkfit.models.frame import CodedResponse, ModelFrame, choose, holes, no_rows, read
 from linkfit.models.limits import refuse_too_large
-from linkfit.solve.dataset import Rows, Table, add
+from linkfit.solve.dataset import Dataset, InMemoryData, add
 from linkfit.solve.optimum import Solution
 from linkfit.solve.problem import Problem
 
@@ -37,13 +37,13 @@ TYPICAL = 128  # rows from all over, which give the columns their centres
 
 @dataclass(frozen=True)
 class Reader:
-    """How a frame that holds some of the rows becomes `Inputs`."""
+    """How a frame that holds some of the rows becomes `ModelFrame`."""
 
     formula: Formula
     names: dict[str, str]
     mean_weight: float = 1.0  # of sampling weights
 
-    def __call__(self, frame: Frame, whole: bool = False) -> Inputs:
+    def __call__(self, frame: Frame, whole: bool = False) -> ModelFrame:
         """`whole`: the frame has every class of the response."""
         chosen = choose(frame, self.formula, self.names)
         inputs = read(frame, self.formula, self.names, chosen, 1, whole)
@@ -57,13 +57,13 @@ class Reader:
         freq = frame.numbers(self.names["freq"]) if "freq" in self.names else None
         return FrameRows(frame, needs, self.formula.scope, inputs.used, freq) if inputs.n else None
 
-    def learner(self, needs: Needs, few: Frame, source: Source) -> Learner:
+    def learner(self, needs: Needs, few: Frame, source: DaskSource) -> Learner:
         head = self.for_learning(needs, few)
         assert head is not None
         return Learner(head, source.partitions().map(partial(self.for_learning, needs)))
 
 
-class Survey(NamedTuple):
+class Scan(NamedTuple):
     """What one pass finds."""
 
     rows: int
@@ -74,33 +74,33 @@ class Survey(NamedTuple):
     used: int
     fingerprints: dict[int, Fingerprint]  # by partition
     typical: pd.DataFrame | None
-    witnesses: pd.DataFrame | None
+    representative_rows: pd.DataFrame | None
 
 
 @dataclass(frozen=True)
-class Surveyed(Inputs):
-    """The fields of `Inputs` describe `few`: some typical rows, and the survey's witnesses."""
+class ScannedFrame(ModelFrame):
+    """The fields of `ModelFrame` describe `few`: some typical rows, and the survey's witnesses."""
 
     few: Frame
-    source: Source
+    source: DaskSource
     reader: Reader
-    survey: Survey
+    scan: Scan
 
     @property
     def n(self) -> int:
-        return self.survey.used
+        return self.scan.used
 
     @property
     def nobs(self) -> int:
-        return self.survey.nobs
+        return self.scan.nobs
 
     @property
     def n_missing(self) -> int:
-        return self.survey.missing
+        return self.scan.missing
 
     @property
     def missing_by_column(self) -> dict[str, int]:
-        return self.survey.holes
+        return self.scan.holes
 
     def refuse(self, bad: Mask, what: str, remedy: str) -> None:
         if bad.any():  # how many are bad among these few says nothing
@@ -115,8 +115,13 @@ class Surveyed(Inputs):
         return (terms.with_intercept() if intercept else terms).learn_from(learner, **options)
 
     def posed(
-        self, encoding: Encoding, coded: Coded, centred: Sequence[bool], *, limited: bool = True
-    ) -> Rows:
+        self,
+        encoding: Encoding,
+        coded: CodedResponse,
+        centred: Sequence[bool],
+        *,
+        limited: bool = True,
+    ) -> Dataset:
         refuse_whole_columns(encoding, self.few)
         if limited:
             refuse_too_large(encoding, encoding.encode(self.few), self.n)
@@ -126,10 +131,12 @@ class Surveyed(Inputs):
         tabulator = replace(head, centres=[design.centre for design in table.designs])
         tables = self.source.partitions().map(tabulator.table)
         kept = tables.kept(self.n * row_bytes(table), free=self.source.is_in_memory)
-        return Tabulated(kept, self.n, table.each_design(Design.loaded), local=tabulator.local)
+        return EncodedPartitions(
+            kept, self.n, table.each_design(Design.loaded), local=tabulator.local
+        )
 
     def training(self, problem: Problem, solution: Solution) -> Training:
-        assert isinstance(problem.rows, Tabulated)
+        assert isinstance(problem.rows, EncodedPartitions)
         assert problem.rows.local is not None
         return PartitionedTraining(
             *(self.frame, None, None, problem, solution),
@@ -140,7 +147,7 @@ class Surveyed(Inputs):
 
 
 @dataclass(frozen=True)
-class Tabulated(PartitionedRows):
+class EncodedPartitions(PartitionedData):
     local: Callable[[Frame], Local] | None = None  # how each of the tables was made
 
 
@@ -150,10 +157,10 @@ class Tabulator:
 
     reader: Reader
     encoding: Encoding
-    coded: Coded
+    coded: CodedResponse
     centres: Sequence[Floats | bool]
 
-    def table(self, frame: Frame) -> Table | None:
+    def table(self, frame: Frame) -> InMemoryData | None:
         """The table of a partition that has any used rows."""
         table = self.local(frame).table
         return table if table.n else None
@@ -168,7 +175,7 @@ class Tabulator:
             table = replace(table, trials=inputs.weights)
         return Local(inputs.complete, inputs.used, table)
 
-    def _response(self, inputs: Inputs) -> tuple[Floats, Floats | None]:
+    def _response(self, inputs: ModelFrame) -> tuple[Floats, Floats | None]:
         """Coded as the witnesses' was."""
         (name, classes), first = self.coded.response, inputs.response[0]
         if classes and (isinstance(first, Factor) or classes != (0, 1)):
@@ -178,9 +185,9 @@ class Tabulator:
         return (y / (y + misses[0]), y + misses[0]) if misses else (y, None)
 
 
-def survey(
+def scan(
     data: Any, formula: Formula, names: dict[str, str], arrays: dict[str, Any], threads: int
-) -> Surveyed:
+) -> ScannedFrame:
     """`arrays` holds the per-row keywords that were not given by a column's name."""
     for keyword, values in arrays.items():
         if not (is_dask(values) or isinstance(values, Real)):
@@ -190,28 +197,30 @@ def survey(
             )
     # A copy, because setting a column of the user's frame later must not change the fit's.
     data = data.assign(**{names[key]: v for key, v in arrays.items()}) if arrays else data.copy()
-    source = Source.of(data, tuple(dict.fromkeys([*formula.variables, *names.values()])), threads)
+    source = DaskSource.of(
+        data, tuple(dict.fromkeys([*formula.variables, *names.values()])), threads
+    )
     reader = Reader(formula, names)
     if formula.learns:
         reader = _with_learned_response(source, reader)
-    found = _surveyed(source, reader)
+    found = _scanned(source, reader)
     if "sampling_weights" in names:
         reader = replace(reader, mean_weight=found.weight / found.nobs)
     few = _few(found)
     inputs = replace(reader(few, whole=True), frame=Elsewhere(few, found.rows), threads=threads)
     source = replace(source, fingerprints=found.fingerprints or None)
-    return Surveyed(**vars(inputs), few=few, source=source, reader=reader, survey=found)
+    return ScannedFrame(**vars(inputs), few=few, source=source, reader=reader, scan=found)
 
 
-def _with_learned_response(source: Source, reader: Reader) -> Reader:
+def _with_learned_response(source: DaskSource, reader: Reader) -> Reader:
     """For a response such as `scale(y)`, whose rows are first found without it."""
     formula = reader.formula
     plain = replace(reader, formula=formula.with_plain_response())
-    learner = plain.learner(formula.response_needs, _few(_surveyed(source, plain)), source)
+    learner = plain.learner(formula.response_needs, _few(_scanned(source, plain)), source)
     return replace(reader, formula=formula.learn_from(learner))
 
 
-def _surveyed(source: Source, reader: Reader) -> Survey:
+def _scanned(source: DaskSource, reader: Reader) -> Scan:
     take_print = None if source.is_in_memory else source.fingerprinter
     visit = partial(_visit, reader, source.columns, take_print)
     found = source.partitions().fold(visit, partial(_merged, reader))
@@ -222,35 +231,37 @@ def _surveyed(source: Source, reader: Reader) -> Survey:
     return found
 
 
-def _few(found: Survey) -> Frame:
-    return Frame.of(stacked([found.typical, found.witnesses]))
+def _few(found: Scan) -> Frame:
+    return Frame.of(stacked([found.typical, found.representative_rows]))
 
 
 def _visit(
     reader: Reader, columns: tuple[str, ...], take_print: Fingerprinter | None, frame: Partition
-) -> Survey:
+) -> Scan:
     inputs = reader(frame)
     freq = 1.0 if inputs.freq is None else inputs.freq
     weight = 0.0 if inputs.weights is None else float(np.sum(inputs.weights * freq))
     counts = frame.n, inputs.n_missing, inputs.nobs, weight
     prints = {} if take_print is None else {frame.number: take_print(frame)}
     if not inputs.n:
-        return Survey(*counts, holes(frame, reader.formula, reader.names), 0, prints, None, None)
+        return Scan(*counts, holes(frame, reader.formula, reader.names), 0, prints, None, None)
     spaced = _spaced(inputs.n, TYPICAL)
     typical = frame.labelled(spaced if inputs.rows is None else inputs.rows[spaced], columns)
-    rare = frame.labelled(witnesses(inputs), columns)
-    return Survey(*counts, inputs.missing_by_column, inputs.n, prints, typical, rare)
+    rare = frame.labelled(representative_rows(inputs), columns)
+    return Scan(*counts, inputs.missing_by_column, inputs.n, prints, typical, rare)
 
 
-def _merged(reader: Reader, a: Survey, b: Survey) -> Survey:
-    totals = Survey(*add(a[:-2], b[:-2]), *(a if a.used else b)[-2:])  # type: ignore[call-arg]
+def _merged(reader: Reader, a: Scan, b: Scan) -> Scan:
+    totals = Scan(*add(a[:-2], b[:-2]), *(a if a.used else b)[-2:])  # type: ignore[call-arg]
     if a.typical is None or b.typical is None:
         return totals
     share = round(TYPICAL * a.used / totals.used)
     shares = (a.typical, share), (b.typical, TYPICAL - share)
     typical = stacked([rows.iloc[_spaced(len(rows), count)] for rows, count in shares])
-    both = stacked([a.witnesses, b.witnesses])
-    return totals._replace(typical=typical, witnesses=both.iloc[witnesses(reader(Frame.of(both)))])
+    both = stacked([a.representative_rows, b.representative_rows])
+    return totals._replace(
+        typical=typical, representative_rows=both.iloc[representative_rows(reader(Frame.of(both)))]
+    )
 
 
 def _spaced(n: int, count: int) -> Ints:

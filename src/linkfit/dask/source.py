@@ -47,7 +47,7 @@ class Graph(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Source:
+class DaskSource:
     """A Dask frame, and the columns that a model reads from it."""
 
     data: Any
@@ -62,13 +62,13 @@ class Source:
     passes: list[int] = field(default_factory=list)
 
     @staticmethod
-    def of(data: Any, columns: tuple[str, ...], threads: int) -> "Source":
+    def of(data: Any, columns: tuple[str, ...], threads: int) -> "DaskSource":
         graph = Graph.of(projected(data, columns))
         if graph.mixes_partitions():
-            return Source(data, columns, threads, graph, is_mixed=True, is_in_memory=False)
+            return DaskSource(data, columns, threads, graph, is_mixed=True, is_in_memory=False)
         whole = Graph.of(data)  # picking the columns of partitions in memory would only copy them
         in_memory = whole.is_computed()
-        return Source(data, columns, threads, whole if in_memory else graph, False, in_memory)
+        return DaskSource(data, columns, threads, whole if in_memory else graph, False, in_memory)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return LeftBehind, ()

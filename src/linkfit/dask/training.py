@@ -6,14 +6,14 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from linkfit.arrays import Mask
-from linkfit.dask.dataset import Change, PartitionedRows, changed, first_row
+from linkfit.dask.dataset import Change, PartitionedData, changed, first_row
 from linkfit.dask.frames import refuse
 from linkfit.dask.parts import Kept, Parts
-from linkfit.dask.source import Source
+from linkfit.dask.source import DaskSource
 from linkfit.errors import DataError
 from linkfit.frames import Frame
 from linkfit.models.fitted import Training
-from linkfit.solve.dataset import Rows, Table, add
+from linkfit.solve.dataset import Dataset, InMemoryData, add
 from linkfit.solve.optimum import Solution
 from linkfit.solve.problem import Problem
 
@@ -25,7 +25,7 @@ class Local(NamedTuple):
 
     complete: Mask | None
     used: Mask | None
-    table: Table
+    table: InMemoryData
 
 
 @dataclass(frozen=True)
@@ -49,14 +49,14 @@ class _Localiser:
 class PartitionedTraining(Training):
     """Its `frame` refuses to be read, and its rows to be collected."""
 
-    source: Source
+    source: DaskSource
     few: Frame
     local: Callable[[Frame], Local]
 
     @property
     def localiser(self) -> Callable[[Frame], Training]:
         posed, finite = self.problem.rows, self.solution.problem.rows
-        assert isinstance(posed, PartitionedRows) and isinstance(finite, PartitionedRows)
+        assert isinstance(posed, PartitionedData) and isinstance(finite, PartitionedData)
         solution = replace(self.solution, problem=replace(self.solution.problem, rows=finite.head))
         problem = replace(self.problem, rows=posed.head)
         return _Localiser(self.local, problem, solution, posed.changes, finite.changes)
@@ -80,8 +80,11 @@ class PartitionedTraining(Training):
         return self.pieces(also).fold(visit, merge)
 
     def tables(
-        self, make: Callable[..., Table], other: Training | None = None, also: Sequence[str] = ()
-    ) -> Rows:
+        self,
+        make: Callable[..., InMemoryData],
+        other: Training | None = None,
+        also: Sequence[str] = (),
+    ) -> Dataset:
         if other is None:
             tables = self.pieces(also).map(make)
         else:
@@ -90,7 +93,7 @@ class PartitionedTraining(Training):
             head = make(self.example)
         else:
             head = next(filter(None, (tables.only([k]).fold(first_row) for k in tables.keys)))
-        return PartitionedRows(Kept(tables), self.problem.rows.n, head)
+        return PartitionedData(Kept(tables), self.problem.rows.n, head)
 
     def fold_beside(self, other: Training, visit: Callable[[Training, Training], T]) -> T:
         return self._beside(other).fold(partial(_of_pair, visit))

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from linkfit.arrays import Floats, Ints
 from linkfit.design.products import over_rows
-from linkfit.design.sparse_rows import Entries, Slots, kernels
+from linkfit.design.sparse_rows import ColumnMap, SparseRows, kernels
 
 
 @dataclass(frozen=True)
@@ -19,24 +19,24 @@ class Storage:
 
     width: int
     dense: Ints
-    slots: Slots | None = None
+    slots: ColumnMap | None = None
 
     @cached_property
-    def lead(self) -> slice:
+    def eliminated(self) -> slice:
         """The columns of the one wide factor, whose block of X'WX is diagonal. May be empty."""
-        if self.slots is None or not self.slots.lead:
+        if self.slots is None or not self.slots.eliminated:
             return slice(0, 0)
         first = int(self.slots.column[0])
-        return slice(first, first + self.slots.lead - 1)
+        return slice(first, first + self.slots.eliminated - 1)
 
 
 @dataclass(slots=True)
-class Block:
+class DesignBlock:
     """`dense` has a row per dense column, already centred. Coefficients are in column order."""
 
     storage: Storage
     dense: Floats
-    entries: Entries | None
+    entries: SparseRows | None
 
     def matvec(self, coef: Floats) -> Floats:
         """X coef"""
@@ -74,14 +74,14 @@ class Block:
         kernels().scatter_rows(*self.entries, np.ones(rs.shape[1]), rs, by_slot)
         return self._by_column(slots, over_rows(self.dense, rs), by_slot)
 
-    def applied(self, function: Callable[[Floats], Floats]) -> "Block":
+    def applied(self, function: Callable[[Floats], Floats]) -> "DesignBlock":
         """The block with a function, which keeps 0 and 1, applied to every cell."""
         entries = self.entries
         if entries is not None and entries.values is not None:
             first, last = entries.starts[0], entries.starts[-1]
             values = function(entries.values[first:last])
-            entries = Entries(entries.starts - first, entries.slots[first:last], values)
-        return Block(self.storage, function(self.dense), entries)
+            entries = SparseRows(entries.starts - first, entries.slots[first:last], values)
+        return DesignBlock(self.storage, function(self.dense), entries)
 
     def times_sparse(self, coefs: Any) -> Any:
         """X coefs, for a SciPy CSR array; the result is one too."""
@@ -105,14 +105,14 @@ class Block:
     def _dense_rmatvec(self, r: Floats) -> Floats:
         return self.dense @ r if len(r) < 1000 else over_rows(self.dense, r[None])[:, 0]
 
-    def _by_column(self, slots: Slots, of_dense: Floats, by_slot: Floats) -> Floats:
+    def _by_column(self, slots: ColumnMap, of_dense: Floats, by_slot: Floats) -> Floats:
         out = np.empty((self.storage.width + 1, *by_slot.shape[1:]))
         out[slots.column] = by_slot
         out[self.storage.dense] = of_dense
         return out[:-1]
 
 
-class ViewBlock(Block):
+class ViewBlock(DesignBlock):
     """A block for `matvec` and `rmatvec` alone, which reads dense columns where they lie.
 
     Centring is then a correction to the product, so the centres must be modest.
@@ -125,7 +125,7 @@ class ViewBlock(Block):
         storage: Storage,
         views: Sequence[tuple[slice, Floats]],
         centre: Floats,
-        entries: Entries | None,
+        entries: SparseRows | None,
     ) -> None:
         """A dense column that is in no view is the intercept, and has a centre of -1."""
         self.storage, self.views, self.centre, self.entries = storage, views, centre, entries

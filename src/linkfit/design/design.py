@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkfit.arrays import Floats, Ints
-from linkfit.design.block import Block, Storage, ViewBlock
-from linkfit.design.pieces import Indicators, Intercept, Panel, Piece, Sparse
-from linkfit.design.sparse_rows import Entries, pack
+from linkfit.design.block import DesignBlock, Storage, ViewBlock
+from linkfit.design.pieces import DenseColumns, Indicators, Intercept, Piece, Sparse
+from linkfit.design.sparse_rows import SparseRows, pack
 
 SMALL_CELLS = 2**20  # up to here a design is built once, whole
 SMALL_WORK = 5e7  # rows x columns^2 up to which factors are expanded, so as not to load numba
@@ -30,7 +30,7 @@ class Design:
     n: int
     centre: Floats  # by column; zero for all but dense ones
     sources: tuple[_Source, ...]
-    entries: Entries | None
+    entries: SparseRows | None
     rows: Ints | None = None  # which rows of the sources are ours, if not all
     whole: Floats | None = None  # the centred dense columns, in place of sources
     viewable: bool = False  # BLAS can read the sources, and their centres would cost no accuracy
@@ -61,8 +61,8 @@ class Design:
         is_dense, at, n_dense = np.zeros(width, bool), 0, 0
         middle = np.zeros(width) if isinstance(centre, bool) else centre
         for piece in pieces:
-            if isinstance(piece, Intercept | Panel):
-                values = piece.values if isinstance(piece, Panel) else None
+            if isinstance(piece, Intercept | DenseColumns):
+                values = piece.values if isinstance(piece, DenseColumns) else None
                 sources.append((slice(n_dense, n_dense + piece.width), values))
                 is_dense[at : at + piece.width] = True
                 n_dense += piece.width
@@ -92,10 +92,10 @@ class Design:
     def block_rows(self) -> int:
         return min(max(BLOCK_CELLS // (len(self.storage.dense) + 1), BLOCK_ROWS), 32768) // 64 * 64
 
-    def block(self, start: int, stop: int) -> Block:
+    def block(self, start: int, stop: int) -> DesignBlock:
         entries = None if self.entries is None else self.entries.between(start, stop)
         if self.whole is not None:
-            return Block(self.storage, self.whole[:, start:stop], entries)
+            return DesignBlock(self.storage, self.whole[:, start:stop], entries)
         by_row = entries is None and self.rows is None and _stored_by_row(self.sources)
         dense = np.empty((len(self.storage.dense), stop - start), order="F" if by_row else "C")
         centre = self.centre[self.storage.dense, None]
@@ -105,9 +105,9 @@ class Design:
                 dense[place] = 1.0
             else:
                 np.subtract(_gather(values, rows), centre[place], out=dense[place])
-        return Block(self.storage, dense, entries)
+        return DesignBlock(self.storage, dense, entries)
 
-    def view(self, start: int, stop: int) -> Block:
+    def view(self, start: int, stop: int) -> DesignBlock:
         """`block`, for matrix-vector products only: it may not have copied the dense columns."""
         if not self.viewable or self.rows is not None or self.whole is not None:
             return self.block(start, stop)
@@ -211,7 +211,7 @@ def _expanded(
         at += piece.width
         if isinstance(piece, Intercept):
             whole[place] = 1.0
-        elif isinstance(piece, Panel):
+        elif isinstance(piece, DenseColumns):
             values = piece.values if rows is None else _gather(piece.values, rows)
             if centre is True:
                 middle[place] = _middle(values, None)

@@ -7,65 +7,73 @@ from itertools import product
 import numpy as np
 
 from linkfit.arrays import Floats, Ints
-from linkfit.design.block import Block, Storage
+from linkfit.design.block import DesignBlock, Storage
 from linkfit.design.products import dense_product
 from linkfit.design.sparse_rows import kernels
 
 
 @dataclass
-class Arrow:
-    """A symmetric matrix that is diagonal among its `lead` columns, which are not stored.
+class ArrowheadMatrix:
+    """A symmetric matrix that is diagonal among its `eliminated` columns, which are not stored.
 
     `body` holds every row of the other columns. With no lead it is simply the matrix.
     """
 
     body: Floats
-    lead: slice
-    lead_diagonal: Floats
+    eliminated: slice
+    eliminated_diagonal: Floats
 
     @staticmethod
-    def zeros(width: int, lead: slice) -> "Arrow":
-        size = lead.stop - lead.start
-        return Arrow(np.zeros((width, width - size)), lead, np.zeros(size))
+    def zeros(width: int, eliminated: slice) -> "ArrowheadMatrix":
+        size = eliminated.stop - eliminated.start
+        return ArrowheadMatrix(np.zeros((width, width - size)), eliminated, np.zeros(size))
 
     @cached_property
     def rest(self) -> Ints:
         """The columns that `body` holds."""
-        return np.delete(np.arange(len(self.body)), self.lead)
+        return np.delete(np.arange(len(self.body)), self.eliminated)
 
     def place(self, columns: Ints) -> Ints:
         """Where columns outside the lead are in `body`."""
-        return np.where(columns < self.lead.start, columns, columns - len(self.lead_diagonal))
+        return np.where(
+            columns < self.eliminated.start, columns, columns - len(self.eliminated_diagonal)
+        )
 
     def diagonal(self) -> Floats:
-        if not len(self.lead_diagonal):
+        if not len(self.eliminated_diagonal):
             return self.body.diagonal()
         out = np.empty(len(self.body))
-        out[self.lead] = self.lead_diagonal
+        out[self.eliminated] = self.eliminated_diagonal
         out[self.rest] = self.body[self.rest, np.arange(len(self.rest))]
         return out
 
     def add_to_diagonal(self, values: Floats) -> None:
-        self.lead_diagonal += values[self.lead]
+        self.eliminated_diagonal += values[self.eliminated]
         self.body[self.rest, np.arange(len(self.rest))] += values[self.rest]
 
     def __matmul__(self, other: Floats) -> Floats:
         out = self.body @ other[self.rest]
-        out[self.rest] += self.body[self.lead].T @ other[self.lead]
-        out[self.lead] += (self.lead_diagonal * other[self.lead].T).T
+        out[self.rest] += self.body[self.eliminated].T @ other[self.eliminated]
+        out[self.eliminated] += (self.eliminated_diagonal * other[self.eliminated].T).T
         return out
 
-    def __add__(self, other: "Arrow") -> "Arrow":
-        return Arrow(self.body + other.body, self.lead, self.lead_diagonal + other.lead_diagonal)
+    def __add__(self, other: "ArrowheadMatrix") -> "ArrowheadMatrix":
+        return ArrowheadMatrix(
+            self.body + other.body,
+            self.eliminated,
+            self.eliminated_diagonal + other.eliminated_diagonal,
+        )
 
-    def __mul__(self, factor: float) -> "Arrow":
-        return Arrow(self.body * factor, self.lead, self.lead_diagonal * factor)
+    def __mul__(self, factor: float) -> "ArrowheadMatrix":
+        return ArrowheadMatrix(
+            self.body * factor, self.eliminated, self.eliminated_diagonal * factor
+        )
 
     def add_block(self, rows: Ints, columns: Ints, values: Floats, mirror: bool) -> None:
         """Add a rectangle and, with `mirror`, its transpose. Index -1 marks cells to skip."""
         for at, across, cells in [(rows, columns, values), (columns, rows, values.T)][: 1 + mirror]:
-            in_lead = (across >= self.lead.start) & (across < self.lead.stop)
-            down, along = _runs(at), _runs(np.where(in_lead, -1, self.place(across)))
+            in_eliminated = (across >= self.eliminated.start) & (across < self.eliminated.stop)
+            down, along = _runs(at), _runs(np.where(in_eliminated, -1, self.place(across)))
             for (source, target), (from_columns, to_columns) in product(down, along):
                 self.body[target, to_columns] += cells[source, from_columns]
 
@@ -80,19 +88,19 @@ def _runs(index: Ints) -> list[tuple[slice, slice]]:
 class Gram:
     """A running X'WZ, kept in the layout that the kernels fill fastest."""
 
-    def __init__(self, left: Storage, right: Storage, *, square: bool, lead: bool) -> None:
-        """`square`: X is Z. `lead`: and the result leaves out that design's lead columns."""
+    def __init__(self, left: Storage, right: Storage, *, square: bool, eliminated: bool) -> None:
+        """`square`: X is Z. `eliminated`: and the result leaves out that design's lead columns."""
         self.left, self.right, self.square = left, right, square
         a, b = (len(side.slots or ()) for side in (left, right))
-        skipped = left.slots.lead if lead and left.slots else 0
+        skipped = left.slots.eliminated if eliminated and left.slots else 0
         self.dense = np.zeros((len(left.dense), len(right.dense)))
         self.slots_by_dense = np.zeros((a, len(right.dense)))
         self.dense_by_slots = np.zeros((0 if square else b, len(left.dense)))
         self.slots = np.zeros((a, b - skipped))
         self.diagonal = np.zeros(a if square else 0)
 
-    def add(self, left: Block, right: Block, w: Floats, rough: bool = False) -> None:
-        self.dense += dense_product(left.dense, right.dense, w, rough)
+    def add(self, left: DesignBlock, right: DesignBlock, w: Floats, float32: bool = False) -> None:
+        self.dense += dense_product(left.dense, right.dense, w, float32)
         if left.entries is not None:
             kernels().scatter_rows(*left.entries, w, right.dense, self.slots_by_dense)
         if right.entries is None:
@@ -113,10 +121,10 @@ class Gram:
         self.diagonal += other.diagonal
         return self
 
-    def add_into(self, total: Arrow, row: int, column: int) -> None:
+    def add_into(self, total: ArrowheadMatrix, row: int, column: int) -> None:
         """Add this to the symmetric `total`, with its corner at (row, column)."""
         mirror = row != column
-        if not (self.left.slots or self.right.slots or len(total.lead_diagonal)):
+        if not (self.left.slots or self.right.slots or len(total.eliminated_diagonal)):
             rows, columns = (
                 slice(row, row + self.left.width),
                 slice(column, column + self.right.width),
@@ -146,17 +154,17 @@ def _slot_columns(storage: Storage, first: int) -> Ints:
 class QuadraticForm:
     """diag(X A X') for blocks of a design with slots, at a cost per row free of A's size."""
 
-    def __init__(self, storage: Storage, matrix: Arrow) -> None:
+    def __init__(self, storage: Storage, matrix: ArrowheadMatrix) -> None:
         """`matrix` must have the design's lead. A row never meets two of the lead's columns."""
         assert storage.slots is not None
         slots = storage.slots
         padded = np.pad(matrix.body, (0, 1))
         self.dense = matrix.body[np.ix_(storage.dense, matrix.place(storage.dense))]
         self.slots_by_dense = 2 * padded[np.ix_(slots.column, matrix.place(storage.dense))]
-        self.slots = padded[np.ix_(slots.column, matrix.place(slots.column[slots.lead :]))]
+        self.slots = padded[np.ix_(slots.column, matrix.place(slots.column[slots.eliminated :]))]
         self.diagonal = slots.spread(matrix.diagonal())
 
-    def __call__(self, block: Block) -> Floats:
+    def __call__(self, block: DesignBlock) -> Floats:
         assert block.entries is not None
         inner = block.dense.T @ self.dense
         kernels().gather_rows(*block.entries, self.slots_by_dense, inner)

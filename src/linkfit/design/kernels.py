@@ -116,14 +116,14 @@ def gram(
 ) -> None:
     """Add X' W X to its diagonal and its strict upper triangle, which lacks the lead's columns."""
     width, cells = np.uint64(upper.shape[1]), upper.reshape(-1)
-    lead = np.uint64(len(diagonal)) - width
+    eliminated = np.uint64(len(diagonal)) - width
     for i in range(len(w)):
         e, stop = starts[i], starts[i + 1]
         while e < stop:
             slot = np.uint64(slots[e])
             amount = w[i] if values is None else w[i] * values[e]
             diagonal[slot] += amount if values is None else amount * values[e]
-            row = slot * width - lead
+            row = slot * width - eliminated
             e += ONE
             f = e
             while f < stop:
@@ -157,14 +157,14 @@ def quadratic(
     starts: Index, slots: Index, values: Floats | None, diagonal: Floats, upper: Floats, out: Floats
 ) -> None:
     """out += diag(X A X'), with A laid out as `gram` leaves it"""
-    lead = np.uint64(len(diagonal) - upper.shape[1])
+    eliminated = np.uint64(len(diagonal) - upper.shape[1])
     for i in range(len(out)):
         total, stop = 0.0, starts[i + 1]
         for e in range(starts[i], stop):
             slot, value = slots[e], 1.0 if values is None else values[e]
             inner, f = 0.0, e + ONE
             while f < stop:
-                cell = upper[slot, slots[f] - lead]
+                cell = upper[slot, slots[f] - eliminated]
                 inner += cell if values is None else cell * values[f]
                 f += ONE
             total += value * (value * diagonal[slot] + 2 * inner)

@@ -18,7 +18,7 @@ class Intercept:
 
 
 @dataclass(frozen=True)
-class Panel:
+class DenseColumns:
     """Dense columns: `values[j]` is column j. Any real dtype and any strides."""
 
     values: NDArray[Any]
@@ -53,7 +53,7 @@ class Sparse:
         return int(self.matrix.shape[1])
 
 
-Piece = Intercept | Panel | Indicators | Sparse
+Piece = Intercept | DenseColumns | Indicators | Sparse
 
 
 def select(pieces: Sequence[Piece], columns: Sequence[int]) -> list[Piece]:
@@ -66,7 +66,7 @@ def select(pieces: Sequence[Piece], columns: Sequence[int]) -> list[Piece]:
         if len(own) == piece.width:
             chosen.append(piece)
         elif len(own):
-            assert isinstance(piece, Panel)
+            assert isinstance(piece, DenseColumns)
             runs = np.split(own, np.flatnonzero(np.diff(own) > 1) + 1)
-            chosen += [Panel(piece.values[run[0] : run[-1] + 1]) for run in runs]
+            chosen += [DenseColumns(piece.values[run[0] : run[-1] + 1]) for run in runs]
     return chosen

@@ -21,14 +21,14 @@ def over_rows(left: Floats, right: Floats) -> Floats:
     return total if end == n else total + left[:, end:] @ right[:, end:].T
 
 
-def dense_product(left: Floats, right: Floats, w: Floats, rough: bool = False) -> Floats:
-    """left W right'. `rough` allows single precision, which is enough to choose a step."""
+def dense_product(left: Floats, right: Floats, w: Floats, float32: bool = False) -> Floats:
+    """left W right'. `float32` allows single precision, which is enough to choose a step."""
     if left is right and len(left) >= _SYRK_WIDTH:
         low, high = w.min(), w.max()
-        if low == high == 1 and not rough:
+        if low == high == 1 and not float32:
             return over_rows(left, left)
         if low >= 0 or high <= 0:
-            scaled = np.empty_like(left, np.float32 if rough else np.float64)
+            scaled = np.empty_like(left, np.float32 if float32 else np.float64)
             np.multiply(left, np.sqrt(np.abs(w)), out=scaled, casting="same_kind")
             product = np.dot(scaled, scaled.T)
             return product if low >= 0 else -product

@@ -13,7 +13,7 @@ from scipy import sparse
 from linkfit.arrays import Floats, Ints
 from linkfit.design.pieces import Indicators, Sparse
 
-LEAD_LEVELS = 64  # from this width, eliminating a factor's diagonal block pays
+ELIMINATED_LEVELS = 64  # from this width, eliminating a factor's diagonal block pays
 
 
 @cache
@@ -24,23 +24,23 @@ def kernels() -> ModuleType:
     return kernels
 
 
-class Entries(NamedTuple):
+class SparseRows(NamedTuple):
     """Compressed rows, as `kernels` describes them."""
 
     starts: NDArray[np.uint64]
     slots: NDArray[Any]
     values: Floats | None
 
-    def between(self, start: int, stop: int) -> "Entries":
-        return Entries(self.starts[start : stop + 1], self.slots, self.values)
+    def between(self, start: int, stop: int) -> "SparseRows":
+        return SparseRows(self.starts[start : stop + 1], self.slots, self.values)
 
-    def take(self, rows: Ints) -> "Entries":
+    def take(self, rows: Ints) -> "SparseRows":
         first = self.starts[rows].astype(np.int64)
         counts = self.starts[rows + 1].astype(np.int64) - first
         starts = np.concatenate([[0], np.cumsum(counts)])
         at = np.arange(starts[-1]) + np.repeat(first - starts[:-1], counts)
         values = None if self.values is None else self.values[at]
-        return Entries(starts.astype(np.uint64), self.slots[at], values)
+        return SparseRows(starts.astype(np.uint64), self.slots[at], values)
 
     def to_csr(self, n_slots: int) -> Any:
         first, last = int(self.starts[0]), int(self.starts[-1])
@@ -54,7 +54,7 @@ class Entries(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Slots:
+class ColumnMap:
     """Which column each slot stands for.
 
     A factor has a slot per column and a spare one for its base level, so that every row has the
@@ -63,7 +63,7 @@ class Slots:
 
     column: Ints  # the design's width, one past its last column, for a spare slot
     factors: tuple[slice, ...]  # the slots of each factor that is not multiplied by a number
-    lead: int  # this many slots at the start belong to one wide factor, or 0
+    eliminated: int  # this many slots at the start belong to one wide factor, or 0
 
     def __len__(self) -> int:
         return len(self.column)
@@ -73,7 +73,9 @@ class Slots:
         return np.concatenate([coef, np.zeros((1, *coef.shape[1:]))])[self.column]
 
 
-def pack(pieces: Sequence[tuple[int, Indicators | Sparse]], width: int) -> tuple[Slots, Entries]:
+def pack(
+    pieces: Sequence[tuple[int, Indicators | Sparse]], width: int
+) -> tuple[ColumnMap, SparseRows]:
     """Join pieces, each given with its first column."""
     # The widest factor goes first: then a row's products with it all land in one matrix row.
     factors = [(at, piece) for at, piece in pieces if isinstance(piece, Indicators)]
@@ -82,9 +84,9 @@ def pack(pieces: Sequence[tuple[int, Indicators | Sparse]], width: int) -> tuple
     columns = [np.append(at + np.arange(piece.width), width) for at, piece in factors]
     bounds = np.cumsum([0, *map(len, columns)]).tolist()
     plain = [slice(*bounds[k : k + 2]) for k, (_, f) in enumerate(factors) if f.values is None]
-    lead = bounds[1] if factors and factors[0][1].width >= LEAD_LEVELS else 0
+    eliminated = bounds[1] if factors and factors[0][1].width >= ELIMINATED_LEVELS else 0
     columns += [at + np.arange(piece.width) for at, piece in matrices]
-    slots = Slots(np.concatenate(columns), tuple(plain), lead)
+    slots = ColumnMap(np.concatenate(columns), tuple(plain), eliminated)
 
     parts = [piece.matrix for _, piece in matrices]
     if factors:
@@ -94,10 +96,12 @@ def pack(pieces: Sequence[tuple[int, Indicators | Sparse]], width: int) -> tuple
         parts.insert(0, entries.to_csr(bounds[-1]))
     joined = parts[0] if len(parts) == 1 else sparse.hstack(parts, format="csr")
     values = joined.data.astype(np.float64, copy=False)
-    return slots, Entries(joined.indptr.astype(np.uint64), joined.indices.astype(np.uint32), values)
+    return slots, SparseRows(
+        joined.indptr.astype(np.uint64), joined.indices.astype(np.uint32), values
+    )
 
 
-def _pack_factors(factors: Sequence[Indicators], bounds: Sequence[int]) -> Entries:
+def _pack_factors(factors: Sequence[Indicators], bounds: Sequence[int]) -> SparseRows:
     n, k = len(factors[0].codes), len(factors)
     slots = np.empty((n, k), np.uint16 if bounds[-1] <= 2**16 else np.uint32)
     values = None if all(factor.values is None for factor in factors) else np.ones((n, k))
@@ -107,4 +111,4 @@ def _pack_factors(factors: Sequence[Indicators], bounds: Sequence[int]) -> Entri
         if values is not None and factor.values is not None:
             values[:, j] = factor.values
     starts = np.arange(0, n * k + 1, k, dtype=np.uint64)
-    return Entries(starts, slots.ravel(), None if values is None else values.ravel())
+    return SparseRows(starts, slots.ravel(), None if values is None else values.ravel())

@@ -3,19 +3,19 @@
 from linkfit.formula.encoder import Encoded, Encoder, Term
 from linkfit.formula.evaluate import Functions
 from linkfit.formula.formula import Formula, columns_needed, parse
-from linkfit.formula.learning import Rows, Sample
+from linkfit.formula.learning import ColumnSample, TrainingRows
 from linkfit.formula.part import Part
 from linkfit.formula.syntax import dot_without
 
 __all__ = [
+    "ColumnSample",
     "Encoded",
     "Encoder",
     "Formula",
     "Functions",
     "Part",
-    "Rows",
-    "Sample",
     "Term",
+    "TrainingRows",
     "columns_needed",
     "dot_without",
     "parse",

@@ -7,7 +7,7 @@ import numpy as np
 
 from linkfit.arrays import Floats
 from linkfit.errors import DataError
-from linkfit.formula.learning import Sample
+from linkfit.formula.learning import ColumnSample
 from linkfit.formula.options import flag, number, numbers, require, whole
 
 MAX_DEGREE = 30
@@ -54,7 +54,7 @@ class Polynomial:
         k = len(lower) - 1
         return (z - shift) * lower[k] - (self.norms[k] * lower[k - 1] if k else 0)
 
-    def raised(self, x: Sample) -> "Polynomial":
+    def raised(self, x: ColumnSample) -> "Polynomial":
         """The basis of one degree more."""
         shift = x.total(lambda v: self.standard(v) * self.columns(v)[-1] ** 2)
         square = x.total(lambda v: self.residual(self.standard(v), self.columns(v), shift) ** 2)
@@ -62,7 +62,7 @@ class Polynomial:
         return Polynomial(self.degree + 1, False, self.centre, self.spread, shifts, norms)
 
 
-def poly(x: Sample, degree: Any = 1, *, raw: Any = False) -> Polynomial:
+def poly(x: ColumnSample, degree: Any = 1, *, raw: Any = False) -> Polynomial:
     degree = whole("degree", degree, 1, MAX_DEGREE)
     if flag("raw", raw):
         return Polynomial(degree, True, 0.0, 1.0, [], [1.0])
@@ -118,7 +118,7 @@ class Spline:
 
 
 def bs(
-    x: Sample,
+    x: ColumnSample,
     df: Any = None,
     knots: Any = None,
     degree: Any = 3,
@@ -131,13 +131,17 @@ def bs(
 
 
 def ns(
-    x: Sample, df: Any = None, knots: Any = None, intercept: Any = False, boundary_knots: Any = None
+    x: ColumnSample,
+    df: Any = None,
+    knots: Any = None,
+    intercept: Any = False,
+    boundary_knots: Any = None,
 ) -> Spline:
     intercept = flag("intercept", intercept)
     return Spline(3, True, intercept, _knots(x, df, knots, boundary_knots, least_df=1 + intercept))
 
 
-def _knots(x: Sample, df: Any, knots: Any, boundary: Any, least_df: int) -> list[float]:
+def _knots(x: ColumnSample, df: Any, knots: Any, boundary: Any, least_df: int) -> list[float]:
     if boundary is None:
         low, high = x.span()
         if low == high:

@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linkfit.arrays import Floats, Mask
-from linkfit.design.pieces import Indicators, Intercept, Panel, Piece, Sparse
+from linkfit.design.pieces import DenseColumns, Indicators, Intercept, Piece, Sparse
 from linkfit.errors import DataError, listing, nearest, require_choice
 from linkfit.formula import records
 from linkfit.formula.algebra import Product
 from linkfit.formula.calls import columns_in, factor_call
 from linkfit.formula.contrasts import Coding
 from linkfit.formula.evaluate import Functions, Scope
-from linkfit.formula.in_memory import Screen
+from linkfit.formula.in_memory import MissingMask
 from linkfit.formula.products import multiply, require_cells
 from linkfit.formula.syntax import Expr, Node, brief
-from linkfit.formula.term_columns import Layout
+from linkfit.formula.term_columns import TermColumns
 from linkfit.formula.terms import Terms
 from linkfit.frames.columns import Factor, Level, match_levels
 from linkfit.frames.frame import Frame, union
@@ -44,7 +44,7 @@ class Encoded:
 class Encoder:
     def __init__(self, learned: records.Learned) -> None:
         self.learned = learned
-        self._layout = Layout(learned.terms, learned.codings, learned.widths, learned.kept)
+        self._layout = TermColumns(learned.terms, learned.codings, learned.widths, learned.kept)
         self.names = self._layout.names
         self.intercept = learned.terms.intercept
 
@@ -121,14 +121,19 @@ class _Encoding:
     """The work of encoding one frame."""
 
     def __init__(
-        self, learned: records.Learned, layout: Layout, frame: Frame, policy: str, used: Mask | None
+        self,
+        learned: records.Learned,
+        layout: TermColumns,
+        frame: Frame,
+        policy: str,
+        used: Mask | None,
     ) -> None:
         self.terms: Terms = learned.terms
         self.scope: Scope = learned.scope
         self.codings: Mapping[Expr, Coding] = learned.codings
         self.widths, self.kept, self.blocks = learned.widths, learned.kept, layout.blocks
         self.frame, self.policy = frame, policy
-        self.screen = Screen(frame, self.terms.needs, self.scope, used)
+        self.missing_mask = MissingMask(frame, self.terms.needs, self.scope, used)
         self.unseen: dict[str, Mask] = {}
 
     def result(self) -> Encoded:
@@ -136,7 +141,7 @@ class _Encoding:
         for names, term in self.terms.stretches:
             pieces += self.product(term) if term else self.bare_columns(names)
         offset = self.offset() if self.terms.offsets else None
-        missing = self.screen.missing
+        missing = self.missing_mask.missing
         if self.policy != "base":
             missing = union((missing, *self.unseen.values()))
         return Encoded(tuple(pieces), offset, missing, self.unseen)
@@ -146,14 +151,14 @@ class _Encoding:
         for call in self.terms.offsets:
             with np.errstate(all="ignore"):
                 total += self.scope.numbers(call, self.frame)
-            self.screen.require_finite(brief(call), total)
+            self.missing_mask.require_finite(brief(call), total)
         return total
 
     def bare_columns(self, names: tuple[str, ...]) -> Iterator[Piece]:
         for run in self.frame.runs(names):
             if not isinstance(run.values, Factor) and self.codings.keys().isdisjoint(run.names):
                 dense = isinstance(run.values, np.ndarray)
-                yield Panel(run.values) if dense else Sparse(run.values.T)
+                yield DenseColumns(run.values) if dense else Sparse(run.values.T)
                 continue
             for name in run.names:
                 if name not in self.codings:
@@ -171,13 +176,13 @@ class _Encoding:
         ]
         label = brief(":".join(map(self.terms.label, term)))
         pieces = multiply(label, parts, self.frame.n)
-        if sum(isinstance(part, Panel) for part in parts) > 1:  # a product can overflow
+        if sum(isinstance(part, DenseColumns) for part in parts) > 1:  # a product can overflow
             for piece in pieces:
-                if isinstance(piece, Panel | Indicators) and piece.values is not None:
-                    self.screen.require_finite(label, piece.values)
+                if isinstance(piece, DenseColumns | Indicators) and piece.values is not None:
+                    self.missing_mask.require_finite(label, piece.values)
         return pieces
 
-    def numeric(self, variable: Expr) -> Panel:
+    def numeric(self, variable: Expr) -> DenseColumns:
         width = self.widths.get(variable, 1)
         require_cells(brief(variable), width, self.frame.n)
         values = self.scope.column(variable, self.frame)
@@ -190,16 +195,16 @@ class _Encoding:
                 "fit. A function must return the same columns for any rows."
             )
         if isinstance(variable, Node):
-            self.screen.require_finite(brief(variable), values)
-        return Panel(values)
+            self.missing_mask.require_finite(brief(variable), values)
+        return DenseColumns(values)
 
     def coded(
         self, variable: Expr, factor: Factor, term: Product, full: bool
-    ) -> Panel | Indicators:
+    ) -> DenseColumns | Indicators:
         coding = self.codings[variable]
         count = len(coding.levels)
         if isinstance(variable, Node):
-            self.screen.require_finite(brief(variable), factor)
+            self.missing_mask.require_finite(brief(variable), factor)
         if factor.levels == coding.levels:
             position = np.arange(count + 1)
             position[-1] = -1
@@ -212,7 +217,7 @@ class _Encoding:
         if coding.contrast == "treatment":
             return Indicators(factor.codes, np.maximum(position - 1, -1), count - 1)
         require_cells(brief(variable), count - 1, self.frame.n)
-        return Panel(coding.matrix()[:, position[factor.codes]])
+        return DenseColumns(coding.matrix()[:, position[factor.codes]])
 
     def place_unseen(self, variable: Expr, factor: Factor, position: Any) -> None:
         """Apply the policy to the levels at position -1, and move them to the base."""
@@ -225,7 +230,7 @@ class _Encoding:
         if not rows.any():
             return
         self.unseen[label] = rows
-        if self.policy == "error" and (row := self.screen.first_used(rows)) is not None:
+        if self.policy == "error" and (row := self.missing_mask.first_used(rows)) is not None:
             level, known = factor.levels[factor.codes[row]], self.codings[variable].levels
             raise DataError(
                 f"'{brief(label)}' has level '{level}' in {self.frame.row_label(row)}, which the "

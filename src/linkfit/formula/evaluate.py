@@ -18,7 +18,7 @@ from linkfit.formula.calls import (
     factor_call,
     walk,
 )
-from linkfit.formula.learning import Lesson, Rows, Sample
+from linkfit.formula.learning import ColumnSample, StatefulTransform, TrainingRows
 from linkfit.formula.syntax import Expr, Node, brief
 from linkfit.formula.transforms import LEARNED, Transform
 from linkfit.frames.columns import (
@@ -58,28 +58,28 @@ class Scope:
         own = self.functions
         return [n for n in dict.fromkeys(calls) if n.value not in own and builtin(n) in LEARNED]
 
-    def learn(self, exprs: Iterable[Expr], rows: Rows) -> None:
+    def learn(self, exprs: Iterable[Expr], rows: TrainingRows) -> None:
         """In waves of calls that do not wait for each other, which can share passes."""
         waiting = self.learners(exprs)
         while waiting:
             ready = [node for node in waiting if set(waiting).isdisjoint(self.learners(node.args))]
             with np.errstate(all="ignore"):
-                states = rows.learn([self._lesson(node, rows.head) for node in ready])
+                states = rows.learn([self._transform(node, rows.head) for node in ready])
             self.states.update(zip([node.text for node in ready], states, strict=True))
             waiting = [node for node in waiting if node.text not in self.states]
 
-    def _lesson(self, node: Node, head: Frame) -> Lesson:
+    def _transform(self, node: Node, head: Frame) -> StatefulTransform:
         given = dict(arguments(node).arguments)
         subject = given.pop("x")
 
-        def learn(sample: Sample) -> Transform:
+        def learn(sample: ColumnSample) -> Transform:
             options = {key: self._constant(arg, node, head) for key, arg in given.items()}
             try:
                 return LEARNED[builtin(node)][1](sample, **options)
             except FormulaError as error:
                 raise FormulaError(f"In '{brief(node)}', {error}") from None
 
-        return Lesson(brief(subject), partial(self.numbers, subject), learn)
+        return StatefulTransform(brief(subject), partial(self.numbers, subject), learn)
 
     def column(self, expr: Expr, frame: Frame) -> Any:
         """A factor, a column of numbers, or several in the rows of a matrix."""

@@ -15,8 +15,8 @@ from linkfit.formula import records
 from linkfit.formula.algebra import expand
 from linkfit.formula.calls import STRUCTURAL, check, columns_in, factor_call
 from linkfit.formula.evaluate import Functions, Scope
-from linkfit.formula.in_memory import FrameRows, Screen
-from linkfit.formula.learning import Rows
+from linkfit.formula.in_memory import FrameRows, MissingMask
+from linkfit.formula.learning import TrainingRows
 from linkfit.formula.needs import Needs, gaps
 from linkfit.formula.part import Part, arrange
 from linkfit.formula.pitfalls import refuse_pitfalls
@@ -73,7 +73,7 @@ class Formula:
             return self
         return self.learn_from(FrameRows(frame, self.response_needs, self.scope, used, freq))
 
-    def learn_from(self, rows: Rows) -> "Formula":
+    def learn_from(self, rows: TrainingRows) -> "Formula":
         scope = Scope(self.scope.functions)
         scope.learn(self._sides, rows)
         return replace(self, scope=scope)
@@ -97,24 +97,24 @@ class Formula:
             present = [part for part in self.parts if all(map(has, part.columns))]
             missing = _missing(frame, present, self.response_needs, self.scope)
             used = None if missing is None else ~missing
-        screen = Screen(frame, self.response_needs, self.scope, used)
-        return tuple([self._side(side, screen, whole) for side in self._sides])
+        missing_mask = MissingMask(frame, self.response_needs, self.scope, used)
+        return tuple([self._side(side, missing_mask, whole) for side in self._sides])
 
-    def _side(self, side: Expr, screen: Screen, whole: bool) -> Floats | Factor:
-        value = self.scope.column(side, screen.frame)
+    def _side(self, side: Expr, missing_mask: MissingMask, whole: bool) -> Floats | Factor:
+        value = self.scope.column(side, missing_mask.frame)
         if isinstance(value, Factor) and len(self._sides) == 1:
             if isinstance(side, Node):
-                screen.require_finite(brief(side), value)
+                missing_mask.require_finite(brief(side), value)
             return _arranged(value, side) if whole else value
-        numbers = np.array(self.scope.numbers(side, screen.frame))
+        numbers = np.array(self.scope.numbers(side, missing_mask.frame))
         if side is self.left and isinstance(side, str) and has_long_numbers(numbers):
-            exact = screen.frame.factor(side)  # they may be classes, which must not merge
+            exact = missing_mask.frame.factor(side)  # they may be classes, which must not merge
             if not exact.is_text and any(float(level) != level for level in exact.levels):
                 return exact
         if isinstance(side, Node):
-            screen.require_finite(brief(side), numbers)
-        if screen.missing is not None:
-            numbers[screen.missing] = np.nan
+            missing_mask.require_finite(brief(side), numbers)
+        if missing_mask.missing is not None:
+            numbers[missing_mask.missing] = np.nan
         return numbers
 
     def to_record(self) -> dict[str, Any]:

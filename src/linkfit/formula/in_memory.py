@@ -8,7 +8,7 @@ import numpy as np
 from linkfit.arrays import Floats, Mask
 from linkfit.errors import DataError
 from linkfit.formula.evaluate import Scope
-from linkfit.formula.learning import Lesson
+from linkfit.formula.learning import StatefulTransform
 from linkfit.formula.needs import Needs
 from linkfit.frames.columns import Factor, Level
 from linkfit.frames.frame import Frame, union
@@ -16,7 +16,7 @@ from linkfit.frames.frame import Frame, union
 _GLANCE = 8192
 
 
-class Screen:
+class MissingMask:
     """Which rows of a frame lack a value, and which faults matter because their row is used."""
 
     def __init__(self, frame: Frame, needs: Needs, scope: Scope, used: Mask | None) -> None:
@@ -67,8 +67,8 @@ class FrameRows:
         if freq is not None and not (freq > 0).all():
             used = freq > 0 if used is None else used & (freq > 0)
         self.head, self._freq = frame, freq
-        self._screen = Screen(frame, needs, scope, used)
-        if (missing := self._screen.missing) is not None:
+        self._missing_mask = MissingMask(frame, needs, scope, used)
+        if (missing := self._missing_mask.missing) is not None:
             used = ~missing if used is None else used & ~missing
         if used is not None and not used.any():
             raise DataError(_no_rows_message(frame, needs.columns))
@@ -86,12 +86,12 @@ class FrameRows:
             start, stop = stop, 2 * stop
         return [level for level, found in zip(factor.levels, seen.tolist(), strict=False) if found]
 
-    def learn(self, lessons: Sequence[Lesson]) -> list[Any]:
-        return [learn(self.sample(label, read)) for label, read, learn in lessons]
+    def learn(self, stateful: Sequence[StatefulTransform]) -> list[Any]:
+        return [learn(self.sample(label, read)) for label, read, learn in stateful]
 
     def sample(self, label: str, read: Callable[[Frame], Floats]) -> "Values":
         values, freq = read(self.head), self._freq
-        self._screen.require_finite(label, values)
+        self._missing_mask.require_finite(label, values)
         if self._used is not None:
             values, freq = values[self._used], None if freq is None else freq[self._used]
         return Values(label, values, freq)

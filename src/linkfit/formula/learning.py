@@ -10,7 +10,7 @@ from linkfit.frames.columns import Factor, Level
 from linkfit.frames.frame import Frame
 
 
-class Sample(Protocol):
+class ColumnSample(Protocol):
     """One numeric expression over the used rows, each counted as often as its frequency."""
 
     label: str
@@ -32,15 +32,15 @@ class Sample(Protocol):
         """Whether there are at least this many different values."""
 
 
-class Lesson(NamedTuple):
+class StatefulTransform(NamedTuple):
     """What one call learns from the values of one expression."""
 
     label: str
     read: Callable[[Frame], Floats]
-    learn: Callable[[Sample], Any]
+    learn: Callable[[ColumnSample], Any]
 
 
-class Rows(Protocol):
+class TrainingRows(Protocol):
     """The training rows. Each `read` works on any frame that holds some of them."""
 
     @property
@@ -50,5 +50,5 @@ class Rows(Protocol):
     def levels(self, read: Callable[[Frame], Factor], learned: bool) -> list[Level]:
         """The levels that occur on used rows, in order. A `learned` factor rests on a lesson."""
 
-    def learn(self, lessons: Sequence[Lesson]) -> list[Any]:
+    def learn(self, stateful: Sequence[StatefulTransform]) -> list[Any]:
         """The outcomes of independent lessons; a DataError if a value is not finite."""

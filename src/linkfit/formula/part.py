@@ -12,7 +12,7 @@ from linkfit.formula.contrasts import Coding
 from linkfit.formula.encoder import Encoder
 from linkfit.formula.evaluate import Scope
 from linkfit.formula.in_memory import FrameRows
-from linkfit.formula.learning import Rows
+from linkfit.formula.learning import TrainingRows
 from linkfit.formula.products import require_cells
 from linkfit.formula.records import Learned
 from linkfit.formula.syntax import Expr, brief
@@ -47,7 +47,7 @@ class Part(Terms):
         rows = FrameRows(frame, self.needs, Scope(self.functions), used, freq)
         return self.learn_from(rows, keep_levels=keep_levels)
 
-    def learn_from(self, rows: Rows, *, keep_levels: Iterable[str] = ()) -> Encoder:
+    def learn_from(self, rows: TrainingRows, *, keep_levels: Iterable[str] = ()) -> Encoder:
         """As `learn`, from rows that need not be in one frame."""
         head, scope = rows.head, Scope(self.functions)
         factors = {
@@ -75,7 +75,7 @@ class Part(Terms):
         return Encoder(Learned(self, scope, codings, widths, kept, frozenset(factors)))
 
 
-def _coding(variable: Expr, rows: Rows, scope: Scope) -> Coding:
+def _coding(variable: Expr, rows: TrainingRows, scope: Scope) -> Coding:
     call = factor_call(variable)
     found = rows.levels(partial(scope.factor, variable), bool(scope.learners([variable])))
     if not found or math.inf in found or -math.inf in found:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkfit.arrays import Ints
-from linkfit.design.pieces import Indicators, Panel, Piece, Sparse
+from linkfit.design.pieces import DenseColumns, Indicators, Piece, Sparse
 from linkfit.errors import DataError
 
 MAX_CELLS = 1 << 29  # 4 GB of float64
@@ -24,15 +24,15 @@ def require_cells(label: str, width: int, n: int) -> None:
         )
 
 
-def multiply(label: str, parts: Sequence[Panel | Indicators], n: int) -> list[Piece]:
+def multiply(label: str, parts: Sequence[DenseColumns | Indicators], n: int) -> list[Piece]:
     if len(parts) == 1:
         return [parts[0]]
-    panels = [part for part in parts if isinstance(part, Panel)]
+    panels = [part for part in parts if isinstance(part, DenseColumns)]
     require_cells(label, math.prod(panel.width for panel in panels), n)
     with np.errstate(all="ignore"):
         dense = reduce(_crossed, (panel.values for panel in panels)) if panels else None
     if len(panels) == len(parts) and dense is not None:
-        return [Panel(dense)]
+        return [DenseColumns(dense)]
     # Where each row's one cell of the factors lies, and how far from it each dense column does.
     cell, present = np.zeros(n, np.int32), np.ones(n, bool)
     shifts, stride, cells = np.zeros(1, np.int32), 1, 1

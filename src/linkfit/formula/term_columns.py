@@ -16,14 +16,14 @@ MAX_TERM_COLUMNS = 200_000
 MAX_COLUMNS = 1_000_000
 
 
-class Block(NamedTuple):
+class TermBlock(NamedTuple):
     """A term's place, and for each of its variables whether it has a dummy for every level."""
 
     columns: range
     full: tuple[bool, ...]
 
 
-class Layout:
+class TermColumns:
     """`blocks` has every term but the bare numeric columns, which take one column each."""
 
     def __init__(
@@ -37,7 +37,7 @@ class Layout:
         self._spanned = terms.intercept
         self._holders: dict[Expr, set[int]] | None = None
         self.names = ["Intercept"] if terms.intercept else []
-        self.blocks: dict[Product, Block] = {}
+        self.blocks: dict[Product, TermBlock] = {}
         for names, term in terms.stretches:
             if term:
                 self._add(term)
@@ -62,7 +62,7 @@ class Layout:
             self.names += parts[0]
         else:  # the first variable changes fastest
             self.names += [":".join(names[::-1]) for names in product(*parts[::-1])]
-        self.blocks[term] = Block(range(start, len(self.names)), full)
+        self.blocks[term] = TermBlock(range(start, len(self.names)), full)
 
     def _full(self, term: Product) -> tuple[bool, ...]:
         codings = self._codings

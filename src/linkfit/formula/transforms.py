@@ -10,7 +10,7 @@ import numpy as np
 from linkfit.arrays import Floats
 from linkfit.errors import DataError
 from linkfit.formula.bases import MAX_DF, Polynomial, Spline, bs, ns, poly
-from linkfit.formula.learning import Sample
+from linkfit.formula.learning import ColumnSample
 from linkfit.formula.options import flag, number, numbers, require, whole
 from linkfit.frames.columns import Factor
 
@@ -29,7 +29,7 @@ class Scale:
 
 
 @dataclass(frozen=True)
-class Summary:
+class Aggregate:
     """Constants such as a mean, which new rows do not change."""
 
     values: list[float]
@@ -68,7 +68,7 @@ class Bins:
         return Factor(codes, tuple(self.labels), declared=True)
 
 
-def _spread(x: Sample, centre: float) -> float:
+def _spread(x: ColumnSample, centre: float) -> float:
     low, high = x.span()
     unit, count = max(high - centre, centre - low), x.count()
     if low == high or count <= 1:
@@ -76,20 +76,20 @@ def _spread(x: Sample, centre: float) -> float:
     return unit * (x.total(lambda v: ((v - centre) / unit) ** 2) / (count - 1)) ** 0.5
 
 
-def _scale(x: Sample, center: Any = True, scale: Any = True) -> Scale:
+def _scale(x: ColumnSample, center: Any = True, scale: Any = True) -> Scale:
     centre = x.mean() if center is True else number("center", center or 0)
     spread = _spread(x, centre) if scale is True else 1 if scale is False else scale
     return Scale(centre, number("scale", spread))
 
 
-def _quantile(x: Sample, probs: Any = (0, 0.25, 0.5, 0.75, 1)) -> Summary:
+def _quantile(x: ColumnSample, probs: Any = (0, 0.25, 0.5, 0.75, 1)) -> Aggregate:
     shares = np.array(numbers("probs", probs))
     require(bool(((shares >= 0) & (shares <= 1)).all()), "probs must lie between 0 and 1.")
-    return Summary(x.quantiles(shares).tolist())
+    return Aggregate(x.quantiles(shares).tolist())
 
 
 def _cut(
-    x: Sample, breaks: Any, labels: Any = None, include_lowest: Any = False, right: Any = True
+    x: ColumnSample, breaks: Any, labels: Any = None, include_lowest: Any = False, right: Any = True
 ) -> Bins:
     if isinstance(breaks, tuple):
         require(all(type(edge) in (int, float) for edge in breaks), "breaks must be numbers.")
@@ -116,7 +116,7 @@ def _interval_labels(edges: list[float], right: bool, include_lowest: bool) -> l
     return labels
 
 
-Transform = Polynomial | Spline | Scale | Summary | Bins
+Transform = Polynomial | Spline | Scale | Aggregate | Bins
 
 # For each function: the state that it keeps, and how that is learned from a sample and options.
 LEARNED: dict[str, tuple[type[Transform], Callable[..., Transform]]] = {
@@ -126,10 +126,10 @@ LEARNED: dict[str, tuple[type[Transform], Callable[..., Transform]]] = {
     "scale": (Scale, _scale),
     "center": (Scale, lambda x: _scale(x, scale=False)),
     "cut": (Bins, _cut),
-    "mean": (Summary, lambda x: Summary([x.mean()])),
-    "sd": (Summary, lambda x: Summary([_spread(x, x.mean())])),
-    "min": (Summary, lambda x: Summary([x.span()[0]])),
-    "max": (Summary, lambda x: Summary([x.span()[1]])),
-    "median": (Summary, lambda x: _quantile(x, 0.5)),
-    "quantile": (Summary, _quantile),
+    "mean": (Aggregate, lambda x: Aggregate([x.mean()])),
+    "sd": (Aggregate, lambda x: Aggregate([_spread(x, x.mean())])),
+    "min": (Aggregate, lambda x: Aggregate([x.span()[0]])),
+    "max": (Aggregate, lambda x: Aggregate([x.span()[1]])),
+    "median": (Aggregate, lambda x: _quantile(x, 0.5)),
+    "quantile": (Aggregate, _quantile),
 }

@@ -17,7 +17,7 @@ from linkfit.errors import DataError, listing, nearest
 from linkfit.frames.columns import Column, Factor, as_factor, as_numbers
 from linkfit.frames.convert import as_column, exact_factor, is_plain_numeric, is_scalar, repeated
 from linkfit.frames.fingerprint import fingerprint, first_edited
-from linkfit.frames.sources import Source, source_of
+from linkfit.frames.sources import ColumnSource, source_of
 
 _UNREAD, _FINITE, _HOLED = range(3)
 
@@ -164,7 +164,7 @@ def _as_run(column: Column) -> NDArray[Any] | Factor:
 
 
 class _Stored(Frame):
-    def __init__(self, source: Source, lacking: Collection[str] = ()) -> None:
+    def __init__(self, source: ColumnSource, lacking: Collection[str] = ()) -> None:
         super().__init__(source.names, source.n)
         self._source = source
         self._lacking = lacking  # the columns that a pickle left out

@@ -20,7 +20,7 @@ _FEW_COLUMNS = 8  # pandas hands over this many one by one faster than as a fram
 
 
 @dataclass(frozen=True, eq=False)
-class Source(ABC):
+class ColumnSource(ABC):
     """The user's columns. Unless they were `copied`, their owner may still edit them."""
 
     names: list[str]
@@ -33,7 +33,7 @@ class Source(ABC):
         """A column as its own library holds it."""
 
     @abstractmethod
-    def only(self, positions: list[int]) -> "Source":
+    def only(self, positions: list[int]) -> "ColumnSource":
         """These columns, with no reference to the others."""
 
     def blocks(self, start: int, stop: int) -> Iterator[Any]:
@@ -48,19 +48,19 @@ class Source(ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class _Columns(Source):
+class _Columns(ColumnSource):
     columns: list[Any]
 
     def column(self, position: int) -> Any:
         return self.columns[position]
 
-    def only(self, positions: list[int]) -> Source:
+    def only(self, positions: list[int]) -> ColumnSource:
         names, columns = ([whole[j] for j in positions] for whole in (self.names, self.columns))
         return _Columns(names, self.n, self.labels, self.copied, columns)
 
 
 @dataclass(frozen=True, eq=False)
-class _Pandas(Source):
+class _Pandas(ColumnSource):
     """A Series costs ten microseconds, so a wide frame is asked for whole ranges of columns."""
 
     # Our own, so that copy-on-write pandas copies before the user edits. Its columns are numbered.
@@ -70,7 +70,7 @@ class _Pandas(Source):
         series = self.data[position]
         return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
 
-    def only(self, positions: list[int]) -> Source:
+    def only(self, positions: list[int]) -> ColumnSource:
         some = self.data.take(positions, axis=1)
         some.columns, some.attrs = pd.RangeIndex(len(positions)), {}
         return _Pandas([self.names[j] for j in positions], self.n, self.labels, self.copied, some)
@@ -148,7 +148,7 @@ def _views(columns: list[Any]) -> Iterator[Any]:
         start += width
 
 
-def source_of(data: Any) -> Source:
+def source_of(data: Any) -> ColumnSource:
     if isinstance(data, pd.DataFrame):
         source = _from_pandas(data)
     elif isinstance(data, Mapping):
@@ -163,7 +163,7 @@ def source_of(data: Any) -> Source:
     return source
 
 
-def _from_pandas(data: pd.DataFrame) -> Source:
+def _from_pandas(data: pd.DataFrame) -> ColumnSource:
     names, n = list(map(str, np.asarray(data.columns).tolist())), len(data)
     small = n * len(names) <= SMALL_CELLS
     own = data.copy(deep=small)
@@ -171,7 +171,7 @@ def _from_pandas(data: pd.DataFrame) -> Source:
     return _Pandas(names, n, data.index, small, own)
 
 
-def _from_row(row: pd.Series) -> Source:
+def _from_row(row: pd.Series) -> ColumnSource:
     """One row of a frame, as `frame.iloc[0]` gives it."""
     if (
         row.index.inferred_type not in ("string", "mixed", "mixed-integer")
@@ -184,7 +184,7 @@ def _from_row(row: pd.Series) -> Source:
     return _from_mapping(dict(row.items()))
 
 
-def _from_mapping(data: Mapping[Any, Any]) -> Source:
+def _from_mapping(data: Mapping[Any, Any]) -> ColumnSource:
     names = list(map(str, data))
     columns = [_held(name, values) for name, values in zip(names, data.values(), strict=True)]
     n = _common_length(names, columns)
@@ -234,7 +234,7 @@ def _common_index(names: list[str], columns: list[Any]) -> Any:
     return series[0][1].index if series else None
 
 
-def _from_other_library(data: Any) -> Source:
+def _from_other_library(data: Any) -> ColumnSource:
     import narwhals as nw
 
     try:

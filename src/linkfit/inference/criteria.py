@@ -9,7 +9,7 @@ from linkfit.errors import ConvergenceError
 from linkfit.families.family import Binomial, Family
 from linkfit.inference.weights import copies, own_weights, row_trials, row_weights
 from linkfit.models.fitted import Fitted
-from linkfit.solve.dataset import Batch
+from linkfit.solve.dataset import RowBlock
 from linkfit.solve.optimum import solve
 from linkfit.threads import numerics
 
@@ -61,19 +61,19 @@ def loglik_at(fitted: Fitted, deviance: float) -> float:
     return fitted.training.problem.rows.bare().sum(saturated) - deviance / (2 * dispersion)
 
 
-def _saturated(family: Family, dispersion: float, batch: Batch) -> float:
+def _saturated(family: Family, dispersion: float, block: RowBlock) -> float:
     if isinstance(family, Binomial):
-        trials = row_trials(batch)
-        return float(family.saturated_loglik(batch.y, trials, 1.0) @ (row_weights(batch) / trials))
-    each = family.saturated_loglik(batch.y, own_weights(batch), dispersion)
-    return float(each @ copies(batch)) - log_jacobian(batch)
+        trials = row_trials(block)
+        return float(family.saturated_loglik(block.y, trials, 1.0) @ (row_weights(block) / trials))
+    each = family.saturated_loglik(block.y, own_weights(block), dispersion)
+    return float(each @ copies(block)) - log_jacobian(block)
 
 
-def log_jacobian(batch: Batch) -> float:
+def log_jacobian(block: RowBlock) -> float:
     """Return what the log density of a sum lacks beside that of its mean per unit of exposure."""
-    if batch.exposure is None:
+    if block.exposure is None:
         return 0.0
-    return float(np.log(batch.exposure) * (batch.y != 0) @ copies(batch))
+    return float(np.log(block.exposure) * (block.y != 0) @ copies(block))
 
 
 def parameters(fitted: Fitted) -> int:

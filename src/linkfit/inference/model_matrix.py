@@ -8,7 +8,7 @@ from linkfit.arrays import Floats
 from linkfit.design.design import Design
 from linkfit.design.pieces import select
 from linkfit.models.fitted import Fitted, Training
-from linkfit.solve.dataset import Table
+from linkfit.solve.dataset import InMemoryData
 
 
 def design_of(
@@ -24,7 +24,7 @@ def design_of(
 
 
 def _centre(fitted: Fitted, part: int) -> Floats:
-    encoding, centres = fitted.encoding, fitted.estimate.layout.centres
+    encoding, centres = fitted.encoding, fitted.estimate.centring.centres
     found = np.zeros(len(encoding.encoders[part].names))
     for (own, columns, _), centre in zip(encoding.predictors, centres, strict=True):
         if own == part and encoding.encoders[part].intercept:
@@ -32,7 +32,7 @@ def _centre(fitted: Fitted, part: int) -> Floats:
     return found
 
 
-def table_of(piece: Training) -> Table:
+def table_of(piece: Training) -> InMemoryData:
     """The rows of a piece in memory, such as `Training.fold` visits."""
-    assert isinstance(piece.problem.rows, Table)
+    assert isinstance(piece.problem.rows, InMemoryData)
     return piece.problem.rows

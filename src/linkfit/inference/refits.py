@@ -44,10 +44,10 @@ def least_loss(fitted: Fitted, training: Training) -> float:
 
 def seen_from(problem: Problem, solution: Solution) -> tuple[Floats, Covariance]:
     """The solution and its inverse in the coordinates of a problem that may be uncentred."""
-    layout = solution.estimate.layout
-    if any(centre.any() for centre in problem.layout.centres):
+    centring = solution.estimate.centring
+    if any(centre.any() for centre in problem.centring.centres):
         return solution.estimate.coef, solution.inverse
-    return layout.to_raw(solution.estimate.coef), solution.inverse.to_raw(layout)
+    return centring.to_raw(solution.estimate.coef), solution.inverse.to_raw(centring)
 
 
 def conditioned(inverse: Covariance, columns: Ints) -> tuple[Covariance, Floats] | None:
@@ -70,7 +70,7 @@ def without(training: Training, columns: Ints) -> Solution:
     start, inverse = seen_from(problem, whole)
     guess = None
     # Columns that the whole model holds, as aliased or diverging, may have a part to play now.
-    if whole.problem.held is None and (known := conditioned(inverse, columns)) is not None:
+    if whole.problem.fixed is None and (known := conditioned(inverse, columns)) is not None:
         guess, start = known[0], start - known[1] @ start[columns]
     if problem.likelihood.concave:
         return refit(problem, start, guess)

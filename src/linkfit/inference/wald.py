@@ -182,7 +182,7 @@ def vcov(fitted: Fitted) -> pd.DataFrame:
             f"The covariance matrix of {count:,} coefficients would take {count**2 * 8e-9:.1f} GB. "
             "Use se, test() or estimate(), which do without it."
         )
-    matrix = fitted.need_covariance("vcov").to_raw(fitted.estimate.layout).dense()[:count, :count]
+    matrix = fitted.need_covariance("vcov").to_raw(fitted.estimate.centring).dense()[:count, :count]
     unknown = np.isnan(fitted.se)
     matrix[unknown], matrix[:, unknown] = np.nan, np.nan
     return pd.DataFrame(matrix, fitted.index, fitted.index)

@@ -3,28 +3,28 @@
 import numpy as np
 
 from linkfit.arrays import Floats
-from linkfit.solve.dataset import Batch
+from linkfit.solve.dataset import RowBlock
 
 
-def row_weights(batch: Batch) -> Floats:
+def row_weights(block: RowBlock) -> Floats:
     """All that multiplies a row, its copies and trials included."""
-    return np.ones(len(batch.y)) if batch.weights is None else batch.weights
+    return np.ones(len(block.y)) if block.weights is None else block.weights
 
 
-def row_exposure(batch: Batch) -> Floats:
+def row_exposure(block: RowBlock) -> Floats:
     """The exposure that divides the response and multiplies the weight, if it is a sum."""
-    return np.ones(len(batch.y)) if batch.exposure is None else batch.exposure
+    return np.ones(len(block.y)) if block.exposure is None else block.exposure
 
 
-def copies(batch: Batch) -> Floats:
+def copies(block: RowBlock) -> Floats:
     """How many rows each one stands for."""
-    return np.ones(len(batch.y)) if batch.freq is None else batch.freq
+    return np.ones(len(block.y)) if block.freq is None else block.freq
 
 
-def row_trials(batch: Batch) -> Floats:
-    return np.ones(len(batch.y)) if batch.trials is None else batch.trials
+def row_trials(block: RowBlock) -> Floats:
+    return np.ones(len(block.y)) if block.trials is None else block.trials
 
 
-def own_weights(batch: Batch) -> Floats:
+def own_weights(block: RowBlock) -> Floats:
     """The weight of one of a row's copies."""
-    return row_weights(batch) if batch.freq is None else row_weights(batch) / batch.freq
+    return row_weights(block) if block.freq is None else row_weights(block) / block.freq

@@ -25,7 +25,7 @@ class LogDensity(NamedTuple):
     second: dict[tuple[int, int], Floats]
 
 
-class Shaped(Likelihood):
+class WithAncillary(Likelihood):
     """The first predictor is a GLM's; the others are the family's own parameters."""
 
     def __init__(self, glm: GLM, shape_start: tuple[float, ...]) -> None:
@@ -41,7 +41,7 @@ class Shaped(Likelihood):
         return np.where(self.glm.valid(eta, mu), np.log(mu), np.nan)
 
     def through_link(
-        self, density: LogDensity, eta: Floats, curvature: Curvature | None, settled: Mask | None
+        self, density: LogDensity, eta: Floats, curvature: Curvature | None, separated: Mask | None
     ) -> Derivatives:
         link, score = self.glm.link, list(density.first)
         weights = {pair: -cell for pair, cell in density.second.items()} if curvature else {}
@@ -55,7 +55,7 @@ class Shaped(Likelihood):
         if curvature == "expected":
             weights = outer_products(score)
         found = Derivatives(-density.value, score, weights)
-        return found if settled is None else found.cleared(settled[0])
+        return found if separated is None else found.cleared(separated[0])
 
     def margins(self, y: Floats) -> Margins:
         of_mean, count = self.glm.margins(y), 1 + len(self.shape_start)

@@ -6,7 +6,7 @@ from scipy import special
 from linkfit.arrays import Floats, Mask
 from linkfit.families.family import Poisson
 from linkfit.families.links import Link
-from linkfit.likelihoods.ancillary import LogDensity, Shaped
+from linkfit.likelihoods.ancillary import LogDensity, WithAncillary
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Curvature, Derivatives
 
@@ -57,14 +57,14 @@ def _of_counts(y: Floats, theta: float) -> Floats:
     return out
 
 
-class NegativeBinomialLikelihood(Shaped):
+class NegativeBinomialLikelihood(WithAncillary):
     """Predictors: eta, and log theta."""
 
     def __init__(self, link: Link) -> None:
         super().__init__(GLM(Poisson(), link), (0.0,))
 
     def derivatives(
-        self, y: Floats, eta: Floats, curvature: Curvature | None, settled: Mask | None = None
+        self, y: Floats, eta: Floats, curvature: Curvature | None, separated: Mask | None = None
     ) -> Derivatives:
         density = count_density(y, self.log_mean(eta[0]), eta[1])
-        return self.through_link(density, eta[0], curvature, settled)
+        return self.through_link(density, eta[0], curvature, separated)

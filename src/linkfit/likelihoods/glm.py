@@ -33,11 +33,11 @@ class GLM(Likelihood):
         self.has_limits, self.bounded = reach(family, link)
 
     def derivatives(
-        self, y: Floats, eta: Floats, curvature: Curvature | None, settled: Mask | None = None
+        self, y: Floats, eta: Floats, curvature: Curvature | None, separated: Mask | None = None
     ) -> Derivatives:
         loss, score, weight = self.kernel(self, y, eta[0], curvature)
         found = Derivatives(loss, (score,), {} if weight is None else {(0, 0): weight})
-        return found if settled is None else found.cleared(settled[0])
+        return found if separated is None else found.cleared(separated[0])
 
     def margins(self, y: Floats) -> Margins:
         # A row's loss falls for ever when its response is the mean's limit.

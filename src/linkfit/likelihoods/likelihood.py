@@ -71,9 +71,9 @@ class Likelihood(ABC):
 
     @abstractmethod
     def derivatives(
-        self, y: Floats, eta: Floats, curvature: Curvature | None, settled: Mask | None = None
+        self, y: Floats, eta: Floats, curvature: Curvature | None, separated: Mask | None = None
     ) -> Derivatives:
-        """`settled` (margin, row) marks the margins that are at infinity, whatever `eta` says.
+        """`separated` (margin, row) marks the margins that are at infinity, whatever `eta` says.
 
         The expected curvature must be positive semidefinite: it is the one to step with where
         the observed one is not.
@@ -98,9 +98,9 @@ class Likelihood(ABC):
         """The combinations of predictors, one per row, whose limits decide the prediction's."""
         return np.eye(predictors)
 
-    def in_limit(self, eta: Floats, drift: Floats) -> Floats:
+    def in_limit(self, eta: Floats, divergence: Floats) -> Floats:
         """Predictors to give `mean`, when each readout drifts by 0, an infinity or NaN."""
-        return eta + drift
+        return eta + divergence
 
     def scatter(self, predictors: int) -> Floats:
         """Where it is not concave: how far other starts should move each predictor's terms."""
@@ -117,7 +117,7 @@ class Likelihood(ABC):
         """
         return y
 
-    def without_moot(self, y: Floats, settled: Mask) -> Floats:
+    def without_moot(self, y: Floats, separated: Mask) -> Floats:
         """Return responses that lack the margins which a row's settled ones have made moot."""
         return y
 

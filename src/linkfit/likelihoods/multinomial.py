@@ -30,11 +30,11 @@ class Multinomial(Likelihood):
         self._spread = np.eye(classes)[:, self.modelled]  # predictors to all classes' utilities
 
     def derivatives(
-        self, y: Floats, eta: Floats, curvature: Curvature | None, settled: Mask | None = None
+        self, y: Floats, eta: Floats, curvature: Curvature | None, separated: Mask | None = None
     ) -> Derivatives:
         utility, chosen = self._utilities(eta), is_class(self.classes, y)
-        if settled is not None:
-            utility[settled] = -np.inf
+        if separated is not None:
+            utility[separated] = -np.inf
         utility -= utility.max(axis=0)
         odds, top = np.exp(utility), utility == 0
         # The other classes' odds are summed apart from the top one's, where they would be lost.
@@ -70,13 +70,13 @@ class Multinomial(Likelihood):
     def readouts(self, predictors: int) -> Floats:
         return np.array([self._spread[a] - self._spread[b] for a, b in self._pairs()])
 
-    def in_limit(self, eta: Floats, drift: Floats) -> Floats:
+    def in_limit(self, eta: Floats, divergence: Floats) -> Floats:
         beaten = np.zeros((self.classes, eta.shape[1]), bool)
-        for (a, b), lead in zip(self._pairs(), drift, strict=True):
+        for (a, b), lead in zip(self._pairs(), divergence, strict=True):
             beaten[a] |= np.isneginf(lead)
             beaten[b] |= np.isposinf(lead)
         unknown = np.zeros(eta.shape[1], bool)
-        for (a, b), lead in zip(self._pairs(), drift, strict=True):
+        for (a, b), lead in zip(self._pairs(), divergence, strict=True):
             unknown |= np.isnan(lead) & ~beaten[a] & ~beaten[b]
         out = np.where(beaten[self.modelled], -np.inf, eta)
         if self.base is not None:

@@ -36,14 +36,14 @@ class Ordinal(Likelihood):
         self._pairs = np.argwhere(np.triu(touches @ touches.T)).tolist()
 
     def derivatives(
-        self, y: Floats, eta: Floats, curvature: Curvature | None, settled: Mask | None = None
+        self, y: Floats, eta: Floats, curvature: Curvature | None, separated: Mask | None = None
     ) -> Derivatives:
         link, code = self.link, y.astype(np.intp)
         in_upper, in_lower = self._upper.take(code, axis=1), self._lower.take(code, axis=1)
         upper, lower = np.einsum("ki,ki->i", in_upper, eta), np.einsum("ki,ki->i", in_lower, eta)
         has_upper, has_lower = code < self.cuts, code > 0
-        if settled is not None:
-            has_upper, has_lower = has_upper & ~settled[0], has_lower & ~settled[1]
+        if separated is not None:
+            has_upper, has_lower = has_upper & ~separated[0], has_lower & ~separated[1]
         (below_upper, above_upper), (below_lower, above_lower) = map(link.log_tails, (upper, lower))
         # F(u) - F(l) = F(u) S(l) - F(l) S(u), which cancels in neither tail.
         log_p = below_upper * has_upper + above_lower * has_lower
@@ -94,5 +94,5 @@ class Ordinal(Likelihood):
     def readouts(self, predictors: int) -> Floats:
         return self._readouts
 
-    def in_limit(self, eta: Floats, drift: Floats) -> Floats:
-        return np.concatenate([eta[: -self.cuts], eta[-self.cuts :] + drift])
+    def in_limit(self, eta: Floats, divergence: Floats) -> Floats:
+        return np.concatenate([eta[: -self.cuts], eta[-self.cuts :] + divergence])

@@ -7,7 +7,7 @@ from linkfit.arrays import Floats, Mask
 from linkfit.families.family import Tweedie
 from linkfit.families.links import Link
 from linkfit.families.tweedie import series
-from linkfit.likelihoods.ancillary import LogDensity, Shaped
+from linkfit.likelihoods.ancillary import LogDensity, WithAncillary
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Curvature, Derivatives
 
@@ -16,7 +16,7 @@ def power_of(log_shape: float) -> float:
     return float(1 + special.expit(-log_shape))
 
 
-class TweedieLikelihood(Shaped):
+class TweedieLikelihood(WithAncillary):
     """Predictors: eta, the log dispersion, and the log of a claim's gamma shape.
 
     That shape, (2 - power) / (power - 1), must be the same on all rows. A row's precision weight
@@ -29,13 +29,13 @@ class TweedieLikelihood(Shaped):
         super().__init__(GLM(Tweedie(1.5), link), (0.0, 0.0))
 
     def derivatives(
-        self, y: Floats, eta: Floats, curvature: Curvature | None, settled: Mask | None = None
+        self, y: Floats, eta: Floats, curvature: Curvature | None, separated: Mask | None = None
     ) -> Derivatives:
         log_mean, shape = self.log_mean(eta[0]), np.exp(eta[2, 0])
         density = _exponent(y, log_mean, eta[1], shape)
         positive = np.flatnonzero(y > 0)
         _add_series(density, positive, y[positive], eta[1, positive], shape)
-        return self.through_link(density, eta[0], curvature, settled)
+        return self.through_link(density, eta[0], curvature, separated)
 
 
 def _exponent(y: Floats, log_mean: Floats, log_dispersion: Floats, shape: float) -> LogDensity:

@@ -79,11 +79,11 @@ class ZeroInflated(TwoPart):
     concave = False
 
     def derivatives(
-        self, y: Floats, eta: Floats, curvature: Curvature | None, settled: Mask | None = None
+        self, y: Floats, eta: Floats, curvature: Curvature | None, separated: Mask | None = None
     ) -> Derivatives:
         count, logit = self.count(np.maximum(y, 0), eta), eta[1]
-        if settled is not None:
-            logit = np.where(settled[1], -800.0, logit)
+        if separated is not None:
+            logit = np.where(separated[1], -800.0, logit)
         log_excess, log_counted = _LOGIT.log_tails(logit)
         # For a zero, the odds that it is an excess one; any other count cannot be.
         log_from_excess, log_from_count = _LOGIT.log_tails(logit - count.value)
@@ -104,16 +104,18 @@ class ZeroInflated(TwoPart):
                 mixed = doubt * count.first[a] * count.first[b]
                 weights[_PLACE[a], _PLACE[b]] = -from_count * bend - mixed
         found = Derivatives(loss, score, weights)
-        return found if settled is None else found.cleared(settled[0] | (settled[1] & is_zero))
+        return (
+            found if separated is None else found.cleared(separated[0] | (separated[1] & is_zero))
+        )
 
     def margins(self, y: Floats) -> Margins:
         count = (1.0 - 2.0 * (y <= 0)) * (y != _CERTAIN_BY_EXCESS)
         zero = (2.0 * ((y == 0) | (y == _CERTAIN_BY_EXCESS)) - 1.0) * (y != _CERTAIN_BY_COUNT)
         return self._margins(count, y <= 0, zero)
 
-    def without_moot(self, y: Floats, settled: Mask) -> Floats:
-        certain = np.where(settled[0], _CERTAIN_BY_COUNT, _CERTAIN_BY_EXCESS)
-        return np.where((y == 0) & (settled[0] != settled[1]), certain, y)
+    def without_moot(self, y: Floats, separated: Mask) -> Floats:
+        certain = np.where(separated[0], _CERTAIN_BY_COUNT, _CERTAIN_BY_EXCESS)
+        return np.where((y == 0) & (separated[0] != separated[1]), certain, y)
 
     def scatter(self, predictors: int) -> Floats:
         return np.array([0.0, 1.0, 0.3][:predictors])  # peaks differ in which zeros are excess
@@ -158,7 +160,7 @@ class _TwoGLMs(ZeroInflated):
         self.negbin, self.zeros_count = negbin, zeros_count
 
     def derivatives(
-        self, y: Floats, eta: Floats, curvature: Curvature | None, settled: Mask | None = None
+        self, y: Floats, eta: Floats, curvature: Curvature | None, separated: Mask | None = None
     ) -> Derivatives:
         count = _POISSON.derivatives(np.maximum(y, 0), eta[:1], curvature)
         count = count if self.zeros_count else count.cleared(y <= 0)
@@ -172,7 +174,7 @@ class Hurdle(TwoPart):
     """The zero part is the chance of a count above zero; the count part is truncated."""
 
     def derivatives(
-        self, y: Floats, eta: Floats, curvature: Curvature | None, settled: Mask | None = None
+        self, y: Floats, eta: Floats, curvature: Curvature | None, separated: Mask | None = None
     ) -> Derivatives:
         above = y > 0
         count, zero = self.count(y, eta), self.count(np.zeros(len(y)), eta)
@@ -184,13 +186,13 @@ class Hurdle(TwoPart):
                 mixed = (odds * zero.first[a]) * ((1 + odds) * zero.first[b])
                 bends[a, b] = -bend - odds * zero.second[a, b] - mixed
         truncated = Derivatives(np.log(-np.expm1(zero.value)) - count.value, slopes, bends)
-        truncated = truncated.cleared(~above if settled is None else ~above | settled[0])
+        truncated = truncated.cleared(~above if separated is None else ~above | separated[0])
 
         sign = 2.0 * above - 1.0
         log_right, log_wrong = _LOGIT.log_tails(sign * eta[1])
         own = {(1, 1): np.exp(log_right + log_wrong)} if curvature else {}
         hurdle = Derivatives(-log_right, [sign * np.exp(log_wrong)], own)
-        hurdle = hurdle if settled is None else hurdle.cleared(settled[1])
+        hurdle = hurdle if separated is None else hurdle.cleared(separated[1])
 
         score = [truncated.score[0], hurdle.score[0], *truncated.score[1:]]
         weights = {(_PLACE[a], _PLACE[b]): w for (a, b), w in truncated.curvature.items()}

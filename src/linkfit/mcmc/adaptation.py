@@ -7,7 +7,7 @@ from scipy import special
 
 from linkfit.arrays import Floats
 from linkfit.mcmc.proposals import Mixture, Spherical, Trial, squared_lengths
-from linkfit.mcmc.reparameterize import Chart, moments
+from linkfit.mcmc.reparameterize import Reparameterization, moments
 from linkfit.progress import progress
 
 GOOD_EFFICIENCY, NEARLY_PERFECT = 0.8, 0.9
@@ -18,12 +18,12 @@ EXPOSED_WEIGHT = 5.0  # times the mean
 LEAST_SHARE = 0.01  # keeps a copy on every peak, however slight
 
 
-def fit_spherical(chart: Chart, rng: np.random.Generator) -> Trial:
+def fit_spherical(reparameterization: Reparameterization, rng: np.random.Generator) -> Trial:
     """One t, and the chart moved to suit it. On most data the first try is good enough."""
-    width = len(chart)
-    count = max(400, 5 * width, min(2**21 // chart.density.problem.rows.n, 4000))
+    width = len(reparameterization)
+    count = max(400, 5 * width, min(2**21 // reparameterization.density.problem.rows.n, 4000))
     with progress("Fitting a proposal", MOST_ROUNDS) as advance:
-        trial = best = Trial.of(chart, _nearly_normal(width), rng, count)
+        trial = best = Trial.of(reparameterization, _nearly_normal(width), rng, count)
         for attempt in range(MOST_ROUNDS):
             advance(1)
             if best.efficiency > GOOD_EFFICIENCY or (refitted := _refit(trial)) is None:
@@ -35,7 +35,10 @@ def fit_spherical(chart: Chart, rng: np.random.Generator) -> Trial:
                 break
     if best.efficiency > NEARLY_PERFECT and (found := _regress(best)) is not None:
         # What is left is mostly skew, which a shift mends without the need for another trial.
-        return best._replace(chart=best.chart.moved(found[0], np.eye(width)), z=best.z - found[0])
+        return best._replace(
+            reparameterization=best.reparameterization.moved(found[0], np.eye(width)),
+            z=best.z - found[0],
+        )
     return best
 
 
@@ -43,12 +46,14 @@ def _nearly_normal(width: int) -> Spherical:
     return Spherical(width, 30.0 + 30 * width)
 
 
-def _refit(trial: Trial) -> tuple[Chart, Spherical] | None:
-    width, size = len(trial.chart), trial.efficiency * len(trial.z)
+def _refit(trial: Trial) -> tuple[Reparameterization, Spherical] | None:
+    width, size = len(trial.reparameterization), trial.efficiency * len(trial.z)
     if size < 5 * width and width > 4:
         if (found := _regress(trial)) is None:
             return None
-        return trial.chart.moved(found[0], found[1] * np.eye(width)), _nearly_normal(width)
+        return trial.reparameterization.moved(found[0], found[1] * np.eye(width)), _nearly_normal(
+            width
+        )
     if size < 3:
         return None
     shift, root = moments(trial.z, trial.weights, size)
@@ -64,7 +69,7 @@ def _refit(trial: Trial) -> tuple[Chart, Spherical] | None:
         for df in (4.0, 7.0 + width / 2, 15.0 + 2 * width, _nearly_normal(width).df)
         for more in (0.05, 0.2, 0.4)
     ]
-    return trial.chart.moved(shift, root), min(options, key=mean_weight)
+    return trial.reparameterization.moved(shift, root), min(options, key=mean_weight)
 
 
 def _regress(trial: Trial) -> tuple[Floats, float] | None:
@@ -72,7 +77,7 @@ def _regress(trial: Trial) -> tuple[Floats, float] | None:
 
     In many dimensions this says far more than the weighted moments do.
     """
-    squares, width, target = squared_lengths(trial.z), len(trial.chart), trial.target
+    squares, width, target = squared_lengths(trial.z), len(trial.reparameterization), trial.target
     usual = np.isfinite(target) & (squares < width + 4 * np.sqrt(2 * width))
     if usual.sum() < 2 * width + 20:
         return None
@@ -82,57 +87,63 @@ def _regress(trial: Trial) -> tuple[Floats, float] | None:
     return (slopes / precision, precision**-0.5) if 0.25 < precision < 4 else None
 
 
-def fit_patiently(chart: Chart, rng: np.random.Generator) -> Trial:
+def fit_patiently(reparameterization: Reparameterization, rng: np.random.Generator) -> Trial:
     """One t, by many rounds of clipped weights: for a posterior that edges hem in."""
-    width = len(chart)
-    proposal, count = Spherical(width, 15.0 + 2 * width), _many(chart)
+    width = len(reparameterization)
+    proposal, count = Spherical(width, 15.0 + 2 * width), _many(reparameterization)
     with progress("Fitting a proposal", PATIENT_ROUNDS) as advance:
         for _ in range(PATIENT_ROUNDS):
-            trial = Trial.of(chart, proposal, rng, count)
+            trial = Trial.of(reparameterization, proposal, rng, count)
             if (weights := trial.clipped_weights(5 * width)) is None:
                 return trial
-            chart = chart.moved(*moments(trial.z, weights, 1 / float(weights @ weights)))
+            reparameterization = reparameterization.moved(
+                *moments(trial.z, weights, 1 / float(weights @ weights))
+            )
             advance(1)
-    return Trial.of(chart, proposal, rng, count)
+    return Trial.of(reparameterization, proposal, rng, count)
 
 
-def _many(chart: Chart) -> int:
-    width = len(chart)
-    return int(np.clip(2**24 // chart.density.problem.rows.n, 150 * width, 2000 * width))
+def _many(reparameterization: Reparameterization) -> int:
+    width = len(reparameterization)
+    return int(
+        np.clip(2**24 // reparameterization.density.problem.rows.n, 150 * width, 2000 * width)
+    )
 
 
-def fit_mixture(charts: Sequence[Chart], rng: np.random.Generator) -> Trial:
+def fit_mixture(
+    reparameterizations: Sequence[Reparameterization], rng: np.random.Generator
+) -> Trial:
     """Several ts, for a skewed or curved posterior, from a chart around each of its peaks.
 
     This is the population Monte Carlo of Cappé et al. (2008), with the largest weights clipped.
     That neglects the tails, so they are then patched, much as by Raftery and Bao (2010).
     """
-    chart, width = charts[0], len(charts[0])
+    reparameterization, width = reparameterizations[0], len(reparameterizations[0])
     shifts, roots = [], []
-    for peak in charts:
-        root = np.linalg.solve(chart.root, peak.root)
-        centre = np.linalg.solve(chart.root, peak.centre - chart.centre)
-        for scale in np.geomspace(0.7, 2.5, max(MIXTURE_COPIES // len(charts), 2)):
+    for peak in reparameterizations:
+        root = np.linalg.solve(reparameterization.root, peak.root)
+        centre = np.linalg.solve(reparameterization.root, peak.centre - reparameterization.centre)
+        for scale in np.geomspace(0.7, 2.5, max(MIXTURE_COPIES // len(reparameterizations), 2)):
             shifts.append(centre + root @ rng.standard_normal(width) * (scale - 0.7) / 2)
             roots.append(root * scale)
     shares = np.full(len(roots), 1 / len(roots))
     mixture = Mixture(Spherical(width, MIXTURE_DF), shares, np.array(shifts), np.array(roots))
-    count = _many(chart)
+    count = _many(reparameterization)
     with progress("Fitting a mixture", MIXTURE_ROUNDS + PATCH_ROUNDS) as advance:
         for attempt in range(MIXTURE_ROUNDS + PATCH_ROUNDS):
             if attempt < MIXTURE_ROUNDS:
-                mixture = _improved(mixture, Trial.of(chart, mixture, rng, count))
+                mixture = _improved(mixture, Trial.of(reparameterization, mixture, rng, count))
             else:
-                mixture = _patched(mixture, Trial.of(chart, mixture, rng, 3 * count))
+                mixture = _patched(mixture, Trial.of(reparameterization, mixture, rng, 3 * count))
             advance(1)
-    return Trial.of(chart, mixture, rng, count)
+    return Trial.of(reparameterization, mixture, rng, count)
 
 
 def _improved(mixture: Mixture, trial: Trial) -> Mixture:
     """Two EM steps. Each copy's former self counts as a few draws, which keeps it regular."""
     if (weights := trial.clipped_weights(int(np.sqrt(len(trial.z)) / 4))) is None:
         return mixture
-    width = len(trial.chart)
+    width = len(trial.reparameterization)
     inertia = (width + 2) * (weights @ weights)
     for _ in range(2):
         parts, squares = mixture.by_copy(trial.z)

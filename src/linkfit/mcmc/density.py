@@ -9,11 +9,18 @@ from scipy import special
 from linkfit.arrays import Floats
 from linkfit.families.family import Family
 from linkfit.likelihoods.glm import GLM
-from linkfit.mcmc.losses import Power, Shape, Squares, Theta, loss_and_slope, losses
+from linkfit.mcmc.losses import (
+    AncillaryParameter,
+    PowerParameter,
+    Squares,
+    ThetaParameter,
+    loss_and_slope,
+    losses,
+)
 from linkfit.mcmc.priors import Priors
 from linkfit.mcmc.tabulated import Tabulated
-from linkfit.solve.centring import Layout
-from linkfit.solve.dataset import Batch
+from linkfit.solve.centring import Centring
+from linkfit.solve.dataset import RowBlock
 from linkfit.solve.problem import Problem
 
 _STEP = 1e-4
@@ -31,8 +38,8 @@ class Density:
 
     problem: Problem
     priors: Priors
-    layout: Layout  # its "raw" coefficients are the ones that the priors are on
-    shape: Shape | None
+    centring: Centring  # its "raw" coefficients are the ones that the priors are on
+    shape: AncillaryParameter | None
     spread_prior: Priors  # of the dispersion's square root, or of 1 / theta's; cut off at zero
     squares: Squares | None = None
 
@@ -83,8 +90,8 @@ class Density:
         visit = partial(loss_and_slope, self.glm, self.shape, self._working(point))
         sums = self.problem.rows.sum(visit) * -(np.exp(-point[width]) if self.dispersed else 1.0)
         value, gradient = sums[0] + self.priors.log_density(coef), np.zeros(len(point))
-        anchored = sums[1:][self._anchored].sum()
-        gradient[:width] = sums[1 : width + 1] + anchored * self.layout.centres[0]
+        intercept_columns = sums[1:][self._anchored].sum()
+        gradient[:width] = sums[1 : width + 1] + intercept_columns * self.centring.centres[0]
         gradient[:width] += self.priors.slope(coef)
         if count := self.n_extras:
             near = self._remainder(point[width:] + self._stencil)
@@ -106,7 +113,7 @@ class Density:
 
     @cached_property
     def _anchored(self) -> list[int]:
-        return self.layout.anchored
+        return self.centring.intercept_columns
 
     @cached_property
     def _stencil(self) -> Floats:
@@ -115,7 +122,7 @@ class Density:
 
     def _working(self, points: Floats) -> Floats:
         """What the loss takes, of a point or of each column."""
-        working = self.layout.to_working(points[: self.width])
+        working = self.centring.to_centred(points[: self.width])
         return working if self.shape is None else np.concatenate([working, points[-1:]])
 
     @cached_property
@@ -126,9 +133,9 @@ class Density:
         """With the extras' prior. For a Tweedie it costs a series on every row."""
         if self.shape is not None and not abs(extras[-1]) < _LARGEST_SHAPE:
             return -np.inf
-        log_spread = -extras[0] / 2 if isinstance(self.shape, Theta) else extras[0] / 2
+        log_spread = -extras[0] / 2 if isinstance(self.shape, ThetaParameter) else extras[0] / 2
         prior = self.spread_prior.log_density(np.exp([log_spread])) + log_spread
-        if isinstance(self.shape, Power):  # uniform
+        if isinstance(self.shape, PowerParameter):  # uniform
             prior += special.log_expit(extras[-1]) + special.log_expit(-extras[-1])
         dispersion = np.exp(extras[0]) if self.dispersed else 1.0
         visit = partial(_saturated, self.family_at(extras), dispersion, self.shape, extras[-1])
@@ -136,12 +143,12 @@ class Density:
 
 
 def _saturated(
-    family: Family, dispersion: float, shape: Shape | None, s: Floats, batch: Batch
+    family: Family, dispersion: float, shape: AncillaryParameter | None, s: Floats, block: RowBlock
 ) -> float:
     """The log-likelihood at mu = y, and the loss there."""
-    y, weights = batch.y, batch.weighted(np.ones(len(batch.y)))
-    freq = 1.0 if batch.freq is None else batch.freq
+    y, weights = block.y, block.weighted(np.ones(len(block.y)))
+    freq = 1.0 if block.freq is None else block.freq
     total = (family.saturated_loglik(y, weights / freq, dispersion) * freq).sum()
     if shape is not None:
-        total += batch.total(np.where(y > 0, shape.loss(y, np.log(y), s), 0.0)) / dispersion
+        total += block.total(np.where(y > 0, shape.loss(y, np.log(y), s), 0.0)) / dispersion
     return float(total)

@@ -53,8 +53,8 @@ class Funnel(NamedTuple):
         on_axes, out = gradient[:width] @ self.axes, gradient.copy()
         out[:width] = on_axes / np.sqrt(precision) @ self.inverse
         widening = self.data_share * (1 + more) / (2 * precision)
-        drift = along / np.sqrt(precision) * widening + self.pull * (1 + more) / precision**2
-        out[width] += on_axes @ drift + widening.sum()
+        divergence = along / np.sqrt(precision) * widening + self.pull * (1 + more) / precision**2
+        out[width] += on_axes @ divergence + widening.sum()
         return out
 
     def _parts(self, u: Floats) -> tuple[Floats, Floats, Floats]:

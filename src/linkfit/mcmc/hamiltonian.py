@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from linkfit.arrays import Floats
-from linkfit.mcmc.reparameterize import Chart, moments
+from linkfit.mcmc.reparameterize import Reparameterization, moments
 from linkfit.progress import progress
 
 WARM_UP = (25, 50, 100)  # steps of each chain; the chart is fitted anew after each stretch
@@ -20,12 +20,16 @@ class NoUTurn:
     thinning, most_thinning = 1, 8
 
     def __init__(
-        self, chart: Chart, starts: Sequence[Floats], acceptance: float, rng: np.random.Generator
+        self,
+        reparameterization: Reparameterization,
+        starts: Sequence[Floats],
+        acceptance: float,
+        rng: np.random.Generator,
     ) -> None:
         """Warms up a chain from each start. A higher `acceptance` takes smaller, safer steps."""
         from mici import adapters, integrators, systems, transitions
 
-        self.chart, self._rng = chart, rng
+        self.reparameterization, self._rng = reparameterization, rng
         self._steps = self._divergent = 0
         self._system = systems.EuclideanMetricSystem(
             lambda z: self._slope_and_height(z)[1], grad_neg_log_dens=self._slope_and_height
@@ -36,16 +40,18 @@ class NoUTurn:
             max_tree_depth=MOST_DOUBLINGS,
         )
         self._adapter = adapters.DualAveragingStepSizeAdapter(acceptance)
-        self._states = [self._state(chart.locate(start)) for start in starts]
+        self._states = [self._state(reparameterization.locate(start)) for start in starts]
         with progress("Warming up", (sum(WARM_UP) + TUNING) * len(starts)) as advance:
             for count in WARM_UP:
-                self._refit(self._tune(count, advance)[count // 5 :].reshape(-1, len(chart)))
+                self._refit(
+                    self._tune(count, advance)[count // 5 :].reshape(-1, len(reparameterization))
+                )
             self._tune(TUNING, advance)
         self._steps = self._divergent = 0
 
     def run(self, count: int, thinning: int, advance: Callable[[float], None]) -> Floats:
         """Every `thinning`th state: (chain, count, coordinate)."""
-        out = np.empty((len(self._states), count, len(self.chart)))
+        out = np.empty((len(self._states), count, len(self.reparameterization)))
         for chain, draw in np.ndindex(out.shape[:2]):
             for _ in range(thinning):
                 self._step(chain)
@@ -55,12 +61,15 @@ class NoUTurn:
 
     def fault(self, longer: float = 1.0) -> str | None:
         # A path that meets the edge of a link's range counts as divergent, but hides nothing.
-        if self.chart.density.glm.bounded or self._divergent <= MOST_DIVERGENT * self._steps:
+        if (
+            self.reparameterization.density.glm.bounded
+            or self._divergent <= MOST_DIVERGENT * self._steps
+        ):
             return None
         return f"{self._divergent / self._steps:.1%} of its paths diverged"
 
     def _slope_and_height(self, z: Floats) -> tuple[Floats, float]:
-        value, gradient = self.chart.with_gradient(z)
+        value, gradient = self.reparameterization.with_gradient(z)
         if not np.isfinite(value + gradient.sum()):
             return np.zeros(len(z)), np.inf
         return -gradient, -value
@@ -81,13 +90,13 @@ class NoUTurn:
 
     def _refit(self, z: Floats) -> None:
         shift, root = moments(z, np.full(len(z), 1 / len(z)), len(z) / 3)
-        self.chart = self.chart.moved(shift, root)
+        self.reparameterization = self.reparameterization.moved(shift, root)
         self._states = [self._state(np.linalg.solve(root, s.pos - shift)) for s in self._states]
 
     def _tune(self, count: int, advance: Callable[[float], None]) -> Floats:
         """Adapt one step size to all chains. Returns their states: (count, chain, coordinate)."""
         tuning = self._adapter.initialize(self._states[0], self._transition)
-        out = np.empty((count, len(self._states), len(self.chart)))
+        out = np.empty((count, len(self._states), len(self.reparameterization)))
         for draw, chain in np.ndindex(out.shape[:2]):
             statistics = self._step(chain)
             self._adapter.update(tuning, self._states[chain], statistics, self._transition)

@@ -24,21 +24,30 @@ class Independence:
     name = "independence sampler"
 
     def __init__(self, trial: Trial, chains: int, rng: np.random.Generator) -> None:
-        self.chart, self._proposal, self._rng = trial.chart, trial.proposal, rng
+        self.reparameterization, self._proposal, self._rng = (
+            trial.reparameterization,
+            trial.proposal,
+            rng,
+        )
         self._z = rng.choice(trial.z, chains, p=trial.weights)
-        self._log_weight = Trial.at(self.chart, self._proposal, self._z).log_weights
+        self._log_weight = Trial.at(self.reparameterization, self._proposal, self._z).log_weights
         self._seen: list[Floats] = []
         needed = int(np.ceil(0.65 / trial.efficiency**1.2))
-        cheap = CHEAP_ROWS // (self.chart.density.problem.rows.n + 8 * len(self.chart))
+        cheap = CHEAP_ROWS // (
+            self.reparameterization.density.problem.rows.n + 8 * len(self.reparameterization)
+        )
         self.thinning = max(needed, min(6 * needed, cheap))
         # Past this, following gradients would be cheaper.
         self.most_thinning = max(32, 4 * needed, min(32 * cheap, 256))
 
     def run(self, count: int, thinning: int, advance: Callable[[float], None]) -> Floats:
         """Every `thinning`th state: (chain, count, coordinate)."""
-        cells = min(_CELLS_AT_ONCE // self.chart.density.problem.rows.n, 2**19 // len(self.chart))
+        cells = min(
+            _CELLS_AT_ONCE // self.reparameterization.density.problem.rows.n,
+            2**19 // len(self.reparameterization),
+        )
         size = max(max(cells, 512) // thinning, 1)
-        out = np.empty((len(self._z), count, len(self.chart)))
+        out = np.empty((len(self._z), count, len(self.reparameterization)))
         for chain, states in enumerate(out):
             for at in range(0, count, size):
                 part = states[at : at + size]
@@ -54,7 +63,7 @@ class Independence:
         return f"its importance weights have a Pareto k of {k:.2f}"
 
     def _walk(self, chain: int, steps: int) -> Floats:
-        trial = Trial.of(self.chart, self._proposal, self._rng, steps)
+        trial = Trial.of(self.reparameterization, self._proposal, self._rng, steps)
         self._seen.append(trial.log_weights)
         z = np.vstack([self._z[chain], trial.z])
         log_weights = [float(self._log_weight[chain]), *trial.log_weights.tolist()]

@@ -12,7 +12,7 @@ from linkfit.families.family import Binomial, Family, NegativeBinomial, Poisson,
 from linkfit.families.links import Log, Logit
 from linkfit.likelihoods.glm import GLM
 from linkfit.solve import passes
-from linkfit.solve.dataset import Batch, Rows
+from linkfit.solve.dataset import Dataset, RowBlock
 from linkfit.solve.problem import Problem
 from linkfit.threads import in_order
 
@@ -21,7 +21,7 @@ GROUP_CELLS = 2**21  # a thread's share of the work
 _FACTORS = 8  # multiplied together to share one logarithm
 
 
-class Shape(ABC):
+class AncillaryParameter(ABC):
     """A family with a parameter of its own, `s`, which may be any real number."""
 
     name: str
@@ -42,7 +42,7 @@ class Shape(ABC):
         """The loss's derivatives in the log mean and in s."""
 
 
-class Theta(Shape):
+class ThetaParameter(AncillaryParameter):
     """s is log theta."""
 
     name = "theta"
@@ -62,7 +62,7 @@ class Theta(Shape):
         return expected - y, theta * np.log1p(ratio) - expected
 
 
-class Power(Shape):
+class PowerParameter(AncillaryParameter):
     """s is the logit of a Tweedie power's place between 1.01 and 1.99.
 
     At 1 itself the density of whole or rounded numbers grows without bound.
@@ -116,71 +116,75 @@ class Squares(NamedTuple):
         return self.loss + ((z @ self.hessian / 2 - self.score) * z).sum(1)
 
 
-def losses(rows: Rows, glm: GLM, shape: Shape | None, points: Floats) -> Floats:
+def losses(rows: Dataset, glm: GLM, shape: AncillaryParameter | None, points: Floats) -> Floats:
     """A loss for each row of `points`: working coefficients, then s if there is a shape."""
     size = max(GROUP_CELLS // rows.n, 128)
     groups = (points[at : at + size] for at in range(0, len(points), size))
 
     def of_group(group: Floats) -> Floats:
-        return rows.sum(partial(_of_batch, glm, shape, group), size=len(group))
+        return rows.sum(partial(_of_block, glm, shape, group), size=len(group))
 
     return np.concatenate(list(in_order(of_group, groups, rows.head.threads)))
 
 
-def loss_and_slope(glm: GLM, shape: Shape | None, point: Floats, batch: Batch) -> Floats:
+def loss_and_slope(
+    glm: GLM, shape: AncillaryParameter | None, point: Floats, block: RowBlock
+) -> Floats:
     """The loss at one point, then its gradient."""
-    eta = batch.eta(point if shape is None else point[:-1])
+    eta = block.eta(point if shape is None else point[:-1])
     if shape is None:
-        found = glm.derivatives(batch.y, eta, None)
-        score = batch.rmatvec([batch.weighted(found.score[0])])
-        return np.concatenate([[batch.total(found.loss)], -score])
+        found = glm.derivatives(block.y, eta, None)
+        score = block.rmatvec([block.weighted(found.score[0])])
+        return np.concatenate([[block.total(found.loss)], -score])
     log_mean = _log_mean(glm, eta[0])
-    in_mean, in_shape = shape.slopes(batch.y, log_mean, point[-1])
+    in_mean, in_shape = shape.slopes(block.y, log_mean, point[-1])
     if type(glm.link) is not Log:
         in_mean *= glm.link.slope(eta[0]) / np.exp(log_mean)
-    loss = batch.total(shape.loss(batch.y, log_mean, point[-1]))
-    slope = batch.rmatvec([batch.weighted(in_mean)])
-    return np.concatenate([[loss], slope, [batch.total(in_shape)]])
+    loss = block.total(shape.loss(block.y, log_mean, point[-1]))
+    slope = block.rmatvec([block.weighted(in_mean)])
+    return np.concatenate([[loss], slope, [block.total(in_shape)]])
 
 
-def _of_batch(glm: GLM, shape: Shape | None, points: Floats, batch: Batch) -> Floats:
+def _of_block(
+    glm: GLM, shape: AncillaryParameter | None, points: Floats, block: RowBlock
+) -> Floats:
     out, width = np.empty(len(points)), points.shape[1] - (shape is not None)
-    size = max(TILE_CELLS // len(batch.y), 16)
+    size = max(TILE_CELLS // len(block.y), 16)
     for at in range(0, len(points), size):
         tile = points[at : at + size]
-        eta = batch.matmul(tile[:, :width].T)[0]
-        if batch.offsets[0] is not None:
-            eta += batch.offsets[0]
+        eta = block.matmul(tile[:, :width].T)[0]
+        if block.offsets[0] is not None:
+            eta += block.offsets[0]
         if shape is None:
-            out[at : at + size] = _total(glm, eta, batch)
+            out[at : at + size] = _total(glm, eta, block)
         else:
-            out[at : at + size] = batch.total(
-                shape.loss(batch.y, _log_mean(glm, eta), tile[:, -1:])
+            out[at : at + size] = block.total(
+                shape.loss(block.y, _log_mean(glm, eta), tile[:, -1:])
             )
     return out
 
 
-def _total(glm: GLM, eta: Floats, batch: Batch) -> Floats:
+def _total(glm: GLM, eta: Floats, block: RowBlock) -> Floats:
     """The commonest pairs skip the score, and work in place: this is where sampling's time goes."""
     pair = type(glm.family), type(glm.link)
     if pair == (Binomial, Logit):
-        hits = eta @ batch.weighted(batch.y)
-        return _softplus_total(eta, batch) - hits
+        hits = eta @ block.weighted(block.y)
+        return _softplus_total(eta, block) - hits
     if pair == (Poisson, Log):
-        total = eta @ batch.weighted(batch.y)
-        return batch.total(np.exp(eta, out=eta)) - total
-    found = glm.derivatives(np.tile(batch.y, len(eta)), eta.reshape(1, -1), None)
-    return batch.total(found.loss.reshape(eta.shape))
+        total = eta @ block.weighted(block.y)
+        return block.total(np.exp(eta, out=eta)) - total
+    found = glm.derivatives(np.tile(block.y, len(eta)), eta.reshape(1, -1), None)
+    return block.total(found.loss.reshape(eta.shape))
 
 
-def _softplus_total(eta: Floats, batch: Batch) -> Floats:
+def _softplus_total(eta: Floats, block: RowBlock) -> Floats:
     """Of log(1 + exp(eta)), which is overwritten."""
     if eta.max() * _FACTORS > 700:
-        return batch.total(np.maximum(eta, 0) + np.log1p(np.exp(-np.abs(eta))))
+        return block.total(np.maximum(eta, 0) + np.log1p(np.exp(-np.abs(eta))))
     np.exp(eta, out=eta)
     eta += 1
-    if batch.weights is not None:
-        return np.log(eta, out=eta) @ batch.weights
+    if block.weights is not None:
+        return np.log(eta, out=eta) @ block.weights
     whole = eta.shape[1] // _FACTORS * _FACTORS
     products = eta[:, :whole].reshape(len(eta), _FACTORS, -1).prod(1)
     return np.log(products).sum(1) + np.log(eta[:, whole:].prod(1))

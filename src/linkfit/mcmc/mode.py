@@ -13,7 +13,7 @@ from linkfit.errors import ConvergenceError
 from linkfit.likelihoods.glm import GLM
 from linkfit.mcmc.density import Density
 from linkfit.solve.covariance import Covariance
-from linkfit.solve.dataset import Table
+from linkfit.solve.dataset import InMemoryData
 from linkfit.solve.optimum import Solution, solve
 from linkfit.solve.problem import Penalty, Problem
 
@@ -78,9 +78,9 @@ def _unshrunk(density: Density, faded: Mask, extras: Floats) -> tuple[Floats, Fl
             break
         variances = (root * root).sum(1)
         # Aliased coefficients are held by their priors for ever, and fading those only adds noise.
-        if (held := float((precision * variances)[faded].sum())) < fewest - 0.1:
-            found, fewest = (coef, variances), held
-        if held < 0.3:
+        if (fixed := float((precision * variances)[faded].sum())) < fewest - 0.1:
+            found, fewest = (coef, variances), fixed
+        if fixed < 0.3:
             break
     return found
 
@@ -147,18 +147,18 @@ def _normal_mode(
     A penalty is diagonal. So raw intercepts are found on uncentred columns, while a default prior,
     which is weak and on nearly the working intercept, is moved to where `start` puts that.
     """
-    layout, location = density.layout, density.priors.loc
+    centring, location = density.centring, density.priors.loc
     problem, dispersion = density.problem, np.exp(extras[0]) if density.dispersed else 1.0
     if density.shape is not None:
         problem = replace(problem, likelihood=GLM(density.family_at(extras), density.glm.link))
-    if raw := np.array_equal(layout.centres[0], problem.layout.centres[0]):
+    if raw := np.array_equal(centring.centres[0], problem.centring.centres[0]):
         problem = problem.uncentred()
     elif start is not None:
-        location = location + layout.to_working(start) - start
-        start = layout.to_working(start)
+        location = location + centring.to_centred(start) - start
+        start = centring.to_centred(start)
     found = _inside(replace(problem, penalty=Penalty(precision * dispersion, location)), start)
     coef, root = found.estimate.coef, _square_root(found.inverse.scaled(dispersion))
-    return (coef, root) if raw else (layout.to_raw(coef), layout.to_raw(root))
+    return (coef, root) if raw else (centring.to_raw(coef), centring.to_raw(root))
 
 
 def _inside(problem: Problem, start: Floats | None) -> Solution:
@@ -176,7 +176,7 @@ def _inside(problem: Problem, start: Floats | None) -> Solution:
     return solve(replace(problem, likelihood=GLM(glm.family, glm.link), rows=rows), tolerance=1e-6)
 
 
-def _moved(share: float, middle: float, table: Table) -> Table:
+def _moved(share: float, middle: float, table: InMemoryData) -> InMemoryData:
     return replace(table, y=table.y + share * (middle - table.y))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from linkfit.arrays import Floats
-from linkfit.mcmc.reparameterize import Chart
+from linkfit.mcmc.reparameterize import Reparameterization
 
 WIDE_SHARE, WIDE_DF, WIDE_SCALE = 0.04, 3.0, 1.5  # these proposals search the tails
 
@@ -72,18 +72,28 @@ Proposal = Spherical | Mixture
 class Trial(NamedTuple):
     """Proposals, with the log of the posterior's density over theirs."""
 
-    chart: Chart
+    reparameterization: Reparameterization
     proposal: Proposal
     z: Floats
     log_weights: Floats
 
     @staticmethod
-    def of(chart: Chart, proposal: Proposal, rng: np.random.Generator, count: int) -> "Trial":
-        return Trial.at(chart, proposal, proposal.draw(rng, count))
+    def of(
+        reparameterization: Reparameterization,
+        proposal: Proposal,
+        rng: np.random.Generator,
+        count: int,
+    ) -> "Trial":
+        return Trial.at(reparameterization, proposal, proposal.draw(rng, count))
 
     @staticmethod
-    def at(chart: Chart, proposal: Proposal, z: Floats) -> "Trial":
-        return Trial(chart, proposal, z, chart.log_density(z) - proposal.log_density(z))
+    def at(reparameterization: Reparameterization, proposal: Proposal, z: Floats) -> "Trial":
+        return Trial(
+            reparameterization,
+            proposal,
+            z,
+            reparameterization.log_density(z) - proposal.log_density(z),
+        )
 
     @property
     def target(self) -> Floats:

@@ -43,7 +43,7 @@ class Warp(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Chart:
+class Reparameterization:
     """`bend` takes u = centre + root z to a point of the density."""
 
     density: Density
@@ -52,21 +52,21 @@ class Chart:
     bend: Warp | Funnel
 
     @staticmethod
-    def around(density: Density, mode: Mode, warped: Mask) -> "Chart":
+    def around(density: Density, mode: Mode, warped: Mask) -> "Reparameterization":
         at = np.flatnonzero(warped)
         warp = Warp(at, density.priors.loc[at], density.priors.scale[at])
         centre, stretch = warp.undo(mode.point), np.ones(len(mode.point))
         stretch[at] = warp.stretch(centre)
-        return Chart(density, centre, mode.root / stretch[:, None], warp)
+        return Reparameterization(density, centre, mode.root / stretch[:, None], warp)
 
     @staticmethod
-    def of_funnel(density: Density, mode: Mode) -> "Chart":
-        return Chart(density, *mode, Funnel.at(density, mode))
+    def of_funnel(density: Density, mode: Mode) -> "Reparameterization":
+        return Reparameterization(density, *mode, Funnel.at(density, mode))
 
     def __len__(self) -> int:
         return len(self.centre)
 
-    def moved(self, shift: Floats, root: Floats) -> "Chart":
+    def moved(self, shift: Floats, root: Floats) -> "Reparameterization":
         """The chart whose z is this one's shift + root z."""
         return replace(self, centre=self.centre + self.root @ shift, root=self.root @ root)
 

@@ -14,7 +14,7 @@ from linkfit.mcmc.hamiltonian import NoUTurn
 from linkfit.mcmc.independence import Independence
 from linkfit.mcmc.mode import Modes
 from linkfit.mcmc.proposals import Trial
-from linkfit.mcmc.reparameterize import Chart
+from linkfit.mcmc.reparameterize import Reparameterization
 from linkfit.progress import progress
 
 CHAINS = 4
@@ -30,7 +30,7 @@ MIXTURE_WIDTH = 16  # parameters; with more, a mixture has too much to learn
 
 class Sampler(Protocol):
     name: str
-    chart: Chart
+    reparameterization: Reparameterization
     thinning: int  # to begin with
     most_thinning: int
 
@@ -70,48 +70,66 @@ def _samplers(density: Density, modes: Modes, rng: np.random.Generator) -> Itera
     atlases = _atlases(density, modes)
     usable = USABLE / 10 if density.glm.bounded else USABLE  # gradients do not see an edge
     # No weight can tell of a peak that the proposals never reach.
-    for charts in atlases if modes.complete else ():
-        for trial in _trials(charts, rng):
+    for reparameterizations in atlases if modes.complete else ():
+        for trial in _trials(reparameterizations, rng):
             if trial.efficiency > usable:
                 yield Independence(trial, CHAINS, rng)
     starts = [modes.peaks[chain % len(modes.peaks)].point for chain in range(CHAINS)]
     yield NoUTurn(atlases[0][0], starts, 0.8, rng)
-    for charts in () if density.glm.bounded else atlases:  # smaller steps do not get off an edge
-        yield NoUTurn(charts[0], starts, 0.97, rng)
+    for reparameterizations in (
+        () if density.glm.bounded else atlases
+    ):  # smaller steps do not get off an edge
+        yield NoUTurn(reparameterizations[0], starts, 0.97, rng)
 
 
-def _atlases(density: Density, modes: Modes) -> list[list[Chart]]:
+def _atlases(density: Density, modes: Modes) -> list[list[Reparameterization]]:
     """For each kind of coordinates that is worth trying, a chart around each peak."""
-    plain = [Chart.around(density, peak, np.zeros(density.width, bool)) for peak in modes.peaks]
+    plain = [
+        Reparameterization.around(density, peak, np.zeros(density.width, bool))
+        for peak in modes.peaks
+    ]
     few_rows = density.problem.rows.n < FUNNEL_ROWS * density.width
     if density.dispersed and few_rows and len(plain) == 1:
-        plain = [Chart.of_funnel(density, modes.peaks[0])]
+        plain = [Reparameterization.of_funnel(density, modes.peaks[0])]
     if not modes.loose.any():
         return [plain]
-    return [[Chart.around(density, peak, modes.loose) for peak in modes.peaks], plain]
+    return [[Reparameterization.around(density, peak, modes.loose) for peak in modes.peaks], plain]
 
 
-def _trials(charts: Sequence[Chart], rng: np.random.Generator) -> Iterator[Trial]:
-    if len(charts) == 1:
-        yield fit_spherical(charts[0], rng)
-    if len(charts[0]) <= MIXTURE_WIDTH:
-        yield fit_mixture(charts, rng)
-    elif len(charts) == 1 and charts[0].density.glm.bounded and len(charts[0]) <= PATIENT_WIDTH:
-        yield fit_patiently(charts[0], rng)
+def _trials(
+    reparameterizations: Sequence[Reparameterization], rng: np.random.Generator
+) -> Iterator[Trial]:
+    if len(reparameterizations) == 1:
+        yield fit_spherical(reparameterizations[0], rng)
+    if len(reparameterizations[0]) <= MIXTURE_WIDTH:
+        yield fit_mixture(reparameterizations, rng)
+    elif (
+        len(reparameterizations) == 1
+        and reparameterizations[0].density.glm.bounded
+        and len(reparameterizations[0]) <= PATIENT_WIDTH
+    ):
+        yield fit_patiently(reparameterizations[0], rng)
 
 
 def _until_mixed(sampler: Sampler, length: int, names: Sequence[str]) -> Sample | str:
     """While there is hope, chains that fail are run as long again, keeping every other state."""
-    chart, thinning, total = sampler.chart, sampler.thinning, CHAINS * length
+    reparameterization, thinning, total = (
+        sampler.reparameterization,
+        sampler.thinning,
+        CHAINS * length,
+    )
     needed = max(LEAST_SIZE, LEAST_SHARE * total)
 
     def run() -> Floats:
         with progress("Sampling", total) as advance:
-            return chart.points(sampler.run(length, thinning, advance))
+            return reparameterization.points(sampler.run(length, thinning, advance))
 
     points = run()
     while True:
-        reported, room = _reported(chart.density, points), sampler.most_thinning / thinning
+        reported, room = (
+            _reported(reparameterization.density, points),
+            sampler.most_thinning / thinning,
+        )
         ess = np.nan_to_num(diagnostics.effective_size(reported))
         r_hat = np.nan_to_num(diagnostics.r_hat(reported), nan=np.inf)
         # Even independent draws have an R-hat above 1.01 now and then, if they are few.
@@ -130,8 +148,8 @@ def _until_mixed(sampler: Sampler, length: int, names: Sequence[str]) -> Sample 
 def _reported(density: Density, chains: Floats) -> Floats:
     """With raw coefficients. The extras' scale is immaterial, because only ranks are used."""
     points = chains.reshape(-1, chains.shape[2]).copy()
-    working = density.layout.to_working(points[:, : density.width].T)
-    points[:, : density.width] = density.problem.layout.to_raw(working).T
+    working = density.centring.to_centred(points[:, : density.width].T)
+    points[:, : density.width] = density.problem.centring.to_raw(working).T
     return points.reshape(chains.shape)
 
 

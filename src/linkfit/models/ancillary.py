@@ -23,8 +23,8 @@ from linkfit.likelihoods.counts import NegativeBinomialLikelihood
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.likelihoods.tweedie import TweedieLikelihood, power_of
-from linkfit.solve.centring import Anchor
-from linkfit.solve.dataset import Batch, Table
+from linkfit.solve.centring import InterceptIndex
+from linkfit.solve.dataset import InMemoryData, RowBlock
 from linkfit.solve.newton import Newton
 from linkfit.solve.optimum import Solution, solve
 from linkfit.solve.problem import Problem
@@ -54,16 +54,20 @@ def stand_in(family: str | Family) -> tuple[Family, Estimator | None]:
 
 def with_constants(problem: Problem, likelihood: Likelihood, count: int) -> Problem:
     """The problem under a likelihood that has `count` more predictors, each an intercept."""
-    anchors = tuple(Anchor((problem.width + k,)) for k in range(count))
+    intercepts = tuple(InterceptIndex((problem.width + k,)) for k in range(count))
     rows = problem.rows.map(partial(_with_intercepts, count))
-    held = None if problem.held is None else np.append(problem.held, [np.nan] * count)
+    fixed = None if problem.fixed is None else np.append(problem.fixed, [np.nan] * count)
     names = [*problem.names, *(["theta"] if count == 1 else ["dispersion", "power"])]
     return Problem(
-        likelihood, rows, problem.anchors + anchors, held, names=names if problem.names else ()
+        likelihood,
+        rows,
+        problem.intercepts + intercepts,
+        fixed,
+        names=names if problem.names else (),
     )
 
 
-def _with_intercepts(count: int, table: Table) -> Table:
+def _with_intercepts(count: int, table: InMemoryData) -> InMemoryData:
     ones = Design.of([Intercept()], table.n, expand=False)
     return replace(
         table, designs=table.designs + (ones,) * count, offsets=table.offsets + (None,) * count
@@ -104,7 +108,7 @@ def _theta_start(sample: Problem, coef: Floats, log_thetas: Floats) -> Floats:
     """The best of a coarse grid, polished on the sample unless it runs off from there."""
     losses = [sample.evaluate(np.append(coef, value)).loss for value in log_thetas]
     start = np.append(coef, log_thetas[np.nanargmin(losses)])
-    alone = sample.hold(np.arange(len(coef)), coef)
+    alone = sample.fix_centred(np.arange(len(coef)), coef)
     found = Newton(alone, start, tolerance=0.1, information=False).run(4)
     near = found.outcome == "converged" and abs(found.coef[-1] - start[-1]) < 2
     return found.coef if near else start
@@ -114,17 +118,17 @@ def _far_from_poisson(joint: Problem, coef: Floats, to_beat: float) -> Solution 
     """In a small sample the Poisson fit can be a local optimum and yet not the best."""
     for value in _LOG_THETAS[:3]:
         with suppress(ConvergenceError):
-            there = solve(joint.hold([joint.width - 1], value), np.append(coef, value))
+            there = solve(joint.fix_centred([joint.width - 1], value), np.append(coef, value))
             if there.loss < to_beat:
                 return solve(joint, there.estimate.coef)
     return None
 
 
-def _with_margin(table: Table) -> Table:
+def _with_margin(table: InMemoryData) -> InMemoryData:
     return (
         table
-        if table.settled is None
-        else replace(table, settled=np.pad(table.settled, ((0, 1), (0, 0))))
+        if table.separated is None
+        else replace(table, separated=np.pad(table.separated, ((0, 1), (0, 0))))
     )
 
 
@@ -215,22 +219,22 @@ def _power_of_steady(problem: Problem, start: Solution, rows: float) -> _Shaped:
     return *_refit(problem, Tweedie(power), start), {"shape": shape}
 
 
-def _saddlepoint(power: float, dispersion: float, batch: Batch) -> float:
+def _saddlepoint(power: float, dispersion: float, block: RowBlock) -> float:
     """Add up the log densities at the mean, with the expansion's first correction."""
-    variances = dispersion / own_weights(batch) * batch.y**power
-    each = power * (power - 3) / 24 * variances / batch.y**2 - np.log(2 * np.pi * variances) / 2
-    return float(each @ copies(batch))
+    variances = dispersion / own_weights(block) * block.y**power
+    each = power * (power - 3) / 24 * variances / block.y**2 - np.log(2 * np.pi * variances) / 2
+    return float(each @ copies(block))
 
 
-def _counts(batch: Batch) -> tuple[float, int]:
+def _counts(block: RowBlock) -> tuple[float, int]:
     """Of the rows, and of those that are zero."""
-    rows = len(batch.y) if batch.freq is None else batch.freq.sum()
-    return rows, int(np.count_nonzero(batch.y == 0))
+    rows = len(block.y) if block.freq is None else block.freq.sum()
+    return rows, int(np.count_nonzero(block.y == 0))
 
 
-def _root_totals(batch: Batch) -> float:
+def _root_totals(block: RowBlock) -> float:
     """At a power of 1.5, the deviance over this is the squared coefficient of variation."""
-    return float(batch.total(np.sqrt(batch.y)))
+    return float(block.total(np.sqrt(block.y)))
 
 
 def _joint_start(fixed: Solution, rows: float, log_shape: float) -> Floats:
@@ -238,12 +242,12 @@ def _joint_start(fixed: Solution, rows: float, log_shape: float) -> Floats:
 
 
 def _rises_towards_two(joint: Problem, start: Floats) -> bool:
-    there = solve(joint.hold([joint.width - 1], start[-1]), start, information=False)
+    there = solve(joint.fix_centred([joint.width - 1], start[-1]), start, information=False)
     with numerics():
         return bool(joint.evaluate(there.estimate.coef).score[-1] < 0)
 
 
-def _weights_as_precisions(table: Table) -> Table:
+def _weights_as_precisions(table: InMemoryData) -> InMemoryData:
     if table.weights is None:
         return table
     precision: Floats = table.weights if table.freq is None else table.weights / table.freq

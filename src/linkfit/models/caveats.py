@@ -54,7 +54,7 @@ def _look_alikes(levels: Sequence[str]) -> list[list[str]]:
 
 def sandwich_caveats(fitted: Fitted) -> Iterator[Finding]:
     """Say why a finite coefficient has no robust standard error, or no test."""
-    sandwich, layout = fitted.sandwich, fitted.estimate.layout
+    sandwich, centring = fitted.sandwich, fitted.estimate.centring
     if sandwich is None or fitted.covariance is None or fitted.df_dispersion <= 0:
         return
     unit = "cluster" if sandwich.clusters else "row"
@@ -67,10 +67,10 @@ def sandwich_caveats(fitted: Fitted) -> Iterator[Finding]:
         )
     if not len(lost := np.flatnonzero(np.isnan(fitted.se) & np.isfinite(fitted.coef))):
         return
-    variances = fitted.covariance.to_raw(layout).variances()[lost]
+    variances = fitted.covariance.to_raw(centring).variances()[lost]
     decided = np.zeros(len(lost), bool)
     if sandwich.missed is not None:
-        missed = sandwich.missed.to_raw(layout).variances()[lost]
+        missed = sandwich.missed.to_raw(centring).variances()[lost]
         decided = missed > MISSED_OF_COEFFICIENT * np.abs(variances)
     negative = ~decided & (variances < (0 if sandwich.noise is None else -sandwich.noise[lost]))
     for columns, why, remedy in (

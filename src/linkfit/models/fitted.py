@@ -17,7 +17,7 @@ from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.models.encoding import Encoding, ModelTerm
 from linkfit.solve.covariance import Covariance
-from linkfit.solve.dataset import Rows, Table, add
+from linkfit.solve.dataset import Dataset, InMemoryData, add
 from linkfit.solve.estimate import Estimate
 from linkfit.solve.optimum import Solution
 from linkfit.solve.problem import Problem
@@ -62,7 +62,7 @@ class Sandwich(NamedTuple):
     noise: Floats | None = None  # By coefficient, a variance that is no more than rounding.
 
 
-class Numbers(NamedTuple):
+class Statistics(NamedTuple):
     nobs: int
     rows: int  # the used ones, each counted once
     n_missing: int
@@ -150,8 +150,11 @@ class Training:
         return visit(self, other)
 
     def tables(
-        self, make: Callable[..., Table], other: "Training | None" = None, also: Sequence[str] = ()
-    ) -> Rows:
+        self,
+        make: Callable[..., InMemoryData],
+        other: "Training | None" = None,
+        also: Sequence[str] = (),
+    ) -> Dataset:
         """The rows that `make` makes of each piece, and of the same piece of any `other`."""
         return make(self) if other is None else make(self, other)
 
@@ -165,7 +168,7 @@ class Fitted:
     labels: Labels
     estimate: Estimate
     covariance: Covariance | None  # of the working coefficients; a penalised fit has none
-    numbers: Numbers
+    numbers: Statistics
     method: Method = "ml"
     sandwich: Sandwich | None = None  # if the covariance is a robust one
     sampling: bool = False  # the weights are survey weights
@@ -273,8 +276,8 @@ class Fitted:
     def se(self) -> Floats:
         if self.covariance is None:
             return np.full(len(self.coef), np.nan)
-        layout = self.estimate.layout
-        variances = self.variances(lambda covariance: covariance.to_raw(layout).variances())
+        centring = self.estimate.centring
+        variances = self.variances(lambda covariance: covariance.to_raw(centring).variances())
         if self.posterior is not None:
             variances[list(self.posterior.unbounded)] = np.nan
         with np.errstate(invalid="ignore"):

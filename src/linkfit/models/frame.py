@@ -18,7 +18,7 @@ from linkfit.frames.frame import union
 from linkfit.models.encoding import Encoding, Predictor, array_column, refuse_rows
 from linkfit.models.fitted import Finding, Response, Training
 from linkfit.models.limits import refuse_too_large
-from linkfit.solve.dataset import Rows, Table
+from linkfit.solve.dataset import Dataset, InMemoryData
 from linkfit.solve.optimum import Solution
 from linkfit.solve.problem import Problem
 from linkfit.threads import thread_count, using
@@ -46,7 +46,7 @@ class Options(TypedDict, total=False):
     functions: Mapping[str, Callable[..., Any]] | None
 
 
-class Coded(NamedTuple):
+class CodedResponse(NamedTuple):
     """A response as the numbers that a likelihood takes."""
 
     y: Floats
@@ -60,7 +60,7 @@ class Coded(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Inputs:
+class ModelFrame:
     """`response`, `weights` and `freq` have an entry for each used row, and are ours to keep."""
 
     frame: Frame
@@ -127,7 +127,7 @@ class Inputs:
         limited: bool = True,
         expand: bool | None = None,
         unseen: str = "error",
-    ) -> Table:
+    ) -> InMemoryData:
         """`trials` multiplies the weights; a path is not `limited` in width."""
         exposure = None
         if encoding.summed:  # The fit is that of the response per unit, weighted by the units.
@@ -143,11 +143,16 @@ class Inputs:
             if factor is not None:
                 weights = factor if weights is None else weights * factor
         vectors = offsets, weights, self.freq, trials
-        return Table(designs, y, *vectors, threads=self.threads, exposure=exposure)
+        return InMemoryData(designs, y, *vectors, threads=self.threads, exposure=exposure)
 
     def posed(
-        self, encoding: Encoding, coded: Coded, centred: Sequence[bool], *, limited: bool = True
-    ) -> Rows:
+        self,
+        encoding: Encoding,
+        coded: CodedResponse,
+        centred: Sequence[bool],
+        *,
+        limited: bool = True,
+    ) -> Dataset:
         """The problem's rows."""
         table = self.table(encoding, coded.y, centred, trials=coded.trials, limited=limited)
         return replace(table, trials=self.weights) if coded.weights_are_trials else table
@@ -159,9 +164,9 @@ class Inputs:
         """Refuse what is not offered for a Dask frame."""
 
 
-def gather(
+def model_frame(
     formula: str, data: Any, options: Options, *, parts: int = 1, reserved: Sequence[str] = ()
-) -> Inputs:
+) -> ModelFrame:
     """Read the response and the weights, and decide which rows are used.
 
     `reserved` columns are left out of '.', as the keywords' own are.
@@ -178,13 +183,13 @@ def gather(
     functions, reserved = options.get("functions"), (*reserved, *names.values())
     threads = thread_count(options.get("threads"))
     if is_dask(data):
-        from linkfit.dask.scan import survey
+        from linkfit.dask.scan import scan
 
         if data.ndim == 1:
             raise DataError("The data are a Dask series, not a frame. Pass series.to_frame().")
         columns = dict.fromkeys(map(str, data.columns))
         parsed = parse_for(formula, columns, functions, reserved, parts)
-        return survey(data, parsed, names, arrays, threads)
+        return scan(data, parsed, names, arrays, threads)
 
     frame = Frame.of(data)
     parsed = parse_for(formula, frame.positions, functions, reserved, parts)
@@ -202,7 +207,7 @@ def gather(
     return inputs
 
 
-class Chosen(NamedTuple):
+class UsableRows(NamedTuple):
     """The rows that can count, whatever their response."""
 
     complete: Mask | None
@@ -210,22 +215,22 @@ class Chosen(NamedTuple):
     values: dict[str, Floats]  # of the per-row keywords
 
 
-def choose(frame: Frame, formula: Formula, names: dict[str, str]) -> Chosen:
+def choose(frame: Frame, formula: Formula, names: dict[str, str]) -> UsableRows:
     values = {keyword: frame.numbers(name) for keyword, name in names.items()}
     gaps = (np.isnan(column) for column in values.values())
     missing = union([formula.missing(frame), *(gap for gap in gaps if gap.any())])
     complete = None if missing is None else ~missing
-    return Chosen(complete, _with_weight(frame, names, values, complete), values)
+    return UsableRows(complete, _with_weight(frame, names, values, complete), values)
 
 
 def read(
     frame: Frame,
     formula: Formula,
     names: dict[str, str],
-    chosen: Chosen,
+    chosen: UsableRows,
     threads: int,
     whole: bool = True,
-) -> Inputs:
+) -> ModelFrame:
     """There may be no used row, and sampling weights are not yet scaled."""
     complete, used, values = chosen
     response = formula.response(frame, used, whole)
@@ -237,7 +242,7 @@ def read(
         response = tuple(column.take(rows) for column in response)
     kept = {key: _kept(values[key], rows) for key in values.keys() - {"offset", "exposure"}}
     weights, freq = kept.get("weights", kept.get("sampling_weights")), kept.get("freq")
-    return Inputs(frame, formula, names, complete, used, rows, response, weights, freq, threads)
+    return ModelFrame(frame, formula, names, complete, used, rows, response, weights, freq, threads)
 
 
 def _kept(values: Floats, rows: Ints | None) -> Floats:

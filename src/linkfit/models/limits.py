@@ -1,7 +1,7 @@
 """Models that could not be fitted in any reasonable memory, refused before the work begins."""
 
 from linkfit.design.pieces import Indicators
-from linkfit.design.sparse_rows import LEAD_LEVELS
+from linkfit.design.sparse_rows import ELIMINATED_LEVELS
 from linkfit.errors import DataError
 from linkfit.models.encoding import Columns, Encoding
 
@@ -22,8 +22,8 @@ def refuse_too_large(encoding: Encoding, columns: Columns, n: int) -> None:
                     "rather than groups. Leave it out of the formula."
                 )
     factors = (piece.width for piece in columns.pieces[0] if isinstance(piece, Indicators))
-    lead = max((width for width in factors if width >= LEAD_LEVELS), default=0)
-    cells = sum(widths) * (sum(widths) - lead)
+    eliminated = max((width for width in factors if width >= ELIMINATED_LEVELS), default=0)
+    cells = sum(widths) * (sum(widths) - eliminated)
     if cells > MOST_CELLS:
         cause = f"would need {cells * 8e-9:,.1f} GB for each copy of its information matrix"
     elif max(widths) > max(n, MOST_COLUMNS_PAST_ROWS):

@@ -13,8 +13,8 @@ from linkfit.likelihoods.glm import GLM
 from linkfit.mcmc.priors import Normal, StudentT
 from linkfit.models.encoding import Encoding
 from linkfit.solve import passes
-from linkfit.solve.centring import Layout
-from linkfit.solve.dataset import Batch
+from linkfit.solve.centring import Centring
+from linkfit.solve.dataset import RowBlock
 from linkfit.solve.problem import Problem
 from linkfit.solve.start import constant_start
 
@@ -22,28 +22,28 @@ WEAK = 2.5  # a default prior's scale, in units of the predictor's spread over t
 Given = StudentT | Mapping[str, StudentT] | None
 
 
-class Chosen(NamedTuple):
+class ChosenPriors(NamedTuple):
     priors: list[StudentT]
-    layout: Layout  # its "raw" coefficients are the ones that the priors are on
+    centring: Centring  # its "raw" coefficients are the ones that the priors are on
 
 
 def choose(
     problem: Problem, encoding: Encoding, prior: Given, intercept_prior: StudentT | None
-) -> Chosen:
+) -> ChosenPriors:
     """Default intercepts are those at the columns' means, so that no origin matters."""
     given = _by_column(encoding, prior, intercept_prior)
-    anchored, layout = problem.layout.anchored, problem.layout
+    intercept_columns, centring = problem.centring.intercept_columns, problem.centring
     if len(given) == problem.width:
-        return Chosen([given[j] for j in range(problem.width)], layout)
-    means, spreads = _column_moments(problem, centred=bool(anchored))
-    level, spread = _predictor_scale(problem, centred=bool(anchored))
+        return ChosenPriors([given[j] for j in range(problem.width)], centring)
+    means, spreads = _column_moments(problem, centred=bool(intercept_columns))
+    level, spread = _predictor_scale(problem, centred=bool(intercept_columns))
     defaults: list[StudentT] = [Normal(0.0, WEAK * spread / column) for column in spreads]
-    for j in anchored:
+    for j in intercept_columns:
         defaults[j] = Normal(level, 2 * WEAK * spread)
-    if anchored and not given.keys() & set(anchored):
-        means[anchored] = 0
-        layout = Layout((-means,), layout.anchors)
-    return Chosen([given.get(j, default) for j, default in enumerate(defaults)], layout)
+    if intercept_columns and not given.keys() & set(intercept_columns):
+        means[intercept_columns] = 0
+        centring = Centring((-means,), centring.intercepts)
+    return ChosenPriors([given.get(j, default) for j, default in enumerate(defaults)], centring)
 
 
 def checked(keyword: str, prior: object) -> StudentT:
@@ -107,7 +107,7 @@ def _column_moments(problem: Problem, centred: bool) -> tuple[Floats, Floats]:
     """
     count, sums, squares = problem.rows.sum(_column_sums)
     means, squares = sums / count, squares / count
-    raw = means + problem.layout.centres[0]
+    raw = means + problem.centring.centres[0]
     variances = np.maximum(squares - means**2, 0)
     indicator = np.isclose(variances, raw * (1 - raw), rtol=1e-9, atol=0)
     constant = variances <= 1e-13 * squares + (1e-15 * raw) ** 2
@@ -117,13 +117,13 @@ def _column_moments(problem: Problem, centred: bool) -> tuple[Floats, Floats]:
     return means, np.where(indicator | (spreads == 0), 0.5, spreads) / inflation
 
 
-def _row_weights(batch: Batch) -> passes.Weights:
-    return {(0, 0): batch.weighted(np.ones(len(batch.y)))}
+def _row_weights(block: RowBlock) -> passes.Weights:
+    return {(0, 0): block.weighted(np.ones(len(block.y)))}
 
 
-def _column_sums(batch: Batch) -> tuple[float, Floats, Floats]:
-    weights, block = _row_weights(batch)[0, 0], batch.blocks[0]
-    return weights.sum(), block.rmatvec(weights), block.applied(np.square).rmatvec(weights)
+def _column_sums(block: RowBlock) -> tuple[float, Floats, Floats]:
+    weights, design = _row_weights(block)[0, 0], block.designs[0]
+    return weights.sum(), design.rmatvec(weights), design.applied(np.square).rmatvec(weights)
 
 
 def _predictor_scale(problem: Problem, centred: bool) -> tuple[float, float]:
@@ -142,13 +142,13 @@ def _predictor_scale(problem: Problem, centred: bool) -> tuple[float, float]:
     return level, (spread if isinstance(link, Identity) else max(spread, abs(typical))) or 1.0
 
 
-def _offset_sums(batch: Batch) -> tuple[float, float]:
-    offset = batch.offsets[0]
-    return batch.total(np.ones(len(batch.y))), 0.0 if offset is None else batch.total(offset)
+def _offset_sums(block: RowBlock) -> tuple[float, float]:
+    offset = block.offsets[0]
+    return block.total(np.ones(len(block.y))), 0.0 if offset is None else block.total(offset)
 
 
-def _link_squares(link: Link, level: float, batch: Batch) -> tuple[float, float]:
+def _link_squares(link: Link, level: float, block: RowBlock) -> tuple[float, float]:
     """Over the rows whose response the link can take."""
-    away = link.link(batch.y) - level - (0.0 if batch.offsets[0] is None else batch.offsets[0])
+    away = link.link(block.y) - level - (0.0 if block.offsets[0] is None else block.offsets[0])
     finite = np.isfinite(away)
-    return batch.total(finite.astype(float)), batch.total(np.where(finite, away, 0.0) ** 2)
+    return block.total(finite.astype(float)), block.total(np.where(finite, away, 0.0) ** 2)

@@ -20,7 +20,7 @@ from linkfit.families.family import (
 )
 from linkfit.frames.columns import Column, Factor, as_factor, as_numbers, match_levels, plain
 from linkfit.models.fitted import Finding, Response
-from linkfit.models.frame import Coded, Inputs
+from linkfit.models.frame import CodedResponse, ModelFrame
 from linkfit.solve.problem import Problem
 
 MOST_CLASSES = 100
@@ -33,7 +33,7 @@ _NON_EVENT = re.compile(
 )
 
 
-def for_family(inputs: Inputs, family: Family, event: Any = None) -> Coded:
+def for_family(inputs: ModelFrame, family: Family, event: Any = None) -> CodedResponse:
     """The response of a GLM, checked against the family's range."""
     if isinstance(family, QuasiBinomial):
         return _binomial(inputs, family, event)
@@ -62,11 +62,11 @@ def for_family(inputs: Inputs, family: Family, event: Any = None) -> Coded:
             "estimates hold for its mean; any errors are robust ones, and there is no AIC.",
             "Model the counts themselves with exposure=, or use family='quasipoisson'.",
         )
-        return Coded(y, Response(name), fractional=True, warned=(finding,))
-    return Coded(y, Response(name), summed=summed)
+        return CodedResponse(y, Response(name), fractional=True, warned=(finding,))
+    return CodedResponse(y, Response(name), summed=summed)
 
 
-def _are_counts(inputs: Inputs, y: Floats) -> bool:
+def _are_counts(inputs: ModelFrame, y: Floats) -> bool:
     """Say whether the values are counts, or rates that their weights turn back into counts."""
     return (y == np.rint(y)).all() or (inputs.weights is not None and _whole(y * inputs.weights))
 
@@ -76,7 +76,7 @@ def _whole(counts: Floats) -> bool:
     return bool((np.abs(counts - np.rint(counts)) <= 1e-3).all())
 
 
-def counts_with_zeros(inputs: Inputs) -> Coded:
+def counts_with_zeros(inputs: ModelFrame) -> CodedResponse:
     """The response of a zero-inflated or hurdle model."""
     name, column = inputs.formula.response_name, _single(inputs)
     if not isinstance(column, Factor):
@@ -91,7 +91,9 @@ def counts_with_zeros(inputs: Inputs) -> Coded:
     return coded
 
 
-def classes(inputs: Inputs, order: Sequence[Any] | None = None, ranked: bool = False) -> Coded:
+def classes(
+    inputs: ModelFrame, order: Sequence[Any] | None = None, ranked: bool = False
+) -> CodedResponse:
     """Class numbers. `ranked` classes must have an order that is not the alphabet's."""
     name = inputs.formula.response_name
     factor = as_factor(_single(inputs))
@@ -112,7 +114,7 @@ def classes(inputs: Inputs, order: Sequence[Any] | None = None, ranked: bool = F
     sequence = np.argsort(ranks)
     numbers = np.zeros(len(factor.levels))
     numbers[present[sequence]] = np.arange(len(levels))
-    return Coded(numbers[factor.codes], Response(name, tuple(levels[k] for k in sequence)))
+    return CodedResponse(numbers[factor.codes], Response(name, tuple(levels[k] for k in sequence)))
 
 
 def _counted(levels: list[Any]) -> str:
@@ -136,7 +138,7 @@ def _ranks(factor: Factor, levels: list[Any], name: str) -> Sequence[float]:
         ) from None
 
 
-def _single(inputs: Inputs) -> Column:
+def _single(inputs: ModelFrame) -> Column:
     if len(inputs.response) > 1:
         raise DataError(
             "cbind(successes, failures) goes with family='binomial' or 'quasibinomial'."
@@ -144,7 +146,7 @@ def _single(inputs: Inputs) -> Column:
     return inputs.response[0]
 
 
-def _position(inputs: Inputs, i: int) -> int:
+def _position(inputs: ModelFrame, i: int) -> int:
     return i if inputs.rows is None else int(inputs.rows[i])
 
 
@@ -176,7 +178,7 @@ def _not_zero_and_not_one(y: Floats) -> Floats:
     return np.array([y != 0, y != 1], float)
 
 
-def _binomial(inputs: Inputs, family: Family, event: Any) -> Coded:
+def _binomial(inputs: ModelFrame, family: Family, event: Any) -> CodedResponse:
     name, column, trials = inputs.formula.response_name, inputs.response[0], None
     labels: tuple[Any, ...] = ()
     warned: list[Finding] = []
@@ -200,12 +202,12 @@ def _binomial(inputs: Inputs, family: Family, event: Any) -> Coded:
     response = Response(name, labels or ((0, 1) if binary and trials is None else ()))
     shares = isinstance(family, Binomial) and trials is None and not binary
     fractional = any(finding.code == "not_whole_numbers" for finding in warned)
-    coded = Coded(y, response, trials, binary, shares and "weights" in inputs.names)
+    coded = CodedResponse(y, response, trials, binary, shares and "weights" in inputs.names)
     return coded._replace(fractional=fractional, warned=tuple(warned))
 
 
 def _doubtful_trials(
-    inputs: Inputs, y: Floats, trials: Floats | None, binary: bool
+    inputs: ModelFrame, y: Floats, trials: Floats | None, binary: bool
 ) -> Iterator[Finding]:
     sizes = inputs.weights if trials is None else trials
     if binary and sizes is None:

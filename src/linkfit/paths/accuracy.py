@@ -9,7 +9,7 @@ import numpy as np
 
 from linkfit.arrays import Floats
 from linkfit.paths.objective import Point
-from linkfit.paths.problem import Elastic
+from linkfit.paths.problem import PathProblem
 from linkfit.paths.quadratic import Quadratic
 from linkfit.paths.tolerance import Tolerance
 
@@ -27,15 +27,17 @@ class Accuracy:
     model's working set.
     """
 
-    def __init__(self, elastic: Elastic, tolerance: Tolerance, model: Quadratic) -> None:
+    def __init__(self, elastic: PathProblem, tolerance: Tolerance, model: Quadratic) -> None:
         self.tolerance, self.model, self.net = tolerance, model, elastic.net.take(model.columns)
         self.free, self.penalised = elastic.free[model.columns], elastic.penalised[model.columns]
         predictor, column = np.divmod(model.columns, len(elastic.factors))
-        is_intercept = column < len(elastic.problem.anchors[0].columns)
+        is_intercept = column < len(elastic.problem.intercepts[0].columns)
         self.largest = _TAIL if elastic.problem.likelihood.has_limits else np.inf
         self.is_slope = self.free & ~is_intercept
         self.size = np.where(self.free, elastic.size[model.columns], 1.0)
-        shift = np.where(is_intercept, 1.0, -elastic.problem.layout.centres[0][column]) * self.free
+        shift = (
+            np.where(is_intercept, 1.0, -elastic.problem.centring.centres[0][column]) * self.free
+        )
         count = elastic.predictors  # a softmax's intercepts are reported less their mean
         self.to_intercepts = (np.eye(count) - (count > 1) / count)[:, predictor] * shift
         # Independent errors in the standardised slopes reach an intercept magnified this much.

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linkfit.arrays import Floats, Ints, Mask
-from linkfit.design.block import Block, Storage
+from linkfit.design.block import DesignBlock, Storage
 from linkfit.design.design import Design
-from linkfit.design.sparse_rows import Entries, Slots
-from linkfit.solve.dataset import Rows, Table
+from linkfit.design.sparse_rows import ColumnMap, SparseRows
+from linkfit.solve.dataset import Dataset, InMemoryData
 
 _CANCELLED = 1e-5  # a variance this far below the mean square has lost digits
 _CONSTANT = 1e-13  # and one this far below is only rounding
@@ -28,7 +28,7 @@ class Moments(NamedTuple):
     spread: Floats  # the standard deviation, with the total weight as divisor; 0 if constant
 
 
-def centred(rows: Rows, intercept: bool) -> tuple[Rows, Moments]:
+def centred(rows: Dataset, intercept: bool) -> tuple[Dataset, Moments]:
     """Measure the columns, and centre the dense ones if an intercept can take the shift."""
     design = rows.head.designs[0]
     dense, centre = design.storage.dense, design.centre
@@ -50,7 +50,7 @@ def centred(rows: Rows, intercept: bool) -> tuple[Rows, Moments]:
     return rows.map(partial(_centred_on, middle)), moments
 
 
-def _centred_on(centre: Floats, table: Table) -> Table:
+def _centred_on(centre: Floats, table: InMemoryData) -> InMemoryData:
     def moved(design: Design) -> Design:
         shift = (centre - design.centre)[design.storage.dense, None]
         whole = None if design.whole is None else design.whole - shift
@@ -59,7 +59,7 @@ def _centred_on(centre: Floats, table: Table) -> Table:
     return table.each_design(moved)
 
 
-def _power_sums(centre: Floats, table: Table) -> tuple[float, Floats, Floats]:
+def _power_sums(centre: Floats, table: InMemoryData) -> tuple[float, Floats, Floats]:
     """Return the total weight, and each column's weighted sum and sum of squares about `centre`."""
     design = table.designs[0]
     weights = np.ones(table.n) if table.weights is None else table.weights
@@ -74,7 +74,7 @@ def _power_sums(centre: Floats, table: Table) -> tuple[float, Floats, Floats]:
         own[1, columns] += squares
     sums = np.zeros((2, design.width))
     if slots is not None:
-        block = Block(
+        block = DesignBlock(
             Storage(design.width, dense[:0], slots), np.zeros((0, table.n)), design.entries
         )
         sums[:] = block.rmatvec(weights), block.applied(np.square).rmatvec(weights)
@@ -108,7 +108,7 @@ def _tiles(design: Design, centre: Floats) -> Iterator[_Tile]:
             yield columns, span, tile, middle[columns]
 
 
-def only(columns: Ints, table: Table) -> Table:
+def only(columns: Ints, table: InMemoryData) -> InMemoryData:
     """Return the table with just these columns, which must be sorted, in every predictor."""
     return table.each_design(partial(_subset, columns))
 
@@ -138,29 +138,31 @@ def _some_sources(design: Design, kept: Mask) -> list[tuple[slice, Any]]:
     return found
 
 
-def _some_slots(slots: Slots, entries: Entries, place: Ints) -> tuple[Any, Any]:
+def _some_slots(slots: ColumnMap, entries: SparseRows, place: Ints) -> tuple[Any, Any]:
     """Return the slots and entries of the factor and sparse columns that have a `place`."""
     kept = place[slots.column] < place[-1]
     if not kept.any():
         return None, None
-    intact = [f for f in (*slots.factors, slice(0, slots.lead)) if kept[f][:-1].all() and f.stop]
+    intact = [
+        f for f in (*slots.factors, slice(0, slots.eliminated)) if kept[f][:-1].all() and f.stop
+    ]
     for factor in intact:
         kept[factor] = True  # with its spare slot
     number = np.concatenate([[0], np.cumsum(kept)])
     factors = tuple(slice(number[f.start], number[f.stop]) for f in slots.factors if f in intact)
-    lead = slots.lead if slice(0, slots.lead) in intact else 0
+    eliminated = slots.eliminated if slice(0, slots.eliminated) in intact else 0
     span = slice(int(entries.starts[0]), int(entries.starts[-1]))
     chosen = kept[entries.slots[span]]
     starts = np.concatenate([[0], np.cumsum(chosen)])[entries.starts - entries.starts[0]]
     numbers = number.astype(entries.slots.dtype)[entries.slots[span][chosen]]
     values = None if entries.values is None else entries.values[span][chosen]
     return (
-        Slots(place[slots.column[kept]], factors, lead),
-        Entries(starts.astype(np.uint64), numbers, values),
+        ColumnMap(place[slots.column[kept]], factors, eliminated),
+        SparseRows(starts.astype(np.uint64), numbers, values),
     )
 
 
-def copied(table: Table, dtype: type) -> Table:
+def copied(table: InMemoryData, dtype: type) -> InMemoryData:
     """Return the table with its dense columns gathered and centred, at the given precision."""
     return table.each_design(partial(_copied, dtype))
 

@@ -15,10 +15,10 @@ import numpy as np
 from linkfit.arrays import Floats, Ints, Mask
 from linkfit.errors import ConvergenceError
 from linkfit.paths.accuracy import Accuracy
-from linkfit.paths.elastic_net import Net
-from linkfit.paths.extrapolate import Mixture, best_mixture, extrapolate
+from linkfit.paths.elastic_net import ElasticNet
+from linkfit.paths.extrapolate import AffineCombination, best_mixture, extrapolate
 from linkfit.paths.objective import Objective, Point
-from linkfit.paths.problem import Elastic
+from linkfit.paths.problem import PathProblem
 from linkfit.paths.quadratic import Quadratic
 from linkfit.paths.tolerance import Tolerance
 
@@ -56,7 +56,7 @@ class _Search:
 class Descent:
     """The state that neighbouring lambdas share: the last solutions and the quadratic model."""
 
-    def __init__(self, elastic: Elastic, objective: Objective, tolerance: Tolerance) -> None:
+    def __init__(self, elastic: PathProblem, objective: Objective, tolerance: Tolerance) -> None:
         self.elastic, self.objective, self.tolerance = elastic, objective, tolerance
         self.free, self.net = elastic.free, elastic.net
         self.is_quadratic = elastic.problem.likelihood.quadratic
@@ -128,7 +128,9 @@ class Descent:
                 self._step(search, self._secant(search), coef)
             trail = [*trail[-1:], (search.lam, coef)]
 
-    def _update_model(self, window: list[_Search], guess: Mixture | None, struggling: bool) -> None:
+    def _update_model(
+        self, window: list[_Search], guess: AffineCombination | None, struggling: bool
+    ) -> None:
         """Renew a Hessian that has wasted its price in corrections, or widen its working set.
 
         `guess` predicts the window's last point. If the first search struggles, the Hessian is
@@ -186,11 +188,11 @@ class Descent:
         self.tolerance.follow(model)
         self.accuracy = Accuracy(self.elastic, self.tolerance, model)
 
-    def _net(self, search: _Search) -> Net:
+    def _net(self, search: _Search) -> ElasticNet:
         """Return the penalty at the search's lambda, on the working set."""
         return self.accuracy.net.times(search.lam)
 
-    def _secant(self, search: _Search) -> Mixture:
+    def _secant(self, search: _Search) -> AffineCombination:
         """Mix the search's point with its earlier ones and, if it is near, the last solution.
 
         An old Hessian is most wrong along the path, where that solution shows the true curvature.
@@ -200,7 +202,7 @@ class Descent:
             others.append(self.done[-1][1])
         return best_mixture([search.point, *others], self._net(search), self.model.columns)
 
-    def _step(self, search: _Search, base: Mixture, coef: Floats) -> None:
+    def _step(self, search: _Search, base: AffineCombination, coef: Floats) -> None:
         """Make the optimum of the quadratic about `base` the trial, moving `coef` there."""
         columns, net = self.model.columns, self._net(search)
         score = base.score(columns) - self.model.times(coef - base.coef(columns))
@@ -232,7 +234,7 @@ class Descent:
             self.wasted += SAVED if before < np.inf else SAVED / 4
         search.is_slow = not is_better or search.error > before / 2
 
-    def _is_better(self, net: Net, old: Point, new: Point) -> bool:
+    def _is_better(self, net: ElasticNet, old: Point, new: Point) -> bool:
         """Return whether the objective has not risen by more than rounding."""
         columns = self.model.columns
         before, after = old.coef[columns], new.coef[columns]

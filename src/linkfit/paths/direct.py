@@ -7,7 +7,7 @@ import numpy as np
 from linkfit.arrays import Floats, Ints
 from linkfit.design.design import Design
 from linkfit.paths import kernels
-from linkfit.paths.elastic_net import Net
+from linkfit.paths.elastic_net import ElasticNet
 from linkfit.paths.quadratic import Quadratic, conjugate_gradients
 from linkfit.solve.passes import Weights
 
@@ -65,7 +65,7 @@ class DirectQuadratic(Quadratic):
     def times(self, vector: Floats) -> Floats:
         return self._times(self._among(slice(None)), vector)
 
-    def descend(self, coef: Floats, score: Floats, net: Net, allowed: Floats) -> bool:
+    def descend(self, coef: Floats, score: Floats, net: ElasticNet, allowed: Floats) -> bool:
         """Run over-relaxed coordinate descent.
 
         Unpenalised coefficients go last, since every other move disturbs them.

@@ -7,17 +7,17 @@ import numpy as np
 from linkfit.arrays import Floats, Ints
 
 
-class Net(NamedTuple):
+class ElasticNet(NamedTuple):
     """The penalty sum(l1 * abs(coef) + l2 * coef**2 / 2), with weights for each coefficient."""
 
     l1: Floats
     l2: Floats
 
-    def times(self, lam: float) -> "Net":
-        return Net(self.l1 * lam, self.l2 * lam)
+    def times(self, lam: float) -> "ElasticNet":
+        return ElasticNet(self.l1 * lam, self.l2 * lam)
 
-    def take(self, columns: Ints) -> "Net":
-        return Net(self.l1[columns], self.l2[columns])
+    def take(self, columns: Ints) -> "ElasticNet":
+        return ElasticNet(self.l1[columns], self.l2[columns])
 
     def change(self, before: Floats, after: Floats) -> float:
         """Return the rise in the penalty, without the cancellation of taking two totals."""

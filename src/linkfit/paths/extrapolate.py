@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from linkfit.arrays import Floats, Ints
-from linkfit.paths.elastic_net import Net
+from linkfit.paths.elastic_net import ElasticNet
 from linkfit.paths.objective import Point
 
 _LARGEST_SHARE = 10.0  # a larger one would magnify the points' errors more than it gains
@@ -19,7 +19,7 @@ _DAMPING = 1e-3  # points on a smooth path are nearly in line, which this keeps 
 _FARTHEST = 3.0  # a line is followed for at most this many times the gap between its points
 
 
-class Mixture(NamedTuple):
+class AffineCombination(NamedTuple):
     """An affine combination of points."""
 
     points: Sequence[Point]
@@ -38,7 +38,7 @@ class Mixture(NamedTuple):
         return total
 
 
-def best_mixture(points: Sequence[Point], net: Net, columns: Ints) -> Mixture:
+def best_mixture(points: Sequence[Point], net: ElasticNet, columns: Ints) -> AffineCombination:
     """Return the mixture with the least objective, by the secant estimate of its curvature.
 
     The last points are left out for as long as that estimate is not to be trusted.
@@ -54,8 +54,8 @@ def best_mixture(points: Sequence[Point], net: Net, columns: Ints) -> Mixture:
         for count in range(len(moves), 0, -1):
             _, shares, failed = lapack.dposv(matrix[:count, :count], slopes[:count])
             if not failed and np.abs(shares).max() < _LARGEST_SHARE:
-                return Mixture(points[: count + 1], shares.tolist())
-    return Mixture(points[:1])
+                return AffineCombination(points[: count + 1], shares.tolist())
+    return AffineCombination(points[:1])
 
 
 def extrapolate(trail: Sequence[tuple[float, Floats]], lam: float) -> Floats:

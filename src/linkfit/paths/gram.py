@@ -6,7 +6,7 @@ import numpy as np
 
 from linkfit.arrays import Floats, Ints
 from linkfit.paths.cholesky import Cholesky
-from linkfit.paths.elastic_net import Net
+from linkfit.paths.elastic_net import ElasticNet
 from linkfit.paths.quadratic import Quadratic, conjugate_gradients
 
 _QUICK_SOLVE = 300  # a ridge problem is one linear system, and up to this size a cheap one
@@ -53,10 +53,10 @@ class GramQuadratic(Quadratic):
             out[rows:] += self.diagonal[rows:] * vector[rows:]
         return out
 
-    def factorises(self, net: Net) -> bool:
+    def factorises(self, net: ElasticNet) -> bool:
         return len(self.body) <= _QUICK_SOLVE or bool(net.l1.any())
 
-    def descend(self, coef: Floats, score: Floats, net: Net, allowed: Floats) -> bool:
+    def descend(self, coef: Floats, score: Floats, net: ElasticNet, allowed: Floats) -> bool:
         if len(coef) <= self.small or (len(self.body) <= _QUICK_SOLVE and not net.l1.any()):
             return False
         sweeps = 20 + len(self.body) // 4  # about the price of a factorisation
@@ -70,7 +70,7 @@ class GramQuadratic(Quadratic):
         return done
 
     def _descend_ridge(
-        self, coef: Floats, score: Floats, net: Net, allowed: Floats, steps: int
+        self, coef: Floats, score: Floats, net: ElasticNet, allowed: Floats, steps: int
     ) -> bool:
         """With no signs to find, conjugate gradients do better: correlation barely slows them."""
         free, own = allowed < np.inf, self.diagonal + net.l2
@@ -108,7 +108,7 @@ class GramQuadratic(Quadratic):
         self._factorise(inner, ridge)
         return self._eliminate(eliminated, target)
 
-    def least_curvature(self, active: Ints, net: Net) -> Floats:
+    def least_curvature(self, active: Ints, net: ElasticNet) -> Floats:
         """Pivots reveal two columns that are alike, and an arbitrary solve reveals many."""
         if not self.factorises(net) or not len(active):
             return net.l2

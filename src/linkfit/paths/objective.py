@@ -12,7 +12,7 @@ from linkfit.paths import passes
 from linkfit.paths.columns import copied
 from linkfit.paths.gram import GramQuadratic
 from linkfit.paths.quadratic import Quadratic
-from linkfit.solve.dataset import Rows, Table
+from linkfit.solve.dataset import Dataset, InMemoryData
 
 if TYPE_CHECKING:
     from linkfit.paths.direct import Stored
@@ -39,7 +39,7 @@ class Point(NamedTuple):
 class Objective:
     """The mean loss, and quadratic models of it on a working set."""
 
-    def __init__(self, likelihood: Likelihood, rows: Rows, weight: float, *, copy: bool) -> None:
+    def __init__(self, likelihood: Likelihood, rows: Dataset, weight: float, *, copy: bool) -> None:
         """`copy` says that there will be enough passes to repay a copy of the dense columns."""
         self.likelihood, self.weight, self.given = likelihood, weight, rows
         self.storage, self.predictors = rows.head.designs[0].storage, len(rows.head.designs)
@@ -50,7 +50,7 @@ class Objective:
 
     @property
     def allows_float32(self) -> bool:
-        return self.copy and isinstance(self.given, Table) and self.storage.slots is None
+        return self.copy and isinstance(self.given, InMemoryData) and self.storage.slots is None
 
     def use(self, dtype: type) -> None:
         """Change the precision of the copy of the dense columns."""
@@ -59,8 +59,8 @@ class Objective:
             self.__dict__.pop(name, None)
 
     @cached_property
-    def rows(self) -> Rows:
-        if self.copy and isinstance(self.given, Table):
+    def rows(self) -> Dataset:
+        if self.copy and isinstance(self.given, InMemoryData):
             return copied(self.given, self.dtype)
         return self.given
 
@@ -89,7 +89,7 @@ class Objective:
             return self._with_gram(columns, body, body.diagonal())
         own = list(map(np.flatnonzero, chosen))
         hessian = passes.gram(self.rows, self.likelihood, coef, own, self.dtype is np.float32)
-        order = np.r_[hessian.rest, hessian.lead]
+        order = np.r_[hessian.rest, hessian.eliminated]
         body = np.ascontiguousarray(hessian.body[order].T / self.weight, self.dtype)
         return self._with_gram(columns[order], body, hessian.diagonal()[order] / self.weight)
 
@@ -124,7 +124,7 @@ class Objective:
 
     def _has_room(self, size: int) -> bool:
         """Return whether a Gram matrix this wide is affordable, and cheaper than the rows."""
-        body = size - (self.storage.lead.stop - self.storage.lead.start)
+        body = size - (self.storage.eliminated.stop - self.storage.eliminated.start)
         return size * body <= GRAM_CELLS and body <= max(4 * self.rows.n * self.predictors, 1000)
 
     def _with_gram(self, columns: Ints, body: Floats, diagonal: Floats) -> GramQuadratic:

@@ -10,12 +10,12 @@ from itertools import accumulate
 import numpy as np
 
 from linkfit.arrays import Floats, Ints
-from linkfit.design.block import Block, Storage
-from linkfit.design.gram import Arrow, Gram
-from linkfit.design.sparse_rows import Slots
+from linkfit.design.block import DesignBlock, Storage
+from linkfit.design.gram import ArrowheadMatrix, Gram
+from linkfit.design.sparse_rows import ColumnMap
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Curvature, Derivatives, Likelihood
-from linkfit.solve.dataset import Batch, Rows, Table
+from linkfit.solve.dataset import Dataset, InMemoryData, RowBlock
 from linkfit.solve.passes import Weights
 from linkfit.threads import in_order
 
@@ -26,7 +26,7 @@ _SHARED = 400  # a working set of this many columns is worth two threads
 _CHUNK_SIZE = 2**18  # makes for fewer chunks, each with more work in it
 
 
-def evaluate(rows: Rows, likelihood: Likelihood, coefs: Floats) -> tuple[Floats, Floats]:
+def evaluate(rows: Dataset, likelihood: Likelihood, coefs: Floats) -> tuple[Floats, Floats]:
     """Return the total loss and the score for each row of `coefs`."""
     visit = partial(_evaluate, likelihood, _Points(coefs, rows.head), rows.head.threads)
     losses, scores = rows.sum(visit, size=max(coefs.size, _CHUNK_SIZE))
@@ -34,7 +34,7 @@ def evaluate(rows: Rows, likelihood: Likelihood, coefs: Floats) -> tuple[Floats,
     return losses, by_predictor.transpose(1, 0, 2).reshape(coefs.shape)
 
 
-def losses(rows: Rows, likelihood: Likelihood, coefs: Floats) -> Floats:
+def losses(rows: Dataset, likelihood: Likelihood, coefs: Floats) -> Floats:
     """Return the total loss for each row of `coefs`."""
     return rows.sum(partial(_losses, likelihood, _Points(coefs, rows.head)))
 
@@ -42,7 +42,7 @@ def losses(rows: Rows, likelihood: Likelihood, coefs: Floats) -> Floats:
 class _Points:
     """Several points' coefficients, arranged so that one product gives all their predictors."""
 
-    def __init__(self, coefs: Floats, head: Table) -> None:
+    def __init__(self, coefs: Floats, head: InMemoryData) -> None:
         design, self.count = head.designs[0], len(coefs)
         by_point = coefs.reshape(self.count, -1, design.width)
         self.coefs = by_point.transpose(1, 0, 2).reshape(-1, design.width)
@@ -54,50 +54,50 @@ class _Points:
             dtype = np.float64 if design.whole is None else design.whole.dtype
             self.coefs = np.ascontiguousarray(self.coefs[:, self.nonzero], dtype)
 
-    def eta(self, batch: Batch, float32: bool) -> Floats:
+    def eta(self, block: RowBlock, float32: bool) -> Floats:
         """Return a row for each predictor, which holds one point's values after another's."""
-        block = batch.blocks[0]
-        if block.entries is None:
-            product = self.coefs @ block.dense[self.nonzero]
+        design = block.designs[0]
+        if design.entries is None:
+            product = self.coefs @ design.dense[self.nonzero]
             product = product if float32 else product.astype(np.float64, copy=False)
         elif len(self.coefs) > _SINGLY:
-            product = np.ascontiguousarray(block.matmul(self.coefs.T))
+            product = np.ascontiguousarray(design.matmul(self.coefs.T))
         else:
-            product = np.array([block.matvec(coef) for coef in self.coefs])
-        eta = product.reshape(len(batch.blocks), self.count, -1)
-        for k, offset in enumerate(batch.offsets):
+            product = np.array([design.matvec(coef) for coef in self.coefs])
+        eta = product.reshape(len(block.designs), self.count, -1)
+        for k, offset in enumerate(block.offsets):
             if offset is not None:
                 eta[k] += offset
         return eta.reshape(len(eta), -1)
 
     def derivatives(
-        self, likelihood: Likelihood, batch: Batch, curvature: Curvature | None = None
+        self, likelihood: Likelihood, block: RowBlock, curvature: Curvature | None = None
     ) -> Derivatives:
         # Other likelihoods guard their logarithms with numbers that single precision lacks.
         float32 = isinstance(likelihood, GLM) and likelihood.binary and likelihood.canonical
-        eta = self.eta(batch, float32)
-        y = np.concatenate([batch.y] * self.count, dtype=eta.dtype)
-        settled = None if batch.settled is None else np.tile(batch.settled, self.count)
-        return likelihood.derivatives(y, eta, curvature, settled)
+        eta = self.eta(block, float32)
+        y = np.concatenate([block.y] * self.count, dtype=eta.dtype)
+        separated = None if block.separated is None else np.tile(block.separated, self.count)
+        return likelihood.derivatives(y, eta, curvature, separated)
 
 
-def _losses(likelihood: Likelihood, points: _Points, batch: Batch) -> Floats:
-    return batch.total(points.derivatives(likelihood, batch).loss.reshape(points.count, -1))
+def _losses(likelihood: Likelihood, points: _Points, block: RowBlock) -> Floats:
+    return block.total(points.derivatives(likelihood, block).loss.reshape(points.count, -1))
 
 
 def _evaluate(
-    likelihood: Likelihood, points: _Points, threads: int, batch: Batch
+    likelihood: Likelihood, points: _Points, threads: int, block: RowBlock
 ) -> tuple[Floats, Floats]:
-    found, block = points.derivatives(likelihood, batch), batch.blocks[0]
+    found, design = points.derivatives(likelihood, block), block.designs[0]
     scores = found.score[0] if len(found.score) == 1 else np.array(found.score)
-    scores = batch.weighted(scores.reshape(-1, len(batch.y)))
-    losses = batch.total(found.loss.reshape(points.count, -1)).astype(np.float64)
-    if block.entries is not None:
+    scores = block.weighted(scores.reshape(-1, len(block.y)))
+    losses = block.total(found.loss.reshape(points.count, -1)).astype(np.float64)
+    if design.entries is not None:
         few = len(scores) <= _SINGLY
-        return losses, np.array(list(map(block.rmatvec, scores))) if few else block.rmatmul(
+        return losses, np.array(list(map(design.rmatvec, scores))) if few else design.rmatmul(
             scores
         ).T
-    dense, scores = block.dense, scores.astype(block.dense.dtype, copy=False)
+    dense, scores = design.dense, scores.astype(design.dense.dtype, copy=False)
     if len(dense) < 2 * _SLAB:
         return losses, (scores @ dense.T).astype(np.float64, copy=False)
     slabs = np.array_split(dense, 2 * (len(dense) // (2 * _SLAB)))
@@ -105,37 +105,37 @@ def _evaluate(
     return losses, np.concatenate(list(parts), axis=1, dtype=np.float64)
 
 
-def curvature_weights(rows: Rows, likelihood: Likelihood, coef: Floats) -> Weights:
+def curvature_weights(rows: Dataset, likelihood: Likelihood, coef: Floats) -> Weights:
     """Return every row's weight in a Hessian that is never indefinite."""
     points = _Points(coef[None], rows.head)
-    parts = rows.sum(lambda batch: [_weights(likelihood, points, batch)])
+    parts = rows.sum(lambda block: [_weights(likelihood, points, block)])
     return {pair: np.concatenate([part[pair] for part in parts]) for pair in parts[0]}
 
 
-def _weights(likelihood: Likelihood, points: _Points, batch: Batch) -> Weights:
-    found = points.derivatives(likelihood, batch, "observed").curvature
+def _weights(likelihood: Likelihood, points: _Points, block: RowBlock) -> Weights:
+    found = points.derivatives(likelihood, block, "observed").curvature
     if not likelihood.canonical and found[0, 0].min() < 0:
         # Raising only the low rows errs on the side of short steps, which never overshoot.
-        expected = points.derivatives(likelihood, batch, "expected").curvature[0, 0]
+        expected = points.derivatives(likelihood, block, "expected").curvature[0, 0]
         found = {(0, 0): np.maximum(found[0, 0], expected / 10)}
-    return {pair: batch.weighted(values) for pair, values in found.items()}
+    return {pair: block.weighted(values) for pair, values in found.items()}
 
 
 def gram(
-    rows: Rows, likelihood: Likelihood, coef: Floats, columns: Sequence[Ints], float32: bool
-) -> Arrow:
+    rows: Dataset, likelihood: Likelihood, coef: Floats, columns: Sequence[Ints], float32: bool
+) -> ArrowheadMatrix:
     """Return the Hessian among each predictor's `columns`, which include all but dense ones."""
     storage = rows.head.designs[0].storage
     views = [_View(storage, own) for own in columns]
     starts = list(accumulate(map(len, columns), initial=0))
-    total = Arrow.zeros(starts[-1], views[0].storage.lead)
+    total = ArrowheadMatrix.zeros(starts[-1], views[0].storage.eliminated)
     visit = partial(_gram, likelihood, _Points(coef[None], rows.head), views, float32)
     for (a, b), part in rows.fold(visit, size=total.body.size).items():
         part.add_into(total, starts[a], starts[b])
     return total
 
 
-def dense_gram(rows: Rows, likelihood: Likelihood, coef: Floats, new: Ints, old: Ints) -> Floats:
+def dense_gram(rows: Dataset, likelihood: Likelihood, coef: Floats, new: Ints, old: Ints) -> Floats:
     """Return one dense predictor's Hessian, in the rows `new` and the columns `old` and `new`."""
     visit = partial(
         _dense_gram, likelihood, _Points(coef[None], rows.head), new, old, rows.head.threads
@@ -144,13 +144,13 @@ def dense_gram(rows: Rows, likelihood: Likelihood, coef: Floats, new: Ints, old:
 
 
 def _dense_gram(
-    likelihood: Likelihood, points: _Points, new: Ints, old: Ints, threads: int, batch: Batch
+    likelihood: Likelihood, points: _Points, new: Ints, old: Ints, threads: int, block: RowBlock
 ) -> Floats:
-    dense, left = batch.blocks[0].dense, batch.blocks[0].dense[new]
-    if likelihood.quadratic and batch.weights is None:
+    dense, left = block.designs[0].dense, block.designs[0].dense[new]
+    if likelihood.quadratic and block.weights is None:
         weights = None
     else:
-        weights = _weights(likelihood, points, batch)[0, 0].astype(dense.dtype, copy=False)
+        weights = _weights(likelihood, points, block)[0, 0].astype(dense.dtype, copy=False)
     if not len(old):
         if weights is not None:
             left *= np.sqrt(weights)
@@ -174,26 +174,28 @@ class _View:
         self.kept = None if len(kept) == len(storage.dense) else kept
         slots = storage.slots
         if slots is not None:
-            slots = Slots(place[slots.column], slots.factors, slots.lead)
+            slots = ColumnMap(place[slots.column], slots.factors, slots.eliminated)
         self.storage = Storage(len(columns), place[storage.dense[kept]], slots)
 
-    def of(self, block: Block) -> Block:
+    def of(self, block: DesignBlock) -> DesignBlock:
         return (
             block
             if self.kept is None
-            else Block(self.storage, block.dense[self.kept], block.entries)
+            else DesignBlock(self.storage, block.dense[self.kept], block.entries)
         )
 
 
 def _gram(
-    likelihood: Likelihood, points: _Points, views: list[_View], float32: bool, table: Table
+    likelihood: Likelihood, points: _Points, views: list[_View], float32: bool, table: InMemoryData
 ) -> dict[tuple[int, int], Gram]:
     grams: dict[tuple[int, int], Gram] = {}
-    for batch in table.batches():
-        blocks = [view.of(batch.blocks[0]) for view in views]
-        for (a, b), weights in _weights(likelihood, points, batch).items():
+    for block in table.blocks():
+        blocks = [view.of(block.designs[0]) for view in views]
+        for (a, b), weights in _weights(likelihood, points, block).items():
             left, right = blocks[a], blocks[b]
             if (a, b) not in grams:
-                grams[a, b] = Gram(left.storage, right.storage, square=a == b, lead=a == b == 0)
+                grams[a, b] = Gram(
+                    left.storage, right.storage, square=a == b, eliminated=a == b == 0
+                )
             grams[a, b].add(left, right, weights.astype(left.dense.dtype, copy=False), float32)
     return grams

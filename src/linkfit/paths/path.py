@@ -10,7 +10,7 @@ from linkfit.arrays import Floats, Ints
 from linkfit.errors import LinkfitError
 from linkfit.paths.descent import Descent
 from linkfit.paths.objective import Point
-from linkfit.paths.problem import Elastic
+from linkfit.paths.problem import PathProblem
 from linkfit.paths.tolerance import Tolerance
 
 EXACT_CELLS = 500_000  # rows x coefficients up to which a path is solved to rounding error
@@ -20,13 +20,13 @@ _FEW_DF = 0.002  # so few coefficients for each row barely move a dispersion, ho
 _PATIENCE = 50  # selection ends this many columns after doubling its best set
 
 
-def is_small(elastic: Elastic) -> bool:
+def is_small(elastic: PathProblem) -> bool:
     """Return whether the problem is cheap enough to solve exactly at every lambda."""
     return elastic.problem.rows.n * elastic.problem.width <= EXACT_CELLS
 
 
 def follow(
-    elastic: Elastic, lambdas: Floats, start: Floats | None = None, *, exact: bool
+    elastic: PathProblem, lambdas: Floats, start: Floats | None = None, *, exact: bool
 ) -> Iterator[Point]:
     """Yield the solution at each of the positive, decreasing lambdas, within `numerics`.
 
@@ -42,7 +42,7 @@ def follow(
 
 
 def solve_at(
-    elastic: Elastic, lam: float, start: Floats | None, *, with_df: bool
+    elastic: PathProblem, lam: float, start: Floats | None, *, with_df: bool
 ) -> tuple[Point, int, float]:
     """Return the exact solution at a positive lambda, its passes, and its degrees of freedom.
 
@@ -59,7 +59,7 @@ def solve_at(
     return point, passes, model.effective_df(np.flatnonzero(active[model.columns]), ridge)
 
 
-def select(elastic: Elastic, most: float) -> Ints:
+def select(elastic: PathProblem, most: float) -> Ints:
     """Return the unpenalised columns and those that a lasso selects, up to `most` in all.
 
     The lambda is chosen by the extended BIC, in a form that needs no dispersion.

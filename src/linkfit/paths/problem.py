@@ -9,21 +9,21 @@ from linkfit.arrays import Floats, Ints, Mask
 from linkfit.errors import DataError, SeparationError
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.paths.columns import Moments, centred, only
-from linkfit.paths.elastic_net import Net
+from linkfit.paths.elastic_net import ElasticNet
 from linkfit.paths.objective import Objective, Point
-from linkfit.solve.centring import Anchor
-from linkfit.solve.dataset import Batch, Rows, Table
+from linkfit.solve.centring import InterceptIndex
+from linkfit.solve.dataset import Dataset, InMemoryData, RowBlock
 from linkfit.solve.estimate import Estimate
 from linkfit.solve.optimum import Solution, solve
 from linkfit.solve.problem import Problem
-from linkfit.solve.recession import Limit
+from linkfit.solve.recession import RecessionCone
 from linkfit.solve.restarts import solve_globally
 
 GRID_SIZE = 100
 
 
 @dataclass(frozen=True)
-class Elastic:
+class PathProblem:
     """A problem with an elastic-net penalty of any size.
 
     Every predictor has the same columns, centred only if the first is an intercept. Several
@@ -37,24 +37,24 @@ class Elastic:
     moments: Moments
 
     @staticmethod
-    def of(problem: Problem, l1_ratio: float, factors: Floats, standardised: Mask) -> "Elastic":
-        rows, moments = centred(problem.rows, bool(problem.anchors[0].columns))
+    def of(problem: Problem, l1_ratio: float, factors: Floats, standardised: Mask) -> "PathProblem":
+        rows, moments = centred(problem.rows, bool(problem.intercepts[0].columns))
         if not moments.usable.all():
             raise DataError(
                 f"{problem.name(int(moments.usable.argmin()))} is too far from 1 in size to "
                 "compute with. Change its units."
             )
-        return Elastic(replace(problem, rows=rows), l1_ratio, factors, standardised, moments)
+        return PathProblem(replace(problem, rows=rows), l1_ratio, factors, standardised, moments)
 
     @property
     def predictors(self) -> int:
-        return len(self.problem.anchors)
+        return len(self.problem.intercepts)
 
     @cached_property
     def size(self) -> Floats:
         """Each coefficient's scale: its column's spread, or the value of a constant that counts."""
         mean, spread = self.moments.mean, self.moments.spread
-        matters = self.factors == 0 if self.problem.anchors[0].columns else True
+        matters = self.factors == 0 if self.problem.intercepts[0].columns else True
         return np.tile(np.where(spread > 0, spread, np.abs(mean) * matters), self.predictors)
 
     @cached_property
@@ -63,10 +63,10 @@ class Elastic:
         return np.where(np.tile(self.standardised, self.predictors), self.size, 1.0)
 
     @cached_property
-    def net(self) -> Net:
+    def net(self) -> ElasticNet:
         """The penalty at a lambda of one."""
         factors, unit = np.tile(self.factors, self.predictors), self.unit
-        return Net(self.l1_ratio * factors * unit, (1 - self.l1_ratio) * factors * unit**2)
+        return ElasticNet(self.l1_ratio * factors * unit, (1 - self.l1_ratio) * factors * unit**2)
 
     @cached_property
     def unpenalised(self) -> Ints:
@@ -79,13 +79,13 @@ class Elastic:
 
     def restricted_to(self, columns: Ints) -> Problem:
         """Return the problem of these columns alone, with no penalty."""
-        anchors = tuple(
-            Anchor((k * len(columns),) * bool(anchor.columns))
-            for k, anchor in enumerate(self.problem.anchors)
+        intercepts = tuple(
+            InterceptIndex((k * len(columns),) * bool(intercept.columns))
+            for k, intercept in enumerate(self.problem.intercepts)
         )
         rows, names = self.problem.rows.map(partial(only, columns)), self.problem.names
         names = [names[j] for j in columns] * self.predictors if names else ()
-        return self._identified(Problem(self.problem.likelihood, rows, anchors, names=names))
+        return self._identified(Problem(self.problem.likelihood, rows, intercepts, names=names))
 
     @cached_property
     def null(self) -> Solution | None:
@@ -100,7 +100,7 @@ class Elastic:
         """Fix a softmax's first class at zero, since no penalty identifies it."""
         if self.predictors == 1:
             return problem
-        return problem.hold(np.arange(problem.width // self.predictors))
+        return problem.fix_centred(np.arange(problem.width // self.predictors))
 
     @cached_property
     def free(self) -> Mask:
@@ -116,17 +116,17 @@ class Elastic:
         return self.free & np.tile(self.factors > 0, self.predictors)
 
     @cached_property
-    def rows(self) -> Rows:
+    def rows(self) -> Dataset:
         """The rows, with those that the unpenalised columns separate marked as settled."""
         rows, null = self.problem.rows, self.null
         if null is None or null.estimate.separation is None:
             return rows
-        if not isinstance(rows, Table):
+        if not isinstance(rows, InMemoryData):
             raise SeparationError(
                 "Unpenalised columns separate part of the response. Penalise them too, or merge "
                 "their rare levels."
             )
-        return replace(rows, settled=null.problem.rows.head.settled)
+        return replace(rows, separated=null.problem.rows.head.separated)
 
     def objective(self, *, copy: bool) -> Objective:
         return Objective(self.problem.likelihood, self.rows, self.moments.weight, copy=copy)
@@ -203,7 +203,7 @@ class Elastic:
 
     def raw(self, coefs: Floats) -> Floats:
         """Return `estimate(coef).raw` for each row of `coefs`."""
-        raw = self.problem.layout.to_raw(self._centred(coefs, self.factors == 0).T).T
+        raw = self.problem.centring.to_raw(self._centred(coefs, self.factors == 0).T).T
         if self.null is not None and not np.isfinite(self.null.estimate.raw).all():
             shared = self.estimate(self.origin.coef).raw
             raw[:, ~np.isfinite(shared)] = shared[~np.isfinite(shared)]
@@ -211,12 +211,12 @@ class Elastic:
 
     def estimate(self, coef: Floats) -> Estimate:
         """Join working coefficients to whatever the unpenalised columns leave undetermined."""
-        layout, coef = self.problem.layout, self._centred(coef, self.factors == 0)
+        centring, coef = self.problem.centring, self._centred(coef, self.factors == 0)
         if self.null is None:
-            return Estimate(layout, coef, np.zeros(0, int))
+            return Estimate(centring, coef, np.zeros(0, int))
         own = self.null.estimate
         limits = (self._widened(limit) for limit in (own.aliasing, own.separation))
-        return Estimate(layout, coef, self.unpenalised[own.aliased], *limits)
+        return Estimate(centring, coef, self.unpenalised[own.aliased], *limits)
 
     def _centred(self, coef: Floats, columns: Mask | slice) -> Floats:
         """Make a softmax's coefficients of `columns` sum to zero over the classes."""
@@ -225,10 +225,10 @@ class Elastic:
         table = coef.reshape(-1, self.predictors, len(self.factors)).copy()
         table[..., columns] -= table[..., columns].mean(axis=1, keepdims=True)
         # It is the raw intercepts that users see. Without one, the centres are zero.
-        table[..., 0] += (table @ self.problem.layout.centres[0]).mean(axis=1, keepdims=True)
+        table[..., 0] += (table @ self.problem.centring.centres[0]).mean(axis=1, keepdims=True)
         return table.reshape(coef.shape)
 
-    def _widened(self, limit: Limit | None) -> Limit | None:
+    def _widened(self, limit: RecessionCone | None) -> RecessionCone | None:
         """Express a limit of the unpenalised columns in terms of all columns."""
         if limit is None:
             return None
@@ -238,10 +238,10 @@ class Elastic:
         return replace(limit, directions=(places @ limit.directions).tocsr())
 
 
-def _curvature(likelihood: Likelihood, coef: Floats, batch: Batch) -> float:
-    found = likelihood.derivatives(batch.y, batch.eta(coef), "expected", batch.settled)
-    return float(np.mean([batch.total(w) for (a, b), w in found.curvature.items() if a == b]))
+def _curvature(likelihood: Likelihood, coef: Floats, block: RowBlock) -> float:
+    found = likelihood.derivatives(block.y, block.eta(coef), "expected", block.separated)
+    return float(np.mean([block.total(w) for (a, b), w in found.curvature.items() if a == b]))
 
 
-def _count(batch: Batch) -> float:
-    return len(batch.y) if batch.freq is None else batch.freq.sum()
+def _count(block: RowBlock) -> float:
+    return len(block.y) if block.freq is None else block.freq.sum()

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from linkfit.arrays import Floats, Ints
-from linkfit.paths.elastic_net import Net
+from linkfit.paths.elastic_net import ElasticNet
 
 _TURNS = 100
 _DESCENT_GAIN = 300  # to shrink residuals further than this, a linear system is the quicker way
@@ -34,7 +34,7 @@ class Quadratic(ABC):
         """Return the Hessian times the vector."""
 
     @abstractmethod
-    def descend(self, coef: Floats, score: Floats, net: Net, allowed: Floats) -> bool:
+    def descend(self, coef: Floats, score: Floats, net: ElasticNet, allowed: Floats) -> bool:
         """Take cheap steps in place while they pay, and say whether they reached the optimum."""
 
     @abstractmethod
@@ -44,11 +44,11 @@ class Quadratic(ABC):
         An iterative method aims for a residual within `allowed`.
         """
 
-    def factorises(self, net: Net) -> bool:
+    def factorises(self, net: ElasticNet) -> bool:
         """Return whether `solve` is direct, and the best way to a precise answer."""
         return False
 
-    def least_curvature(self, active: Ints, net: Net) -> Floats:
+    def least_curvature(self, active: Ints, net: ElasticNet) -> Floats:
         """Return a low estimate of each coefficient's curvature when the `active` ones move too."""
         return net.l2
 
@@ -57,7 +57,7 @@ class Quadratic(ABC):
         return np.nan
 
     def minimise(
-        self, coef: Floats, score: Floats, net: Net, allowed: Floats, *, near: bool = False
+        self, coef: Floats, score: Floats, net: ElasticNet, allowed: Floats, *, near: bool = False
     ) -> bool:
         """Move `coef` in place until its KKT residuals are within `allowed`, and say if they are.
 
@@ -89,7 +89,9 @@ class Quadratic(ABC):
             admitted = max(len(joining) // 4, 1) if steps > 3 else min(2 * admitted, len(coef))
         return False
 
-    def _step(self, active: Ints, coef: Floats, score: Floats, net: Net, allowed: Floats) -> Ints:
+    def _step(
+        self, active: Ints, coef: Floats, score: Floats, net: ElasticNet, allowed: Floats
+    ) -> Ints:
         """Take Newton's step with the signs fixed, as far as they allow.
 
         Return the smaller active set on which to go on, which is empty after a full step.

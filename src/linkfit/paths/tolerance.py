@@ -7,7 +7,7 @@ import numpy as np
 from linkfit.arrays import Floats, Ints
 from linkfit.errors import ConvergenceError
 from linkfit.paths.objective import Point
-from linkfit.paths.problem import Elastic
+from linkfit.paths.problem import PathProblem
 from linkfit.paths.quadratic import Quadratic
 
 KKT_ERROR = 0.01  # what a large path promises, as a share of lambda
@@ -24,7 +24,7 @@ _EPSILON: dict[type, float] = {np.float32: 2.0**-23, np.float64: 2.0**-52}
 class Tolerance:
     """The KKT residuals that a solution may have, and the aim for its coefficients."""
 
-    def __init__(self, elastic: Elastic, *, exact: bool) -> None:
+    def __init__(self, elastic: PathProblem, *, exact: bool) -> None:
         free, size, penalised = elastic.free, elastic.size, elastic.penalised
         factors = np.tile(elastic.factors, elastic.predictors)
         per_lambda = np.minimum(factors, 1) * elastic.unit * max(elastic.l1_ratio, 1e-3)

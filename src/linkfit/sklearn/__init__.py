@@ -4,6 +4,6 @@ from linkfit.extras import require
 
 require("sklearn", "sklearn")
 
-from linkfit.sklearn.estimators import GLMClassifier, GLMClassifierCV, GLMRegressor, GLMRegressorCV
+from linkfit.sklearn.estimators import GLMClassifier, GLMClassifierCV, GLMRegressor, GLMRegressorCV  # noqa: E402
 
 __all__ = ["GLMClassifier", "GLMClassifierCV", "GLMRegressor", "GLMRegressorCV"]

@@ -20,7 +20,7 @@ from linkfit.api.methods.pickling import as_if_loaded
 from linkfit.arrays import Floats
 from linkfit.errors import DataError, require_choice
 from linkfit.frames import Frame
-from linkfit.models.frame import gather
+from linkfit.models.frame import model_frame
 from linkfit.models.penalised.folds import Fold, Folds
 from linkfit.models.penalised.model import (
     Penalised,
@@ -49,13 +49,13 @@ class Call(NamedTuple):
         return glm(*self[:4], event=self.event, **self.options)
 
     def penalised(self, l1_ratio: float) -> Penalised:
-        inputs = gather(self.formula, self.frame, self.options)
+        inputs = model_frame(self.formula, self.frame, self.options)
         coded, likelihood, estimated = read_response(inputs, self.family, self.link, self.event)
         with numerics():
             return Penalised.of(inputs, coded, Recipe(likelihood, estimated, l1_ratio, False))
 
 
-class Door(BaseEstimator):  # type: ignore[misc]
+class BaseGLM(BaseEstimator):  # type: ignore[misc]
     fit_intercept: bool
     unseen: str
     threads: int | None

@@ -17,10 +17,10 @@ from linkfit.families.family import FAMILIES, Family
 from linkfit.frames import Factor
 from linkfit.frames.columns import plain
 from linkfit.likelihoods.glm import GLM
-from linkfit.sklearn.base import Door
+from linkfit.sklearn.base import BaseGLM
 from linkfit.sklearn.frames import as_data_error, per_row
-from linkfit.solve.centring import Anchor
-from linkfit.solve.dataset import Table
+from linkfit.solve.centring import InterceptIndex
+from linkfit.solve.dataset import InMemoryData
 from linkfit.solve.optimum import solve
 from linkfit.solve.problem import Problem
 
@@ -33,12 +33,12 @@ def _numbers(y: Any) -> Floats:
 
 def _null_means(fit: GLMFit, y: Floats, weights: Floats | None, offset: Floats | None) -> Floats:
     ones = Design.of([Intercept()], len(y))
-    rows = Table((ones,), y, (offset,), weights)
-    found = solve(Problem(GLM(fit.family, fit.link), rows, (Anchor((0,)),)), complete=True)
+    rows = InMemoryData((ones,), y, (offset,), weights)
+    found = solve(Problem(GLM(fit.family, fit.link), rows, (InterceptIndex((0,)),)), complete=True)
     return fit.link.mean(found.estimate.raw[0] + offset)
 
 
-class Regression(RegressorMixin, Door):  # type: ignore[misc]
+class Regression(RegressorMixin, BaseGLM):  # type: ignore[misc]
     family: Any
     link: Any
     result_: GLMFit
@@ -84,7 +84,7 @@ class Regression(RegressorMixin, Door):  # type: ignore[misc]
         return tags
 
 
-class Classification(ClassifierMixin, Door):  # type: ignore[misc]
+class Classification(ClassifierMixin, BaseGLM):  # type: ignore[misc]
     link: Any
 
     @as_data_error()

@@ -13,7 +13,7 @@ import numpy as np
 from linkfit.arrays import Floats
 
 
-class Anchor(NamedTuple):
+class InterceptIndex(NamedTuple):
     """Adding `sign` to these coefficients does to the model what adding one to a predictor does."""
 
     columns: tuple[int, ...]
@@ -21,11 +21,11 @@ class Anchor(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class Centring:
     """The coefficients of all predictors, one predictor after another."""
 
     centres: tuple[Floats, ...]  # by predictor
-    anchors: tuple[Anchor, ...]  # by predictor; one without columns must not be centred
+    intercepts: tuple[InterceptIndex, ...]  # by predictor; one without columns must not be centred
 
     @property
     def parts(self) -> list[slice]:
@@ -36,29 +36,29 @@ class Layout:
         return sum(map(len, self.centres))
 
     @property
-    def anchored(self) -> list[int]:
+    def intercept_columns(self) -> list[int]:
         """The coefficients that differ between the two coordinates."""
-        return sorted({column for anchor in self.anchors for column in anchor.columns})
+        return sorted({column for intercept in self.intercepts for column in intercept.columns})
 
     def to_raw(self, working: Floats) -> Floats:
         """Of a vector of coefficients, or of each column of a matrix."""
         return self._shifted(working, -1.0)
 
-    def to_working(self, raw: Floats) -> Floats:
+    def to_centred(self, raw: Floats) -> Floats:
         return self._shifted(raw, 1.0)
 
     def functional(self, on_raw: Floats) -> Floats:
         """Weights on raw coefficients (along the last axis) as weights on the working ones."""
         out = np.array(on_raw, dtype=float)
         for part, centre, (columns, sign) in zip(
-            self.parts, self.centres, self.anchors, strict=True
+            self.parts, self.centres, self.intercepts, strict=True
         ):
             out[..., part] -= sign * on_raw[..., list(columns)].sum(-1)[..., None] * centre
         return out
 
     def _shifted(self, coefs: Floats, direction: float) -> Floats:
         out, at = coefs.copy(order="K"), 0
-        for centre, (columns, sign) in zip(self.centres, self.anchors, strict=True):
+        for centre, (columns, sign) in zip(self.centres, self.intercepts, strict=True):
             shift = direction * sign * (centre @ coefs[at : at + len(centre)])
             out[columns[0] if len(columns) == 1 else list(columns)] += shift
             at += len(centre)

@@ -164,8 +164,8 @@ def _most_positive(rays: Any) -> Floats:
     from scipy.optimize import linprog
 
     count, width = rays.shape
-    batch = max(8 * width, 100)
-    active, gains = np.arange(0, count, max(count // batch, 1)), rays.sum(axis=0)
+    block = max(8 * width, 100)
+    active, gains = np.arange(0, count, max(count // block, 1)), rays.sum(axis=0)
     options = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
     while True:
         constraints = {"A_ub": -rays[active], "b_ub": np.zeros(len(active)), "bounds": (-1, 1)}
@@ -176,7 +176,7 @@ def _most_positive(rays: Any) -> Floats:
         broken = np.setdiff1d(np.flatnonzero(slack < -1e-10), active)
         if not len(broken):
             return answer.x
-        active = np.union1d(active, broken[np.argsort(slack[broken])[:batch]])
+        active = np.union1d(active, broken[np.argsort(slack[broken])[:block]])
 
 
 def simplified(rays: Any) -> tuple[Any, Any]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from linkfit.arrays import Floats
-from linkfit.design.gram import Arrow
-from linkfit.solve.centring import Layout
+from linkfit.design.gram import ArrowheadMatrix
+from linkfit.solve.centring import Centring
 
 
 @dataclass(frozen=True)
@@ -62,14 +62,16 @@ class Covariance:
             out[np.diag_indices_from(out)] += self.diagonal
         return out
 
-    def arrow(self, lead: slice) -> Arrow:
-        """All cells but those between two different columns of `lead`."""
-        body = self.root @ self.signed(np.delete(self.root, lead, axis=0)).T
-        out = Arrow(body, lead, Covariance(self.root[lead], None, self.signs).variances())
+    def arrow(self, eliminated: slice) -> ArrowheadMatrix:
+        """All cells but those between two different columns of `eliminated`."""
+        body = self.root @ self.signed(np.delete(self.root, eliminated, axis=0)).T
+        out = ArrowheadMatrix(
+            body, eliminated, Covariance(self.root[eliminated], None, self.signs).variances()
+        )
         if self.diagonal is not None:
             out.add_to_diagonal(self.diagonal)
         return out
 
-    def to_raw(self, layout: Layout) -> "Covariance":
+    def to_raw(self, centring: Centring) -> "Covariance":
         # Only factor levels have a diagonal, and centring adds nothing of those to the intercept.
-        return Covariance(layout.to_raw(self.root), self.diagonal, self.signs)
+        return Covariance(centring.to_raw(self.root), self.diagonal, self.signs)

@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkfit.arrays import Floats, Ints, Mask
-from linkfit.design.block import Block
+from linkfit.design.block import DesignBlock
 from linkfit.design.design import Design
 from linkfit.threads import in_order, numerics
 
 T = TypeVar("T")
-ROW_VECTORS = ("y", "weights", "freq", "trials", "settled", "exposure", "clusters")
+ROW_VECTORS = ("y", "weights", "freq", "trials", "separated", "exposure", "clusters")
 MOST_CHUNKS = 32
 SAMPLE_RUN = 16  # a sample takes runs of rows, because memory is read in runs anyway
 
@@ -33,26 +33,26 @@ def add(a: Any, b: Any) -> Any:
 
 
 @dataclass(slots=True)
-class Batch:
+class RowBlock:
     """A block of rows with everything that belongs to them."""
 
-    blocks: Sequence[Block]  # one per predictor
+    designs: Sequence[DesignBlock]  # one per predictor
     y: Floats
     offsets: Sequence[Floats | None]
     weights: Floats | None
     freq: Floats | None
     trials: Floats | None
-    settled: Mask | None
+    separated: Mask | None
     rows: slice  # where they are in the table, or partition, that is being visited
     exposure: Floats | None = None
     clusters: Ints | None = None
 
     def product(self, coef: Floats) -> Floats:
         """Each design times its share of `coef`: (predictor, row)."""
-        if len(self.blocks) == 1:
-            return self.blocks[0].matvec(coef)[None]
-        out, at = np.empty((len(self.blocks), len(self.y))), 0
-        for k, block in enumerate(self.blocks):
+        if len(self.designs) == 1:
+            return self.designs[0].matvec(coef)[None]
+        out, at = np.empty((len(self.designs), len(self.y))), 0
+        for k, block in enumerate(self.designs):
             out[k] = block.matvec(coef[at : at + block.storage.width])
             at += block.storage.width
         return out
@@ -67,26 +67,26 @@ class Batch:
 
     def rmatvec(self, values: Sequence[Floats] | Floats) -> Floats:
         """The transpose of `product`."""
-        if len(self.blocks) == 1:
-            return self.blocks[0].rmatvec(values[0])
-        return np.concatenate([b.rmatvec(v) for b, v in zip(self.blocks, values, strict=True)])
+        if len(self.designs) == 1:
+            return self.designs[0].rmatvec(values[0])
+        return np.concatenate([b.rmatvec(v) for b, v in zip(self.designs, values, strict=True)])
 
-    def shares(self, coefs: Any) -> Iterator[tuple[Block, Any]]:
+    def shares(self, coefs: Any) -> Iterator[tuple[DesignBlock, Any]]:
         """Each block with its rows of `coefs`."""
         at = 0
-        for block in self.blocks:
+        for block in self.designs:
             yield block, coefs[at : at + block.storage.width]
             at += block.storage.width
 
     def matmul(self, coefs: Floats) -> Floats:
         """`product` for each column of `coefs`: (predictor, column, row)."""
-        if len(self.blocks) == 1:
-            return self.blocks[0].matmul(coefs)[None]
+        if len(self.designs) == 1:
+            return self.designs[0].matmul(coefs)[None]
         return np.stack([block.matmul(share) for block, share in self.shares(coefs)])
 
     def rmatmul(self, values: Floats) -> Floats:
         """The transpose of `matmul`."""
-        return np.concatenate([b.rmatmul(v) for b, v in zip(self.blocks, values, strict=True)])
+        return np.concatenate([b.rmatmul(v) for b, v in zip(self.designs, values, strict=True)])
 
     def weighted(self, values: Floats) -> Floats:
         return values if self.weights is None else values * self.weights
@@ -96,10 +96,12 @@ class Batch:
         return np.add.reduce(values, -1) if self.weights is None else values @ self.weights
 
 
-class Rows(ABC):
+class Dataset(ABC):
     """Rows in memory or elsewhere. Visitors must not rely on shared state."""
 
-    dear = False  # a pass costs much whatever it computes, and a second sample costs nothing
+    pass_is_expensive = (
+        False  # a pass costs much whatever it computes, and a second sample costs nothing
+    )
 
     @property
     @abstractmethod
@@ -107,33 +109,33 @@ class Rows(ABC):
 
     @property
     @abstractmethod
-    def head(self) -> "Table":
+    def head(self) -> "InMemoryData":
         """A table with these rows' columns, for their shapes. Its rows mean nothing."""
 
     @abstractmethod
     def fold(
-        self, visit: Callable[["Table"], T], merge: Callable[[T, T], T] = add, size: int = 0
+        self, visit: Callable[["InMemoryData"], T], merge: Callable[[T, T], T] = add, size: int = 0
     ) -> T:
         """Merge what `visit` makes of each chunk, in order. `size`: the cells in one result."""
 
     @abstractmethod
-    def collect(self, visit: Callable[[Batch], NDArray[Any]]) -> Any:
+    def collect(self, visit: Callable[[RowBlock], NDArray[Any]]) -> Any:
         """Join per-row results along their last axis."""
 
     @abstractmethod
-    def map(self, change: Callable[["Table"], "Table"]) -> "Rows": ...
+    def map(self, change: Callable[["InMemoryData"], "InMemoryData"]) -> "Dataset": ...
 
     @abstractmethod
-    def sample(self, size: int) -> "Table":
+    def sample(self, size: int) -> "InMemoryData":
         """About `size` rows from all over, in memory, and the same ones every time."""
 
     def sum(
-        self, visit: Callable[[Batch], T], merge: Callable[[T, T], T] = add, size: int = 0
+        self, visit: Callable[[RowBlock], T], merge: Callable[[T, T], T] = add, size: int = 0
     ) -> T:
         """`fold`, a batch at a time."""
-        return self.fold(partial(_over_batches, visit, merge), merge, size)
+        return self.fold(partial(_over_blocks, visit, merge), merge, size)
 
-    def bare(self) -> "Rows":
+    def bare(self) -> "Dataset":
         """The same rows with no columns, for passes that need only the response."""
         return self.map(_without_columns)
 
@@ -145,23 +147,25 @@ class Rows(ABC):
         return np.atleast_1d(total / weight)
 
 
-def _over_batches(visit: Callable[[Batch], T], merge: Callable[[T, T], T], table: "Table") -> T:
-    return reduce(merge, map(visit, table.batches()))
+def _over_blocks(
+    visit: Callable[[RowBlock], T], merge: Callable[[T, T], T], table: "InMemoryData"
+) -> T:
+    return reduce(merge, map(visit, table.blocks()))
 
 
-def _without_columns(table: "Table") -> "Table":
+def _without_columns(table: "InMemoryData") -> "InMemoryData":
     return table.with_designs(())
 
 
 def _weighted_sum(
-    function: Callable[[Floats], Floats | Mask], table: "Table"
+    function: Callable[[Floats], Floats | Mask], table: "InMemoryData"
 ) -> tuple[Floats, float]:
     values, weights = function(table.y), table.weights
     return (values.sum(-1), table.n) if weights is None else (values @ weights, weights.sum())
 
 
 @dataclass(frozen=True)
-class Table(Rows):
+class InMemoryData(Dataset):
     """Rows in memory."""
 
     designs: tuple[Design, ...]  # one per predictor; predictors may share one
@@ -170,7 +174,7 @@ class Table(Rows):
     weights: Floats | None = None  # all that multiplies a row's loss, `freq` and `trials` included
     freq: Floats | None = None
     trials: Floats | None = None
-    settled: Mask | None = None  # (margin, row): the margins that separation sends to infinity
+    separated: Mask | None = None  # (margin, row): the margins that separation sends to infinity
     threads: int = 1
     first: int = 0  # where this chunk starts in the table that it was cut from
     exposure: Floats | None = None  # if `y` is a sum divided by it; `weights` includes it
@@ -181,11 +185,11 @@ class Table(Rows):
         return len(self.y)
 
     @property
-    def head(self) -> "Table":
+    def head(self) -> "InMemoryData":
         return self
 
     @cached_property
-    def _batch_rows(self) -> int:
+    def _block_rows(self) -> int:
         by_predictors = max(2**20 // len(self.offsets) ** 2, 128)  # a curvature for every pair
         return min(by_predictors, 2**15, *(design.block_rows for design in self.designs))
 
@@ -196,25 +200,25 @@ class Table(Rows):
         return self.n * (8 + sum(len(d.storage.dense) for d in self.designs) + 4 * sum(entries))
 
     @cached_property
-    def _only_batch(self) -> Batch:
-        return self._batch(0, self.n, Design.block)
+    def _only_block(self) -> RowBlock:
+        return self._block(0, self.n, Design.block)
 
-    def batches(self, views: bool = False) -> Iterator[Batch]:
+    def blocks(self, views: bool = False) -> Iterator[RowBlock]:
         """With `views` the blocks are good only for `product`, `eta` and `rmatvec`."""
-        if self.n <= self._batch_rows and all(d.whole is not None for d in self.designs):
-            yield self._only_batch  # small fits make many passes over these very views
+        if self.n <= self._block_rows and all(d.whole is not None for d in self.designs):
+            yield self._only_block  # small fits make many passes over these very views
             return
-        count = max(-(-self.n // self._batch_rows), 1)
+        count = max(-(-self.n // self._block_rows), 1)
         for start, stop in pairwise(self.n * k // count for k in range(count + 1)):
-            yield self._batch(start, stop, Design.view if views else Design.block)
+            yield self._block(start, stop, Design.view if views else Design.block)
 
     def fold(
-        self, visit: Callable[["Table"], T], merge: Callable[[T, T], T] = add, size: int = 0
+        self, visit: Callable[["InMemoryData"], T], merge: Callable[[T, T], T] = add, size: int = 0
     ) -> T:
         # The cuts depend on the data's shape alone, so the sums do not depend on the threads.
         if self._work < 2**19:
             return visit(self)
-        worth = min(self._work // (8 * size + 1), self.n // self._batch_rows, MOST_CHUNKS)
+        worth = min(self._work // (8 * size + 1), self.n // self._block_rows, MOST_CHUNKS)
         count = 1 << max(worth.bit_length() - 1, self._work >= 2**21 or size > 400, 0)
         count = min(count, max(self.n // 256, 1))
         if count == 1:
@@ -224,13 +228,13 @@ class Table(Rows):
             chunks = in_order(lambda cut: visit(self.between(*cut)), cuts, self.threads)
             return reduce(merge, chunks)
 
-    def collect(self, visit: Callable[[Batch], NDArray[Any]]) -> NDArray[Any]:
-        return np.concatenate(self.sum(lambda batch: [visit(batch)]), axis=-1)
+    def collect(self, visit: Callable[[RowBlock], NDArray[Any]]) -> NDArray[Any]:
+        return np.concatenate(self.sum(lambda block: [visit(block)]), axis=-1)
 
-    def map(self, change: Callable[["Table"], "Table"]) -> "Table":
+    def map(self, change: Callable[["InMemoryData"], "InMemoryData"]) -> "InMemoryData":
         return change(self)
 
-    def sample(self, size: int) -> "Table":
+    def sample(self, size: int) -> "InMemoryData":
         runs, total = max(size // SAMPLE_RUN, 1), self.n // SAMPLE_RUN
         if runs >= total:
             return self
@@ -239,21 +243,21 @@ class Table(Rows):
         rows = (chosen.astype(int)[:, None] * SAMPLE_RUN + np.arange(SAMPLE_RUN)).ravel()
         return self.take(rows).each_design(Design.loaded)
 
-    def with_designs(self, designs: tuple[Design, ...]) -> "Table":
-        rest = self.weights, self.freq, self.trials, self.settled, self.threads, self.first
-        return Table(designs, self.y, self.offsets, *rest, self.exposure, self.clusters)
+    def with_designs(self, designs: tuple[Design, ...]) -> "InMemoryData":
+        rest = self.weights, self.freq, self.trials, self.separated, self.threads, self.first
+        return InMemoryData(designs, self.y, self.offsets, *rest, self.exposure, self.clusters)
 
-    def each_design(self, change: Callable[[Design], Design]) -> "Table":
+    def each_design(self, change: Callable[[Design], Design]) -> "InMemoryData":
         return self.with_designs(self._per_design(change))
 
-    def take(self, rows: Ints) -> "Table":
+    def take(self, rows: Ints) -> "InMemoryData":
         return self._select(rows, lambda design: design.take(rows), 0)
 
-    def between(self, start: int, stop: int) -> "Table":
+    def between(self, start: int, stop: int) -> "InMemoryData":
         cut = slice(start, stop)
         return self._select(cut, lambda design: design.between(start, stop), self.first + start)
 
-    def reweighted(self, counts: Floats) -> "Table":
+    def reweighted(self, counts: Floats) -> "InMemoryData":
         """Each row counted `counts` times as often; rows with a count of zero are left out."""
         weights = counts if self.weights is None else self.weights * counts
         freq = counts if self.freq is None else self.freq * counts
@@ -274,11 +278,15 @@ class Table(Rows):
             found[name] = None if (values := getattr(self, name)) is None else values[..., rows]
         return found
 
-    def _select(self, rows: slice | Ints, pick: Callable[[Design], Design], first: int) -> "Table":
+    def _select(
+        self, rows: slice | Ints, pick: Callable[[Design], Design], first: int
+    ) -> "InMemoryData":
         designs = self._per_design(pick)
-        return Table(designs, threads=self.threads, first=first, **self._vectors(rows))
+        return InMemoryData(designs, threads=self.threads, first=first, **self._vectors(rows))
 
-    def _batch(self, start: int, stop: int, read: Callable[[Design, int, int], Block]) -> Batch:
+    def _block(
+        self, start: int, stop: int, read: Callable[[Design, int, int], DesignBlock]
+    ) -> RowBlock:
         blocks = self._per_design(lambda design: read(design, start, stop))
         rows = slice(self.first + start, self.first + stop)
-        return Batch(blocks, rows=rows, **self._vectors(slice(start, stop)))
+        return RowBlock(blocks, rows=rows, **self._vectors(slice(start, stop)))

@@ -9,59 +9,63 @@ from scipy import sparse
 
 from linkfit.arrays import Floats, Ints
 from linkfit.likelihoods.likelihood import Likelihood
-from linkfit.solve.centring import Layout
-from linkfit.solve.dataset import Batch
-from linkfit.solve.recession import Limit
+from linkfit.solve.centring import Centring
+from linkfit.solve.dataset import RowBlock
+from linkfit.solve.recession import RecessionCone
 
 
 @dataclass(frozen=True)
 class Estimate:
     """Working coefficients, always finite, and what must be added to them in the limit."""
 
-    layout: Layout
+    centring: Centring
     coef: Floats
     aliased: Ints  # left out, because earlier columns make them
-    aliasing: Limit | None = None  # the directions that this leaves undetermined
-    separation: Limit | None = None
+    aliasing: RecessionCone | None = None  # the directions that this leaves undetermined
+    separation: RecessionCone | None = None
 
     @cached_property
     def raw(self) -> Floats:
         """The user's coefficients: NaN where aliased, infinite where they diverge."""
-        raw = self.layout.to_raw(self.coef)
+        raw = self.centring.to_raw(self.coef)
         if self.separation is not None:
-            raw = raw + self.separation.drift(self._raw_functionals())
+            raw = raw + self.separation.divergence(self._raw_functionals())
         if len(self.aliased):
             raw[self.aliased] = np.nan
         return raw
 
     def combine(self, functionals: Floats) -> Floats:
         """Combinations of working coefficients, one per row: infinite or NaN if not determined."""
-        return functionals @ self.coef + sum(limit.drift(functionals) for limit in self.limits)
+        return functionals @ self.coef + sum(limit.divergence(functionals) for limit in self.cones)
 
-    def drift(self, batch: Batch, readouts: Floats) -> Floats | None:
+    def divergence(self, block: RowBlock, readouts: Floats) -> Floats | None:
         """Where combinations of each row's predictors go, or None if this estimate is a point."""
-        if not self.limits:
+        if not self.cones:
             return None
-        return np.sum([limit.row_drift(batch, readouts) for limit in self.limits], axis=0)
+        return np.sum([limit.row_divergence(block, readouts) for limit in self.cones], axis=0)
 
-    def eta(self, likelihood: Likelihood, batch: Batch) -> Floats:
+    def eta(self, likelihood: Likelihood, block: RowBlock) -> Floats:
         """Each row's predictors in the limit, ready for the likelihood's `mean`."""
-        return self.eta_and_drift(likelihood, batch)[0]
+        return self.eta_and_divergence(likelihood, block)[0]
 
-    def eta_and_drift(self, likelihood: Likelihood, batch: Batch) -> tuple[Floats, Floats | None]:
-        eta = batch.eta(self.coef)
-        drift = self.drift(batch, likelihood.readouts(len(eta))) if self.limits else None
-        return eta if drift is None else likelihood.in_limit(eta, drift), drift
+    def eta_and_divergence(
+        self, likelihood: Likelihood, block: RowBlock
+    ) -> tuple[Floats, Floats | None]:
+        eta = block.eta(self.coef)
+        divergence = self.divergence(block, likelihood.readouts(len(eta))) if self.cones else None
+        return eta if divergence is None else likelihood.in_limit(eta, divergence), divergence
 
     @property
-    def limits(self) -> list[Limit]:
+    def cones(self) -> list[RecessionCone]:
         return [limit for limit in (self.aliasing, self.separation) if limit is not None]
 
     def _raw_functionals(self) -> Any:
-        layout = self.layout
-        out = sparse.eye_array(layout.width, format="csr")
-        for part, centre, anchor in zip(layout.parts, layout.centres, layout.anchors, strict=True):
-            takes, gives = np.zeros((layout.width, 1)), np.zeros((1, layout.width))
-            takes[list(anchor.columns)], gives[0, part] = anchor.sign, centre
+        centring = self.centring
+        out = sparse.eye_array(centring.width, format="csr")
+        for part, centre, intercept in zip(
+            centring.parts, centring.centres, centring.intercepts, strict=True
+        ):
+            takes, gives = np.zeros((centring.width, 1)), np.zeros((1, centring.width))
+            takes[list(intercept.columns)], gives[0, part] = intercept.sign, centre
             out = out - sparse.csr_array(takes) @ sparse.csr_array(gives)
         return out

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from linkfit.arrays import Floats, Ints, Mask
-from linkfit.design.gram import Arrow
+from linkfit.design.gram import ArrowheadMatrix
 from linkfit.solve.covariance import Covariance
 from linkfit.threads import each
 
@@ -39,17 +39,17 @@ class Eliminated(NamedTuple):
     root: Floats  # of the reduced matrix's inverse; upper triangular
 
     def __matmul__(self, vector: Floats) -> Floats:
-        lead, columns = self.reduced.lead, self.reduced.columns
+        eliminated, columns = self.reduced.eliminated, self.reduced.columns
         scale, cross = self.reduced.scale[:, 0], self.reduced.cross
-        own, out = scale * vector[lead], np.zeros(len(vector))
+        own, out = scale * vector[eliminated], np.zeros(len(vector))
         out[columns] = self.root @ ((vector[columns] - own @ cross) @ self.root)
-        out[lead] = scale * (own - cross @ out[columns])
+        out[eliminated] = scale * (own - cross @ out[columns])
         return out
 
     def variances(self) -> Floats:
         """The lead's are given as if the other coefficients were known, so they are too small."""
         out = np.zeros(self.reduced.width)
-        out[self.reduced.lead] = self.reduced.scale[:, 0] ** 2
+        out[self.reduced.eliminated] = self.reduced.scale[:, 0] ** 2
         out[self.reduced.columns] = Covariance(self.root).variances()
         return out
 
@@ -61,24 +61,27 @@ def whole(inverse: Covariance | Eliminated) -> Covariance:
 
 
 def cholesky(
-    hessian: Arrow, free: Mask | None, inflation: float = INFLATION, threads: int = 1
+    hessian: ArrowheadMatrix, free: Mask | None, inflation: float = INFLATION, threads: int = 1
 ) -> Covariance | Eliminated | None:
     """The inverse among the free columns, or None if it is not definite and well conditioned."""
-    lead = hessian.lead_diagonal
-    if len(lead) and (lead[slice(None) if free is None else free[hessian.lead]] <= 0).any():
+    eliminated = hessian.eliminated_diagonal
+    if (
+        len(eliminated)
+        and (eliminated[slice(None) if free is None else free[hessian.eliminated]] <= 0).any()
+    ):
         return None
-    reduced = None if free is None and not len(lead) else _Schur(hessian, free, threads)
+    reduced = None if free is None and not len(eliminated) else _Schur(hessian, free, threads)
     if (root := _inverse_root(hessian.body if reduced is None else reduced.matrix)) is None:
         return None
     inverse: Covariance | Eliminated = Covariance(root)
     if reduced is not None:
-        inverse = Eliminated(reduced, root) if len(lead) else Covariance(reduced.lift(root))
+        inverse = Eliminated(reduced, root) if len(eliminated) else Covariance(reduced.lift(root))
     worst = np.maximum.reduce(inverse.variances() * hessian.diagonal(), initial=0.0)
     return inverse if worst <= inflation else None
 
 
 def orthogonalize(
-    hessian: Arrow,
+    hessian: ArrowheadMatrix,
     free: Mask | None,
     project: Callable[[Floats], tuple[Floats, Floats]],
     offsets: Floats,
@@ -115,19 +118,24 @@ def orthogonalize(
 class _Schur:
     """The free columns' Hessian once the lead has been eliminated."""
 
-    def __init__(self, hessian: Arrow, free: Mask | None, threads: int = 1) -> None:
-        self.width, self.lead, self.threads = len(hessian.body), hessian.lead, threads
+    def __init__(self, hessian: ArrowheadMatrix, free: Mask | None, threads: int = 1) -> None:
+        self.width, self.eliminated, self.threads = len(hessian.body), hessian.eliminated, threads
         free = np.ones(self.width, bool) if free is None else free
         kept = free[hessian.rest]
         self.columns = hessian.rest[kept]
         body = hessian.body if kept.all() else hessian.body.compress(kept, axis=1)
         self.matrix = body[self.columns]
         self.diagonal: Floats | None = None
-        if len(hessian.lead_diagonal):
+        if len(hessian.eliminated_diagonal):
             self.diagonal = np.zeros(self.width)
-            np.divide(1, hessian.lead_diagonal, out=self.diagonal[self.lead], where=free[self.lead])
-            self.scale = np.sqrt(self.diagonal[self.lead, None])
-            self.cross = body[self.lead] * self.scale
+            np.divide(
+                1,
+                hessian.eliminated_diagonal,
+                out=self.diagonal[self.eliminated],
+                where=free[self.eliminated],
+            )
+            self.scale = np.sqrt(self.diagonal[self.eliminated, None])
+            self.cross = body[self.eliminated] * self.scale
             self._by_panels(self._reduce, len(self.matrix))
 
     def lift(self, directions: Floats, upper: bool = False) -> Floats:
@@ -137,7 +145,9 @@ class _Schur:
 
         def fill(panel: slice) -> None:
             used = slice(panel.stop if upper else None)
-            out[self.lead, panel] = self.cross[:, used] @ directions[used, panel] * -self.scale
+            out[self.eliminated, panel] = (
+                self.cross[:, used] @ directions[used, panel] * -self.scale
+            )
 
         if self.diagonal is not None:
             self._by_panels(fill, directions.shape[1])

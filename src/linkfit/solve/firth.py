@@ -11,7 +11,7 @@ from linkfit.families.links import Cumulative
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Curvature
 from linkfit.solve import factorize, rank
-from linkfit.solve.dataset import Batch
+from linkfit.solve.dataset import RowBlock
 from linkfit.solve.factorize import cholesky
 from linkfit.solve.leverage import RowVariance
 from linkfit.solve.optimum import Solution, solve
@@ -65,15 +65,15 @@ class FirthProblem(Problem):
 
     @cached_property
     def _whole(self) -> Problem:
-        held = None if self.counted is None else np.where(self.counted, np.nan, 0.0)
-        return Problem(self.likelihood, self.rows, self.anchors, held, names=self.names)
+        fixed = None if self.counted is None else np.where(self.counted, np.nan, 0.0)
+        return Problem(self.likelihood, self.rows, self.intercepts, fixed, names=self.names)
 
     def evaluate(
         self,
         coef: Floats,
         curvature: Curvature | None = None,
         *,
-        rough: bool = False,
+        float32: bool = False,
         pearson: bool = False,
     ) -> Sums:
         assert isinstance(self.likelihood, GLM)
@@ -132,11 +132,11 @@ def solve_firth(plain: Problem) -> tuple[Problem, Solution]:
         return problem, replace(solution, loss=plain.evaluate(solution.estimate.coef).loss)
 
 
-def _adjustment(likelihood: GLM, coef: Floats, variance: RowVariance, batch: Batch) -> Floats:
-    eta, link = batch.eta(coef), likelihood.link
-    weight = batch.weighted(likelihood.derivatives(batch.y, eta, "expected").curvature[0, 0])
+def _adjustment(likelihood: GLM, coef: Floats, variance: RowVariance, block: RowBlock) -> Floats:
+    eta, link = block.eta(coef), likelihood.link
+    weight = block.weighted(likelihood.derivatives(block.y, eta, "expected").curvature[0, 0])
     if isinstance(link, Cumulative):
         bend = link.relative_bend(eta[0])
     else:
         bend = np.where(weight > 0, link.bend(eta[0]) / link.slope(eta[0]), 0.0)
-    return batch.rmatvec([0.5 * weight * variance(batch) * bend])
+    return block.rmatvec([0.5 * weight * variance(block) * bend])

@@ -5,7 +5,7 @@ import numpy as np
 from linkfit.arrays import Floats
 from linkfit.design.gram import QuadraticForm
 from linkfit.solve.covariance import Covariance
-from linkfit.solve.dataset import Batch, Table
+from linkfit.solve.dataset import InMemoryData, RowBlock
 
 ALONE = 1e-9  # Where 1 - leverage is below this, the rows alone decide some coefficient.
 
@@ -13,53 +13,53 @@ ALONE = 1e-9  # Where 1 - leverage is below this, the rows alone decide some coe
 class RowVariance:
     """For a model with one predictor. Make one per pass, and call it on each batch."""
 
-    def __init__(self, covariance: Covariance, head: Table) -> None:
+    def __init__(self, covariance: Covariance, head: InMemoryData) -> None:
         self.covariance, self.form = covariance, None
         design = head.designs[0]
         if design.entries is None or not design.n:
             return
         # With factors, the matrix itself is far cheaper than its root, but it squares the
         # condition number. A few rows show whether that matters.
-        form = QuadraticForm(design.storage, covariance.arrow(design.storage.lead))
-        few = next(head.sample(128).batches())
+        form = QuadraticForm(design.storage, covariance.arrow(design.storage.eliminated))
+        few = next(head.sample(128).blocks())
         exact = self(few)
-        if (np.abs(form(few.blocks[0]) - exact) <= 1e-9 * exact + 1e-300).all():
+        if (np.abs(form(few.designs[0]) - exact) <= 1e-9 * exact + 1e-300).all():
             self.form = form
 
-    def __call__(self, batch: Batch) -> Floats:
+    def __call__(self, block: RowBlock) -> Floats:
         if self.form is not None:
-            return self.form(batch.blocks[0])
-        return combination_variance(self.covariance, batch, None)[0]
+            return self.form(block.designs[0])
+        return combination_variance(self.covariance, block, None)[0]
 
 
-def combination_variance(covariance: Covariance, batch: Batch, slopes: Floats | None) -> Floats:
+def combination_variance(covariance: Covariance, block: RowBlock, slopes: Floats | None) -> Floats:
     """The variance of sum_k slopes[j, k] eta_k on each row, for each j; of each eta_k if None."""
-    out = np.zeros((len(batch.blocks if slopes is None else slopes), len(batch.y)))
-    width = max(2**20 // (len(batch.y) * len(batch.blocks) + 1), 8)
+    out = np.zeros((len(block.designs if slopes is None else slopes), len(block.y)))
+    width = max(2**20 // (len(block.y) * len(block.designs) + 1), 8)
     for start in range(0, covariance.root.shape[1], width):
-        moved = batch.matmul(covariance.root[:, start : start + width])
+        moved = block.matmul(covariance.root[:, start : start + width])
         if slopes is not None:
             moved = np.einsum("jki,kdi->jdi", slopes, moved)
         signs = covariance.signs
         signed = moved if signs is None else moved * signs[start : start + width, None]
         out += np.einsum("jdi,jdi->ji", moved, signed)
     if covariance.diagonal is not None:  # which belongs to the first predictor
-        block, diagonal = next(batch.shares(covariance.diagonal))
-        own = block.applied(np.square).matvec(diagonal)
+        design, diagonal = next(block.shares(covariance.diagonal))
+        own = design.applied(np.square).matvec(diagonal)
         out += own * (np.eye(len(out), 1) if slopes is None else slopes[:, 0] ** 2)
     return out
 
 
-def predictor_covariance(inverse: Covariance, batch: Batch) -> Floats:
+def predictor_covariance(inverse: Covariance, block: RowBlock) -> Floats:
     """Return the covariance of each row's predictors: (row, predictor, predictor)."""
-    rows, size = len(batch.y), len(batch.blocks)
+    rows, size = len(block.y), len(block.designs)
     out, width = np.zeros((rows, size, size)), max(2**20 // (rows * size + 1), 8)
     for start in range(0, inverse.root.shape[1], width):
-        moved = batch.matmul(inverse.root[:, start : start + width])
+        moved = block.matmul(inverse.root[:, start : start + width])
         out += np.einsum("adi,bdi->iab", moved, moved)
     if inverse.diagonal is not None:  # which belongs to the first predictor
-        block, diagonal = next(batch.shares(inverse.diagonal))
-        out[:, 0, 0] += block.applied(np.square).matvec(diagonal)
+        design, diagonal = next(block.shares(inverse.diagonal))
+        out[:, 0, 0] += design.applied(np.square).matvec(diagonal)
     return out
 
 

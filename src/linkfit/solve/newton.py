@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from linkfit.arrays import Floats
-from linkfit.design.gram import Arrow
+from linkfit.design.gram import ArrowheadMatrix
 from linkfit.likelihoods.likelihood import Curvature
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.factorize import INFLATION, Eliminated, cholesky, whole
@@ -17,9 +17,9 @@ from linkfit.solve.problem import Problem
 TOLERANCE = 1e-15  # on a step's squared length in standard errors; that last step is still taken
 NEAR = 1e-9  # steps this short may be mere rounding
 EPSILON = float(np.finfo(float).eps)
-ROUGH_INFLATION = 1e3  # what a single-precision Hessian can resolve
+FLOAT32_INFLATION = 1e3  # what a single-precision Hessian can resolve
 STRICT_INFLATION = 1e2  # on small data, where a second look at weak directions is free
-DEAR_PASS = 5  # what a dear pass costs, in passes over rows in memory
+EXPENSIVE_PASS = 5  # what a dear pass costs, in passes over rows in memory
 
 _Pass = Literal["gradient", "hessian", "final"]
 Outcome = Literal["converged", "slow", "singular", "stalled", "blocked", "invalid"]
@@ -74,7 +74,7 @@ class Newton:
         self.secants: list[tuple[Floats, Floats, float]] = []
         self.diagonal = np.zeros(len(start))  # of the last Hessian
         self.coef, self.step = start, np.zeros(len(start))
-        self.kind: _Pass = self._thrifty("gradient" if guess is not None else "hessian")
+        self.kind: _Pass = self._upgrade_pass("gradient" if guess is not None else "hessian")
         self.sums = self._evaluate(start, self.kind)
 
     def run(self, patience: int) -> Result:
@@ -107,7 +107,7 @@ class Newton:
                 return self._result("slow")
             if fresh:
                 last_exact = size
-            kind = "final" if done else self._thrifty(self._plan(size, previous, decrement))
+            kind = "final" if done else self._upgrade_pass(self._plan(size, previous, decrement))
             previous = size
             if not self._search(decrement, kind, trusted=size <= NEAR):
                 if fresh:
@@ -145,15 +145,15 @@ class Newton:
         self.passes += 1
         if kind == "gradient":
             return self.problem.evaluate(coef)
-        curvature, rough = self._curvature(kind), self._rough(kind)
-        return self.problem.evaluate(coef, curvature, rough=rough, pearson=kind == "final")
+        curvature, float32 = self._curvature(kind), self._rough(kind)
+        return self.problem.evaluate(coef, curvature, float32=float32, pearson=kind == "final")
 
     def _invert(self) -> bool:
         problem, hessian = self.problem, self.sums.hessian
         assert hessian is not None
         self.hessians += 1
         self.secants.clear()
-        limit = ROUGH_INFLATION if self._rough(self.kind) else INFLATION
+        limit = FLOAT32_INFLATION if self._rough(self.kind) else INFLATION
         if self._is_final() and not problem.hessian_cost:
             limit = STRICT_INFLATION
         inverse = cholesky(hessian, problem.free, limit, problem.rows.head.threads)
@@ -186,7 +186,9 @@ class Newton:
                 return blend
         return self._orthogonalized(expected, "expected", INFLATION)
 
-    def _orthogonalized(self, hessian: Arrow, kind: Curvature, limit: float) -> Covariance | None:
+    def _orthogonalized(
+        self, hessian: ArrowheadMatrix, kind: Curvature, limit: float
+    ) -> Covariance | None:
         if not np.isfinite(hessian.body).all():
             return None
         factors = self.problem.factorize(hessian, self.problem.curvatures(self.coef, kind), limit)
@@ -232,11 +234,11 @@ class Newton:
         young = self.kind == "gradient" and len(self.secants) < cost / 3 and previous > size
         return "gradient" if cost and (young or needed < cost + 4) else "hessian"
 
-    def _thrifty(self, kind: _Pass) -> _Pass:
+    def _upgrade_pass(self, kind: _Pass) -> _Pass:
         """Where a pass is dear whatever it computes, each one computes all that may be of use."""
-        if not self.problem.rows.dear or self.likelihood.quadratic:
+        if not self.problem.rows.pass_is_expensive or self.likelihood.quadratic:
             return kind
-        if self.problem.hessian_cost > DEAR_PASS:
+        if self.problem.hessian_cost > EXPENSIVE_PASS:
             return kind
         same = self.likelihood.canonical or self.likelihood.information == "observed"
         return "final" if kind == "final" or (same and self.information) else "hessian"

@@ -11,12 +11,12 @@ from linkfit.errors import ConvergenceError, SeparationError
 from linkfit.solve import rank, refinement, separation
 from linkfit.solve.continuation import nearest_root
 from linkfit.solve.covariance import Covariance
-from linkfit.solve.dataset import Batch, Table
+from linkfit.solve.dataset import InMemoryData, RowBlock
 from linkfit.solve.estimate import Estimate
 from linkfit.solve.newton import TOLERANCE, Newton, Result
 from linkfit.solve.passes import Weigher
 from linkfit.solve.problem import Problem
-from linkfit.solve.recession import Limit
+from linkfit.solve.recession import RecessionCone
 from linkfit.solve.start import constant_start, sample_start, valid_start
 from linkfit.threads import numerics
 
@@ -81,25 +81,25 @@ class _Solver:
         self.aliases: rank.NullSpace | None = None
         self.diverging: rank.NullSpace | None = None
         self.separated_rows = self.passes = 0
-        self.leap: Floats | None = None  # a better point, beyond a plateau
+        self.restart_point: Floats | None = None  # a better point, beyond a plateau
 
     def solve(self, start: Floats | None, guess: Covariance | None, resume: bool) -> Solution:
-        settled = separation.settle_levels(self.problem)
-        if settled is None and resume and self.problem.rows.head.settled is not None:
-            settled = self.problem
-        if settled is not None:
-            self._settle(settled)
+        separated = separation.settle_levels(self.problem)
+        if separated is None and resume and self.problem.rows.head.separated is not None:
+            separated = self.problem
+        if separated is not None:
+            self._settle(separated)
             start, guess = self._carried(start), None
         (newton, result), patience = self._first_run(start, guess), PATIENCE
         while True:
             converged = result.outcome == "converged"
-            if converged and separation.attained(self.finite, result):
+            if converged and separation.mle_exists(self.finite, result):
                 return self._solution(self._accepted(result))
             restart = self._find_aliases() or self._find_separation(result)
-            if restart or self.leap is not None:
+            if restart or self.restart_point is not None:
                 self.passes += result.passes
-                if self.leap is not None:
-                    start, self.leap = self.leap, None
+                if self.restart_point is not None:
+                    start, self.restart_point = self.restart_point, None
                 elif not self.problem.likelihood.concave:  # stay on the slope of this peak
                     start = result.coef
                 (newton, result), patience = self._first_run(self._carried(start), None), PATIENCE
@@ -162,7 +162,9 @@ class _Solver:
     def _can_refine(self) -> bool:
         """Refinement is for a plain GLM, unless the edge of its link's range may be in the way."""
         problem, likelihood = self.finite, self.finite.likelihood
-        plain = type(problem) is Problem and problem.penalty is None and len(problem.anchors) == 1
+        plain = (
+            type(problem) is Problem and problem.penalty is None and len(problem.intercepts) == 1
+        )
         return plain and (likelihood.is_relative or not likelihood.bounded)
 
     def _refined(self, result: Result) -> Result | None:
@@ -185,7 +187,7 @@ class _Solver:
             return False
         if found.separation is None:
             return False
-        directions = sparse.hstack([limit.directions for limit in found.limits])
+        directions = sparse.hstack([limit.directions for limit in found.cones])
         return self._adopt(separation.settle_along(self.problem, directions), result)
 
     def _newton(self, start: Floats, guess: Covariance | None = None) -> Newton:
@@ -196,8 +198,8 @@ class _Solver:
     def _begin(self, start: Floats | None, guess: Covariance | None) -> Newton:
         problem = self.finite
         if start is not None:
-            if problem.held is not None:
-                start = np.where(np.isnan(problem.held), start, problem.held)
+            if problem.fixed is not None:
+                start = np.where(np.isnan(problem.fixed), start, problem.fixed)
             if (newton := self._newton(start, guess)).sums.valid:
                 return newton
         plain = self._carried(constant_start(self.problem))
@@ -231,33 +233,33 @@ class _Solver:
             return False
         self.aliases = rank.null_space(self.problem, rank.nothing)
         if len(self.aliases.last):
-            self.problem = self.finite = self.problem.hold(self.aliases.last)
+            self.problem = self.finite = self.problem.fix_centred(self.aliases.last)
         return bool(len(self.aliases.last))
 
     def _find_separation(self, result: Result) -> bool:
-        settled = separation.settle_directions(self.problem, result)
-        return self._adopt(settled or separation.settle_recoded(self.problem, result), result)
+        separated = separation.settle_directions(self.problem, result)
+        return self._adopt(separated or separation.settle_recoded(self.problem, result), result)
 
-    def _adopt(self, settled: Problem | None, result: Result) -> bool:
+    def _adopt(self, separated: Problem | None, result: Result) -> bool:
         """Take on newly settled margins, and say whether more directions diverge than before."""
         before = 0 if self.diverging is None else len(self.diverging.last)
-        if settled is None:
+        if separated is None:
             return False
-        self._settle(settled)
+        self._settle(separated)
         assert self.diverging is not None
         real = separation.confirmed(self.problem, self.diverging.directions)
-        if (rows := separation.count_settled(real)[0]) < self.separated_rows:
+        if (rows := separation.count_separated(real)[0]) < self.separated_rows:
             # The others are only very far out. They stall Newton's method, so leap without them.
-            leap = self._begin(None, None).run(PATIENCE).coef
+            restart_point = self._begin(None, None).run(PATIENCE).coef
             self.problem, self.separated_rows = real, rows
-            self.finite = real.hold(self.diverging.last)
-            if self.finite.evaluate(leap).loss < result.sums.loss * (1 - 1e-9):
-                self.leap = leap
+            self.finite = real.fix_centred(self.diverging.last)
+            if self.finite.evaluate(restart_point).loss < result.sums.loss * (1 - 1e-9):
+                self.restart_point = restart_point
         return len(self.diverging.last) > before
 
-    def _settle(self, settled: Problem) -> None:
-        self.problem = settled
-        self.separated_rows, any_left = separation.count_settled(settled)
+    def _settle(self, separated: Problem) -> None:
+        self.problem = separated
+        self.separated_rows, any_left = separation.count_separated(separated)
         if not any_left and not self.complete:
             raise SeparationError(
                 "The predictors separate the response completely, so no coefficient has a finite "
@@ -265,8 +267,8 @@ class _Solver:
                 "gives the response away."
             )
         self._find_aliases()
-        self.diverging = rank.null_space(self.problem, rank.settled)
-        self.finite = self.problem.hold(self.diverging.last)
+        self.diverging = rank.null_space(self.problem, rank.separated)
+        self.finite = self.problem.fix_centred(self.diverging.last)
 
     def _from_inside(self, start: Floats | None) -> Result:
         """Steps can jam against an edge though the optimum is inside; so keep them off it.
@@ -283,7 +285,7 @@ class _Solver:
         result = _past_blocks(self._newton(coef))
         if result.outcome != "converged" or self._on_edge(result):
             raise _edge_error(result.coef)
-        if not separation.attained(problem, result):
+        if not separation.mle_exists(problem, result):
             raise _edge_error(result.coef)
         return result
 
@@ -291,9 +293,9 @@ class _Solver:
         """Say whether some row's response lies on an edge of the range, and so draws it there."""
         likelihood = self.finite.likelihood
 
-        def count(batch: Batch) -> int:
-            zeros = np.zeros((len(batch.offsets), len(batch.y)))
-            return int(np.isfinite(likelihood.edge_distance(batch.y, zeros)).sum())
+        def count(block: RowBlock) -> int:
+            zeros = np.zeros((len(block.offsets), len(block.y)))
+            return int(np.isfinite(likelihood.edge_distance(block.y, zeros)).sum())
 
         return likelihood.bounded and bool(self.finite.rows.bare().sum(count))
 
@@ -302,11 +304,11 @@ class _Solver:
         if not likelihood.bounded:
             return False
 
-        def extremes(batch: Batch) -> Floats:
-            eta = batch.eta(result.coef)
-            distance = likelihood.edge_distance(batch.y, eta)
-            if batch.settled is not None:
-                distance[batch.settled[0]] = np.inf
+        def extremes(block: RowBlock) -> Floats:
+            eta = block.eta(result.coef)
+            distance = likelihood.edge_distance(block.y, eta)
+            if block.separated is not None:
+                distance[block.separated[0]] = np.inf
             return np.array([-distance.min(), np.abs(eta).max()])
 
         nearest, farthest = self.finite.rows.sum(extremes, lambda a, b: np.maximum(a, b))
@@ -316,10 +318,10 @@ class _Solver:
         problem, sums, inverse = self.problem, result.sums, result.inverse
         if not np.maximum.reduce(inverse.variances(), initial=0.0) < 1e240:
             rank.column_scales(problem)  # refuses a column whose variance would overflow
-        estimate = Estimate(problem.layout, result.coef, np.zeros(0, int))
+        estimate = Estimate(problem.centring, result.coef, np.zeros(0, int))
         if self.aliases is not None and len(self.aliases.last):
             directions = self.aliases.directions
-            aliasing = Limit(directions, directions[:0])
+            aliasing = RecessionCone(directions, directions[:0])
             estimate = replace(estimate, aliased=np.sort(self.aliases.last), aliasing=aliasing)
         if self.diverging is not None and len(self.diverging.last):
             limit = separation.limit_of(problem, self.diverging.directions)
@@ -346,7 +348,7 @@ def _past_blocks(newton: Newton) -> Result:
     return result
 
 
-def _softened(share: float, mean: float, table: Table) -> Table:
+def _softened(share: float, mean: float, table: InMemoryData) -> InMemoryData:
     return replace(table, y=table.y + share * (mean - table.y))
 
 

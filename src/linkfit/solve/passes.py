@@ -9,14 +9,14 @@ from itertools import accumulate
 import numpy as np
 
 from linkfit.arrays import Floats
-from linkfit.design.gram import Arrow, Gram
+from linkfit.design.gram import ArrowheadMatrix, Gram
 from linkfit.design.products import dense_product
 from linkfit.likelihoods.likelihood import Curvature, Likelihood
-from linkfit.solve.dataset import Batch, Rows, Table, add
+from linkfit.solve.dataset import Dataset, InMemoryData, RowBlock, add
 
 # A weight per row for each pair (a <= b) of predictors.
 Weights = dict[tuple[int, int], Floats]
-Weigher = Callable[[Batch], Weights]
+Weigher = Callable[[RowBlock], Weights]
 Grams = dict[tuple[int, int], Gram | Floats]  # of a lone dense design, simply the product
 _NOTHING = np.zeros(0)
 
@@ -30,7 +30,7 @@ class Sums:
     worst: float = 0.0  # the largest loss of any row
     flattest: float = np.inf  # the smallest curvature of any row
     pearson: float = 0.0
-    hessian: Arrow | None = None
+    hessian: ArrowheadMatrix | None = None
 
     def __add__(self, other: "Sums") -> "Sums":
         worst, flattest = max(self.worst, other.worst), min(self.flattest, other.flattest)
@@ -43,42 +43,42 @@ class Sums:
 
 
 def evaluate(
-    rows: Rows,
+    rows: Dataset,
     likelihood: Likelihood,
     coef: Floats,
     curvature: Curvature | None = None,
     *,
-    rough: bool = False,
+    float32: bool = False,
     pearson: bool = False,
 ) -> Sums:
-    """One pass. A `rough` Hessian may be good to single precision only."""
-    visit = partial(_evaluate_chunk, likelihood, coef, curvature, rough, pearson)
+    """One pass. A `float32` Hessian may be good to single precision only."""
+    visit = partial(_evaluate_chunk, likelihood, coef, curvature, float32, pearson)
     sums, grams = rows.fold(visit, size=_cells(rows.head, len(coef)) if curvature else len(coef))
     if curvature:
         sums.hessian = _assemble(rows.head, grams)
     return sums
 
 
-def gram(rows: Rows, weigh: Weigher) -> Arrow:
+def gram(rows: Dataset, weigh: Weigher) -> ArrowheadMatrix:
     """X'WX over all predictors, for any weights. The rows' own weights are not applied."""
     size = _cells(rows.head, sum(design.width for design in rows.head.designs))
     return _assemble(rows.head, rows.fold(partial(_gram_chunk, weigh), size=size))
 
 
 def project(
-    rows: Rows, weigh: Weigher, directions: Floats, felt: Floats | None = None
+    rows: Dataset, weigh: Weigher, directions: Floats, felt: Floats | None = None
 ) -> tuple[Floats, Floats]:
     """X'WU and U'WU for U = X directions. Unlike X'WX, these are exact however small U is.
 
     `felt` projects out of U the moves of several predictors that cancel, as an ordinal model's do.
     """
-    return rows.sum(partial(_project_batch, weigh, directions, felt), size=directions.size)
+    return rows.sum(partial(_project_block, weigh, directions, felt), size=directions.size)
 
 
-def curvatures(likelihood: Likelihood, coef: Floats, kind: Curvature, batch: Batch) -> Weights:
+def curvatures(likelihood: Likelihood, coef: Floats, kind: Curvature, block: RowBlock) -> Weights:
     """The Hessian's weights."""
-    found = likelihood.derivatives(batch.y, batch.eta(coef), kind, batch.settled)
-    return {pair: batch.weighted(values) for pair, values in found.curvature.items()}
+    found = likelihood.derivatives(block.y, block.eta(coef), kind, block.separated)
+    return {pair: block.weighted(values) for pair, values in found.curvature.items()}
 
 
 def weighted_moves(weights: Weights, moves: Floats) -> Floats:
@@ -95,72 +95,72 @@ def _evaluate_chunk(
     likelihood: Likelihood,
     coef: Floats,
     curvature: Curvature | None,
-    rough: bool,
+    float32: bool,
     pearson: bool,
-    table: Table,
+    table: InMemoryData,
 ) -> tuple[Sums, Grams]:
     total, grams = None, Grams()
-    for batch in table.batches(views=curvature is None):
-        eta = batch.eta(coef)
-        found = likelihood.derivatives(batch.y, eta, curvature, batch.settled)
-        score = found.score if batch.weights is None else [s * batch.weights for s in found.score]
-        sums = Sums(batch.total(found.loss), batch.rmatvec(score), np.maximum.reduce(found.loss))
+    for block in table.blocks(views=curvature is None):
+        eta = block.eta(coef)
+        found = likelihood.derivatives(block.y, eta, curvature, block.separated)
+        score = found.score if block.weights is None else [s * block.weights for s in found.score]
+        sums = Sums(block.total(found.loss), block.rmatvec(score), np.maximum.reduce(found.loss))
         if curvature:
-            weights = {pair: batch.weighted(w) for pair, w in found.curvature.items()}
-            _accumulate(grams, batch, weights, rough)
+            weights = {pair: block.weighted(w) for pair, w in found.curvature.items()}
+            _accumulate(grams, block, weights, float32)
             sums.flattest = np.minimum.reduce(weights[0, 0])
-        if pearson and (squares := likelihood.pearson(batch.y, eta)) is not None:
-            if batch.settled is not None:
-                squares[batch.settled[0]] = 0
-            sums.pearson = batch.total(squares)
+        if pearson and (squares := likelihood.pearson(block.y, eta)) is not None:
+            if block.separated is not None:
+                squares[block.separated[0]] = 0
+            sums.pearson = block.total(squares)
         total = add(total, sums)
     assert total is not None
     return total, grams
 
 
-def _gram_chunk(weigh: Weigher, table: Table) -> Grams:
+def _gram_chunk(weigh: Weigher, table: InMemoryData) -> Grams:
     grams = Grams()
-    for batch in table.batches():
-        _accumulate(grams, batch, weigh(batch), False)
+    for block in table.blocks():
+        _accumulate(grams, block, weigh(block), False)
     return grams
 
 
-def _accumulate(grams: Grams, batch: Batch, weights: Weights, rough: bool) -> None:
+def _accumulate(grams: Grams, block: RowBlock, weights: Weights, float32: bool) -> None:
     for (a, b), w in weights.items():
-        left, right = batch.blocks[a], batch.blocks[b]
-        if len(batch.blocks) == 1 and left.entries is None:
+        left, right = block.designs[a], block.designs[b]
+        if len(block.designs) == 1 and left.entries is None:
             grams[a, b] = add(
                 grams.get((a, b)),
-                dense_product(left.dense, left.dense, w, rough).astype(np.float64, copy=False),
+                dense_product(left.dense, left.dense, w, float32).astype(np.float64, copy=False),
             )
             continue
         if not isinstance(running := grams.get((a, b)), Gram):
             running = grams[a, b] = Gram(
-                left.storage, right.storage, square=a == b, lead=a == b == 0
+                left.storage, right.storage, square=a == b, eliminated=a == b == 0
             )
-        running.add(left, right, w, rough)
+        running.add(left, right, w, float32)
 
 
-def _assemble(head: Table, grams: Grams) -> Arrow:
+def _assemble(head: InMemoryData, grams: Grams) -> ArrowheadMatrix:
     if isinstance(only := grams[0, 0], np.ndarray):
-        return Arrow(only, slice(0, 0), _NOTHING)
+        return ArrowheadMatrix(only, slice(0, 0), _NOTHING)
     starts = list(accumulate((design.width for design in head.designs), initial=0))
-    total = Arrow.zeros(starts[-1], head.designs[0].storage.lead)
+    total = ArrowheadMatrix.zeros(starts[-1], head.designs[0].storage.eliminated)
     for (a, b), part in grams.items():
         assert isinstance(part, Gram)
         part.add_into(total, starts[a], starts[b])
     return total
 
 
-def _cells(head: Table, width: int) -> int:
-    lead = head.designs[0].storage.lead
-    return width * (width - lead.stop + lead.start)
+def _cells(head: InMemoryData, width: int) -> int:
+    eliminated = head.designs[0].storage.eliminated
+    return width * (width - eliminated.stop + eliminated.start)
 
 
-def _project_batch(
-    weigh: Weigher, directions: Floats, felt: Floats | None, batch: Batch
+def _project_block(
+    weigh: Weigher, directions: Floats, felt: Floats | None, block: RowBlock
 ) -> tuple[Floats, Floats]:
-    moved = batch.matmul(directions)
+    moved = block.matmul(directions)
     moved = moved if felt is None else np.tensordot(felt, moved, 1)
-    pulled = weighted_moves(weigh(batch), moved)
-    return batch.rmatmul(pulled), np.matmul(moved, pulled.transpose(0, 2, 1)).sum(0)
+    pulled = weighted_moves(weigh(block), moved)
+    return block.rmatmul(pulled), np.matmul(moved, pulled.transpose(0, 2, 1)).sum(0)

@@ -9,12 +9,12 @@ import numpy as np
 
 from linkfit.arrays import Floats, Ints, Mask
 from linkfit.design.design import SMALL_WORK, Design
-from linkfit.design.gram import Arrow
+from linkfit.design.gram import ArrowheadMatrix
 from linkfit.design.pieces import Intercept
 from linkfit.likelihoods.likelihood import Curvature, Likelihood
 from linkfit.solve import passes
-from linkfit.solve.centring import Anchor, Layout
-from linkfit.solve.dataset import Batch, Rows, Table
+from linkfit.solve.centring import Centring, InterceptIndex
+from linkfit.solve.dataset import Dataset, InMemoryData, RowBlock
 from linkfit.solve.factorize import INFLATION, NULL_RESIDUAL, Factors, orthogonalize
 from linkfit.solve.passes import Sums, Weights
 
@@ -31,23 +31,23 @@ class Problem:
     """The weighted sum of a likelihood's loss over rows, and perhaps a penalty."""
 
     likelihood: Likelihood
-    rows: Rows
-    anchors: tuple[Anchor, ...]  # by predictor
-    held: Floats | None = None  # each fixed coefficient's value, and NaN for the free ones
+    rows: Dataset
+    intercepts: tuple[InterceptIndex, ...]  # by predictor
+    fixed: Floats | None = None  # each fixed coefficient's value, and NaN for the free ones
     penalty: Penalty | None = None
     names: Sequence[str] = ()  # of the first coefficients, for messages
 
     @cached_property
-    def layout(self) -> Layout:
-        return Layout(tuple(design.centre for design in self.rows.head.designs), self.anchors)
+    def centring(self) -> Centring:
+        return Centring(tuple(design.centre for design in self.rows.head.designs), self.intercepts)
 
     @cached_property
     def width(self) -> int:
-        return self.layout.width
+        return self.centring.width
 
     @cached_property
     def free(self) -> Mask | None:
-        return None if self.held is None else np.isnan(self.held)
+        return None if self.fixed is None else np.isnan(self.fixed)
 
     @cached_property
     def hessian_cost(self) -> float:
@@ -64,7 +64,11 @@ class Problem:
     def factoring_cost(self) -> float:
         """What factorising a Hessian costs, in passes."""
         head = self.rows.head
-        rest = self.width - head.designs[0].storage.lead.stop + head.designs[0].storage.lead.start
+        rest = (
+            self.width
+            - head.designs[0].storage.eliminated.stop
+            + head.designs[0].storage.eliminated.start
+        )
         cells = sum(len(design.storage.dense) + 8 for design in head.designs) * self.rows.n
         return self.width * rest * (rest + 300) / (50 * cells)
 
@@ -89,12 +93,12 @@ class Problem:
         coef: Floats,
         curvature: Curvature | None = None,
         *,
-        rough: bool = False,
+        float32: bool = False,
         pearson: bool = False,
     ) -> Sums:
         """The loss and score at working coefficients, and the Hessian if a curvature is named."""
         sums = passes.evaluate(
-            self.rows, self.likelihood, coef, curvature, rough=rough, pearson=pearson
+            self.rows, self.likelihood, coef, curvature, float32=float32, pearson=pearson
         )
         if self.penalty is not None:
             away = coef - self.penalty.location
@@ -106,18 +110,18 @@ class Problem:
 
     def factorize(
         self,
-        hessian: Arrow,
-        weigh: Callable[[Batch], Weights],
+        hessian: ArrowheadMatrix,
+        weigh: Callable[[RowBlock], Weights],
         inflation: float = INFLATION,
-        exactly: Callable[[Floats, Batch], tuple[Floats, Floats]] | None = None,
+        exactly: Callable[[Floats, RowBlock], tuple[Floats, Floats]] | None = None,
         null: float = NULL_RESIDUAL,
     ) -> Factors:
         """The careful factorisation of a Hessian that has `weigh`'s weights and the penalty.
 
         `exactly` stands in for `passes.project`'s visit to a batch.
         """
-        readouts = self.likelihood.readouts(len(self.anchors))
-        felt = np.linalg.pinv(readouts) @ readouts if len(self.anchors) > 1 else None
+        readouts = self.likelihood.readouts(len(self.intercepts))
+        felt = np.linalg.pinv(readouts) @ readouts if len(self.intercepts) > 1 else None
 
         def project(directions: Floats) -> tuple[Floats, Floats]:
             if exactly is None:
@@ -129,51 +133,53 @@ class Problem:
             extra = self.penalty.precision[:, None] * directions
             return pulled + extra, inner + directions.T @ extra
 
-        diagonal, layout = hessian.diagonal(), self.layout
+        diagonal, centring = hessian.diagonal(), self.centring
         offsets = [
-            np.abs(centre) * np.sqrt(np.abs(diagonal[list(anchor.columns)]).sum())
-            for centre, anchor in zip(layout.centres, layout.anchors, strict=True)
+            np.abs(centre) * np.sqrt(np.abs(diagonal[list(intercept.columns)]).sum())
+            for centre, intercept in zip(centring.centres, centring.intercepts, strict=True)
         ]
         return orthogonalize(hessian, self.free, project, np.concatenate(offsets), inflation, null)
 
-    def curvatures(self, coef: Floats, kind: Curvature) -> Callable[[Batch], Weights]:
+    def curvatures(self, coef: Floats, kind: Curvature) -> Callable[[RowBlock], Weights]:
         return partial(passes.curvatures, self.likelihood, coef, kind)
 
-    def hold(self, columns: Sequence[int] | Ints, values: Floats | float = 0.0) -> "Problem":
+    def fix_centred(self, columns: Sequence[int] | Ints, values: Floats | float = 0.0) -> "Problem":
         """Hold working coefficients still. `fix` and `drop` do so for raw ones."""
-        held = np.full(self.width, np.nan) if self.held is None else self.held.copy()
-        held[np.asarray(columns, dtype=int)] = values
-        return replace(self, held=held)
+        fixed = np.full(self.width, np.nan) if self.fixed is None else self.fixed.copy()
+        fixed[np.asarray(columns, dtype=int)] = values
+        return replace(self, fixed=fixed)
 
     def fix(self, values: Mapping[int, float]) -> "Problem":
         """Hold raw coefficients at given values. Fixing an intercept changes the layout."""
-        problem = self.uncentred() if values.keys() & set(self.layout.anchored) else self
-        return problem.hold(list(values), np.fromiter(values.values(), float))
+        problem = self.uncentred() if values.keys() & set(self.centring.intercept_columns) else self
+        return problem.fix_centred(list(values), np.fromiter(values.values(), float))
 
     def drop(self, columns: Sequence[int] | Ints) -> "Problem":
         return self.fix(dict.fromkeys(map(int, columns), 0.0))
 
     def reweight(self, counts: Floats) -> "Problem":
         """Count each row `counts` times. The rows must be in memory."""
-        assert isinstance(self.rows, Table)
+        assert isinstance(self.rows, InMemoryData)
         return replace(self, rows=self.rows.reweighted(counts))
 
     def uncentred(self) -> "Problem":
         """The same problem, with raw coefficients as the working ones."""
         return replace(self, rows=self.rows.map(_uncentred))
 
-    def null(self, intercepts: Sequence[bool]) -> "Problem":
+    def null(self, has_intercept: Sequence[bool]) -> "Problem":
         """The model of the offsets and, for the predictors that have one, an intercept."""
-        places = np.cumsum(intercepts) - 1
-        anchors = [Anchor((int(j),) * has) for j, has in zip(places, intercepts, strict=True)]
-        rows = self.rows.map(partial(_only_intercepts, intercepts))
-        return Problem(self.likelihood, rows, tuple(anchors))
+        places = np.cumsum(has_intercept) - 1
+        intercepts = [
+            InterceptIndex((int(j),) * has) for j, has in zip(places, has_intercept, strict=True)
+        ]
+        rows = self.rows.map(partial(_only_intercepts, has_intercept))
+        return Problem(self.likelihood, rows, tuple(intercepts))
 
 
-def _uncentred(table: Table) -> Table:
+def _uncentred(table: InMemoryData) -> InMemoryData:
     return table.each_design(Design.uncentred)
 
 
-def _only_intercepts(intercepts: Sequence[bool], table: Table) -> Table:
+def _only_intercepts(intercepts: Sequence[bool], table: InMemoryData) -> InMemoryData:
     designs = tuple(Design.of([Intercept()] * has, table.n, expand=False) for has in intercepts)
-    return replace(table, designs=designs, settled=None)
+    return replace(table, designs=designs, separated=None)

@@ -12,11 +12,11 @@ from linkfit.arrays import Floats, Ints, Mask
 from linkfit.errors import DataError
 from linkfit.likelihoods.likelihood import Likelihood, Margins
 from linkfit.solve import passes
-from linkfit.solve.dataset import Batch
+from linkfit.solve.dataset import RowBlock
 from linkfit.solve.problem import Penalty, Problem
 
 NEGLIGIBLE = 1e-8  # of a direction's largest effect on a typical row
-Chooser = Callable[[Batch, Margins], Mask | None]
+Chooser = Callable[[RowBlock, Margins], Mask | None]
 
 
 class NullSpace(NamedTuple):
@@ -46,7 +46,9 @@ def null_space(problem: Problem, ignored: Chooser, scales: Floats | None = None)
         return NullSpace(sparse.csr_array((problem.width, 0)), empty)
     scales = column_scales(problem) if scales is None else scales
     # Intercepts count as the first columns, wherever they stand.
-    order = np.argsort(~np.isin(np.arange(problem.width), problem.layout.anchored), kind="stable")
+    order = np.argsort(
+        ~np.isin(np.arange(problem.width), problem.centring.intercept_columns), kind="stable"
+    )
     null, last = _echelon(null * scales[:, None], order)
     units = sparse.coo_array(
         (1 / scales[empty], (empty, np.arange(len(empty)))), shape=(problem.width, len(empty))
@@ -66,30 +68,30 @@ def column_scales(problem: Problem) -> Floats:
     return np.where(squares > 0, np.sqrt(squares / np.maximum(counts, 1)), 1.0)
 
 
-def nothing(batch: Batch, margins: Margins) -> None:
+def nothing(block: RowBlock, margins: Margins) -> None:
     return None
 
 
-def settled(batch: Batch, margins: Margins) -> Mask | None:
-    return batch.settled
+def separated(block: RowBlock, margins: Margins) -> Mask | None:
+    return block.separated
 
 
-def _squares_and_counts(batch: Batch) -> tuple[Floats, Floats]:
+def _squares_and_counts(block: RowBlock) -> tuple[Floats, Floats]:
     def summed(function: Callable[[Floats], Floats]) -> Floats:
-        ones = np.ones(len(batch.y))
-        return np.concatenate([block.applied(function).rmatvec(ones) for block in batch.blocks])
+        ones = np.ones(len(block.y))
+        return np.concatenate([design.applied(function).rmatvec(ones) for design in block.designs])
 
     return summed(np.square), summed(lambda cells: (cells != 0).astype(float))
 
 
-def _forms(likelihood: Likelihood, ignored: Chooser, batch: Batch) -> Floats:
-    margins = likelihood.margins(batch.y)
-    skip = ignored(batch, margins)
+def _forms(likelihood: Likelihood, ignored: Chooser, block: RowBlock) -> Floats:
+    margins = likelihood.margins(block.y)
+    skip = ignored(block, margins)
     return margins.forms if skip is None else margins.forms * ~skip[:, None]
 
 
-def _structure(likelihood: Likelihood, ignored: Chooser, batch: Batch) -> passes.Weights:
-    forms = _forms(likelihood, ignored, batch)
+def _structure(likelihood: Likelihood, ignored: Chooser, block: RowBlock) -> passes.Weights:
+    forms = _forms(likelihood, ignored, block)
     used = np.asarray(forms.any(axis=2))
     return {
         (a, b): np.einsum("mi,mi->i", forms[:, a], forms[:, b])
@@ -100,13 +102,13 @@ def _structure(likelihood: Likelihood, ignored: Chooser, batch: Batch) -> passes
 
 
 def _project_margins(
-    likelihood: Likelihood, ignored: Chooser, directions: Floats, batch: Batch
+    likelihood: Likelihood, ignored: Chooser, directions: Floats, block: RowBlock
 ) -> tuple[Floats, Floats]:
     """Through the margins, so that predictors which move together cancel before any squaring."""
-    forms = _forms(likelihood, ignored, batch)
-    moves = np.einsum("mki,kdi->mdi", forms, batch.matmul(directions))
+    forms = _forms(likelihood, ignored, block)
+    moves = np.einsum("mki,kdi->mdi", forms, block.matmul(directions))
     inner = np.matmul(moves, moves.transpose(0, 2, 1)).sum(0)
-    return batch.rmatmul(np.einsum("mki,mdi->kdi", forms, moves)), inner
+    return block.rmatmul(np.einsum("mki,mdi->kdi", forms, moves)), inner
 
 
 def _echelon(null: Floats, order: Ints) -> tuple[Floats, Ints]:

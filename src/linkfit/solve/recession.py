@@ -9,13 +9,13 @@ from scipy import sparse
 
 from linkfit.arrays import Floats
 from linkfit.solve.cone import Cone, cleaned
-from linkfit.solve.dataset import Batch
+from linkfit.solve.dataset import RowBlock
 from linkfit.solve.rank import NEGLIGIBLE
 from linkfit.threads import numerics
 
 
 @dataclass(frozen=True)
-class Limit:
+class RecessionCone:
     """The estimate is a finite point plus infinitely much of `directions @ z`.
 
     Any z with `cone @ z > 0` will do. A direction that no row of the cone touches is aliased, and
@@ -25,7 +25,7 @@ class Limit:
     directions: Any
     cone: Any
 
-    def drift(self, functionals: Any) -> Floats:
+    def divergence(self, functionals: Any) -> Floats:
         """Where combinations of working coefficients go: 0, inf, -inf, or NaN for either way."""
         functionals = sparse.csr_array(functionals)
         # A combination has no natural scale, so judge it by how far its terms cancel.
@@ -34,9 +34,9 @@ class Limit:
         largest = abs(moves).max(axis=1).toarray().ravel()
         return self._classify(sparse.diags_array(1 / (largest + 1e-300)) @ moves.multiply(real))
 
-    def row_drift(self, batch: Batch, readouts: Floats) -> Floats:
+    def row_divergence(self, block: RowBlock, readouts: Floats) -> Floats:
         """The same for combinations of each row's predictors: (readout, row)."""
-        moves = [block.times_sparse(share) for block, share in batch.shares(self.directions)]
+        moves = [design.times_sparse(share) for design, share in block.shares(self.directions)]
         combined = [sum(w * m for w, m in zip(form, moves, strict=True) if w) for form in readouts]
         return self._classify(sparse.vstack(combined, "csr")).reshape(len(readouts), -1)
 

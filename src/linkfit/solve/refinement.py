@@ -13,7 +13,7 @@ import numpy as np
 from linkfit.arrays import Floats
 from linkfit.errors import DataError
 from linkfit.likelihoods.likelihood import Likelihood
-from linkfit.solve.dataset import Batch
+from linkfit.solve.dataset import RowBlock
 from linkfit.solve.newton import EPSILON, Result
 from linkfit.solve.problem import Problem
 
@@ -72,35 +72,39 @@ def too_far_apart() -> DataError:
     )
 
 
-def _score_parts(likelihood: Likelihood, coef: Floats, batch: Batch) -> tuple[list[Floats], Floats]:
+def _score_parts(
+    likelihood: Likelihood, coef: Floats, block: RowBlock
+) -> tuple[list[Floats], Floats]:
     """Split the score into parts, of which the large ones are exact for columns of whole numbers.
 
     The second result is the sum of the squared terms that other cells round.
     """
-    found = likelihood.derivatives(batch.y, batch.eta(coef), None, batch.settled)
-    rest, (block,), parts = batch.weighted(found.score[0]), batch.blocks, []
-    inexact = block.applied(lambda x: x * x * ((x != np.rint(x)) | (np.abs(x) > 2**11)))
+    found = likelihood.derivatives(block.y, block.eta(coef), None, block.separated)
+    rest, (design,), parts = block.weighted(found.score[0]), block.designs, []
+    inexact = design.applied(lambda x: x * x * ((x != np.rint(x)) | (np.abs(x) > 2**11)))
     # A factor's cells of 1 are implied, so `applied` cannot clear them.
-    noise = inexact.rmatvec(rest * rest) - block.applied(np.zeros_like).rmatvec(rest * rest)
+    noise = inexact.rmatvec(rest * rest) - design.applied(np.zeros_like).rmatvec(rest * rest)
     for _ in range(2):
         unit = math.ldexp(1.0, max(math.frexp(np.abs(rest).max())[1] - _BITS, -1000))
         coarse = np.rint(rest / unit) * unit
-        parts.append(block.rmatvec(coarse))
+        parts.append(design.rmatvec(coarse))
         rest = rest - coarse
-    return [*parts, block.rmatvec(rest)], noise + block.applied(np.square).rmatvec(rest * rest)
+    return [*parts, design.rmatvec(rest)], noise + design.applied(np.square).rmatvec(rest * rest)
 
 
-def _moves(likelihood: Likelihood, coef: Floats, steps: Floats, batch: Batch) -> Floats:
+def _moves(likelihood: Likelihood, coef: Floats, steps: Floats, block: RowBlock) -> Floats:
     """Return the largest relative move of a row under each step, and by rounding its terms."""
-    size, offset = np.abs(batch.eta(coef)[0]), batch.offsets[0]
+    size, offset = np.abs(block.eta(coef)[0]), block.offsets[0]
     if likelihood.quadratic:
-        y = np.abs(batch.y)
+        y = np.abs(block.y)
         size += y + y.min(where=y > 0, initial=np.inf)
     elif not likelihood.is_relative:
         size = 1 + size / 10
-    terms = batch.blocks[0].applied(np.abs).matvec(np.abs(coef))
+    terms = block.designs[0].applied(np.abs).matvec(np.abs(coef))
     spacing = EPSILON * (terms if offset is None else terms + np.abs(offset))
-    moves = np.abs(batch.matmul(steps)[0])
+    moves = np.abs(block.matmul(steps)[0])
     rounding = moves[1] + spacing / 10 * likelihood.quadratic
     found = np.vstack([moves[0] - 2 * spacing, rounding, spacing * likelihood.is_relative]) / size
-    return np.max(found if batch.settled is None else found * ~batch.settled[0], axis=1, initial=0)
+    return np.max(
+        found if block.separated is None else found * ~block.separated[0], axis=1, initial=0
+    )

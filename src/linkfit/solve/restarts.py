@@ -67,7 +67,7 @@ def _with_faint_ridge(problem: Problem, strength: float = RIDGE) -> Problem:
 
 
 def _mean_weight(problem: Problem) -> float:
-    return problem.rows.sum(lambda batch: batch.total(np.ones(len(batch.y)))) / problem.rows.n
+    return problem.rows.sum(lambda block: block.total(np.ones(len(block.y)))) / problem.rows.n
 
 
 def _surrogate_optima(problem: Problem) -> Iterator[Floats]:
@@ -121,7 +121,7 @@ def _peaks(problem: Problem, steep: bool = False) -> list[Floats]:
     plain, scales = constant_start(sample), column_scales(sample)
     weight, sample = _mean_weight(sample), _with_faint_ridge(sample, RIDGE**2 if steep else RIDGE)
     reach = np.repeat(
-        problem.likelihood.scatter(len(problem.anchors)), [*map(len, problem.layout.centres)]
+        problem.likelihood.scatter(len(problem.intercepts)), [*map(len, problem.centring.centres)]
     )
     reach = reach / scales * (True if problem.free is None else problem.free)
     rng, peaks = np.random.default_rng(0), dict[float, Floats]()

@@ -1,7 +1,7 @@
 """Separation: finding the margins that some direction sends to infinity at no cost to any other.
 
 A margin is *settled* only with such a direction in hand. That none was missed is proved at the
-end, by `attained`, so the guesses that narrow the search cannot make an answer wrong.
+end, by `mle_exists`, so the guesses that narrow the search cannot make an answer wrong.
 """
 
 from dataclasses import replace
@@ -16,19 +16,19 @@ from linkfit.design.sparse_rows import kernels
 from linkfit.likelihoods.likelihood import Likelihood, Margins
 from linkfit.solve import rank
 from linkfit.solve.cone import distinct_rays, escapes, simplified
-from linkfit.solve.dataset import Batch, Table
+from linkfit.solve.dataset import InMemoryData, RowBlock
 from linkfit.solve.newton import Result
 from linkfit.solve.problem import Problem
 from linkfit.solve.rank import NEGLIGIBLE, Chooser
-from linkfit.solve.recession import Limit
-from linkfit.solve.start import glance
+from linkfit.solve.recession import RecessionCone
+from linkfit.solve.start import subsample
 
 FEW_ROWS = 5000  # up to here the linear program takes every open margin
 FAR = 2.0  # a margin beyond this may be on its way to infinity
 MOVING = 1e-4  # and so may one that Newton's step moves by this much
 
 
-def attained(problem: Problem, result: Result) -> bool:
+def mle_exists(problem: Problem, result: Result) -> bool:
     """Whether a converged point is a true optimum, not one on a plateau or diverging direction.
 
     Along such a direction Newton's step moves some margin by about one, however little it gains.
@@ -38,19 +38,19 @@ def attained(problem: Problem, result: Result) -> bool:
     kept_finite = likelihood.has_limits and not problem.can_diverge  # by Firth's adjustment
     if likelihood.quadratic or kept_finite:
         return True
-    bound_holds = len(problem.anchors) == 1 and not likelihood.is_relative
+    bound_holds = len(problem.intercepts) == 1 and not likelihood.is_relative
     if bound_holds and result.sums.flattest * MOVING**2 > abs(result.decrement):
         return True
     move = problem.rows.sum(partial(_largest_move, likelihood, result.coef, result.step), max)
     return bool(move < MOVING)
 
 
-def _largest_move(likelihood: Likelihood, coef: Floats, step: Floats, batch: Batch) -> float:
-    margins = likelihood.margins(batch.y)
-    moves = np.abs(_along(margins, batch.product(step)))
-    size = np.abs(_along(margins, batch.eta(coef)))
+def _largest_move(likelihood: Likelihood, coef: Floats, step: Floats, block: RowBlock) -> float:
+    margins = likelihood.margins(block.y)
+    moves = np.abs(_along(margins, block.product(step)))
+    size = np.abs(_along(margins, block.eta(coef)))
     moves /= size + 1e-300 if likelihood.is_relative else 1 + MOVING * size  # far rows round
-    return float((moves if batch.settled is None else moves * ~batch.settled).max())
+    return float((moves if block.separated is None else moves * ~block.separated).max())
 
 
 def _along(margins: Margins, eta: Floats) -> Floats:
@@ -64,7 +64,9 @@ def settle_levels(problem: Problem) -> Problem | None:
     if not problem.can_diverge or all(d.entries is None for d in designs):
         return None
     visit = partial(_obstacles, problem.likelihood)
-    if (some := glance(problem)) is not problem.rows:  # an obstacle among some rows is one in all
+    if (
+        some := subsample(problem)
+    ) is not problem.rows:  # an obstacle among some rows is one in all
         tallies = some.fold(visit).items()
         if all((up * down)[_movable(problem, k)].all() for k, (up, down) in tallies):
             return None
@@ -81,27 +83,29 @@ def _movable(problem: Problem, k: int) -> Mask:
     movable = np.ones(problem.width, bool) if problem.free is None else problem.free
     if problem.penalty is not None:
         movable = movable & (problem.penalty.precision == 0)
-    slots, anchor = problem.rows.head.designs[k].storage.slots, problem.anchors[k]
+    slots, intercept = problem.rows.head.designs[k].storage.slots, problem.intercepts[k]
     assert slots is not None
-    can = np.append(movable[problem.layout.parts[k]], False)[slots.column]
+    can = np.append(movable[problem.centring.parts[k]], False)[slots.column]
     allowed = np.zeros(len(slots), bool)
     for factor in slots.factors:  # a base level moves against the intercept and all the others
         allowed[factor] = can[factor]
-        base = can[factor][:-1].all() and anchor.columns and movable[list(anchor.columns)].all()
+        base = (
+            can[factor][:-1].all() and intercept.columns and movable[list(intercept.columns)].all()
+        )
         allowed[factor.stop - 1] = bool(base)
     return allowed
 
 
-def _obstacles(likelihood: Likelihood, table: Table) -> dict[int, tuple[Floats, Floats]]:
+def _obstacles(likelihood: Likelihood, table: InMemoryData) -> dict[int, tuple[Floats, Floats]]:
     """For each predictor and slot, the rows that forbid moving it up, and down."""
     tallies = {
         k: (np.zeros(len(slots)), np.zeros(len(slots)))
         for k, design in enumerate(table.designs)
         if (slots := design.storage.slots) is not None
     }
-    for batch in table.with_designs(()).batches():
-        forms, is_open = likelihood.margins(batch.y)
-        start, stop = batch.rows.start - table.first, batch.rows.stop - table.first
+    for block in table.with_designs(()).blocks():
+        forms, is_open = likelihood.margins(block.y)
+        start, stop = block.rows.start - table.first, block.rows.stop - table.first
         for k, (up, down) in tallies.items():
             entries, form = table.designs[k].entries, forms[:, k]
             assert entries is not None
@@ -112,10 +116,10 @@ def _obstacles(likelihood: Likelihood, table: Table) -> dict[int, tuple[Floats, 
     return tallies
 
 
-def _in_levels(leaning: dict[int, Floats], batch: Batch, margins: Margins) -> Mask:
+def _in_levels(leaning: dict[int, Floats], block: RowBlock, margins: Margins) -> Mask:
     found = np.zeros(margins.open.shape, bool)
     for k, sign in leaning.items():
-        entries, hits = batch.blocks[k].entries, np.zeros(len(batch.y))
+        entries, hits = block.designs[k].entries, np.zeros(len(block.y))
         assert entries is not None
         kernels().gather(entries.starts, entries.slots, None, np.abs(sign), hits)
         found |= (hits > 0) & (margins.forms[:, k] != 0)
@@ -137,9 +141,9 @@ def settle_along(problem: Problem, directions: Any) -> Problem | None:
     """Settle what is separated in the given directions, such as those of a sample."""
     mixed = _mixed(directions)
 
-    def suspects(batch: Batch, margins: Margins) -> Mask:
-        found = margins.open & _moved(mixed, batch, margins)
-        return found if batch.settled is None else found | batch.settled
+    def suspects(block: RowBlock, margins: Margins) -> Mask:
+        found = margins.open & _moved(mixed, block, margins)
+        return found if block.separated is None else found | block.separated
 
     return _settle_among(problem, suspects)
 
@@ -149,8 +153,8 @@ def _mixed(directions: Any) -> Floats:
     return directions @ np.random.default_rng(0).uniform(1, 2, (directions.shape[1], 2))
 
 
-def _moved(directions: Floats, batch: Batch, margins: Margins) -> Mask:
-    return np.asarray((np.abs(_along(margins, batch.matmul(directions))) > NEGLIGIBLE).any(axis=1))
+def _moved(directions: Floats, block: RowBlock, margins: Margins) -> Mask:
+    return np.asarray((np.abs(_along(margins, block.matmul(directions))) > NEGLIGIBLE).any(axis=1))
 
 
 def _settle_among(problem: Problem, suspects: Chooser) -> Problem | None:
@@ -159,9 +163,9 @@ def _settle_among(problem: Problem, suspects: Chooser) -> Problem | None:
     if not directions.shape[1]:
         return None
 
-    def unsettled(batch: Batch, margins: Margins) -> Mask | None:
-        chosen = suspects(batch, margins)
-        return chosen if batch.settled is None or chosen is None else chosen & ~batch.settled
+    def unsettled(block: RowBlock, margins: Margins) -> Mask | None:
+        chosen = suspects(block, margins)
+        return chosen if block.separated is None or chosen is None else chosen & ~block.separated
 
     if not (found := escapes(_rays(problem, directions, unsettled))):
         return None
@@ -174,20 +178,20 @@ def settle_recoded(problem: Problem, result: Result) -> Problem | None:
     if type(likelihood).recoded is Likelihood.recoded:
         return None
 
-    def recode(table: Table) -> Table:
+    def recode(table: InMemoryData) -> InMemoryData:
         # `trials` is free in such a model, and carries the true responses meanwhile.
-        y = table.collect(lambda batch: likelihood.recoded(batch.y, batch.eta(result.coef)))
-        if table.settled is not None:  # a settled row's predictors mean nothing
-            y = np.where(table.settled.any(axis=0), table.y, y)
+        y = table.collect(lambda block: likelihood.recoded(block.y, block.eta(result.coef)))
+        if table.separated is not None:  # a settled row's predictors mean nothing
+            y = np.where(table.separated.any(axis=0), table.y, y)
         return replace(table, y=y, trials=table.y)
 
-    def keep_if_settled(table: Table) -> Table:
-        assert table.settled is not None and table.trials is not None
-        y = np.where(table.settled.any(axis=0), table.y, table.trials)
+    def keep_if_separated(table: InMemoryData) -> InMemoryData:
+        assert table.separated is not None and table.trials is not None
+        y = np.where(table.separated.any(axis=0), table.y, table.trials)
         return replace(table, y=y, trials=None)
 
     found = settle_directions(replace(problem, rows=problem.rows.map(recode)), result)
-    return found and replace(found, rows=found.rows.map(keep_if_settled))
+    return found and replace(found, rows=found.rows.map(keep_if_separated))
 
 
 def confirmed(problem: Problem, directions: Any) -> Problem:
@@ -197,71 +201,71 @@ def confirmed(problem: Problem, directions: Any) -> Problem:
     """
     likelihood, mixed = problem.likelihood, _mixed(directions)
 
-    def moved(batch: Batch) -> Mask:
-        assert batch.settled is not None
-        return batch.settled & _moved(mixed, batch, likelihood.margins(batch.y))
+    def moved(block: RowBlock) -> Mask:
+        assert block.separated is not None
+        return block.separated & _moved(mixed, block, likelihood.margins(block.y))
 
-    rows = problem.rows.map(lambda table: replace(table, settled=table.collect(moved)))
+    rows = problem.rows.map(lambda table: replace(table, separated=table.collect(moved)))
     return replace(problem, rows=rows)
 
 
-def limit_of(problem: Problem, directions: Any) -> Limit:
+def limit_of(problem: Problem, directions: Any) -> RecessionCone:
     """The limit whose directions move only the settled margins."""
-    change, rays = simplified(_rays(problem, directions, rank.settled))
-    return Limit(directions @ change, rays)
+    change, rays = simplified(_rays(problem, directions, rank.separated))
+    return RecessionCone(directions @ change, rays)
 
 
-def count_settled(problem: Problem) -> tuple[int, bool]:
+def count_separated(problem: Problem) -> tuple[int, bool]:
     """How many rows have a settled margin, and whether any margin is left."""
     rows, left = problem.rows.bare().sum(partial(_tally, problem.likelihood))
     return int(rows), bool(left)
 
 
-def _tally(likelihood: Likelihood, batch: Batch) -> tuple[int, int]:
-    assert batch.settled is not None
-    present = likelihood.margins(batch.y).forms.any(axis=1)
-    rows = batch.settled.any(axis=0)
-    count = rows.sum() if batch.freq is None else batch.freq @ rows
-    return round(float(count)), int((present & ~batch.settled).sum())
+def _tally(likelihood: Likelihood, block: RowBlock) -> tuple[int, int]:
+    assert block.separated is not None
+    present = likelihood.margins(block.y).forms.any(axis=1)
+    rows = block.separated.any(axis=0)
+    count = rows.sum() if block.freq is None else block.freq @ rows
+    return round(float(count)), int((present & ~block.separated).sum())
 
 
 def _separates_all(problem: Problem, coef: Floats) -> bool:
     direction = coef if problem.free is None else coef * problem.free
 
-    def behind(batch: Batch) -> int:
-        margins = problem.likelihood.margins(batch.y)
-        ahead = margins.open & (_along(margins, batch.product(direction)) > 1e-3)
+    def behind(block: RowBlock) -> int:
+        margins = problem.likelihood.margins(block.y)
+        ahead = margins.open & (_along(margins, block.product(direction)) > 1e-3)
         return int((margins.forms.any(axis=1) & ~ahead).sum())
 
     return not problem.rows.sum(behind)
 
 
-def _open(batch: Batch, margins: Margins) -> Mask:
+def _open(block: RowBlock, margins: Margins) -> Mask:
     return margins.open
 
 
-def _suspects(result: Result, batch: Batch, margins: Margins) -> Mask:
-    far = _along(margins, batch.eta(result.coef)) > FAR
-    found = margins.open & (far | (_along(margins, batch.product(result.step)) > MOVING))
-    return found if batch.settled is None else found | batch.settled
+def _suspects(result: Result, block: RowBlock, margins: Margins) -> Mask:
+    far = _along(margins, block.eta(result.coef)) > FAR
+    found = margins.open & (far | (_along(margins, block.product(result.step)) > MOVING))
+    return found if block.separated is None else found | block.separated
 
 
-def _moved_by(escapes: Floats, batch: Batch, margins: Margins) -> Mask:
-    moves = _along(margins, batch.matmul(escapes))
+def _moved_by(escapes: Floats, block: RowBlock, margins: Margins) -> Mask:
+    moves = _along(margins, block.matmul(escapes))
     return margins.open & (moves > NEGLIGIBLE).any(axis=1)
 
 
 def _settle(problem: Problem, choose: Chooser) -> Problem:
     likelihood = problem.likelihood
 
-    def settled(batch: Batch) -> Mask:
-        found = choose(batch, likelihood.margins(batch.y))
+    def separated(block: RowBlock) -> Mask:
+        found = choose(block, likelihood.margins(block.y))
         assert found is not None
-        return found if batch.settled is None else found | batch.settled
+        return found if block.separated is None else found | block.separated
 
-    def marked(table: Table) -> Table:
-        found = table.collect(settled)
-        return replace(table, settled=found, y=likelihood.without_moot(table.y, found))
+    def marked(table: InMemoryData) -> InMemoryData:
+        found = table.collect(separated)
+        return replace(table, separated=found, y=likelihood.without_moot(table.y, found))
 
     return replace(problem, rows=problem.rows.map(marked))
 
@@ -270,14 +274,14 @@ def _rays(problem: Problem, directions: Any, choose: Chooser) -> Any:
     """How the directions move the chosen margins: a row for each distinct way."""
     likelihood = problem.likelihood
 
-    def visit(batch: Batch) -> list[Any]:
-        margins, n = likelihood.margins(batch.y), len(batch.y)
-        margin, row = np.nonzero(np.asarray(choose(batch, margins)))
+    def visit(block: RowBlock) -> list[Any]:
+        margins, n = likelihood.margins(block.y), len(block.y)
+        margin, row = np.nonzero(np.asarray(choose(block, margins)))
         found = sparse.csr_array((len(row), directions.shape[1]))
-        for k, (block, share) in enumerate(batch.shares(directions)):
+        for k, (design, share) in enumerate(block.shares(directions)):
             if share.nnz and len(row):
                 picked = margins.forms[margin, k, row], row, np.arange(len(row) + 1)
-                found += sparse.csr_array(picked, (len(row), n)) @ block.times_sparse(share)
+                found += sparse.csr_array(picked, (len(row), n)) @ design.times_sparse(share)
         return [distinct_rays(found)]
 
     return distinct_rays(sparse.vstack(problem.rows.sum(visit)))

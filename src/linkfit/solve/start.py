@@ -10,7 +10,7 @@ from linkfit.arrays import Floats, Mask
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.solve import passes
 from linkfit.solve.covariance import Covariance
-from linkfit.solve.dataset import Batch, Rows, Table
+from linkfit.solve.dataset import Dataset, InMemoryData, RowBlock
 from linkfit.solve.newton import Newton
 from linkfit.solve.problem import Penalty, Problem
 
@@ -19,9 +19,9 @@ SAMPLE_PER_COLUMN = 12
 FEW_ROWS = 64  # least squares needs only the rough size of the response
 
 
-def glance(problem: Problem) -> Rows:
+def subsample(problem: Problem) -> Dataset:
     """The rows or, where a pass is dear, enough of them for a start."""
-    if not problem.rows.dear:
+    if not problem.rows.pass_is_expensive:
         return problem.rows
     return problem.rows.sample(FEW_ROWS if problem.likelihood.quadratic else _sample_size(problem))
 
@@ -30,7 +30,7 @@ def _sample_size(problem: Problem) -> int:
     return min(max(problem.rows.n // SAMPLE_SHARE, SAMPLE_PER_COLUMN * problem.width), 2**18)
 
 
-def _average(some: Rows, every: Rows, function: Callable[[Floats], Floats | Mask]) -> Floats:
+def _average(some: Dataset, every: Dataset, function: Callable[[Floats], Floats | Mask]) -> Floats:
     """An average of 0 or 1 may only mean that a rare outcome is not among `some` of the rows."""
     found = some.average(function)
     return every.average(function) if some is not every and np.isin(found, (0, 1)).any() else found
@@ -38,16 +38,18 @@ def _average(some: Rows, every: Rows, function: Callable[[Floats], Floats | Mask
 
 def constant_start(problem: Problem) -> Floats:
     """Coefficients that put each predictor near the likelihood's constant start."""
-    rows = glance(problem)
+    rows = subsample(problem)
     target = problem.likelihood.start(partial(_average, rows, problem.rows))
-    coef = np.zeros(problem.width) if problem.held is None else np.nan_to_num(problem.held)
+    coef = np.zeros(problem.width) if problem.fixed is None else np.nan_to_num(problem.fixed)
     free, shifts, reachable = problem.free, _mean_offsets(rows), True
-    for k, (part, anchor) in enumerate(zip(problem.layout.parts, problem.anchors, strict=True)):
-        own = [j for j in anchor.columns if part.start <= j < part.stop]
+    for k, (part, intercept) in enumerate(
+        zip(problem.centring.parts, problem.intercepts, strict=True)
+    ):
+        own = [j for j in intercept.columns if part.start <= j < part.stop]
         if own and (free is None or free[own].all()):
             coef[own] += target[k] - shifts[k]
-        elif len(own) < len(anchor.columns):  # another predictor's intercepts take the offset
-            coef[list(anchor.columns)] -= anchor.sign * shifts[k]
+        elif len(own) < len(intercept.columns):  # another predictor's intercepts take the offset
+            coef[list(intercept.columns)] -= intercept.sign * shifts[k]
         else:
             reachable = False
     return coef if reachable else _closest(problem, coef, target)
@@ -75,7 +77,7 @@ def sample_start(problem: Problem, coef: Floats) -> tuple[Floats, Covariance | N
         return coef, None, np.inf
     rows = problem.rows.sample(size)
     share = rows.n / n
-    sample = Problem(problem.likelihood, rows, problem.anchors, problem.held)
+    sample = Problem(problem.likelihood, rows, problem.intercepts, problem.fixed)
     first = sample.evaluate(coef)
     if not first.valid:
         return coef, None, np.inf
@@ -94,13 +96,13 @@ def sample_start(problem: Problem, coef: Floats) -> tuple[Floats, Covariance | N
     return found.coef, guess, first.loss / share * (1 + 3 / np.sqrt(rows.n))
 
 
-def _diagonal(weigh: Callable[[Batch], passes.Weights], batch: Batch) -> Floats:
+def _diagonal(weigh: Callable[[RowBlock], passes.Weights], block: RowBlock) -> Floats:
     """The Hessian's, without the rest of it."""
-    weights, squares = weigh(batch), (block.applied(np.square) for block in batch.blocks)
-    return np.concatenate([block.rmatvec(weights[k, k]) for k, block in enumerate(squares)])
+    weights, squares = weigh(block), (design.applied(np.square) for design in block.designs)
+    return np.concatenate([design.rmatvec(weights[k, k]) for k, design in enumerate(squares)])
 
 
-def _per_row_curvature(rows: Table, diagonal: Floats) -> Floats:
+def _per_row_curvature(rows: InMemoryData, diagonal: Floats) -> Floats:
     out, at = np.abs(diagonal) / rows.n, 0
     for design in rows.designs:
         if (slots := design.storage.slots) is not None:
@@ -111,13 +113,13 @@ def _per_row_curvature(rows: Table, diagonal: Floats) -> Floats:
     return np.where(out > 0, out, 1e30)
 
 
-def _mean_offsets(rows: Rows) -> Floats:
+def _mean_offsets(rows: Dataset) -> Floats:
     if all(offset is None for offset in rows.head.offsets):
         return np.zeros(len(rows.head.offsets))
     return rows.bare().fold(_offset_sums) / rows.n
 
 
-def _offset_sums(table: Table) -> Floats:
+def _offset_sums(table: InMemoryData) -> Floats:
     return np.array([0.0 if offset is None else offset.sum() for offset in table.offsets])
 
 
@@ -125,19 +127,19 @@ def _closest(problem: Problem, coef: Floats, target: Floats, only_invalid: bool 
     """A least-squares step of the predictors towards constants."""
     pull = partial(_pull, problem.likelihood if only_invalid else None, coef)
 
-    def weigh(batch: Batch) -> passes.Weights:
-        return {(k, k): pull(batch) for k in range(len(target))}
+    def weigh(block: RowBlock) -> passes.Weights:
+        return {(k, k): pull(block) for k in range(len(target))}
 
-    def residuals(batch: Batch) -> Floats:
-        return batch.rmatvec(pull(batch) * (target[:, None] - batch.eta(coef)))
+    def residuals(block: RowBlock) -> Floats:
+        return block.rmatvec(pull(block) * (target[:, None] - block.eta(coef)))
 
     plain = replace(problem, penalty=None)
     inverse = plain.factorize(passes.gram(problem.rows, weigh), weigh).inverse
     return coef + inverse @ problem.rows.sum(residuals)
 
 
-def _pull(likelihood: Likelihood | None, coef: Floats, batch: Batch) -> Floats:
+def _pull(likelihood: Likelihood | None, coef: Floats, block: RowBlock) -> Floats:
     if likelihood is None:
-        return np.ones(len(batch.y))
-    found = likelihood.derivatives(batch.y, batch.eta(coef), None, batch.settled)
+        return np.ones(len(block.y))
+    found = likelihood.derivatives(block.y, block.eta(coef), None, block.separated)
     return np.where(np.isfinite(found.loss + sum(found.score)), 1e-3, 1.0)

@@ -10,29 +10,31 @@ from linkfit.inference.robust.sandwich import with_row_errors, with_sampling_err
 from linkfit.likelihoods.glm import GLM
 from linkfit.models.caveats import caveats, warn_of
 from linkfit.models.encoding import Encoding
-from linkfit.models.fitted import Fitted, Kind, Labels, Numbers
-from linkfit.models.frame import Coded, Inputs
-from linkfit.solve.centring import Anchor
+from linkfit.models.fitted import Fitted, Kind, Labels, Statistics
+from linkfit.models.frame import CodedResponse, ModelFrame
+from linkfit.solve.centring import InterceptIndex
 from linkfit.solve.optimum import Solution
 from linkfit.solve.problem import Problem
 
 
-def anchors_of(encoders: Sequence[Encoder | None]) -> tuple[Anchor, ...]:
+def intercepts_of(encoders: Sequence[Encoder | None]) -> tuple[InterceptIndex, ...]:
     """For predictors that each take all of an encoder's columns, or (None) a lone intercept."""
-    anchors, at = [], 0
+    intercepts, at = [], 0
     for encoder in encoders:
         constant = range(1) if encoder is None else encoder.constant
         # Only leading columns can anchor: one that comes later might itself be aliased.
-        anchors.append(Anchor(tuple(at + j for j in constant) if constant.start == 0 else ()))
+        intercepts.append(
+            InterceptIndex(tuple(at + j for j in constant) if constant.start == 0 else ())
+        )
         at += 1 if encoder is None else len(encoder.names)
-    return tuple(anchors)
+    return tuple(intercepts)
 
 
 def assemble(
     kind: Kind,
-    inputs: Inputs,
+    inputs: ModelFrame,
     encoding: Encoding,
-    coded: Coded,
+    coded: CodedResponse,
     labels: Labels,
     problem: Problem,
     solution: Solution,
@@ -40,7 +42,7 @@ def assemble(
     shape: dict[str, Any] | None = None,
     **details: Any,
 ) -> Fitted:
-    """`shape` holds the `Numbers` of an estimated theta or power; `details` go to `Fitted`."""
+    """`shape` holds the `Statistics` of an estimated theta or power; `details` go to `Fitted`."""
     likelihood, covariance, dispersion = problem.likelihood, solution.inverse, 1.0
     rank, nobs = solution.rank - (problem.width - len(labels.names)), inputs.nobs
     # Separated rows are fitted exactly, so they say nothing about the dispersion.
@@ -48,7 +50,7 @@ def assemble(
     if isinstance(likelihood, GLM) and likelihood.family.estimates_dispersion:
         dispersion = solution.pearson / df if df > 0 else np.nan
         covariance = covariance.scaled(dispersion)
-    numbers = Numbers(
+    numbers = Statistics(
         nobs,
         inputs.n,
         inputs.n_missing,

@@ -18,14 +18,14 @@ from linkfit.families.links import Link
 from linkfit.likelihoods.glm import GLM
 from linkfit.mcmc import diagnostics
 from linkfit.mcmc.density import Density
-from linkfit.mcmc.losses import Power, Shape, Theta
+from linkfit.mcmc.losses import AncillaryParameter, PowerParameter, ThetaParameter
 from linkfit.mcmc.mode import Modes, find_modes
 from linkfit.mcmc.priors import Cauchy, Normal, Priors, StudentT
 from linkfit.mcmc.sample import sample
 from linkfit.models import priors
 from linkfit.models.fitted import Finding, Labels, Posterior
-from linkfit.models.frame import Options, gather
-from linkfit.models.problem import pose
+from linkfit.models.frame import Options, model_frame
+from linkfit.models.problem import build_problem
 from linkfit.seeds import generator
 from linkfit.solve import rank
 from linkfit.solve.covariance import Covariance
@@ -40,9 +40,9 @@ LEAST_DRAWS, MOST_DRAWS = 40, 1_000_000
 MOST_COEFFICIENTS = 3000
 MOST_CELLS = 10**8  # draws times coefficients
 # The family stands in for its kind, whose parameter is sampled.
-_SHAPED: dict[str, tuple[Family, Shape]] = {
-    "negbin": (FAMILIES["poisson"], Theta()),
-    "tweedie": (Tweedie(1.5), Power()),
+_SHAPED: dict[str, tuple[Family, AncillaryParameter]] = {
+    "negbin": (FAMILIES["poisson"], ThetaParameter()),
+    "tweedie": (Tweedie(1.5), PowerParameter()),
 }
 
 
@@ -53,7 +53,7 @@ class BayesFit(GLMFit):
     def draws(self) -> pd.DataFrame:
         """A row per draw, chain after chain: the coefficients, then dispersion, theta or power."""
         fitted, posterior = self._fitted, self._posterior
-        raw = fitted.estimate.layout.to_raw(posterior.draws.T)
+        raw = fitted.estimate.centring.to_raw(posterior.draws.T)
         return pd.DataFrame(np.vstack([raw, *posterior.extras.values()]).T, columns=self._sampled)
 
     @property
@@ -139,9 +139,9 @@ def bayes(
     stand_in, shape = _SHAPED.get(family, (None, None)) if isinstance(family, str) else (None, None)
     family, rng = stand_in or as_family(family), generator(seed)
     _refuse_without_likelihood(family, options)
-    inputs = gather(formula, data, options)
+    inputs = model_frame(formula, data, options)
     inputs.require_in_memory("bayes()")
-    encoding, coded, problem = pose(inputs, family, link, event)
+    encoding, coded, problem = build_problem(inputs, family, link, event)
     if coded.fractional:
         raise DataError(
             f"'{coded.response.name}' does not amount to whole numbers, so the {family.name} "
@@ -153,14 +153,14 @@ def bayes(
         chosen = priors.choose(problem, encoding, prior, intercept_prior)
         dispersion = priors.null_dispersion(problem) if family.estimates_dispersion else 1.0
         spread = _spread_prior(dispersion_prior, family, shape, dispersion)
-        density = Density(problem, Priors.of(chosen.priors), chosen.layout, shape, spread)
+        density = Density(problem, Priors.of(chosen.priors), chosen.centring, shape, spread)
         modes = find_modes(density, dispersion)
         unbounded = _unbounded(density, modes)
         coded = coded._replace(warned=(*coded.warned, *_prior_findings(problem, unbounded, names)))
         at_mode = density.extras(modes.peaks[0].point[None])
         _refuse_counts_as_tweedie(at_mode)
         found = sample(density, modes, int(draws), rng, [*names, *at_mode])
-        working = chosen.layout.to_working(found.points[:, : len(names)].T).T
+        working = chosen.centring.to_centred(found.points[:, : len(names)].T).T
         extras = density.extras(found.points)
         posterior = Posterior(working, extras, found.ess, found.chains, found.sampler, unbounded)
         shaped = _shape_numbers(shape, posterior)
@@ -209,7 +209,7 @@ def _check_size(draws: object, width: int) -> None:
 
 
 def _spread_prior(
-    given: StudentT | None, family: Family, shape: Shape | None, dispersion: float
+    given: StudentT | None, family: Family, shape: AncillaryParameter | None, dispersion: float
 ) -> Priors:
     if given is None:
         return Priors.of([StudentT(3, 0, float(np.sqrt(dispersion)))])
@@ -234,15 +234,15 @@ def _unbounded(density: Density, modes: Modes) -> tuple[int, ...]:
     # A light prior holds a coefficient at zero, relative to one that diverges. The default
     # intercept's is on the predictor at the columns' means, which is checked afterwards.
     problem, light = density.problem, np.flatnonzero(~heavy)
-    centred = [] if density.layout is problem.layout else problem.layout.anchored
+    centred = [] if density.centring is problem.centring else problem.centring.intercept_columns
     try:
         limit = solve(problem.drop(np.setdiff1d(light, centred)), information=False, complete=True)
     except ConvergenceError:
         return ()
     estimate = limit.estimate
     if estimate.separation is not None and len(centred):
-        at_means = density.layout.functional(np.eye(problem.width)[centred])
-        if np.isinf(estimate.separation.drift(at_means)).any():
+        at_means = density.centring.functional(np.eye(problem.width)[centred])
+        if np.isinf(estimate.separation.divergence(at_means)).any():
             return tuple(estimate.aliased.tolist())
     return tuple(np.flatnonzero(~np.isfinite(estimate.raw)).tolist())
 
@@ -267,12 +267,12 @@ def _prior_findings(
         )
 
 
-def _shape_numbers(shape: Shape | None, posterior: Posterior) -> dict[str, Any]:
+def _shape_numbers(shape: AncillaryParameter | None, posterior: Posterior) -> dict[str, Any]:
     """The median stands for theta, because its posterior has no mean if Poisson counts fit."""
     if shape is None:
         return {}
     values = posterior.extras[shape.name]
-    value = np.median(values) if isinstance(shape, Theta) else values.mean()
+    value = np.median(values) if isinstance(shape, ThetaParameter) else values.mean()
     return {"shape": shape.name, "shape_value": float(value), "shape_se": float(values.std(ddof=1))}
 
 
@@ -281,10 +281,10 @@ def _summarised(problem: Problem, posterior: Posterior) -> Solution:
     mean, count = posterior.draws.mean(0), len(posterior.draws)
     root = np.transpose(np.linalg.qr(posterior.draws - mean, mode="r")) / np.sqrt(count - 1)
     if unbounded := list(posterior.unbounded):
-        raw = problem.layout.to_raw(posterior.draws.T)
+        raw = problem.centring.to_raw(posterior.draws.T)
         middle = raw.mean(axis=1)
         middle[unbounded] = np.median(raw[unbounded], axis=1)
-        mean = problem.layout.to_working(middle)
+        mean = problem.centring.to_centred(middle)
     sums = problem.evaluate(mean, pearson=True)
-    estimate = Estimate(problem.layout, mean, np.zeros(0, int))
+    estimate = Estimate(problem.centring, mean, np.zeros(0, int))
     return Solution(estimate, Covariance(root), sums.loss, sums.pearson, len(mean), 0, problem)

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from linkfit.api.fits import MultinomialFit, OrdinalFit
-from linkfit.api.fitters.assemble import anchors_of, assemble
+from linkfit.api.fitters.assemble import assemble, intercepts_of
 from linkfit.errors import ConvergenceError, DataError, listing, nearest, require_choice
 from linkfit.families.links import Cumulative, as_link
 from linkfit.formula import Encoder
@@ -19,9 +19,9 @@ from linkfit.likelihoods.ordinal import Ordinal
 from linkfit.models import responses
 from linkfit.models.encoding import Predictor
 from linkfit.models.fitted import Labels
-from linkfit.models.frame import Options, gather
-from linkfit.solve.centring import Anchor
-from linkfit.solve.dataset import Batch
+from linkfit.models.frame import Options, model_frame
+from linkfit.solve.centring import InterceptIndex
+from linkfit.solve.dataset import RowBlock
 from linkfit.solve.estimate import Estimate
 from linkfit.solve.optimum import Solution, solve
 from linkfit.solve.problem import Problem
@@ -37,7 +37,7 @@ def multinomial(
     An offset is added to every class's log odds. See `Options` for the keywords that every fitter
     takes.
     """
-    inputs = gather(formula, data, options)
+    inputs = model_frame(formula, data, options)
     inputs.check_exposure("multinomial logit")
     coded = responses.classes(inputs)
     response = coded.response
@@ -49,12 +49,12 @@ def multinomial(
         )
     likelihood, encoder, others = Multinomial(len(classes), first), inputs.learn(), len(classes) - 1
     encoding = inputs.encoding([encoder], [Predictor(0)] * others)
-    anchors = anchors_of([encoder] * others)
-    rows = inputs.posed(encoding, coded, [bool(anchor.columns) for anchor in anchors])
+    intercepts = intercepts_of([encoder] * others)
+    rows = inputs.posed(encoding, coded, [bool(intercept.columns) for intercept in intercepts])
     groups = [classes[k] for k in likelihood.modelled for _ in encoder.names]
     labels, problem = (
         Labels(encoder.names * others, groups),
-        Problem(likelihood, rows, anchors, names=encoder.names * others),
+        Problem(likelihood, rows, intercepts, names=encoder.names * others),
     )
     return MultinomialFit(
         assemble("multinomial", inputs, encoding, coded, labels, problem, solve(problem))
@@ -79,7 +79,7 @@ def ordinal(
         require_choice("link", link, ("logit", "probit", "cloglog", "cauchit"))
     cumulative = as_link(link)
     assert isinstance(cumulative, Cumulative)
-    inputs = gather(formula, data, options)
+    inputs = model_frame(formula, data, options)
     inputs.check_exposure(cumulative.name)
     coded = responses.classes(inputs, order, ranked=True)
     response = coded.response
@@ -94,10 +94,10 @@ def ordinal(
 
     names = encoding.names(0) + [f"{cut}:{encoder.names[j]}" for cut in cuts for j in free] + cuts
     at = range(len(names) - len(cuts), len(names))
-    own = [Anchor((j,), -1.0) for j in at] if free else []
-    anchors = (Anchor(tuple(at), -1.0), *own, *(Anchor((j,)) for j in at))
-    rows = inputs.posed(encoding, coded, [True] * len(anchors))
-    problem = Problem(Ordinal(len(cuts) + 1, cumulative, bool(free)), rows, anchors, names=names)
+    own = [InterceptIndex((j,), -1.0) for j in at] if free else []
+    intercepts = (InterceptIndex(tuple(at), -1.0), *own, *(InterceptIndex((j,)) for j in at))
+    rows = inputs.posed(encoding, coded, [True] * len(intercepts))
+    problem = Problem(Ordinal(len(cuts) + 1, cumulative, bool(free)), rows, intercepts, names=names)
     solution = _uncrossed(problem) if free else solve_globally(problem)
     return OrdinalFit(
         assemble("ordinal", inputs, encoding, coded, Labels(names), problem, solution)
@@ -131,5 +131,5 @@ def _uncrossed(problem: Problem) -> Solution:
     )
 
 
-def _crossed(likelihood: Likelihood, estimate: Estimate, batch: Batch) -> int:
-    return int(np.isnan(likelihood.mean(estimate.eta(likelihood, batch))).sum())
+def _crossed(likelihood: Likelihood, estimate: Estimate, block: RowBlock) -> int:
+    return int(np.isnan(likelihood.mean(estimate.eta(likelihood, block))).sum())

@@ -9,9 +9,9 @@ from linkfit.families.family import Binomial, Family, Poisson
 from linkfit.families.links import Link
 from linkfit.models import ancillary
 from linkfit.models.fitted import Labels
-from linkfit.models.frame import Options, gather
+from linkfit.models.frame import Options, model_frame
 from linkfit.models.penalised.model import ridge_fit
-from linkfit.models.problem import pose
+from linkfit.models.problem import build_problem
 from linkfit.models.responses import blaming_a_constant
 from linkfit.solve.firth import solve_firth
 from linkfit.solve.restarts import solve_globally
@@ -41,12 +41,12 @@ def glm(
     if ridge != 0:
         if method != "ml":
             raise DataError("ridge= and method='firth' are two remedies for one ill. Choose one.")
-        return GLMFit(ridge_fit(gather(formula, data, options), family, link, event, ridge))
+        return GLMFit(ridge_fit(model_frame(formula, data, options), family, link, event, ridge))
     family, estimate = ancillary.stand_in(family)
     if method == "firth" and (estimate or not isinstance(family, Binomial | Poisson)):
         raise DataError("method='firth' is for family='binomial' or 'poisson'. Try ridge= instead.")
-    inputs = gather(formula, data, options)
-    encoding, coded, problem = pose(inputs, family, link, event)
+    inputs = model_frame(formula, data, options)
+    encoding, coded, problem = build_problem(inputs, family, link, event)
     labels, details = Labels(encoding.names(0)), dict[str, Any]()
     with blaming_a_constant(problem, coded.response.name):
         if estimate:

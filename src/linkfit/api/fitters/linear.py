@@ -14,9 +14,9 @@ from linkfit.errors import DataError
 from linkfit.families.family import FAMILIES
 from linkfit.families.links import LINKS
 from linkfit.models.fitted import Labels
-from linkfit.models.frame import Inputs, Options, gather
-from linkfit.models.problem import pose
-from linkfit.solve.dataset import Table
+from linkfit.models.frame import ModelFrame, Options, model_frame
+from linkfit.models.problem import build_problem
+from linkfit.solve.dataset import InMemoryData
 from linkfit.solve.optimum import solve
 
 
@@ -27,15 +27,15 @@ def lm(formula: str, data: Any, sigma: Any = None, **options: Unpack[Options]) -
     (a row and a column per row of `data`), it is generalised least squares. See `Options` for
     the keywords that every fitter takes.
     """
-    inputs = gather(formula, data, options)
+    inputs = model_frame(formula, data, options)
     if sigma is not None:
         inputs.require_in_memory("sigma=")
-    encoding, coded, problem = pose(inputs, FAMILIES["gaussian"], LINKS["identity"])
+    encoding, coded, problem = build_problem(inputs, FAMILIES["gaussian"], LINKS["identity"])
     labels = Labels(encoding.names(0))
     if sigma is None:
         return LinearFit(assemble("lm", inputs, encoding, coded, labels, problem, solve(problem)))
 
-    assert isinstance(problem.rows, Table)
+    assert isinstance(problem.rows, InMemoryData)
     root = _root(sigma, inputs)
     problem = replace(problem, rows=_whitened(problem.rows, root))
     solution, n = solve(problem), inputs.n
@@ -44,12 +44,12 @@ def lm(formula: str, data: Any, sigma: Any = None, **options: Unpack[Options]) -
         loglik = (
             -n / 2 * (np.log(4 * np.pi * solution.loss / n) + 1) - np.log(root.diagonal()).sum()
         )
-    known = {"null_deviance": 2 * solve(problem.hold(slopes)).loss, "loglik": float(loglik)}
+    known = {"null_deviance": 2 * solve(problem.fix_centred(slopes)).loss, "loglik": float(loglik)}
     parts = inputs, encoding, coded, labels, problem, solution
     return LinearFit(assemble("lm", *parts, whitened=True, known=known))
 
 
-def _root(sigma: Any, inputs: Inputs) -> Floats:
+def _root(sigma: Any, inputs: ModelFrame) -> Floats:
     """The Cholesky factor of the used rows' covariance."""
     if inputs.weights is not None or inputs.freq is not None:
         raise DataError("sigma already says how precise each row is, so give it without weights.")
@@ -75,12 +75,12 @@ def _root(sigma: Any, inputs: Inputs) -> Floats:
     )
 
 
-def _whitened(table: Table, root: Floats) -> Table:
+def _whitened(table: InMemoryData, root: Floats) -> InMemoryData:
     (design,), (offset,) = table.designs, table.offsets
     columns = design.uncentred().block(0, table.n).matmul(np.eye(design.width))
     stacked = np.vstack([columns, table.y if offset is None else table.y - offset])
     white = np.ascontiguousarray(linalg.solve_triangular(root, stacked.T, lower=True).T)
-    return Table(
+    return InMemoryData(
         (Design.of_dense(white[:-1], np.zeros(design.width)),),
         white[-1],
         (None,),

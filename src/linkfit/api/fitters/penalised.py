@@ -11,7 +11,7 @@ from linkfit.arrays import Floats
 from linkfit.errors import ConvergenceError, DataError, warn
 from linkfit.families.family import Family
 from linkfit.families.links import Link
-from linkfit.models.frame import Options, gather
+from linkfit.models.frame import Options, model_frame
 from linkfit.models.penalised.cross_validation import MOST_DECADES, Curve
 from linkfit.models.penalised.folds import Folds, make_folds
 from linkfit.models.penalised.model import (
@@ -64,7 +64,7 @@ def path(
         raise DataError(f"standardize={standardize!r} must be True or False.")
     if isinstance(penalty_factor, pd.Series) and penalty_factor.index.inferred_type == "string":
         penalty_factor = penalty_factor.to_dict()
-    inputs = gather(formula, data, options, reserved=[cv] if isinstance(cv, str) else [])
+    inputs = model_frame(formula, data, options, reserved=[cv] if isinstance(cv, str) else [])
     coded, likelihood, estimated = read_response(inputs, family, link, event)
     recipe = Recipe(likelihood, estimated, l1_ratio, standardize, penalty_factor, _terms(penalize))
     folds = None if cv is None else make_folds(inputs, coded, cv, seed)

@@ -3,13 +3,13 @@
 from typing import Any, Literal, Unpack
 
 from linkfit.api.fits import ZeroFit
-from linkfit.api.fitters.assemble import anchors_of, assemble
+from linkfit.api.fitters.assemble import assemble, intercepts_of
 from linkfit.errors import ConvergenceError, require_choice
 from linkfit.likelihoods.zeros import Hurdle, ZeroInflated
 from linkfit.models import ancillary, responses
 from linkfit.models.encoding import Predictor
 from linkfit.models.fitted import Labels
-from linkfit.models.frame import Options, gather
+from linkfit.models.frame import Options, model_frame
 from linkfit.solve.optimum import Solution
 from linkfit.solve.problem import Problem
 from linkfit.solve.restarts import solve_globally
@@ -38,18 +38,18 @@ def _fit(
     kind: Literal["zeroinfl", "hurdle"], formula: str, data: Any, family: str, options: Options
 ) -> ZeroFit:
     require_choice("family", family, ("poisson", "negbin"))
-    inputs = gather(formula, data, options, parts=2)
+    inputs = model_frame(formula, data, options, parts=2)
     coded = responses.counts_with_zeros(inputs)
     encoders = [inputs.learn(0), inputs.learn(1)]
-    predictors, anchors = [Predictor(0), Predictor(1)], anchors_of(encoders)
+    predictors, intercepts = [Predictor(0), Predictor(1)], intercepts_of(encoders)
     encoding = inputs.encoding(encoders, predictors)
-    rows = inputs.posed(encoding, coded, [bool(anchor.columns) for anchor in anchors])
+    rows = inputs.posed(encoding, coded, [bool(intercept.columns) for intercept in intercepts])
     count, zero = encoding.names(0), encoding.names(1)
     model = ZeroInflated if kind == "zeroinfl" else Hurdle
     problem = Problem(
         model(negbin=False),
         rows,
-        anchors,
+        intercepts,
         names=[f"count: {name}" for name in count] + [f"zero: {name}" for name in zero],
     )
     solution, shape = solve_globally(problem), None

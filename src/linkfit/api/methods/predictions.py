@@ -11,7 +11,7 @@ from linkfit.dask.rowwise import per_row
 from linkfit.errors import DataError, require_choice
 from linkfit.inference.effects.marginal import effects
 from linkfit.inference.effects.means import means
-from linkfit.inference.effects.reference_grid import people
+from linkfit.inference.effects.reference_grid import reference_grid
 from linkfit.inference.predictions import intervals, outcomes
 from linkfit.inference.predictions.predict import predict, targets
 
@@ -115,8 +115,8 @@ class FitPredictions(FitNumbers):
         `kind="ratio"` divides mean responses instead, for one unit more of a number. `by` averages
         within groups of rows, and `at` first sets variables to a value, or to each in a list.
         """
-        everyone = people(self._fitted, "effects()")
-        return effects(self._fitted, everyone, variables, kind, by, at, level)
+        reference = reference_grid(self._fitted, "effects()")
+        return effects(self._fitted, reference, variables, kind, by, at, level)
 
     def means(
         self,
@@ -132,4 +132,6 @@ class FitPredictions(FitNumbers):
         `"balanced"` weighs the other factors' levels equally and holds numbers at their means,
         as R's emmeans does. `at` sets variables to a value, or to each in a list.
         """
-        return means(self._fitted, people(self._fitted, "means()"), variable, at, over, level)
+        return means(
+            self._fitted, reference_grid(self._fitted, "means()"), variable, at, over, level
+        )

@@ -82,7 +82,7 @@ class WithMean(Distribution):
 
 
 @dataclass(frozen=True)
-class Moments(WithMean):
+class MomentsOnly(WithMean):
     """A family that has a mean and a variance, and no distribution that can be computed."""
 
     spread: Floats

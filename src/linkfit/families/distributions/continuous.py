@@ -7,11 +7,11 @@ from scipy import special
 
 from linkfit.arrays import Floats
 from linkfit.families.distributions.base import Values, WithMean
-from linkfit.families.distributions.discrete import Poisson
+from linkfit.families.distributions.discrete import PoissonDistribution
 
 
 @dataclass(frozen=True)
-class Gaussian(WithMean):
+class GaussianDistribution(WithMean):
     phi: Floats
 
     @property
@@ -29,7 +29,7 @@ class Gaussian(WithMean):
 
 
 @dataclass(frozen=True)
-class Gamma(WithMean):
+class GammaDistribution(WithMean):
     phi: Floats
 
     @property
@@ -50,7 +50,7 @@ class Gamma(WithMean):
 
 
 @dataclass(frozen=True)
-class InverseGaussian(WithMean):
+class InverseGaussianDistribution(WithMean):
     phi: Floats
 
     @property
@@ -76,7 +76,7 @@ class InverseGaussian(WithMean):
 
 
 @dataclass(frozen=True)
-class Tweedie(WithMean):
+class TweedieDistribution(WithMean):
     """A Poisson number of gamma claims."""
 
     phi: Floats
@@ -110,10 +110,10 @@ class Tweedie(WithMean):
         steps = (claims + 9 * spread + 14 - j) / stride
         total = np.zeros(x.shape)
         for _ in range(int(steps.max(initial=0, where=np.isfinite(steps))) + 1):
-            total += Poisson(claims).pmf(j) * tail(j * shape, x)
+            total += PoissonDistribution(claims).pmf(j) * tail(j * shape, x)
             j += stride
         return total * stride
 
     def _draw(self, rng: np.random.Generator) -> Floats:
         claims, shape, scale = self._parts()
-        return rng.gamma(Poisson(claims).draw(rng) * shape, scale)
+        return rng.gamma(PoissonDistribution(claims).draw(rng) * shape, scale)

@@ -17,7 +17,7 @@ def _count(y: Values) -> Floats:
 
 
 @dataclass(frozen=True)
-class Poisson(WithMean):
+class PoissonDistribution(WithMean):
     discrete = True
 
     @property
@@ -40,7 +40,7 @@ class Poisson(WithMean):
 
 
 @dataclass(frozen=True)
-class NegativeBinomial(WithMean):
+class NegativeBinomialDistribution(WithMean):
     theta: Floats
     discrete = True
 
@@ -62,11 +62,11 @@ class NegativeBinomial(WithMean):
         return np.exp(log) * (k == y)
 
     def _draw(self, rng: np.random.Generator) -> Floats:
-        return Poisson(rng.gamma(self.theta, self.mu / self.theta)).draw(rng)
+        return PoissonDistribution(rng.gamma(self.theta, self.mu / self.theta)).draw(rng)
 
 
 @dataclass(frozen=True)
-class Binomial(Distribution):
+class BinomialDistribution(Distribution):
     p: Floats
     trials: Floats
     discrete = True

@@ -14,7 +14,7 @@ from linkfit.inference.robust.sandwich import RESTS_ON
 from linkfit.inference.testing.hypotheses import functionals_of
 from linkfit.models.fitted import Finding, Fitted
 from linkfit.solve import passes
-from linkfit.solve.dataset import Batch, Table
+from linkfit.solve.dataset import InMemoryData, RowBlock
 from linkfit.solve.optimum import Solution
 
 ENOUGH_CLUSTERS = 30
@@ -50,7 +50,7 @@ def is_cheap(fitted: Fitted) -> bool:
     if fitted.training is None:
         return True
     rows = fitted.training.problem.rows
-    return isinstance(rows, Table) and rows.n * len(fitted.coef) <= CHEAP_CELLS
+    return isinstance(rows, InMemoryData) and rows.n * len(fitted.coef) <= CHEAP_CELLS
 
 
 def thin_support(fitted: Fitted) -> Iterator[Finding]:
@@ -63,7 +63,7 @@ def thin_support(fitted: Fitted) -> Iterator[Finding]:
     if training is not None and training.clusters and RESTS_ON not in fitted.known:
         fitted.known[RESTS_ON] = np.inf
         tested = np.flatnonzero(np.isfinite(fitted.se))
-        tested = np.setdiff1d(tested, fitted.estimate.layout.anchored)
+        tested = np.setdiff1d(tested, fitted.estimate.centring.intercept_columns)
         counts = np.full(len(tested), np.inf)
         with suppress(DataError):  # The user has changed the frame since.
             fitted.rows_for("check()")
@@ -103,9 +103,9 @@ def _effective(fitted: Fitted, solution: Solution, clustering: Clustering, teste
 
 
 def _variances_by_cluster(
-    weigh: passes.Weigher, directions: Floats, count: int, batch: Batch
+    weigh: passes.Weigher, directions: Floats, count: int, block: RowBlock
 ) -> Floats:
-    assert batch.clusters is not None
-    moves = batch.matmul(directions)
-    squares = (moves * passes.weighted_moves(weigh(batch), moves)).sum(axis=0)
-    return np.array([np.bincount(batch.clusters, row, count) for row in squares])
+    assert block.clusters is not None
+    moves = block.matmul(directions)
+    squares = (moves * passes.weighted_moves(weigh(block), moves)).sum(axis=0)
+    return np.array([np.bincount(block.clusters, row, count) for row in squares])

@@ -22,7 +22,7 @@ def vif(fitted: Fitted) -> pd.DataFrame:
     covariance, terms = _model_covariance(fitted), fitted.encoding.terms
     values: list[tuple[float, int]] = []
     with numerics():
-        covariance = covariance.to_raw(fitted.estimate.layout)
+        covariance = covariance.to_raw(fitted.estimate.centring)
         estimated = covariance.variances() > 0
         for part in _by_part(terms):
             groups = [term.columns[estimated[term.columns]] for term in part]
@@ -42,7 +42,9 @@ def inflated_terms(fitted: Fitted) -> Iterator[tuple[str, float]]:
     """
     covariance = _model_covariance(fitted)
     usable = covariance.variances() > 0
-    usable[fitted.estimate.layout.anchored] = False  # a factor that stands in for the intercept
+    usable[fitted.estimate.centring.intercept_columns] = (
+        False  # a factor that stands in for the intercept
+    )
     for part in _by_part(fitted.encoding.terms):
         mains, products = _main_effects([t for t in part if usable[t.columns].any()])
         if len(mains) > 1:

@@ -10,7 +10,7 @@ from linkfit.arrays import Floats
 from linkfit.errors import listing
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.models.fitted import Finding, Fitted, Training
-from linkfit.solve.dataset import Batch
+from linkfit.solve.dataset import RowBlock
 from linkfit.solve.estimate import Estimate
 
 MANY_DROPPED = 0.1
@@ -100,5 +100,5 @@ def totals(fitted: Fitted) -> Iterator[Finding]:
         )
 
 
-def _totals(likelihood: Likelihood, estimate: Estimate, batch: Batch) -> Floats:
-    return batch.total(np.array([batch.y, likelihood.mean(estimate.eta(likelihood, batch))[0]]))
+def _totals(likelihood: Likelihood, estimate: Estimate, block: RowBlock) -> Floats:
+    return block.total(np.array([block.y, likelihood.mean(estimate.eta(likelihood, block))[0]]))

@@ -13,7 +13,7 @@ from linkfit.inference.wald import ratio_name
 from linkfit.inference.weights import copies, row_trials, row_weights
 from linkfit.models.encoding import ModelTerm
 from linkfit.models.fitted import Finding, Fitted, Training
-from linkfit.solve.dataset import Batch
+from linkfit.solve.dataset import RowBlock
 
 EVENTS_PER_SLOPE = 10
 RARE = 0.1
@@ -46,18 +46,18 @@ def _totals(fitted: Fitted) -> _Totals | None:
     return _Totals(*(fitted.known[key] for key in keys)) if keys[0] in fitted.known else None
 
 
-def _sizes(sampling: bool, batch: Batch) -> Floats:
+def _sizes(sampling: bool, block: RowBlock) -> Floats:
     """Survey weights add no observations."""
-    return copies(batch) * row_trials(batch) if sampling else row_weights(batch)
+    return copies(block) * row_trials(block) if sampling else row_weights(block)
 
 
-def _by_class(classes: int, sampling: bool, batch: Batch) -> Floats:
-    return np.bincount(batch.y.astype(np.intp), _sizes(sampling, batch), classes).astype(float)
+def _by_class(classes: int, sampling: bool, block: RowBlock) -> Floats:
+    return np.bincount(block.y.astype(np.intp), _sizes(sampling, block), classes).astype(float)
 
 
-def _events_and_others(above_zero: bool, sampling: bool, batch: Batch) -> Floats:
-    sizes = _sizes(sampling, batch)
-    events = sizes @ (batch.y > 0 if above_zero else batch.y)
+def _events_and_others(above_zero: bool, sampling: bool, block: RowBlock) -> Floats:
+    sizes = _sizes(sampling, block)
+    events = sizes @ (block.y > 0 if above_zero else block.y)
     return np.array([events, sizes.sum() - events])
 
 

@@ -19,7 +19,7 @@ from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import is_class
 from linkfit.metrics.groups import run_starts, tally
 from linkfit.models.fitted import Fitted
-from linkfit.solve.dataset import Batch
+from linkfit.solve.dataset import RowBlock
 from linkfit.solve.estimate import Estimate
 from linkfit.threads import numerics
 
@@ -71,8 +71,8 @@ def _is_ungrouped(fitted: Fitted) -> bool:
     return not fitted.training.problem.rows.bare().sum(_several_trials)
 
 
-def _several_trials(batch: Batch) -> int:
-    return 0 if batch.trials is None else int(np.count_nonzero(batch.trials > 1))
+def _several_trials(block: RowBlock) -> int:
+    return 0 if block.trials is None else int(np.count_nonzero(block.trials > 1))
 
 
 def gof(fitted: Fitted, kind: str | None) -> Test:
@@ -126,13 +126,13 @@ def _why_not_chi_square(fitted: Fitted, kind: str, statistic: float) -> str | No
     )
 
 
-def _null_moments(glm: GLM, estimate: Estimate, kind: str, cap: float, batch: Batch) -> Floats:
+def _null_moments(glm: GLM, estimate: Estimate, kind: str, cap: float, block: RowBlock) -> Floats:
     """Count the rows, and add up the mean and the variance of each one's term.
 
     A term is capped where it alone would reject, or one rare event would swamp the variance.
     """
-    kept = np.ones(len(batch.y), bool) if batch.settled is None else ~batch.settled[0]
-    mu, weights = glm.mean(batch.eta(estimate.coef))[0, kept], own_weights(batch)[kept]
+    kept = np.ones(len(block.y), bool) if block.separated is None else ~block.separated[0]
+    mu, weights = glm.mean(block.eta(estimate.coef))[0, kept], own_weights(block)[kept]
     # A weight is a binomial's trials, or the exposure of a rate.
     binomial = isinstance(glm.family, Binomial)
     counts = of_family(glm.family, mu if binomial else mu * weights, 1.0, np.rint(weights))
@@ -147,7 +147,7 @@ def _null_moments(glm: GLM, estimate: Estimate, kind: str, cap: float, batch: Ba
     else:
         terms = weights * (y - mu) ** 2 / glm.family.variance(mu)
     mean, square = (np.average(np.fmin(terms, cap) ** k, 0, chances) for k in (1, 2))
-    return np.array([np.ones(len(mu)), mean, square - mean**2]) @ copies(batch)[kept]
+    return np.array([np.ones(len(mu)), mean, square - mean**2]) @ copies(block)[kept]
 
 
 def _require_plain(fitted: Fitted, what: str) -> None:
@@ -224,9 +224,9 @@ def overdispersion(fitted: Fitted) -> Test:
     )
 
 
-def _excess_moments(likelihood: GLM, estimate: Estimate, nobs: int, batch: Batch) -> Floats:
-    mean = likelihood.mean(estimate.eta(likelihood, batch))[0]
-    excess = np.where(mean > 0, (own_weights(batch) * (batch.y - mean) ** 2 - batch.y) / mean, 0)
-    counts = own_weights(batch) * mean
+def _excess_moments(likelihood: GLM, estimate: Estimate, nobs: int, block: RowBlock) -> Floats:
+    mean = likelihood.mean(estimate.eta(likelihood, block))[0]
+    excess = np.where(mean > 0, (own_weights(block) * (block.y - mean) ** 2 - block.y) / mean, 0)
+    counts = own_weights(block) * mean
     third = (8 + 4 / np.maximum(counts, (2 * nobs) ** -0.5)) * (mean > 0)
-    return np.array([mean > 0, excess, excess**2, counts**2 / 2, third]) @ copies(batch)
+    return np.array([mean > 0, excess, excess**2, counts**2 / 2, third]) @ copies(block)

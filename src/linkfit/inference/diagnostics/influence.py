@@ -15,7 +15,7 @@ from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.likelihoods.zeros import TwoPart
 from linkfit.models.fitted import Fitted
 from linkfit.solve.covariance import Covariance
-from linkfit.solve.dataset import Batch
+from linkfit.solve.dataset import RowBlock
 from linkfit.solve.estimate import Estimate
 from linkfit.solve.leverage import ALONE, RowVariance, predictor_covariance, stacked
 from linkfit.solve.passes import Weigher
@@ -63,10 +63,10 @@ def _of_one(
     dispersion: float,
     deviance: float | None,
     df: float,
-    batch: Batch,
+    block: RowBlock,
 ) -> Floats:
-    residual, pearson, _ = misfit(likelihood, estimate, batch)
-    leverage = np.clip(weigh(batch)[0, 0] / copies(batch) * variance(batch), 0, 1)
+    residual, pearson, _ = misfit(likelihood, estimate, block)
+    leverage = np.clip(weigh(block)[0, 0] / copies(block) * variance(block), 0, 1)
     rest = np.where(leverage < 1 - ALONE, 1 - leverage, np.nan)
     pull, squares = leverage * pearson**2 / rest, residual**2
     studentized = np.copysign(np.sqrt(squares + pull), residual)
@@ -78,16 +78,16 @@ def _of_one(
 
 
 def _of_several(
-    likelihood: Likelihood, estimate: Estimate, weigh: Weigher, inverse: Covariance, batch: Batch
+    likelihood: Likelihood, estimate: Estimate, weigh: Weigher, inverse: Covariance, block: RowBlock
 ) -> Floats:
     """A row has a block of the hat matrix, curvature times variance, whose trace is its leverage.
 
     See Lesaffre and Albert (1989). With one predictor these are the formulas of a GLM.
     """
-    eta, prior = batch.eta(estimate.coef), own_weights(batch)
-    found = likelihood.derivatives(batch.y, eta, None, batch.settled)
-    variance = predictor_covariance(inverse, batch)
-    curvature = stacked(weigh(batch), len(eta)) / copies(batch)[:, None, None]
+    eta, prior = block.eta(estimate.coef), own_weights(block)
+    found = likelihood.derivatives(block.y, eta, None, block.separated)
+    variance = predictor_covariance(inverse, block)
+    curvature = stacked(weigh(block), len(eta)) / copies(block)[:, None, None]
     hat, score = curvature @ variance, (prior * np.array(found.score)).T
     leverage, rest = np.einsum("iaa->i", hat), np.eye(len(eta)) - hat
     alone = np.linalg.det(rest) < ALONE  # the fit without the row has no optimum nearby
@@ -96,9 +96,9 @@ def _of_several(
     moved = (variance @ step)[:, :, 0]
     cooks = np.einsum("ia,ia->i", step[:, :, 0], moved)
     if isinstance(likelihood, TwoPart):
-        leverage = _of_the_mean(likelihood, estimate.eta(likelihood, batch), variance, prior)
+        leverage = _of_the_mean(likelihood, estimate.eta(likelihood, block), variance, prior)
         return np.array([leverage, *np.full((2, len(cooks)), np.nan), cooks])
-    residual = class_deviance(likelihood, estimate, batch)
+    residual = class_deviance(likelihood, estimate, block)
     pull, free = np.einsum("ia,ia->i", score, moved), len(likelihood.mean(eta[:, :1])) - 1
     standardized = np.where(alone, np.nan, residual / np.sqrt(1 - leverage / free))
     studentized = np.copysign(np.sqrt(residual**2 + pull), residual)

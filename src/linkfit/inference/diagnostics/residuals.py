@@ -11,7 +11,7 @@ from scipy import special
 from linkfit.arrays import Floats
 from linkfit.errors import DataError, listing, require_choice
 from linkfit.families.distributions.base import Distribution
-from linkfit.families.distributions.continuous import Gaussian
+from linkfit.families.distributions.continuous import GaussianDistribution
 from linkfit.inference.predictions import distribution
 from linkfit.inference.predictions.observed import observed
 from linkfit.inference.weights import own_weights, row_exposure
@@ -19,13 +19,13 @@ from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood, is_class
 from linkfit.models.fitted import Fitted, Training
 from linkfit.seeds import generator
-from linkfit.solve.dataset import Batch
+from linkfit.solve.dataset import RowBlock
 from linkfit.solve.estimate import Estimate
 from linkfit.threads import numerics
 
 KINDS = ("response", "pearson", "deviance", "working", "studentized", "quantile")
 _TINY = float(np.finfo(float).tiny)
-_Visitor = Callable[[Any, Estimate, Batch], Floats]  # the first is the likelihood
+_Visitor = Callable[[Any, Estimate, RowBlock], Floats]  # the first is the likelihood
 
 
 class Misfit(NamedTuple):
@@ -77,26 +77,26 @@ def _series(training: Training, values: Floats, name: str) -> pd.Series:
     return pd.Series(training.spread(values), training.frame.index, name=name, copy=False)
 
 
-def misfit(likelihood: GLM, estimate: Estimate, batch: Batch) -> Misfit:
-    eta, prior = estimate.eta(likelihood, batch), own_weights(batch)
+def misfit(likelihood: GLM, estimate: Estimate, block: RowBlock) -> Misfit:
+    eta, prior = estimate.eta(likelihood, block), own_weights(block)
     exact = None if estimate.separation is None else np.isinf(eta)
-    found = likelihood.derivatives(batch.y, eta, "expected", exact)
+    found = likelihood.derivatives(block.y, eta, "expected", exact)
     score, curvature = found.score[0], found.curvature[0, 0]
     # The score has the residual's sign, or the opposite under a falling link, and never rounds off.
     sign = np.sign(score) * np.sign(likelihood.link.slope(np.ones(1)))
-    squares = likelihood.pearson(batch.y, eta)
+    squares = likelihood.pearson(block.y, eta)
     if exact is not None:
         squares[exact[0]] = 0
     deviance = sign * np.sqrt(2 * prior * np.maximum(found.loss, 0))
     return Misfit(deviance, sign * np.sqrt(prior * squares), prior * curvature)
 
 
-def class_deviance(likelihood: Likelihood, estimate: Estimate, batch: Batch) -> Floats:
+def class_deviance(likelihood: Likelihood, estimate: Estimate, block: RowBlock) -> Floats:
     """Positive where more probability lies in the classes before a row's own than after it."""
-    p = likelihood.mean(estimate.eta(likelihood, batch))
-    side = np.sign(batch.y - np.arange(len(p))[:, None])
+    p = likelihood.mean(estimate.eta(likelihood, block))
+    side = np.sign(block.y - np.arange(len(p))[:, None])
     own = np.minimum((p * (side == 0)).sum(axis=0), 1)
-    size = np.sqrt(-2 * own_weights(batch) * np.log(own))
+    size = np.sqrt(-2 * own_weights(block) * np.log(own))
     return np.copysign(size, (p * side).sum(axis=0))
 
 
@@ -105,33 +105,33 @@ def _collect(fitted: Fitted, training: Training, visit: _Visitor) -> Floats:
         return training.problem.rows.collect(partial(visit, fitted.likelihood, fitted.estimate))
 
 
-def _response(likelihood: Likelihood, estimate: Estimate, batch: Batch) -> Floats:
-    mean = likelihood.mean(estimate.eta(likelihood, batch))
+def _response(likelihood: Likelihood, estimate: Estimate, block: RowBlock) -> Floats:
+    mean = likelihood.mean(estimate.eta(likelihood, block))
     if len(mean) > 1:
-        return is_class(len(mean), batch.y) - mean
-    return (batch.y - mean[0]) * row_exposure(batch)
+        return is_class(len(mean), block.y) - mean
+    return (block.y - mean[0]) * row_exposure(block)
 
 
-def _pearson(likelihood: Likelihood, estimate: Estimate, batch: Batch) -> Floats:
+def _pearson(likelihood: Likelihood, estimate: Estimate, block: RowBlock) -> Floats:
     if isinstance(likelihood, GLM):
-        return misfit(likelihood, estimate, batch).pearson
-    eta, raw = estimate.eta(likelihood, batch), _response(likelihood, estimate, batch)
+        return misfit(likelihood, estimate, block).pearson
+    eta, raw = estimate.eta(likelihood, block), _response(likelihood, estimate, block)
     if raw.ndim == 1:
         variance = distribution.response_distribution(likelihood, eta, 1.0).variance
     else:
         p = likelihood.mean(eta)
         variance = p * (1 - p)
-    return raw * np.sqrt(own_weights(batch)) / np.sqrt(np.maximum(variance, _TINY))
+    return raw * np.sqrt(own_weights(block)) / np.sqrt(np.maximum(variance, _TINY))
 
 
-def _deviance(likelihood: Likelihood, estimate: Estimate, batch: Batch) -> Floats:
+def _deviance(likelihood: Likelihood, estimate: Estimate, block: RowBlock) -> Floats:
     if isinstance(likelihood, GLM):
-        return misfit(likelihood, estimate, batch).deviance
-    return class_deviance(likelihood, estimate, batch)
+        return misfit(likelihood, estimate, block).deviance
+    return class_deviance(likelihood, estimate, block)
 
 
-def _working(likelihood: GLM, estimate: Estimate, batch: Batch) -> Floats:
-    found = likelihood.derivatives(batch.y, estimate.eta(likelihood, batch), "expected")
+def _working(likelihood: GLM, estimate: Estimate, block: RowBlock) -> Floats:
+    found = likelihood.derivatives(block.y, estimate.eta(likelihood, block), "expected")
     return found.score[0] / found.curvature[0, 0]
 
 
@@ -143,24 +143,24 @@ _VISITORS: dict[str, _Visitor] = {
 }
 
 
-def _weight(likelihood: GLM, estimate: Estimate, batch: Batch) -> Floats:
-    return misfit(likelihood, estimate, batch).weight
+def _weight(likelihood: GLM, estimate: Estimate, block: RowBlock) -> Floats:
+    return misfit(likelihood, estimate, block).weight
 
 
 def _quantile_residuals(fitted: Fitted, training: Training, rng: np.random.Generator) -> Floats:
     """Dunn and Smyth's (1996): a response with a mass of its own is spread evenly over it."""
     model = fitted.likelihood, fitted.estimate, fitted.numbers.dispersion, fitted.sampling
     with numerics():
-        return _randomised(training.problem.rows.collect(partial(_batch_tails, model)), rng)
+        return _randomised(training.problem.rows.collect(partial(_block_tails, model)), rng)
 
 
-def _batch_tails(model: tuple[Likelihood, Estimate, float, bool], batch: Batch) -> Floats:
-    return _tails(distribution.of_batch(*model, batch), distribution.responses(batch))
+def _block_tails(model: tuple[Likelihood, Estimate, float, bool], block: RowBlock) -> Floats:
+    return _tails(distribution.of_block(*model, block), distribution.responses(block))
 
 
 def _tails(response: Distribution, y: Floats) -> Floats:
     """P(Y <= y), P(Y = y), P(Y > y); or a normal response's own score, which cannot underflow."""
-    if isinstance(response, Gaussian):
+    if isinstance(response, GaussianDistribution):
         return ((y - response.mean) / np.sqrt(response.variance))[None]
     if response.discrete and (y != np.rint(y)).any():
         raise DataError(

@@ -15,7 +15,7 @@ from linkfit.inference.weights import copies, own_weights
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.zeros import TwoPart
 from linkfit.models.fitted import Finding, Fitted
-from linkfit.solve.dataset import Batch
+from linkfit.solve.dataset import RowBlock
 from linkfit.solve.estimate import Estimate
 
 DISPERSION = 1.2  # which makes standard errors a tenth too small
@@ -64,15 +64,15 @@ def _confirmed(fitted: Fitted, glm: GLM) -> bool:
     return fitted.known.get("excess_spread", np.inf) > _BEYOND_CHANCE
 
 
-def _spread(likelihood: GLM, estimate: Estimate, scale: float, batch: Batch) -> Floats:
+def _spread(likelihood: GLM, estimate: Estimate, scale: float, block: RowBlock) -> Floats:
     """A score test like Dean's (1992), and its variance. Rows that expect little have less say."""
-    family, prior = likelihood.family, own_weights(batch)
-    mean = likelihood.mean(estimate.eta(likelihood, batch))[0]
-    variance, miss = prior * family.variance(mean), prior * (batch.y - mean)
+    family, prior = likelihood.family, own_weights(block)
+    mean = likelihood.mean(estimate.eta(likelihood, block))[0]
+    variance, miss = prior * family.variance(mean), prior * (block.y - mean)
     excess = scale * miss**2 - variance - miss * family.variance_slope(mean)
     bend = np.diff(family.variance_slope(np.array([0.0, 1.0])))
     spread = variance**2 * np.maximum(2 + bend / prior, 0)
-    return np.array([excess / (1 + variance), spread / (1 + variance) ** 2]) @ copies(batch)
+    return np.array([excess / (1 + variance), spread / (1 + variance) ** 2]) @ copies(block)
 
 
 def two_part_overdispersion(fitted: Fitted) -> Iterator[Finding]:
@@ -89,16 +89,16 @@ def two_part_overdispersion(fitted: Fitted) -> Iterator[Finding]:
         yield _overdispersed(total / df, f"Poisson {fitted.kind}", "Add family='negbin'.")
 
 
-def _truncated_spread(likelihood: TwoPart, estimate: Estimate, batch: Batch) -> Floats:
+def _truncated_spread(likelihood: TwoPart, estimate: Estimate, block: RowBlock) -> Floats:
     """Pearson's terms and their variances. They count for less where a count of 2 is unlikely."""
-    mu = np.exp(estimate.eta(likelihood, batch)[0])
+    mu = np.exp(estimate.eta(likelihood, block)[0])
     mean = mu / -np.expm1(-mu)
     variance = mean * (1 + mu - mean)
-    kept = (batch.y > 0) & (variance > 1e-8)
+    kept = (block.y > 0) & (variance > 1e-8)
     share, variance = np.minimum(variance[kept], 1), variance[kept]
-    squares = (batch.y - mean)[kept] ** 2 / variance
+    squares = (block.y - mean)[kept] ** 2 / variance
     terms = [share, share * squares, share**2 * (2 + 1 / variance)]
-    return np.array(terms) @ copies(batch)[kept]
+    return np.array(terms) @ copies(block)[kept]
 
 
 def zero_inflation(fitted: Fitted) -> Iterator[Finding]:
@@ -121,12 +121,12 @@ def zero_inflation(fitted: Fitted) -> Iterator[Finding]:
         )
 
 
-def _zeros(likelihood: GLM, estimate: Estimate, sampling: bool, batch: Batch) -> Floats:
+def _zeros(likelihood: GLM, estimate: Estimate, sampling: bool, block: RowBlock) -> Floats:
     """Weights may be exposures or importances, so a zero gets the larger of its two chances."""
-    mean = likelihood.mean(estimate.eta(likelihood, batch))[0]
-    chance, prior = of_family(likelihood.family, mean, 1.0).pmf(0.0), own_weights(batch)
+    mean = likelihood.mean(estimate.eta(likelihood, block))[0]
+    chance, prior = of_family(likelihood.family, mean, 1.0).pmf(0.0), own_weights(block)
     if not sampling:
         chance, prior = chance ** np.minimum(prior, 1), np.ones(len(mean))
-    counted = prior * np.array([np.ones(len(mean)), batch.y == 0, chance])
-    rest = [prior**2 * chance * (1 - chance), batch.y != np.rint(batch.y)]
-    return np.vstack([counted, rest]) @ copies(batch)
+    counted = prior * np.array([np.ones(len(mean)), block.y == 0, chance])
+    rest = [prior**2 * chance * (1 - chance), block.y != np.rint(block.y)]
+    return np.vstack([counted, rest]) @ copies(block)

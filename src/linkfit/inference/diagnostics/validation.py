@@ -18,8 +18,8 @@ from linkfit.inference.robust.clusters import clusterings
 from linkfit.models.fitted import Fitted, Training
 from linkfit.progress import progress
 from linkfit.seeds import generator
-from linkfit.solve.centring import Anchor
-from linkfit.solve.dataset import Table
+from linkfit.solve.centring import InterceptIndex
+from linkfit.solve.dataset import InMemoryData
 from linkfit.solve.estimate import Estimate
 from linkfit.solve.optimum import solve
 from linkfit.solve.problem import Problem
@@ -62,7 +62,7 @@ def _refittable(fitted: Fitted) -> Training:
             "validate() does not refit this penalty or prior. Use linkfit.path(cv=10), or score() "
             "on rows that the fit has not seen."
         )
-    if fitted.whitened or not isinstance(training.problem.rows, Table):
+    if fitted.whitened or not isinstance(training.problem.rows, InMemoryData):
         raise DataError(
             "validate() resamples independent rows in memory, so not those of a GLS or Dask fit. "
             "Use score() on rows that the fit has not seen."
@@ -86,7 +86,7 @@ def _resampler(
 def _refit(training: Training, counts: Floats) -> Estimate:
     estimate, problem = training.solution.estimate, training.problem.reweight(counts)
     if len(estimate.aliased):
-        problem = problem.hold(estimate.aliased)
+        problem = problem.fix_centred(estimate.aliased)
     plain = estimate.separation is None and problem.penalty is None
     guess = training.solution.inverse if plain else None
     # The exact information shows up a level that was not drawn, which would keep its warm start.
@@ -99,15 +99,15 @@ def _judged(
     """An estimate's scores on each sample of the rows. A level that it lacks counts as the base."""
     assert fitted.training is not None
     table, likelihood = fitted.training.problem.rows, fitted.likelihood
-    assert isinstance(table, Table)
-    eta = table.collect(lambda batch: batch.eta(estimate.coef))
+    assert isinstance(table, InMemoryData)
+    eta = table.collect(lambda block: block.eta(estimate.coef))
     limit, finite = eta, np.ones(table.n, bool)
     if (separation := estimate.separation) is not None:
         readouts = likelihood.readouts(len(eta))
-        drift = table.collect(lambda batch: separation.row_drift(batch, readouts))
-        drift[np.isnan(drift)] = 0
-        limit = likelihood.in_limit(eta, drift)
-        finite &= ~drift.any(axis=0)
+        divergence = table.collect(lambda block: separation.row_divergence(block, readouts))
+        divergence[np.isnan(divergence)] = 0
+        limit = likelihood.in_limit(eta, divergence)
+        finite &= ~divergence.any(axis=0)
     if table.exposure is not None:
         limit = limit + np.log(table.exposure)
     mean, found = likelihood.mean(limit), []
@@ -125,16 +125,16 @@ def _judged(
     return found
 
 
-def _slopes(fitted: Fitted, table: Table, eta: Floats, counts: Floats) -> dict[str, float]:
+def _slopes(fitted: Fitted, table: InMemoryData, eta: Floats, counts: Floats) -> dict[str, float]:
     """Refit the model with each linear predictor, less its offset, as its own only column."""
-    designs, anchors, start, places = [], [], list[float](), {}
+    designs, intercepts, start, places = [], [], list[float](), {}
     for name, predictor, own, offset in zip(
         _slope_names(fitted), fitted.encoding.predictors, eta, table.offsets, strict=True
     ):
         own = own if offset is None else own - offset
         level = predictor.part is None or fitted.kind != "ordinal"  # else the cuts stand in
         middle, columns = own.mean() if level else 0.0, [np.ones(table.n)] * level
-        anchors.append(Anchor((len(start),) * level))
+        intercepts.append(InterceptIndex((len(start),) * level))
         start += [middle] * level
         if np.ptp(own) > 1e-10 * np.abs(own).max():
             places[name] = len(start)
@@ -144,7 +144,7 @@ def _slopes(fitted: Fitted, table: Table, eta: Floats, counts: Floats) -> dict[s
         return {}
     rows = replace(table, designs=tuple(designs)).reweighted(counts)
     try:
-        problem = Problem(fitted.likelihood, rows, tuple(anchors))
+        problem = Problem(fitted.likelihood, rows, tuple(intercepts))
         raw = solve(problem, np.array(start), information=False, tolerance=_TOLERANCE).estimate.raw
     except (SeparationError, ConvergenceError):
         return {}

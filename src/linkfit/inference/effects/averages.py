@@ -14,7 +14,7 @@ from linkfit.inference.wald import standard_errors
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.models.fitted import Fitted
-from linkfit.solve.dataset import Batch, Table
+from linkfit.solve.dataset import InMemoryData, RowBlock
 from linkfit.solve.estimate import Estimate
 from linkfit.solve.rank import NEGLIGIBLE
 
@@ -45,11 +45,11 @@ class Average(NamedTuple):
         return Average(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def split(batch: Batch, count: int) -> list[Batch]:
+def split(block: RowBlock, count: int) -> list[RowBlock]:
     """A batch of several tables side by side, each of `count` predictors, as one per table."""
     return [
-        replace(batch, blocks=batch.blocks[k : k + count], offsets=batch.offsets[k : k + count])
-        for k in range(0, len(batch.blocks), count)
+        replace(block, designs=block.designs[k : k + count], offsets=block.offsets[k : k + count])
+        for k in range(0, len(block.designs), count)
     ]
 
 
@@ -71,18 +71,20 @@ class AtEstimate:
     likelihood: Likelihood
     estimate: Estimate
 
-    def mean(self, table: Table) -> Average:
+    def mean(self, table: InMemoryData) -> Average:
         origin = np.zeros((1, len(table.designs)))
         value, _, gradient = table.sum(partial(self._shifted, origin))
         return Average(value, gradient)
 
-    def levels(self, table: Table, columns: Ints, coded: Floats, drift: Floats) -> Average:
+    def levels(
+        self, table: InMemoryData, columns: Ints, coded: Floats, divergence: Floats
+    ) -> Average:
         """The means with the columns cleared and each row of `coded` added to every row.
 
-        `drift` (level, predictor) is what the limits add, beyond their part in the table's rows.
+        `divergence` (level, predictor) is what the limits add, beyond their part in the table's rows.
         """
-        coef, parts = self.estimate.coef, self.estimate.layout.parts
-        shifts = np.array([coded[:, part] @ coef[part] for part in parts]).T + drift
+        coef, parts = self.estimate.coef, self.estimate.centring.parts
+        shifts = np.array([coded[:, part] @ coef[part] for part in parts]).T + divergence
         rest = replace(self, estimate=replace(self.estimate, coef=without(columns, coef)))
         value, slopes, gradient = rest._at_shifts(table, shifts)
         gradient[..., columns] = 0
@@ -90,20 +92,20 @@ class AtEstimate:
             gradient[..., part] += slopes[:, :, k, None] * coded[:, None, part]
         return Average(value, gradient)
 
-    def linear_slopes(self, table: Table, columns: Sequence[Ints]) -> Average:
+    def linear_slopes(self, table: InMemoryData, columns: Sequence[Ints]) -> Average:
         """The mean slopes of variables that each have some coefficients to themselves."""
         slopes, gradients = table.sum(self._predictor_slopes)
-        layout = self.estimate.layout
-        predictor = np.repeat(range(len(layout.parts)), list(map(len, layout.centres)))
+        centring = self.estimate.centring
+        predictor = np.repeat(range(len(centring.parts)), list(map(len, centring.centres)))
         coef = self.estimate.coef
-        limit = coef + self._coefficient_drift()
+        limit = coef + self._coefficient_divergence()
         value = np.array([slopes[:, predictor[own]] @ limit[own] for own in columns])
         detail = np.array([coef[own] @ gradients[:, predictor[own]] for own in columns])
         for gradient, own in zip(detail, columns, strict=True):
             gradient[:, own] += slopes[:, predictor[own]]
         return Average(value, detail)
 
-    def slope(self, table: Table, masks: Sequence[Mask]) -> Average:
+    def slope(self, table: InMemoryData, masks: Sequence[Mask]) -> Average:
         """`table` is followed by a derivative of its columns for each mask of coefficients.
 
         The derivatives' offsets are those of the table's, differentiated.
@@ -111,7 +113,7 @@ class AtEstimate:
         value, gradient, moved, gross = table.sum(partial(self._slope, masks, self._direction()))
         return Average(np.where(moved > NEGLIGIBLE * gross, np.nan, value)[None], gradient[None])
 
-    def _at_shifts(self, table: Table, shifts: Floats) -> list[Floats]:
+    def _at_shifts(self, table: InMemoryData, shifts: Floats) -> list[Floats]:
         """The mean, its slopes and its gradient with each shift added to every row."""
 
         def at(shifts: Floats) -> list[Floats]:
@@ -129,8 +131,8 @@ class AtEstimate:
             return at(shifts)
         return _interpolated(at, shifts)
 
-    def _eta(self, batch: Batch) -> Floats:
-        return self.estimate.eta(self.likelihood, batch)
+    def _eta(self, block: RowBlock) -> Floats:
+        return self.estimate.eta(self.likelihood, block)
 
     def _slopes(self, eta: Floats) -> Floats:
         return _flat_in_limit(self.likelihood.mean_slopes(eta), eta)
@@ -142,32 +144,32 @@ class AtEstimate:
         step = _STEP * np.eye(len(eta))[k, :, None]
         return (self._slopes(eta + step) - self._slopes(eta - step)) / (2 * _STEP)
 
-    def _shifted(self, shifts: Floats, batch: Batch) -> tuple[Floats, Floats, Floats]:
-        eta, found = self._eta(batch), []
+    def _shifted(self, shifts: Floats, block: RowBlock) -> tuple[Floats, Floats, Floats]:
+        eta, found = self._eta(block), []
         for shift in shifts:
             moved = eta + shift[:, None]
-            slopes = batch.weighted(self._slopes(moved))
-            gradient = [batch.rmatvec(of_output) for of_output in slopes]
-            found.append((batch.total(self.likelihood.mean(moved)), slopes.sum(axis=-1), gradient))
+            slopes = block.weighted(self._slopes(moved))
+            gradient = [block.rmatvec(of_output) for of_output in slopes]
+            found.append((block.total(self.likelihood.mean(moved)), slopes.sum(axis=-1), gradient))
         value, total, gradients = map(np.array, zip(*found, strict=True))
         return value, total, gradients
 
-    def _predictor_slopes(self, batch: Batch) -> tuple[Floats, Floats]:
-        eta = self._eta(batch)
-        bends = (batch.weighted(self._bend(eta, k)) for k in range(len(eta)))
-        gradients = np.array([[batch.rmatvec(of_output) for of_output in bend] for bend in bends])
-        return batch.total(self._slopes(eta)), gradients.swapaxes(0, 1)
+    def _predictor_slopes(self, block: RowBlock) -> tuple[Floats, Floats]:
+        eta = self._eta(block)
+        bends = (block.weighted(self._bend(eta, k)) for k in range(len(eta)))
+        gradients = np.array([[block.rmatvec(of_output) for of_output in bend] for bend in bends])
+        return block.total(self._slopes(eta)), gradients.swapaxes(0, 1)
 
     def _slope(
-        self, masks: Sequence[Mask], direction: Floats | None, both: Batch
+        self, masks: Sequence[Mask], direction: Floats | None, both: RowBlock
     ) -> tuple[Floats, Floats, Floats, Floats]:
-        batch, *derivatives = split(both, len(self.estimate.layout.centres))
-        eta, pairs = self._eta(batch), list(zip(derivatives, masks, strict=True))
+        block, *derivatives = split(both, len(self.estimate.centring.centres))
+        eta, pairs = self._eta(block), list(zip(derivatives, masks, strict=True))
         rate = np.sum([d.eta(self.estimate.coef * mask) for d, mask in pairs], axis=0)
-        slopes = batch.weighted(self._slopes(eta))
-        turn = batch.weighted(sum(self._bend(eta, k) * r for k, r in enumerate(rate)))  # type: ignore[arg-type]
+        slopes = block.weighted(self._slopes(eta))
+        turn = block.weighted(sum(self._bend(eta, k) * r for k, r in enumerate(rate)))  # type: ignore[arg-type]
         gradient = [
-            batch.rmatvec(turned) + sum(d.rmatvec(own) * mask for d, mask in pairs)
+            block.rmatvec(turned) + sum(d.rmatvec(own) * mask for d, mask in pairs)
             for own, turned in zip(slopes, turn, strict=True)
         ]
         moved = gross = np.zeros(len(slopes))
@@ -181,19 +183,19 @@ class AtEstimate:
 
     def _direction(self) -> Floats | None:
         """A mixture of all the directions in which the estimate is not determined."""
-        rng, limits = np.random.default_rng(0), self.estimate.limits
+        rng, limits = np.random.default_rng(0), self.estimate.cones
         ways = [lim.directions @ rng.uniform(1, 2, lim.directions.shape[1]) for lim in limits]
         return np.sum(ways, axis=0) if ways else None
 
-    def _coefficient_drift(self) -> Floats | float:
-        if not (limits := self.estimate.limits):
+    def _coefficient_divergence(self) -> Floats | float:
+        if not (limits := self.estimate.cones):
             return 0.0
-        each = sparse.eye_array(self.estimate.layout.width, format="csr")
-        return np.sum([limit.drift(each) for limit in limits], axis=0)
+        each = sparse.eye_array(self.estimate.centring.width, format="csr")
+        return np.sum([limit.divergence(each) for limit in limits], axis=0)
 
 
-def _absolute(batch: Batch) -> Batch:
-    return replace(batch, blocks=[block.applied(np.abs) for block in batch.blocks])
+def _absolute(block: RowBlock) -> RowBlock:
+    return replace(block, designs=[design.applied(np.abs) for design in block.designs])
 
 
 def _flat_in_limit(values: Floats, eta: Floats) -> Floats:

@@ -15,7 +15,7 @@ from linkfit.formula.bases import Polynomial, Spline
 from linkfit.formula.calls import NUMERIC, arguments, builtin
 from linkfit.formula.evaluate import Scope
 from linkfit.formula.syntax import Expr, Node
-from linkfit.formula.transforms import Scale, Summary
+from linkfit.formula.transforms import Aggregate, Scale
 from linkfit.frames import Factor, Frame
 
 _STEPS = ("sign", "floor", "ceil", "ceiling", "trunc", "round")
@@ -93,7 +93,7 @@ class Derivative:
         """Whether it reads the column, other than through a constant such as its mean."""
         if isinstance(expr, str):
             return expr == self.column
-        constant = isinstance(self.scope.states.get(expr.text), Summary)
+        constant = isinstance(self.scope.states.get(expr.text), Aggregate)
         return not constant and any(map(self._moves, expr.args))
 
     def _pair(self, expr: Expr) -> tuple[Floats, Any]:

@@ -11,7 +11,7 @@ from linkfit.families.links import Log
 from linkfit.inference.effects.averages import Average, factorises, split, without
 from linkfit.inference.predictions.draws import eta_draws, in_pieces, mean_draws
 from linkfit.likelihoods.glm import GLM
-from linkfit.solve.dataset import Batch, Table
+from linkfit.solve.dataset import InMemoryData, RowBlock
 
 
 @dataclass(frozen=True)
@@ -21,10 +21,12 @@ class AtDraws:
     glm: GLM
     draws: Floats
 
-    def mean(self, table: Table) -> Average:
+    def mean(self, table: InMemoryData) -> Average:
         return Average.of_draws(self._means(table, self.draws, np.zeros((1, len(self.draws)))))
 
-    def levels(self, table: Table, columns: Ints, coded: Floats, drift: Floats) -> Average:
+    def levels(
+        self, table: InMemoryData, columns: Ints, coded: Floats, divergence: Floats
+    ) -> Average:
         rest, shifts = without(columns, self.draws), coded @ self.draws.T
         if not factorises(self.glm):
             return Average.of_draws(self._means(table, rest, shifts))
@@ -32,28 +34,28 @@ class AtDraws:
         log = isinstance(self.glm.link, Log)
         return Average.of_draws(first * np.exp(moves) if log else first + moves)
 
-    def linear_slopes(self, table: Table, columns: Sequence[Ints]) -> Average:
-        slope = self._total(table, lambda batch: batch.total(self._slopes(batch)))
+    def linear_slopes(self, table: InMemoryData, columns: Sequence[Ints]) -> Average:
+        slope = self._total(table, lambda block: block.total(self._slopes(block)))
         return Average.of_draws(slope * self.draws[:, np.concatenate(columns)].T)
 
-    def slope(self, table: Table, masks: Sequence[Mask]) -> Average:
+    def slope(self, table: InMemoryData, masks: Sequence[Mask]) -> Average:
         shares = [self.draws * mask for mask in masks]
         return Average.of_draws(self._total(table, partial(self._slope, shares))[None])
 
-    def _means(self, table: Table, draws: Floats, shifts: Floats) -> Floats:
-        def visit(batch: Batch) -> Floats:
-            eta = eta_draws(draws, batch)
-            return np.array([batch.total(mean_draws(self.glm, eta + s[:, None])) for s in shifts])
+    def _means(self, table: InMemoryData, draws: Floats, shifts: Floats) -> Floats:
+        def visit(block: RowBlock) -> Floats:
+            eta = eta_draws(draws, block)
+            return np.array([block.total(mean_draws(self.glm, eta + s[:, None])) for s in shifts])
 
         return self._total(table, visit)
 
-    def _slopes(self, batch: Batch) -> Floats:
-        return self.glm.link.slope(eta_draws(self.draws, batch))
+    def _slopes(self, block: RowBlock) -> Floats:
+        return self.glm.link.slope(eta_draws(self.draws, block))
 
-    def _slope(self, shares: Sequence[Floats], both: Batch) -> Floats:
-        batch, *derivatives = split(both, 1)
-        return batch.total(self._slopes(batch) * sum(map(eta_draws, shares, derivatives)))
+    def _slope(self, shares: Sequence[Floats], both: RowBlock) -> Floats:
+        block, *derivatives = split(both, 1)
+        return block.total(self._slopes(block) * sum(map(eta_draws, shares, derivatives)))
 
-    def _total(self, table: Table, visit: Callable[[Batch], Floats]) -> Floats:
+    def _total(self, table: InMemoryData, visit: Callable[[RowBlock], Floats]) -> Floats:
         count = len(self.draws)
-        return np.asarray(table.sum(lambda batch: sum(map(visit, in_pieces(batch, count)))))
+        return np.asarray(table.sum(lambda block: sum(map(visit, in_pieces(block, count)))))

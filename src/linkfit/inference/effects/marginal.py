@@ -12,9 +12,9 @@ from linkfit.frames import Level
 from linkfit.frames.convert import is_scalar
 from linkfit.inference import wald
 from linkfit.inference.effects.averages import Average
-from linkfit.inference.effects.margins import Margins, with_limits
+from linkfit.inference.effects.margins import MeanResponse, with_limits
 from linkfit.inference.effects.population import Population
-from linkfit.inference.effects.reference_grid import People
+from linkfit.inference.effects.reference_grid import ReferenceGrid
 from linkfit.inference.effects.settings import names_of, read_at, require_settings, settings
 from linkfit.inference.effects.tables import by_class, explain, index_of, stacked
 from linkfit.inference.effects.variables import Variable, Variables
@@ -23,22 +23,22 @@ from linkfit.threads import numerics
 
 
 def effects(
-    fitted: Fitted, everyone: People, names: Any, kind: str, by: Any, at: Any, level: float
+    fitted: Fitted, reference: ReferenceGrid, names: Any, kind: str, by: Any, at: Any, level: float
 ) -> pd.DataFrame:
     require_choice("kind", kind, ("difference", "ratio"))
     wald.require_level(level)
     known = Variables(fitted.encoding)
-    variables, values = _chosen(known, names, everyone), read_at(at, known, everyone.levels)
+    variables, values = _chosen(known, names, reference), read_at(at, known, reference.levels)
     by = [] if by is None else names_of("by=", by)
     if twice := [name for name in by if name in values]:
         raise DataError(f"{listing(twice)} is in both by= and at=. Keep one of them.")
     shown = [name for name in values if not is_scalar(at[name])]
     ratio, chosen = kind == "ratio", list(settings(values))
-    steps = _steps(variables, everyone)
+    steps = _steps(variables, reference)
     compute = partial(_averages, fitted.without_rows, chosen, variables, steps, ratio)
     tables: dict[tuple[Level, ...], pd.DataFrame] = {}
     with numerics():
-        for group, averages in everyone.averaged(compute, by).items():
+        for group, averages in reference.averaged(compute, by).items():
             found = iter(averages)
             for setting in chosen:
                 require_settings(len(tables) + 1, "by= with at=")
@@ -50,7 +50,7 @@ def effects(
     return explain(fitted, stacked(tables, by + shown))
 
 
-def _chosen(known: Variables, names: Any, everyone: People) -> list[Variable]:
+def _chosen(known: Variables, names: Any, reference: ReferenceGrid) -> list[Variable]:
     """Each variable, followed by the factors that the formula makes of it."""
     if names is None:
         asked = [variable for variable in known.values() if variable.terms]
@@ -61,18 +61,18 @@ def _chosen(known: Variables, names: Any, everyone: People) -> list[Variable]:
     chosen = {}
     for variable in asked:
         if not variable.numeric:  # the same levels in every group
-            variable.levels = everyone.levels(variable)
+            variable.levels = reference.levels(variable)
         if variable.smooth or not variable.steps:
             chosen[variable.name] = variable
         chosen.update(variable.steps)
     return list(chosen.values())
 
 
-def _steps(variables: Sequence[Variable], everyone: People) -> dict[str, list[Level]]:
+def _steps(variables: Sequence[Variable], reference: ReferenceGrid) -> dict[str, list[Level]]:
     """List the levels of each factor, and of each number that is only ever 0 or 1."""
     steps = {v.name: v.levels for v in variables if v.levels is not None}
     names = [variable.name for variable in variables if variable.numeric]
-    return steps | {name: [0, 1] for name in everyone.indicators(names)}
+    return steps | {name: [0, 1] for name in reference.indicators(names)}
 
 
 def _averages(
@@ -86,7 +86,7 @@ def _averages(
     """For each setting and variable: its mean slope, or the means that are to be compared."""
     averages, others = [], [v for v in variables if v.name not in steps]
     for setting in chosen:
-        found = Margins(fitted, population.where(setting))
+        found = MeanResponse(fitted, population.where(setting))
         known = found.raised(others) if ratio else found.slopes(others)
         averages += [known.get(v.name) or found.at_levels(v, steps[v.name]) for v in variables]
     return averages

@@ -19,14 +19,14 @@ from linkfit.inference.effects.population import Population
 from linkfit.inference.effects.variables import Variable
 from linkfit.models.fitted import Fitted
 from linkfit.progress import progress
-from linkfit.solve.dataset import Table
-from linkfit.solve.recession import Limit
+from linkfit.solve.dataset import InMemoryData
+from linkfit.solve.recession import RecessionCone
 
 MOST_CELLS = 2**26  # levels x outputs x coefficients
 _PROBE_ROWS = 200
 
 
-def design_rows(table: Table) -> Any:
+def design_rows(table: InMemoryData) -> Any:
     """All predictors' columns side by side, as a SciPy CSR array in working coordinates."""
     blocks = (design.block(0, table.n) for design in table.designs)
     parts = [b.times_sparse(sparse.eye_array(b.storage.width, format="csr")) for b in blocks]
@@ -34,7 +34,7 @@ def design_rows(table: Table) -> Any:
 
 
 @dataclass(frozen=True)
-class Margins:
+class MeanResponse:
     fitted: Fitted
     population: Population
 
@@ -61,7 +61,7 @@ class Margins:
         few = self.population.take(np.arange(0, n, n // _PROBE_ROWS)) if doubt else self.population
         with progress(f"Levels of {variable.name}", len(levels)) as advance:
             for level in levels:
-                one = Margins(self.fitted, few).mean({variable.key: level})
+                one = MeanResponse(self.fitted, few).mean({variable.key: level})
                 if doubt and not np.isnan(one.value).all():
                     one = self.mean({variable.key: level})
                 found.append(one)
@@ -71,17 +71,17 @@ class Margins:
     def _by_shifting(self, variable: Variable, levels: Sequence[Level]) -> Average | None:
         estimate, columns = self.fitted.estimate, variable.columns
         rows = self.population.grid({variable.key: levels}).table
-        coded = np.zeros((len(levels), estimate.layout.width))
+        coded = np.zeros((len(levels), estimate.centring.width))
         coded[:, columns] = _dense(rows)[:, columns]
-        drift = np.zeros((len(levels), len(rows.designs)))
-        limits = estimate.limits
+        divergence = np.zeros((len(levels), len(rows.designs)))
+        limits = estimate.cones
         touched = [limit for limit in limits if limit.directions[columns].count_nonzero()]
         if not touched:
-            return self.averages.levels(self.population.table, columns, coded, drift)
+            return self.averages.levels(self.population.table, columns, coded, divergence)
         if len(rows.designs) > 1:
             return None
         # Rows and levels drift apart from each other, so measure both from an ordinary level.
-        options = {j: _drift(touched, coded - coded[j]) for j in (0, len(levels) // 2, -1)}
+        options = {j: _divergence(touched, coded - coded[j]) for j in (0, len(levels) // 2, -1)}
         usual = min(options, key=lambda j: np.count_nonzero(options[j]))
         table = self.population.where({variable.key: levels[usual]}).table
         found = self.averages.levels(table, columns, coded, options[usual][:, None])
@@ -96,14 +96,14 @@ class Margins:
         if not variables:
             return {}
         estimate, frame = self.fitted.estimate, self.population.frame
-        is_point = not estimate.limits
+        is_point = not estimate.cones
         linear = [variable for variable in variables if variable.linear and is_point]
-        steps = np.zeros((1 + len(linear), estimate.layout.width))
+        steps = np.zeros((1 + len(linear), estimate.centring.width))
         for step, variable in zip(steps[1:], linear, strict=True):
             step[variable.columns] = 1
         table = self.population.table
-        drift = np.zeros((len(steps), len(table.designs)))
-        shifted = self.averages.levels(table, np.arange(0), steps, drift)
+        divergence = np.zeros((len(steps), len(table.designs)))
+        shifted = self.averages.levels(table, np.arange(0), steps, divergence)
         found = {v.name: shifted.take([0, j]) for j, v in enumerate(linear, 1)}
         for name in (variable.name for variable in variables if variable.name not in found):
             more = self.mean({name: frame.numbers(name) + 1})
@@ -126,7 +126,7 @@ class Margins:
         designs, masks = table.designs, list[Mask]()
         # A variable that only an offset reads still needs a table to carry the offset's slope.
         for expr, terms in (variable.smooth or {variable.name: []}).items():
-            masks.append(np.zeros(self.fitted.estimate.layout.width, bool))
+            masks.append(np.zeros(self.fitted.estimate.centring.width, bool))
             for term in terms:
                 masks[-1][term.columns] = True
             pinned = {}
@@ -163,14 +163,14 @@ class Margins:
         return encoding.by_predictor([self.population.kept(slope) for slope in slopes])
 
 
-def _dense(table: Table) -> Floats:
+def _dense(table: InMemoryData) -> Floats:
     if all(design.entries is None for design in table.designs):
         return np.vstack([design.block(0, table.n).dense for design in table.designs]).T
     return design_rows(table).toarray()
 
 
-def _drift(limits: Sequence[Limit], functionals: Floats) -> Floats:
-    return np.sum([limit.drift(functionals) for limit in limits], axis=0)
+def _divergence(limits: Sequence[RecessionCone], functionals: Floats) -> Floats:
+    return np.sum([limit.divergence(functionals) for limit in limits], axis=0)
 
 
 def with_limits(fitted: Fitted, means: Average) -> Average:
@@ -182,7 +182,7 @@ def with_limits(fitted: Fitted, means: Average) -> Average:
 
 def require_cells(fitted: Fitted, variable: Variable, levels: int) -> None:
     outputs = len(fitted.response.classes) if fitted.has_classes else 1
-    if levels * outputs * fitted.estimate.layout.width > MOST_CELLS:
+    if levels * outputs * fitted.estimate.centring.width > MOST_CELLS:
         raise DataError(
             f"'{variable.name}' has {levels:,} levels, too many to give each a standard error in "
             f"a model this wide (the limit is {MOST_CELLS:,} levels x coefficients). Name the "

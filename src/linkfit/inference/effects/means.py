@@ -17,9 +17,9 @@ from linkfit.formula.syntax import Expr
 from linkfit.frames import Level
 from linkfit.frames.convert import is_scalar
 from linkfit.inference.effects.averages import Average
-from linkfit.inference.effects.margins import Margins, design_rows, require_cells, with_limits
+from linkfit.inference.effects.margins import MeanResponse, design_rows, require_cells, with_limits
 from linkfit.inference.effects.population import Population
-from linkfit.inference.effects.reference_grid import People
+from linkfit.inference.effects.reference_grid import ReferenceGrid
 from linkfit.inference.effects.settings import names_of, read_at, require_settings, settings
 from linkfit.inference.effects.tables import by_class, explain, index_of, stacked
 from linkfit.inference.effects.variables import Variable, Variables
@@ -34,15 +34,15 @@ _FEW_VALUES = 20  # a numeric column with no more is listed value by value
 
 
 def means(
-    fitted: Fitted, everyone: People, names: Any, at: Any, over: str, level: float
+    fitted: Fitted, reference: ReferenceGrid, names: Any, at: Any, over: str, level: float
 ) -> pd.DataFrame:
     require_choice("over", over, ("data", "balanced"))
     require_level(level)
     known = Variables(fitted.encoding)
-    values, names = read_at(at, known, everyone.levels), names_of("variable", names)
+    values, names = read_at(at, known, reference.levels), names_of("variable", names)
     shown = [n for n in values if n not in names and not is_scalar(at[n])]
     for name in names:
-        values[name] = values.pop(name, []) or _levels(known.named(name), everyone)
+        values[name] = values.pop(name, []) or _levels(known.named(name), reference)
     focus, levels = known.named(names[-1]), values.pop(names[-1])
     require_settings(prod(map(len, values.values())), listing(values))
     require_cells(fitted, focus, len(levels))
@@ -51,17 +51,17 @@ def means(
     with numerics():
         if over == "data":
             compute = partial(_over_data, fitted.without_rows, fixed, focus, levels)
-            averages = [with_limits(fitted, one) for one in everyone.averaged(compute)[()]]
+            averages = [with_limits(fitted, one) for one in reference.averaged(compute)[()]]
         else:
-            averages = list(_balanced(fitted, everyone, known, fixed, focus, levels))
+            averages = list(_balanced(fitted, reference, known, fixed, focus, levels))
         index = index_of(fitted, levels, focus.name)
         for setting, found in zip(chosen, averages, strict=True):
             tables[tuple(setting[name] for name in shown)] = _table(fitted, found, index, level)
     return explain(fitted, stacked(tables, shown))
 
 
-def _levels(variable: Variable, everyone: People) -> list[Level]:
-    levels = everyone.levels(variable)
+def _levels(variable: Variable, reference: ReferenceGrid) -> list[Level]:
+    levels = reference.levels(variable)
     if variable.numeric and len(levels) > _FEW_VALUES:
         raise DataError(
             f"'{variable.name}' is a number with {len(levels):,} values. Choose some, as in "
@@ -80,38 +80,38 @@ def _over_data(
     levels: list[Level],
     population: Population,
 ) -> list[Average]:
-    return [Margins(fitted, population.where(one)).at_levels(focus, levels) for one in fixed]
+    return [MeanResponse(fitted, population.where(one)).at_levels(focus, levels) for one in fixed]
 
 
 def _balanced(
     fitted: Fitted,
-    everyone: People,
+    reference: ReferenceGrid,
     known: Variables,
     fixed: Sequence[dict[Expr, Level]],
     focus: Variable,
     levels: list[Level],
 ) -> Iterator[Average]:
-    reference = _reference(known, everyone)
+    base = _reference(known, reference)
     for one in fixed:
-        grid = {**reference, **{key: [value] for key, value in one.items()}}
+        grid = {**base, **{key: [value] for key, value in one.items()}}
         for step in _bands(known, held={*one, focus.key}):
-            grid[step.key] = everyone.levels(step)
+            grid[step.key] = reference.levels(step)
         grid.pop(focus.key, None)
         if fitted.glm is not None:
-            yield _on_link_scale(fitted, everyone, known, grid, focus, levels)
+            yield _on_link_scale(fitted, reference, known, grid, focus, levels)
         else:  # a model with several predictors has no one link scale, so its means are averaged
-            found = Margins(fitted, _rows(everyone, grid)).at_levels(focus, levels)
+            found = MeanResponse(fitted, _rows(reference, grid)).at_levels(focus, levels)
             yield with_limits(fitted, found)
 
 
-def _reference(known: Variables, everyone: People) -> _Grid:
+def _reference(known: Variables, reference: ReferenceGrid) -> _Grid:
     """As emmeans: a factor's levels, both values of a number that has two, else its mean."""
     numeric = [name for name, variable in known.items() if variable.numeric]
-    extents = dict(zip(numeric, everyone.extents(numeric), strict=True))
+    extents = dict(zip(numeric, reference.extents(numeric), strict=True))
     grid: dict[Expr, list[Level]] = {}
     for name, variable in known.items():
         if (x := extents.get(name)) is None:
-            grid[name] = everyone.levels(variable)
+            grid[name] = reference.levels(variable)
         else:
             two = x.only_ends and x.low < x.high and variable.terms
             grid[name] = [x.low, x.high] if two else [x.mean]
@@ -129,18 +129,18 @@ def _bands(known: Variables, held: set[Expr]) -> Iterator[Variable]:
             yield step
 
 
-def _rows(everyone: People, grid: _Grid) -> Population:
+def _rows(reference: ReferenceGrid, grid: _Grid) -> Population:
     if (size := prod(map(len, grid.values()))) > MOST_GRID_ROWS:
         raise DataError(
             f"The balanced grid has {size:,} cells; the limit is {MOST_GRID_ROWS:,}. "
             "Fix some factors with at=, or use over='data'."
         )
-    return everyone.grid(grid)
+    return reference.grid(grid)
 
 
 def _on_link_scale(
     fitted: Fitted,
-    everyone: People,
+    reference: ReferenceGrid,
     known: Variables,
     grid: _Grid,
     focus: Variable,
@@ -148,7 +148,7 @@ def _on_link_scale(
 ) -> Average:
     glm = fitted.glm
     assert glm is not None
-    row, offset = _mean_rows(fitted, everyone, known, grid, focus, levels)
+    row, offset = _mean_rows(fitted, reference, known, grid, focus, levels)
     if fitted.posterior is not None:
         eta = row @ fitted.posterior.draws.T + offset[:, None]
         return Average.of_draws(draws.mean_draws(glm, eta))
@@ -159,7 +159,7 @@ def _on_link_scale(
 
 def _mean_rows(
     fitted: Fitted,
-    everyone: People,
+    reference: ReferenceGrid,
     known: Variables,
     grid: _Grid,
     focus: Variable,
@@ -178,11 +178,11 @@ def _mean_rows(
         made = [known.made[label].key for label in term.factors if label in known.made]
         read = varying([*term.variables, *made])
         columns[read, term.label in focal or read == of_offset].extend(term.columns)
-    row, offset = np.zeros((len(levels), fitted.estimate.layout.width)), np.zeros(len(levels))
+    row, offset = np.zeros((len(levels), fitted.estimate.centring.width)), np.zeros(len(levels))
     for (read, moves), own in columns.items():
         small = {key: values if key in read else values[:1] for key, values in grid.items()}
         shown = levels if moves else levels[:1]
-        table = _rows(everyone, {focus.key: shown, **small}).table
+        table = _rows(reference, {focus.key: shown, **small}).table
         cells = table.n // len(shown)
         average = sparse.kron(sparse.eye_array(len(shown)), np.full((1, cells), 1 / cells))
         row[:, own] = (average @ design_rows(table)[:, own]).toarray()

@@ -25,7 +25,7 @@ from linkfit.inference.effects.variables import Variable
 from linkfit.inference.weights import copies, row_exposure, row_trials, row_weights
 from linkfit.models.encoding import Encoding, refuse_rows
 from linkfit.models.fitted import Fitted, Training
-from linkfit.solve.dataset import Batch, Table
+from linkfit.solve.dataset import InMemoryData, RowBlock
 from linkfit.threads import thread_count
 
 S = TypeVar("S", bound=np.generic)
@@ -72,8 +72,8 @@ class Population:
 
     @staticmethod
     def on(fitted: Fitted, training: Training) -> "Population":
-        rows, centres = training.problem.rows, fitted.estimate.layout.centres
-        weights = rows.bare().collect(partial(_people, fitted.sampling))
+        rows, centres = training.problem.rows, fitted.estimate.centring.centres
+        weights = rows.bare().collect(partial(_represented, fitted.sampling))
         frame, used, mass, threads = training.frame, training.used, weights.sum(), rows.head.threads
         _refuse_gaps(fitted.encoding, frame, used)
         return Population(fitted.encoding, centres, frame, used, weights / mass, threads, mass=mass)
@@ -82,7 +82,7 @@ class Population:
     def over(fitted: Fitted, frame: Frame, weights: Floats) -> "Population":
         """Other rows, which must be complete."""
         _refuse_gaps(fitted.encoding, frame, None)
-        centres, shares = fitted.estimate.layout.centres, weights / weights.sum()
+        centres, shares = fitted.estimate.centring.centres, weights / weights.sum()
         return Population(fitted.encoding, centres, frame, None, shares, thread_count(None))
 
     @cached_property
@@ -90,11 +90,11 @@ class Population:
         return None if self.used is None else np.flatnonzero(self.used)
 
     @cached_property
-    def table(self) -> Table:
+    def table(self) -> InMemoryData:
         """Its `y` is a placeholder."""
         return self.encoded(self.pinned, self.centres)
 
-    def encoded(self, pinned: Mapping[Expr, Any], centres: Sequence[Floats]) -> Table:
+    def encoded(self, pinned: Mapping[Expr, Any], centres: Sequence[Floats]) -> InMemoryData:
         """With other columns in place of some of what the terms multiply."""
         encoding, frame = self.encoding, self.frame
         if pinned:
@@ -105,7 +105,7 @@ class Population:
         designs = encoding.designs(columns, frame.n, centres, self.rows)
         offsets = tuple(None if offset is None else self.kept(offset) for offset in columns.offsets)
         y = np.broadcast_to(0.0, len(self.weights))
-        return Table(designs, y, offsets, self.weights, threads=self.threads)
+        return InMemoryData(designs, y, offsets, self.weights, threads=self.threads)
 
     def _pinning(self, encoder: Encoder, pinned: Mapping[Expr, Any]) -> Encoder:
         state = encoder.learned
@@ -200,8 +200,8 @@ def _refuse_gaps(encoding: Encoding, frame: Frame, used: Mask | None) -> None:
                     refuse_rows(frame, missing, used, what, remedy)
 
 
-def _people(sampling: bool, batch: Batch) -> Floats:
+def _represented(sampling: bool, block: RowBlock) -> Floats:
     """How many each row stands for. Precision weights and trials do not count."""
     if not sampling:
-        return copies(batch)
-    return row_weights(batch) / (row_trials(batch) * row_exposure(batch))
+        return copies(block)
+    return row_weights(block) / (row_trials(block) * row_exposure(block))

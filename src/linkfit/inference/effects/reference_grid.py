@@ -24,7 +24,7 @@ Group = tuple[Level, ...]
 Averager = Callable[[Population], list[Average]]
 
 
-class People(Protocol):
+class ReferenceGrid(Protocol):
     """See `Population` for what each method gives."""
 
     def levels(self, variable: Variable) -> list[Level]: ...
@@ -38,7 +38,7 @@ class People(Protocol):
     def averaged(self, compute: Averager, by: Sequence[str] = ()) -> dict[Group, list[Average]]: ...
 
 
-def people(fitted: Fitted, what: str) -> People:
+def reference_grid(fitted: Fitted, what: str) -> ReferenceGrid:
     """Those of the training rows."""
     if isinstance(fitted.training, PartitionedTraining):
         return _Partitioned(fitted.without_rows, fitted.training)

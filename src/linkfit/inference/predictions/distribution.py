@@ -8,7 +8,7 @@ from scipy import special
 
 from linkfit.arrays import Floats
 from linkfit.families.distributions import continuous, discrete
-from linkfit.families.distributions.base import Distribution, Moments, Values
+from linkfit.families.distributions.base import Distribution, MomentsOnly, Values
 from linkfit.families.family import (
     Binomial,
     Family,
@@ -20,7 +20,7 @@ from linkfit.families.family import (
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.likelihoods.zeros import Hurdle, TwoPart
-from linkfit.solve.dataset import Batch
+from linkfit.solve.dataset import RowBlock
 from linkfit.solve.estimate import Estimate
 
 
@@ -47,19 +47,23 @@ def of_family(
     kind, phi = type(family), np.broadcast_to(dispersion, mu.shape)
     tries = np.broadcast_to(1.0 if trials is None else trials, mu.shape)
     if kind is Binomial:
-        return discrete.Binomial(mu, tries)
+        return discrete.BinomialDistribution(mu, tries)
     if kind is Poisson:
-        return discrete.Poisson(mu)
+        return discrete.PoissonDistribution(mu)
     if isinstance(family, NegativeBinomial) and kind is NegativeBinomial:
-        return discrete.NegativeBinomial(mu, np.broadcast_to(family.theta, mu.shape))
+        return discrete.NegativeBinomialDistribution(mu, np.broadcast_to(family.theta, mu.shape))
     if isinstance(family, PowerVariance) and kind.__module__ == Family.__module__:
         if 1 < family.power < 2:
-            return continuous.Tweedie(mu, phi, np.broadcast_to(family.power, mu.shape))
+            return continuous.TweedieDistribution(mu, phi, np.broadcast_to(family.power, mu.shape))
         by_power: dict[float, Callable[[Floats, Floats], Distribution]]
-        by_power = {0: continuous.Gaussian, 2: continuous.Gamma, 3: continuous.InverseGaussian}
+        by_power = {
+            0: continuous.GaussianDistribution,
+            2: continuous.GammaDistribution,
+            3: continuous.InverseGaussianDistribution,
+        }
         if family.power in by_power:
             return by_power[family.power](mu, phi)
-    return Moments(mu * tries, family.variance(mu) * phi * tries, _refusal(family))
+    return MomentsOnly(mu * tries, family.variance(mu) * phi * tries, _refusal(family))
 
 
 def _refusal(family: Family) -> str:
@@ -76,33 +80,35 @@ def _refusal(family: Family) -> str:
     )
 
 
-def of_batch(
-    likelihood: Likelihood, estimate: Estimate, dispersion: float, sampling: bool, batch: Batch
+def of_block(
+    likelihood: Likelihood, estimate: Estimate, dispersion: float, sampling: bool, block: RowBlock
 ) -> Distribution:
     """Of training rows, whose responses on the same scale are `responses(batch)`.
 
     `sampling` says that the weights are survey weights, which make no row more precise.
     """
     phi: Values = dispersion
-    if batch.weights is not None and not sampling:
-        phi = dispersion / batch.weights
-        for counted in (batch.freq, batch.trials):
+    if block.weights is not None and not sampling:
+        phi = dispersion / block.weights
+        for counted in (block.freq, block.trials):
             phi = phi if counted is None else phi * counted
-    elif batch.exposure is not None:
-        phi = dispersion / batch.exposure
-    return response_distribution(likelihood, estimate.eta(likelihood, batch), phi, batch.trials)
+    elif block.exposure is not None:
+        phi = dispersion / block.exposure
+    return response_distribution(likelihood, estimate.eta(likelihood, block), phi, block.trials)
 
 
-def responses(batch: Batch) -> Floats:
+def responses(block: RowBlock) -> Floats:
     """The responses, with proportions turned back into successes."""
-    return batch.y if batch.trials is None else np.round(batch.y * batch.trials, 7)
+    return block.y if block.trials is None else np.round(block.y * block.trials, 7)
 
 
 def _two_part(likelihood: TwoPart, eta: Floats) -> Distribution:
     mu = np.exp(eta[0])
-    count: discrete.Poisson | discrete.NegativeBinomial = discrete.Poisson(mu)
+    count: discrete.PoissonDistribution | discrete.NegativeBinomialDistribution = (
+        discrete.PoissonDistribution(mu)
+    )
     if likelihood.negbin:
-        count = discrete.NegativeBinomial(mu, np.exp(eta[2]))
+        count = discrete.NegativeBinomialDistribution(mu, np.exp(eta[2]))
     if isinstance(likelihood, Hurdle):
         # A truncated count tends to 1 as its mean tends to 0.
         count = replace(count, mu=np.maximum(mu, 1e-100))

@@ -7,36 +7,36 @@ from typing import Any
 import numpy as np
 
 from linkfit.arrays import Floats, Ints
-from linkfit.design.block import Block
+from linkfit.design.block import DesignBlock
 from linkfit.families.distributions.base import Distribution
 from linkfit.inference.predictions.distribution import of_family
 from linkfit.likelihoods.glm import GLM
 from linkfit.models.fitted import Posterior
-from linkfit.solve.dataset import Batch
+from linkfit.solve.dataset import RowBlock
 
 _CELLS = 2**18  # draws x rows at a time
 
 
-def in_pieces(batch: Batch, draws: int) -> Iterator[Batch]:
+def in_pieces(block: RowBlock, draws: int) -> Iterator[RowBlock]:
     """The batch, in runs of rows that are short enough to hold every draw."""
-    size, n = max(_CELLS // draws, 1), len(batch.y)
+    size, n = max(_CELLS // draws, 1), len(block.y)
     for start in range(0, max(n, 1), size):
         stop = min(start + size, n)
         rows = slice(start, stop)
         blocks = [
-            Block(b.storage, b.dense[:, rows], b.entries and b.entries.between(start, stop))
-            for b in batch.blocks
+            DesignBlock(b.storage, b.dense[:, rows], b.entries and b.entries.between(start, stop))
+            for b in block.designs
         ]
-        offsets = [None if offset is None else offset[rows] for offset in batch.offsets]
-        vectors = (batch.weights, batch.freq, batch.trials)
+        offsets = [None if offset is None else offset[rows] for offset in block.offsets]
+        vectors = (block.weights, block.freq, block.trials)
         weights, freq, trials = (None if v is None else v[rows] for v in vectors)
-        place = slice(batch.rows.start + start, batch.rows.start + stop)
-        yield Batch(blocks, batch.y[rows], offsets, weights, freq, trials, None, place)
+        place = slice(block.rows.start + start, block.rows.start + stop)
+        yield RowBlock(blocks, block.y[rows], offsets, weights, freq, trials, None, place)
 
 
-def eta_draws(draws: Floats, batch: Batch) -> Floats:
+def eta_draws(draws: Floats, block: RowBlock) -> Floats:
     """(draw, row)"""
-    eta, offset = batch.blocks[0].matmul(draws.T), batch.offsets[0]
+    eta, offset = block.designs[0].matmul(draws.T), block.offsets[0]
     return eta if offset is None else eta + offset
 
 
@@ -45,13 +45,13 @@ def mean_draws(glm: GLM, eta: Floats) -> Floats:
     return glm.mean(eta[None])[0]
 
 
-def means_in_pieces(glm: GLM, draws: Floats, batch: Batch) -> Iterator[Floats]:
+def means_in_pieces(glm: GLM, draws: Floats, block: RowBlock) -> Iterator[Floats]:
     """(draw, row), for one run of rows after another."""
-    return (mean_draws(glm, eta_draws(draws, piece)) for piece in in_pieces(batch, len(draws)))
+    return (mean_draws(glm, eta_draws(draws, piece)) for piece in in_pieces(block, len(draws)))
 
 
-def posterior_mean(glm: GLM, draws: Floats, batch: Batch) -> Floats:
-    return np.concatenate([means.mean(axis=0) for means in means_in_pieces(glm, draws, batch)])
+def posterior_mean(glm: GLM, draws: Floats, block: RowBlock) -> Floats:
+    return np.concatenate([means.mean(axis=0) for means in means_in_pieces(glm, draws, block)])
 
 
 def picked(posterior: Posterior, which: Ints) -> Posterior:
@@ -65,16 +65,18 @@ def thinned(posterior: Posterior, most: int = 1000) -> Posterior:
     return picked(posterior, np.linspace(0, count - 1, min(count, most)).astype(int))
 
 
-def distributions(glm: GLM, posterior: Posterior, dispersion: float, batch: Batch) -> Distribution:
+def distributions(
+    glm: GLM, posterior: Posterior, dispersion: float, block: RowBlock
+) -> Distribution:
     """Of every row under the first draw, then under the second, and so on.
 
     The batch's weights are precisions.
     """
-    mu = mean_draws(glm, eta_draws(posterior.draws, batch))
+    mu = mean_draws(glm, eta_draws(posterior.draws, block))
     count, n = mu.shape
     extras: dict[str, Any] = {k: np.repeat(v, n) for k, v in posterior.extras.items()}
     phi = extras.pop("dispersion", dispersion)
-    if batch.weights is not None:
-        phi = phi / np.tile(batch.weights, count)
-    trials = None if batch.trials is None else np.tile(batch.trials, count)
+    if block.weights is not None:
+        phi = phi / np.tile(block.weights, count)
+    trials = None if block.trials is None else np.tile(block.trials, count)
     return replace(of_family(glm.family, mu.ravel(), phi, trials), **extras)

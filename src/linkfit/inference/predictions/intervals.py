@@ -10,7 +10,7 @@ from scipy import special
 from linkfit.arrays import Floats, Ints
 from linkfit.errors import DataError
 from linkfit.families.distributions.base import Distribution
-from linkfit.families.distributions.continuous import Gaussian
+from linkfit.families.distributions.continuous import GaussianDistribution
 from linkfit.families.distributions.quantiles import continuous_quantile, whole_quantile
 from linkfit.families.links import LINKS, Identity, Power
 from linkfit.inference.predictions import draws
@@ -22,12 +22,12 @@ from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.likelihoods.zeros import TwoPart
 from linkfit.models.fitted import Fitted
 from linkfit.solve.covariance import Covariance
-from linkfit.solve.dataset import Batch
+from linkfit.solve.dataset import RowBlock
 from linkfit.solve.estimate import Estimate
 from linkfit.solve.leverage import RowVariance, combination_variance
 
 COLUMNS = pd.Index(["estimate", "se", "lower", "upper"])
-_Variance = Callable[[Batch], Floats]  # of each row's first predictor
+_Variance = Callable[[RowBlock], Floats]  # of each row's first predictor
 
 
 def confidence(fitted: Fitted, rows: Targets, level: float) -> pd.DataFrame:
@@ -78,12 +78,12 @@ def _first_variance(fitted: Fitted, rows: Targets) -> _Variance:
     with np.errstate(all="ignore"):
         fast = None if fitted.glm is None else RowVariance(covariance, rows.table)
 
-    def of(batch: Batch, some: Covariance) -> Floats:
+    def of(block: RowBlock, some: Covariance) -> Floats:
         if fast is not None and some is covariance:
-            return fast(batch)
-        return combination_variance(some, batch, None)[0]
+            return fast(block)
+        return combination_variance(some, block, None)[0]
 
-    return lambda batch: fitted.variances(partial(of, batch), averages=True)
+    return lambda block: fitted.variances(partial(of, block), averages=True)
 
 
 def _link_bounds(glm: GLM, eta: Floats, half: Floats) -> tuple[Floats, Floats]:
@@ -110,28 +110,30 @@ def mean_bounds(
 
 
 def _of_glm(
-    glm: GLM, estimate: Estimate, variance: _Variance, reach: float, batch: Batch
+    glm: GLM, estimate: Estimate, variance: _Variance, reach: float, block: RowBlock
 ) -> Floats:
-    eta, drift = estimate.eta_and_drift(glm, batch)
-    mean, se = glm.mean(eta)[0], np.sqrt(np.maximum(variance(batch), 0))
+    eta, divergence = estimate.eta_and_divergence(glm, block)
+    mean, se = glm.mean(eta)[0], np.sqrt(np.maximum(variance(block), 0))
     se[~np.isfinite(eta[0] + mean)] = np.nan
     bounds = _link_bounds(glm, eta[0], reach * se)
-    return np.array([mean, se * np.abs(glm.link.slope(eta[0])), *bounds, at_limit(drift, batch)])
+    return np.array(
+        [mean, se * np.abs(glm.link.slope(eta[0])), *bounds, at_limit(divergence, block)]
+    )
 
 
-def _of_outputs(fitted: Fitted, reach: float, batch: Batch) -> Floats:
+def _of_outputs(fitted: Fitted, reach: float, block: RowBlock) -> Floats:
     likelihood = fitted.likelihood
-    eta, drift = fitted.estimate.eta_and_drift(likelihood, batch)
-    mean, limits = likelihood.mean(eta), at_limit(drift, batch)
-    of = partial(combination_variance, batch=batch, slopes=likelihood.mean_slopes(eta))
+    eta, divergence = fitted.estimate.eta_and_divergence(likelihood, block)
+    mean, limits = likelihood.mean(eta), at_limit(divergence, block)
+    of = partial(combination_variance, block=block, slopes=likelihood.mean_slopes(eta))
     se = np.sqrt(fitted.variances(of, averages=True))
     se[np.isnan(mean) | ((se == 0) & limits)] = np.nan
     return np.vstack([mean, se, *mean_bounds(likelihood, mean, se, reach), limits])
 
 
-def _credible(glm: GLM, coefs: Floats, level: float, batch: Batch) -> Floats:
-    found = [summarised(means, level) for means in draws.means_in_pieces(glm, coefs, batch)]
-    return np.vstack([np.hstack(found), at_limit(None, batch)])
+def _credible(glm: GLM, coefs: Floats, level: float, block: RowBlock) -> Floats:
+    found = [summarised(means, level) for means in draws.means_in_pieces(glm, coefs, block)]
+    return np.vstack([np.hstack(found), at_limit(None, block)])
 
 
 def _hermite(count: int) -> tuple[Floats, Floats]:
@@ -151,18 +153,18 @@ _RULE_ENDS = (0.05, 0.4, 3.0)
 _RULES = ((_hermite, 3), (_hermite, 7), (_even, 41), (_even, 401))
 
 
-def _predictive(outcomes: Outcomes, variance: _Variance, reach: float, batch: Batch) -> Floats:
+def _predictive(outcomes: Outcomes, variance: _Variance, reach: float, block: RowBlock) -> Floats:
     """Quantiles of the response's distribution, averaged over the error of its predictor."""
     likelihood = outcomes.likelihood
-    eta, drift = outcomes.estimate.eta_and_drift(likelihood, batch)
-    sizes = batch.weights, batch.trials
-    own, se = outcomes.at(eta, *sizes), np.sqrt(np.maximum(variance(batch), 0))
+    eta, divergence = outcomes.estimate.eta_and_divergence(likelihood, block)
+    sizes = block.weights, block.trials
+    own, se = outcomes.at(eta, *sizes), np.sqrt(np.maximum(variance(block), 0))
     mean = likelihood.mean(eta)[0]
     se_mean = se * np.abs(likelihood.mean_slopes(eta)[0, 0])
-    se_mean *= 1 if batch.trials is None else batch.trials
-    total, limits = np.sqrt(own.variance + se_mean**2), at_limit(drift, batch)
+    se_mean *= 1 if block.trials is None else block.trials
+    total, limits = np.sqrt(own.variance + se_mean**2), at_limit(divergence, block)
     linear = isinstance(likelihood, GLM) and isinstance(likelihood.link, Identity)
-    if linear and isinstance(own, Gaussian):
+    if linear and isinstance(own, GaussianDistribution):
         return np.array([mean, total, mean - reach * total, mean + reach * total, limits])
 
     own.take(np.arange(0)).cdf(0.0)  # a family that has no distribution says so
@@ -204,20 +206,22 @@ def _mixture_ends(
 
     if each.discrete:
         return [whole_quantile(cdf, q, mean, variance) for q in (tail, 1 - tail)]
-    positive = not isinstance(each, Gaussian)
+    positive = not isinstance(each, GaussianDistribution)
     return [continuous_quantile(cdf, q, mean, variance, positive) for q in (tail, 1 - tail)]
 
 
-def _posterior_predictive(outcomes: Outcomes, coefs: Floats, level: float, batch: Batch) -> Floats:
+def _posterior_predictive(
+    outcomes: Outcomes, coefs: Floats, level: float, block: RowBlock
+) -> Floats:
     assert outcomes.posterior is not None
     assert isinstance(outcomes.likelihood, GLM)
     count, found = len(outcomes.posterior.draws), []
-    for piece in draws.in_pieces(batch, count):
+    for piece in draws.in_pieces(block, count):
         each, shape = outcomes.at_draws(piece), (count, len(piece.y))
         means = each.mean.reshape(shape)
         variance = means.var(axis=0) + each.variance.reshape(shape).mean(axis=0)
         even = np.full(count, 1 / count)
         ends = _mixture_ends(each, even, (1 - level) / 2, means.mean(axis=0), variance)
         found.append([np.sqrt(variance), *ends])
-    mean = draws.posterior_mean(outcomes.likelihood, coefs, batch)
-    return np.vstack([mean, np.concatenate(found, axis=-1), at_limit(None, batch)])
+    mean = draws.posterior_mean(outcomes.likelihood, coefs, block)
+    return np.vstack([mean, np.concatenate(found, axis=-1), at_limit(None, block)])

@@ -18,7 +18,7 @@ from linkfit.inference.weights import copies, row_exposure, row_weights
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.models.encoding import array_column, refuse_rows
 from linkfit.models.fitted import Fitted
-from linkfit.solve.dataset import Batch, Rows
+from linkfit.solve.dataset import Dataset, RowBlock
 from linkfit.solve.estimate import Estimate
 from linkfit.threads import numerics
 
@@ -70,12 +70,12 @@ def observed(fitted: Fitted, data: Any = None, arrays: Mapping[str, Any] | None 
     return Observed(frame, positions, y, weights, freq, exposure, eta, mean)
 
 
-def _columns(estimate: Estimate, likelihood: Likelihood, batch: Batch) -> Floats:
-    offset = np.zeros(len(batch.y)) if batch.offsets[0] is None else batch.offsets[0]
-    eta, units = estimate.eta(likelihood, batch), row_exposure(batch)
-    if batch.exposure is not None:
+def _columns(estimate: Estimate, likelihood: Likelihood, block: RowBlock) -> Floats:
+    offset = np.zeros(len(block.y)) if block.offsets[0] is None else block.offsets[0]
+    eta, units = estimate.eta(likelihood, block), row_exposure(block)
+    if block.exposure is not None:
         eta = eta + np.log(units)
-    return np.vstack([batch.y * units, row_weights(batch) / units, copies(batch), offset, eta])
+    return np.vstack([block.y * units, row_weights(block) / units, copies(block), offset, eta])
 
 
 def _with_weights(fitted: Fitted, frame: Frame, given: Mapping[str, Any]) -> Frame:
@@ -94,7 +94,7 @@ def _with_weights(fitted: Fitted, frame: Frame, given: Mapping[str, Any]) -> Fra
     return frame
 
 
-def _usable(fitted: Fitted, frame: Frame) -> tuple[Mask, Rows]:
+def _usable(fitted: Fitted, frame: Frame) -> tuple[Mask, Dataset]:
     formula = fitted.encoding.formula
     columns = {k: frame.numbers(array_column(k)) for k in _WEIGHTS if array_column(k) in frame}
     missing = union([formula.missing(frame), *map(np.isnan, columns.values())])

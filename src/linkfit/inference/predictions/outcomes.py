@@ -21,7 +21,7 @@ from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.models.encoding import refuse_rows
 from linkfit.models.fitted import Fitted, Posterior
 from linkfit.seeds import generator
-from linkfit.solve.dataset import Batch
+from linkfit.solve.dataset import RowBlock
 from linkfit.solve.estimate import Estimate
 from linkfit.threads import numerics
 
@@ -47,13 +47,13 @@ class Outcomes:
         phi = self.dispersion if weights is None else self.dispersion / weights
         return response_distribution(self.likelihood, eta, phi, trials)
 
-    def at_estimate(self, batch: Batch) -> Distribution:
-        return self.at(self.estimate.eta(self.likelihood, batch), batch.weights, batch.trials)
+    def at_estimate(self, block: RowBlock) -> Distribution:
+        return self.at(self.estimate.eta(self.likelihood, block), block.weights, block.trials)
 
-    def at_draws(self, batch: Batch) -> Distribution:
+    def at_draws(self, block: RowBlock) -> Distribution:
         assert self.posterior is not None
         assert isinstance(self.likelihood, GLM)
-        return draws.distributions(self.likelihood, self.posterior, self.dispersion, batch)
+        return draws.distributions(self.likelihood, self.posterior, self.dispersion, block)
 
 
 def with_sizes(fitted: Fitted, rows: Targets, new: bool, weights: Any, trials: Any) -> Targets:
@@ -110,10 +110,10 @@ def _counts_successes(fitted: Fitted) -> bool:
     return fitted.response.name.startswith("cbind(")
 
 
-def _own_sizes(binomial: bool, sampling: bool, batch: Batch) -> Floats:
+def _own_sizes(binomial: bool, sampling: bool, block: RowBlock) -> Floats:
     if binomial:
-        return row_trials(batch)
-    return np.ones(len(batch.y)) if sampling else own_weights(batch) / row_exposure(batch)
+        return row_trials(block)
+    return np.ones(len(block.y)) if sampling else own_weights(block) / row_exposure(block)
 
 
 def _given(rows: Targets, keyword: str, given: Any) -> Floats:
@@ -149,19 +149,19 @@ def probabilities(fitted: Fitted, rows: Targets, upto: int | None) -> Floats:
 def _largest(fitted: Fitted) -> float:
     if fitted.training is None:
         return 0.0
-    return float(fitted.training.problem.rows.bare().sum(lambda batch: batch.y.max(), max))
+    return float(fitted.training.problem.rows.bare().sum(lambda block: block.y.max(), max))
 
 
-def _reach(outcomes: Outcomes, batch: Batch) -> Floats:
-    reach = outcomes.at_estimate(batch).quantile(1 - _NEGLIGIBLE_TAIL)
-    return np.where(np.isinf(reach), 0, reach) if batch.trials is None else batch.trials
+def _reach(outcomes: Outcomes, block: RowBlock) -> Floats:
+    reach = outcomes.at_estimate(block).quantile(1 - _NEGLIGIBLE_TAIL)
+    return np.where(np.isinf(reach), 0, reach) if block.trials is None else block.trials
 
 
-def _probabilities(outcomes: Outcomes, counts: Floats, batch: Batch) -> Floats:
+def _probabilities(outcomes: Outcomes, counts: Floats, block: RowBlock) -> Floats:
     if outcomes.posterior is None:
-        return outcomes.at_estimate(batch).pmf(counts)
+        return outcomes.at_estimate(block).pmf(counts)
     size, found = len(outcomes.posterior.draws), []
-    for piece in draws.in_pieces(batch, size):
+    for piece in draws.in_pieces(block, size):
         each = outcomes.at_draws(piece)
         found.append([each.pmf(k).reshape(size, len(piece.y)).mean(axis=0) for k in counts])
     return np.concatenate(found, axis=-1)
@@ -206,5 +206,5 @@ def _at_draws(fitted: Fitted, rows: Targets, n: int, rng: np.random.Generator) -
     assert fitted.posterior is not None
     which = np.resize(rng.permutation(len(fitted.posterior.draws)), n)
     outcomes = replace(Outcomes.of(fitted), posterior=draws.picked(fitted.posterior, which))
-    pieces = (piece for batch in rows.table.batches() for piece in draws.in_pieces(batch, n))
+    pieces = (piece for block in rows.table.blocks() for piece in draws.in_pieces(block, n))
     return np.hstack([outcomes.at_draws(p).draw(rng).reshape(n, len(p.y)) for p in pieces])

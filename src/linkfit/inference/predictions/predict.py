@@ -17,7 +17,7 @@ from linkfit.likelihoods.ordinal import Ordinal
 from linkfit.likelihoods.zeros import TwoPart
 from linkfit.models.caveats import limits_note
 from linkfit.models.fitted import Fitted
-from linkfit.solve.dataset import Batch, Table
+from linkfit.solve.dataset import InMemoryData, RowBlock
 from linkfit.solve.estimate import Estimate
 from linkfit.threads import numerics, thread_count
 
@@ -27,10 +27,10 @@ class Targets:
     """Rows to predict, all of a frame's, in the fit's working coordinates. `y` is a placeholder."""
 
     frame: Frame
-    table: Table
+    table: InMemoryData
     missing: Mask | None
 
-    def collect(self, visit: Callable[[Batch], Floats]) -> Floats:
+    def collect(self, visit: Callable[[RowBlock], Floats]) -> Floats:
         """Per-row results along the last axis, NaN where a needed value is missing."""
         with numerics():
             values = self.table.collect(visit)
@@ -75,10 +75,10 @@ def encoded(
             f"{counted(int(rows.sum()), 'row has', 'rows have')} a level of "
             f"{listing(columns.unseen)} that the fit never saw, which gives {result}."
         )
-    designs = fitted.encoding.designs(columns, frame.n, fitted.estimate.layout.centres)
+    designs = fitted.encoding.designs(columns, frame.n, fitted.estimate.centring.centres)
     training = fitted.training
     threads = thread_count(None) if training is None else training.problem.rows.head.threads
-    table = Table(designs, np.zeros(frame.n), columns.offsets, threads=threads)
+    table = InMemoryData(designs, np.zeros(frame.n), columns.offsets, threads=threads)
     return Targets(frame, table, columns.missing)
 
 
@@ -116,37 +116,37 @@ def _which(rows: Targets, chosen: Mask) -> str:
     return counted(count, f"prediction, in {first}, is", f"predictions, first in {first}, are")
 
 
-def _latent(estimate: Estimate, batch: Batch, eta: Floats) -> tuple[Floats, Floats | None]:
+def _latent(estimate: Estimate, block: RowBlock, eta: Floats) -> tuple[Floats, Floats | None]:
     """An ordinal model's x'b on the raw columns: the cuts, not x'b, took up their centres."""
-    block, centre = batch.blocks[0], estimate.layout.centres[0]
-    raw = replace(block, dense=block.dense + centre[block.storage.dense, None])
-    blocks = [raw, *batch.blocks[1:]]
-    drift = estimate.drift(replace(batch, blocks=blocks), np.eye(1, len(eta)))
-    return eta[:1] + centre @ estimate.coef[: len(centre)], drift
+    design, centre = block.designs[0], estimate.centring.centres[0]
+    raw = replace(design, dense=design.dense + centre[design.storage.dense, None])
+    blocks = [raw, *block.designs[1:]]
+    divergence = estimate.divergence(replace(block, designs=blocks), np.eye(1, len(eta)))
+    return eta[:1] + centre @ estimate.coef[: len(centre)], divergence
 
 
-def _predicted(estimate: Estimate, likelihood: Likelihood, scale: str, batch: Batch) -> Floats:
+def _predicted(estimate: Estimate, likelihood: Likelihood, scale: str, block: RowBlock) -> Floats:
     """The values, and under them a row that flags the limits."""
     if scale == "link":
-        eta = batch.eta(estimate.coef)
+        eta = block.eta(estimate.coef)
         if isinstance(likelihood, Ordinal):
-            eta, drift = _latent(estimate, batch, eta)
+            eta, divergence = _latent(estimate, block, eta)
         else:
-            drift = estimate.drift(batch, np.eye(len(eta)))
+            divergence = estimate.divergence(block, np.eye(len(eta)))
         shown = slice(2 if isinstance(likelihood, TwoPart) else None)
-        values = (eta if drift is None else eta + drift)[shown]
+        values = (eta if divergence is None else eta + divergence)[shown]
     else:
-        eta, drift = estimate.eta_and_drift(likelihood, batch)
+        eta, divergence = estimate.eta_and_divergence(likelihood, block)
         if scale == "response":
             values = likelihood.mean(eta)
         else:
             assert isinstance(likelihood, TwoPart)
             values = np.exp(eta[0]) if scale == "count" else likelihood.zero_probability(eta)
-    return np.vstack([values, at_limit(drift, batch)])
+    return np.vstack([values, at_limit(divergence, block)])
 
 
-def at_limit(drift: Floats | None, batch: Batch) -> Mask:
+def at_limit(divergence: Floats | None, block: RowBlock) -> Mask:
     """The rows whose predictions are limits under separation."""
-    if drift is None:
-        return np.zeros(len(batch.y), bool)
-    return np.asarray(np.isinf(drift).any(axis=0))
+    if divergence is None:
+        return np.zeros(len(block.y), bool)
+    return np.asarray(np.isinf(divergence).any(axis=0))

@@ -15,17 +15,17 @@ import pandas as pd
 from scipy import sparse
 
 from linkfit.arrays import Floats, Ints, Mask
-from linkfit.design.block import Block
-from linkfit.design.sparse_rows import Entries, kernels
+from linkfit.design.block import DesignBlock
+from linkfit.design.sparse_rows import SparseRows, kernels
 from linkfit.errors import DataError
 from linkfit.inference.robust.clusters import Clustering, adding
 from linkfit.solve.covariance import Covariance
-from linkfit.solve.dataset import Batch, Rows, Table
+from linkfit.solve.dataset import Dataset, InMemoryData, RowBlock
 
 MOST_CELLS = 2**27
 
 # Given a batch and its rows' products with their clusters' vectors, a value per predictor and row.
-RowValues = Callable[[Batch, Floats | None], Sequence[Floats] | Floats]
+RowValues = Callable[[RowBlock, Floats | None], Sequence[Floats] | Floats]
 
 
 @dataclass(frozen=True)
@@ -125,26 +125,26 @@ class ClusterSpace:
         return columns % self.width, columns < self.width
 
     def sums(
-        self, rows: Rows, values: RowValues, vectors: Floats | None = None, squared: bool = False
+        self, rows: Dataset, values: RowValues, vectors: Floats | None = None, squared: bool = False
     ) -> Floats:
         """Add up X' values within each cluster, in one pass. `squared` squares the cells of X."""
         return rows.fold(partial(self._chunk_sums, values, vectors, squared), size=self.size)
 
     def _chunk_sums(
-        self, values: RowValues, vectors: Floats | None, squared: bool, table: Table
+        self, values: RowValues, vectors: Floats | None, squared: bool, table: InMemoryData
     ) -> Floats:
         out = np.zeros(self.size)
         dense, slots = self.split(out)
-        for batch in table.batches():
-            assert batch.clusters is not None
-            blocks = [b.applied(np.square) if squared else b for b in batch.blocks]
-            placed = self._placed(blocks, batch.clusters)
-            products = None if vectors is None else self._products(placed, batch.clusters, vectors)
-            weights = np.ascontiguousarray(values(batch, products))
-            present = slice(low := batch.clusters.min(), high := batch.clusters.max() + 1)
-            local, count = batch.clusters - low, high - low
+        for block in table.blocks():
+            assert block.clusters is not None
+            blocks = [b.applied(np.square) if squared else b for b in block.designs]
+            placed = self._placed(blocks, block.clusters)
+            products = None if vectors is None else self._products(placed, block.clusters, vectors)
+            weights = np.ascontiguousarray(values(block, products))
+            present = slice(low := block.clusters.min(), high := block.clusters.max() + 1)
+            local, count = block.clusters - low, high - low
             if count > len(local):  # Adding to every cluster in between would cost too much.
-                local, present = pd.factorize(batch.clusters)
+                local, present = pd.factorize(block.clusters)
                 count = len(present)
             for (columns, cells, entries), weight in zip(placed, weights, strict=True):
                 if entries is not None:
@@ -153,7 +153,7 @@ class ClusterSpace:
         return out
 
     def _products(
-        self, placed: list[tuple[slice, Floats, Entries | None]], clusters: Ints, vectors: Floats
+        self, placed: list[tuple[slice, Floats, SparseRows | None]], clusters: Ints, vectors: Floats
     ) -> Floats:
         """Multiply each row by its cluster's vector: (predictor, row)."""
         (dense, slots), out = self.split(vectors), np.empty((len(placed), len(clusters)))
@@ -164,8 +164,8 @@ class ClusterSpace:
         return out
 
     def _placed(
-        self, blocks: Sequence[Block], clusters: Ints
-    ) -> list[tuple[slice, Floats, Entries | None]]:
+        self, blocks: Sequence[DesignBlock], clusters: Ints
+    ) -> list[tuple[slice, Floats, SparseRows | None]]:
         """For each block, say where its dense columns and its entries lie in the flat array."""
         found, first = [], 0
         ends = pairwise(accumulate((len(block.dense) for block in blocks), initial=0))
@@ -175,13 +175,13 @@ class ClusterSpace:
                 places = np.empty(high - low, np.uint32)
                 kernels().locate(*entries[:2], first, clusters, self.bounds, self.held, places)
                 values = None if entries.values is None else entries.values[low:high]
-                entries = Entries(entries.starts - entries.starts[0], places, values)
+                entries = SparseRows(entries.starts - entries.starts[0], places, values)
                 first += len(block.storage.slots)
             found.append((slice(start, stop), block.dense, entries))
         return found
 
 
-def _pattern(rows: Rows, count: int, slots: int) -> tuple[Ints, Ints]:
+def _pattern(rows: Dataset, count: int, slots: int) -> tuple[Ints, Ints]:
     """List the slots that each cluster holds. Where that is cheap, it simply holds them all."""
     if count * slots <= rows.n:
         return np.arange(count + 1) * slots, np.tile(np.arange(slots, dtype=np.int32), count)
@@ -190,7 +190,7 @@ def _pattern(rows: Rows, count: int, slots: int) -> tuple[Ints, Ints]:
     return found.indptr.astype(np.int64), found.indices.astype(np.int32)
 
 
-def _slots_of_clusters(count: int, table: Table) -> Any:
+def _slots_of_clusters(count: int, table: InMemoryData) -> Any:
     assert table.clusters is not None
     parts = [
         design.entries._replace(values=None).to_csr(len(design.storage.slots))

@@ -16,7 +16,7 @@ from linkfit.errors import DataError
 from linkfit.frames import grouping
 from linkfit.models.encoding import refuse_rows
 from linkfit.models.fitted import Training
-from linkfit.solve.dataset import Rows, Table
+from linkfit.solve.dataset import Dataset, InMemoryData
 from linkfit.threads import in_order
 
 T = TypeVar("T")
@@ -32,7 +32,7 @@ class Clustering(NamedTuple):
 
     names: tuple[str, ...]
     count: int  # type: ignore[assignment]
-    rows: Rows  # with their `clusters`
+    rows: Dataset  # with their `clusters`
 
     def map(self, work: Callable[["Clustering"], T]) -> Iterator[T]:
         """Apply `work` to runs of whole clusters, in order, each gathered so as to stay in cache.
@@ -40,7 +40,7 @@ class Clustering(NamedTuple):
         A Dask frame's clusters are spread over its partitions, so they all make one run.
         """
         table = self.rows
-        if not isinstance(table, Table) or table.n <= LEAST_RUN:
+        if not isinstance(table, InMemoryData) or table.n <= LEAST_RUN:
             return iter([work(self)])
         assert table.clusters is not None
         # Transposing a sparse matrix sorts by counting, several times faster than argsort.
@@ -86,7 +86,7 @@ def clusterings(training: Training, columns: ClusterColumns) -> Iterator[Cluster
 
 def _clustering(training: Training, columns: ClusterColumns) -> Clustering:
     names, rows = tuple(columns), training.solution.problem.rows
-    if isinstance(rows, Table):
+    if isinstance(rows, InMemoryData):
         codes = reduce(_crossed, (own for own, _ in _ways(columns, training)))
         return Clustering(names, int(codes.max()) + 1, replace(rows, clusters=codes))
     # Partitions must agree on the numbers, so one pass first gathers the labels.
@@ -124,7 +124,7 @@ def _joined(first: pd.MultiIndex, second: pd.MultiIndex) -> pd.MultiIndex:
     return first.append(second).unique()
 
 
-def _numbered(columns: ClusterColumns, labels: pd.MultiIndex, piece: Training) -> Table:
+def _numbered(columns: ClusterColumns, labels: pd.MultiIndex, piece: Training) -> InMemoryData:
     table = piece.solution.problem.rows
-    assert isinstance(table, Table)
+    assert isinstance(table, InMemoryData)
     return replace(table, clusters=labels.get_indexer(_labels(_ways(columns, piece))))

@@ -23,7 +23,7 @@ from linkfit.inference.robust.clusters import Clustering
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.solve import passes
 from linkfit.solve.covariance import Covariance
-from linkfit.solve.dataset import Batch
+from linkfit.solve.dataset import RowBlock
 from linkfit.solve.leverage import ALONE
 from linkfit.solve.optimum import Solution
 
@@ -168,20 +168,20 @@ class Jackknife:
         return sum(map(lambda a, image: sparse.diags_array(a) @ image, amounts, images), scores)
 
 
-def _scores(likelihood: Likelihood, coef: Floats, batch: Batch, _: None) -> list[Floats]:
-    found = likelihood.derivatives(batch.y, batch.eta(coef), None, batch.settled)
-    return [batch.weighted(score) for score in found.score]
+def _scores(likelihood: Likelihood, coef: Floats, block: RowBlock, _: None) -> list[Floats]:
+    found = likelihood.derivatives(block.y, block.eta(coef), None, block.separated)
+    return [block.weighted(score) for score in found.score]
 
 
-def _curved(weigh: passes.Weigher, batch: Batch, moves: Floats) -> Floats:
-    return passes.weighted_moves(weigh(batch), moves)
+def _curved(weigh: passes.Weigher, block: RowBlock, moves: Floats) -> Floats:
+    return passes.weighted_moves(weigh(block), moves)
 
 
-def _own_curvatures(weigh: passes.Weigher, batch: Batch, _: None) -> list[Floats]:
-    weights = weigh(batch)
-    return [weights[k, k] for k in range(len(batch.blocks))]
+def _own_curvatures(weigh: passes.Weigher, block: RowBlock, _: None) -> list[Floats]:
+    weights = weigh(block)
+    return [weights[k, k] for k in range(len(block.designs))]
 
 
-def _random_scores(weigh: passes.Weigher, batch: Batch, _: None) -> Floats:
-    sizes = np.sqrt(np.abs(_own_curvatures(weigh, batch, None)))
-    return sizes * np.random.default_rng(batch.rows.start).standard_normal(sizes.shape)
+def _random_scores(weigh: passes.Weigher, block: RowBlock, _: None) -> Floats:
+    sizes = np.sqrt(np.abs(_own_curvatures(weigh, block, None)))
+    return sizes * np.random.default_rng(block.rows.start).standard_normal(sizes.shape)

@@ -7,7 +7,7 @@ import numpy as np
 
 from linkfit.solve import passes
 from linkfit.solve.covariance import Covariance
-from linkfit.solve.dataset import Batch, Rows
+from linkfit.solve.dataset import Dataset, RowBlock
 from linkfit.solve.factorize import cholesky
 from linkfit.solve.leverage import ALONE, RowVariance, predictor_covariance, stacked
 from linkfit.solve.problem import Problem
@@ -15,7 +15,7 @@ from linkfit.solve.problem import Problem
 SAMPLE, SAMPLE_PER_COLUMN = 4000, 32
 
 
-def halves_have_full_rank(problem: Problem, rows: Rows, weigh: passes.Weigher) -> bool:
+def halves_have_full_rank(problem: Problem, rows: Dataset, weigh: passes.Weigher) -> bool:
     """Try to prove cheaply that no row or cluster decides anything.
 
     That is so if two sets of rows, which share no cluster, each determine every coefficient.
@@ -31,18 +31,18 @@ def halves_have_full_rank(problem: Problem, rows: Rows, weigh: passes.Weigher) -
 
 
 def lone_curvatures(
-    inverse: Covariance, variance: RowVariance | None, weigh: passes.Weigher, batch: Batch
+    inverse: Covariance, variance: RowVariance | None, weigh: passes.Weigher, block: RowBlock
 ) -> passes.Weights:
     """Keep the part of each row's curvature that no other row shares.
 
     A model with one predictor gives its `variance`. With several, a row has a block of the hat
     matrix, whose high powers keep only the eigenvalues of 1.
     """
-    weights, count = weigh(batch), len(batch.blocks)
+    weights, count = weigh(block), len(block.designs)
     if variance is not None:
-        return {(0, 0): weights[0, 0] * (weights[0, 0] * variance(batch) > 1 - ALONE)}
+        return {(0, 0): weights[0, 0] * (weights[0, 0] * variance(block) > 1 - ALONE)}
     curvature = stacked(weights, count)
-    hats = curvature @ predictor_covariance(inverse, batch)
+    hats = curvature @ predictor_covariance(inverse, block)
     lone = np.abs(np.linalg.det(np.eye(count) - hats)) < ALONE
     curvature[~lone] = 0
     curvature[lone] = np.linalg.matrix_power(hats[lone], 2**12) @ curvature[lone]

@@ -15,7 +15,7 @@ from linkfit.arrays import Floats
 from linkfit.errors import DataError
 from linkfit.solve import passes
 from linkfit.solve.covariance import Covariance
-from linkfit.solve.dataset import Rows
+from linkfit.solve.dataset import Dataset
 from linkfit.solve.factorize import INFLATION
 
 MOST_CELLS = 2**26
@@ -47,7 +47,7 @@ class ClusterMeat(NamedTuple):
         return ClusterMeat(moved.T @ moved, levels.T @ moved, levels)
 
 
-def of_rows(rows: Rows, bread: Covariance, weigh: passes.Weigher) -> Meat:
+def of_rows(rows: Dataset, bread: Covariance, weigh: passes.Weigher) -> Meat:
     """Build M = X'WX, where `weigh` gives each row's squared scores."""
     meat = passes.gram(rows, weigh)
     pulled = meat @ bread.root

@@ -20,7 +20,7 @@ from linkfit.models.caveats import sandwich_caveats, warn_of
 from linkfit.models.fitted import Fitted, Sandwich, Training
 from linkfit.solve import passes
 from linkfit.solve.covariance import Covariance
-from linkfit.solve.dataset import Batch
+from linkfit.solve.dataset import RowBlock
 from linkfit.solve.leverage import ALONE, RowVariance
 from linkfit.solve.optimum import Solution
 from linkfit.threads import numerics
@@ -161,7 +161,7 @@ def _of_rows(solution: Solution, power: int) -> _Spread:
     problem, bread, coef = solution.problem, solution.inverse, solution.estimate.coef
     rows, curvatures = problem.rows, solution.curvatures
     healthy = halves_have_full_rank(problem, rows, curvatures)
-    wanted = len(problem.anchors) == 1 and (power or not healthy)
+    wanted = len(problem.intercepts) == 1 and (power or not healthy)
     variance = RowVariance(bread, rows.head) if wanted else None
     squares = partial(_squared_scores, problem.likelihood, coef, curvatures, variance, power)
     covariance = meat.between(bread.root, meat.of_rows(rows, bread, squares))
@@ -178,14 +178,14 @@ def _squared_scores(
     curvatures: passes.Weigher,
     variance: RowVariance | None,
     power: int,
-    batch: Batch,
+    block: RowBlock,
 ) -> passes.Weights:
     """Weigh each row by its squared score. One of leverage 1 is left out."""
-    found = likelihood.derivatives(batch.y, batch.eta(coef), None, batch.settled)
-    each = own_weights(batch)
-    scale = batch.weighted(each)
+    found = likelihood.derivatives(block.y, block.eta(coef), None, block.separated)
+    each = own_weights(block)
+    scale = block.weighted(each)
     if power:
         assert variance is not None
-        rest = 1 - curvatures(batch)[0, 0] / copies(batch) * variance(batch)
+        rest = 1 - curvatures(block)[0, 0] / copies(block) * variance(block)
         scale = np.where(rest > ALONE, scale / rest**power, 0.0)
     return {pair: square * scale for pair, square in outer_products(found.score).items()}

@@ -17,8 +17,8 @@ from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.ordinal import Ordinal
 from linkfit.models.fitted import Fitted, Training
 from linkfit.solve import passes
-from linkfit.solve.centring import Anchor
-from linkfit.solve.dataset import Batch, Table
+from linkfit.solve.centring import InterceptIndex
+from linkfit.solve.dataset import InMemoryData, RowBlock
 from linkfit.solve.optimum import Solution, solve
 from linkfit.solve.problem import Problem
 from linkfit.threads import numerics
@@ -69,7 +69,7 @@ def _binary_fits(fitted: Fitted, likelihood: Ordinal) -> list[Solution]:
     for cut, name in enumerate(fitted.labels.names[-likelihood.cuts :]):
         table = rows.map(partial(_up_to, cut))
         try:
-            fits.append(solve(Problem(binary, table, (Anchor((0,)),)), complete=True))
+            fits.append(solve(Problem(binary, table, (InterceptIndex((0,)),)), complete=True))
         except ConvergenceError:
             raise DataError(f"brant() found no binary fit at cut '{name}'. {_INSTEAD}") from None
         if fits[-1].estimate.separation is not None:
@@ -82,13 +82,13 @@ def _binary_fits(fitted: Fitted, likelihood: Ordinal) -> list[Solution]:
     return fits
 
 
-def _as_one_predictor(fitted: Fitted, piece: Training) -> Table:
+def _as_one_predictor(fitted: Fitted, piece: Training) -> InMemoryData:
     rows = model_matrix.table_of(piece)
     offset = None if rows.offsets[0] is None else -rows.offsets[0]
     return replace(rows, designs=(model_matrix.design_of(fitted, piece),), offsets=(offset,))
 
 
-def _up_to(cut: int, table: Table) -> Table:
+def _up_to(cut: int, table: InMemoryData) -> InMemoryData:
     return replace(table, y=(table.y <= cut).astype(float))
 
 
@@ -107,11 +107,13 @@ def _joint_covariance(fits: list[Solution], link: Cumulative) -> Floats:
     return out
 
 
-def _score_covariance(link: Cumulative, low: Floats, high: Floats, batch: Batch) -> passes.Weights:
+def _score_covariance(
+    link: Cumulative, low: Floats, high: Floats, block: RowBlock
+) -> passes.Weights:
     """Of a row's scores at a lower cut and a higher one: f(a) f(b) / ((1 - F(a)) F(b))."""
-    a, b = batch.eta(low)[0], batch.eta(high)[0]
+    a, b = block.eta(low)[0], block.eta(high)[0]
     logs = link.log_slope(a) - link.log_tails(a)[1] + link.log_slope(b) - link.log_tails(b)[0]
-    return {(0, 0): batch.weighted(np.exp(logs))}
+    return {(0, 0): block.weighted(np.exp(logs))}
 
 
 def _equal_slopes(slopes: Floats, covariance: Floats, columns: Ints) -> wald.Test:

@@ -13,7 +13,7 @@ from linkfit.inference import model_matrix, wald
 from linkfit.inference.testing.profile import profiles
 from linkfit.models.encoding import ModelTerm
 from linkfit.models.fitted import Fitted, Training
-from linkfit.solve.dataset import Table
+from linkfit.solve.dataset import InMemoryData
 from linkfit.threads import numerics
 
 COUNTS = ["rows", "events", "exposure"]
@@ -32,7 +32,7 @@ def table(
     if fitted.posterior is None:
         found = wald.wald_table(fitted.coef, fitted.se, fitted.df, level, fitted.index, exp)
     else:
-        draws = fitted.estimate.layout.to_raw(fitted.posterior.draws.T)[: len(fitted.coef)]
+        draws = fitted.estimate.centring.to_raw(fitted.posterior.draws.T)[: len(fitted.coef)]
         found = wald.posterior_table(draws.T, level, fitted.index, exp)
         if fitted.posterior.unbounded:
             found = found.assign(estimate=np.exp(fitted.coef) if exp else fitted.coef, se=fitted.se)
@@ -109,12 +109,12 @@ def _tally(fitted: Fitted, part: int, group: Any, training: Training) -> tuple[F
         own = _exposure(fitted, training, rows)
         exposure = sizes if own is None else own * sizes
         values = np.array([repeats, _events(fitted, rows, group, sizes), exposure])
-        columns = Table((design,), rows.y, (None,), threads=rows.threads)
-        by_column = columns.sum(lambda batch: batch.rmatmul(values[None, :, batch.rows]))
+        columns = InMemoryData((design,), rows.y, (None,), threads=rows.threads)
+        by_column = columns.sum(lambda block: block.rmatmul(values[None, :, block.rows]))
     return by_column, values.sum(axis=1)
 
 
-def _events(fitted: Fitted, rows: Table, group: Any, weights: Floats) -> Floats:
+def _events(fitted: Fitted, rows: InMemoryData, group: Any, weights: Floats) -> Floats:
     """Successes, counts, or rows of the class."""
     if fitted.kind == "multinomial":
         return weights * (rows.y == fitted.response.classes.index(group))
@@ -122,7 +122,7 @@ def _events(fitted: Fitted, rows: Table, group: Any, weights: Floats) -> Floats:
     return weights * rows.y if counted else np.full(rows.n, np.nan)
 
 
-def _exposure(fitted: Fitted, training: Training, rows: Table) -> Floats | None:
+def _exposure(fitted: Fitted, training: Training, rows: InMemoryData) -> Floats | None:
     if (name := fitted.encoding.exposure) is not None:
         return training.kept(training.frame.numbers(name))
     offset = rows.offsets[0]

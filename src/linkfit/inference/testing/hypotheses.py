@@ -16,22 +16,22 @@ from linkfit.threads import numerics
 
 def functionals_of(fitted: Fitted, columns: Ints) -> Floats:
     """Raw coefficients as combinations of the working ones, one per row."""
-    layout = fitted.estimate.layout
-    return layout.functional(1.0 * (columns[:, None] == np.arange(layout.width)))
+    centring = fitted.estimate.centring
+    return centring.functional(1.0 * (columns[:, None] == np.arange(centring.width)))
 
 
 def _evaluate(fitted: Fitted, found: expressions.Combinations) -> tuple[Floats, Floats]:
     """The combinations as functionals of working coefficients, and their values."""
     estimate = fitted.estimate
-    weights = np.pad(found.weights, ((0, 0), (0, estimate.layout.width - len(fitted.coef))))
-    functionals = estimate.layout.functional(weights)
+    weights = np.pad(found.weights, ((0, 0), (0, estimate.centring.width - len(fitted.coef))))
+    functionals = estimate.centring.functional(weights)
     values = functionals @ estimate.coef + found.constants
     if estimate.separation is not None:
-        values += estimate.separation.drift(functionals)
+        values += estimate.separation.divergence(functionals)
     if estimate.aliasing is not None:
         # A name means what the table shows: the coefficient in the fit without aliased columns.
         named = weights[:, estimate.aliased].any(axis=1)
-        values += np.where(named, estimate.aliasing.drift(functionals), 0.0)
+        values += np.where(named, estimate.aliasing.divergence(functionals), 0.0)
     return functionals, values
 
 

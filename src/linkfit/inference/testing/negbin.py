@@ -15,7 +15,7 @@ from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.zeros import TwoPart
 from linkfit.models import ancillary
 from linkfit.models.fitted import Fitted, Training
-from linkfit.solve.dataset import Table
+from linkfit.solve.dataset import InMemoryData
 from linkfit.solve.problem import Problem
 from linkfit.solve.restarts import solve_globally
 
@@ -47,11 +47,11 @@ def _poisson_and_joint(problem: Problem) -> tuple[Problem, Problem]:
         return poisson, ancillary.with_constants(poisson, NegativeBinomialLikelihood(link), 1)
     assert isinstance(likelihood, TwoPart)
     model = type(likelihood)
-    poisson = Problem(model(negbin=False), problem.rows.map(_two_parts), problem.anchors[:2])
+    poisson = Problem(model(negbin=False), problem.rows.map(_two_parts), problem.intercepts[:2])
     return poisson, ancillary.with_constants(poisson, model(negbin=True), 1)
 
 
-def _two_parts(table: Table) -> Table:
+def _two_parts(table: InMemoryData) -> InMemoryData:
     return replace(table, designs=table.designs[:2], offsets=table.offsets[:2])
 
 

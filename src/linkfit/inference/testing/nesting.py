@@ -15,8 +15,8 @@ from linkfit.frames import Column, Factor
 from linkfit.inference import model_matrix
 from linkfit.likelihoods.glm import GLM
 from linkfit.models.fitted import Fitted, Training
-from linkfit.solve.centring import Anchor
-from linkfit.solve.dataset import Rows, Table
+from linkfit.solve.centring import InterceptIndex
+from linkfit.solve.dataset import Dataset, InMemoryData
 from linkfit.solve.optimum import solve
 from linkfit.solve.problem import Problem
 from linkfit.solve.rank import column_scales
@@ -139,37 +139,37 @@ def _span(fitted: Fitted, piece: Training, k: int) -> _Span:
     return model_matrix.design_of(fitted, piece, 0, (0, *per_cut)), None
 
 
-def _side_by_side(small: Fitted, big: Fitted, k: int, one: Training, two: Training) -> Table:
+def _side_by_side(small: Fitted, big: Fitted, k: int, one: Training, two: Training) -> InMemoryData:
     (inner, ours), (outer, theirs) = _span(small, one, k), _span(big, two, k)
-    return Table((inner, outer), np.zeros(inner.n), (ours, theirs))
+    return InMemoryData((inner, outer), np.zeros(inner.n), (ours, theirs))
 
 
-def _least_squares(rows: Rows) -> Problem:
-    return Problem(_LEAST_SQUARES, rows, (Anchor(()),))
+def _least_squares(rows: Dataset) -> Problem:
+    return Problem(_LEAST_SQUARES, rows, (InterceptIndex(()),))
 
 
-def _any_combination(rows: Rows) -> Rows:
+def _any_combination(rows: Dataset) -> Dataset:
     """As the response of the second design. A random one leaves its span if any column does."""
     scales = column_scales(_least_squares(rows.map(_first)))
     coef = np.random.default_rng(0).uniform(1, 2, len(scales)) / scales
     return rows.map(partial(_combined, coef))
 
 
-def _first(table: Table) -> Table:
-    return Table(table.designs[:1], table.y, (None,))
+def _first(table: InMemoryData) -> InMemoryData:
+    return InMemoryData(table.designs[:1], table.y, (None,))
 
 
-def _combined(coef: Floats, table: Table) -> Table:
-    y = _first(table).collect(lambda batch: batch.product(coef)[0])
-    return Table(table.designs[1:], y, (None,))
+def _combined(coef: Floats, table: InMemoryData) -> InMemoryData:
+    y = _first(table).collect(lambda block: block.product(coef)[0])
+    return InMemoryData(table.designs[1:], y, (None,))
 
 
-def _gap_of_offsets(table: Table) -> Table:
+def _gap_of_offsets(table: InMemoryData) -> InMemoryData:
     ours, theirs = (table.y if offset is None else offset for offset in table.offsets)
-    return Table(table.designs[1:], ours - theirs, (None,))
+    return InMemoryData(table.designs[1:], ours - theirs, (None,))
 
 
-def _within(rows: Rows) -> bool:
+def _within(rows: Dataset) -> bool:
     """Whether the design can make the response."""
     total = rows.fold(lambda table: float(table.y @ table.y))
     left = 2 * solve(_least_squares(rows)).loss if rows.head.designs[0].width and total else total

@@ -69,7 +69,7 @@ class _Profile:
         self.points: dict[float, Floats] = {}
         self.guess, self.follow = None, np.zeros(training.problem.width)
         if not np.isfinite(value):  # holding it brings separated rows back
-            self.problem = training.problem.hold(fitted.estimate.aliased).fix({j: 0.0})
+            self.problem = training.problem.fix_centred(fitted.estimate.aliased).fix({j: 0.0})
             return
         self.problem = solution.problem.fix({j: value})
         self.points[value], inverse = refits.seen_from(self.problem, solution)
@@ -85,7 +85,7 @@ class _Profile:
                 near = min(self.points, key=lambda known: abs(known - value))
                 start = self.points[near] + self.follow * (value - near)
             try:
-                found = refits.refit(self.problem.hold([self.j], value), start, self.guess)
+                found = refits.refit(self.problem.fix_centred([self.j], value), start, self.guess)
             except ConvergenceError as error:
                 no_start = error._coef is None
                 return np.inf if no_start and self.problem.likelihood.bounded else np.nan

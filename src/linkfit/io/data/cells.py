@@ -7,7 +7,7 @@ from typing import Any
 
 from linkfit.errors import DataError
 from linkfit.io.data.numerals import is_number
-from linkfit.io.data.options import Options
+from linkfit.io.data.options import ReadOptions
 
 Cell = str | float
 Row = list[Any]
@@ -74,13 +74,13 @@ def is_value(cell: Cell) -> bool:
     return is_number(cell) or date_parts(str(cell)) is not None
 
 
-def markers(options: Options, among_numbers: bool) -> set[str]:
+def markers(options: ReadOptions, among_numbers: bool) -> set[str]:
     """Return the cells that mean a missing value."""
     usual = _ALWAYS | _AMONG_NUMBERS if among_numbers else _ALWAYS
     return (usual - options.keep) | options.missing | {""}
 
 
-def na_is_a_level(name: str, cells: Collection[str], options: Options) -> bool:
+def na_is_a_level(name: str, cells: Collection[str], options: ReadOptions) -> bool:
     """Tell whether NA is North America, as beside APAC. Refuse it where it may be Namibia."""
     if "NA" not in cells or "NA" in options.keep | options.missing:
         return False

@@ -12,7 +12,7 @@ import pandas as pd
 from linkfit.errors import DataError
 from linkfit.io.data import cells
 from linkfit.io.data.numerals import Marks, Numbers, is_number, measure, numeral
-from linkfit.io.data.options import Options
+from linkfit.io.data.options import ReadOptions
 
 _FEW_LEVELS = 10  # So many doses or bands, such as 10 mg and <5, are taken as categories.
 _EXACT = 2**53  # Whole numbers from here on do not all fit in a float.
@@ -22,7 +22,7 @@ _TRUTH = {"true": True, "false": False}
 class Column:
     """A column as its distinct cells, so that each is looked at once."""
 
-    def __init__(self, name: str, column: pd.Series, options: Options, marks: Marks) -> None:
+    def __init__(self, name: str, column: pd.Series, options: ReadOptions, marks: Marks) -> None:
         self.name, self.options, self.marks, self.rows = name, options, marks, column.index
         (self.codes, distinct), absent = pd.factorize(column), cells.markers(options, True)
         self.stored = list(map(cells.tidy, distinct.tolist()))
@@ -160,7 +160,7 @@ class Column:
             raise DataError(f"Column '{self.name}' {complaint.format(', '.join(named) + more)}")
 
 
-def finished(values: Any, options: Options) -> Any:
+def finished(values: Any, options: ReadOptions) -> Any:
     """Blank the numbers that `missing` names, and make integers of the rest if all are whole."""
     codes = [numeral(cell)[options.decimal == ","] for cell in options.missing]
     if codes and (coded := np.isin(values, [float(code) for code in codes if code])).any():

@@ -14,7 +14,7 @@ from linkfit.errors import DataError
 from linkfit.io.data.cells import Row, as_utf8, filled, markers
 from linkfit.io.data.layout import Layout, find_layout
 from linkfit.io.data.numerals import file_marks, is_number
-from linkfit.io.data.options import Options
+from linkfit.io.data.options import ReadOptions
 from linkfit.io.data.table import Sheet
 from linkfit.io.data.write import added_places, unescaped
 
@@ -29,7 +29,7 @@ if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1):  # Its floats were o
     _PARSING["float_precision"] = "round_trip"
 
 
-def open_delimited(raw: bytes, options: Options) -> Sheet:
+def open_delimited(raw: bytes, options: ReadOptions) -> Sheet:
     """Open the table in a text file's bytes."""
     text = _Text(as_utf8(raw, options.encoding), options.sep)
     layout = _fitted(text, find_layout(text.filled_rows(), text.row, options), options)
@@ -40,7 +40,7 @@ def open_delimited(raw: bytes, options: Options) -> Sheet:
     return _sheet(text, layout, options)
 
 
-def _sheet(text: "_Text", layout: Layout, options: Options) -> Sheet:
+def _sheet(text: "_Text", layout: Layout, options: ReadOptions) -> Sheet:
     """Let pandas convert the columns that begin with plain numbers, and take the rest as text."""
     places, absent = range(len(layout.header)), markers(options, among_numbers=True)
     samples = [{*filled(row[k] for row in layout.sample if k < len(row))} - absent for k in places]
@@ -76,7 +76,7 @@ def _are_sure(column: pd.Series, first: set[str], mark_is_settled: bool) -> bool
     return max(-least, column.max()) < _LARGE and not (width > 1 and 0 <= least < 10 ** (width - 1))
 
 
-def _fitted(text: "_Text", layout: Layout, options: Options) -> Layout:
+def _fitted(text: "_Text", layout: Layout, options: ReadOptions) -> Layout:
     """Fit the header to the rows. Refuse one with more or fewer cells, as these may be shifted."""
     header, rows, widths = layout.header, layout.sample, text.widths[layout.body]
     named = header[:-1] if options.header is None and not header[-1].strip() else header

@@ -17,7 +17,7 @@ from linkfit.errors import DataError, counted
 from linkfit.io.data.cells import na_is_a_level
 from linkfit.io.data.columns import Column
 from linkfit.io.data.numerals import Marks
-from linkfit.io.data.options import Names, Options, as_list
+from linkfit.io.data.options import Names, ReadOptions, as_list
 from linkfit.io.data.read import open_table
 from linkfit.io.data.table import Levels, Table
 from linkfit.io.data.typed import PARQUET, ParquetTable, open_parquet, pandas_types
@@ -32,7 +32,7 @@ _TABLE_LOGS = {"Delta": "_delta_log", "Hudi": ".hoodie", "Iceberg": "metadata/*.
 @dataclass(frozen=True)
 class Shard:
     path: Path
-    options: Options
+    options: ReadOptions
     groups: range | None
     keys: dict[str, Any]
 
@@ -52,7 +52,7 @@ class Shard:
 class Folder:
     """Files that act as one `Table`. `mapper` is like `map`, and may run the shards elsewhere."""
 
-    def __init__(self, path: Path, options: Options, mapper: Callable[..., Any] = map) -> None:
+    def __init__(self, path: Path, options: ReadOptions, mapper: Callable[..., Any] = map) -> None:
         files, self._options, self._mapper = files_of(path), options, mapper
         keyed = zip(files, _keys(files, _base(path)), strict=True)
         self.shards = [Shard(f, options, part, keys) for f, keys in keyed for part in _groups(f)]
@@ -154,7 +154,7 @@ def _keys(files: list[Path], base: Path) -> list[dict[str, Any]]:
     types, null = pandas_types(open_parquet(files[0])), frozenset(["__HIVE_DEFAULT_PARTITION__"])
     text = frozenset(k for k in cells if types.get(k) in ("unicode", "object", "categorical"))
     keep = frozenset(cells.to_numpy().flat) - {"nan", "NaN"}
-    options = Options(decimal=".", missing=null, keep=keep, text=text)
+    options = ReadOptions(decimal=".", missing=null, keep=keep, text=text)
     keys = {name: Column(name, cells[name], options, Marks()).converted() for name in cells}
     return [{name: values[k : k + 1] for name, values in keys.items()} for k in range(len(files))]
 

@@ -9,7 +9,7 @@ import numpy as np
 from linkfit.arrays import Ints
 from linkfit.errors import DataError
 from linkfit.io.data.cells import Row, as_text, filled, is_value, markers, tidy
-from linkfit.io.data.options import Options
+from linkfit.io.data.options import ReadOptions
 
 _PROSE = re.compile(r"[#*†©(`]|.*: |(?:\S+ ){3}")
 _SEARCHED = 200  # The header is looked for in so many first rows, and notes in so many last ones.
@@ -25,7 +25,7 @@ class Layout(NamedTuple):
     notes: list[str]
 
 
-def find_layout(numbers: Ints, row: Callable[[int], Row], options: Options) -> Layout:
+def find_layout(numbers: Ints, row: Callable[[int], Row], options: ReadOptions) -> Layout:
     """Lay out a sheet, given the numbers of its rows that are not blank and a way to get each."""
     numbers = numbers[~np.isin(numbers, list(options.skip - {options.header}))]
     top = [list(map(tidy, row(n))) for n in numbers[:_SEARCHED]]
@@ -49,7 +49,7 @@ def find_layout(numbers: Ints, row: Callable[[int], Row], options: Options) -> L
     return Layout(header, body, list(map(row, body[:enough])), notes)
 
 
-def _count_notes(body: Ints, row: Callable[[int], Row], options: Options) -> int:
+def _count_notes(body: Ints, row: Callable[[int], Row], options: ReadOptions) -> int:
     """Count the last rows that hold only a remark. The first must show two signs of being one."""
     count, absent = 0, markers(options, among_numbers=True)
     for back in range(1, min(len(body), _SEARCHED)):
@@ -66,7 +66,7 @@ def _count_notes(body: Ints, row: Callable[[int], Row], options: Options) -> int
     return count
 
 
-def _guess_header(rows: list[Row], numbers: Ints, options: Options) -> int:
+def _guess_header(rows: list[Row], numbers: Ints, options: ReadOptions) -> int:
     """Find the first row that is about as full as the others, past titles and comments."""
     start = next((k for k, row in enumerate(rows) if not str(row[0]).startswith("#")), 0)
     if not any(map(is_value, rows[start])):  # Otherwise the last "#" row may hold the names.

@@ -10,7 +10,7 @@ Names = str | Iterable[str]
 _SEPARATORS = {"tab": "\t", r"\t": "\t", "space": " ", r"\s+": " "}
 
 
-class Options(NamedTuple):
+class ReadOptions(NamedTuple):
     """The keywords of `read`. None leaves a choice to the file's own evidence."""
 
     sep: str | None = None
@@ -30,7 +30,7 @@ class Options(NamedTuple):
     century: int | None = None
 
 
-def options_of(**keywords: Any) -> Options:
+def options_of(**keywords: Any) -> ReadOptions:
     """Check the keywords of `read`, among which None stands for the default."""
     given = {key: value for key, value in keywords.items() if value is not None}
     for key, choices in {"decimal": ".,", "thousands": ",. '"}.items():
@@ -49,7 +49,7 @@ def options_of(**keywords: Any) -> Options:
     given["skip"] = frozenset(_whole("skip", n, 1) for n in as_list(given.get("skip", ())))
     for key in ("missing", "keep", "text", "numeric"):
         given[key] = frozenset(str(item).strip() for item in as_list(given.get(key, ())))
-    return Options(**given)
+    return ReadOptions(**given)
 
 
 def as_list(given: Any) -> list[Any]:

@@ -15,7 +15,7 @@ import pandas as pd
 
 from linkfit.errors import DataError, listing, warn
 from linkfit.io.data.delimited import open_delimited
-from linkfit.io.data.options import Names, Options, options_of
+from linkfit.io.data.options import Names, ReadOptions, options_of
 from linkfit.io.data.table import Table
 from linkfit.io.data.typed import PARQUET, STATS, ParquetTable, StatsTable
 from linkfit.io.data.workbook import ZIP, open_workbook
@@ -78,7 +78,7 @@ def read(
     return frame
 
 
-def open_table(path: Path, options: Options) -> Table:
+def open_table(path: Path, options: ReadOptions) -> Table:
     """Open one file. Its columns are not checked until they are asked for."""
     if (suffix := (path := path.expanduser()).suffix.lower()) in (*STATS, *PARQUET):
         return StatsTable(path, options) if suffix in STATS else ParquetTable(path, options)

@@ -12,7 +12,7 @@ from linkfit.io.data.cells import filled, tidy
 from linkfit.io.data.columns import Column, finished
 from linkfit.io.data.layout import Layout
 from linkfit.io.data.numerals import Marks, is_number
-from linkfit.io.data.options import Names, Options, as_list
+from linkfit.io.data.options import Names, ReadOptions, as_list
 from linkfit.io.data.totals import find_total
 
 Levels = Mapping[str, Collection[object]]
@@ -22,7 +22,7 @@ Reread = Callable[[list[int]], pd.DataFrame]
 class Table(ABC):
     """`rows` are the rows' numbers in the file, and `notes` say what was assumed or left out."""
 
-    def __init__(self, header: dict[Any, str], rows: pd.Index, options: Options) -> None:
+    def __init__(self, header: dict[Any, str], rows: pd.Index, options: ReadOptions) -> None:
         """`header` has the cell above each column, under the key by which the column is stored."""
         self.rows, self.notes, self.warnings = rows, list[str](), list[str]()
         self._header, self._options = header, options
@@ -72,7 +72,7 @@ class Sheet(Table):
     """
 
     def __init__(
-        self, layout: Layout, body: pd.DataFrame, reread: Reread, marks: Marks, options: Options
+        self, layout: Layout, body: pd.DataFrame, reread: Reread, marks: Marks, options: ReadOptions
     ) -> None:
         used = (k for k in body if layout.header[k].strip() or filled(body[k].unique()))
         super().__init__({k: layout.header[k] for k in used}, body.index, options)

@@ -15,7 +15,7 @@ from linkfit.extras import require
 from linkfit.io.data.cells import as_text, as_utf8
 from linkfit.io.data.columns import Column, finished
 from linkfit.io.data.numerals import Marks
-from linkfit.io.data.options import Options
+from linkfit.io.data.options import ReadOptions
 from linkfit.io.data.table import Levels, Table
 
 PARQUET = (".parquet", ".pq", ".parq")
@@ -71,7 +71,7 @@ class ParquetTable(Typed):
     """A file, or some of its row groups. `constants` are further columns, of one value each."""
 
     def __init__(
-        self, path: Path, options: Options, groups: Any = None, constants: Any = ()
+        self, path: Path, options: ReadOptions, groups: Any = None, constants: Any = ()
     ) -> None:
         self._path, self._constants, self._file = path, dict(constants), open_parquet(path)
         self._groups = range(self._file.num_row_groups) if groups is None else groups
@@ -106,7 +106,7 @@ class ParquetTable(Typed):
 class StatsTable(Typed):
     """A file of Stata, SPSS or SAS, to all of which empty text is missing."""
 
-    def __init__(self, path: Path, options: Options) -> None:
+    def __init__(self, path: Path, options: ReadOptions) -> None:
         self._path, self._options, suffix = path, options, path.suffix.lower()
         # Unless the file names its encoding, Latin-1 lets the bytes through for Python to decode.
         undeclared = suffix in (".dta", ".xpt") or (options.encoding and suffix != ".por")

@@ -13,7 +13,7 @@ from linkfit.errors import DataError, listing, nearest
 from linkfit.io.data.cells import MERGED, NOT_CALCULATED, Row, as_text, filled, tidy
 from linkfit.io.data.layout import find_layout
 from linkfit.io.data.numerals import file_marks, is_number
-from linkfit.io.data.options import Options
+from linkfit.io.data.options import ReadOptions
 from linkfit.io.data.table import Sheet
 
 ZIP = b"PK\x03\x04"
@@ -27,7 +27,7 @@ _OPEN_GAP = (
 )
 
 
-def open_workbook(raw: bytes, options: Options) -> Sheet:
+def open_workbook(raw: bytes, options: ReadOptions) -> Sheet:
     """Open the table on the chosen sheet, or on the only sheet that holds data."""
     import python_calamine as calamine
 

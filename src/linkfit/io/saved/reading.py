@@ -12,16 +12,16 @@ from linkfit.models.fitted import (
     Finding,
     Fitted,
     Labels,
-    Numbers,
     Posterior,
     Response,
     Sandwich,
     Shrinkage,
+    Statistics,
 )
-from linkfit.solve.centring import Anchor, Layout
+from linkfit.solve.centring import Centring, InterceptIndex
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.estimate import Estimate
-from linkfit.solve.recession import Limit
+from linkfit.solve.recession import RecessionCone
 
 _KINDS = ("lm", "glm", "multinomial", "ordinal", "zeroinfl", "hurdle")
 _LEVELS = (str, int, float, bool)
@@ -39,7 +39,7 @@ def from_record(record: object, own: Own) -> Fitted:
     encoding = _encoding(model, own, 2 if kind in ("zeroinfl", "hurdle") else 1)
     model.ensure(len(encoding.predictors) == count, "predictors")
     estimate = _estimate(model, encoding)
-    width, statistics = estimate.layout.width, model.fields("statistics")
+    width, statistics = estimate.centring.width, model.fields("statistics")
     model.ensure(model.has("covariance") != (method == "penalised"), "covariance")
     model.ensure(model.has("penalty") == (method == "penalised"), "penalty")
     model.ensure(model.has("posterior") == (method == "bayes"), "posterior")
@@ -106,26 +106,29 @@ def _columns(record: Fields, encoder: Encoder) -> tuple[int, ...]:
 def _estimate(model: Fields, encoding: Encoding) -> Estimate:
     records = model.each("predictors")
     sizes = [len(encoding.names(k)) for k in range(len(records))]
-    width, centres, coefs, anchors = sum(sizes), [], [], []
+    width, centres, coefs, intercepts = sum(sizes), [], [], []
     for record, size in zip(records, sizes, strict=True):
         centres.append(record.vector("centres", size))
         coefs.append(record.vector("coefficients", size))
-        intercepts, sign = record.positions("intercepts", width), record.count("sign", -1, 1)
-        record.ensure(sign and (len(intercepts) or not centres[-1].any()), "intercepts")
-        anchors.append(Anchor(tuple(intercepts.tolist()), float(sign)))
+        places, sign = record.positions("intercepts", width), record.count("sign", -1, 1)
+        record.ensure(sign and (len(places) or not centres[-1].any()), "intercepts")
+        intercepts.append(InterceptIndex(tuple(places.tolist()), float(sign)))
     aliasing, separation = (
         _limit(model.fields(key), width) if model.has(key) else None
         for key in ("aliasing", "separation")
     )
-    layout, aliased = Layout(tuple(centres), tuple(anchors)), model.positions("aliased", width)
-    return Estimate(layout, np.concatenate(coefs), aliased, aliasing, separation)
+    centring, aliased = (
+        Centring(tuple(centres), tuple(intercepts)),
+        model.positions("aliased", width),
+    )
+    return Estimate(centring, np.concatenate(coefs), aliased, aliasing, separation)
 
 
-def _limit(record: Fields, width: int) -> Limit:
+def _limit(record: Fields, width: int) -> RecessionCone:
     directions, cone = record.sparse("directions"), record.sparse("cone")
     record.ensure(directions.shape[0] == width and 0 < directions.shape[1] <= width, "directions")
     record.ensure(cone.shape[1] == directions.shape[1] and np.diff(cone.indptr).all(), "cone")
-    return Limit(directions, cone)
+    return RecessionCone(directions, cone)
 
 
 def _labels(record: Fields, kind: str, response: Response, encoding: Encoding) -> Labels:
@@ -146,13 +149,13 @@ def _check_estimates(record: Fields, fitted: Fitted) -> None:
     """Those written for other readers must be the ones that the predictors amount to."""
     written, estimate = record.vector("estimates", len(fitted.index), False), fitted.estimate
     with np.errstate(all="ignore"):
-        rounding = 1e-9 * np.abs(np.concatenate(estimate.layout.centres) * estimate.coef).sum()
+        rounding = 1e-9 * np.abs(np.concatenate(estimate.centring.centres) * estimate.coef).sum()
         agree = np.isfinite(rounding) and np.allclose(fitted.coef, written, 1e-9, rounding, True)
     record.ensure(agree, "estimates")
 
 
-def _numbers(record: Fields, width: int) -> Numbers:
-    numbers = Numbers(
+def _numbers(record: Fields, width: int) -> Statistics:
+    numbers = Statistics(
         nobs=record.count("nobs", 1),
         rows=record.count("rows", 1),
         n_missing=record.count("n_missing"),

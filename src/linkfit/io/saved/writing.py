@@ -8,7 +8,7 @@ from linkfit.io.saved.likelihoods import write_likelihood
 from linkfit.io.saved.values import write_array, write_number, write_sparse
 from linkfit.models.fitted import Fitted, Posterior, Sandwich
 from linkfit.solve.covariance import Covariance
-from linkfit.solve.recession import Limit
+from linkfit.solve.recession import RecessionCone
 
 ROW_COLUMNS = ("offset", "exposure", "weights", "freq", "sampling_weights")
 
@@ -75,7 +75,7 @@ def _statistics(fitted: Fitted) -> dict[str, Any]:
 
 
 def _predictors(fitted: Fitted) -> list[dict[str, Any]]:
-    layout = fitted.estimate.layout
+    centring = fitted.estimate.centring
     return [
         {
             "part": part,
@@ -83,16 +83,20 @@ def _predictors(fitted: Fitted) -> list[dict[str, Any]]:
             "takes_offset": offset,
             "centres": write_array(centre),
             "coefficients": write_array(fitted.estimate.coef[span]),
-            "intercepts": [int(j) for j in anchor.columns],
-            "sign": int(anchor.sign),
+            "intercepts": [int(j) for j in intercept.columns],
+            "sign": int(intercept.sign),
         }
-        for (part, columns, offset), centre, span, anchor in zip(
-            fitted.encoding.predictors, layout.centres, layout.parts, layout.anchors, strict=True
+        for (part, columns, offset), centre, span, intercept in zip(
+            fitted.encoding.predictors,
+            centring.centres,
+            centring.parts,
+            centring.intercepts,
+            strict=True,
         )
     ]
 
 
-def _limit(limit: Limit | None) -> dict[str, Any] | None:
+def _limit(limit: RecessionCone | None) -> dict[str, Any] | None:
     if limit is None:
         return None
     return {"directions": write_sparse(limit.directions), "cone": write_sparse(limit.cone)}

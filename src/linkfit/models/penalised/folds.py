@@ -12,13 +12,13 @@ from linkfit.arrays import Floats, Ints
 from linkfit.errors import ConvergenceError, DataError, LinkfitError, SeparationError, counted
 from linkfit.formula import Encoder
 from linkfit.models.encoding import array_column
-from linkfit.models.frame import Coded, Inputs
+from linkfit.models.frame import CodedResponse, ModelFrame
 from linkfit.models.penalised.model import Penalised, Recipe
 from linkfit.paths import passes
 from linkfit.paths.columns import copied
 from linkfit.paths.path import follow, is_small
 from linkfit.seeds import generator
-from linkfit.solve.dataset import Table
+from linkfit.solve.dataset import InMemoryData
 
 MOST_FOLDS = 1000
 _MOST_REPEATS = 2**24  # beyond this many rows in all, `freq` is split without being spelt out
@@ -40,7 +40,7 @@ class Folds(NamedTuple):
     each: Callable[[], Iterator[Fold]]
 
 
-def make_folds(inputs: Inputs, coded: Coded, cv: Any, seed: Any) -> Folds:
+def make_folds(inputs: ModelFrame, coded: CodedResponse, cv: Any, seed: Any) -> Folds:
     """Deal the rows into folds by `cv`: a number, a label for each row, or a column's name."""
     inputs.require_in_memory("cv=")
     freq = np.ones(inputs.n) if inputs.freq is None else inputs.freq
@@ -73,7 +73,7 @@ def _split(labels: list[Any], freq: Floats, held_out: Callable[[int], Floats]) -
         yield Fold(label, freq - counts, counts)
 
 
-def _labelled(inputs: Inputs, cv: Any) -> tuple[Ints, list[Any]]:
+def _labelled(inputs: ModelFrame, cv: Any) -> tuple[Ints, list[Any]]:
     frame, name = inputs.frame, cv if isinstance(cv, str) else array_column("cv")
     if not isinstance(cv, str):
         frame = frame.assign({name: cv})
@@ -148,7 +148,7 @@ def _posed(whole: Penalised, counts: Floats) -> Penalised:
     return replace(model, elastic=replace(model.elastic, factors=factors))
 
 
-def _counted(whole: Penalised, counts: Floats) -> tuple[Inputs, Coded]:
+def _counted(whole: Penalised, counts: Floats) -> tuple[ModelFrame, CodedResponse]:
     """Return the inputs and the response with each used row counted `counts` times."""
     inputs, y, trials = whole.inputs, whole.coded.y, whole.coded.trials
     kept = np.flatnonzero(counts)
@@ -169,7 +169,9 @@ def _counted(whole: Penalised, counts: Floats) -> tuple[Inputs, Coded]:
     return inputs, whole.coded._replace(y=y[kept], trials=None if trials is None else trials[kept])
 
 
-def _without_lone_levels(inputs: Inputs, whole: Encoder, recipe: Recipe) -> tuple[Inputs, Recipe]:
+def _without_lone_levels(
+    inputs: ModelFrame, whole: Encoder, recipe: Recipe
+) -> tuple[ModelFrame, Recipe]:
     """Drop the terms of a factor that is left with one level, which has no effect to learn."""
     if not whole.levels:
         return inputs, recipe
@@ -188,13 +190,13 @@ def _without_lone_levels(inputs: Inputs, whole: Encoder, recipe: Recipe) -> tupl
     return replace(inputs, formula=replace(inputs.formula, parts=(kept,))), recipe
 
 
-def _held_out(whole: Penalised, model: Penalised, counts: Floats) -> tuple[Table, int]:
+def _held_out(whole: Penalised, model: Penalised, counts: Floats) -> tuple[InMemoryData, int]:
     """Return the held-out rows in the fold's own columns, and a count of those that diverge.
 
     A level that the fold never saw is taken as the base.
     """
     inputs, coded = _counted(whole, counts)
-    centres = model.elastic.problem.layout.centres
+    centres = model.elastic.problem.centring.centres
     table = inputs.table(
         model.encoding, coded.y, centres, trials=coded.trials, limited=False, unseen="base"
     )
@@ -203,5 +205,5 @@ def _held_out(whole: Penalised, model: Penalised, counts: Floats) -> tuple[Table
     if limit is None:
         return table, 0
     readouts = model.elastic.problem.likelihood.readouts(model.elastic.predictors)
-    diverges = table.collect(lambda batch: (limit.row_drift(batch, readouts) != 0).any(axis=0))
+    diverges = table.collect(lambda block: (limit.row_divergence(block, readouts) != 0).any(axis=0))
     return table.take(np.flatnonzero(~diverges)), int(diverges.sum())

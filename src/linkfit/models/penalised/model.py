@@ -17,12 +17,12 @@ from linkfit.likelihoods.multinomial import Multinomial
 from linkfit.models import ancillary, responses
 from linkfit.models.caveats import caveats, warn_of
 from linkfit.models.encoding import Encoding, Predictor
-from linkfit.models.fitted import Fitted, Labels, Numbers, Shrinkage
-from linkfit.models.frame import Coded, Inputs
+from linkfit.models.fitted import Fitted, Labels, Shrinkage, Statistics
+from linkfit.models.frame import CodedResponse, ModelFrame
 from linkfit.models.penalised.penalty_factors import penalty_weights
 from linkfit.paths.path import select, solve_at
-from linkfit.paths.problem import Elastic
-from linkfit.solve.centring import Anchor
+from linkfit.paths.problem import PathProblem
+from linkfit.solve.centring import InterceptIndex
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.optimum import Solution
 from linkfit.solve.problem import Penalty, Problem
@@ -46,8 +46,8 @@ class Recipe:
 
 
 def read_response(
-    inputs: Inputs, family: str | Family, link: str | Link | None, event: Any
-) -> tuple[Coded, Likelihood, ancillary.Estimator | None]:
+    inputs: ModelFrame, family: str | Family, link: str | Link | None, event: Any
+) -> tuple[CodedResponse, Likelihood, ancillary.Estimator | None]:
     """Return the coded response, its likelihood, and how to estimate the family's parameter."""
     if isinstance(family, str) and family == "multinomial":
         if link not in (None, "logit") or event is not None:
@@ -84,15 +84,15 @@ def require_ratio(value: Any) -> float:
 class Penalised:
     """A penalised model, posed on the rows that `inputs` uses."""
 
-    inputs: Inputs
-    coded: Coded
+    inputs: ModelFrame
+    coded: CodedResponse
     recipe: Recipe
     encoding: Encoding
-    elastic: Elastic
-    shape: dict[str, Any]  # the `Numbers` of an estimated theta or power
+    elastic: PathProblem
+    shape: dict[str, Any]  # the `Statistics` of an estimated theta or power
 
     @staticmethod
-    def of(inputs: Inputs, coded: Coded, recipe: Recipe) -> "Penalised":
+    def of(inputs: ModelFrame, coded: CodedResponse, recipe: Recipe) -> "Penalised":
         """Learn the columns and any theta or power from the rows, within `numerics`."""
         encoder = inputs.learn(keep_levels=recipe.penalize or ())
         likelihood, width = recipe.likelihood, len(encoder.names)
@@ -100,12 +100,12 @@ class Penalised:
         # An offset that all classes share would cancel, so it goes to all but the first.
         predictors = [Predictor(0, offset=k > 0 or count == 1) for k in range(count)]
         encoding = inputs.encoding([encoder], predictors, coded.summed)
-        anchors = tuple(Anchor((k * width,) * encoder.intercept) for k in range(count))
+        intercepts = tuple(InterceptIndex((k * width,) * encoder.intercept) for k in range(count))
         table = inputs.posed(encoding, coded, [encoder.intercept] * count, limited=False)
-        problem = Problem(likelihood, table, anchors, names=encoder.names * count)
+        problem = Problem(likelihood, table, intercepts, names=encoder.names * count)
         choices = recipe.penalty_factor, recipe.penalize, recipe.standardize
         weights = penalty_weights(inputs.formula.parts[0], encoder, *choices)
-        elastic = Elastic.of(problem, recipe.l1_ratio, *weights)
+        elastic = PathProblem.of(problem, recipe.l1_ratio, *weights)
         problem = elastic.problem
         if recipe.estimated is None:
             return Penalised(inputs, coded, recipe, encoding, elastic, {})
@@ -165,7 +165,7 @@ class Penalised:
         if fitted is None:
             estimate = elastic.estimate(elastic.origin.coef)
             shared = Solution(
-                estimate, self._no_inverse, 0, 0, 0, 0, elastic.problem, self._settled
+                estimate, self._no_inverse, 0, 0, 0, 0, elastic.problem, self._separated_rows
             )
             fitted = self.described(np.inf, shared, 0)
         warn_of(caveats(fitted))
@@ -176,7 +176,7 @@ class Penalised:
         dispersion, spare = 1.0, inputs.nobs - df
         if self._has_dispersion:
             dispersion = solution.pearson / spare if spare > 0 else np.nan
-        numbers = Numbers(
+        numbers = Statistics(
             *(inputs.nobs, inputs.n, inputs.n_missing, solution.rank),
             max(2 * solution.loss, 0.0),
             solution.pearson if isinstance(likelihood, GLM) else np.nan,
@@ -205,7 +205,7 @@ class Penalised:
         return Covariance(np.zeros((self.elastic.problem.width, 0)))
 
     @property
-    def _settled(self) -> int:
+    def _separated_rows(self) -> int:
         return 0 if self.elastic.null is None else self.elastic.null.separated_rows
 
     def _solution(self, coef: Floats, passes: int) -> Solution:
@@ -215,7 +215,7 @@ class Penalised:
         rank = int(np.count_nonzero(elastic.active(coef)))
         loss, pearson = float(sums.loss), float(sums.pearson)
         return Solution(
-            estimate, self._no_inverse, loss, pearson, rank, passes, finite, self._settled
+            estimate, self._no_inverse, loss, pearson, rank, passes, finite, self._separated_rows
         )
 
     def _unshrunk(self) -> Solution:
@@ -229,7 +229,7 @@ class Penalised:
 
 
 def ridge_fit(
-    inputs: Inputs, family: str | Family, link: str | Link | None, event: Any, ridge: float
+    inputs: ModelFrame, family: str | Family, link: str | Link | None, event: Any, ridge: float
 ) -> Fitted:
     """Fit a GLM with a ridge penalty on its standardised columns."""
     ridge = require_penalty("ridge", ridge)

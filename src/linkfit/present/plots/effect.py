@@ -53,12 +53,12 @@ def panels(subject: Subject, ax: Axes | None, variable: str | None) -> Figure:
 
 
 def effect(subject: Subject, ax: Axes, name: str) -> None:
-    variable, everyone = Variables(subject.fitted.encoding)[name], subject.everyone
+    variable, reference = Variables(subject.fitted.encoding)[name], subject.reference
     title = style.label(name, 30)
     if not variable.numeric:
         _by_level(subject, ax, title, *_commonest(subject, variable))
         return
-    x = everyone.kept(everyone.frame.numbers(name))
+    x = reference.kept(reference.frame.numbers(name))
     grid = _grid(x)
     if len(grid) <= 2:
         _by_level(subject, ax, title, name, grid.tolist(), len(grid))
@@ -90,13 +90,13 @@ def _grid(x: Floats) -> Floats:
 
 def _commonest(subject: Subject, variable: Variable) -> tuple[str, list[Any], int]:
     """A factor's name, the levels to show, and how many it has."""
-    everyone = subject.everyone
-    levels = everyone.levels(variable)
+    reference = subject.reference
+    levels = reference.levels(variable)
     most = _MOST_BY_CLASS if subject.fitted.has_classes else _MOST_LEVELS
     if len(levels) <= most:
         return variable.name, levels, len(levels)
-    factor = everyone.frame.factor(variable.name)
-    sizes = np.bincount(everyone.kept(factor.codes), everyone.weights)
+    factor = reference.frame.factor(variable.name)
+    sizes = np.bincount(reference.kept(factor.codes), reference.weights)
     kept = np.sort(np.argsort(-sizes, kind="stable")[: min(most, np.count_nonzero(sizes))])
     return variable.name, [factor.levels[code] for code in kept], len(levels)
 

@@ -75,17 +75,17 @@ class Subject:
         return [f"{k + 1}: {name}" for k, name in zip(numbers, names, strict=True)]
 
     @cached_property
-    def everyone(self) -> Population:
+    def reference(self) -> Population:
         """The rows that effects are averaged over. Unlike `seen`, they need no response."""
         return self._ranked[0]
 
     def typical(self, size: int) -> Population:
         """Of more rows, `size` at even steps through the ranked predictions: they average alike."""
-        everyone, order = self._ranked
+        reference, order = self._ranked
         if len(order) <= size:
-            return everyone
-        steps = np.searchsorted(np.cumsum(everyone.weights[order]), (np.arange(size) + 0.5) / size)
-        return replace(everyone.take(order[steps]), weights=np.full(size, 1 / size))
+            return reference
+        steps = np.searchsorted(np.cumsum(reference.weights[order]), (np.arange(size) + 0.5) / size)
+        return replace(reference.take(order[steps]), weights=np.full(size, 1 / size))
 
     @cached_property
     def _ranked(self) -> tuple[Population, Ints]:
@@ -96,8 +96,8 @@ class Subject:
         predicted = np.atleast_2d(predict(fitted, rows, "response").T)[0]
         if not (used := ~np.isnan(predicted)).any():
             raise DataError("No usable rows: each has a missing value. Check the data.")
-        everyone = Population.over(fitted, rows.frame.take(used), np.ones(used.sum()))
-        return everyone, np.argsort(predicted[used])
+        reference = Population.over(fitted, rows.frame.take(used), np.ones(used.sum()))
+        return reference, np.argsort(predicted[used])
 
     def titled(self, title: str) -> str:
         """With a note of any classes that are left out."""

@@ -36,8 +36,8 @@ def average_effects(subject: Subject, names: list[str]) -> list[Effect]:
     if not narrow or len(fitted.response.classes) > _MOST_CLASSES:
         return []
     chosen = leading(fitted, narrow, _MOST_VARIABLES)
-    everyone = subject.everyone if fitted.posterior is None else subject.typical(_ROWS_PER_DRAW)
-    found = effects(fitted, everyone, chosen, "difference", None, None, 0.95)
+    reference = subject.reference if fitted.posterior is None else subject.typical(_ROWS_PER_DRAW)
+    found = effects(fitted, reference, chosen, "difference", None, None, 0.95)
     values = found[["estimate", "lower", "upper"]].to_numpy() * statements.units(fitted)[0]
     labels = found.index.get_level_values(-1)
     return [
@@ -54,7 +54,7 @@ def _changes(subject: Subject, variable: Variable) -> Iterator[tuple[str, str, s
         name, step = variable.name, statements.step_of(subject.fitted, variable.name)
         yield name, f"{name}, per {step:,.10g}", statements.for_each(name, step), step
     for factor in variable.steps.values() if variable.numeric else [variable]:
-        base, *others = subject.everyone.levels(factor)
+        base, *others = subject.reference.levels(factor)
         for level in others[:MOST_LEVELS]:
             words = f"{factor.name} is {level} rather than {base}"
             yield f"{factor.name}[T.{level}]", words, f"Where {words}", 1.0
