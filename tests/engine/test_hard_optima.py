@@ -51,6 +51,23 @@ def test_what_rounding_would_decide_is_refused():
         lf.lm("y ~ C(g)", data | {"y": NOISE * np.where(GROUP == 0, 1e15, 1)})
 
 
+@pytest.mark.parametrize("units", [1e-9, 1.0, 1e9])
+def test_an_exact_line_may_pass_through_zero(units):
+    x = np.arange(10) / 10
+    assert_allclose(lf.lm("y ~ x", {"x": x, "y": units * (3 * x - 0.3)}).coef / units, [-0.3, 3])
+
+
+@pytest.mark.parametrize("terms", ["C(g)", "C(g) * x"])
+@pytest.mark.parametrize("groups", [[0], [1], [1, 2]])
+@pytest.mark.parametrize("dust", [0.0, 0.1 + 0.2 - 0.3, 1e-12 * NOISE])
+def test_a_group_may_lie_at_zero_but_for_rounding(dust, groups, terms):
+    data, at_zero = {"g": GROUP, "x": np.cos(np.arange(90))}, np.isin(GROUP, groups)
+    fit = lf.lm(f"y ~ {terms}", data | {"y": (y := np.where(at_zero, dust, NOISE))})
+    levels = np.column_stack([np.ones(90), GROUP == 1, GROUP == 2])
+    x = np.hstack([levels, levels * data["x"][:, None]])[:, : len(fit.coef)]
+    assert_allclose(fit.coef, np.linalg.lstsq(x, y)[0], atol=1e-14)
+
+
 @pytest.mark.parametrize("link", ["logit", "cloglog"])
 @pytest.mark.parametrize("seed", range(12))
 def test_firth_solves_its_equations_on_skewed_separated_columns(link, seed):

@@ -21,6 +21,7 @@ DOUBT = 1e-9  # A coefficient is refined if rounding may have reached this share
 ACCURACY = 1e-6  # Rounding may move no row's predictor by more than this share of its size.
 REPRESENTABLE = 0.05  # Coefficients that cancel must still give a predictor to within this share.
 MOST_STEPS = 200  # At the longest step allowed, this crosses forty orders of magnitude.
+SMALL = 1.0  # A linear model's response below this may be zero but for the rounding in the data.
 _SETTLED, _LONGEST = 1e-10, 0.5
 _NULL = 1e-13  # The columns have full rank, so a weak direction is real until it is rounding.
 _BITS = 26  # Sums of 2^15 such numbers, times whole numbers up to 2^11, are exact.
@@ -42,6 +43,7 @@ def is_in_doubt(problem: Problem, result: Result) -> bool:
 def refine(problem: Problem, coef: Floats) -> Result | None:
     """Take Fisher-scoring steps until no row moves. Return None if they do not settle."""
     likelihood, before = problem.likelihood, np.inf
+    largest = problem.rows.bare().sum(lambda block: float(np.abs(block.y).max()), max)
     for passes in range(MOST_STEPS):
         sums = problem.evaluate(coef, "expected", pearson=True)
         if not sums.valid or sums.hessian is None:
@@ -52,7 +54,8 @@ def refine(problem: Problem, coef: Floats) -> Result | None:
         parts, noise = problem.rows.sum(partial(_score_parts, likelihood, coef))
         step = factors.inverse @ np.array([math.fsum(column) for column in np.transpose(parts)])
         noise = EPSILON * np.sqrt(noise) * np.random.default_rng(0).standard_normal(len(coef))
-        visit = partial(_moves, likelihood, coef, np.column_stack([step, factors.inverse @ noise]))
+        steps = np.column_stack([step, factors.inverse @ noise])
+        visit = partial(_moves, likelihood, coef, steps, largest)
         move, rounding, coarseness = problem.rows.sum(visit, lambda a, b: np.maximum(a, b))
         if move < max(_SETTLED, min(10 * rounding, _LONGEST)) or before / 2 < move < ACCURACY / 100:
             if rounding > ACCURACY or coarseness > REPRESENTABLE:
@@ -92,19 +95,25 @@ def _score_parts(
     return [*parts, design.rmatvec(rest)], noise + design.applied(np.square).rmatvec(rest * rest)
 
 
-def _moves(likelihood: Likelihood, coef: Floats, steps: Floats, block: RowBlock) -> Floats:
-    """Return the largest relative move of a row under each step, and by rounding its terms."""
+def _moves(
+    likelihood: Likelihood, coef: Floats, steps: Floats, largest: float, block: RowBlock
+) -> Floats:
+    """Return the largest relative move of a row under each step, and by rounding its terms.
+
+    A linear model's rows may lie at zero, which has no digits to keep. Such rows are measured
+    against the `largest` response and their own terms instead.
+    """
     size, offset = np.abs(block.eta(coef)[0]), block.offsets[0]
+    terms = block.designs[0].applied(np.abs).matvec(np.abs(coef))
+    terms = terms if offset is None else terms + np.abs(offset)
     if likelihood.quadratic:
         y = np.abs(block.y)
-        size += y + y.min(where=y > 0, initial=np.inf)
+        size += np.where(y < SMALL, largest + terms + 1e-300, y)
     elif not likelihood.is_relative:
         size = 1 + size / 10
-    terms = block.designs[0].applied(np.abs).matvec(np.abs(coef))
-    spacing = EPSILON * (terms if offset is None else terms + np.abs(offset))
-    moves = np.abs(block.matmul(steps)[0])
-    rounding = moves[1] + spacing / 10 * likelihood.quadratic
-    found = np.vstack([moves[0] - 2 * spacing, rounding, spacing * likelihood.is_relative]) / size
+    moves, spacing = np.abs(block.matmul(steps)[0]), EPSILON * terms
+    has_units = likelihood.is_relative or likelihood.quadratic
+    found = np.vstack([moves[0] - 2 * spacing, moves[1], spacing * has_units]) / size
     return np.max(
         found if block.separated is None else found * ~block.separated[0], axis=1, initial=0
     )
