@@ -52,12 +52,29 @@ def illness_that_marks_the_zeros():
     return [partial(lf.zeroinfl, formula, frame, "negbin") for frame in (data, twin)]
 
 
+def prediction_in_a_group_without_events(n, columns):
+    """Each numeric column has its own slope in the group, and 2,000 new rows are in it."""
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(n + 2000, columns))).add_prefix("x")
+    formula = f"y ~ a * ({' + '.join(data)})"
+    data, new = data[:n].assign(a=rng.integers(2, size=n)), data[n:].assign(a=0)
+    y = rng.random(n) < 0.4
+    fits = (lf.glm(formula, data.assign(y=y), "binomial") for y in (y * data.a, y))
+    return [partial(fit.predict, new) for fit in fits]
+
+
 CASES = {
     "an eventless base among 4,000 levels": partial(eventless_base_level, 4000),
     "an eventless base among 20,000 levels": partial(eventless_base_level, 20_000),
     "a decided class, 24,000 x 5": partial(class_decided_by_a_column, 24_000, 4, 5),
     "a decided class, 100,000 x 20": partial(class_decided_by_a_column, 100_000, 6, 20),
     "`check()` with a lone top class": partial(check_with_a_lone_top_class, 20_000),
+    "`predict()` in an eventless group, 50,000 x 5": partial(
+        prediction_in_a_group_without_events, 50_000, 5
+    ),
+    "`predict()` in an eventless group, 50,000 x 30": partial(
+        prediction_in_a_group_without_events, 50_000, 30
+    ),
     "zero-inflated negbin on VietNamI": illness_that_marks_the_zeros,
 }
 

@@ -1,12 +1,15 @@
 """Separation is decided exactly, and leaves the finite part exact."""
 
+import json
 import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.linalg import norm
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.optimize import brentq, linprog
+from scipy import sparse
+from scipy.optimize import brentq, linprog, nnls
 from scipy.special import expit
 from simulated import FORMULA, MODELS, dataset, plain_newton
 
@@ -225,3 +228,67 @@ def test_an_extreme_row_that_agrees_changes_nothing(name, n, outlier):
         rest.predict({"x": 50, "z": 0}).argmax() if name == "multinomial" else -1
     ]
     assert_allclose(fitter("y ~ x + z", data).coef, rest.coef, rtol=1e-6)
+
+
+def eventless_group(n, columns, units=1.0):
+    """Each column has its own slope in the group `a == 0`, which has no events."""
+    rng = np.random.default_rng(n)
+    data = pd.DataFrame(units * rng.normal(0.5, 1, (n, columns))).add_prefix("x")
+    formula = f"y ~ a * ({' + '.join(data)})"
+    data["a"] = np.arange(n) % 2
+    data["y"] = data.a * (rng.random(n) < 0.4)
+    return lf.glm(formula, data, "binomial"), data
+
+
+def rows_in_file(fit, data, path):
+    """Count the rows that a ray of the saved cone matches, in any basis."""
+    fit.save(path)
+    model, names = json.loads(path.read_text())["model"], fit.coef.index
+    directions, cone = (
+        sparse.coo_array((m["values"], (m["rows"], m["columns"])), m["shape"]).toarray()
+        for m in (model["separation"]["directions"], model["separation"]["cone"])
+    )
+    x = np.column_stack([np.ones(len(data)), *(data.eval(c.replace(":", "*")) for c in names[1:])])
+    moves = (x - model["predictors"][0]["centres"]) @ directions
+    moves = moves[np.abs(moves).max(axis=1) > 1e-6]
+    cosines = (moves / norm(moves, axis=1)[:, None]) @ (cone / norm(cone, axis=1)[:, None]).T
+    return np.count_nonzero(np.abs(cosines).max(axis=1) > 1 - 1e-12)
+
+
+@pytest.mark.parametrize(("n", "columns"), [(40, 2), (400, 3), (6000, 8)])
+def test_a_saved_model_holds_no_separated_row(n, columns, tmp_path):
+    fit, data = eventless_group(n, columns)
+    assert rows_in_file(fit, data, tmp_path / "model.json") == 0
+
+
+def test_a_saved_model_hides_a_group_with_as_many_rows_as_coefficients(tmp_path):
+    data = eventless_group(100, 2)[1].query("a == 1 or index < 6")
+    fit = lf.glm("y ~ a * (x0 + x1)", data, "binomial")
+    assert rows_in_file(fit, data, tmp_path / "model.json") == 0
+
+
+@pytest.mark.parametrize("units", [1e-10, 1.0, 1e10])
+@pytest.mark.parametrize(("n", "columns"), [(60, 2), (3000, 4)])
+def test_averaged_rays_keep_the_signs_and_give_no_false_limit(n, columns, units, tmp_path):
+    fit, data = eventless_group(n, columns, units)
+    fit.save(tmp_path / "model.json")
+    loaded, group = lf.load(tmp_path / "model.json"), data[data.a == 0]
+    assert_array_equal(loaded.coef, fit.coef)
+    assert fit.coef["Intercept"] == -np.inf and fit.coef["a"] == np.inf
+    assert (fit.predict()[data.a == 0] == 0).all() and (fit.predict(group) == 0).all()
+
+    new = np.random.default_rng(0).normal(0.5, 1.2, (100, columns))
+    hull = np.vstack([np.ones(len(group)), group.filter(like="x").T / units])
+    inside = np.array([nnls(hull, np.append(1, row))[1] < 1e-9 for row in new])
+    for model in (fit, loaded):
+        found = model.predict(pd.DataFrame(units * new).add_prefix("x").assign(a=0))
+        assert np.isnan(found[~inside]).all()
+        assert inside.sum() / 3 < (found == 0).sum() == (~np.isnan(found)).sum()
+
+
+@pytest.mark.parametrize("terms", ["a * x0", "a * (C(f) + C(g))"])
+def test_a_threshold_or_a_few_levels_are_saved_exactly(terms, tmp_path):
+    data = eventless_group(400, 1)[1].assign(f=np.arange(400) % 3, g=np.arange(400) % 5)
+    fit = lf.glm(f"y ~ {terms}", data, "binomial")
+    fit.save(tmp_path / "model.json")
+    assert (lf.load(tmp_path / "model.json").predict(data[data.a == 0]) == 0).all()

@@ -235,7 +235,7 @@ class PathProblem:
         from scipy import sparse
 
         places = sparse.eye_array(self.problem.width, format="csc")[:, self.unpenalised]
-        return replace(limit, directions=(places @ limit.directions).tocsr())
+        return limit.embedded(places)
 
 
 def _curvature(likelihood: Likelihood, coef: Floats, block: RowBlock) -> float:

@@ -6,9 +6,10 @@ the user's own columns, differ only in the intercepts, which absorb the centres.
 
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from linkfit.arrays import Floats
 
@@ -54,6 +55,15 @@ class Centring:
             self.parts, self.centres, self.intercepts, strict=True
         ):
             out[..., part] -= sign * on_raw[..., list(columns)].sum(-1)[..., None] * centre
+        return out
+
+    def raw_functionals(self) -> Any:
+        """Return each raw coefficient as weights on the working ones, in a SciPy CSR array."""
+        out = sparse.eye_array(self.width, format="csr")
+        for part, centre, intercept in zip(self.parts, self.centres, self.intercepts, strict=True):
+            takes, gives = np.zeros((self.width, 1)), np.zeros((1, self.width))
+            takes[list(intercept.columns)], gives[0, part] = intercept.sign, centre
+            out = out - sparse.csr_array(takes) @ sparse.csr_array(gives)
         return out
 
     def _shifted(self, coefs: Floats, direction: float) -> Floats:

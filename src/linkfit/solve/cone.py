@@ -56,7 +56,7 @@ class Cone:
 
     @cached_property
     def _parts(self) -> Ints:
-        return _connected(self.rays)
+        return connected(self.rays)
 
 
 class _DenseCone:
@@ -80,7 +80,7 @@ class _DenseCone:
                 alike = _proves(answer, proof, vectors[pending])
                 inside[pending[alike]], pending = answer, pending[~alike]
         while len(pending):
-            answer, proof = self._prove(vectors[pending[0]])
+            answer, proof = self.prove(vectors[pending[0]])
             inside[pending[0]], pending = answer, pending[1:]
             if _proves(answer, proof, vectors[pending[:_PROBES]]).any():
                 alike = _proves(answer, proof, vectors[pending])
@@ -99,19 +99,19 @@ class _DenseCone:
     def _broad_proofs(self) -> list[tuple[bool, Floats]]:
         """A supporting plane, and sets of the rays nearest to it, which enclose the most."""
         middle = self.rays.mean(axis=0)
-        inside, plane = self._prove(-middle / np.linalg.norm(middle))
+        inside, plane = self.prove(-middle / np.linalg.norm(middle))
         if inside:
             return []
         heights, found = self.rays @ plane, [(False, plane)]
         nearest, needed = np.argsort(heights), [self.working]
         for size in _NEAREST:
             self.working = nearest[: size * len(plane)]
-            found.append(self._prove(middle / np.linalg.norm(middle)))
+            found.append(self.prove(middle / np.linalg.norm(middle)))
             needed.append(self.working)
         self.working = np.unique(np.concatenate(needed))
         return found
 
-    def _prove(self, vector: Floats) -> tuple[bool, Floats]:
+    def prove(self, vector: Floats) -> tuple[bool, Floats]:
         """Return True and rays that make the vector, or False and a direction that rules it out."""
         from scipy.optimize import nnls
 
@@ -141,6 +141,12 @@ def _proves(inside: bool, proof: Floats, vectors: Floats) -> Mask:
     amounts = np.maximum(vectors @ np.linalg.pinv(proof), 0)
     missed = amounts @ proof - vectors
     return np.einsum("ij,ij->i", missed, missed) <= NEGLIGIBLE**2
+
+
+def interior_of_dual(rays: Floats) -> Floats:
+    """Return the direction whose least product with the unit rays is the largest."""
+    lifted = _DenseCone(np.column_stack([rays, np.ones(len(rays))]))
+    return lifted.prove(np.eye(rays.shape[1] + 1)[-1])[1][:-1]
 
 
 def escapes(rays: Any) -> list[Floats]:
@@ -200,7 +206,7 @@ def simplified(rays: Any) -> tuple[Any, Any]:
     rays = sparse.vstack(
         [sparse.eye_array(width, format="csr")[np.flatnonzero(is_axis)], rays], "csr"
     )
-    parts, kept = _connected(rays), np.ones(rays.shape[0], bool)
+    parts, kept = connected(rays), np.ones(rays.shape[0], bool)
     counts = np.bincount(parts[rays.indices[rays.indptr[:-1]]])
     for part in np.flatnonzero((counts > _PROBES) & (np.bincount(parts)[: len(counts)] < _PROBES)):
         rows, dense = _dense_part(rays, np.flatnonzero(parts == part))
@@ -222,7 +228,7 @@ def _pivots(rays: Any, is_axis: Mask) -> tuple[Ints, Ints]:
         largest > 0, free & (size >= _PIVOT * largest), (positives == 1) & (rays.data > 0)
     )
     # A part that is dense already, and more than a plane, has nothing to gain.
-    parts = _connected(rays)
+    parts = connected(rays)
     widths, cells = np.bincount(parts), np.bincount(parts[columns], minlength=parts.max() + 1)
     counts = np.bincount(parts[columns[starts]], minlength=len(widths))
     allowed &= ~((widths > 2) & (counts > widths) & (cells > 0.9 * widths * counts))[parts[columns]]
@@ -250,7 +256,7 @@ def _substitution(pivots: Any, columns: Ints) -> Any:
     )
 
 
-def _connected(rays: Any) -> Ints:
+def connected(rays: Any) -> Ints:
     """Number the parts of the cone, by column: sets of axes that no ray joins."""
     from scipy.sparse import csgraph
 
@@ -263,12 +269,17 @@ def _connected(rays: Any) -> Ints:
 
 def _dense_part(rays: Any, columns: Ints) -> tuple[Ints, Floats]:
     rows = np.flatnonzero(np.isin(rays.indices[rays.indptr[:-1]], columns))
-    if len(rows) * len(columns) > MOST_CELLS:
+    return rows, as_dense(rays[rows][:, columns])
+
+
+def as_dense(part: Any) -> Floats:
+    count, width = part.shape
+    if count * width > MOST_CELLS:
         raise DataError(
-            f"Separation ties {len(columns):,} coefficients together through {len(rows):,} rows, "
+            f"Separation ties {width:,} coefficients together through {count:,} rows, "
             f"which is over the limit of {MOST_CELLS:,} cells. Merge rare levels, or add a penalty."
         )
-    return rows, rays[rows][:, columns].toarray()
+    return part.toarray()
 
 
 def _rows_of_cells(matrix: Any) -> Ints:

@@ -1,11 +1,9 @@
-"""The answer to a problem, as far as the data determine it. It holds no rows."""
+"""The answer to a problem, as far as the data determine it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from linkfit.arrays import Floats, Ints
 from linkfit.likelihoods.likelihood import Likelihood
@@ -29,10 +27,15 @@ class Estimate:
         """The user's coefficients: NaN where aliased, infinite where they diverge."""
         raw = self.centring.to_raw(self.coef)
         if self.separation is not None:
-            raw = raw + self.separation.divergence(self._raw_functionals())
+            raw = raw + self.separation.divergence(self.centring.raw_functionals())
         if len(self.aliased):
             raw[self.aliased] = np.nan
         return raw
+
+    @property
+    def without_rows(self) -> "Estimate":
+        """The estimate as a saved model has it, without the separated rows' own directions."""
+        return replace(self, separation=self.separation and self.separation.without_rows)
 
     def combine(self, functionals: Floats) -> Floats:
         """Combinations of working coefficients, one per row: infinite or NaN if not determined."""
@@ -58,14 +61,3 @@ class Estimate:
     @property
     def cones(self) -> list[RecessionCone]:
         return [limit for limit in (self.aliasing, self.separation) if limit is not None]
-
-    def _raw_functionals(self) -> Any:
-        centring = self.centring
-        out = sparse.eye_array(centring.width, format="csr")
-        for part, centre, intercept in zip(
-            centring.parts, centring.centres, centring.intercepts, strict=True
-        ):
-            takes, gives = np.zeros((centring.width, 1)), np.zeros((1, centring.width))
-            takes[list(intercept.columns)], gives[0, part] = intercept.sign, centre
-            out = out - sparse.csr_array(takes) @ sparse.csr_array(gives)
-        return out

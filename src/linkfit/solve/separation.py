@@ -11,21 +11,24 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from linkfit.arrays import Floats, Mask
+from linkfit.arrays import Floats, Ints, Mask
 from linkfit.design.sparse_rows import kernels
 from linkfit.likelihoods.likelihood import Likelihood, Margins
 from linkfit.solve import rank
 from linkfit.solve.cone import distinct_rays, escapes, simplified
 from linkfit.solve.dataset import InMemoryData, RowBlock
+from linkfit.solve.microaggregation import MOST_GROUPS, averaged, revealing_parts
 from linkfit.solve.newton import Result
 from linkfit.solve.problem import Problem
 from linkfit.solve.rank import NEGLIGIBLE, Chooser
-from linkfit.solve.recession import RecessionCone
+from linkfit.solve.recession import RecessionCone, keys_of, moves_of
 from linkfit.solve.start import subsample
 
 FEW_ROWS = 5000  # up to here the linear program takes every open margin
 FAR = 2.0  # a margin beyond this may be on its way to infinity
 MOVING = 1e-4  # and so may one that Newton's step moves by this much
+# As large a share of new rows needs a proof of its own as pruning leaves of the training rows.
+UNPRUNED = 0.05  # Beyond this share, new rows are judged by the smaller cone.
 
 
 def mle_exists(problem: Problem, result: Result) -> bool:
@@ -210,9 +213,41 @@ def confirmed(problem: Problem, directions: Any) -> Problem:
 
 
 def limit_of(problem: Problem, directions: Any) -> RecessionCone:
-    """The limit whose directions move only the settled margins."""
-    change, rays = simplified(_rays(problem, directions, rank.separated))
-    return RecessionCone(directions @ change, rays)
+    """Return the limit whose directions move only the separated margins.
+
+    Where its rays would give rows away, it shows averages of them and the coefficients' signs.
+    """
+    rays = _rays(problem, directions, rank.separated)
+    change, simple = simplified(rays)
+    exact = RecessionCone(directions @ change, simple)
+    if min(simple.shape) < 3:
+        return exact
+    if not (parts := revealing_parts(simple, exact.directions[_numeric_columns(problem)])):
+        return exact
+    moved, functionals = rays @ change, problem.centring.raw_functionals()
+    signs = np.nan_to_num(np.sign(exact.divergence(functionals)))
+    signed = sparse.diags_array(signs) @ moves_of(functionals, directions)
+    change, inner = simplified(distinct_rays(sparse.vstack([averaged(rays, moved, parts), signed])))
+    lengths = np.diff(simple.tocsc().indptr)  # This counts the rays that touch each axis.
+    is_slow = lengths.max() > max(2 * MOST_GROUPS, UNPRUNED * rays.shape[0])
+    keys = np.sort(keys_of(moved)) if is_slow else None
+    return RecessionCone(directions @ change, inner, exact, keys)
+
+
+def _numeric_columns(problem: Problem) -> Ints:
+    """List the coefficients whose columns have values other than 0, 1 and -1."""
+
+    def counts(block: RowBlock) -> Floats:
+        ones = np.ones(len(block.y))
+        # A factor's cells of 1 are implied, so `applied` cannot clear them.
+        found = [
+            design.applied(lambda x: 1.0 * (x * x != np.abs(x))).rmatvec(ones)
+            - design.applied(np.zeros_like).rmatvec(ones)
+            for design in block.designs
+        ]
+        return np.concatenate(found)
+
+    return np.flatnonzero(problem.uncentred().rows.sum(counts))
 
 
 def count_separated(problem: Problem) -> tuple[int, bool]:

@@ -1,0 +1,74 @@
+"""Microaggregation: a smaller cone whose rays are averages of rows, so that it gives none away.
+
+Averages lie inside the exact cone, so whatever the smaller one contains is truly contained.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from linkfit.arrays import Floats, Ints
+from linkfit.solve.cone import as_dense, cleaned, connected, distinct_rays, interior_of_dual
+
+GROUP = 5  # This many rows make an average. Larger groups lie further from the cone's boundary.
+MOST_GROUPS = 128  # More would cover more new rows, and make each slower to predict.
+_CANDIDATES = 4096  # Groups are drawn from this many of the outermost rays.
+_RAYS_PER_AXIS = 4  # Many more rays than this tell rows apart, even by factors alone.
+
+
+def revealing_parts(simple: Any, numeric: Any) -> list[Ints]:
+    """List the columns of each part of a simplified cone whose rays would give rows away.
+
+    `numeric` has the cone's directions in the numeric columns alone. A ray in a plane is a single
+    number, such as a threshold, and a few rays among factors are only combinations of levels.
+    """
+    # Axes are rows too, if three or more of them move the very same numeric columns.
+    support = np.random.default_rng(0).uniform(1, 2, numeric.shape[0]) @ (numeric != 0)
+    _, alike, sizes = np.unique(support, return_inverse=True, return_counts=True)
+    axes = np.flatnonzero((support > 0) & (sizes[alike] > 2))
+    links = sparse.csr_array((np.ones(len(axes)), (alike[axes], axes)), (len(sizes), len(alike)))
+    parts = connected(sparse.vstack([simple, distinct_rays(links)], "csr"))
+    widths = np.bincount(parts)
+    counts = np.bincount(parts[simple.indices[simple.indptr[:-1]]], minlength=len(widths))
+    is_many = counts > MOST_GROUPS + _RAYS_PER_AXIS * widths
+    chosen = (widths > 2) & (is_many | (np.bincount(parts, support) > 0))
+    return [np.flatnonzero(parts == part) for part in np.flatnonzero(chosen)]
+
+
+def averaged(rays: Any, moved: Any, parts: list[Ints]) -> Any:
+    """Replace the rays that touch the parts by averages. `moved` has them in the parts' basis."""
+    by_column, untouched, groups = cleaned(moved).tocsc(), np.ones(rays.shape[0], bool), []
+    cells = np.bincount(by_column.indices, minlength=rays.shape[0])
+    for columns in parts:
+        own = by_column[:, columns]
+        rows, places, counts = np.unique(own.indices, return_inverse=True, return_counts=True)
+        dense = as_dense(sparse.csc_array((own.data, places, own.indptr)))
+        untouched[rows] = False
+        within = counts == cells[rows]  # A ray that spans parts is a sum of others.
+        groups += [rows[within][group] for group in _outer_groups(dense[within])]
+    members, ends = np.concatenate(groups), np.cumsum([0, *map(len, groups)])
+    sums = sparse.csr_array((np.ones(len(members)), members, ends), (len(groups), len(untouched)))
+    return sparse.vstack([rays[np.flatnonzero(untouched)], sums @ rays], "csr")
+
+
+def _outer_groups(rays: Floats) -> Iterator[Ints]:
+    """Yield the rays that lie furthest out in each of many directions.
+
+    No ray is in two groups, since the difference of their averages could then reveal it.
+    """
+    if len(rays) < 2 * GROUP:
+        yield np.arange(len(rays))
+        return
+    values, axes = np.linalg.eigh(rays.T @ rays)
+    whitened = rays @ (axes / np.sqrt(np.maximum(values, 1e-14 * values[-1])))
+    whitened /= np.linalg.norm(whitened, axis=1, keepdims=True)
+    heights = np.maximum(whitened @ interior_of_dual(whitened), 1e-12)
+    left = np.argsort(heights)[:_CANDIDATES]
+    points, rng = whitened[left] / heights[left, None], np.random.default_rng(0)
+    count, is_free = min(len(left) // GROUP, MOST_GROUPS), np.ones(len(left), bool)
+    for reach in rng.standard_normal((count, rays.shape[1])) @ points.T:
+        group = np.argpartition(np.where(is_free, -reach, np.inf), GROUP - 1)[:GROUP]
+        is_free[group] = False
+        yield left[group]
