@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack
 
 from linkfit.arrays import Floats
 from linkfit.errors import DataError
@@ -86,14 +87,21 @@ def _squares(parts: list[tuple[float, Any]], width: int) -> Covariance:
                 f"Clusters that cut across a factor of about {width:,} levels need a covariance "
                 f"of over {MOST_CELLS:,} cells. Cluster by that factor, or by groups of its levels."
             )
-        if sums.shape[0] > width:
-            values, vectors = np.linalg.eigh((sums.T @ sums).toarray())
-            root = vectors * np.sqrt(np.maximum(values, 0))
-        else:
-            root = sums.T.toarray()
-        roots.append(root * np.sqrt(abs(weight)))
+        sums = sums * np.sqrt(abs(weight))
+        root = _cholesky_root(sums) if sums.shape[0] > width else sums.T.toarray()
+        roots.append(root)
         signs.append(np.full(root.shape[1], np.sign(weight)))
     return Covariance(np.hstack(roots), diagonal, np.concatenate(signs))
+
+
+def _cholesky_root(sums: Any) -> Floats:
+    """Return a root of S'S. Pivoting finds its rank, which scaling frees of the columns' units."""
+    scale = np.sqrt(sums.power(2).sum(axis=0))
+    scaled = sums @ sparse.diags_array(1 / np.where(scale > 0, scale, 1.0))
+    upper, order, rank, _ = lapack.dpstrf((scaled.T @ scaled).toarray("F"), overwrite_a=True)
+    root = np.tril(upper.T[:, :rank])[np.argsort(order)]
+    root *= scale[:, None]
+    return root
 
 
 def between(root: Floats, meat: Meat) -> Covariance:
