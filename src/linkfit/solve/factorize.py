@@ -80,6 +80,13 @@ def cholesky(
     return inverse if worst <= inflation else None
 
 
+def is_indefinite(hessian: ArrowheadMatrix, free: Mask | None) -> bool:
+    """Say whether some curvature is too negative to be rounding, so that no care can help."""
+    raised = hessian * 1.0
+    raised.add_to_diagonal(np.abs(hessian.diagonal()) / INFLATION)
+    return cholesky(raised, free, np.inf) is None
+
+
 def orthogonalize(
     hessian: ArrowheadMatrix,
     free: Mask | None,

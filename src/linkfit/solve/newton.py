@@ -10,7 +10,7 @@ from linkfit.arrays import Floats
 from linkfit.design.gram import ArrowheadMatrix
 from linkfit.likelihoods.likelihood import Curvature
 from linkfit.solve.covariance import Covariance
-from linkfit.solve.factorize import INFLATION, Eliminated, cholesky, whole
+from linkfit.solve.factorize import INFLATION, Eliminated, cholesky, is_indefinite, whole
 from linkfit.solve.passes import Sums
 from linkfit.solve.problem import Problem
 
@@ -169,10 +169,11 @@ class Newton:
         if self._rough(self.kind):
             hessian, limit = problem.evaluate(self.coef, kind).hessian, INFLATION
         assert hessian is not None
-        if (inverse := self._orthogonalized(hessian, kind, limit)) is not None:
-            return inverse
-        if kind == "expected" or self.likelihood.canonical:
-            return None
+        is_semidefinite = kind == "expected" or self.likelihood.canonical
+        if is_semidefinite or not is_indefinite(hessian, problem.free):
+            inverse = self._orthogonalized(hessian, kind, limit)
+            if inverse is not None or is_semidefinite:
+                return inverse
         # The observed curvature is not definite here. Lean on the expected one, if need be.
         self.kind, expected = "hessian", problem.evaluate(self.coef, "expected").hessian
         assert expected is not None
