@@ -61,9 +61,12 @@ def test_correlated_columns(design, n, p, parameter, family, options):
 
 @pytest.mark.usefixtures("every_path_is_large")
 @pytest.mark.parametrize("family", ["gaussian", "binomial"])
-def test_the_route_without_a_gram_matrix(monkeypatch, family):
+@pytest.mark.parametrize("gap", [1e-3, 3e-2, 1.0])
+@pytest.mark.parametrize("single", [False, True])
+def test_the_route_without_a_gram_matrix(monkeypatch, single, gap, family):
     monkeypatch.setattr(objective, "GRAM_CELLS", 0)
-    data, x = designs.simulate(designs.sparse_twins, 1000, 30, 1e-3, family)
+    monkeypatch.setattr(objective.Objective, "allows_float32", single)
+    data, x = designs.simulate(designs.sparse_twins, 1000, 30, gap, family)
     assert worst_error(data, x, family) < 0.01
 
 

@@ -5,10 +5,12 @@ little about the coefficients. The step to the quadratic model's own optimum doe
 the model is minimised thoroughly enough to follow those directions.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from linkfit.arrays import Floats
-from linkfit.paths.objective import Point
+from linkfit.paths.objective import Objective, Point
 from linkfit.paths.problem import PathProblem
 from linkfit.paths.quadratic import Quadratic
 from linkfit.paths.tolerance import Tolerance
@@ -18,6 +20,9 @@ _UNCANCELLED = 0.015  # the share of the rows' rounding that can bias a score; t
 # In an exponential tail a Newton step moves a predictor by about one, however far the optimum is.
 # So that such a step never passes for small, no standardised slope counts as larger than this.
 _TAIL = 2.0
+_FLAT = 3e-3  # A direction is flat if it has this share of its columns' own curvature.
+COARSE = 3e-2  # Without a flat direction, this resolution hides at most twice the aim.
+_TIED = 0.98  # A coefficient whose score is this share of its penalty may belong in the model.
 
 
 class Accuracy:
@@ -89,3 +94,23 @@ class Accuracy:
         in_slopes = aim * np.minimum(standardised, raw * self.size) + least
         in_intercepts = aim * max(raw, np.abs(self.to_intercepts @ coef).max()) + least
         return np.where(self.is_slope, in_slopes, np.inf), float(in_intercepts)
+
+
+def has_flat_direction(
+    elastic: PathProblem, objective: Objective, solutions: Sequence[tuple[float, Point]]
+) -> bool:
+    """Say whether the columns that are active or tied in any solution are nearly dependent.
+
+    A linear system with a random right-hand side magnifies whichever direction is flat. Fewer
+    columns can only be more curved, so one system answers for all the solutions.
+    """
+    lam, last = solutions[-1]
+    tied = [np.abs(point.score) >= _TIED * own * elastic.net.l1 for own, point in solutions]
+    wanted = elastic.free & np.any(tied, axis=0)
+    model = objective.quadratic(last.coef, wanted)
+    active, ridge = np.flatnonzero(wanted[model.columns]), lam * elastic.net.l2[model.columns]
+    root = np.sqrt(model.diagonal + ridge)
+    target = root * np.random.default_rng(objective.passes).standard_normal(len(root))
+    found = model.solve(active, ridge, target, _FLAT * root)
+    is_solved = (np.abs(model.times(found) + ridge * found - target) <= _FLAT * root)[active].all()
+    return not (is_solved and np.abs(found * root).max(initial=0.0) < 1 / _FLAT)

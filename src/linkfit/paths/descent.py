@@ -14,9 +14,9 @@ import numpy as np
 
 from linkfit.arrays import Floats, Ints, Mask
 from linkfit.errors import ConvergenceError
-from linkfit.paths.accuracy import Accuracy
+from linkfit.paths.accuracy import COARSE, Accuracy, has_flat_direction
 from linkfit.paths.elastic_net import ElasticNet
-from linkfit.paths.extrapolate import AffineCombination, best_mixture, extrapolate
+from linkfit.paths.extrapolate import AffineCombination, best_mixture, extrapolate, parabola
 from linkfit.paths.objective import Objective, Point
 from linkfit.paths.problem import PathProblem
 from linkfit.paths.quadratic import Quadratic
@@ -34,6 +34,7 @@ CLOSE = 30  # a point whose error is below this has nearly the Hessian of the so
 SAVED = 0.6  # the share of a repeated correction that a new Hessian would have saved
 MOST_ROUNDS: dict[type, int] = {np.float32: 20, np.float64: 400}  # single soon gives way to double
 MOST_REJECTIONS = 60
+HELD = 12  # this many coarsely checked solutions share one search for a flat direction
 
 
 @dataclass
@@ -61,6 +62,7 @@ class Descent:
         self.free, self.net = elastic.free, elastic.net
         self.is_quadratic = elastic.problem.likelihood.quadratic
         self.done: deque[tuple[float, Point]] = deque(maxlen=REMEMBERED)
+        self.may_be_coarse, self.was_coarse = not tolerance.exact, False
 
     def follow(self, lambdas: Floats, coef: Floats | None) -> Iterator[Point]:
         """Yield the solution at each positive, decreasing lambda, from `coef` or the origin."""
@@ -69,15 +71,33 @@ class Descent:
         if at:
             self.done.append((float(lambdas[at - 1]), start))
             yield from [start] * at
-        if self.objective.dtype is np.float32:
-            with suppress(ConvergenceError):  # double precision takes over from here
-                for point in self._solve(lambdas[at:], start):
+        if self.may_be_coarse:
+            with suppress(ConvergenceError):  # double precision and thorough checks take over
+                for point in self._vouched(lambdas[at:], start):
                     at, start = at + 1, point
                     yield point
                 return
-            self.objective.use(np.float64)
-            (start,) = self.objective.evaluate([start.coef])
+            self.may_be_coarse = False
+            if self.was_coarse:
+                self.done.clear()
+            if self.objective.dtype is np.float32:
+                self.objective.use(np.float64)
+                (start,) = self.objective.evaluate([start.coef])
         yield from self._solve(lambdas[at:], start)
+
+    def _vouched(self, lambdas: Floats, start: Point) -> Iterator[Point]:
+        """Hold coarsely checked solutions back until no flat direction can hide an error."""
+        held = []
+        for k, point in enumerate(self._solve(lambdas, start)):
+            held.append((float(lambdas[k]), point))
+            # The caller may stop at any point, so do not run far ahead of it in cost.
+            has_doubled = len(point.support) > 2 * len(held[0][1].support)
+            if self.was_coarse and len(held) < HELD and k + 1 < len(lambdas) and not has_doubled:
+                continue
+            if self.was_coarse and has_flat_direction(self.elastic, self.objective, held):
+                raise ConvergenceError("Coarse checks could miss an error from here on.")
+            yield from (point for _, point in held)
+            held = []
 
     def _solve(self, lambdas: Floats, start: Point) -> Iterator[Point]:
         """Slide the window along the lambdas, with one pass over the rows in each round."""
@@ -109,13 +129,14 @@ class Descent:
 
     def _propose(self, window: list[_Search], struggling: bool) -> None:
         """Give a trial to each search that needs one: a prediction at first, then corrections."""
-        known = [point for _, point in self.done] + [s.point for s in window if s.has_moved]
+        known = [*self.done, *((s.lam, s.point) for s in window if s.has_moved)][::-2][:3]
         guesses = {}
         for k, search in enumerate(window):
             if search.error == np.inf:  # for a quadratic loss, only screening needs the mixture
                 count = 1 if self.is_quadratic and search is not window[-1] else 3
-                points = known[::-2][:count] or [search.point]
-                guesses[k] = best_mixture(points, self._net(search), self.model.columns)
+                points = [point for _, point in known[:count]] or [search.point]
+                guess = None if self.is_quadratic else parabola(known, search.lam)
+                guesses[k] = guess or best_mixture(points, self._net(search), self.model.columns)
         self._update_model(window, guesses.get(len(window) - 1), struggling)
         columns = self.model.columns
         trail = [(lam, point.coef[columns]) for lam, point in list(self.done)[-2:]]
@@ -185,6 +206,8 @@ class Descent:
     def _adopt(self, model: Quadratic) -> None:
         self.model, self.covered = model, ~self.free
         self.covered[model.columns] = True
+        if self.may_be_coarse and model.is_iterative:
+            model.resolution, self.was_coarse = COARSE, True
         self.tolerance.follow(model)
         self.accuracy = Accuracy(self.elastic, self.tolerance, model)
 
@@ -197,6 +220,8 @@ class Descent:
 
         An old Hessian is most wrong along the path, where that solution shows the true curvature.
         """
+        if self.model.is_iterative and self.made_at is search.point.coef:
+            return AffineCombination([search.point])  # A Hessian made here needs no correction.
         others = list(search.earlier)
         if self.done and search.lam >= SPAN * self.done[-1][0] and not search.is_slow:
             others.append(self.done[-1][1])

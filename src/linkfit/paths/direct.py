@@ -42,7 +42,7 @@ class Stored:
 class DirectQuadratic(Quadratic):
     """Products with the Hessian visit the stored columns, and systems are solved iteratively."""
 
-    cost, shared_by = 0.5, 1
+    cost, shared_by, is_iterative = 0.5, 1, True
     resolution = 1e-6  # each further digit adds about a fifth to the time of a sparse path
 
     def __init__(self, stored: Stored, columns: Ints, weights: Weights, weight: float) -> None:

@@ -4,6 +4,7 @@ The score is nearly linear in the coefficients, so any mixture of points whose s
 nearly a point too. Taking the quadratic model about the best mixture is Anderson acceleration.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -56,6 +57,17 @@ def best_mixture(points: Sequence[Point], net: ElasticNet, columns: Ints) -> Aff
             if not failed and np.abs(shares).max() < _LARGEST_SHARE:
                 return AffineCombination(points[: count + 1], shares.tolist())
     return AffineCombination(points[:1])
+
+
+def parabola(known: Sequence[tuple[float, Point]], lam: float) -> AffineCombination | None:
+    """Follow the parabola in log lambda through three solutions, unless `lam` is too far away."""
+    if len({own for own, _ in known}) < 3:
+        return None
+    gaps = [math.log(own / lam) for own, _ in known]
+    shares = [math.prod(b / (b - a) for b in gaps if b != a) for a in gaps[1:]]
+    if max(map(abs, shares)) > _FARTHEST**3:
+        return None
+    return AffineCombination([point for _, point in known], shares)
 
 
 def extrapolate(trail: Sequence[tuple[float, Floats]], lam: float) -> Floats:

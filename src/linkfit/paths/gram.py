@@ -29,7 +29,9 @@ class GramQuadratic(Quadratic):
         # Single precision gives way to double before the curvature gets as low as this.
         self.resolution = 1e-5 if body.dtype == np.float32 else 1e-12
         # Where columns are dependent, a little damping gives a long step that ends at a zero.
-        self.least_damping = self.damping = 20 * float(np.finfo(body.dtype).eps)
+        # With less, rounding alone would make long steps where the optimum is not unique.
+        rounding = 20 * float(np.finfo(body.dtype).eps)
+        self.least_damping = self.damping = max(rounding, self.resolution / 10)
         self.factor = Cholesky(body.dtype)
         self.ridge = np.zeros(len(columns))  # of each of the factor's members
         self.eliminated = np.zeros(len(columns) - len(body))  # the inverse diagonal that it used

@@ -28,6 +28,7 @@ class Quadratic(ABC):
     shared_by: int  # how many lambdas are best solved at once
     dtype: Any  # of the numbers that it was made from
     resolution: float  # the least curvature that is sought, as a share of the diagonal
+    is_iterative = False  # Each digit of a solution then costs passes over the columns.
 
     @abstractmethod
     def times(self, vector: Floats) -> Floats:
