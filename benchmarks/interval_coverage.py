@@ -254,6 +254,14 @@ def fifty_clusters_ten_treated(rng):
 
 
 @study
+def many_coefficients_on_few_clusters(rng):
+    for firms, years in ((50, 15), (40, 10), (20, 5), (12, 9)):
+        data = clustered(rng, [years] * firms).assign(year=np.arange(firms * years) % years)
+        fit = lf.lm("y ~ C(year)", data).robust(cluster="firm")
+        yield f"{years - 1} on {firms}", rejects(fit.f_test().p)
+
+
+@study
 def two_ways_of_clusters(rng):
     data = clustered(rng, [15] * 30).assign(year=np.arange(450) % 15)
     data[["z", "y"]] += rng.normal(size=(15, 2))[data.year]

@@ -60,3 +60,24 @@ def test_sampling_weights_count_rows_and_not_exposure():
     fit = lf.glm("total ~ g", DATA, "gamma", "log", exposure="years", sampling_weights="z")
     want = np.average(fit.predict(DATA.assign(g="north")), weights=DATA.z)
     assert_allclose(fit.means("g").estimate["north"], want)
+
+
+def test_a_sum_is_not_ranked_against_its_rate():
+    summed = lf.glm("total ~ g", DATA, "gamma", "log", exposure="years")
+    rate = lf.glm("I(total / years) ~ g", DATA, "gamma", "log", weights="years")
+    with pytest.raises(lf.DataError, match="different responses"):
+        lf.rank({"sum": summed, "rate": rate})
+
+
+def test_a_poisson_rate_has_no_prediction_interval():
+    data = {"rate": np.array([3, 9, 4, 12]) / 200, "x": [0, 1, 0, 1], "years": [200] * 4}
+    with pytest.raises(lf.DataError, match="counts themselves"):
+        lf.glm("rate ~ x", data, "poisson", weights="years").interval(data, "prediction")
+
+
+def test_rounded_shares_are_still_shares_of_their_trials():
+    shares, data = np.array([3, 7, 12, 19, 25]) / 28, {"x": np.arange(5), "n": [28] * 5}
+    exact, rounded = (
+        lf.glm("p ~ x", data | {"p": p}, "binomial", weights="n") for p in (shares, shares.round(3))
+    )
+    assert_allclose(rounded.se, exact.se, 1e-2)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from inference.from_r import DATA, MODELS, fit
 from numpy.testing import assert_allclose
-from scipy import linalg
+from scipy import linalg, stats
 
 import linkfit as lf
 
@@ -77,3 +77,35 @@ def test_a_coefficient_that_rests_on_few_clusters_is_found(treated, found, tmp_p
     for one in (model, lf.load(tmp_path / "model.json")):
         messages = [finding.message for finding in one.check() if finding.code == "thin_support"]
         assert [message[:11] for message in messages] == ["'new' rests"] * found
+
+
+def test_many_coefficients_on_few_clusters_get_hotellings_test():
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=(20, 1)) + rng.normal(size=(20, 10))
+    data = {"y": y.ravel(), "year": np.arange(200) % 10, "firm": np.arange(200) // 10}
+    fit = lf.lm("y ~ C(year)", data).robust("HC0", "firm")
+    changes = y[:, 1:] - y[:, :1]
+    squared = 20 * changes.mean(0) @ np.linalg.solve(np.cov(changes.T), changes.mean(0))
+    assert_allclose(fit.f_test().p, stats.f.sf(squared * 11 / (9 * 19), 9, 11))
+    assert_allclose(fit.drop1().p, fit.f_test().p)
+    assert fit.robust(df=19).f_test().df == (9, 19)
+
+
+def test_df_alone_keeps_the_errors():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.random((60, 3)), columns=["x", "y", "w"]).assign(g=np.arange(60) % 6)
+    for old in lf.lm("y ~ x", data).robust(cluster="g"), lf.lm("y ~ x", data, sampling_weights="w"):
+        changed = old.robust(df=float("inf")).table()
+        assert_allclose(changed.se, old.se)
+        assert_allclose(changed.p, 2 * stats.norm.sf(abs(old.coef / old.se)))
+
+
+@pytest.mark.filterwarnings("ignore::linkfit.LinkfitWarning")
+def test_clusters_that_are_wholly_separated_give_no_degrees_of_freedom():
+    rng, g = np.random.default_rng(0), np.arange(400) // 10
+    data = pd.DataFrame({"g": g, "x": rng.normal(size=400), "y": rng.poisson(5, 400) * (g < 4)})
+    whole, live = (
+        lf.glm("y ~ x + C(g)", rows, "poisson").robust(cluster="g").table().loc["x"]
+        for rows in (data, data[:40])
+    )
+    assert_allclose(whole, live, 1e-6)

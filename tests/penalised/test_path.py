@@ -273,3 +273,13 @@ def test_theta_among_too_many_columns_allows_for_those_that_matter():
     theta = lf.glm("y ~ x0 + x1", data, "negbin").theta
     assert_allclose(lf.glm("y ~ .", data, "negbin", ridge=1).theta, theta, rtol=0.2)
     assert lf.glm("y ~ 1", data, "negbin").theta < theta / 3
+
+
+@pytest.mark.filterwarnings("ignore::linkfit.LinkfitWarning")
+@pytest.mark.parametrize("lam", [0, 1e-8])
+def test_the_dispersion_leaves_out_separated_rows(lam):
+    rng, g = np.random.default_rng(0), np.arange(120) % 6
+    data = {"g": g, "x": rng.normal(size=120), "y": rng.poisson(3, 120) * (g < 4)}
+    fit = lf.path("y ~ x + C(g)", data, "quasipoisson", penalize=["x"], lambdas=[1e-8]).at(lam)
+    want = lf.glm("y ~ x + C(g)", data, "quasipoisson").dispersion
+    assert fit.dispersion == pytest.approx(want)

@@ -143,4 +143,4 @@ def test_no_field_of_a_fit_is_forgotten():
         fitted.Posterior,
         fitted.Sandwich,
     )
-    assert [len(kind._fields) for kind in tuples] == [13, 2, 2, 6, 5]
+    assert [len(kind._fields) for kind in tuples] == [13, 3, 2, 6, 6]

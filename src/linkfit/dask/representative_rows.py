@@ -19,7 +19,7 @@ from linkfit.formula.syntax import Expr, Node, brief
 from linkfit.frames import Column, Factor, Frame, as_factor
 from linkfit.models.encoding import Encoding
 from linkfit.models.frame import ModelFrame
-from linkfit.models.responses import MOST_CLASSES
+from linkfit.models.responses import MOST_CLASSES, are_whole
 
 MOST_LEVELS = 2_000_000
 _GLANCE = 4096
@@ -80,7 +80,7 @@ def _of_response(inputs: ModelFrame) -> Iterator[Ints]:
     if len(numeric) == 2:  # a row with both successes and failures
         yield np.array([np.logical_and(*numeric).argmax()])
     if numeric and inputs.weights is not None:  # a share that is no whole number of successes
-        yield np.array([_fraction(numeric[0] * inputs.weights).argmax()])
+        yield np.array([are_whole(numeric[0], inputs.weights).argmin()])
 
 
 def _extremes(values: Floats) -> Ints:

@@ -177,7 +177,7 @@ class Tabulator:
 
     def _response(self, inputs: ModelFrame) -> tuple[Floats, Floats | None]:
         """Coded as the witnesses' was."""
-        (name, classes), first = self.coded.response, inputs.response[0]
+        (name, classes), first = self.coded.response[:2], inputs.response[0]
         if classes and (isinstance(first, Factor) or classes != (0, 1)):
             factor = as_factor(first)
             return factor.lookup(match_levels(factor.levels, classes), -1, float), None

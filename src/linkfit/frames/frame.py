@@ -244,7 +244,7 @@ class _Stored(Frame):
             if (name := str(error.args[0])) in self._lacking:
                 raise DataError(
                     f"'{name}' was left out when the fit was pickled, because the model does not "
-                    "use it. Pass its values in place of its name, or fit again."
+                    "use it. Fit again, or pass its values to a keyword that takes them."
                 ) from None
             raise DataError(unknown_column(name, self.names)) from None
 

@@ -13,6 +13,7 @@ from linkfit.likelihoods.ordinal import Ordinal
 from linkfit.models.fitted import Fitted
 
 COLUMNS = pd.Index(["estimate", "se", "statistic", "p", "lower", "upper"])
+LARGEST_SIZE = 0.09  # A test at 5% that rejects more true nulls than this does not hold its size.
 MOST_CELLS = 2**28  # in a covariance matrix that is built whole
 
 
@@ -39,6 +40,23 @@ def chi_square_test(name: str, statistic: float, df: float, denominator: float =
         return Test(f"{name} (chi-square)", statistic, df, float(special.chdtrc(df, statistic)))
     f = statistic / max(df, 1)
     return Test(f"{name} (F)", f, (df, denominator), float(special.fdtrc(df, denominator, f)))
+
+
+def joint_test(fitted: Fitted, name: str, statistic: float, count: int) -> Test:
+    """Refer the chi-square of `count` coefficients to the fit's own distribution.
+
+    An F test ignores the noise in a covariance made of few clusters, which grows with `count`.
+    Where that would take its size past 9%, Hotelling's T-squared distribution is used instead.
+    """
+    sandwich = fitted.sandwich
+    if sandwich is not None and sandwich.hotelling and 1 < count < (sandwich.clusters or 0):
+        df = (sandwich.clusters or 0) - count
+        shrink = df / (df + count - 1)
+        if special.fdtrc(count, df, shrink * special.fdtri(count, fitted.df, 0.95)) > LARGEST_SIZE:
+            return chi_square_test(
+                f"{name}, by Hotelling's T-squared", shrink * statistic, count, df
+            )
+    return chi_square_test(name, statistic, count, fitted.df)
 
 
 def require_level(level: float) -> None:
@@ -102,7 +120,7 @@ def warn_of_missed(fitted: Fitted, values: Floats, se: Floats) -> None:
         warn(
             f"{counted(lost, 'result has', 'results have')} no robust standard error: one "
             f"{'cluster' if fitted.sandwich.clusters else 'row'} decides part of it, or the "
-            "residuals give it no positive variance. See check(), or use the model's own errors."
+            "residuals give it no positive variance. See check()."
         )
 
 

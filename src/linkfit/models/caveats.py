@@ -73,11 +73,13 @@ def sandwich_caveats(fitted: Fitted) -> Iterator[Finding]:
         missed = sandwich.missed.to_raw(centring).variances()[lost]
         decided = missed > MISSED_OF_COEFFICIENT * np.abs(variances)
     negative = ~decided & (variances < (0 if sandwich.noise is None else -sandwich.noise[lost]))
+    own = "The model's own errors are no substitute: they ignore the clustering."
+    own = own if sandwich.clusters else "Or use the model's own errors."
     for columns, why, remedy in (
         (
             lost[decided],
             f"one {unit} decides it, and leaves no residual to show how it varies",
-            "The other errors hold. For these, merge rare levels or use the model's own errors.",
+            f"The other errors hold. Merge rare levels, or find more such {unit}s. {own}",
         ),
         (
             lost[negative],
@@ -87,7 +89,7 @@ def sandwich_caveats(fitted: Fitted) -> Iterator[Finding]:
         (
             lost[~decided & ~negative],
             "the residuals that bear on it cancel, so its variance is only rounding",
-            "Use the model's own errors, or cluster by something finer.",
+            f"Leave out terms that fit each {unit} exactly. {own}",
         ),
     ):
         if len(columns):

@@ -33,6 +33,7 @@ Method = Literal["ml", "firth", "penalised", "bayes"]
 class Response(NamedTuple):
     name: str
     classes: tuple[Any, ...] = ()  # by number; of a labelled binary response, the event is second
+    fractional: bool = False  # The family is one of counts, and the values are not whole.
 
 
 class Labels(NamedTuple):
@@ -60,6 +61,7 @@ class Sandwich(NamedTuple):
     # variance. This is the model's own covariance in those directions.
     missed: Covariance | None = None
     noise: Floats | None = None  # By coefficient, a variance that is no more than rounding.
+    hotelling: bool = False  # Joint tests may leave `df`, which was not the user's choice.
 
 
 class Statistics(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from linkfit.arrays import Floats
+from linkfit.arrays import Floats, Mask
 from linkfit.errors import DataError, SeparationError, counted, listing
 from linkfit.families.family import (
     FAMILIES,
@@ -25,6 +25,7 @@ from linkfit.solve.problem import Problem
 
 MOST_CLASSES = 100
 LARGEST = 1e100  # squares and products of larger numbers overflow
+_ROUNDED_TO = range(2, 7)  # the decimals with which a share or a rate may have been written
 _EVENTS = {("no", "yes"), ("false", "true"), ("n", "y"), ("0", "1")}
 # The word may follow a number that sorts it ("2_no"), and lead a phrase ("not ill").
 _NON_EVENT = re.compile(
@@ -55,25 +56,31 @@ def for_family(inputs: ModelFrame, family: Family, event: Any = None) -> CodedRe
     if not 1 / LARGEST < np.abs(ends).max() < LARGEST and ends.any():
         raise DataError(f"'{name}' is too far from 1 in size to compute with. Change its units.")
     summed = "exposure" in inputs.names and isinstance(family, Tweedie | Gamma | InverseGaussian)
-    if family.counts and "sampling_weights" not in inputs.names and not _are_counts(inputs, y):
+    response = Response(name, fractional=family.counts and bool((y != np.rint(y)).any()))
+    if response.fractional and "sampling_weights" not in inputs.names and not _are_rates(inputs, y):
         finding = Finding(
             "not_whole_numbers",
             f"'{name}' is not all whole numbers, so it has no {family.name} distribution. The "
             "estimates hold for its mean; any errors are robust ones, and there is no AIC.",
             "Model the counts themselves with exposure=, or use family='quasipoisson'.",
         )
-        return CodedResponse(y, Response(name), fractional=True, warned=(finding,))
-    return CodedResponse(y, Response(name), summed=summed)
+        return CodedResponse(y, response, fractional=True, warned=(finding,))
+    return CodedResponse(y, response, summed=summed)
 
 
-def _are_counts(inputs: ModelFrame, y: Floats) -> bool:
-    """Say whether the values are counts, or rates that their weights turn back into counts."""
-    return (y == np.rint(y)).all() or (inputs.weights is not None and _whole(y * inputs.weights))
+def _are_rates(inputs: ModelFrame, y: Floats) -> bool:
+    """Say whether the weights turn the values back into counts."""
+    return inputs.weights is not None and bool(are_whole(y, inputs.weights).all())
 
 
-def _whole(counts: Floats) -> bool:
-    """Allow for a share or rate that was written with few digits."""
-    return bool((np.abs(counts - np.rint(counts)) <= 1e-3).all())
+def are_whole(shares: Floats, sizes: Floats | float = 1.0) -> Mask:
+    """Say which shares of these sizes are whole numbers, allowing for shares that were rounded."""
+    gaps = np.abs(shares * sizes - np.rint(shares * sizes))
+    whole = gaps <= 1e-3
+    for digits in () if whole.all() else _ROUNDED_TO:
+        is_rounded = np.isclose(shares, np.round(shares, digits), 1e-7, 0)
+        whole |= is_rounded & (gaps <= 0.5001 * 10.0**-digits * sizes)
+    return whole
 
 
 def counts_with_zeros(inputs: ModelFrame) -> CodedResponse:
@@ -216,7 +223,10 @@ def _doubtful_trials(
     remedy = "Give the trials as weights=, or use family='quasibinomial'."
     if weighted_events:
         remedy = "Use freq= if rows count identical cases, or sampling_weights= for survey weights."
-    if not _whole(y if sizes is None else sizes if weighted_events else y * sizes):
+    counts = are_whole(y) if sizes is None else are_whole(y * sizes)  # cbind() rounds nothing
+    if sizes is not None and trials is None:
+        counts = are_whole(sizes) if weighted_events else are_whole(y, sizes)
+    if not counts.all():
         yield Finding(
             "not_whole_numbers",
             f"'{inputs.formula.response_name}' does not amount to whole numbers of successes, so "

@@ -93,7 +93,7 @@ def facts(fitted: Fitted) -> Iterator[Fact]:
 
 
 def _response(fitted: Fitted) -> Iterator[Fact]:
-    (name, classes), likelihood = fitted.response, fitted.likelihood
+    (name, classes), likelihood = fitted.response[:2], fitted.likelihood
     if isinstance(likelihood, Ordinal):
         shown = classes if len(classes) <= 12 else (*classes[:6], "...", *classes[-3:])
         yield Fact("Order", " < ".join(map(str, shown)) + "; a positive slope favours higher ones")

@@ -81,7 +81,7 @@ class AtEstimate:
     ) -> Average:
         """The means with the columns cleared and each row of `coded` added to every row.
 
-        `divergence` (level, predictor) is what the limits add, beyond their part in the table's rows.
+        `divergence` (level, predictor) is what the limits add, beyond their part in those rows.
         """
         coef, parts = self.estimate.coef, self.estimate.centring.parts
         shifts = np.array([coded[:, part] @ coef[part] for part in parts]).T + divergence

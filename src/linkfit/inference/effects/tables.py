@@ -16,7 +16,7 @@ from linkfit.models.fitted import Fitted
 def index_of(fitted: Fitted, labels: Sequence[Any], name: str | None = None) -> pd.Index:
     """For a table with a row per label, and within that per class."""
     if fitted.has_classes:
-        response, classes = fitted.response
+        response, classes = fitted.response.name, fitted.response.classes
         # Categories keep the model's order through unstack() and sort_index().
         ranked = pd.CategoricalIndex(classes, classes, ordered=fitted.kind == "ordinal")
         return pd.MultiIndex.from_product([labels, ranked], names=[name, response])

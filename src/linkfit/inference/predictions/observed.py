@@ -120,7 +120,7 @@ def _coded(
     fitted: Fitted, frame: Frame, sides: tuple[Column, ...], used: Mask
 ) -> tuple[Floats, Floats]:
     """The response as the fit coded it, and each row's trials."""
-    name, classes = fitted.response
+    name, classes = fitted.response.name, fitted.response.classes
     trials = np.ones(frame.n)
     if classes:
         factor = as_factor(sides[0])

@@ -59,6 +59,11 @@ class Outcomes:
 def with_sizes(fitted: Fitted, rows: Targets, new: bool, weights: Any, trials: Any) -> Targets:
     """The rows with their precisions and trials: those given, else the training rows' own."""
     binomial = fitted.is_binomial
+    if fitted.response.fractional:
+        raise DataError(
+            f"'{fitted.response.name}' is not all whole numbers, so the fit gives a new response "
+            "no distribution. Model the counts themselves, with exposure= for a rate."
+        )
     if trials is not None and not binomial:
         raise DataError("trials= is for binomial models. Leave it out.")
     if weights is not None and not fitted.estimates_dispersion:

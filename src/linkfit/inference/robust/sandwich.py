@@ -39,9 +39,11 @@ class _Spread(NamedTuple):
 
 def robust(fitted: Fitted, kind: str | None, cluster: ClusterColumns, df: float | None) -> Fitted:
     """Return the fit with a sandwich covariance, and warn of any error that it cannot give."""
-    kind = _checked_kind(fitted, kind, bool(cluster))
     if df is not None and (isinstance(df, bool) or not isinstance(df, Real) or not df > 0):
         raise DataError(f"df={df!r} must be a number above 0, or float('inf') for z tests.")
+    if df is not None and kind is None and not cluster and fitted.sandwich is not None:
+        return replace(fitted, sandwich=fitted.sandwich._replace(df=df, hotelling=False))
+    kind = _checked_kind(fitted, kind, bool(cluster))
     training = fitted.rows_for("robust()")
     if fitted.whitened:
         raise DataError(
@@ -101,6 +103,7 @@ def _with_spread(
 ) -> Fitted:
     assert fitted.training is not None
     numbers, clusters = fitted.numbers, min(spread.counts, default=None)
+    hotelling = df is None
     if df is None and fitted.sampling:  # As in svyglm, each coefficient costs a sampling unit.
         df = (clusters or numbers.nobs) - numbers.rank
         df = df if df > 0 else np.nan
@@ -115,7 +118,7 @@ def _with_spread(
     return replace(
         fitted,
         covariance=spread.covariance.scaled(factor),
-        sandwich=Sandwich(label, df, clusters, missed, noise),
+        sandwich=Sandwich(label, df, clusters, missed, noise, hotelling),
         known={key: value for key, value in fitted.known.items() if RESTS_ON not in key},
     )
 
@@ -127,7 +130,8 @@ def _of_clusters(training: Training, columns: ClusterColumns, power: int) -> _Sp
     def parts() -> Iterator[tuple[float, meat.ClusterMeat]]:
         for clustering in clusterings(training, columns):
             ways, count = len(clustering.names), clustering.count
-            counts.extend([count] * (ways == 1))
+            if ways == 1:
+                counts.append(_informative(solution, clustering))
             # The crossings of two ways are counted twice, so they are taken away; and so on.
             weight = (-1) ** (ways + 1) * (1 if power else count / (count - 1))
             full_rank = halves_have_full_rank(problem, clustering.rows, curvatures)
@@ -140,6 +144,20 @@ def _of_clusters(training: Training, columns: ClusterColumns, power: int) -> _Sp
 
     found = meat.of_clusters(solution.inverse.root, parts())
     return _Spread(meat.between(solution.inverse.root, found), _total(missed), tuple(counts))
+
+
+def _informative(solution: Solution, clustering: Clustering) -> int:
+    """Count the clusters, leaving out those whose rows are all separated and so say nothing."""
+    if solution.estimate.separation is None:
+        return clustering.count
+    visit = partial(_curvature_by_cluster, solution.curvatures, clustering.count)
+    return max(int(np.count_nonzero(clustering.rows.sum(visit, size=clustering.count))), 2)
+
+
+def _curvature_by_cluster(weigh: passes.Weigher, count: int, block: RowBlock) -> Floats:
+    assert block.clusters is not None
+    sizes = np.abs(list(weigh(block).values())).sum(axis=0)
+    return np.bincount(block.clusters, sizes, count).astype(float)
 
 
 def _of_run(

@@ -70,7 +70,7 @@ def test(fitted: Fitted, text: str | Sequence[str]) -> wald.Test:
         statistic = wald.joint_statistic(fitted, values, functionals)
     if np.isnan(statistic):
         warn(f"The test is NaN: {wald.why_no_test(fitted, len(values))}.")
-    return wald.chi_square_test("Wald test", statistic, len(values), fitted.df)
+    return wald.joint_test(fitted, "Wald test", statistic, len(values))
 
 
 def require_tests(fitted: Fitted, what: str) -> Covariance:
@@ -88,9 +88,9 @@ def require_likelihood(fitted: Fitted, what: str) -> None:
     require_tests(fitted, what)
     if fitted.errors != "model":
         raise DataError(
-            f"{what} trusts the likelihood, and robust errors or sampling weights "
-            f"({fitted.errors}) say that it is not to be trusted. Use the Wald tests of table(), "
-            "test() or drop1()."
+            f"{what} trusts the likelihood, and this fit has robust errors ({fitted.errors}), from "
+            "robust(), sampling weights or counts that are not whole. Use the Wald tests of "
+            "table(), test() or drop1()."
         )
     if not has_likelihood(fitted):
         raise DataError(

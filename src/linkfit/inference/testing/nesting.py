@@ -42,17 +42,18 @@ def _compared(first: Fitted, second: Fitted, what: str) -> Differences:
     if one.problem.rows.n != two.problem.rows.n:
         return Differences(1, 1, 1, 1, 1, ())
     formulas = first.encoding.formula, second.encoding.formula
-    visit = partial(_differences, *formulas, first.whitened or second.whitened)
+    transformed = any(fit.whitened or fit.encoding.summed for fit in (first, second))
+    visit = partial(_differences, *formulas, transformed)
     return Differences(*one.fold_beside(two, visit))
 
 
 def _differences(
-    first: Formula, second: Formula, whitened: bool, one: Training, two: Training
+    first: Formula, second: Formula, transformed: bool, one: Training, two: Training
 ) -> Differences:
     a, b = model_matrix.table_of(one), model_matrix.table_of(two)
     moved = one.frame.n == two.frame.n and (_used(one) != _used(two)).any()
     coding = not np.array_equal(a.y, b.y)
-    response = (coding or whitened) and not _same_responses(first, one, second, two)
+    response = (coding or transformed) and not _same_responses(first, one, second, two)
     pairs = zip(a.offsets[: len(first.parts)], b.offsets, strict=False)
     offsets = tuple(int(not _same(ours, theirs, 0.0, 1e-12)) for ours, theirs in pairs)
     found = moved, response, coding, not _same(a.freq, b.freq), not _same(a.weights, b.weights)

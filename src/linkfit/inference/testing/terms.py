@@ -71,7 +71,7 @@ def overall(fitted: Fitted, quiet: bool = False) -> wald.Test:
             df, statistic = _wald(fitted, np.arange(int(first), len(fitted.coef)))
             if df and np.isnan(statistic) and not quiet:
                 warn(f"The test is NaN: {_why_no_wald_test(fitted, df)}.")
-    return wald.chi_square_test("All slopes are zero", statistic, df, fitted.df)
+    return wald.joint_test(fitted, "All slopes are zero", statistic, df)
 
 
 def _droppable(terms: Sequence[ModelTerm]) -> list[ModelTerm]:
@@ -174,7 +174,7 @@ def _table(
 ) -> pd.DataFrame:
     index, counts = fitted.term_index(terms), np.nan_to_num(df).astype(int)
     pairs = zip(statistic, counts, strict=True)
-    tests = [wald.chi_square_test("", value, count, fitted.df) for value, count in pairs]
+    tests = [wald.joint_test(fitted, "", value, count) for value, count in pairs]
     if (failed := np.isnan(statistic) & (df != 0)).any() and fitted.numbers.dispersion > 0:
         why = "the model has no optimum without it. Try the family's default link"
         if not has_likelihood(fitted):

@@ -21,12 +21,14 @@ def from_version_1(record: object) -> dict[str, Any]:
             "clusters": int(clusters) if isinstance(clusters, float) else clusters,
             "missed": None,
             "noise": None,
+            "hotelling": False,
         }
     if model.has("posterior"):
         posterior = model.fields("posterior").record | {"unbounded": []}
     added = {"rows": statistics["nobs"], "missing": {}, "df_pearson": df, "checks": checks}
     return model.record | {
-        "response": model.fields("response").record | {"summed": False, "correlated": False},
+        "response": model.fields("response").record
+        | dict.fromkeys(("summed", "correlated", "fractional"), False),
         "statistics": statistics.record | added,
         "sandwich": sandwich,
         "warnings": [],

@@ -76,7 +76,7 @@ def _response(record: Fields, kind: str) -> Response:
     allowed = range(2, _MOST_CLASSES + 1) if kind in ("multinomial", "ordinal") else (0, 2)
     record.ensure(len(classes) in allowed and len(set(classes)) == len(classes), "classes")
     "".join(map(str, classes)).encode()  # JSON can spell half a character, which pandas refuses
-    return Response(record.take("name", str), tuple(classes))
+    return Response(record.take("name", str), tuple(classes), record.take("fractional", bool))
 
 
 def _encoding(model: Fields, own: Own, parts: int) -> Encoding:
@@ -204,6 +204,7 @@ def _sandwich(record: Fields, width: int) -> Sandwich:
         record.count("clusters", 2) if record.has("clusters") else None,
         _covariance(record.fields("missed"), width) if record.has("missed") else None,
         record.vector("noise", width, finite=False) if record.has("noise") else None,
+        record.take("hotelling", bool),
     )
 
 

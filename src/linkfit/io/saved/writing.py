@@ -22,6 +22,7 @@ def to_record(fitted: Fitted) -> dict[str, Any]:
             "name": fitted.response.name,
             "classes": list(fitted.response.classes),
             "summed": encoding.summed,
+            "fractional": fitted.response.fractional,
             "correlated": fitted.whitened,
         },
         "likelihood": write_likelihood(fitted.likelihood),
@@ -116,6 +117,7 @@ def _sandwich(sandwich: Sandwich | None) -> dict[str, Any] | None:
         "label": sandwich.label,
         "df": None if sandwich.df is None else write_number(sandwich.df),
         "clusters": sandwich.clusters,
+        "hotelling": sandwich.hotelling,
         "missed": _covariance(sandwich.missed),
         "noise": None if sandwich.noise is None else write_array(sandwich.noise),
     }

@@ -150,7 +150,7 @@ class Penalised:
                 solution = self._solution(point.coef, passes)
             else:
                 solution = self._unshrunk()
-                df = solution.rank
+                df = solution.rank - solution.diverging
         problem = elastic.problem
         if lam > 0 and elastic.l1_ratio == 0 and elastic.predictors == 1:  # Newton can refit this
             problem = replace(
@@ -173,7 +173,7 @@ class Penalised:
     def described(self, lam: float, solution: Solution, df: float) -> Fitted:
         """Make the fit of a solution that has `df` effective degrees of freedom."""
         likelihood, inputs = self.elastic.problem.likelihood, self.inputs
-        dispersion, spare = 1.0, inputs.nobs - df
+        dispersion, spare = 1.0, inputs.nobs - solution.separated_rows - df
         if self._has_dispersion:
             dispersion = solution.pearson / spare if spare > 0 else np.nan
         numbers = Statistics(

@@ -109,7 +109,7 @@ class Subject:
 
 def event_name(fitted: Fitted) -> str:
     """What a binomial model gives the probability of."""
-    name, classes = fitted.response
+    name, classes = fitted.response.name, fitted.response.classes
     if len(classes) == 2:
         return f"{name} = {classes[1]}"
     return fitted.encoding.formula.response_labels[0]

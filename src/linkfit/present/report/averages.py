@@ -92,7 +92,7 @@ def _together(values: Floats) -> str:
 
 def in_words(fitted: Fitted, averages: list[Effect], names: list[str]) -> list[Statement]:
     """For these variables. Of several classes, the last is the one described."""
-    quantity, (name, classes) = statements.mean_phrase(fitted), fitted.response
+    quantity, (name, classes) = statements.mean_phrase(fitted), fitted.response[:2]
     if fitted.has_classes:
         quantity = f"the probability of {name} = {classes[-1]} is"
     unit = statements.units(fitted)[1]
