@@ -8,7 +8,7 @@ from every_fit import fit_of
 
 import linkfit as lf
 from linkfit.io.saved import envelope
-from linkfit.io.saved.values import write_array
+from linkfit.io.saved.values import to_json
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def test_a_save_past_the_limit_is_refused_before_lists_or_text_are_built(tmp_pat
     envelope.write_model(path := tmp_path / "m.json", record)
     monkeypatch.setattr(envelope, "MOST_BYTES", int(0.97 * path.stat().st_size))
     tracemalloc.start()
-    for write in (lambda: write_array(draws), lambda: envelope.write_model(path, record)):
+    for write in (lambda: to_json(draws), lambda: envelope.write_model(path, record)):
         with pytest.raises(lf.DataError, match="would take over"):
             write()
     peak = tracemalloc.get_traced_memory()[1]

@@ -13,7 +13,6 @@ from scipy import integrate, special, stats
 import linkfit as lf
 from linkfit.families.family import FAMILIES
 from linkfit.families.tweedie import log_density_at_mean
-from linkfit.inference.predictions.distribution import of_family
 
 MU = np.array([0.05, 0.9, 40.0, 3000.0])
 
@@ -31,7 +30,7 @@ MU = np.array([0.05, 0.9, 40.0, 3000.0])
 )
 def test_distributions_match_scipy(family, reference):
     binomial = family.name == "binomial"
-    found = of_family(family, MU / 4000 if binomial else MU, 0.3, np.full(4, 4000.0))
+    found = family.distribution(MU / 4000 if binomial else MU, np.full(4, 0.3), np.full(4, 4e3))
     assert_allclose([found.mean, found.variance], reference.stats())
     for q in (0.001, 0.4, 0.999):
         y = reference.ppf(q)
@@ -45,7 +44,7 @@ def test_distributions_match_scipy(family, reference):
 def test_a_tweedie_distribution_is_the_integral_of_its_density(mu, power):
     family, y = lf.Tweedie(power), np.linspace(0.8 * mu, 1.1 * mu, 401)
     density = np.exp(log_density_at_mean(y, np.ones(401), power) - family.unit_deviance(y, mu) / 2)
-    found = of_family(family, np.full(2, mu), 1.0)
+    found = family.distribution(np.full(2, mu), np.ones(2), np.ones(2))
     assert_allclose(np.diff(found.cdf(y[[0, -1]])), integrate.simpson(density, x=y))
     assert_allclose(found.cdf(found.quantile(0.9)), 0.9)
     assert_allclose(found.pmf(0.0), np.exp(-(mu ** (2 - power)) / (2 - power)), atol=1e-300)

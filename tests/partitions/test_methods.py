@@ -54,7 +54,7 @@ def test_the_summary_and_findings(name):
 def test_robust_errors(name, kind, cluster):
     found, expected = (fit.robust(kind, cluster) for fit in both(name))
     assert_same_fit(found, expected)
-    assert found._fitted.errors == expected._fitted.errors
+    assert found._fitted.sandwich.label == expected._fitted.sandwich.label
 
 
 @pytest.mark.parametrize(

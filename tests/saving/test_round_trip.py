@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from every_fit import MAKERS, fit_of, rows
+from scipy import sparse
 
 import linkfit as lf
-from linkfit.models import encoding, fitted
-from linkfit.solve import covariance, estimate
 
 pytestmark = pytest.mark.filterwarnings("ignore::linkfit.LinkfitWarning")
 NUMBERS = "nobs n_missing df_resid deviance null_deviance loglik aic bic dispersion theta theta_se"
@@ -132,15 +131,20 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     assert lf.load(tmp_path / "model.json").formula == fit_of("lm").formula
 
 
-def test_no_field_of_a_fit_is_forgotten():
-    """A new field must be saved, with a default for files that lack it, and then counted here."""
-    classes = (fitted.Fitted, encoding.Encoding, estimate.Estimate, covariance.Covariance)
-    assert [len(dataclasses.fields(kind)) for kind in classes] == [18, 9, 5, 3]
-    tuples = (
-        fitted.Statistics,
-        fitted.Response,
-        fitted.Shrinkage,
-        fitted.Posterior,
-        fitted.Sandwich,
-    )
-    assert [len(kind._fields) for kind in tuples] == [13, 3, 2, 6, 6]
+def assert_same(saved, loaded, path):
+    """Compare two values field by field, at any depth."""
+    if dataclasses.is_dataclass(saved):
+        for field in dataclasses.fields(saved):
+            if field.name not in ("training", "formula", "encoders", "likelihood"):
+                pair = getattr(saved, field.name), getattr(loaded, field.name)
+                assert_same(*pair, f"{path}.{field.name}")
+    elif sparse.issparse(saved):
+        assert (saved != loaded).nnz == 0, path
+    else:
+        np.testing.assert_equal(loaded, saved, path)
+
+
+@pytest.mark.parametrize("name", MAKERS)
+def test_no_field_of_a_fit_is_forgotten(name, tmp_path):
+    fit_of(name).save(tmp_path / "model.json")
+    assert_same(fit_of(name)._fitted, lf.load(tmp_path / "model.json")._fitted, name)

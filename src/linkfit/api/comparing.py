@@ -8,9 +8,10 @@ import pandas as pd
 from linkfit.api.fits import Fit
 from linkfit.errors import DataError
 from linkfit.inference.testing import comparison
-from linkfit.inference.wald import Test
 from linkfit.models.fitted import Fitted
+from linkfit.operations import Operation
 from linkfit.present.side_by_side import SideBySide, side_by_side
+from linkfit.uncertainty.results import Test
 
 
 def compare(small: Fit, big: Fit) -> Test:
@@ -20,7 +21,7 @@ def compare(small: Fit, big: Fit) -> Test:
     negbin allows for theta being at the edge of its range. Firth fits are compared by the larger
     model's penalised likelihood. Nesting is checked on the rows, so loaded fits are refused.
     """
-    return comparison.compare(_fitted(small, "small"), _fitted(big, "big"))
+    return comparison.compare(_fitted(small, "small", "compare"), _fitted(big, "big", "compare"))
 
 
 def rank(models: Mapping[str, Fit]) -> pd.DataFrame:
@@ -29,7 +30,7 @@ def rank(models: Mapping[str, Fit]) -> pd.DataFrame:
     The columns are df, loglik, aic, bic, delta_aic, delta_bic and Akaike's weight. A fit without
     a likelihood (quasi, sampling-weighted), or a penalised or Bayesian one, has NaN and goes last.
     """
-    return comparison.rank(_by_name(models))
+    return comparison.rank(_by_name(models, "rank"))
 
 
 def table(
@@ -39,19 +40,19 @@ def table(
 
     Under each estimate stands its standard error or, with `level` or `exp=True`, its interval.
     """
-    return side_by_side(_by_name(models), exp, level)
+    return side_by_side(_by_name(models, "table()"), exp, level)
 
 
-def _fitted(fit: Any, name: str) -> Fitted:
+def _fitted(fit: Any, name: str, operation: Operation) -> Fitted:
     if not isinstance(fit, Fit):
         raise DataError(
             f"'{name}' is a {type(fit).__name__}, not a fit. Give what a fitter such as "
             "linkfit.glm returns."
         )
-    return fit._fitted
+    return fit._fitted.require(operation)
 
 
-def _by_name(models: Any) -> dict[str, Fitted]:
+def _by_name(models: Any, operation: Operation) -> dict[str, Fitted]:
     if not isinstance(models, Mapping) or not models:
         raise DataError("Give one or more fits by name, such as {'small': a, 'full': b}.")
-    return {name: _fitted(fit, name) for name, fit in models.items()}
+    return {name: _fitted(fit, name, operation) for name, fit in models.items()}

@@ -2,25 +2,15 @@
 
 import os
 
-from linkfit.api.fits import Fit, GLMFit, LinearFit, MultinomialFit, OrdinalFit, ZeroFit
-from linkfit.api.fitters.bayesian import BayesFit
+from linkfit.api.fits import Fit, fit_of
 from linkfit.errors import FormulaError
 from linkfit.families.family import Family
 from linkfit.families.links import Link
+from linkfit.families.records import OwnCode, OwnCodeError
 from linkfit.formula import Functions
 from linkfit.io.saved.envelope import damaged, read_model
-from linkfit.io.saved.likelihoods import Own, OwnCodeError
 from linkfit.io.saved.migration import from_version_1
 from linkfit.io.saved.reading import from_record
-
-_FITS: dict[str, type[Fit]] = {
-    "lm": LinearFit,
-    "glm": GLMFit,
-    "multinomial": MultinomialFit,
-    "ordinal": OrdinalFit,
-    "zeroinfl": ZeroFit,
-    "hurdle": ZeroFit,
-}
 
 
 def load(
@@ -35,12 +25,13 @@ def load(
     No code is run from the file, so a `family`, `link` or `functions` of your own must be passed
     again. A file that is damaged, altered or too new raises a `DataError`.
     """
-    version, record = read_model(path)
+    (version, record), code = read_model(path), OwnCode(family, link)
     try:
-        record = from_version_1(record) if version == 1 else record
-        fitted = from_record(record, Own(family, link, functions))
-    except (OwnCodeError, FormulaError):  # the file is sound, and the caller's code is lacking
+        record = from_version_1(record, code, functions) if version == 1 else record
+        return fit_of(from_record(record, code, functions))
+    except (OwnCodeError, FormulaError):  # The file is sound, and the caller's code is lacking.
         raise
     except (ValueError, OverflowError) as error:
         raise damaged(path, str(error).partition(". ")[0].rstrip(".")) from None
-    return (BayesFit if fitted.method == "bayes" else _FITS[fitted.kind])(fitted)
+    except (LookupError, TypeError, AttributeError) as error:
+        raise damaged(path, f"an entry is absent or unknown ({error!s:.60})") from None

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linkfit.api.fits import GLMFit, MultinomialFit
+from linkfit.api.fits import Fit, fit_of
 from linkfit.arrays import Floats
 from linkfit.errors import DataError, require_choice
 from linkfit.likelihoods.glm import GLM
@@ -59,7 +59,7 @@ class Path:
     @property
     def coefs(self) -> pd.DataFrame:
         """A row per lambda and a column per name, in the columns' own units."""
-        names, groups = self._model.labels
+        names, groups = self._model.model.labels(self._model.encoding)
         columns = (
             pd.Index(names, dtype=object)
             if groups is None
@@ -90,7 +90,7 @@ class Path:
         best = mean.argmin()
         return float(self._lambdas[(mean <= mean[best] + se[best]).argmax()])
 
-    def at(self, lam: float) -> GLMFit | MultinomialFit:
+    def at(self, lam: float) -> Fit:
         """Return the exact fit at any lambda, on the path or not. It has no p-values."""
         lam, model = require_penalty("lam", lam), self._model
         model.inputs.frame.verify()
@@ -98,7 +98,7 @@ class Path:
         fitted = model.fit(lam, self._working[above - 1] if above else None)
         if lam == 0:
             model.warn_of_caveats(fitted)
-        return GLMFit(fitted) if fitted.kind == "glm" else MultinomialFit(fitted)
+        return fit_of(fitted)
 
     def plot(self, kind: str = "path", ax: Any = None) -> Any:
         """Plot the coefficients ("path") or the held-out deviance ("cv") with matplotlib."""

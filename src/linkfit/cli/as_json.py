@@ -2,12 +2,13 @@
 
 import json
 import math
+from dataclasses import astuple
 from typing import Any
 
 from linkfit.api.fits import Fit
 from linkfit.inference.diagnostics.findings import cheap_findings
 from linkfit.inference.testing import coefficients
-from linkfit.io.saved.values import write_number
+from linkfit.io.saved.values import to_json
 from linkfit.present.facts import title
 
 _STATISTICS = (
@@ -21,7 +22,7 @@ def as_json(fit: Fit, level: float, exp: bool, ci: str) -> str:
     fitted, table = fit._fitted, coefficients.table(fit._fitted, level, exp, ci)
     statistics = {name: getattr(fit, name, None) for name in _STATISTICS}
     if fitted.shrinkage is not None:
-        statistics["lambda"], statistics["l1_ratio"] = fitted.shrinkage
+        statistics["lambda"], statistics["l1_ratio"] = astuple(fitted.shrinkage)
     results = {
         "model": title(fitted),
         "formula": fit.formula,
@@ -33,7 +34,7 @@ def as_json(fit: Fit, level: float, exp: bool, ci: str) -> str:
         "level": level,
         "exp": exp,
         "ci": ci,
-        "errors": fitted.errors,
+        "errors": "model" if fitted.sandwich is None else fitted.sandwich.label,
         **{name: value for name, value in statistics.items() if value is not None},
         "classes": fit.classes,
         "levels": fit.levels,
@@ -57,5 +58,5 @@ def _standard(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _standard(item) for key, item in value.items()}
     if isinstance(value, float):
-        return None if math.isnan(value) else write_number(value)
+        return None if math.isnan(value) else to_json(value)
     return value

@@ -19,6 +19,7 @@ from linkfit.formula import columns_needed, dot_without
 from linkfit.io.atomic import require_suffix
 from linkfit.io.data.folder import Folder, files_of
 from linkfit.io.data.table import Table
+from linkfit.models.types import MODEL_TYPES
 from linkfit.present.summary import MOST_ROWS
 
 EXAMPLES = """\b
@@ -103,7 +104,7 @@ def fit(
             refuse("--report")
         per_row = chosen(weighting)
         others = [*per_row.values(), *(inference.cluster or ()), *method.fold_column]
-        data = _data(table, formula, 2 if model.kind in ("zeroinfl", "hurdle") else 1, others)
+        data = _data(table, formula, len(MODEL_TYPES[model.kind].parts), others)
         formula = dot_without(formula, inference.cluster or ())  # the fitter never hears of them
         result = fit_model(formula, data, model, method, seed, per_row | {"threads": threads})
         if chosen(inference, "robust", "hc", "cluster", "df"):

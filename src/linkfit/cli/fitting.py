@@ -2,31 +2,23 @@
 
 import csv
 from dataclasses import dataclass
+from inspect import signature
 from typing import Annotated, Any
 
 from typer import Option
 
+import linkfit
 from linkfit.api.fits import Fit
-from linkfit.api.fitters.classes import multinomial, ordinal
 from linkfit.api.fitters.generalized import glm
-from linkfit.api.fitters.linear import lm
-from linkfit.api.fitters.zeros import hurdle, zeroinfl
 from linkfit.cli.console import tell
 from linkfit.cli.groups import chosen, refuse_others
 from linkfit.errors import DataError, require_choice
 from linkfit.families.family import FAMILIES, NegativeBinomial, Tweedie
 from linkfit.families.links import LINKS
+from linkfit.models.types import MODEL_TYPES
 
 _FAMILIES = (*FAMILIES, "negbin", "tweedie")
 _GLM = {"family", "link", "event", "theta", "power"}
-_TAKES = {
-    "lm": set(),
-    "glm": _GLM,
-    "multinomial": {"base"},
-    "ordinal": {"link", "order", "nonparallel"},
-    "zeroinfl": {"family"},
-    "hurdle": {"family"},
-}
 _FOLDS = "10"
 
 
@@ -34,7 +26,9 @@ _FOLDS = "10"
 class Model:
     model: Annotated[
         str | None,
-        Option(metavar="KIND", help=f"{', '.join(_TAKES)}. Default: lm, or glm with --family."),
+        Option(
+            metavar="KIND", help=f"{', '.join(MODEL_TYPES)}. Default: lm, or glm with --family."
+        ),
     ] = None
     family: Annotated[str | None, Option(metavar="NAME", help=f"{', '.join(_FAMILIES)}.")] = None
     link: Annotated[str | None, Option(metavar="NAME", help=f"{', '.join(LINKS)}.")] = None
@@ -54,9 +48,9 @@ class Model:
     @property
     def kind(self) -> str:
         if self.model is not None:
-            require_choice("model", self.model, _TAKES)
+            require_choice("model", self.model, MODEL_TYPES)
             return self.model
-        if self.family in _TAKES:
+        if self.family in MODEL_TYPES:
             return str(self.family)
         return "glm" if chosen(self, *_GLM) else "lm"
 
@@ -64,7 +58,8 @@ class Model:
         """For the fitter of this kind."""
         kind, given = self.kind, chosen(self)
         named_by = {"model", "family"} if self.family == kind else {"model"}
-        refuse_others(self, _TAKES[kind] | named_by, f"--model {kind}")
+        takes = _GLM if kind == "glm" else set(signature(getattr(linkfit, kind)).parameters)
+        refuse_others(self, takes | named_by, f"--model {kind}")
         for name, owner, fixed in (
             ("theta", "negbin", NegativeBinomial),
             ("power", "tweedie", Tweedie),
@@ -141,9 +136,7 @@ def fit_model(
     """`options` are keywords that every fitter takes."""
     kind, keywords = model.kind, model.keywords() | options
     if not chosen(method):
-        fitters = (lm, glm, multinomial, ordinal, zeroinfl, hurdle)
-        fitter: Any = {fitter.__name__: fitter for fitter in fitters}[kind]
-        return fitter(formula, data, **keywords)
+        return getattr(linkfit, kind)(formula, data, **keywords)
     if kind not in ("lm", "glm"):
         penalties = set(vars(method)) - {"firth", "bayes", "draws"}
         refuse_others(method, penalties if kind == "multinomial" else set(), f"--model {kind}")

@@ -143,7 +143,7 @@ def _data(fitted: Fitted, table: Table, request: Request) -> Any:
 def _predictions(fit: Fit, data: Any, request: Request) -> dict[str, Any]:
     fitted, arrays = fit._fitted, chosen(request, "offset", "exposure")
     if request.interval is not None:
-        if fitted.has_classes or request.scale != "response":
+        if fitted.model.has_classes or request.scale != "response":
             raise DataError("--interval is for one prediction per row, on the response's scale.")
         require_choice("interval", request.interval, ("confidence", "prediction"))
         found = fit.interval(data, request.interval, request.level, unseen=request.unseen, **arrays)

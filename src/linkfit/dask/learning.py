@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linkfit.arrays import Floats
-from linkfit.dask.frames import joined_levels
 from linkfit.dask.parts import Parts
 from linkfit.dask.quantiles import quantiles
 from linkfit.formula.bases import MAX_DEGREE
 from linkfit.formula.in_memory import FrameRows, Values, none_between
 from linkfit.formula.learning import StatefulTransform
 from linkfit.frames import Factor, Frame, Level
+from linkfit.frames.stacking import joined_levels
 from linkfit.solve.dataset import add
 
 _GLANCE = 1024

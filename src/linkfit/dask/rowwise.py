@@ -17,7 +17,8 @@ from linkfit.dask.lazy import checked, per_partition
 from linkfit.dask.training import PartitionedTraining
 from linkfit.errors import DataError
 from linkfit.frames import Frame
-from linkfit.models.fitted import Fitted, Training
+from linkfit.models.fitted import Fitted
+from linkfit.models.training import Training
 from linkfit.seeds import generator
 
 Method = TypeVar("Method", bound=Callable[..., Any])

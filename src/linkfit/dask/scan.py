@@ -13,7 +13,7 @@ from linkfit.arrays import Floats, Ints, Mask
 from linkfit.dask import is_dask
 from linkfit.dask.dataset import PartitionedData, row_bytes
 from linkfit.dask.fingerprints import Fingerprint
-from linkfit.dask.frames import Elsewhere, Partition, refuse, stacked
+from linkfit.dask.frames import Elsewhere, Partition, refuse
 from linkfit.dask.learning import Learner
 from linkfit.dask.representative_rows import refuse_whole_columns, representative_rows
 from linkfit.dask.source import DaskSource, Fingerprinter
@@ -23,11 +23,12 @@ from linkfit.errors import DataError
 from linkfit.formula import Encoder, Formula
 from linkfit.formula.in_memory import FrameRows
 from linkfit.formula.needs import Needs
-from linkfit.frames import Factor, Frame, as_factor, as_numbers, match_levels
+from linkfit.frames import Frame
+from linkfit.frames.stacking import stacked
 from linkfit.models.encoding import Encoding, refuse_rows
-from linkfit.models.fitted import Training
-from linkfit.models.frame import CodedResponse, ModelFrame, choose, holes, no_rows, read
+from linkfit.models.frame import CodedResponse, ModelFrame, Request, choose, holes, no_rows, read
 from linkfit.models.limits import refuse_too_large
+from linkfit.models.training import Training
 from linkfit.solve.dataset import Dataset, InMemoryData, add
 from linkfit.solve.optimum import Solution
 from linkfit.solve.problem import Problem
@@ -114,7 +115,7 @@ class ScannedFrame(ModelFrame):
         learner = self.reader.learner(terms.needs, self.few, self.source)
         return (terms.with_intercept() if intercept else terms).learn_from(learner, **options)
 
-    def posed(
+    def dataset(
         self,
         encoding: Encoding,
         coded: CodedResponse,
@@ -167,7 +168,7 @@ class Tabulator:
 
     def local(self, frame: Frame) -> Local:
         inputs = self.reader(frame)
-        y, trials = self._response(inputs)
+        y, trials = self.coded.response.code(inputs.response, inputs.frame.row_label)
         table = inputs.table(
             self.encoding, y, self.centres, trials=trials, limited=False, expand=False
         )
@@ -175,20 +176,13 @@ class Tabulator:
             table = replace(table, trials=inputs.weights)
         return Local(inputs.complete, inputs.used, table)
 
-    def _response(self, inputs: ModelFrame) -> tuple[Floats, Floats | None]:
-        """Coded as the witnesses' was."""
-        (name, classes), first = self.coded.response[:2], inputs.response[0]
-        if classes and (isinstance(first, Factor) or classes != (0, 1)):
-            factor = as_factor(first)
-            return factor.lookup(match_levels(factor.levels, classes), -1, float), None
-        y, *misses = (as_numbers(side, name, inputs.frame.row_label) for side in inputs.response)
-        return (y / (y + misses[0]), y + misses[0]) if misses else (y, None)
 
-
-def scan(
-    data: Any, formula: Formula, names: dict[str, str], arrays: dict[str, Any], threads: int
-) -> ScannedFrame:
-    """`arrays` holds the per-row keywords that were not given by a column's name."""
+def scan(data: Any, request: Request) -> ScannedFrame:
+    """Make the model frame of a Dask frame, in one pass."""
+    if data.ndim == 1:
+        raise DataError("The data are a Dask series, not a frame. Pass series.to_frame().")
+    parse, names, arrays, threads = request
+    formula = parse(dict.fromkeys(map(str, data.columns)))
     for keyword, values in arrays.items():
         if not (is_dask(values) or isinstance(values, Real)):
             raise DataError(

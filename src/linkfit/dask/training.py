@@ -12,7 +12,7 @@ from linkfit.dask.parts import Kept, Parts
 from linkfit.dask.source import DaskSource
 from linkfit.errors import DataError
 from linkfit.frames import Frame
-from linkfit.models.fitted import Training
+from linkfit.models.training import Training
 from linkfit.solve.dataset import Dataset, InMemoryData, add
 from linkfit.solve.optimum import Solution
 from linkfit.solve.problem import Problem
@@ -49,6 +49,8 @@ class _Localiser:
 class PartitionedTraining(Training):
     """Its `frame` refuses to be read, and its rows to be collected."""
 
+    in_memory = False
+
     source: DaskSource
     few: Frame
     local: Callable[[Frame], Local]
@@ -79,7 +81,7 @@ class PartitionedTraining(Training):
     ) -> T:
         return self.pieces(also).fold(visit, merge)
 
-    def tables(
+    def map_rows(
         self,
         make: Callable[..., InMemoryData],
         other: Training | None = None,

@@ -9,6 +9,8 @@ from scipy import special
 
 from linkfit.arrays import Floats, Mask
 from linkfit.errors import DataError, require_choice
+from linkfit.families.distributions import continuous, discrete
+from linkfit.families.distributions.base import Distribution, MomentsOnly
 from linkfit.families.links import Link, Named, derivative_step
 from linkfit.families.tweedie import log_density_at_mean
 
@@ -62,6 +64,24 @@ class Family(Named, ABC):
         """Each row's log-likelihood at mu = y. Without it there is no AIC."""
         return np.full_like(y, np.nan)
 
+    def distribution(self, mu: Floats, dispersion: Floats, trials: Floats) -> Distribution:
+        """Return each row's distribution. By default only its mean and variance are known."""
+        instead = {
+            "quasipoisson": "'negbin' for overdispersed counts",
+            "quasibinomial": "'binomial'",
+        }
+        refusal = (
+            f"The {self!r} family gives a mean and a variance but no distribution, which this "
+            f"needs. Fit a family that has one, such as {instead.get(self.name, 'a built-in one')}."
+        )
+        return MomentsOnly(mu * trials, self.variance(mu) * dispersion * trials, refusal)
+
+    def __init_subclass__(cls) -> None:
+        """A subclass may change the variance, so it does not inherit its parent's distribution."""
+        super().__init_subclass__()
+        if "distribution" not in vars(cls):
+            cls.distribution = Family.distribution  # type: ignore[method-assign]
+
 
 class PowerVariance(Family):
     """The variance is a power of the mean."""
@@ -100,6 +120,9 @@ class PowerVariance(Family):
 class Gaussian(PowerVariance):
     name, power, default_link, canonical_link = "gaussian", 0, "identity", "identity"
 
+    def distribution(self, mu: Floats, dispersion: Floats, trials: Floats) -> Distribution:
+        return continuous.GaussianDistribution(mu, dispersion)
+
 
 class QuasiPoisson(PowerVariance):
     name, power, default_link, canonical_link = "quasipoisson", 1, "log", "log"
@@ -109,16 +132,25 @@ class QuasiPoisson(PowerVariance):
 class Poisson(QuasiPoisson):
     name, estimates_dispersion, counts = "poisson", False, True
 
+    def distribution(self, mu: Floats, dispersion: Floats, trials: Floats) -> Distribution:
+        return discrete.PoissonDistribution(mu)
+
 
 class Gamma(PowerVariance):
     name, power, default_link, canonical_link = "gamma", 2, "inverse", "inverse"
     support = Support(0, closed=False)
+
+    def distribution(self, mu: Floats, dispersion: Floats, trials: Floats) -> Distribution:
+        return continuous.GammaDistribution(mu, dispersion)
 
 
 class InverseGaussian(PowerVariance):
     name, power = "inverse_gaussian", 3
     default_link = canonical_link = "inverse_squared"
     support = Support(0, closed=False)
+
+    def distribution(self, mu: Floats, dispersion: Floats, trials: Floats) -> Distribution:
+        return continuous.InverseGaussianDistribution(mu, dispersion)
 
 
 class Tweedie(PowerVariance):
@@ -131,6 +163,19 @@ class Tweedie(PowerVariance):
             raise DataError(f"A Tweedie power is 0 or at least 1, not {power!r}. Try 1.5.")
         self.power = float(power)
         self.support = Support(0, closed=self.power < 2) if self.power else Support()
+
+    def distribution(self, mu: Floats, dispersion: Floats, trials: Floats) -> Distribution:
+        if 1 < self.power < 2:
+            return continuous.TweedieDistribution(mu, dispersion, np.full(mu.shape, self.power))
+        for family in (Gaussian(), Gamma(), InverseGaussian()):
+            if family.power == self.power:
+                return family.distribution(mu, dispersion, trials)
+        refusal = (
+            f"This needs the distribution of {self!r}, which linkfit computes only for a power "
+            "of 0, above 1 up to 2, or 3. Refit with such a power, or with 'poisson' for power 1; "
+            "interval() for the mean works as it is."
+        )
+        return MomentsOnly(mu, self.variance(mu) * dispersion, refusal)
 
     def __repr__(self) -> str:
         return f"Tweedie({self.power:.6g})"
@@ -159,6 +204,9 @@ class Binomial(QuasiBinomial):
             special.gammaln(weights + 1) - special.gammaln(hits + 1) - special.gammaln(misses + 1)
         )
         return ways + special.xlogy(hits, y) + special.xlogy(misses, 1 - y)
+
+    def distribution(self, mu: Floats, dispersion: Floats, trials: Floats) -> Distribution:
+        return discrete.BinomialDistribution(mu, trials)
 
 
 class NegativeBinomial(Family):
@@ -191,6 +239,9 @@ class NegativeBinomial(Family):
         theta = self.theta
         ways = -special.betaln(theta, y + 1) - np.log(y + theta)
         return weights * (ways - theta * np.log1p(y / theta) + special.xlogy(y, y / (y + theta)))
+
+    def distribution(self, mu: Floats, dispersion: Floats, trials: Floats) -> Distribution:
+        return discrete.NegativeBinomialDistribution(mu, np.broadcast_to(self.theta, mu.shape))
 
     def __repr__(self) -> str:
         return f"NegativeBinomial({self.theta:.6g})"

@@ -186,10 +186,14 @@ def parse_for(
     functions: Functions | None,
     reserved: Iterable[str],
     parts: int,
+    repeat: bool = True,
 ) -> Formula:
-    """As `parse`, from the columns' names alone, so that the response has learned nothing."""
+    """As `parse`, from the columns' names alone, so that the response has learned nothing.
+
+    A part that the text leaves out is a constant or, with `repeat`, the first part again.
+    """
     own = {} if functions is None else _checked(functions)
-    formula = _resolved(text, names, frozenset(own), reserved, parts)
+    formula = _resolved(text, names, frozenset(own), reserved, parts, repeat)
     if not own:
         return formula
     bound = tuple(replace(part, functions=own) for part in formula.parts)
@@ -200,11 +204,16 @@ def columns_needed(
     text: str, names: Iterable[str], *, reserved: Iterable[str] = (), parts: int = 1
 ) -> tuple[str, ...]:
     """The columns that a formula reads, so that a file's others need not be converted."""
-    return _resolved(text, dict.fromkeys(names), frozenset(), reserved, parts).variables
+    return _resolved(text, dict.fromkeys(names), frozenset(), reserved, parts, True).variables
 
 
 def _resolved(
-    text: str, names: Collection[str], own: frozenset[str], reserved: Iterable[str], parts: int
+    text: str,
+    names: Collection[str],
+    own: frozenset[str],
+    reserved: Iterable[str],
+    parts: int,
+    repeat: bool,
 ) -> Formula:
     if not isinstance(text, str):
         raise FormulaError(
@@ -213,7 +222,7 @@ def _resolved(
         )
     dot = tuple(filterfalse(set(reserved).__contains__, names)) if _LONE_DOT.search(text) else ()
     shadowed = frozenset(filter(names.__contains__, CONSTANTS))
-    formula, mentioned = _parse(text, dot, shadowed, own, parts)
+    formula, mentioned = _parse(text, dot, shadowed, own, parts, repeat)
     for name in filterfalse(names.__contains__, mentioned):
         raise FormulaError(unknown_column(name, list(names)))
     return formula
@@ -231,7 +240,12 @@ def _checked(functions: Any) -> Functions:
 
 @lru_cache(maxsize=32)
 def _parse(
-    text: str, dot: tuple[str, ...], shadowed: frozenset[str], own: frozenset[str], count: int
+    text: str,
+    dot: tuple[str, ...],
+    shadowed: frozenset[str],
+    own: frozenset[str],
+    count: int,
+    repeat: bool,
 ) -> tuple[Formula, tuple[str, ...]]:
     """The formula, without the user's functions, and every column that it mentions."""
     left, sides = _split(text, shadowed, count)
@@ -252,7 +266,7 @@ def _parse(
         if (left,) in terms:
             raise FormulaError(f"'{brief(left)}' is on both sides of '~'. Remove it on the right.")
         parts.append(Part(terms, intercept, offsets, {}))
-    parts += [parts[0]] * (count - len(parts))
+    parts += [parts[0] if repeat else Part((), True, (), {})] * (count - len(parts))
     return Formula(text, left, tuple(parts), Scope({})), tuple(mentioned)
 
 

@@ -1,33 +1,26 @@
 """Log-likelihoods, the null model and what follows from them. Each waits until it is asked for."""
 
-from collections.abc import Callable
-from functools import partial, wraps
+from functools import partial
 
 import numpy as np
 
 from linkfit.errors import ConvergenceError
 from linkfit.families.family import Binomial, Family
-from linkfit.inference.weights import copies, own_weights, row_trials, row_weights
 from linkfit.models.fitted import Fitted
 from linkfit.solve.dataset import RowBlock
 from linkfit.solve.optimum import solve
+from linkfit.solve.weights import copies, log_jacobian, own_weights, row_trials, row_weights
 from linkfit.threads import numerics
 
 
-def _remembered(compute: Callable[[Fitted], float]) -> Callable[[Fitted], float]:
-    @wraps(compute)
-    def lookup(fitted: Fitted) -> float:
-        if compute.__name__ not in fitted.known:
-            with numerics():
-                fitted.known[compute.__name__] = float(compute(fitted))
-        return fitted.known[compute.__name__]
-
-    return lookup
-
-
-@_remembered
 def null_deviance(fitted: Fitted) -> float:
-    """Of the model with only the offsets and intercepts. NaN if that has no optimum."""
+    """Return the deviance with only the offsets and intercepts, or NaN if that has no optimum."""
+    if fitted.deferred.null_deviance is None:
+        fitted.deferred.null_deviance = _null_deviance(fitted)
+    return fitted.deferred.null_deviance
+
+
+def _null_deviance(fitted: Fitted) -> float:
     assert fitted.training is not None
     encoding = fitted.encoding
     intercepts = [
@@ -36,15 +29,17 @@ def null_deviance(fitted: Fitted) -> float:
     ]
     try:
         null = fitted.training.problem.null(intercepts)
-        return 2 * solve(null, information=False, complete=True).loss
+        return 2 * float(solve(null, information=False, complete=True).loss)
     except ConvergenceError:
         return np.nan
 
 
-@_remembered
 def loglik(fitted: Fitted) -> float:
-    """NaN for quasi families and under sampling weights, which have no likelihood."""
-    return loglik_at(fitted, fitted.numbers.deviance)
+    """Return the log-likelihood, which is NaN for quasi families and under sampling weights."""
+    if fitted.deferred.loglik is None:
+        with numerics():
+            fitted.deferred.loglik = float(loglik_at(fitted, fitted.statistics.deviance))
+    return fitted.deferred.loglik
 
 
 def loglik_at(fitted: Fitted, deviance: float) -> float:
@@ -54,7 +49,7 @@ def loglik_at(fitted: Fitted, deviance: float) -> float:
         return np.nan
     if fitted.glm is None:
         return -deviance / 2
-    dispersion = deviance / fitted.numbers.nobs if fitted.estimates_dispersion else 1.0
+    dispersion = deviance / fitted.statistics.nobs if fitted.model.estimates_dispersion else 1.0
     if dispersion <= 0:
         return np.inf
     saturated = partial(_saturated, fitted.glm.family, dispersion)
@@ -69,16 +64,13 @@ def _saturated(family: Family, dispersion: float, block: RowBlock) -> float:
     return float(each @ copies(block)) - log_jacobian(block)
 
 
-def log_jacobian(block: RowBlock) -> float:
-    """Return what the log density of a sum lacks beside that of its mean per unit of exposure."""
-    if block.exposure is None:
-        return 0.0
-    return float(np.log(block.exposure) * (block.y != 0) @ copies(block))
-
-
 def parameters(fitted: Fitted) -> int:
     """How many were estimated: coefficients, a dispersion, and theta or the power."""
-    return fitted.numbers.rank + fitted.estimates_dispersion + (fitted.numbers.shape is not None)
+    return (
+        fitted.statistics.rank
+        + fitted.model.estimates_dispersion
+        + (fitted.model.ancillary is not None)
+    )
 
 
 def aic(fitted: Fitted) -> float:
@@ -86,7 +78,7 @@ def aic(fitted: Fitted) -> float:
 
 
 def bic(fitted: Fitted) -> float:
-    return _criterion(fitted, float(np.log(fitted.numbers.nobs)))
+    return _criterion(fitted, float(np.log(fitted.statistics.nobs)))
 
 
 def _criterion(fitted: Fitted, per_parameter: float) -> float:
@@ -99,9 +91,9 @@ def _criterion(fitted: Fitted, per_parameter: float) -> float:
 def r2(fitted: Fitted) -> float:
     """Of a linear model. Without an intercept, against predicting zero."""
     null = null_deviance(fitted)
-    return 1 - fitted.numbers.deviance / null if null > 0 else np.nan
+    return 1 - fitted.statistics.deviance / null if null > 0 else np.nan
 
 
 def adj_r2(fitted: Fitted) -> float:
-    null_df = fitted.numbers.nobs - fitted.encoding.encoders[0].intercept
+    null_df = fitted.statistics.nobs - fitted.encoding.encoders[0].intercept
     return 1 - (1 - r2(fitted)) * null_df / fitted.df_resid if fitted.df_resid > 0 else np.nan

@@ -7,8 +7,8 @@ import numpy as np
 from linkfit.arrays import Floats
 from linkfit.design.design import Design
 from linkfit.design.pieces import select
-from linkfit.models.fitted import Fitted, Training
-from linkfit.solve.dataset import InMemoryData
+from linkfit.models.fitted import Fitted
+from linkfit.models.training import Training
 
 
 def design_of(
@@ -19,7 +19,7 @@ def design_of(
     pieces = encoder.encode(training.frame, used=training.used).pieces
     if columns is not None:
         pieces, centre = tuple(select(pieces, columns)), centre[list(columns)]
-    expand = None if all(d.entries is None for d in table_of(training).designs) else False
+    expand = None if all(d.entries is None for d in training.data.designs) else False
     return Design.of(pieces, training.frame.n, rows=training.rows, centre=centre, expand=expand)
 
 
@@ -30,9 +30,3 @@ def _centre(fitted: Fitted, part: int) -> Floats:
         if own == part and encoding.encoders[part].intercept:
             found[slice(None) if columns is None else list(columns)] = centre
     return found
-
-
-def table_of(piece: Training) -> InMemoryData:
-    """The rows of a piece in memory, such as `Training.fold` visits."""
-    assert isinstance(piece.problem.rows, InMemoryData)
-    return piece.problem.rows

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from linkfit.arrays import Floats, Ints
 from linkfit.errors import ConvergenceError
-from linkfit.models.fitted import Fitted, Training
+from linkfit.models.fitted import Fitted
+from linkfit.models.training import Training
 from linkfit.progress import progress
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.optimum import Solution, solve
@@ -20,6 +21,13 @@ A = TypeVar("A")
 T = TypeVar("T")
 TOLERANCE = 1e-12  # only the loss is wanted, and its error is of this size
 _THREADED_CELLS = 200_000  # below this, Python's overhead leaves threads nothing to share
+
+
+class Cost(NamedTuple):
+    """What leaving some columns out costs, in coefficients and in deviance."""
+
+    df: float
+    deviance: float
 
 
 def each(label: str, work: Callable[[A], T], items: Sequence[A], problem: Problem) -> list[T]:
@@ -62,6 +70,12 @@ def conditioned(inverse: Covariance, columns: Ints) -> tuple[Covariance, Floats]
     root = inverse.root - along @ basis.T
     root[columns] = 0
     return Covariance(root, inverse.diagonal), np.linalg.solve(upper, along.T).T
+
+
+def cost_without(least: float, training: Training, columns: Ints) -> Cost:
+    """Leave columns out of a model whose own loss is `least`."""
+    found = without(training, columns)
+    return Cost(training.solution.rank - found.rank, 2 * max(found.loss - least, 0.0))
 
 
 def without(training: Training, columns: Ints) -> Solution:

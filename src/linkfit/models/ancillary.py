@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,27 +17,36 @@ from linkfit.design.design import Design
 from linkfit.design.pieces import Intercept
 from linkfit.errors import ConvergenceError
 from linkfit.families.family import Family, NegativeBinomial, Tweedie, as_family
-from linkfit.inference.criteria import log_jacobian
-from linkfit.inference.weights import copies, own_weights
 from linkfit.likelihoods.counts import NegativeBinomialLikelihood
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.likelihoods.tweedie import TweedieLikelihood, power_of
+from linkfit.models.types.base import Ancillary
 from linkfit.solve.centring import InterceptIndex
 from linkfit.solve.dataset import InMemoryData, RowBlock
 from linkfit.solve.newton import Newton
 from linkfit.solve.optimum import Solution, solve
 from linkfit.solve.problem import Problem
 from linkfit.solve.restarts import solve_globally
+from linkfit.solve.weights import copies, log_jacobian, own_weights
 from linkfit.threads import numerics
 
-_Shaped = tuple[Problem, Solution, dict[str, Any]]
-Estimator = Callable[[Problem], _Shaped]
+
+class Estimated(NamedTuple):
+    """A GLM's problem at the estimate of its ancillary parameter, and its solution there."""
+
+    problem: Problem
+    solution: Solution
+    ancillary: Ancillary
+    loglik: float | None = None  # if the search computed it
+
+
+Estimator = Callable[[Problem], Estimated]
 _ROUGHLY = 1e-2  # a tolerance that is enough for a start
 _LOG_THETAS = np.log([0.03, 0.3, 3, 30, 300])
 _NEARLY_POISSON = 1e7  # a theta this large, and large beside the mean, stands for infinity
 _FEW_ROWS = 2000
-_AT_TWO = {"shape": {"shape": "power", "shape_value": 2.0}}
+_AT_TWO = Ancillary("power", 2.0)
 _FLAT = 1e-3  # A log-likelihood that changes less than this from power 1 to 2 cannot tell them.
 _CONSTANT = 1e-10  # Below this squared coefficient of variation, rounding would choose the power.
 _LEAST_POWER = 1.01  # Below this the density is a comb, whose teeth give any data false peaks.
@@ -132,27 +141,26 @@ def _with_margin(table: InMemoryData) -> InMemoryData:
     )
 
 
-def theta_of(solution: Solution | None) -> dict[str, Any]:
-    """The fit's `Numbers` for theta."""
+def theta_of(solution: Solution | None) -> Ancillary:
+    """Read theta from what `solve_for_theta` returned."""
     if solution is None:
-        return {"shape": "theta", "shape_value": np.inf}
+        return Ancillary("theta", np.inf)
     theta = float(np.exp(solution.estimate.coef[-1]))
-    se = theta * float(np.linalg.norm(solution.inverse.root[-1]))
-    return {"shape": "theta", "shape_value": theta, "shape_se": se}
+    return Ancillary("theta", theta, theta * float(np.linalg.norm(solution.inverse.root[-1])))
 
 
-def with_theta(poisson: Problem) -> _Shaped:
+def with_theta(poisson: Problem) -> Estimated:
     assert isinstance(poisson.likelihood, GLM)
     joint = with_constants(poisson, NegativeBinomialLikelihood(poisson.likelihood.link), 1)
     first = solve(poisson)
     found = solve_for_theta(joint, first)
-    shape = theta_of(found)
+    theta = theta_of(found)
     if found is None:
-        return poisson, first, {"shape": shape}
-    return *_refit(poisson, NegativeBinomial(shape["shape_value"]), found), {"shape": shape}
+        return Estimated(poisson, first, theta)
+    return Estimated(*_refit(poisson, NegativeBinomial(theta.value), found), theta)
 
 
-def with_power(problem: Problem) -> _Shaped:
+def with_power(problem: Problem) -> Estimated:
     assert isinstance(problem.likelihood, GLM)
     joint = with_constants(problem, TweedieLikelihood(problem.likelihood.link), 2)
     joint = replace(joint, rows=joint.rows.map(_weights_as_precisions))
@@ -167,22 +175,19 @@ def with_power(problem: Problem) -> _Shaped:
         with suppress(ConvergenceError):
             gamma = _refit(problem, Tweedie(2), first)
             if _rises_towards_two(joint, _joint_start(gamma[1], rows, _NEARLY_GAMMA)):
-                return *gamma, _AT_TWO
+                return Estimated(*gamma, _AT_TWO)
     try:
         found = solve(joint, _joint_start(first, rows, 0.0))
     except ConvergenceError as error:
         ended = 1.5 if error._coef is None else power_of(error._coef[-1])
         if ended > 1.99 and not zeros:
-            return *_refit(problem, Tweedie(2), first), _AT_TWO
+            return Estimated(*_refit(problem, Tweedie(2), first), _AT_TWO)
         raise _no_power(ended) from None
     if (power := power_of(found.estimate.coef[-1])) < _LEAST_POWER:
         raise _no_power(power)
     se = (power - 1) * (2 - power) * float(np.linalg.norm(found.inverse.root[-1]))
-    shape = {"shape": "power", "shape_value": power, "shape_se": se}
-    return *_refit(problem, Tweedie(power), found), {
-        "shape": shape,
-        "known": {"loglik": -found.loss - problem.rows.bare().sum(log_jacobian)},
-    }
+    loglik = -found.loss - problem.rows.bare().sum(log_jacobian)
+    return Estimated(*_refit(problem, Tweedie(power), found), Ancillary("power", power, se), loglik)
 
 
 def _no_power(ended: float) -> ConvergenceError:
@@ -193,7 +198,7 @@ def _no_power(ended: float) -> ConvergenceError:
     )
 
 
-def _power_of_steady(problem: Problem, start: Solution, rows: float) -> _Shaped:
+def _power_of_steady(problem: Problem, start: Solution, rows: float) -> Estimated:
     """Maximise the saddlepoint likelihood, which is all but exact where the response varies little.
 
     Each response then sums so many claims that the series' derivatives are mostly rounding.
@@ -210,13 +215,13 @@ def _power_of_steady(problem: Problem, start: Solution, rows: float) -> _Shaped:
     if np.ptp([loss(1.0), loss(1.5), loss(2.0)]) < _FLAT or loss(1.0) <= loss(_LEAST_POWER):
         raise _no_power(1.0)
     if loss(2.0) <= loss(1.99):
-        return *_refit(problem, Tweedie(2), start), _AT_TWO
+        return Estimated(*_refit(problem, Tweedie(2), start), _AT_TWO)
     from scipy.optimize import minimize_scalar
 
     power = minimize_scalar(loss, bounds=(_LEAST_POWER, 1.99), options={"xatol": 1e-4}).x
     bend = (loss(power - 0.01) - 2 * loss(power) + loss(power + 0.01)) / 0.01**2
-    shape = {"shape": "power", "shape_value": power, "shape_se": bend**-0.5 if bend > 0 else np.nan}
-    return *_refit(problem, Tweedie(power), start), {"shape": shape}
+    found = Ancillary("power", float(power), bend**-0.5 if bend > 0 else np.nan)
+    return Estimated(*_refit(problem, Tweedie(power), start), found)
 
 
 def _saddlepoint(power: float, dispersion: float, block: RowBlock) -> float:

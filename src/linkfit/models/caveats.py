@@ -9,7 +9,8 @@ import numpy as np
 
 from linkfit.arrays import Ints
 from linkfit.errors import counted, listing, warn
-from linkfit.models.fitted import MISSED_OF_COEFFICIENT, Finding, Fitted
+from linkfit.models.fitted import Finding, Fitted
+from linkfit.uncertainty.sandwich import MISSED_OF_COEFFICIENT
 
 
 def warn_of(findings: Iterable[Finding]) -> None:
@@ -55,10 +56,10 @@ def _look_alikes(levels: Sequence[str]) -> list[list[str]]:
 def sandwich_caveats(fitted: Fitted) -> Iterator[Finding]:
     """Say why a finite coefficient has no robust standard error, or no test."""
     sandwich, centring = fitted.sandwich, fitted.estimate.centring
-    if sandwich is None or fitted.covariance is None or fitted.df_dispersion <= 0:
+    if sandwich is None or fitted.df_dispersion <= 0:
         return
-    unit = "cluster" if sandwich.clusters else "row"
-    if np.isnan(fitted.df):
+    unit = sandwich.unit
+    if np.isnan(fitted.uncertainty.df):
         yield Finding(
             "no_design_df",
             f"The survey has no more sampling units ({unit}s) than the model has coefficients, so "
@@ -98,7 +99,7 @@ def sandwich_caveats(fitted: Fitted) -> Iterator[Finding]:
 
 
 def _of_estimate(fitted: Fitted) -> Iterator[Finding]:
-    estimate, numbers = fitted.estimate, fitted.numbers
+    estimate, numbers, ancillary = fitted.estimate, fitted.statistics, fitted.model.ancillary
     if len(estimate.aliased):
         yield Finding(
             "aliased",
@@ -108,14 +109,14 @@ def _of_estimate(fitted: Fitted) -> Iterator[Finding]:
         )
     if estimate.separation is not None:
         yield _separation(fitted)
-    if numbers.shape == "theta" and np.isinf(numbers.shape_value):
+    if ancillary and ancillary.name == "theta" and np.isinf(ancillary.value):
         yield Finding(
             "no_overdispersion",
             f"'{fitted.response.name}' varies no more than Poisson counts do, so theta is inf and "
             "this is the Poisson fit.",
             "Use family='poisson'.",
         )
-    if numbers.shape == "power" and numbers.shape_value == 2:
+    if ancillary and ancillary.name == "power" and ancillary.value == 2:
         yield Finding(
             "power_at_limit",
             "The likelihood rises all the way to power 2, the largest that is searched, so this "
@@ -137,35 +138,25 @@ def diverging(fitted: Fitted) -> Ints:
     return np.setdiff1d(np.flatnonzero(~np.isfinite(fitted.coef)), fitted.estimate.aliased)
 
 
-def separation_remedy(fitted: Fitted) -> str:
-    """Only what this model offers."""
-    if fitted.glm is None:
-        penalty = ", or refit with linkfit.path" * (fitted.kind == "multinomial")
-        return f"For finite estimates, merge rare levels or remove the term{penalty}."
-    firth = "method='firth', " * (fitted.glm.family.name in ("binomial", "poisson"))
-    return f"For finite estimates, merge rare levels, or refit with {firth}ridge= or linkfit.bayes."
-
-
 def limits_note(fitted: Fitted) -> str:
     """Follows a sentence that says which results rest on limits."""
     names = fitted.describe(diverging(fitted))
     verb = "has" if len(names) == 1 else "have"
     cause = f"{listing(names)} {verb} no finite estimate, so take" if names else "Take"
-    return f"{cause} a limit as the end of a range of likely values. {separation_remedy(fitted)}"
+    remedy = fitted.model.separation_remedy
+    return f"{cause} a limit as the end of a range of likely values. {remedy}"
 
 
 def _separation(fitted: Fitted) -> Finding:
-    columns, groups = diverging(fitted), fitted.labels.groups or []
-    rows, ways = counted(fitted.numbers.separated_rows, "row"), _directions(fitted, columns)
-    if fitted.kind == "zeroinfl" and all(groups[j] == "zero" for j in columns):
-        zero_part = fitted.coef[[group == "zero" for group in groups]]
-        if np.isneginf(zero_part[0]) and not np.isfinite(zero_part).any():
-            return Finding(
-                "no_inflation",
-                f"There is no zero inflation to estimate in {rows}: the count part explains "
-                f"the zeros, so {ways}. The count part is the exact limit.",
-                "Use glm(), or hurdle() if zeros are too few.",
-            )
+    columns = diverging(fitted)
+    rows, ways = counted(fitted.statistics.separated_rows, "row"), _directions(fitted, columns)
+    if fitted.model.has_no_inflation(fitted.labels, fitted.coef, columns):
+        return Finding(
+            "no_inflation",
+            f"There is no zero inflation to estimate in {rows}: the count part explains the "
+            f"zeros, so {ways}. The count part is the exact limit.",
+            "Use glm(), or hurdle() if zeros are too few.",
+        )
     if levels := _extreme_levels(fitted, columns):
         cause = f"{levels} ({rows})"
     elif fitted.glm is not None:
@@ -175,7 +166,7 @@ def _separation(fitted: Fitted) -> Finding:
     return Finding(
         "separation",
         f"Separation: {cause}, so {ways}. The other estimates are exact at that limit.",
-        separation_remedy(fitted),
+        fitted.model.separation_remedy,
     )
 
 
@@ -196,7 +187,7 @@ def _extreme_levels(fitted: Fitted, columns: Ints) -> str:
     """The levels of a GLM that have no events or only events, where the signs alone prove it."""
     if (glm := fitted.glm) is None or glm.family.support.low < 0:
         return ""
-    if fitted.is_binomial:
+    if fitted.model.is_binomial:
         with np.errstate(all="ignore"):
             falling = glm.link.slope(np.array([0.5]))[0] < 0
         words = {-np.inf: "no events", np.inf: "only events"}

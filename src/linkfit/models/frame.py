@@ -1,6 +1,6 @@
 """From a fitter's arguments to the rows of a problem: which rows count, and how much."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypedDict
 
@@ -9,15 +9,17 @@ import pandas as pd
 
 from linkfit import counterparts
 from linkfit.arrays import Floats, Ints, Mask
-from linkfit.dask import is_dask
 from linkfit.errors import DataError, nearest
 from linkfit.formula import Encoder, Formula
 from linkfit.formula.formula import parse_for
 from linkfit.frames import Column, Factor, Frame
 from linkfit.frames.frame import union
 from linkfit.models.encoding import Encoding, Predictor, array_column, refuse_rows
-from linkfit.models.fitted import Finding, Response, Training
+from linkfit.models.fitted import Finding
 from linkfit.models.limits import refuse_too_large
+from linkfit.models.response import Response
+from linkfit.models.training import Training
+from linkfit.models.types.base import ModelType
 from linkfit.solve.dataset import Dataset, InMemoryData
 from linkfit.solve.optimum import Solution
 from linkfit.solve.problem import Problem
@@ -145,7 +147,7 @@ class ModelFrame:
         vectors = offsets, weights, self.freq, trials
         return InMemoryData(designs, y, *vectors, threads=self.threads, exposure=exposure)
 
-    def posed(
+    def dataset(
         self,
         encoding: Encoding,
         coded: CodedResponse,
@@ -164,35 +166,42 @@ class ModelFrame:
         """Refuse what is not offered for a Dask frame."""
 
 
-def model_frame(
-    formula: str, data: Any, options: Options, *, parts: int = 1, reserved: Sequence[str] = ()
-) -> ModelFrame:
-    """Read the response and the weights, and decide which rows are used.
+class Request(NamedTuple):
+    """A fitter's arguments, checked as far as they can be without its data."""
 
-    `reserved` columns are left out of '.', as the keywords' own are.
-    """
-    for keyword in options.keys() - Options.__annotations__.keys():
-        known = [*Options.__annotations__, "family", "link", "method"]
-        hint = nearest(keyword, known, counterparts.KEYWORDS)
-        raise TypeError(f"unexpected keyword argument '{keyword}'.{hint}")
-    given = {key: value for key, value in options.items() if key in PER_ROW and value is not None}
-    if {"weights", "sampling_weights"} <= given.keys():
-        raise DataError("Give weights or sampling_weights, not both: they mean different things.")
-    names = {key: v if isinstance(v, str) else array_column(key) for key, v in given.items()}
-    arrays = {key: value for key, value in given.items() if not isinstance(value, str)}
-    functions, reserved = options.get("functions"), (*reserved, *names.values())
-    threads = thread_count(options.get("threads"))
-    if is_dask(data):
-        from linkfit.dask.scan import scan
+    parse: Callable[[Collection[str]], Formula]  # given the names of the columns
+    names: dict[str, str]  # the column of each per-row keyword that was given
+    arrays: dict[str, Any]  # those keywords that were given values and not a column's name
+    threads: int
 
-        if data.ndim == 1:
-            raise DataError("The data are a Dask series, not a frame. Pass series.to_frame().")
-        columns = dict.fromkeys(map(str, data.columns))
-        parsed = parse_for(formula, columns, functions, reserved, parts)
-        return scan(data, parsed, names, arrays, threads)
+    @staticmethod
+    def of(
+        formula: str, options: Options, model: type[ModelType], reserved: Sequence[str]
+    ) -> "Request":
+        for keyword in options.keys() - Options.__annotations__.keys():
+            known = [*Options.__annotations__, "family", "link", "method"]
+            hint = nearest(keyword, known, counterparts.KEYWORDS)
+            raise TypeError(f"unexpected keyword argument '{keyword}'.{hint}")
+        given = {key: v for key, v in options.items() if key in PER_ROW and v is not None}
+        if {"weights", "sampling_weights"} <= given.keys():
+            raise DataError(
+                "Give weights or sampling_weights, not both: they mean different things."
+            )
+        names = {key: v if isinstance(v, str) else array_column(key) for key, v in given.items()}
+        arrays = {key: value for key, value in given.items() if not isinstance(value, str)}
+        functions, reserved = options.get("functions"), (*reserved, *names.values())
 
-    frame = Frame.of(data)
-    parsed = parse_for(formula, frame.positions, functions, reserved, parts)
+        def parse(columns: Collection[str]) -> Formula:
+            parts = len(model.parts)
+            return parse_for(formula, columns, functions, reserved, parts, model.repeats_terms)
+
+        return Request(parse, names, arrays, thread_count(options.get("threads")))
+
+
+def read_frame(data: Any, request: Request) -> ModelFrame:
+    """Make the model frame of data in memory."""
+    frame, (parse, names, arrays, threads) = Frame.of(data), request
+    parsed = parse(frame.positions)
     if arrays:
         frame = frame.assign({names[key]: _own_copy(v) for key, v in arrays.items()})
     with using(threads):

@@ -16,11 +16,13 @@ from linkfit.families.family import (
     Gamma,
     InverseGaussian,
     QuasiBinomial,
+    Support,
     Tweedie,
 )
 from linkfit.frames.columns import Column, Factor, as_factor, as_numbers, match_levels, plain
-from linkfit.models.fitted import Finding, Response
+from linkfit.models.fitted import Finding
 from linkfit.models.frame import CodedResponse, ModelFrame
+from linkfit.models.response import Response
 from linkfit.solve.problem import Problem
 
 MOST_CLASSES = 100
@@ -40,21 +42,7 @@ def for_family(inputs: ModelFrame, family: Family, event: Any = None) -> CodedRe
         return _binomial(inputs, family, event)
     if event is not None:
         raise DataError(f"event= goes with a binomial family, not {family!r}. Leave it out.")
-    name, column = inputs.formula.response_name, _single(inputs)
-    if isinstance(column, Factor) and column.is_text and len(column.levels) <= 20:
-        raise DataError(
-            f"The response '{name}' holds text ({listing(column.levels)}), but {family!r} needs "
-            "numbers. For categories use family='binomial', multinomial() or ordinal()."
-        )
-    y = as_numbers(column, name, lambda i: inputs.frame.row_label(_position(inputs, i)))
-    ends = np.array([y.min(), y.max()])
-    if not family.support.contains(ends).all():
-        what = f"{family!r} needs a response {family.support}, but '{name}' is not"
-        remedy = "Correct the data or choose another family"
-        zeros = "; Tweedie(1.5) allows zeros." if ends[0] == 0 else "."
-        inputs.refuse(~family.support.contains(y), what, remedy + zeros)
-    if not 1 / LARGEST < np.abs(ends).max() < LARGEST and ends.any():
-        raise DataError(f"'{name}' is too far from 1 in size to compute with. Change its units.")
+    name, y = inputs.formula.response_name, numbers(inputs, family.support, repr(family))
     summed = "exposure" in inputs.names and isinstance(family, Tweedie | Gamma | InverseGaussian)
     response = Response(name, fractional=family.counts and bool((y != np.rint(y)).any()))
     if response.fractional and "sampling_weights" not in inputs.names and not _are_rates(inputs, y):
@@ -66,6 +54,26 @@ def for_family(inputs: ModelFrame, family: Family, event: Any = None) -> CodedRe
         )
         return CodedResponse(y, response, fractional=True, warned=(finding,))
     return CodedResponse(y, response, summed=summed)
+
+
+def numbers(inputs: ModelFrame, support: Support, who: str, remedy: str | None = None) -> Floats:
+    """Return a numeric response, checked against the range that `who` needs."""
+    name, column = inputs.formula.response_name, _single(inputs)
+    if isinstance(column, Factor) and column.is_text and len(column.levels) <= 20:
+        raise DataError(
+            f"The response '{name}' holds text ({listing(column.levels)}), but {who} needs "
+            "numbers. For categories use family='binomial', multinomial() or ordinal()."
+        )
+    y = as_numbers(column, name, lambda i: inputs.frame.row_label(_position(inputs, i)))
+    ends = np.array([y.min(), y.max()])
+    if not support.contains(ends).all():
+        zeros = "; Tweedie(1.5) allows zeros." if ends[0] == 0 else "."
+        remedy = remedy or f"Correct the data or choose another family{zeros}"
+        what = f"{who} needs a response {support}, but '{name}' is not"
+        inputs.refuse(~support.contains(y), what, remedy)
+    if not 1 / LARGEST < np.abs(ends).max() < LARGEST and ends.any():
+        raise DataError(f"'{name}' is too far from 1 in size to compute with. Change its units.")
+    return y
 
 
 def _are_rates(inputs: ModelFrame, y: Floats) -> bool:

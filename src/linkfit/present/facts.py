@@ -5,33 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linkfit.errors import counted, listing
+from linkfit.errors import counted
 from linkfit.families.family import NegativeBinomial, Tweedie
 from linkfit.inference import criteria
 from linkfit.inference.testing.terms import overall
-from linkfit.likelihoods.multinomial import Multinomial
-from linkfit.likelihoods.ordinal import Ordinal
-from linkfit.likelihoods.zeros import TwoPart
 from linkfit.models.encoding import array_column
 from linkfit.models.fitted import Fitted
 from linkfit.present.digits import fixed, number, p_value
 
 _MOST_FACTORS = 12
 _QUICK_WALD = 500  # a joint test of more coefficients would make printing slow
-_FAMILIES = {
-    "gaussian": "Gaussian",
-    "poisson": "Poisson",
-    "quasipoisson": "quasi-Poisson",
-    "quasibinomial": "quasi-binomial",
-    "inverse_gaussian": "inverse Gaussian",
-    "negbin": "negative binomial",
-    "tweedie": "Tweedie",
-}
-_FAMILIAR = {
-    ("gaussian", "identity"): "linear",
-    ("binomial", "logit"): "logistic",
-    ("binomial", "probit"): "probit",
-}
 _PER_ROW = {
     "weights": ("Weights", ""),
     "freq": ("Frequencies", "; each row is counted that many times"),
@@ -48,63 +31,36 @@ class Fact(NamedTuple):
 
 def title(fitted: Fitted) -> str:
     """The model in a sentence, without a full stop."""
-    model, link = _model(fitted)
     method = {"firth": "Firth's bias-reduced ", "bayes": "Bayesian ", "penalised": "penalised "}
-    words = f"{method.get(fitted.method, '')}{model} regression of {fitted.response.name}"
-    return words[0].upper() + words[1:] + (f", with the {link} link" if link else "")
-
-
-def _model(fitted: Fitted) -> tuple[str, str | None]:
-    likelihood = fitted.likelihood
-    if isinstance(likelihood, Ordinal):
-        return "ordinal", likelihood.link.name
-    if isinstance(likelihood, TwoPart):
-        counts = "negative binomial" if likelihood.negbin else "Poisson"
-        return f"{'zero-inflated' if fitted.kind == 'zeroinfl' else 'hurdle'} {counts}", None
-    if fitted.glm is None:
-        return "multinomial logistic", None
-    family, link = fitted.glm.family.name, fitted.glm.link.name
-    if (family, link) in _FAMILIAR:
-        return _FAMILIAR[family, link], None
-    return _FAMILIES.get(family, family), link
+    words = method.get(fitted.method, "") + fitted.model.title
+    return words[0].upper() + words[1:]
 
 
 def facts(fitted: Fitted) -> Iterator[Fact]:
     """What a reader must know to read the coefficients."""
     yield Fact("Formula", " ".join(fitted.encoding.formula.text.split()))
-    yield from _response(fitted)
-    numbers = fitted.numbers
+    yield from map(Fact._make, fitted.model.response_facts(fitted.encoding))
+    numbers = fitted.statistics
     missing = f"{numbers.n_missing:,} left out for a missing value" if numbers.n_missing else ""
     yield Fact("Rows", f"{numbers.nobs:,} used, {missing or 'none missing'}")
     yield from _factors(fitted)
     for keyword, (label, meaning) in _PER_ROW.items():
         if (column := getattr(fitted.encoding, keyword)) is not None:
             yield Fact(label, ("an array" if column == array_column(keyword) else column) + meaning)
-    if fitted.errors != "model":
-        on = f"; tests on {fitted.df:,.6g} df" if np.isfinite(fitted.df) else ""
-        yield Fact("Errors", f"robust; {fitted.errors}{on}")
+    if fitted.sandwich is not None:
+        on = (
+            f"; tests on {fitted.uncertainty.df:,.6g} df"
+            if np.isfinite(fitted.uncertainty.df)
+            else ""
+        )
+        yield Fact("Errors", f"robust; {fitted.sandwich.label}{on}")
     if fitted.shrinkage is not None:
-        lam, mix = fitted.shrinkage
+        lam, mix = fitted.shrinkage.lam, fitted.shrinkage.l1_ratio
         name = {0.0: "ridge", 1.0: "lasso"}.get(mix, f"elastic net, l1_ratio {mix:g}")
         yield Fact("Penalty", f"{name}, lambda {lam:.4g}; shrunken estimates have no p-values")
     if (posterior := fitted.posterior) is not None:
         drawn = f"{len(posterior.draws):,} draws in {counted(posterior.chains, 'chain')}"
         yield Fact("Posterior", f"{drawn}, by {posterior.sampler}")
-
-
-def _response(fitted: Fitted) -> Iterator[Fact]:
-    (name, classes), likelihood = fitted.response[:2], fitted.likelihood
-    if isinstance(likelihood, Ordinal):
-        shown = classes if len(classes) <= 12 else (*classes[:6], "...", *classes[-3:])
-        yield Fact("Order", " < ".join(map(str, shown)) + "; a positive slope favours higher ones")
-    elif isinstance(likelihood, Multinomial):
-        base = "" if likelihood.base is None else f"; the base is '{classes[likelihood.base]}'"
-        yield Fact("Classes", listing(classes, 12) + base)
-    elif len(classes) == 2:
-        yield Fact("Event", f"{name} = {classes[1]}, against {classes[0]}")
-    elif fitted.is_binomial:
-        hits, *misses = fitted.encoding.formula.response_labels
-        yield Fact("Event", f"{hits}, against {misses[0]}" if misses else f"the proportion {hits}")
 
 
 def _factors(fitted: Fitted) -> Iterator[Fact]:
@@ -125,12 +81,12 @@ def statistics(fitted: Fitted, level: float) -> Iterator[Fact]:
     """How well the model fits. Whatever has no value for this model is left out."""
     if fitted.posterior is not None:
         yield from _posterior_extras(fitted, level)
-    yield from _shape(fitted)
+    yield from _ancillary(fitted)
     if fitted.method in ("penalised", "bayes"):
         where = " at the posterior mean" if fitted.method == "bayes" else ""
-        yield Fact("Deviance", fixed(fitted.numbers.deviance) + where)
+        yield Fact("Deviance", fixed(fitted.statistics.deviance) + where)
         return
-    yield from _least_squares(fitted) if fitted.kind == "lm" else _deviances(fitted)
+    yield from _least_squares(fitted) if fitted.model.is_least_squares else _deviances(fitted)
     if np.isfinite(loglik := criteria.loglik(fitted)):
         aic, bic = criteria.aic(fitted), criteria.bic(fitted)
         yield Fact("Log-likelihood", f"{fixed(loglik)} (AIC {fixed(aic)}, BIC {fixed(bic)})")
@@ -140,19 +96,20 @@ def _posterior_extras(fitted: Fitted, level: float) -> Iterator[Fact]:
     assert fitted.posterior is not None
     extras, ess = fitted.posterior.extras, fitted.posterior.ess
     for (name, draws), size in zip(extras.items(), ess[len(ess) - len(extras) :], strict=True):
-        value = fitted.numbers.dispersion if name == "dispersion" else fitted.numbers.shape_value
+        own = fitted.model.ancillary
+        value = own.value if own and own.name == name else fitted.statistics.dispersion
         lower, upper = map(number, np.quantile(draws, [0.5 - level / 2, 0.5 + level / 2]))
         spread = f"{100 * level:.6g}% between {lower} and {upper}; ESS {size:,.0f}"
         yield Fact(name.title(), f"{number(value)} ({spread})")
 
 
-def _shape(fitted: Fitted) -> Iterator[Fact]:
-    numbers, family = fitted.numbers, fitted.glm and fitted.glm.family
-    if numbers.shape is not None and fitted.posterior is not None:
+def _ancillary(fitted: Fitted) -> Iterator[Fact]:
+    ancillary, family = fitted.model.ancillary, fitted.glm and fitted.glm.family
+    if ancillary is not None and fitted.posterior is not None:
         return
-    if numbers.shape is not None:
-        se = f" (se {number(numbers.shape_se)})" if np.isfinite(numbers.shape_se) else ""
-        yield Fact(numbers.shape.title(), number(numbers.shape_value, numbers.shape_se) + se)
+    if ancillary is not None:
+        se = f" (se {number(ancillary.se)})" if np.isfinite(ancillary.se) else ""
+        yield Fact(ancillary.name.title(), number(ancillary.value, ancillary.se) + se)
     elif isinstance(family, NegativeBinomial):
         yield Fact("Theta", f"{family.theta:g} (fixed)")
     elif isinstance(family, Tweedie):
@@ -162,24 +119,26 @@ def _shape(fitted: Fitted) -> Iterator[Fact]:
 def _deviances(fitted: Fitted) -> Iterator[Fact]:
     null = criteria.null_deviance(fitted)
     against = f" (null model {fixed(null)})" if np.isfinite(null) else ""
-    yield Fact("Deviance", f"{fixed(fitted.numbers.deviance)} on {fitted.df_resid:,} df{against}")
-    if fitted.estimates_dispersion and np.isfinite(fitted.numbers.dispersion):
-        df = fitted.numbers.df_pearson
+    yield Fact(
+        "Deviance", f"{fixed(fitted.statistics.deviance)} on {fitted.df_resid:,} df{against}"
+    )
+    if fitted.model.estimates_dispersion and np.isfinite(fitted.statistics.dispersion):
+        df = fitted.statistics.df_pearson
         on = "" if df == fitted.df_resid else f" on {df:,.0f} df"
-        on += ", without the separated rows" if on and fitted.numbers.separated_rows else ""
-        yield Fact("Dispersion", number(fitted.numbers.dispersion) + on)
+        on += ", without the separated rows" if on and fitted.statistics.separated_rows else ""
+        yield Fact("Dispersion", number(fitted.statistics.dispersion) + on)
 
 
 def _least_squares(fitted: Fitted) -> Iterator[Fact]:
     if fitted.df_resid <= 0:
         return
-    sigma = number(np.sqrt(fitted.numbers.dispersion))
+    sigma = number(np.sqrt(fitted.statistics.dispersion))
     yield Fact("Residual sd", f"{sigma} on {fitted.df_resid:,} df")
     if np.isfinite(r2 := criteria.r2(fitted)):
         about = "" if fitted.encoding.encoders[0].intercept else "; about zero, not the mean"
         adjusted = number(criteria.adj_r2(fitted), 1 - r2)
         yield Fact("R-squared", f"{number(r2, 1 - r2)} (adjusted {adjusted}){about}")
-    if fitted.errors != "model" and len(fitted.coef) > _QUICK_WALD:
+    if fitted.sandwich is not None and len(fitted.coef) > _QUICK_WALD:
         return
     test = overall(fitted, quiet=True)
     if np.isfinite(test.statistic):

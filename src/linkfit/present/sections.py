@@ -2,14 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from linkfit.inference.wald import ratio_name
-from linkfit.likelihoods.multinomial import Multinomial
 from linkfit.models.fitted import Fitted
 from linkfit.present.digits import number, p_value, statistic_text
 
@@ -29,22 +26,16 @@ class Section(NamedTuple):
     rows: list[Row]
 
 
-class Span(NamedTuple):
-    heading: str
-    places: range
-    ratio: str | None
-
-
 def sections(
     fitted: Fitted, table: pd.DataFrame, level: float, ratios: bool, most: int | None
 ) -> list[Section]:
     """`table` has the columns of `Fit.table`. One of more than `most` rows is shortened."""
-    every = list(spans(fitted))
+    every = list(fitted.model.spans(fitted.labels))
     long = most is not None and len(table) > most
     shown = every[:_MOST_SECTIONS] if long else every
     room = max((most or 0) // len(shown), _PER_TERM) if shown else 0
     values, found = table.to_numpy(), []
-    for heading, places, ratio in shown:
+    for places, heading, ratio, _ in shown:
         ratio = ratio if ratios else None
         rows = [
             Row(j) if isinstance(j, str) else _row(fitted, j, values[j], ratio)
@@ -54,37 +45,6 @@ def sections(
     if len(shown) < len(every):
         found[-1].rows.append(Row(f"... and {len(every) - len(shown)} more classes"))
     return found
-
-
-def spans(fitted: Fitted) -> Iterator[Span]:
-    """The coefficients by class or part, and what their exponentials are, if anything."""
-    names, groups = fitted.labels
-    ratio = ratio_name(fitted)
-    if fitted.kind == "ordinal":
-        slopes = len(names) - len(fitted.response.classes) + 1
-        if slopes:
-            yield Span("Slopes", range(slopes), ratio)
-        yield Span("Cuts", range(slopes, len(names)), None)
-    elif groups is None:
-        yield from [Span("", range(len(names)), ratio)] if names else []
-    else:
-        for group, members in groupby(range(len(names)), groups.__getitem__):
-            first, *others = members
-            heading, ratio = _group(fitted, group)
-            yield Span(heading, range(first, first + 1 + len(others)), ratio)
-
-
-def _group(fitted: Fitted, group: object) -> tuple[str, str | None]:
-    name, likelihood = fitted.response.name, fitted.likelihood
-    if isinstance(likelihood, Multinomial):
-        if likelihood.base is None:
-            return f"{name} = {group}", None
-        base = fitted.response.classes[likelihood.base]
-        return f"{name} = {group}, against {base}", ratio_name(fitted)
-    inflated = fitted.kind == "zeroinfl"
-    if group == "count":
-        return "Count part: log of the mean" + ("" if inflated else ", untruncated"), "rate ratio"
-    return f"Zero part: log odds of {'an excess zero' if inflated else f'{name} > 0'}", "odds ratio"
 
 
 def _shortened(fitted: Fitted, places: range, room: int) -> Iterator[int | str]:
@@ -110,12 +70,12 @@ def _shortened(fitted: Fitted, places: range, room: int) -> Iterator[int | str]:
 
 def _columns(fitted: Fitted, level: float, ratio: str | None) -> tuple[str, ...]:
     named = (ratio,) if ratio else ()
-    if fitted.covariance is None:
+    if fitted.shrinkage is not None:
         return ("estimate", *named)
     ends = (f"{50 - 50 * level:.6g}%", f"{50 + 50 * level:.6g}%")
     if fitted.posterior is not None:
         return ("mean", "sd", "ESS", *named, *ends)
-    return ("estimate", "se", "z" if np.isinf(fitted.df) else "t", "p", *named, *ends)
+    return ("estimate", "se", "z" if np.isinf(fitted.uncertainty.df) else "t", "p", *named, *ends)
 
 
 def _row(fitted: Fitted, j: int, values: np.ndarray, ratio: str | None) -> Row:
@@ -126,13 +86,13 @@ def _row(fitted: Fitted, j: int, values: np.ndarray, ratio: str | None) -> Row:
     cells = [number(estimate, se)]
     if fitted.posterior is not None:
         cells += [number(se), f"{fitted.posterior.ess[j]:,.0f}"]
-    elif fitted.covariance is not None:
+    elif fitted.shrinkage is None:
         cells += [number(se), statistic_text(statistic), p_value(p)]
-    ends = [] if fitted.covariance is None else [lower, upper]
+    ends = [] if fitted.shrinkage is not None else [lower, upper]
     if not ratio:
         cells += [number(end, se) for end in ends]
     elif name != "Intercept" and not _OVERFLOW < abs(estimate) < np.inf:
         with np.errstate(all="ignore"):
-            relative = abs(estimate) if fitted.covariance is None else se
+            relative = abs(estimate) if fitted.shrinkage is not None else se
             cells += [number(x, x * relative) for x in np.exp([estimate, *ends]).tolist()]
     return Row(name, tuple("" if cell == "NaN" else cell for cell in cells))

@@ -117,13 +117,12 @@ def _facts(fitted: Fitted) -> dict[str, str]:
     def rounded(value: float, places: int) -> str:
         return "" if math.isnan(value) else f"{value:.{places}f}"
 
-    how = {"bayes": ", Bayesian", "penalised": ", penalised"}.get(fitted.method, "")
     return {
         "Response": fitted.response.name,
-        "Model": "linear" if fitted.kind == "lm" else comparison.describe(fitted) + how,
-        "Errors": "" if fitted.errors == "model" else fitted.errors,
-        "Observations": f"{fitted.numbers.nobs:,}",
-        "R-squared": rounded(criteria.r2(fitted), 3) if fitted.kind == "lm" else "",
+        "Model": "linear" if fitted.model.is_least_squares else comparison.describe(fitted),
+        "Errors": "" if fitted.sandwich is None else fitted.sandwich.label,
+        "Observations": f"{fitted.statistics.nobs:,}",
+        "R-squared": rounded(criteria.r2(fitted), 3) if fitted.model.is_least_squares else "",
         "AIC": rounded(criteria.aic(fitted), 1),
         "BIC": rounded(criteria.bic(fitted), 1),
     }

@@ -6,7 +6,7 @@ from numbers import Integral
 from linkfit.errors import DataError
 from linkfit.inference.diagnostics.findings import cheap_findings
 from linkfit.inference.testing import coefficients
-from linkfit.inference.wald import require_ratios
+from linkfit.inference.testing.hypotheses import require_ratios
 from linkfit.models.fitted import Finding, Fitted
 from linkfit.present import facts, summary_html, summary_text
 from linkfit.present.facts import Fact

@@ -12,7 +12,8 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.validation import check_is_fitted
 
-from linkfit.api.fits import Fit, GLMFit, MultinomialFit
+from linkfit.api.fits import Fit, fit_of
+from linkfit.api.fitters.assemble import model_frame
 from linkfit.api.fitters.classes import multinomial
 from linkfit.api.fitters.generalized import glm
 from linkfit.api.fitters.penalised import read_lambdas, trace
@@ -20,7 +21,6 @@ from linkfit.api.methods.pickling import as_if_loaded
 from linkfit.arrays import Floats
 from linkfit.errors import DataError, require_choice
 from linkfit.frames import Frame
-from linkfit.models.frame import model_frame
 from linkfit.models.penalised.folds import Fold, Folds
 from linkfit.models.penalised.model import (
     Penalised,
@@ -50,9 +50,9 @@ class Call(NamedTuple):
 
     def penalised(self, l1_ratio: float) -> Penalised:
         inputs = model_frame(self.formula, self.frame, self.options)
-        coded, likelihood, estimated = read_response(inputs, self.family, self.link, self.event)
+        coded, model, estimated = read_response(inputs, self.family, self.link, self.event)
         with numerics():
-            return Penalised.of(inputs, coded, Recipe(likelihood, estimated, l1_ratio, False))
+            return Penalised.of(inputs, coded, Recipe(model, estimated, l1_ratio, False))
 
 
 class BaseGLM(BaseEstimator):  # type: ignore[misc]
@@ -144,7 +144,7 @@ def fit_once(call: Call, alpha: Any, l1_ratio: Any) -> Fit:
     model = call.penalised(l1_ratio)
     fitted = model.fit(alpha)
     model.warn_of_caveats(fitted)
-    return GLMFit(fitted) if fitted.kind == "glm" else MultinomialFit(fitted)
+    return fit_of(fitted)
 
 
 def fit_by_validation(estimator: Any, call: Call, y: Any, for_splitter: dict[str, Any]) -> Fit:

@@ -1,81 +1,75 @@
-"""The last step of every fitter: a solution becomes a fitted model, and its caveats are told."""
+"""The first and the last step of every fitter: reading its data, and making a fit of a solution."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from linkfit.formula import Encoder
+from linkfit import dask
 from linkfit.inference.robust.sandwich import with_row_errors, with_sampling_errors
-from linkfit.likelihoods.glm import GLM
 from linkfit.models.caveats import caveats, warn_of
 from linkfit.models.encoding import Encoding
-from linkfit.models.fitted import Fitted, Kind, Labels, Statistics
-from linkfit.models.frame import CodedResponse, ModelFrame
-from linkfit.solve.centring import InterceptIndex
+from linkfit.models.fitted import Deferred, Fitted, Method
+from linkfit.models.frame import CodedResponse, ModelFrame, Options, Request, read_frame
+from linkfit.models.problem import statistics_of
+from linkfit.models.types.base import ModelType
 from linkfit.solve.optimum import Solution
 from linkfit.solve.problem import Problem
+from linkfit.uncertainty.base import Uncertainty
+from linkfit.uncertainty.wald import Wald
 
 
-def intercepts_of(encoders: Sequence[Encoder | None]) -> tuple[InterceptIndex, ...]:
-    """For predictors that each take all of an encoder's columns, or (None) a lone intercept."""
-    intercepts, at = [], 0
-    for encoder in encoders:
-        constant = range(1) if encoder is None else encoder.constant
-        # Only leading columns can anchor: one that comes later might itself be aliased.
-        intercepts.append(
-            InterceptIndex(tuple(at + j for j in constant) if constant.start == 0 else ())
-        )
-        at += 1 if encoder is None else len(encoder.names)
-    return tuple(intercepts)
+def model_frame(
+    formula: str,
+    data: Any,
+    options: Options,
+    model: type[ModelType] = ModelType,
+    reserved: Sequence[str] = (),
+) -> ModelFrame:
+    """Read the response and the weights, and decide which rows are used.
+
+    `reserved` columns are left out of '.', as the keywords' own are.
+    """
+    request = Request.of(formula, options, model, reserved)
+    if dask.is_dask(data):
+        from linkfit.dask.scan import scan
+
+        return scan(data, request)
+    return read_frame(data, request)
 
 
 def assemble(
-    kind: Kind,
     inputs: ModelFrame,
-    encoding: Encoding,
+    model: ModelType,
     coded: CodedResponse,
-    labels: Labels,
+    encoding: Encoding,
     problem: Problem,
     solution: Solution,
     *,
-    shape: dict[str, Any] | None = None,
-    **details: Any,
+    method: Method = "ml",
+    uncertainty: Uncertainty | None = None,
+    whitened: bool = False,
+    deferred: Deferred | None = None,
 ) -> Fitted:
-    """`shape` holds the `Statistics` of an estimated theta or power; `details` go to `Fitted`."""
-    likelihood, covariance, dispersion = problem.likelihood, solution.inverse, 1.0
-    rank, nobs = solution.rank - (problem.width - len(labels.names)), inputs.nobs
-    # Separated rows are fitted exactly, so they say nothing about the dispersion.
-    df = nobs - solution.separated_rows - (rank - solution.diverging)
-    if isinstance(likelihood, GLM) and likelihood.family.estimates_dispersion:
-        dispersion = solution.pearson / df if df > 0 else np.nan
-        covariance = covariance.scaled(dispersion)
-    numbers = Statistics(
-        nobs,
-        inputs.n,
-        inputs.n_missing,
-        rank,
-        max(2 * solution.loss, 0.0),
-        solution.pearson if isinstance(likelihood, GLM) else np.nan,
-        dispersion,
-        solution.passes,
-        df,
-        solution.separated_rows,
-        **(shape or {}),
-    )
+    """Make the fitted model, by default with Wald's errors, and warn of its caveats."""
+    rank = solution.rank - (problem.width - len(model.labels(encoding).names))
+    statistics = statistics_of(inputs, model, solution, rank, rank - solution.diverging)
+    if uncertainty is None:
+        covariance, df = solution.inverse, np.inf
+        if model.estimates_dispersion:
+            covariance, df = covariance.scaled(statistics.dispersion), statistics.df_pearson
+        uncertainty = Wald(covariance, df, method != "firth" or model.likelihood.canonical)
     fitted = Fitted(
-        *(kind, encoding, coded.response, likelihood, labels, solution.estimate, covariance),
-        numbers=numbers,
-        sampling="sampling_weights" in inputs.names,
+        *(model, encoding, solution.estimate, uncertainty, statistics, method, whitened),
         warned=coded.warned,
         missing=inputs.missing_by_column,
         training=inputs.training(problem, solution),
-        **details,
+        deferred=deferred or Deferred(),
     )
     if fitted.sampling:
         fitted = with_sampling_errors(fitted)
     elif coded.fractional:
         fitted = with_row_errors(fitted)
-        fitted.known["loglik"] = np.nan
+        fitted.deferred.loglik = np.nan
     warn_of(caveats(fitted))
     return fitted

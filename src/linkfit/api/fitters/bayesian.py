@@ -6,35 +6,31 @@ from numbers import Integral
 from typing import Any, Unpack
 
 import numpy as np
-import pandas as pd
 
-from linkfit.api.fits import GLMFit
-from linkfit.api.fitters.assemble import assemble
+from linkfit.api.fits import BayesFit
+from linkfit.api.fitters.assemble import assemble, model_frame
 from linkfit.arrays import Floats
 from linkfit.errors import ConvergenceError, DataError, listing
-from linkfit.extras import require
 from linkfit.families.family import FAMILIES, Family, Tweedie, as_family
 from linkfit.families.links import Link
 from linkfit.likelihoods.glm import GLM
-from linkfit.mcmc import diagnostics
 from linkfit.mcmc.density import Density
 from linkfit.mcmc.losses import AncillaryParameter, PowerParameter, ThetaParameter
 from linkfit.mcmc.mode import Modes, find_modes
-from linkfit.mcmc.priors import Cauchy, Normal, Priors, StudentT
+from linkfit.mcmc.priors import Priors, StudentT
 from linkfit.mcmc.sample import sample
 from linkfit.models import priors
-from linkfit.models.fitted import Finding, Labels, Posterior
-from linkfit.models.frame import Options, model_frame
-from linkfit.models.problem import build_problem
+from linkfit.models.fitted import Finding
+from linkfit.models.frame import Options
+from linkfit.models.problem import build_problem, glm_of
+from linkfit.models.types.base import Ancillary
 from linkfit.seeds import generator
 from linkfit.solve import rank
-from linkfit.solve.covariance import Covariance
 from linkfit.solve.estimate import Estimate
 from linkfit.solve.optimum import Solution, solve
 from linkfit.solve.problem import Problem
 from linkfit.threads import numerics
-
-__all__ = ["BayesFit", "Cauchy", "Normal", "StudentT", "bayes"]
+from linkfit.uncertainty.posterior import Posterior
 
 LEAST_DRAWS, MOST_DRAWS = 40, 1_000_000
 MOST_COEFFICIENTS = 3000
@@ -44,73 +40,6 @@ _SHAPED: dict[str, tuple[Family, AncillaryParameter]] = {
     "negbin": (FAMILIES["poisson"], ThetaParameter()),
     "tweedie": (Tweedie(1.5), PowerParameter()),
 }
-
-
-class BayesFit(GLMFit):
-    """A posterior, as draws. `coef`, `se` and `vcov` are their mean, spread and covariance."""
-
-    @property
-    def draws(self) -> pd.DataFrame:
-        """A row per draw, chain after chain: the coefficients, then dispersion, theta or power."""
-        fitted, posterior = self._fitted, self._posterior
-        raw = fitted.estimate.centring.to_raw(posterior.draws.T)
-        return pd.DataFrame(np.vstack([raw, *posterior.extras.values()]).T, columns=self._sampled)
-
-    @property
-    def ess(self) -> pd.Series:
-        """For each column of `draws`, how many independent draws it is worth (the bulk ESS)."""
-        return pd.Series(self._posterior.ess.copy(), self._sampled, name="ess")
-
-    @property
-    def rhat(self) -> pd.Series:
-        """For each column of `draws`, the rank-normalised split R-hat: 1 if the chains agree."""
-        with numerics():
-            return pd.Series(diagnostics.r_hat(self._chains), self._sampled, name="rhat")
-
-    @property
-    def sampler(self) -> str:
-        """The method that made the draws."""
-        return self._posterior.sampler
-
-    def to_arviz(self) -> Any:
-        """The draws as ArviZ takes them, with a variable for each column of `draws`.
-
-        A name that ArviZ cannot hold is respelt: I(x / 10) becomes I(x ÷ 10), and chain, chain_.
-        """
-        arviz = require("arviz", "arviz")
-        names = _netcdf_names(self._sampled)
-        variables = dict(zip(names, self._chains.transpose(2, 0, 1), strict=True))
-        if arviz.__version__.startswith("0."):
-            return arviz.from_dict(posterior=variables)
-        return arviz.from_dict({"posterior": variables})
-
-    @property
-    def _posterior(self) -> Posterior:
-        assert self._fitted.posterior is not None
-        return self._fitted.posterior
-
-    @property
-    def _sampled(self) -> list[str]:
-        names = self._fitted.labels.names
-        return names + [f"({e})" if e in names else e for e in self._posterior.extras]
-
-    @property
-    def _chains(self) -> Floats:
-        return self.draws.to_numpy().reshape(self._posterior.chains, -1, len(self._sampled))
-
-
-def _netcdf_names(names: list[str]) -> list[str]:
-    """Distinct names that are no path in a tree of groups, and none of ArviZ's dimensions."""
-    reserved = {"chain", "draw", "sample", "", ".", ".."}
-    taken, spelt = reserved | set(names), []
-    for name in names:
-        if name in reserved or "/" in name:
-            name = name.replace("/", "÷")
-            while name in taken:
-                name += "_"
-            taken.add(name)
-        spelt.append(name)
-    return spelt
 
 
 def bayes(
@@ -141,7 +70,8 @@ def bayes(
     _refuse_without_likelihood(family, options)
     inputs = model_frame(formula, data, options)
     inputs.require_in_memory("bayes()")
-    encoding, coded, problem = build_problem(inputs, family, link, event)
+    model, coded = glm_of(inputs, family, link, event)
+    encoding, problem = build_problem(inputs, model, coded)
     if coded.fractional:
         raise DataError(
             f"'{coded.response.name}' does not amount to whole numbers, so the {family.name} "
@@ -163,15 +93,15 @@ def bayes(
         working = chosen.centring.to_centred(found.points[:, : len(names)].T).T
         extras = density.extras(found.points)
         posterior = Posterior(working, extras, found.ess, found.chains, found.sampler, unbounded)
-        shaped = _shape_numbers(shape, posterior)
         if shape is not None:
-            family = shape.family(shaped["shape_value"])
-            problem = replace(problem, likelihood=GLM(family, density.glm.link))
-        solution = _summarised(problem, posterior)
-        parts = inputs, encoding, coded, Labels(names), problem, solution
-        fitted = assemble("glm", *parts, shape=shaped, method="bayes", posterior=posterior)
-    numbers = fitted.numbers._replace(dispersion=float(np.mean(extras.get("dispersion", 1.0))))
-    return BayesFit(replace(fitted, covariance=solution.inverse, numbers=numbers))
+            estimated = _ancillary(shape, posterior)
+            likelihood = GLM(shape.family(estimated.value), density.glm.link)
+            model = replace(model, likelihood=likelihood, ancillary=estimated)
+            problem = replace(problem, likelihood=likelihood)
+        parts = inputs, model, coded, encoding, problem, _summarised(problem, posterior)
+        fitted = assemble(*parts, method="bayes", uncertainty=posterior)
+    dispersion = float(np.mean(extras.get("dispersion", 1.0)))
+    return BayesFit(replace(fitted, statistics=fitted.statistics._replace(dispersion=dispersion)))
 
 
 def _refuse_without_likelihood(family: Family, options: Options) -> None:
@@ -267,19 +197,17 @@ def _prior_findings(
         )
 
 
-def _shape_numbers(shape: AncillaryParameter | None, posterior: Posterior) -> dict[str, Any]:
+def _ancillary(shape: AncillaryParameter, posterior: Posterior) -> Ancillary:
     """The median stands for theta, because its posterior has no mean if Poisson counts fit."""
-    if shape is None:
-        return {}
     values = posterior.extras[shape.name]
-    value = np.median(values) if isinstance(shape, ThetaParameter) else values.mean()
-    return {"shape": shape.name, "shape_value": float(value), "shape_se": float(values.std(ddof=1))}
+    if isinstance(shape, ThetaParameter):
+        return Ancillary("theta", float(np.median(values)), float(values.std(ddof=1)))
+    return Ancillary("power", float(values.mean()), float(values.std(ddof=1)))
 
 
 def _summarised(problem: Problem, posterior: Posterior) -> Solution:
     """The draws' mean and covariance, in the place of an optimum and its inverse information."""
-    mean, count = posterior.draws.mean(0), len(posterior.draws)
-    root = np.transpose(np.linalg.qr(posterior.draws - mean, mode="r")) / np.sqrt(count - 1)
+    mean = posterior.draws.mean(0)
     if unbounded := list(posterior.unbounded):
         raw = problem.centring.to_raw(posterior.draws.T)
         middle = raw.mean(axis=1)
@@ -287,4 +215,4 @@ def _summarised(problem: Problem, posterior: Posterior) -> Solution:
         mean = problem.centring.to_centred(middle)
     sums = problem.evaluate(mean, pearson=True)
     estimate = Estimate(problem.centring, mean, np.zeros(0, int))
-    return Solution(estimate, Covariance(root), sums.loss, sums.pearson, len(mean), 0, problem)
+    return Solution(estimate, posterior.covariance, sums.loss, sums.pearson, len(mean), 0, problem)

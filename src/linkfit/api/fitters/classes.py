@@ -2,25 +2,21 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import pairwise
 from typing import Any, Unpack
 
 import numpy as np
 
 from linkfit.api.fits import MultinomialFit, OrdinalFit
-from linkfit.api.fitters.assemble import assemble, intercepts_of
-from linkfit.errors import ConvergenceError, DataError, listing, nearest, require_choice
+from linkfit.api.fitters.assemble import assemble, model_frame
+from linkfit.errors import ConvergenceError, DataError, listing, require_choice
 from linkfit.families.links import Cumulative, as_link
-from linkfit.formula import Encoder
 from linkfit.frames.columns import match_levels, plain
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.likelihoods.multinomial import Multinomial
-from linkfit.likelihoods.ordinal import Ordinal
 from linkfit.models import responses
-from linkfit.models.encoding import Predictor
-from linkfit.models.fitted import Labels
-from linkfit.models.frame import Options, model_frame
-from linkfit.solve.centring import InterceptIndex
+from linkfit.models.frame import Options
+from linkfit.models.problem import build_problem
+from linkfit.models.types.classes import MultinomialModel, OrdinalModel
 from linkfit.solve.dataset import RowBlock
 from linkfit.solve.estimate import Estimate
 from linkfit.solve.optimum import Solution, solve
@@ -47,18 +43,9 @@ def multinomial(
         raise DataError(
             f"base={base!r} is not a class of '{response.name}': {listing(classes, 20)}."
         )
-    likelihood, encoder, others = Multinomial(len(classes), first), inputs.learn(), len(classes) - 1
-    encoding = inputs.encoding([encoder], [Predictor(0)] * others)
-    intercepts = intercepts_of([encoder] * others)
-    rows = inputs.posed(encoding, coded, [bool(intercept.columns) for intercept in intercepts])
-    groups = [classes[k] for k in likelihood.modelled for _ in encoder.names]
-    labels, problem = (
-        Labels(encoder.names * others, groups),
-        Problem(likelihood, rows, intercepts, names=encoder.names * others),
-    )
-    return MultinomialFit(
-        assemble("multinomial", inputs, encoding, coded, labels, problem, solve(problem))
-    )
+    model = MultinomialModel(response, Multinomial(len(classes), first))
+    encoding, problem = build_problem(inputs, model, coded)
+    return MultinomialFit(assemble(inputs, model, coded, encoding, problem, solve(problem)))
 
 
 def ordinal(
@@ -82,37 +69,11 @@ def ordinal(
     inputs = model_frame(formula, data, options)
     inputs.check_exposure(cumulative.name)
     coded = responses.classes(inputs, order, ranked=True)
-    response = coded.response
-    encoder = inputs.learn(intercept=True)  # the cuts stand in for it
-    cuts = [f"{low}|{high}" for low, high in pairwise(response.classes)]
-    free = _columns_of(encoder, [nonparallel] if isinstance(nonparallel, str) else nonparallel)
-    shared = tuple(sorted(set(range(1, len(encoder.names))) - set(free)))
-    per_cut = [Predictor(0, free, offset=False)] * len(cuts) if free else []
-    encoding = inputs.encoding(
-        [encoder], [Predictor(0, shared), *per_cut, *[Predictor(None)] * len(cuts)]
-    )
-
-    names = encoding.names(0) + [f"{cut}:{encoder.names[j]}" for cut in cuts for j in free] + cuts
-    at = range(len(names) - len(cuts), len(names))
-    own = [InterceptIndex((j,), -1.0) for j in at] if free else []
-    intercepts = (InterceptIndex(tuple(at), -1.0), *own, *(InterceptIndex((j,)) for j in at))
-    rows = inputs.posed(encoding, coded, [True] * len(intercepts))
-    problem = Problem(Ordinal(len(cuts) + 1, cumulative, bool(free)), rows, intercepts, names=names)
-    solution = _uncrossed(problem) if free else solve_globally(problem)
-    return OrdinalFit(
-        assemble("ordinal", inputs, encoding, coded, Labels(names), problem, solution)
-    )
-
-
-def _columns_of(encoder: Encoder, labels: Sequence[str]) -> tuple[int, ...]:
-    terms = {term.label: term.columns for term in encoder.terms} if len(labels) else {}
-    for label in labels:
-        if label not in terms:
-            raise DataError(
-                f"nonparallel names '{label}', which is not a term.{nearest(label, terms)} "
-                f"The terms are {listing(terms, 20)}."
-            )
-    return tuple(sorted({j for label in labels for j in terms[label]}))
+    terms = [nonparallel] if isinstance(nonparallel, str) else nonparallel
+    model = OrdinalModel.of(coded.response, cumulative, terms)
+    encoding, problem = build_problem(inputs, model, coded)
+    solution = _uncrossed(problem) if model.nonparallel else solve_globally(problem)
+    return OrdinalFit(assemble(inputs, model, coded, encoding, problem, solution))
 
 
 def _uncrossed(problem: Problem) -> Solution:

@@ -1,17 +1,18 @@
 """Generalised linear models."""
 
-from typing import Any, Unpack
+from dataclasses import replace
+from typing import Any, Literal, Unpack
 
 from linkfit.api.fits import GLMFit
-from linkfit.api.fitters.assemble import assemble
+from linkfit.api.fitters.assemble import assemble, model_frame
 from linkfit.errors import DataError, require_choice
 from linkfit.families.family import Binomial, Family, Poisson
 from linkfit.families.links import Link
 from linkfit.models import ancillary
-from linkfit.models.fitted import Labels
-from linkfit.models.frame import Options, model_frame
+from linkfit.models.fitted import Deferred
+from linkfit.models.frame import Options
 from linkfit.models.penalised.model import ridge_fit
-from linkfit.models.problem import build_problem
+from linkfit.models.problem import build_problem, glm_of
 from linkfit.models.responses import blaming_a_constant
 from linkfit.solve.firth import solve_firth
 from linkfit.solve.restarts import solve_globally
@@ -22,7 +23,7 @@ def glm(
     data: Any,
     family: str | Family = "gaussian",
     link: str | Link | None = None,
-    method: str = "ml",
+    method: Literal["ml", "firth"] = "ml",
     ridge: float = 0,
     *,
     event: Any = None,
@@ -46,13 +47,16 @@ def glm(
     if method == "firth" and (estimate or not isinstance(family, Binomial | Poisson)):
         raise DataError("method='firth' is for family='binomial' or 'poisson'. Try ridge= instead.")
     inputs = model_frame(formula, data, options)
-    encoding, coded, problem = build_problem(inputs, family, link, event)
-    labels, details = Labels(encoding.names(0)), dict[str, Any]()
+    model, coded = glm_of(inputs, family, link, event)
+    encoding, problem = build_problem(inputs, model, coded)
+    deferred = Deferred()
     with blaming_a_constant(problem, coded.response.name):
         if estimate:
-            problem, solution, details = estimate(problem)
+            problem, solution, found, deferred.loglik = estimate(problem)
+            model = replace(model, likelihood=problem.likelihood, ancillary=found)  # type: ignore[arg-type]
         elif method == "firth":
-            (problem, solution), details = solve_firth(problem), {"method": "firth"}
+            problem, solution = solve_firth(problem)
         else:
             solution = solve_globally(problem)
-    return GLMFit(assemble("glm", inputs, encoding, coded, labels, problem, solution, **details))
+    parts = inputs, model, coded, encoding, problem, solution
+    return GLMFit(assemble(*parts, method=method, deferred=deferred))

@@ -7,15 +7,16 @@ import numpy as np
 from scipy import linalg
 
 from linkfit.api.fits import LinearFit
-from linkfit.api.fitters.assemble import assemble
+from linkfit.api.fitters.assemble import assemble, model_frame
 from linkfit.arrays import Floats
 from linkfit.design.design import Design
 from linkfit.errors import DataError
 from linkfit.families.family import FAMILIES
-from linkfit.families.links import LINKS
-from linkfit.models.fitted import Labels
-from linkfit.models.frame import ModelFrame, Options, model_frame
+from linkfit.models import responses
+from linkfit.models.fitted import Deferred
+from linkfit.models.frame import ModelFrame, Options
 from linkfit.models.problem import build_problem
+from linkfit.models.types.generalized import LinearModel
 from linkfit.solve.dataset import InMemoryData
 from linkfit.solve.optimum import solve
 
@@ -30,10 +31,12 @@ def lm(formula: str, data: Any, sigma: Any = None, **options: Unpack[Options]) -
     inputs = model_frame(formula, data, options)
     if sigma is not None:
         inputs.require_in_memory("sigma=")
-    encoding, coded, problem = build_problem(inputs, FAMILIES["gaussian"], LINKS["identity"])
-    labels = Labels(encoding.names(0))
+    inputs.check_exposure("identity")
+    coded = responses.for_family(inputs, FAMILIES["gaussian"])
+    model = LinearModel(coded.response)
+    encoding, problem = build_problem(inputs, model, coded)
     if sigma is None:
-        return LinearFit(assemble("lm", inputs, encoding, coded, labels, problem, solve(problem)))
+        return LinearFit(assemble(inputs, model, coded, encoding, problem, solve(problem)))
 
     assert isinstance(problem.rows, InMemoryData)
     root = _root(sigma, inputs)
@@ -44,9 +47,9 @@ def lm(formula: str, data: Any, sigma: Any = None, **options: Unpack[Options]) -
         loglik = (
             -n / 2 * (np.log(4 * np.pi * solution.loss / n) + 1) - np.log(root.diagonal()).sum()
         )
-    known = {"null_deviance": 2 * solve(problem.fix_centred(slopes)).loss, "loglik": float(loglik)}
-    parts = inputs, encoding, coded, labels, problem, solution
-    return LinearFit(assemble("lm", *parts, whitened=True, known=known))
+    deferred = Deferred(float(loglik), 2 * solve(problem.fix_centred(slopes)).loss)
+    parts = inputs, model, coded, encoding, problem, solution
+    return LinearFit(assemble(*parts, whitened=True, deferred=deferred))
 
 
 def _root(sigma: Any, inputs: ModelFrame) -> Floats:

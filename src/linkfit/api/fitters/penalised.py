@@ -6,12 +6,13 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
+from linkfit.api.fitters.assemble import model_frame
 from linkfit.api.path_result import Path
 from linkfit.arrays import Floats
 from linkfit.errors import ConvergenceError, DataError, warn
 from linkfit.families.family import Family
 from linkfit.families.links import Link
-from linkfit.models.frame import Options, model_frame
+from linkfit.models.frame import Options
 from linkfit.models.penalised.cross_validation import MOST_DECADES, Curve
 from linkfit.models.penalised.folds import Folds, make_folds
 from linkfit.models.penalised.model import (
@@ -65,8 +66,8 @@ def path(
     if isinstance(penalty_factor, pd.Series) and penalty_factor.index.inferred_type == "string":
         penalty_factor = penalty_factor.to_dict()
     inputs = model_frame(formula, data, options, reserved=[cv] if isinstance(cv, str) else [])
-    coded, likelihood, estimated = read_response(inputs, family, link, event)
-    recipe = Recipe(likelihood, estimated, l1_ratio, standardize, penalty_factor, _terms(penalize))
+    coded, model, estimated = read_response(inputs, family, link, event)
+    recipe = Recipe(model, estimated, l1_ratio, standardize, penalty_factor, _terms(penalize))
     folds = None if cv is None else make_folds(inputs, coded, cv, seed)
     with numerics():
         return trace(Penalised.of(inputs, coded, recipe), grid, folds, look_beyond=True)

@@ -1,15 +1,15 @@
 """Counts with too many zeros, or too few: zero-inflated and hurdle models."""
 
-from typing import Any, Literal, Unpack
+from dataclasses import replace
+from typing import Any, Unpack
 
 from linkfit.api.fits import ZeroFit
-from linkfit.api.fitters.assemble import assemble, intercepts_of
+from linkfit.api.fitters.assemble import assemble, model_frame
 from linkfit.errors import ConvergenceError, require_choice
-from linkfit.likelihoods.zeros import Hurdle, ZeroInflated
 from linkfit.models import ancillary, responses
-from linkfit.models.encoding import Predictor
-from linkfit.models.fitted import Labels
-from linkfit.models.frame import Options, model_frame
+from linkfit.models.frame import Options
+from linkfit.models.problem import build_problem
+from linkfit.models.types.zeros import HurdleModel, ZeroInflatedModel, ZeroModel
 from linkfit.solve.optimum import Solution
 from linkfit.solve.problem import Problem
 from linkfit.solve.restarts import solve_globally
@@ -23,7 +23,7 @@ def zeroinfl(
     `family` is "poisson" or "negbin". Without a bar, both parts have the whole right side. The
     keywords `offset` and `exposure` go to the count part. See `Options` for the others.
     """
-    return _fit("zeroinfl", formula, data, family, options)
+    return _fit(ZeroInflatedModel, formula, data, family, options)
 
 
 def hurdle(formula: str, data: Any, family: str = "poisson", **options: Unpack[Options]) -> ZeroFit:
@@ -31,37 +31,25 @@ def hurdle(formula: str, data: Any, family: str = "poisson", **options: Unpack[O
 
     The count part is a truncated "poisson" or "negbin". Otherwise as `zeroinfl`.
     """
-    return _fit("hurdle", formula, data, family, options)
+    return _fit(HurdleModel, formula, data, family, options)
 
 
-def _fit(
-    kind: Literal["zeroinfl", "hurdle"], formula: str, data: Any, family: str, options: Options
-) -> ZeroFit:
+def _fit(kind: type[ZeroModel], formula: str, data: Any, family: str, options: Options) -> ZeroFit:
     require_choice("family", family, ("poisson", "negbin"))
-    inputs = model_frame(formula, data, options, parts=2)
+    inputs = model_frame(formula, data, options, kind)
     coded = responses.counts_with_zeros(inputs)
-    encoders = [inputs.learn(0), inputs.learn(1)]
-    predictors, intercepts = [Predictor(0), Predictor(1)], intercepts_of(encoders)
-    encoding = inputs.encoding(encoders, predictors)
-    rows = inputs.posed(encoding, coded, [bool(intercept.columns) for intercept in intercepts])
-    count, zero = encoding.names(0), encoding.names(1)
-    model = ZeroInflated if kind == "zeroinfl" else Hurdle
-    problem = Problem(
-        model(negbin=False),
-        rows,
-        intercepts,
-        names=[f"count: {name}" for name in count] + [f"zero: {name}" for name in zero],
-    )
-    solution, shape = solve_globally(problem), None
+    model = kind(coded.response, kind.likelihood_type(negbin=False))
+    encoding, problem = build_problem(inputs, model, coded)
+    solution = solve_globally(problem)
     if family == "negbin":
-        joint = ancillary.with_constants(problem, model(negbin=True), 1)
+        negbin = kind.likelihood_type(negbin=True)
+        joint = ancillary.with_constants(problem, negbin, 1)
         found = _with_theta(joint, solution)
-        shape = ancillary.theta_of(found)
+        model = replace(model, ancillary=ancillary.theta_of(found))
         if found is not None:
-            encoding = inputs.encoding(encoders, [*predictors, Predictor(None)])
-            problem, solution = joint, found
-    labels = Labels(count + zero, ["count"] * len(count) + ["zero"] * len(zero))
-    return ZeroFit(assemble(kind, inputs, encoding, coded, labels, problem, solution, shape=shape))
+            model, problem, solution = replace(model, likelihood=negbin), joint, found
+            encoding = inputs.encoding(encoding.encoders, model.predictors(encoding.encoders))
+    return ZeroFit(assemble(inputs, model, coded, encoding, problem, solution))
 
 
 def _with_theta(joint: Problem, poisson: Solution) -> Solution | None:

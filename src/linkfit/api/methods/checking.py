@@ -9,13 +9,13 @@ from linkfit.dask.rowwise import per_row, require_in_memory
 from linkfit.inference.diagnostics import collinearity, goodness_of_fit, residuals
 from linkfit.inference.diagnostics.findings import Findings, findings
 from linkfit.inference.diagnostics.influence import influence
-from linkfit.inference.wald import Test
+from linkfit.uncertainty.results import Test
 
 
 class FitChecking(FitNumbers):
     def check(self) -> Findings:
         """What a statistician would point out: a list, each with `code`, `message` and `remedy`."""
-        return findings(self._fitted)
+        return findings(self._fitted.require("check()"))
 
     @per_row
     def residuals(self, kind: str | None = None, seed: Any = None) -> pd.Series | pd.DataFrame:
@@ -26,9 +26,8 @@ class FitChecking(FitNumbers):
         model, "pearson" for a zero model, else "deviance". Where there are classes, "response"
         and "pearson" give a column per class.
         """
-        fitted = self._fitted
-        defaults = {"lm": "response", "zeroinfl": "pearson", "hurdle": "pearson"}
-        kind = defaults.get(fitted.kind, "deviance") if kind is None else kind
+        fitted = self._fitted.require("residuals()")
+        kind = fitted.model.residual_kinds[0] if kind is None else kind
         residuals.require_kind(fitted, kind)
         if kind == "studentized":
             return influence(fitted)[kind]
@@ -38,7 +37,7 @@ class FitChecking(FitNumbers):
     @per_row
     def working_weights(self) -> pd.Series:
         """A GLM's weights in iteratively reweighted least squares, at the estimate."""
-        return residuals.working_weights(self._fitted)
+        return residuals.working_weights(self._fitted.require("working_weights"))
 
     @per_row
     def influence(self) -> pd.DataFrame:
@@ -47,22 +46,22 @@ class FitChecking(FitNumbers):
 
     def vif(self) -> pd.DataFrame:
         """By term: `gvif`, `df`, and `se_factor`, by which overlap widens its standard errors."""
-        return collinearity.vif(self._fitted)
+        return collinearity.vif(self._fitted.require("vif()"))
 
     def pseudo_r2(self) -> goodness_of_fit.PseudoR2:
         """`mcfadden`, `cox_snell` and `nagelkerke`. A continuous response has only `cox_snell`."""
-        return goodness_of_fit.pseudo_r2(self._fitted)
+        return goodness_of_fit.pseudo_r2(self._fitted.require("pseudo_r2()"))
 
     def gof(self, kind: str | None = None) -> Test:
         """A test of fit: "deviance", "pearson" or "hosmer_lemeshow".
 
         The default is the last where each row is one yes, no or class, and otherwise the first.
         """
-        return goodness_of_fit.gof(self._fitted, kind)
+        return goodness_of_fit.gof(self._fitted.require("gof()"), kind)
 
     def overdispersion(self) -> Test:
         """Cameron and Trivedi's one-sided test that counts vary more than Poisson ones do."""
-        return goodness_of_fit.overdispersion(self._fitted)
+        return goodness_of_fit.overdispersion(self._fitted.require("overdispersion()"))
 
     def score(
         self,
@@ -82,7 +81,7 @@ class FitChecking(FitNumbers):
 
         require_in_memory(self._fitted, "score()", data)
         arrays = _keywords(weights, freq, sampling_weights, offset, exposure)
-        return score(self._fitted, data, arrays)
+        return score(self._fitted.require("score()"), data, arrays)
 
     def actual_expected(
         self,
@@ -104,7 +103,7 @@ class FitChecking(FitNumbers):
 
         require_in_memory(self._fitted, "actual_expected()", data)
         arrays = _keywords(weights, freq, sampling_weights, offset, exposure)
-        return actual_expected(self._fitted, data, by, arrays)
+        return actual_expected(self._fitted.require("actual_expected()"), data, by, arrays)
 
     def validate(self, boot: int = 200, cluster: Any = None, seed: Any = None) -> pd.DataFrame:
         """The scores and calibration slope to expect on new rows, from `boot` bootstrap refits.
@@ -115,7 +114,7 @@ class FitChecking(FitNumbers):
         from linkfit.inference.diagnostics.validation import validate
 
         require_in_memory(self._fitted, "validate()")
-        return validate(self._fitted, boot, cluster, seed)
+        return validate(self._fitted.require("validate()"), boot, cluster, seed)
 
 
 def _keywords(*values: Any) -> dict[str, Any]:

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import pandas as pd
 
-from linkfit.inference import criteria, wald
+from linkfit.inference import criteria
+from linkfit.inference.testing import coefficients
 from linkfit.models.fitted import Fitted
 
 # What other libraries call things, and our name for each.
@@ -85,17 +86,17 @@ class FitNumbers:
     @property
     def vcov(self) -> pd.DataFrame:
         """The coefficients' covariance matrix."""
-        return wald.vcov(self._fitted)
+        return coefficients.vcov(self._fitted.require("vcov"))
 
     @property
     def nobs(self) -> int:
         """The rows of nonzero weight, each counted `freq` times."""
-        return self._fitted.numbers.nobs
+        return self._fitted.statistics.nobs
 
     @property
     def n_missing(self) -> int:
         """The rows left out for a missing value."""
-        return self._fitted.numbers.n_missing
+        return self._fitted.statistics.n_missing
 
     @property
     def df_resid(self) -> int:
@@ -104,7 +105,7 @@ class FitNumbers:
     @property
     def deviance(self) -> float:
         """For a model that is not a GLM, minus twice the log-likelihood."""
-        return self._fitted.numbers.deviance
+        return self._fitted.statistics.deviance
 
     @property
     def null_deviance(self) -> float:
@@ -114,7 +115,7 @@ class FitNumbers:
     @property
     def dispersion(self) -> float:
         """Pearson's estimate, or 1 where the family fixes it."""
-        return self._fitted.numbers.dispersion
+        return self._fitted.statistics.dispersion
 
     @property
     def loglik(self) -> float:
@@ -131,7 +132,7 @@ class FitNumbers:
     @property
     def iterations(self) -> int:
         """The solver's passes over the rows."""
-        return self._fitted.numbers.iterations
+        return self._fitted.statistics.iterations
 
     @property
     def levels(self) -> dict[str, list[Any]]:
@@ -147,15 +148,15 @@ class FitNumbers:
     @property
     def theta(self) -> float | None:
         """A negative binomial's theta; None for any other family."""
-        return self._shape("theta")
+        return self._ancillary("theta")
 
     @property
     def theta_se(self) -> float | None:
-        numbers = self._fitted.numbers
-        return numbers.shape_se if numbers.shape == "theta" else None
+        ancillary = self._fitted.model.ancillary
+        return ancillary.se if ancillary and ancillary.name == "theta" else None
 
-    def _shape(self, name: str) -> float | None:
+    def _ancillary(self, name: str) -> float | None:
         fitted = self._fitted
-        if fitted.numbers.shape == name:
-            return fitted.numbers.shape_value
+        if (ancillary := fitted.model.ancillary) and ancillary.name == name:
+            return ancillary.value
         return getattr(fitted.glm.family, name, None) if fitted.glm else None

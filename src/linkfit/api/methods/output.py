@@ -25,7 +25,7 @@ class FitOutput(FitNumbers):
         """
         from linkfit.present.summary import summarise
 
-        return summarise(self._fitted, level, exp, ci, rows)
+        return summarise(self._fitted.require("summary()"), level, exp, ci, rows)
 
     def __repr__(self) -> str:
         return repr(self.summary())
@@ -38,7 +38,7 @@ class FitOutput(FitNumbers):
         from linkfit.io.saved.envelope import write_model
         from linkfit.io.saved.writing import to_record
 
-        write_model(path, to_record(self._fitted))
+        write_model(path, to_record(self._fitted.require("save()")))
 
     def plot(
         self,
@@ -55,7 +55,7 @@ class FitOutput(FitNumbers):
         """
         from linkfit.present.plots import chosen_kind, plot
 
-        kind = chosen_kind(self._fitted, kind, data, variable)
+        kind = chosen_kind(self._fitted.require("plot()"), kind, data, variable)
         if kind != "forest":
             require_in_memory(self._fitted, f"plot('{kind}')", data)
         return plot(self._fitted, kind, ax, data, variable)
@@ -65,4 +65,4 @@ class FitOutput(FitNumbers):
         from linkfit.present.report import write_report
 
         require_in_memory(self._fitted, "report()")
-        write_report(self._fitted, path)
+        write_report(self._fitted.require("report()"), path)

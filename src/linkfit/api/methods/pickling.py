@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from linkfit.dask.training import PartitionedTraining
 from linkfit.inference.criteria import loglik, null_deviance
 from linkfit.inference.diagnostics.findings import cheap_findings
 from linkfit.models.fitted import Fitted
@@ -13,7 +12,7 @@ def for_pickle(fitted: Fitted) -> Fitted:
     training, encoding = fitted.training, fitted.encoding
     if training is None:
         return fitted
-    if isinstance(training, PartitionedTraining):  # any task of its graph may hold any data
+    if not training.in_memory:  # Any task of its graph may hold any data.
         return as_if_loaded(fitted)
     columns = {*encoding.formula.variables, *(getattr(encoding, keyword) for keyword in PER_ROW)}
     if training.clusters:

@@ -11,7 +11,7 @@ from linkfit.dask.rowwise import per_row
 from linkfit.errors import DataError, require_choice
 from linkfit.inference.effects.marginal import effects
 from linkfit.inference.effects.means import means
-from linkfit.inference.effects.reference_grid import reference_grid
+from linkfit.inference.effects.reference_grid import ReferenceGrid
 from linkfit.inference.predictions import intervals, outcomes
 from linkfit.inference.predictions.predict import predict, targets
 
@@ -37,8 +37,8 @@ class FitPredictions(FitNumbers):
         `unseen` is "nan" or "base". `offset` and `exposure` replace the fit's own. For the rows of
         a Dask frame this, like every result per row, is a lazy Dask series or frame.
         """
-        require_choice("scale", scale, ("response", "link", "pmf", "count", "zero"))
-        fitted = self._fitted
+        fitted = self._fitted.require("predict()")
+        require_choice("scale", scale, ("response", "link", "pmf", *fitted.model.scales))
         rows = targets(fitted, data, unseen, {"offset": offset, "exposure": exposure})
         if scale == "pmf":
             outcomes.require_counts(fitted)
@@ -68,9 +68,10 @@ class FitPredictions(FitNumbers):
         array. The other keywords are `predict`'s.
         """
         require_choice("kind", kind, ("confidence", "prediction"))
-        fitted = self._fitted
+        fitted = self._fitted.require("interval()")
         rows = targets(fitted, data, unseen, {"offset": offset, "exposure": exposure})
         if kind == "prediction":
+            fitted.require("kind='prediction'")
             rows = outcomes.with_sizes(fitted, rows, data is not None, weights, trials)
             return intervals.prediction(fitted, rows, level)
         if weights is not None or trials is not None:
@@ -95,7 +96,7 @@ class FitPredictions(FitNumbers):
         A binary response is drawn as 0 or 1, and `cbind` as its successes. A Bayesian fit takes
         new parameters from its posterior for each column. The keywords are `interval`'s.
         """
-        fitted = self._fitted
+        fitted = self._fitted.require("simulate()")
         rows = targets(fitted, data, unseen, {"offset": offset, "exposure": exposure})
         rows = outcomes.with_sizes(fitted, rows, data is not None, weights, trials)
         return outcomes.simulate(fitted, rows, n, seed)
@@ -115,8 +116,10 @@ class FitPredictions(FitNumbers):
         `kind="ratio"` divides mean responses instead, for one unit more of a number. `by` averages
         within groups of rows, and `at` first sets variables to a value, or to each in a list.
         """
-        reference = reference_grid(self._fitted, "effects()")
-        return effects(self._fitted, reference, variables, kind, by, at, level)
+        fitted = self._fitted.require("effects()")
+        return effects(
+            fitted, ReferenceGrid.of(fitted, "effects()"), variables, kind, by, at, level
+        )
 
     def means(
         self,
@@ -132,6 +135,5 @@ class FitPredictions(FitNumbers):
         `"balanced"` weighs the other factors' levels equally and holds numbers at their means,
         as R's emmeans does. `at` sets variables to a value, or to each in a list.
         """
-        return means(
-            self._fitted, reference_grid(self._fitted, "means()"), variable, at, over, level
-        )
+        fitted = self._fitted.require("means()")
+        return means(fitted, ReferenceGrid.of(fitted, "means()"), variable, at, over, level)

@@ -1,7 +1,6 @@
 """A fit's tables and tests."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,9 +10,8 @@ from linkfit.api.methods.numbers import FitNumbers
 from linkfit.errors import DataError
 from linkfit.inference.robust import sandwich
 from linkfit.inference.testing import coefficients, hypotheses, terms
-from linkfit.inference.testing.negbin import cost_with_new_theta
-from linkfit.inference.wald import Test
 from linkfit.models.fitted import Fitted
+from linkfit.uncertainty.results import Test
 
 
 class FitTests(FitNumbers):
@@ -27,7 +25,7 @@ class FitTests(FitNumbers):
         every level's rows, events and exposure. A Bayesian fit has posterior means, standard
         deviations and quantiles; a penalised fit has estimates alone.
         """
-        return coefficients.table(self._fitted, level, exp, ci, reference)
+        return coefficients.table(self._fitted.require("table()"), level, exp, ci, reference)
 
     def robust(
         self, kind: str | None = None, cluster: Any = None, *, df: float | None = None
@@ -40,7 +38,7 @@ class FitTests(FitNumbers):
         use t and F on one less than the fewest clusters, or with sampling weights on the design's
         degrees of freedom. `df` overrides that; `float("inf")` gives z and chi-square.
         """
-        fitted = self._fitted
+        fitted = self._fitted.require("robust()")
         columns = {} if cluster is None else _cluster_columns(fitted, cluster)
         return type(self)(sandwich.robust(fitted, kind, columns, df))
 
@@ -50,7 +48,7 @@ class FitTests(FitNumbers):
         Write names as `coef` shows them, and `count:age` where they come in groups. An expression
         without "=" is tested against zero.
         """
-        return hypotheses.test(self._fitted, text)
+        return hypotheses.test(self._fitted.require("test()"), text)
 
     def estimate(
         self, expression: str | Sequence[str], exp: bool = False, level: float = 0.95
@@ -60,7 +58,7 @@ class FitTests(FitNumbers):
         A list of them, or several between commas, gives a table. A contrast is finite if the
         data determine it, even though the coefficients in it diverge.
         """
-        table = hypotheses.estimate(self._fitted, expression, level, exp)
+        table = hypotheses.estimate(self._fitted.require("estimate()"), expression, level, exp)
         return table.iloc[0] if isinstance(expression, str) and len(table) == 1 else table
 
     def drop1(self) -> pd.DataFrame:
@@ -69,9 +67,7 @@ class FitTests(FitNumbers):
         `deviance` is that of the model without the term. After `robust()`, or with sampling
         weights, the tests are Wald's.
         """
-        fitted = self._fitted
-        free_theta = fitted.numbers.shape == "theta"
-        return terms.drop1(fitted, partial(cost_with_new_theta, fitted) if free_theta else None)
+        return terms.drop1(self._fitted.require("drop1()"))
 
     def anova(self) -> pd.DataFrame:
         """Test each term given those before it, at the whole model's dispersion, theta or power.
@@ -79,7 +75,7 @@ class FitTests(FitNumbers):
         `deviance` is what the term takes off. After `robust()`, or with sampling weights, the
         tests are Wald's.
         """
-        return terms.anova(self._fitted)
+        return terms.anova(self._fitted.require("anova()"))
 
 
 def _cluster_columns(fitted: Fitted, cluster: Any) -> dict[str, Any]:

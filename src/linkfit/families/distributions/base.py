@@ -44,6 +44,10 @@ class Distribution(ABC):
         """P(Y = y)"""
         return self.cdf(y) - self.below(y)
 
+    def log_density(self, y: Values) -> Floats:
+        """Return the log of the probability of `y`. A continuous distribution gives its density."""
+        return np.log(self.pmf(y))
+
     def quantile(self, q: Values) -> Floats:
         """The least y with P(Y <= y) >= q, for one q between 0 and 1 or one per row."""
         search = whole_quantile if self.discrete else continuous_quantile

@@ -10,7 +10,6 @@ from linkfit.arrays import Floats, Ints
 from linkfit.errors import DataError, counted, listing
 from linkfit.inference.robust.clusters import Clustering, clusterings
 from linkfit.inference.robust.jackknife import Jackknife
-from linkfit.inference.robust.sandwich import RESTS_ON
 from linkfit.inference.testing.hypotheses import functionals_of
 from linkfit.models.fitted import Finding, Fitted
 from linkfit.solve import passes
@@ -60,8 +59,7 @@ def thin_support(fitted: Fitted) -> Iterator[Finding]:
     It is remembered, so that a saved fit has it.
     """
     training = fitted.training
-    if training is not None and training.clusters and RESTS_ON not in fitted.known:
-        fitted.known[RESTS_ON] = np.inf
+    if training is not None and training.clusters and fitted.deferred.effective_clusters is None:
         tested = np.flatnonzero(np.isfinite(fitted.se))
         tested = np.setdiff1d(tested, fitted.estimate.centring.intercept_columns)
         counts = np.full(len(tested), np.inf)
@@ -71,11 +69,9 @@ def thin_support(fitted: Fitted) -> Iterator[Finding]:
                 (clustering,) = clusterings(training, {name: column})
                 counts = np.fmin(counts, _effective(fitted, training.solution, clustering, tested))
         thin = counts < ENOUGH_FOR_ONE - 1e-9
-        names = (RESTS_ON + name for name in fitted.describe(tested[thin]))
-        fitted.known.update(zip(names, counts[thin].tolist(), strict=True))
-    known = {k.removeprefix(RESTS_ON): v for k, v in fitted.known.items() if k.startswith(RESTS_ON)}
-    known.pop("", None)
-    if known:
+        names = fitted.describe(tested[thin])
+        fitted.deferred.effective_clusters = dict(zip(names, counts[thin].tolist(), strict=True))
+    if known := fitted.deferred.effective_clusters:
         yield Finding(
             "thin_support",
             f"{listing(sorted(known, key=known.__getitem__))} rest{'s' * (len(known) == 1)} "

@@ -56,10 +56,10 @@ def inflated_terms(fitted: Fitted) -> Iterator[tuple[str, float]]:
 
 def _model_covariance(fitted: Fitted) -> Covariance:
     """Never a sandwich, which measures more than overlap and may be singular."""
-    covariance = fitted.need_covariance("vif()")
+    covariance = fitted.require("vif()").covariance
     if fitted.posterior is not None and len(fitted.posterior.draws) <= 2 * len(covariance.root):
         raise DataError("vif() needs more than two draws per coefficient. Raise draws=.")
-    if fitted.method == "bayes" or (fitted.training is None and fitted.errors == "model"):
+    if fitted.method == "bayes" or (fitted.training is None and fitted.sandwich is None):
         return covariance
     if fitted.training is None:
         raise DataError("A saved fit with sandwich errors cannot give vif(). Fit it again.")

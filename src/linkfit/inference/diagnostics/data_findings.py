@@ -9,7 +9,8 @@ import numpy as np
 from linkfit.arrays import Floats
 from linkfit.errors import listing
 from linkfit.likelihoods.likelihood import Likelihood
-from linkfit.models.fitted import Finding, Fitted, Training
+from linkfit.models.fitted import Finding, Fitted
+from linkfit.models.training import Training
 from linkfit.solve.dataset import RowBlock
 from linkfit.solve.estimate import Estimate
 
@@ -24,8 +25,8 @@ _TIME = re.compile(r"(?i)^t$|time|trend|date|day|week|month|quarter|year|period|
 
 
 def dropped_rows(fitted: Fitted) -> Iterator[Finding]:
-    dropped = fitted.numbers.n_missing
-    if dropped > MANY_DROPPED * (total := dropped + fitted.numbers.rows):
+    dropped = fitted.statistics.n_missing
+    if dropped > MANY_DROPPED * (total := dropped + fitted.statistics.rows):
         worst = sorted(fitted.missing.items(), key=lambda pair: -pair[1])
         counts = ", ".join(f"'{name}' {count:,}" for name, count in worst[:8])
         counts += f" and {len(worst) - 8:,} more columns" * (len(worst) > 8)
@@ -82,9 +83,9 @@ def _distinct_and_whole(values: Floats) -> bool:
 
 def totals(fitted: Fitted) -> Iterator[Finding]:
     """Compare the response's total with that of its predictions. A canonical link equates them."""
-    glm, training = fitted.glm, fitted.training
+    model, training = fitted.model, fitted.training
     assert training is not None
-    if fitted.has_classes or (glm and glm.family.support.low < 0 and not fitted.has_log_link):
+    if model.has_classes or (model.support.low < 0 and not model.has_log_link):
         return
     actual, expected = training.problem.rows.sum(
         partial(_totals, fitted.likelihood, fitted.estimate)

@@ -2,90 +2,55 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from linkfit.arrays import Floats
 from linkfit.errors import counted, listing
-from linkfit.inference.wald import ratio_name
-from linkfit.inference.weights import copies, row_trials, row_weights
 from linkfit.models.encoding import ModelTerm
-from linkfit.models.fitted import Finding, Fitted, Training
+from linkfit.models.fitted import Finding, Fitted
+from linkfit.models.training import Training
+from linkfit.models.types.base import ModelType, OutcomeCounts
 from linkfit.solve.dataset import RowBlock
+from linkfit.solve.weights import copies, row_trials, row_weights
 
 EVENTS_PER_SLOPE = 10
 RARE = 0.1
 OVERSTATED = 1.4  # an odds ratio of about 2, when half of the outcomes are events
 
 
-class _Totals(NamedTuple):
-    """How many there are of the rarest outcome, of the commonest, and in all."""
-
-    rarest: float
-    commonest: float
-    total: float
-
-
-def _totals(fitted: Fitted) -> _Totals | None:
-    """Remembered, so that a saved fit has them. For counts the rarest is the sum of the counts."""
-    keys = [f"{name}_outcomes" for name in _Totals._fields]
-    if keys[0] not in fitted.known and fitted.training is not None:
-        rows = fitted.training.problem.rows.bare()
-        if fitted.has_classes:
-            counts = rows.sum(partial(_by_class, len(fitted.response.classes), fitted.sampling))
-        elif fitted.has_zero_part or fitted.is_binomial:
-            counts = rows.sum(partial(_events_and_others, fitted.has_zero_part, fitted.sampling))
-        elif fitted.glm is not None and fitted.glm.family.counts:
-            counts = rows.sum(partial(_events_and_others, False, fitted.sampling))[:1]
-        else:
-            return None
+def _totals(fitted: Fitted) -> OutcomeCounts | None:
+    """Count the model's discrete outcomes, if it has any. A saved fit remembers them."""
+    model, training = fitted.model, fitted.training
+    if fitted.deferred.outcomes is None and training and model.outcomes(np.zeros(0)) is not None:
+        counts = training.problem.rows.bare().sum(partial(_counts, model, fitted.sampling))
         totals = counts.min(), counts.max(), counts.sum()
-        fitted.known.update(zip(keys, map(float, totals), strict=True))
-    return _Totals(*(fitted.known[key] for key in keys)) if keys[0] in fitted.known else None
+        fitted.deferred.outcomes = OutcomeCounts(*map(float, totals))
+    return fitted.deferred.outcomes
 
 
-def _sizes(sampling: bool, block: RowBlock) -> Floats:
-    """Survey weights add no observations."""
-    return copies(block) * row_trials(block) if sampling else row_weights(block)
-
-
-def _by_class(classes: int, sampling: bool, block: RowBlock) -> Floats:
-    return np.bincount(block.y.astype(np.intp), _sizes(sampling, block), classes).astype(float)
-
-
-def _events_and_others(above_zero: bool, sampling: bool, block: RowBlock) -> Floats:
-    sizes = _sizes(sampling, block)
-    events = sizes @ (block.y > 0 if above_zero else block.y)
-    return np.array([events, sizes.sum() - events])
+def _counts(model: ModelType, sampling: bool, block: RowBlock) -> Floats:
+    """Add up each outcome. Survey weights add no observations."""
+    sizes = copies(block) * row_trials(block) if sampling else row_weights(block)
+    return np.asarray(model.outcomes(block.y)) @ sizes
 
 
 def _are_events(fitted: Fitted) -> bool:
     """A quasibinomial response may be a share of anything."""
-    return not fitted.estimates_dispersion or bool(fitted.response.classes)
+    return not fitted.model.estimates_dispersion or bool(fitted.response.classes)
 
 
 def few_events(fitted: Fitted) -> Iterator[Finding]:
     """Peduzzi et al. (1996). Firth's method, a penalty and a prior are the remedies."""
     if fitted.method != "ml" or not _are_events(fitted) or (seen := _totals(fitted)) is None:
         return
-    encoder, what = fitted.encoding.encoders[-1], "of the rarer outcome"
-    columns = np.arange(encoder.intercept, len(encoder.names))
-    events, remedy = seen.rarest, "Use fewer terms"
-    if fitted.kind == "ordinal":
-        events, what = seen.total - seen.commonest, "outside the commonest class"
-        columns = columns - 1
-    elif fitted.kind == "multinomial":
-        what, remedy = "of the rarest class", "Merge rare classes, or use fewer terms"
-    elif fitted.glm is None:
-        what, remedy = "on the rarer side of zero", "Use fewer terms after the '|'"
-        columns = columns + len(fitted.encoding.names(0))
-    elif fitted.glm.family.name in ("binomial", "poisson"):
-        remedy = "Use fewer terms, method='firth' or ridge="
-    if fitted.glm is not None and fitted.glm.family.counts:
-        what = "counted in all"
-    slopes = len(np.setdiff1d(columns, fitted.estimate.aliased))
+    # The last part models the outcomes that were counted. A term counts once, in all classes.
+    (events, what, remedy), encoding = fitted.model.events(seen), fitted.encoding
+    part, slopes = len(encoding.encoders) - 1, 0
+    shared = (term for term in encoding.terms if term.part == part)
+    for term, own in zip(shared, encoding.encoders[part].terms, strict=True):
+        slopes += len(np.setdiff1d(term.columns[: len(own.columns)], fitted.estimate.aliased))
     if events < EVENTS_PER_SLOPE * slopes:
         yield Finding(
             "few_events",
@@ -106,13 +71,17 @@ def imbalance(fitted: Fitted) -> Iterator[Finding]:
             "imbalance",
             f"Imbalance: always predicting the commonest outcome is right {share:.{digits}%} of "
             "the time, so accuracy misleads. The model itself is unharmed: do not resample.",
-            f"Judge it with score(){'' if fitted.has_classes else of_two}.",
+            f"Judge it with score(){'' if fitted.model.has_classes else of_two}.",
         )
 
 
 def odds_not_risk(fitted: Fitted) -> Iterator[Finding]:
     """For clear differences between groups, which are what readers take for risk ratios."""
-    if not fitted.is_binomial or ratio_name(fitted) != "odds ratio" or not _are_events(fitted):
+    if (
+        not fitted.model.is_binomial
+        or fitted.model.ratio != "odds ratio"
+        or not _are_events(fitted)
+    ):
         return
     assert fitted.training is not None
     risk = float(fitted.training.problem.rows.average(np.asarray)[0])

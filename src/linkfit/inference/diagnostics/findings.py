@@ -22,16 +22,16 @@ from linkfit.inference.diagnostics import (
     spread_findings,
 )
 from linkfit.inference.diagnostics.collinearity import inflated_terms
-from linkfit.inference.diagnostics.influence import has_influence, influence
+from linkfit.inference.diagnostics.influence import influence
 from linkfit.inference.testing.brant import brant
 from linkfit.models.caveats import caveats
-from linkfit.models.fitted import Finding, Fitted, Training
+from linkfit.models.fitted import Finding, Fitted
+from linkfit.models.training import Training
 from linkfit.threads import numerics
 
 INFLATION = 10
 UNEQUAL_SLOPES = 0.002  # chi-square per row: slopes about 0.1 apart, per standard deviation
 CHEAP_WIDTH = 1000  # judging the collinearity of more columns takes a noticeable time
-_INFLATED = "inflation of "
 _QUIET = "Nothing to look out for."
 
 
@@ -97,16 +97,15 @@ def findings(fitted: Fitted) -> Findings:
 
 
 def _is_wide(fitted: Fitted) -> bool:
-    return fitted.covariance is not None and fitted.covariance.root.shape[1] > CHEAP_WIDTH
+    return fitted.allows("vif()") and fitted.covariance.root.shape[1] > CHEAP_WIDTH
 
 
 def _collinearity(fitted: Fitted) -> Iterator[Finding]:
-    with suppress(DataError):  # a saved fit with sandwich errors has only what it remembers
-        for label, value in inflated_terms(fitted):
-            if value > INFLATION:
-                fitted.known[_INFLATED + label] = value
-    known = fitted.known.items()
-    inflated = [(v, key.removeprefix(_INFLATED)) for key, v in known if key.startswith(_INFLATED)]
+    if fitted.deferred.inflation is None:
+        with suppress(DataError):  # The fit has no covariance that could show it.
+            found = inflated_terms(fitted)
+            fitted.deferred.inflation = {term: vif for term, vif in found if vif > INFLATION}
+    inflated = [(vif, term) for term, vif in (fitted.deferred.inflation or {}).items()]
     inflated.sort(key=lambda pair: -pair[0])
     if not inflated:
         return
@@ -129,13 +128,15 @@ def _collinearity(fitted: Fitted) -> Iterator[Finding]:
 
 def _influence(fitted: Fitted) -> Iterator[Finding]:
     """Rows that move the fit and disagree with the others: more of one makes up for the other."""
-    if not has_influence(fitted) or fitted.training is None or fitted.df_resid < 2:
+    if not fitted.allows("influence()") or fitted.training is None or fitted.df_resid < 2:
         return
-    if fitted.estimates_dispersion and _is_exact(fitted):
+    if fitted.model.estimates_dispersion and _is_exact(fitted):
         return
-    numbers = fitted.numbers
+    numbers = fitted.statistics
     # Overdispersion makes every row look wild, and is a finding of its own.
-    counts = fitted.glm is not None and not (fitted.estimates_dispersion or fitted.response.classes)
+    counts = fitted.glm is not None and not (
+        fitted.model.estimates_dispersion or fitted.response.classes
+    )
     spread = max(numbers.deviance / fitted.df_resid, 1) if counts else 1
     count, rows = fitted.training.fold(partial(_influential, fitted.without_rows, spread))
     if count:
@@ -155,7 +156,7 @@ def _influential(
     fitted: Fitted, spread: float, piece: Training
 ) -> tuple[int, list[tuple[float, str]]]:
     """How many rows are, and the Cook's distances and labels of the worst."""
-    numbers, table = fitted.numbers, influence(replace(fitted, training=piece))
+    numbers, table = fitted.statistics, influence(replace(fitted, training=piece))
     cooks = table["cooks"].to_numpy() / spread
     size = table["studentized"].abs().to_numpy() / spread**0.5
     wild = -special.stdtrit(fitted.df_dispersion - 1, 0.005 / numbers.nobs)  # Bonferroni, at 1%
@@ -171,17 +172,17 @@ def _is_exact(fitted: Fitted) -> bool:
     assert fitted.training is not None and fitted.glm is not None
     rows, variance = fitted.training.problem.rows, fitted.glm.family.variance
     size = rows.average(np.abs)
-    return bool(fitted.numbers.pearson / rows.n * variance(size)[0] < 1e-24 * size[0] ** 2)
+    return bool(fitted.statistics.pearson / rows.n * variance(size)[0] < 1e-24 * size[0] ** 2)
 
 
 def _proportional_odds(fitted: Fitted) -> Iterator[Finding]:
-    if fitted.kind != "ordinal":
+    if not fitted.allows("brant()"):
         return
     try:
         test = brant(fitted)
     except DataError:  # there is nothing to test, or a cut has too few rows to tell
         return
-    df, rows = np.sum(test.df), fitted.numbers.nobs
+    df, rows = np.sum(test.df), fitted.statistics.nobs
     # With few rows per df the test rejects far too often.
     if rows >= 10 * df and test.p < 0.002 and test.statistic - df > UNEQUAL_SLOPES * rows:
         p = test.by_term["p"].sort_values()

@@ -9,24 +9,20 @@ from scipy import special
 
 from linkfit.arrays import Floats, Ints
 from linkfit.errors import DataError, counted, require_choice, warn
-from linkfit.families.family import Binomial, QuasiPoisson
+from linkfit.families.family import Binomial
 from linkfit.inference import criteria
-from linkfit.inference.predictions.distribution import of_family
 from linkfit.inference.predictions.observed import observed
-from linkfit.inference.wald import Test, chi_square_test
-from linkfit.inference.weights import copies, own_weights
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import is_class
 from linkfit.metrics.groups import run_starts, tally
 from linkfit.models.fitted import Fitted
 from linkfit.solve.dataset import RowBlock
 from linkfit.solve.estimate import Estimate
+from linkfit.solve.weights import copies, own_weights
 from linkfit.threads import numerics
+from linkfit.uncertainty.results import Test, chi_square_test
 
-_SIZES = (
-    0.015,
-    0.09,
-)  # A chi-square is trusted if its true size at 5% is within these.
+_SIZES = 0.015, 0.09  # A chi-square is trusted if its true size at 5% is within these.
 _DECISIVE = 20  # So many standard deviations have p < 0.003 under any distribution (Cantelli).
 _FIVE_PERCENT = -float(special.ndtri(0.05))
 _JUDGED_ROWS, _GRID = 4000, 200
@@ -41,17 +37,19 @@ class PseudoR2(NamedTuple):
 
 
 def pseudo_r2(fitted: Fitted) -> PseudoR2:
-    loglik, n = criteria.loglik(fitted), fitted.numbers.nobs
+    loglik, n = criteria.loglik(fitted), fitted.statistics.nobs
     if np.isnan(loglik):
         raise DataError(
             "pseudo_r2() needs a likelihood, which quasi families and sampling weights lack. "
             "Use score(), or 1 - fit.deviance / fit.null_deviance."
         )
-    deviance, null_deviance = np.float64(fitted.numbers.deviance), criteria.null_deviance(fitted)
+    deviance, null_deviance = np.float64(fitted.statistics.deviance), criteria.null_deviance(fitted)
     with numerics():
-        if not fitted.estimates_dispersion:
+        if not fitted.model.estimates_dispersion:
             null = loglik - (null_deviance - deviance) / 2
             cox_snell = -np.expm1(2 * (null - loglik) / n)
+            if fitted.model.outcome == "amount":
+                return PseudoR2(np.nan, float(cox_snell), np.nan)
             values = 1 - loglik / null, cox_snell, cox_snell / -np.expm1(2 * null / n)
             return PseudoR2(*map(float, values))
         # A density has units, and so would the other two.
@@ -64,7 +62,7 @@ def pseudo_r2(fitted: Fitted) -> PseudoR2:
 
 def _is_ungrouped(fitted: Fitted) -> bool:
     """Whether each row is a single yes or no."""
-    if fitted.glm is None or not (fitted.is_binomial and fitted.glm.binary):
+    if fitted.glm is None or not (fitted.model.is_binomial and fitted.glm.binary):
         return False
     if fitted.response.classes or fitted.training is None:
         return True
@@ -76,11 +74,10 @@ def _several_trials(block: RowBlock) -> int:
 
 
 def gof(fitted: Fitted, kind: str | None) -> Test:
-    single = fitted.has_classes or _is_ungrouped(fitted)
+    single = fitted.model.has_classes or _is_ungrouped(fitted)
     if kind is None:
         kind = "hosmer_lemeshow" if single else "deviance"
     require_choice("kind", kind, ("deviance", "pearson", "hosmer_lemeshow"))
-    _require_plain(fitted, "gof()")
     if kind == "hosmer_lemeshow":
         return _hosmer_lemeshow(fitted)
     if single:
@@ -88,12 +85,12 @@ def gof(fitted: Fitted, kind: str | None) -> Test:
             f"The {kind} test says nothing about ungrouped binary or class data, where the "
             "statistic is not chi-square. Use gof('hosmer_lemeshow'), or cbind() grouped rows."
         )
-    if fitted.glm is None or fitted.estimates_dispersion:
+    if fitted.glm is None or fitted.model.estimates_dispersion:
         raise DataError(
             f"The {kind} test needs a GLM whose dispersion is known: binomial, Poisson or negbin. "
             "Look at plot('residuals') and plot('qq'), or compare() with a larger model."
         )
-    numbers = fitted.numbers
+    numbers = fitted.statistics
     statistic = numbers.deviance if kind == "deviance" else numbers.pearson
     test = chi_square_test(f"{kind.title()} goodness of fit", statistic, numbers.df_pearson)
     with numerics():
@@ -108,14 +105,14 @@ def _why_not_chi_square(fitted: Fitted, kind: str, statistic: float) -> str | No
     """Judge the chi-square by the mean and variance that the model itself gives the statistic."""
     assert fitted.glm is not None
     rows = fitted.rows_for("gof()").solution.problem.rows.sample(_JUDGED_ROWS)
-    n = fitted.numbers.nobs - fitted.numbers.separated_rows
+    n = fitted.statistics.nobs - fitted.statistics.separated_rows
     margin = _FIVE_PERCENT * np.sqrt(2 * n)
     visit = partial(_null_moments, fitted.glm, fitted.estimate, kind, 1 + margin)
     count, *sums = rows.sum(visit)
     mean, variance = np.array(sums) * n / count
     if statistic > mean + _DECISIVE * np.sqrt(max(variance, 2 * n)):
         return None
-    if fitted.numbers.shape is not None:
+    if fitted.model.ancillary is not None:
         return "theta was estimated to fit the spread that this would test"
     size = special.ndtr((mean - n - margin) / np.sqrt(variance))
     if _SIZES[0] < size < _SIZES[1]:
@@ -135,7 +132,7 @@ def _null_moments(glm: GLM, estimate: Estimate, kind: str, cap: float, block: Ro
     mu, weights = glm.mean(block.eta(estimate.coef))[0, kept], own_weights(block)[kept]
     # A weight is a binomial's trials, or the exposure of a rate.
     binomial = isinstance(glm.family, Binomial)
-    counts = of_family(glm.family, mu if binomial else mu * weights, 1.0, np.rint(weights))
+    counts = glm.family.distribution(mu if binomial else mu * weights, weights, np.rint(weights))
     low, high = counts.quantile(1e-7), counts.quantile(1 - 1e-7)
     values = low + np.arange(_GRID)[:, None] * np.ceil((high - low + 1) / _GRID)
     chances, y = (
@@ -150,18 +147,10 @@ def _null_moments(glm: GLM, estimate: Estimate, kind: str, cap: float, block: Ro
     return np.array([np.ones(len(mu)), mean, square - mean**2]) @ copies(block)[kept]
 
 
-def _require_plain(fitted: Fitted, what: str) -> None:
-    if fitted.sampling or fitted.method == "penalised":
-        raise DataError(
-            f"{what} has no known distribution under sampling weights or a penalty. "
-            "Use actual_expected() to set the responses beside their predictions."
-        )
-
-
 def _hosmer_lemeshow(fitted: Fitted) -> Test:
     """For more than two classes, as Fagerland and Hosmer extend it (2012, 2013)."""
-    binomial = fitted.is_binomial and not fitted.estimates_dispersion
-    if not (binomial or fitted.has_classes):
+    binomial = fitted.model.is_binomial and not fitted.model.estimates_dispersion
+    if not (binomial or fitted.model.has_classes):
         raise DataError(
             "The Hosmer-Lemeshow test is for binomial, multinomial and ordinal models. "
             "Use gof('pearson') for counts, or actual_expected()."
@@ -172,11 +161,7 @@ def _hosmer_lemeshow(fitted: Fitted) -> Test:
         seen, p = np.array([1 - rows.y, rows.y]), np.array([1 - rows.mean[0], rows.mean[0]])
     else:
         seen, p = 1.0 * is_class(len(rows.mean), rows.y), rows.mean
-    classes = len(p)
-    if fitted.kind == "multinomial":
-        ranking = np.delete(p, getattr(fitted.likelihood, "base", 0) or 0, axis=0).sum(axis=0)
-    else:
-        ranking = np.arange(classes) @ p
+    classes, ranking = len(p), fitted.model.risk_score(p)
     weighted = np.vstack([seen, p]) * rows.weights
     _, sizes, *cells = tally(ranking, rows.weights, *weighted, rtol=1e-12)
     starts = _decile_starts(sizes)
@@ -187,7 +172,7 @@ def _hosmer_lemeshow(fitted: Fitted) -> Test:
         )
     actual, expected = np.split(np.add.reduceat(cells, starts, axis=1), 2)
     terms = (actual - expected)[expected > 0] ** 2 / expected[expected > 0]
-    df = (len(starts) - 2) * (classes - 1) + (classes - 2) * (fitted.kind == "ordinal")
+    df = (len(starts) - 2) * (classes - 1) + (classes - 2) * (fitted.model.is_ordered)
     return chi_square_test("Hosmer-Lemeshow goodness of fit", terms.sum(), df)
 
 
@@ -201,15 +186,10 @@ def _decile_starts(sizes: Floats) -> Ints:
 
 def overdispersion(fitted: Fitted) -> Test:
     """Cameron and Trivedi's (1990) test that the variance is the mean, against a multiple of it."""
-    if fitted.glm is None or not isinstance(fitted.glm.family, QuasiPoisson):
-        raise DataError(
-            "overdispersion() tests a Poisson fit. For grouped binomial data use gof('pearson'); "
-            "otherwise compare() the Poisson and negbin forms of the model."
-        )
-    _require_plain(fitted, "overdispersion()")
+    assert fitted.glm is not None
     rows = fitted.rows_for("overdispersion()").problem.rows
     with numerics():
-        visit = partial(_excess_moments, fitted.glm, fitted.estimate, fitted.numbers.nobs)
+        visit = partial(_excess_moments, fitted.glm, fitted.estimate, fitted.statistics.nobs)
         n, total, squares, pairs, third = rows.sum(visit)
         mean = total / n
         z = mean / np.sqrt((squares / n - mean**2) / (n - 1))
@@ -218,7 +198,7 @@ def overdispersion(fitted: Fitted) -> Test:
         return Test(name, float(z), np.inf, float(special.ndtr(-z)))
     # The few counts above 1 would swell z's own denominator, so match a gamma to the null moments.
     scale = third / (4 * n)
-    shape, excess = 2 * n / scale**2, total + fitted.numbers.rank
+    shape, excess = 2 * n / scale**2, total + fitted.statistics.rank
     return Test(
         name, float(z), np.inf, float(special.gammaincc(shape, max(shape + excess / scale, 0)))
     )

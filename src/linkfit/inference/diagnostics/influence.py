@@ -6,44 +6,32 @@ import numpy as np
 import pandas as pd
 
 from linkfit.arrays import Floats
-from linkfit.errors import DataError
 from linkfit.inference.diagnostics.residuals import class_deviance, misfit
-from linkfit.inference.predictions.distribution import response_distribution
-from linkfit.inference.weights import copies, own_weights
 from linkfit.likelihoods.glm import GLM
-from linkfit.likelihoods.likelihood import Likelihood
-from linkfit.likelihoods.zeros import TwoPart
 from linkfit.models.fitted import Fitted
+from linkfit.models.types.base import ModelType
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.dataset import RowBlock
 from linkfit.solve.estimate import Estimate
 from linkfit.solve.leverage import ALONE, RowVariance, predictor_covariance, stacked
 from linkfit.solve.passes import Weigher
+from linkfit.solve.weights import copies, own_weights
 from linkfit.threads import numerics
 
 COLUMNS = pd.Index(["leverage", "standardized", "studentized", "cooks"])
 
 
-def has_influence(fitted: Fitted) -> bool:
-    return fitted.method in ("ml", "firth") and not fitted.whitened
-
-
 def influence(fitted: Fitted) -> pd.DataFrame:
-    training = fitted.rows_for("influence()")
-    if not has_influence(fitted):
-        raise DataError(
-            "Leverage, studentized residuals and Cook's distance need independent rows and no "
-            "penalty or prior. Use residuals('pearson'), or ask a plain lm() or glm() fit."
-        )
+    training = fitted.require("influence()").rows_for("influence()")
     inverse, rows = training.solution.inverse, training.solution.problem.rows
     weigh = training.solution.curvatures
     with numerics():
         if fitted.glm is None:
             values = rows.collect(
-                partial(_of_several, fitted.likelihood, fitted.estimate, weigh, inverse)
+                partial(_of_several, fitted.model, fitted.estimate, weigh, inverse)
             )
         else:
-            numbers = fitted.numbers
+            numbers = fitted.statistics
             # R leaves the row out of the scale for every family but these two.
             unscaled = fitted.glm.family.name in ("binomial", "poisson")
             scale = numbers.dispersion, None if unscaled else numbers.deviance, numbers.df_pearson
@@ -51,7 +39,7 @@ def influence(fitted: Fitted) -> pd.DataFrame:
             values = rows.collect(
                 partial(_of_one, fitted.glm, fitted.estimate, weigh, variance, *scale)
             )
-        values[3] /= fitted.numbers.rank
+        values[3] /= fitted.statistics.rank
     return pd.DataFrame(training.spread(values).T, training.frame.index, COLUMNS, copy=False)
 
 
@@ -78,13 +66,13 @@ def _of_one(
 
 
 def _of_several(
-    likelihood: Likelihood, estimate: Estimate, weigh: Weigher, inverse: Covariance, block: RowBlock
+    model: ModelType, estimate: Estimate, weigh: Weigher, inverse: Covariance, block: RowBlock
 ) -> Floats:
     """A row has a block of the hat matrix, curvature times variance, whose trace is its leverage.
 
     See Lesaffre and Albert (1989). With one predictor these are the formulas of a GLM.
     """
-    eta, prior = block.eta(estimate.coef), own_weights(block)
+    likelihood, eta, prior = model.likelihood, block.eta(estimate.coef), own_weights(block)
     found = likelihood.derivatives(block.y, eta, None, block.separated)
     variance = predictor_covariance(inverse, block)
     curvature = stacked(weigh(block), len(eta)) / copies(block)[:, None, None]
@@ -95,8 +83,8 @@ def _of_several(
     step = np.linalg.solve(rest, score[:, :, None])
     moved = (variance @ step)[:, :, 0]
     cooks = np.einsum("ia,ia->i", step[:, :, 0], moved)
-    if isinstance(likelihood, TwoPart):
-        leverage = _of_the_mean(likelihood, estimate.eta(likelihood, block), variance, prior)
+    if not model.has_classes:
+        leverage = _of_the_mean(model, estimate.eta(likelihood, block), variance, prior)
         return np.array([leverage, *np.full((2, len(cooks)), np.nan), cooks])
     residual = class_deviance(likelihood, estimate, block)
     pull, free = np.einsum("ia,ia->i", score, moved), len(likelihood.mean(eta[:, :1])) - 1
@@ -105,12 +93,12 @@ def _of_several(
     return np.array([leverage, standardized, studentized, cooks])
 
 
-def _of_the_mean(likelihood: TwoPart, eta: Floats, variance: Floats, prior: Floats) -> Floats:
+def _of_the_mean(model: ModelType, eta: Floats, variance: Floats, prior: Floats) -> Floats:
     """The variance of the fitted mean over that of the response, which in a GLM is the hat value.
 
     The trace will not do for a zero model, as the curvature of a zero can be negative.
     """
-    slopes = likelihood.mean_slopes(eta)[0]
+    slopes = model.likelihood.mean_slopes(eta)[0]
     of_mean = np.einsum("ai,iab,bi->i", slopes, variance, slopes)
-    of_response = response_distribution(likelihood, eta, 1.0).variance
+    of_response = model.distribution(eta).variance
     return np.where(of_response > 0, np.clip(prior * of_mean / of_response, 0, 1), 0.0)

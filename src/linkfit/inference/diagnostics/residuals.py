@@ -12,20 +12,21 @@ from linkfit.arrays import Floats
 from linkfit.errors import DataError, listing, require_choice
 from linkfit.families.distributions.base import Distribution
 from linkfit.families.distributions.continuous import GaussianDistribution
-from linkfit.inference.predictions import distribution
 from linkfit.inference.predictions.observed import observed
-from linkfit.inference.weights import own_weights, row_exposure
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood, is_class
-from linkfit.models.fitted import Fitted, Training
+from linkfit.models.fitted import Fitted
+from linkfit.models.training import Training
+from linkfit.models.types.base import ModelType
 from linkfit.seeds import generator
 from linkfit.solve.dataset import RowBlock
 from linkfit.solve.estimate import Estimate
+from linkfit.solve.weights import own_weights, row_exposure, row_trials
 from linkfit.threads import numerics
 
 KINDS = ("response", "pearson", "deviance", "working", "studentized", "quantile")
 _TINY = float(np.finfo(float).tiny)
-_Visitor = Callable[[Any, Estimate, RowBlock], Floats]  # the first is the likelihood
+_Visitor = Callable[[ModelType, Estimate, RowBlock], Floats]
 
 
 class Misfit(NamedTuple):
@@ -38,12 +39,9 @@ class Misfit(NamedTuple):
 
 def require_kind(fitted: Fitted, kind: str) -> None:
     require_choice("kind", kind, KINDS)
-    lacking = ["working"] if fitted.has_classes else []
-    if fitted.has_zero_part:
-        lacking = ["deviance", "working", "studentized"]
-    if kind in lacking:
-        others = [other for other in KINDS if other not in lacking]
-        raise DataError(f"A {fitted.kind} model has no {kind} residuals. Use {listing(others)}.")
+    if kind not in (model := fitted.model).residual_kinds:
+        others = [other for other in KINDS if other in model.residual_kinds]
+        raise DataError(f"A {model.name} model has no {kind} residuals. Use {listing(others)}.")
 
 
 def residuals(fitted: Fitted, kind: str, seed: Any = None) -> pd.Series | pd.DataFrame:
@@ -64,11 +62,6 @@ def residuals(fitted: Fitted, kind: str, seed: Any = None) -> pd.Series | pd.Dat
 
 
 def working_weights(fitted: Fitted) -> pd.Series:
-    if fitted.glm is None or fitted.whitened:
-        raise DataError(
-            "working_weights belong to GLMs with independent rows: no other model has one weight "
-            "per row. See residuals() and vcov."
-        )
     training = fitted.rows_for("working_weights")
     return _series(training, _collect(fitted, training, _weight), "working_weights")
 
@@ -102,35 +95,37 @@ def class_deviance(likelihood: Likelihood, estimate: Estimate, block: RowBlock) 
 
 def _collect(fitted: Fitted, training: Training, visit: _Visitor) -> Floats:
     with numerics():
-        return training.problem.rows.collect(partial(visit, fitted.likelihood, fitted.estimate))
+        return training.problem.rows.collect(partial(visit, fitted.model, fitted.estimate))
 
 
-def _response(likelihood: Likelihood, estimate: Estimate, block: RowBlock) -> Floats:
-    mean = likelihood.mean(estimate.eta(likelihood, block))
-    if len(mean) > 1:
+def _response(model: ModelType, estimate: Estimate, block: RowBlock) -> Floats:
+    mean = model.likelihood.mean(estimate.eta(model.likelihood, block))
+    if model.has_classes:
         return is_class(len(mean), block.y) - mean
     return (block.y - mean[0]) * row_exposure(block)
 
 
-def _pearson(likelihood: Likelihood, estimate: Estimate, block: RowBlock) -> Floats:
-    if isinstance(likelihood, GLM):
-        return misfit(likelihood, estimate, block).pearson
-    eta, raw = estimate.eta(likelihood, block), _response(likelihood, estimate, block)
-    if raw.ndim == 1:
-        variance = distribution.response_distribution(likelihood, eta, 1.0).variance
-    else:
-        p = likelihood.mean(eta)
+def _pearson(model: ModelType, estimate: Estimate, block: RowBlock) -> Floats:
+    if model.glm is not None:
+        return misfit(model.glm, estimate, block).pearson
+    eta, raw = estimate.eta(model.likelihood, block), _response(model, estimate, block)
+    if model.has_classes:
+        p = model.likelihood.mean(eta)
         variance = p * (1 - p)
+    else:
+        variance = model.distribution(eta).variance
     return raw * np.sqrt(own_weights(block)) / np.sqrt(np.maximum(variance, _TINY))
 
 
-def _deviance(likelihood: Likelihood, estimate: Estimate, block: RowBlock) -> Floats:
-    if isinstance(likelihood, GLM):
-        return misfit(likelihood, estimate, block).deviance
-    return class_deviance(likelihood, estimate, block)
+def _deviance(model: ModelType, estimate: Estimate, block: RowBlock) -> Floats:
+    if model.has_classes:
+        return class_deviance(model.likelihood, estimate, block)
+    assert model.glm is not None
+    return misfit(model.glm, estimate, block).deviance
 
 
-def _working(likelihood: GLM, estimate: Estimate, block: RowBlock) -> Floats:
+def _working(model: ModelType, estimate: Estimate, block: RowBlock) -> Floats:
+    likelihood = model.likelihood
     found = likelihood.derivatives(block.y, estimate.eta(likelihood, block), "expected")
     return found.score[0] / found.curvature[0, 0]
 
@@ -143,19 +138,24 @@ _VISITORS: dict[str, _Visitor] = {
 }
 
 
-def _weight(likelihood: GLM, estimate: Estimate, block: RowBlock) -> Floats:
-    return misfit(likelihood, estimate, block).weight
+def _weight(model: ModelType, estimate: Estimate, block: RowBlock) -> Floats:
+    assert model.glm is not None
+    return misfit(model.glm, estimate, block).weight
 
 
 def _quantile_residuals(fitted: Fitted, training: Training, rng: np.random.Generator) -> Floats:
     """Dunn and Smyth's (1996): a response with a mass of its own is spread evenly over it."""
-    model = fitted.likelihood, fitted.estimate, fitted.numbers.dispersion, fitted.sampling
+    visit = partial(_block_tails, fitted.without_rows)
     with numerics():
-        return _randomised(training.problem.rows.collect(partial(_block_tails, model)), rng)
+        return _randomised(training.problem.rows.collect(visit), rng)
 
 
-def _block_tails(model: tuple[Likelihood, Estimate, float, bool], block: RowBlock) -> Floats:
-    return _tails(distribution.of_block(*model, block), distribution.responses(block))
+def _block_tails(fitted: Fitted, block: RowBlock) -> Floats:
+    """Survey weights make no row more precise, and a binomial's trials are no precision."""
+    precision = row_exposure(block) if fitted.sampling else own_weights(block) / row_trials(block)
+    eta = fitted.estimate.eta(fitted.likelihood, block)
+    found = fitted.model.distribution(eta, fitted.statistics.dispersion / precision, block.trials)
+    return _tails(found, block.y if block.trials is None else np.round(block.y * block.trials, 7))
 
 
 def _tails(response: Distribution, y: Floats) -> Floats:

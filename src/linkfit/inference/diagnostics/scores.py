@@ -11,7 +11,6 @@ from linkfit import metrics
 from linkfit.arrays import Floats, Ints
 from linkfit.errors import DataError
 from linkfit.frames import Factor, Frame
-from linkfit.inference.predictions.distribution import response_distribution
 from linkfit.inference.predictions.observed import Observed, observed
 from linkfit.inference.predictions.outcomes import sum_precisions
 from linkfit.likelihoods.likelihood import is_class
@@ -31,9 +30,9 @@ def score(fitted: Fitted, data: Any, arrays: Mapping[str, Any]) -> pd.Series:
 def scores(fitted: Fitted, rows: Observed) -> dict[str, float]:
     """Weighted means over the rows. One that these rows do not define is NaN."""
     with numerics():
-        if fitted.has_classes:
-            return _of_classes(rows, ranked=fitted.kind == "ordinal")
-        return _of_events(rows) if fitted.is_binomial else _of_amounts(fitted, rows)
+        if fitted.model.has_classes:
+            return _of_classes(rows, ranked=fitted.model.is_ordered)
+        return _of_events(rows) if fitted.model.is_binomial else _of_amounts(fitted, rows)
 
 
 def _mean(rows: Observed, values: Floats) -> float:
@@ -77,13 +76,12 @@ def _of_amounts(fitted: Fitted, rows: Observed) -> dict[str, float]:
     squares = _mean(rows, (y - mean) ** 2)
     found = {"rmse": squares**0.5, "mae": _mean(rows, np.abs(y - mean))}
     if fitted.glm is None:
-        chance = response_distribution(fitted.likelihood, rows.eta, 1.0).pmf(y)
-        found["log_loss"] = abs(_mean(rows, np.log(chance)))
+        found["log_loss"] = 0.0 - _mean(rows, fitted.model.distribution(rows.eta).log_density(y))
     elif fitted.glm.family.name == "gaussian":
         found["r2"] = float(1 - np.divide(squares, _mean(rows, (y - _mean(rows, y)) ** 2)))
     else:
         found |= _deviances(fitted, rows)
-    if fitted.glm is None or fitted.glm.family.support.low >= 0:
+    if fitted.model.support.low >= 0:
         found["actual_expected"] = float(np.divide(_mean(rows, y), _mean(rows, mean)))
         found["gini"] = _gini(rows)
     return found
@@ -125,10 +123,10 @@ def actual_expected(fitted: Fitted, data: Any, by: Any, arrays: Mapping[str, Any
         sizes["weight"] = total(rows.weights)
     if rows.exposure is not None:
         sizes["exposure"] = total(rows.exposure * rows.weights)
-    seen = is_class(len(rows.mean), rows.y) if fitted.has_classes else rows.y[None]
+    seen = is_class(len(rows.mean), rows.y) if fitted.model.has_classes else rows.y[None]
     actual, expected = (np.array([total(v * rows.weights) for v in m]) for m in (seen, rows.mean))
     table = pd.DataFrame(sizes, index)
-    if fitted.has_classes:
+    if fitted.model.has_classes:
         table = table.iloc[np.repeat(np.arange(len(index)), len(seen))]
         labels = pd.Index(fitted.response.classes * len(index), name=fitted.response.name)
         table = table.set_index(labels, append=True)

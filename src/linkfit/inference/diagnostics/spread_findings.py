@@ -10,13 +10,12 @@ from scipy import special
 from linkfit.arrays import Floats
 from linkfit.errors import DataError
 from linkfit.families.family import Binomial, NegativeBinomial, Poisson
-from linkfit.inference.predictions.distribution import of_family
-from linkfit.inference.weights import copies, own_weights
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.zeros import TwoPart
 from linkfit.models.fitted import Finding, Fitted
 from linkfit.solve.dataset import RowBlock
 from linkfit.solve.estimate import Estimate
+from linkfit.solve.weights import copies, own_weights
 
 DISPERSION = 1.2  # which makes standard errors a tenth too small
 EXCESS_ZEROS = 0.02  # as a share of the rows that should not be zero
@@ -26,12 +25,12 @@ _BEYOND_CHANCE = -float(special.ndtri(_RARELY))
 
 def overdispersion(fitted: Fitted) -> Iterator[Finding]:
     """By Pearson's statistic. It needs rows only to confirm a large one."""
-    glm, numbers, df = fitted.glm, fitted.numbers, fitted.numbers.df_pearson
-    if glm is None or fitted.errors != "model" or df <= 0 or fitted.response.classes:
+    glm, numbers, df = fitted.glm, fitted.statistics, fitted.statistics.df_pearson
+    if glm is None or fitted.sandwich is not None or df <= 0 or fitted.response.classes:
         return
     if not isinstance(glm.family, Poisson | Binomial | NegativeBinomial):
         return
-    if numbers.shape is not None or fitted.method == "penalised":
+    if fitted.model.ancillary is not None or fitted.method == "penalised":
         return
     ratio = numbers.pearson / df
     large = ratio > DISPERSION and special.chdtrc(df, numbers.pearson) < _RARELY
@@ -54,14 +53,15 @@ def _overdispersed(ratio: float, family: str, remedy: str) -> Finding:
 
 def _confirmed(fitted: Fitted, glm: GLM) -> bool:
     """One event where almost none was expected can swell Pearson's statistic, but not this."""
-    if "excess_spread" not in fitted.known:
+    if fitted.deferred.excess_spread is None:
         with suppress(DataError):  # without the rows, Pearson's statistic stands
             rows = fitted.rows_for("check()").problem.rows
-            numbers = fitted.numbers
+            numbers = fitted.statistics
             scale = (numbers.nobs - numbers.separated_rows) / numbers.df_pearson
             total, variance = rows.sum(partial(_spread, glm, fitted.estimate, scale))
-            fitted.known["excess_spread"] = float(total / np.sqrt(variance + 1e-300))
-    return fitted.known.get("excess_spread", np.inf) > _BEYOND_CHANCE
+            fitted.deferred.excess_spread = float(total / np.sqrt(variance + 1e-300))
+    z = fitted.deferred.excess_spread
+    return z is None or z > _BEYOND_CHANCE
 
 
 def _spread(likelihood: GLM, estimate: Estimate, scale: float, block: RowBlock) -> Floats:
@@ -80,13 +80,13 @@ def two_part_overdispersion(fitted: Fitted) -> Iterator[Finding]:
     likelihood, training = fitted.likelihood, fitted.training
     if not isinstance(likelihood, TwoPart) or training is None:
         return
-    if fitted.numbers.shape is not None or fitted.errors != "model":
+    if fitted.model.ancillary is not None or fitted.sandwich is not None:
         return
     visit = partial(_truncated_spread, likelihood, fitted.estimate)
     count, total, variance = training.problem.rows.sum(visit)
     df = count - len(fitted.encoding.names(0))
     if df > 0 and total / df > DISPERSION and total - df > (_BEYOND_CHANCE + 1) * variance**0.5:
-        yield _overdispersed(total / df, f"Poisson {fitted.kind}", "Add family='negbin'.")
+        yield _overdispersed(total / df, f"Poisson {fitted.model.name}", "Add family='negbin'.")
 
 
 def _truncated_spread(likelihood: TwoPart, estimate: Estimate, block: RowBlock) -> Floats:
@@ -124,7 +124,8 @@ def zero_inflation(fitted: Fitted) -> Iterator[Finding]:
 def _zeros(likelihood: GLM, estimate: Estimate, sampling: bool, block: RowBlock) -> Floats:
     """Weights may be exposures or importances, so a zero gets the larger of its two chances."""
     mean = likelihood.mean(estimate.eta(likelihood, block))[0]
-    chance, prior = of_family(likelihood.family, mean, 1.0).pmf(0.0), own_weights(block)
+    prior = own_weights(block)
+    chance = likelihood.family.distribution(mean, prior, prior).pmf(0.0)
     if not sampling:
         chance, prior = chance ** np.minimum(prior, 1), np.ones(len(mean))
     counted = prior * np.array([np.ones(len(mean)), block.y == 0, chance])

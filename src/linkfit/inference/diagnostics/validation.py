@@ -15,7 +15,8 @@ from linkfit.errors import ConvergenceError, DataError, SeparationError, warn
 from linkfit.inference.diagnostics.scores import scores
 from linkfit.inference.predictions.observed import Observed, observed
 from linkfit.inference.robust.clusters import clusterings
-from linkfit.models.fitted import Fitted, Training
+from linkfit.models.fitted import Fitted
+from linkfit.models.training import Training
 from linkfit.progress import progress
 from linkfit.seeds import generator
 from linkfit.solve.centring import InterceptIndex
@@ -24,6 +25,7 @@ from linkfit.solve.estimate import Estimate
 from linkfit.solve.optimum import solve
 from linkfit.solve.problem import Problem
 from linkfit.threads import numerics
+from linkfit.uncertainty.base import NO_REFITS
 
 MOST_RESAMPLES = 100_000
 LEAST_KEPT = 0.9
@@ -33,7 +35,9 @@ _TOLERANCE = 1e-10
 def validate(fitted: Fitted, boot: int, cluster: Any, seed: Any) -> pd.DataFrame:
     if not isinstance(boot, Integral) or not 2 <= boot <= MOST_RESAMPLES:
         raise DataError(f"boot={boot!r:.40} must be a whole number from 2 to {MOST_RESAMPLES:,}.")
-    training, rng = _refittable(fitted), generator(seed)
+    training, rng = fitted.rows_for("validate()"), generator(seed)
+    if fitted.shrinkage is not None and training.problem.penalty is None:
+        raise DataError(NO_REFITS)  # The refits would lack the penalty.
     rows = observed(fitted)
     draw = _resampler(rows, training, cluster)
     pairs, trouble = [], Counter[str]()
@@ -51,23 +55,6 @@ def validate(fitted: Fitted, boot: int, cluster: Any, seed: Any) -> pd.DataFrame
         table = _corrected(apparent, pairs, boot)
     _report(trouble, boot)
     return table.assign(separated=trouble["separated"], failed=trouble["failed"])
-
-
-def _refittable(fitted: Fitted) -> Training:
-    training = fitted.rows_for("validate()")
-    # A ridge is part of the problem, so its refits have it too. A lasso is not.
-    lasso = fitted.method == "penalised" and training.problem.penalty is None
-    if lasso or fitted.method == "bayes":
-        raise DataError(
-            "validate() does not refit this penalty or prior. Use linkfit.path(cv=10), or score() "
-            "on rows that the fit has not seen."
-        )
-    if fitted.whitened or not isinstance(training.problem.rows, InMemoryData):
-        raise DataError(
-            "validate() resamples independent rows in memory, so not those of a GLS or Dask fit. "
-            "Use score() on rows that the fit has not seen."
-        )
-    return training
 
 
 def _resampler(
@@ -132,7 +119,7 @@ def _slopes(fitted: Fitted, table: InMemoryData, eta: Floats, counts: Floats) ->
         _slope_names(fitted), fitted.encoding.predictors, eta, table.offsets, strict=True
     ):
         own = own if offset is None else own - offset
-        level = predictor.part is None or fitted.kind != "ordinal"  # else the cuts stand in
+        level = predictor.part is None or not fitted.model.implicit_intercept
         middle, columns = own.mean() if level else 0.0, [np.ones(table.n)] * level
         intercepts.append(InterceptIndex((len(start),) * level))
         start += [middle] * level

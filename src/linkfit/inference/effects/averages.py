@@ -3,46 +3,20 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from linkfit.arrays import Floats, Ints, Mask
 from linkfit.families.links import Identity, Log
-from linkfit.inference.wald import standard_errors
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
-from linkfit.models.fitted import Fitted
 from linkfit.solve.dataset import InMemoryData, RowBlock
 from linkfit.solve.estimate import Estimate
 from linkfit.solve.rank import NEGLIGIBLE
+from linkfit.uncertainty.base import Quantities
 
 _STEP = 1e-5  # on the scale of a logit or a log
-
-
-class Average(NamedTuple):
-    """Some quantities, each with an entry per output of the model."""
-
-    value: Floats  # (quantity, output)
-    detail: Floats  # (quantity, output, ...): its gradient, or its draws from the posterior
-
-    @staticmethod
-    def of_draws(values: Floats) -> "Average":
-        """From (quantity, draw)."""
-        return Average(values.mean(axis=1)[:, None], values[:, None])
-
-    def errors(self, fitted: Fitted) -> Floats:
-        """The delta method's standard errors, flat."""
-        gradients = self.detail.reshape(self.value.size, self.detail.shape[-1])
-        return standard_errors(fitted, self.value.ravel(), gradients, averages=True)
-
-    def take(self, quantities: list[int]) -> "Average":
-        return Average(self.value[quantities], self.detail[quantities])
-
-    @staticmethod
-    def joined(parts: Sequence["Average"]) -> "Average":
-        return Average(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def split(block: RowBlock, count: int) -> list[RowBlock]:
@@ -71,14 +45,14 @@ class AtEstimate:
     likelihood: Likelihood
     estimate: Estimate
 
-    def mean(self, table: InMemoryData) -> Average:
+    def mean(self, table: InMemoryData) -> Quantities:
         origin = np.zeros((1, len(table.designs)))
         value, _, gradient = table.sum(partial(self._shifted, origin))
-        return Average(value, gradient)
+        return Quantities(value, gradient)
 
     def levels(
         self, table: InMemoryData, columns: Ints, coded: Floats, divergence: Floats
-    ) -> Average:
+    ) -> Quantities:
         """The means with the columns cleared and each row of `coded` added to every row.
 
         `divergence` (level, predictor) is what the limits add, beyond their part in those rows.
@@ -90,9 +64,9 @@ class AtEstimate:
         gradient[..., columns] = 0
         for k, part in enumerate(parts):
             gradient[..., part] += slopes[:, :, k, None] * coded[:, None, part]
-        return Average(value, gradient)
+        return Quantities(value, gradient)
 
-    def linear_slopes(self, table: InMemoryData, columns: Sequence[Ints]) -> Average:
+    def linear_slopes(self, table: InMemoryData, columns: Sequence[Ints]) -> Quantities:
         """The mean slopes of variables that each have some coefficients to themselves."""
         slopes, gradients = table.sum(self._predictor_slopes)
         centring = self.estimate.centring
@@ -103,15 +77,15 @@ class AtEstimate:
         detail = np.array([coef[own] @ gradients[:, predictor[own]] for own in columns])
         for gradient, own in zip(detail, columns, strict=True):
             gradient[:, own] += slopes[:, predictor[own]]
-        return Average(value, detail)
+        return Quantities(value, detail)
 
-    def slope(self, table: InMemoryData, masks: Sequence[Mask]) -> Average:
+    def slope(self, table: InMemoryData, masks: Sequence[Mask]) -> Quantities:
         """`table` is followed by a derivative of its columns for each mask of coefficients.
 
         The derivatives' offsets are those of the table's, differentiated.
         """
         value, gradient, moved, gross = table.sum(partial(self._slope, masks, self._direction()))
-        return Average(np.where(moved > NEGLIGIBLE * gross, np.nan, value)[None], gradient[None])
+        return Quantities(np.where(moved > NEGLIGIBLE * gross, np.nan, value)[None], gradient[None])
 
     def _at_shifts(self, table: InMemoryData, shifts: Floats) -> list[Floats]:
         """The mean, its slopes and its gradient with each shift added to every row."""

@@ -8,10 +8,11 @@ import numpy as np
 
 from linkfit.arrays import Floats, Ints, Mask
 from linkfit.families.links import Log
-from linkfit.inference.effects.averages import Average, factorises, split, without
+from linkfit.inference.effects.averages import factorises, split, without
 from linkfit.inference.predictions.draws import eta_draws, in_pieces, mean_draws
 from linkfit.likelihoods.glm import GLM
 from linkfit.solve.dataset import InMemoryData, RowBlock
+from linkfit.uncertainty.base import Quantities
 
 
 @dataclass(frozen=True)
@@ -21,26 +22,26 @@ class AtDraws:
     glm: GLM
     draws: Floats
 
-    def mean(self, table: InMemoryData) -> Average:
-        return Average.of_draws(self._means(table, self.draws, np.zeros((1, len(self.draws)))))
+    def mean(self, table: InMemoryData) -> Quantities:
+        return Quantities.of_draws(self._means(table, self.draws, np.zeros((1, len(self.draws)))))
 
     def levels(
         self, table: InMemoryData, columns: Ints, coded: Floats, divergence: Floats
-    ) -> Average:
+    ) -> Quantities:
         rest, shifts = without(columns, self.draws), coded @ self.draws.T
         if not factorises(self.glm):
-            return Average.of_draws(self._means(table, rest, shifts))
+            return Quantities.of_draws(self._means(table, rest, shifts))
         first, moves = self._means(table, rest, shifts[:1]), shifts - shifts[:1]
         log = isinstance(self.glm.link, Log)
-        return Average.of_draws(first * np.exp(moves) if log else first + moves)
+        return Quantities.of_draws(first * np.exp(moves) if log else first + moves)
 
-    def linear_slopes(self, table: InMemoryData, columns: Sequence[Ints]) -> Average:
+    def linear_slopes(self, table: InMemoryData, columns: Sequence[Ints]) -> Quantities:
         slope = self._total(table, lambda block: block.total(self._slopes(block)))
-        return Average.of_draws(slope * self.draws[:, np.concatenate(columns)].T)
+        return Quantities.of_draws(slope * self.draws[:, np.concatenate(columns)].T)
 
-    def slope(self, table: InMemoryData, masks: Sequence[Mask]) -> Average:
+    def slope(self, table: InMemoryData, masks: Sequence[Mask]) -> Quantities:
         shares = [self.draws * mask for mask in masks]
-        return Average.of_draws(self._total(table, partial(self._slope, shares))[None])
+        return Quantities.of_draws(self._total(table, partial(self._slope, shares))[None])
 
     def _means(self, table: InMemoryData, draws: Floats, shifts: Floats) -> Floats:
         def visit(block: RowBlock) -> Floats:

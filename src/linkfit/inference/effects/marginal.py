@@ -4,14 +4,11 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from linkfit.errors import DataError, listing, require_choice
 from linkfit.frames import Level
 from linkfit.frames.convert import is_scalar
-from linkfit.inference import wald
-from linkfit.inference.effects.averages import Average
 from linkfit.inference.effects.margins import MeanResponse, with_limits
 from linkfit.inference.effects.population import Population
 from linkfit.inference.effects.reference_grid import ReferenceGrid
@@ -20,13 +17,15 @@ from linkfit.inference.effects.tables import by_class, explain, index_of, stacke
 from linkfit.inference.effects.variables import Variable, Variables
 from linkfit.models.fitted import Fitted
 from linkfit.threads import numerics
+from linkfit.uncertainty.base import Quantities
+from linkfit.uncertainty.results import exponentiated, require_level
 
 
 def effects(
     fitted: Fitted, reference: ReferenceGrid, names: Any, kind: str, by: Any, at: Any, level: float
 ) -> pd.DataFrame:
     require_choice("kind", kind, ("difference", "ratio"))
-    wald.require_level(level)
+    require_level(level)
     known = Variables(fitted.encoding)
     variables, values = _chosen(known, names, reference), read_at(at, known, reference.levels)
     by = [] if by is None else names_of("by=", by)
@@ -82,7 +81,7 @@ def _averages(
     steps: dict[str, list[Level]],
     ratio: bool,
     population: Population,
-) -> list[Average]:
+) -> list[Quantities]:
     """For each setting and variable: its mean slope, or the means that are to be compared."""
     averages, others = [], [v for v in variables if v.name not in steps]
     for setting in chosen:
@@ -92,10 +91,12 @@ def _averages(
     return averages
 
 
-_Rows = tuple[list[str], Average]
+_Rows = tuple[list[str], Quantities]
 
 
-def _effect(fitted: Fitted, variable: Variable, found: Average, steps: bool, ratio: bool) -> _Rows:
+def _effect(
+    fitted: Fitted, variable: Variable, found: Quantities, steps: bool, ratio: bool
+) -> _Rows:
     """A ratio is a difference of logs, as a number goes up by one or a level leaves the base."""
     labels = [variable.name] if variable.numeric else _labels(variable)
     means = with_limits(fitted, found) if steps else found
@@ -106,26 +107,19 @@ def _effect(fitted: Fitted, variable: Variable, found: Average, steps: bool, rat
             f"A mean response is negative as '{variable.name}' changes, so a ratio means nothing. "
             "Use kind='difference'."
         )
-    if fitted.posterior is None:
-        logs = Average(np.log(means.value), means.detail / means.value[..., None])
-    else:
-        logs = Average(np.log(means.detail).mean(axis=-1), np.log(means.detail))
-    return labels, _from_first(logs)
+    return labels, _from_first(fitted.uncertainty.log(means))
 
 
 def _labels(factor: Variable) -> list[str]:
     return [f"{factor.name}[T.{level}]" for level in (factor.levels or [])[1:]]
 
 
-def _from_first(means: Average) -> Average:
-    return Average(*(part[1:] - part[:1] for part in means))
+def _from_first(means: Quantities) -> Quantities:
+    return Quantities(*(part[1:] - part[:1] for part in means))
 
 
 def _table(fitted: Fitted, parts: Sequence[_Rows], level: float, exp: bool) -> pd.DataFrame:
     index = index_of(fitted, [label for labels, _ in parts for label in labels])
-    if fitted.posterior is None:
-        value = np.concatenate([average.value.ravel() for _, average in parts])
-        se = np.concatenate([average.errors(fitted) for _, average in parts])
-        return by_class(fitted, wald.wald_table(value, se, fitted.df, level, index, exp))
-    draws = np.concatenate([average.detail[:, 0] for _, average in parts]).T
-    return wald.posterior_table(draws, level, index, exp)
+    found = Quantities.joined([quantities for _, quantities in parts])
+    table = fitted.uncertainty.table(found, level, index, averages=True)
+    return by_class(fitted, exponentiated(table) if exp else table)

@@ -12,7 +12,7 @@ from linkfit.arrays import Floats, Mask
 from linkfit.errors import DataError, warn
 from linkfit.formula.syntax import Expr, brief
 from linkfit.frames import Level
-from linkfit.inference.effects.averages import AtEstimate, Average
+from linkfit.inference.effects.averages import AtEstimate
 from linkfit.inference.effects.derivatives import Derivative
 from linkfit.inference.effects.draw_averages import AtDraws
 from linkfit.inference.effects.population import Population
@@ -21,6 +21,7 @@ from linkfit.models.fitted import Fitted
 from linkfit.progress import progress
 from linkfit.solve.dataset import InMemoryData
 from linkfit.solve.recession import RecessionCone
+from linkfit.uncertainty.base import Quantities
 
 MOST_CELLS = 2**26  # levels x outputs x coefficients
 _PROBE_ROWS = 200
@@ -45,16 +46,16 @@ class MeanResponse:
             return AtEstimate(fitted.likelihood, fitted.estimate)
         return AtDraws(fitted.glm, fitted.posterior.draws)
 
-    def mean(self, values: dict[Expr, Any]) -> Average:
+    def mean(self, values: dict[Expr, Any]) -> Quantities:
         return self.averages.mean(self.population.where(values).table)
 
-    def at_levels(self, variable: Variable, levels: Sequence[Level]) -> Average:
+    def at_levels(self, variable: Variable, levels: Sequence[Level]) -> Quantities:
         """The mean response with every row given each level in turn."""
         require_cells(self.fitted, variable, len(levels))
         found = self._by_shifting(variable, levels) if variable.additive else None
-        return found or Average.joined(self._one_by_one(variable, levels))
+        return found or Quantities.joined(self._one_by_one(variable, levels))
 
-    def _one_by_one(self, variable: Variable, levels: Sequence[Level]) -> list[Average]:
+    def _one_by_one(self, variable: Variable, levels: Sequence[Level]) -> list[Quantities]:
         found, n = [], len(self.population.weights)
         # One undetermined row makes a mean NaN, and a few rows show that far sooner than all.
         doubt = self.fitted.estimate.aliasing is not None and n > 10 * _PROBE_ROWS
@@ -68,7 +69,7 @@ class MeanResponse:
                 advance(1)
         return found
 
-    def _by_shifting(self, variable: Variable, levels: Sequence[Level]) -> Average | None:
+    def _by_shifting(self, variable: Variable, levels: Sequence[Level]) -> Quantities | None:
         estimate, columns = self.fitted.estimate, variable.columns
         rows = self.population.grid({variable.key: levels}).table
         coded = np.zeros((len(levels), estimate.centring.width))
@@ -91,7 +92,7 @@ class MeanResponse:
             found.value[j], found.detail[j] = one.value[0], one.detail[0]
         return found
 
-    def raised(self, variables: Sequence[Variable]) -> dict[str, Average]:
+    def raised(self, variables: Sequence[Variable]) -> dict[str, Quantities]:
         """The mean response as it is, and with one more of each variable."""
         if not variables:
             return {}
@@ -107,10 +108,10 @@ class MeanResponse:
         found = {v.name: shifted.take([0, j]) for j, v in enumerate(linear, 1)}
         for name in (variable.name for variable in variables if variable.name not in found):
             more = self.mean({name: frame.numbers(name) + 1})
-            found[name] = Average.joined([shifted.take([0]), more])
+            found[name] = Quantities.joined([shifted.take([0]), more])
         return found
 
-    def slopes(self, variables: Sequence[Variable]) -> dict[str, Average]:
+    def slopes(self, variables: Sequence[Variable]) -> dict[str, Quantities]:
         """The mean slope in each variable. Those that enter linearly share one pass."""
         found = {v.name: self._slope(v) for v in variables if not v.linear}
         if linear := [variable for variable in variables if variable.linear]:
@@ -119,7 +120,7 @@ class MeanResponse:
             found |= {variable.name: together.take([j]) for j, variable in enumerate(linear)}
         return found
 
-    def _slope(self, variable: Variable) -> Average:
+    def _slope(self, variable: Variable) -> Quantities:
         """A term is linear in each thing that it multiplies, so put its derivative in its place."""
         population, table = self.population, self.population.table
         uncentred = [np.zeros_like(centre) for centre in population.centres]
@@ -137,7 +138,7 @@ class MeanResponse:
                         f"'{brief(expr)}' has no finite slope in '{variable.name}' on some rows, "
                         "so the mean slope is NaN. Use at= to choose where to take it."
                     )
-                    return Average(*(part * np.nan for part in self.mean({})))
+                    return Quantities(*(part * np.nan for part in self.mean({})))
                 pinned[expr] = slope
             designs += population.encoded(pinned, uncentred).designs
         offsets = table.offsets + self._offset_slopes(variable)
@@ -173,7 +174,7 @@ def _divergence(limits: Sequence[RecessionCone], functionals: Floats) -> Floats:
     return np.sum([limit.divergence(functionals) for limit in limits], axis=0)
 
 
-def with_limits(fitted: Fitted, means: Average) -> Average:
+def with_limits(fitted: Fitted, means: Quantities) -> Quantities:
     """Means at levels, of which a limit under separation has no standard error."""
     if fitted.estimate.separation is not None:
         means.detail[~means.detail.any(axis=-1)] = np.nan
@@ -181,7 +182,7 @@ def with_limits(fitted: Fitted, means: Average) -> Average:
 
 
 def require_cells(fitted: Fitted, variable: Variable, levels: int) -> None:
-    outputs = len(fitted.response.classes) if fitted.has_classes else 1
+    outputs = len(fitted.response.classes) if fitted.model.has_classes else 1
     if levels * outputs * fitted.estimate.centring.width > MOST_CELLS:
         raise DataError(
             f"'{variable.name}' has {levels:,} levels, too many to give each a standard error in "

@@ -16,7 +16,6 @@ from linkfit.formula.calls import columns_in
 from linkfit.formula.syntax import Expr
 from linkfit.frames import Level
 from linkfit.frames.convert import is_scalar
-from linkfit.inference.effects.averages import Average
 from linkfit.inference.effects.margins import MeanResponse, design_rows, require_cells, with_limits
 from linkfit.inference.effects.population import Population
 from linkfit.inference.effects.reference_grid import ReferenceGrid
@@ -25,9 +24,10 @@ from linkfit.inference.effects.tables import by_class, explain, index_of, stacke
 from linkfit.inference.effects.variables import Variable, Variables
 from linkfit.inference.predictions import draws
 from linkfit.inference.predictions.intervals import COLUMNS, mean_bounds
-from linkfit.inference.wald import critical_value, require_level, summarised
 from linkfit.models.fitted import Fitted
 from linkfit.threads import numerics
+from linkfit.uncertainty.base import Quantities
+from linkfit.uncertainty.results import critical_value, require_level
 
 MOST_GRID_ROWS = 2_000_000
 _FEW_VALUES = 20  # a numeric column with no more is listed value by value
@@ -79,7 +79,7 @@ def _over_data(
     focus: Variable,
     levels: list[Level],
     population: Population,
-) -> list[Average]:
+) -> list[Quantities]:
     return [MeanResponse(fitted, population.where(one)).at_levels(focus, levels) for one in fixed]
 
 
@@ -90,7 +90,7 @@ def _balanced(
     fixed: Sequence[dict[Expr, Level]],
     focus: Variable,
     levels: list[Level],
-) -> Iterator[Average]:
+) -> Iterator[Quantities]:
     base = _reference(known, reference)
     for one in fixed:
         grid = {**base, **{key: [value] for key, value in one.items()}}
@@ -145,16 +145,16 @@ def _on_link_scale(
     grid: _Grid,
     focus: Variable,
     levels: list[Level],
-) -> Average:
+) -> Quantities:
     glm = fitted.glm
     assert glm is not None
     row, offset = _mean_rows(fitted, reference, known, grid, focus, levels)
     if fitted.posterior is not None:
         eta = row @ fitted.posterior.draws.T + offset[:, None]
-        return Average.of_draws(draws.mean_draws(glm, eta))
+        return Quantities.of_draws(draws.mean_draws(glm, eta))
     eta = (fitted.estimate.combine(row) + offset)[None]
     slope = np.where(np.isinf(eta), np.nan, glm.link.slope(eta))
-    return Average(glm.mean(eta).T, (slope.T * row)[:, None])
+    return Quantities(glm.mean(eta).T, (slope.T * row)[:, None])
 
 
 def _mean_rows(
@@ -191,9 +191,10 @@ def _mean_rows(
     return row, offset
 
 
-def _table(fitted: Fitted, found: Average, index: pd.Index, level: float) -> pd.DataFrame:
-    if fitted.posterior is not None:
-        return pd.DataFrame(summarised(found.detail[:, 0].T, level).T, index, COLUMNS)
-    mean, se = found.value.ravel(), found.errors(fitted)
-    bounds = mean_bounds(fitted.likelihood, mean, se, critical_value(level, fitted.df))
-    return by_class(fitted, pd.DataFrame(np.array([mean, se, *bounds]).T, index, COLUMNS))
+def _table(fitted: Fitted, found: Quantities, index: pd.Index, level: float) -> pd.DataFrame:
+    table = fitted.uncertainty.table(found, level, index, averages=True)[COLUMNS]
+    if fitted.posterior is None:  # A Wald interval is symmetric on the link's scale.
+        reach = critical_value(level, fitted.uncertainty.df_of(found.flat().detail))
+        mean, se = table["estimate"].to_numpy(), table["se"].to_numpy()
+        table["lower"], table["upper"] = mean_bounds(fitted.model, mean, se, reach)
+    return by_class(fitted, table)

@@ -1,6 +1,6 @@
 """The rows that effects and means are averaged over, with some variables set to chosen values."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from math import prod
@@ -19,13 +19,13 @@ from linkfit.formula.needs import gaps
 from linkfit.formula.syntax import Expr, Node, brief
 from linkfit.frames import Factor, Frame, Level, as_factor
 from linkfit.frames.convert import is_scalar, repeated
-from linkfit.inference.effects.averages import Average
 from linkfit.inference.effects.settings import require_settings
 from linkfit.inference.effects.variables import Variable
-from linkfit.inference.weights import copies, row_exposure, row_trials, row_weights
 from linkfit.models.encoding import Encoding, refuse_rows
-from linkfit.models.fitted import Fitted, Training
+from linkfit.models.fitted import Fitted
+from linkfit.models.training import Training
 from linkfit.solve.dataset import InMemoryData, RowBlock
+from linkfit.solve.weights import copies, row_exposure, row_trials, row_weights
 from linkfit.threads import thread_count
 
 S = TypeVar("S", bound=np.generic)
@@ -167,12 +167,6 @@ class Population:
         """Pick the numeric columns that hold only 0 and 1. A few rows rule out most others."""
         columns = ((name, self.kept(self.frame.numbers(name))) for name in names)
         return [n for n, x in columns if all(np.isin(some, (0, 1)).all() for some in (x[:64], x))]
-
-    def averaged(
-        self, compute: Callable[["Population"], list[Average]], by: Sequence[str] = ()
-    ) -> dict[tuple[Level, ...], list[Average]]:
-        """What `compute` averages over each group, in the order of the groups' levels."""
-        return {group: compute(some) for group, some in self.groups(by)}
 
     def groups(self, by: Sequence[str]) -> Iterator[tuple[tuple[Level, ...], "Population"]]:
         """The rows that share each combination of the columns' values, where none is missing."""

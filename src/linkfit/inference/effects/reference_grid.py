@@ -1,66 +1,56 @@
-"""Whom effects and means are averaged over: a `Population` in memory, or one per partition."""
+"""The reference grid: the rows that effects and means are averaged over, wherever they lie."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from linkfit.dask.frames import joined_levels
-from linkfit.dask.training import PartitionedTraining
 from linkfit.errors import DataError, listing
 from linkfit.formula.syntax import Expr
 from linkfit.frames import Level
-from linkfit.inference.effects.averages import Average
+from linkfit.frames.stacking import joined_levels
 from linkfit.inference.effects.population import Extent, Population
 from linkfit.inference.effects.settings import MOST_SETTINGS, require_settings
 from linkfit.inference.effects.variables import Variable
-from linkfit.models.fitted import Fitted, Training
+from linkfit.models.fitted import Fitted
+from linkfit.models.training import Training
 from linkfit.solve.dataset import add
+from linkfit.uncertainty.base import Quantities
 
 T = TypeVar("T")
 Group = tuple[Level, ...]
-Averager = Callable[[Population], list[Average]]
-
-
-class ReferenceGrid(Protocol):
-    """See `Population` for what each method gives."""
-
-    def levels(self, variable: Variable) -> list[Level]: ...
-
-    def extents(self, names: Sequence[str]) -> list[Extent]: ...
-
-    def indicators(self, names: Sequence[str]) -> list[str]: ...
-
-    def grid(self, values: Mapping[Expr, Sequence[Level]]) -> Population: ...
-
-    def averaged(self, compute: Averager, by: Sequence[str] = ()) -> dict[Group, list[Average]]: ...
-
-
-def reference_grid(fitted: Fitted, what: str) -> ReferenceGrid:
-    """Those of the training rows."""
-    if isinstance(fitted.training, PartitionedTraining):
-        return _Partitioned(fitted.without_rows, fitted.training)
-    return Population.of(fitted, what)
+Averager = Callable[[Population], list[Quantities]]
 
 
 @dataclass(frozen=True)
-class _Partitioned:
-    """Each question is one pass."""
+class ReferenceGrid:
+    """Each question is one pass over the partitions. `Population` answers it for one of them."""
 
-    fitted: Fitted
-    training: Training
+    example: Population  # It has every level of every factor.
+    fitted: Fitted | None = None  # It has the partitions, unless the example is all of the rows.
+
+    @staticmethod
+    def of(fitted: Fitted, what: str) -> "ReferenceGrid":
+        """Return the training rows as a reference grid."""
+        training = fitted.rows_for(what)
+        example = Population.on(fitted, training.example)
+        return ReferenceGrid(example, None if training.in_memory else fitted)
 
     def _fold(
         self, visit: Callable[[Population], T], merge: Callable[[T, T], T], also: Sequence[str] = ()
     ) -> T:
-        return self.training.fold(partial(_visit, self.fitted, visit), merge, also)
+        if self.fitted is None or (training := self.fitted.training) is None:
+            return visit(self.example)
+        return training.fold(partial(_visit, self.fitted.without_rows, visit), merge, also)
 
     def levels(self, variable: Variable) -> list[Level]:
         if variable.levels is not None:
             return variable.levels
-        return self._fold(partial(_levels, variable), partial(_more_levels, variable))
+        return self._fold(
+            partial(Population.levels, variable=variable), partial(_more_levels, variable)
+        )
 
     def extents(self, names: Sequence[str]) -> list[Extent]:
         if not names:
@@ -68,30 +58,26 @@ class _Partitioned:
         return self._fold(partial(Population.extents, names=names), _wider)
 
     def indicators(self, names: Sequence[str]) -> list[str]:
-        if not (names := Population.on(self.fitted, self.training.example).indicators(names)):
+        if not (names := self.example.indicators(names)):
             return []
         visit = partial(Population.indicators, names=names)
         return self._fold(visit, lambda a, b: [name for name in a if name in b])
 
     def grid(self, values: Mapping[Expr, Sequence[Level]]) -> Population:
-        return Population.on(self.fitted, self.training.example).grid(values)
+        return self.example.grid(values)
 
-    def averaged(self, compute: Averager, by: Sequence[str] = ()) -> dict[Group, list[Average]]:
+    def averaged(self, compute: Averager, by: Sequence[str] = ()) -> dict[Group, list[Quantities]]:
         orders, sums = self._fold(partial(_totals, compute, by), partial(_more_totals, by), by)
         ranks = [{level: k for k, level in enumerate(order)} for order in orders]
         groups = sorted(sums, key=lambda group: list(map(dict.__getitem__, ranks, group)))
         return {
-            group: [Average(*(part / sums[group][0] for part in one)) for one in sums[group][1]]
+            group: [Quantities(*(part / sums[group][0] for part in one)) for one in sums[group][1]]
             for group in groups
         }
 
 
 def _visit(fitted: Fitted, visit: Callable[[Population], T], training: Training) -> T:
     return visit(Population.on(fitted, training))
-
-
-def _levels(variable: Variable, population: Population) -> list[Level]:
-    return _more_levels(variable, population.levels(variable), [])
 
 
 def _more_levels(variable: Variable, first: list[Level], second: list[Level]) -> list[Level]:

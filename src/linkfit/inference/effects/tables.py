@@ -8,24 +8,23 @@ import pandas as pd
 
 from linkfit.errors import counted, warn
 from linkfit.frames import Level
-from linkfit.inference.wald import warn_of_missed
 from linkfit.models.caveats import limits_note
 from linkfit.models.fitted import Fitted
 
 
 def index_of(fitted: Fitted, labels: Sequence[Any], name: str | None = None) -> pd.Index:
     """For a table with a row per label, and within that per class."""
-    if fitted.has_classes:
+    if fitted.model.has_classes:
         response, classes = fitted.response.name, fitted.response.classes
         # Categories keep the model's order through unstack() and sort_index().
-        ranked = pd.CategoricalIndex(classes, classes, ordered=fitted.kind == "ordinal")
+        ranked = pd.CategoricalIndex(classes, classes, ordered=fitted.model.is_ordered)
         return pd.MultiIndex.from_product([labels, ranked], names=[name, response])
     return pd.Index(labels, name=name)
 
 
 def by_class(fitted: Fitted, table: pd.DataFrame) -> pd.DataFrame:
     """Class by class, as the coefficients are."""
-    if not fitted.has_classes:
+    if not fitted.model.has_classes:
         return table
     order = np.arange(len(table)).reshape(-1, len(fitted.response.classes)).T.ravel()
     return table.iloc[order].swaplevel()
@@ -47,9 +46,11 @@ def explain(fitted: Fitted, table: pd.DataFrame) -> pd.DataFrame:
             "range. Simplify the model, or restrict the rows with by= or at=."
         )
     if fitted.estimate.separation is None:
-        warn_of_missed(fitted, table["estimate"].to_numpy(), table["se"].to_numpy())
+        fitted.uncertainty.warn_of_missing_errors(
+            table["estimate"].to_numpy(), table["se"].to_numpy()
+        )
     else:
-        rows = counted(fitted.numbers.separated_rows, "row is", "rows are")
+        rows = counted(fitted.statistics.separated_rows, "row is", "rows are")
         warn(
             f"These results come from a fit in which {rows} at a limit under separation. "
             f"{limits_note(fitted)}"

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from linkfit.arrays import Floats, Ints
+from linkfit.arrays import Floats
 from linkfit.design.block import DesignBlock
 from linkfit.families.distributions.base import Distribution
-from linkfit.inference.predictions.distribution import of_family
 from linkfit.likelihoods.glm import GLM
-from linkfit.models.fitted import Posterior
 from linkfit.solve.dataset import RowBlock
+from linkfit.uncertainty.posterior import Posterior
 
 _CELLS = 2**18  # draws x rows at a time
 
@@ -54,17 +53,6 @@ def posterior_mean(glm: GLM, draws: Floats, block: RowBlock) -> Floats:
     return np.concatenate([means.mean(axis=0) for means in means_in_pieces(glm, draws, block)])
 
 
-def picked(posterior: Posterior, which: Ints) -> Posterior:
-    extras = {name: values[which] for name, values in posterior.extras.items()}
-    return posterior._replace(draws=posterior.draws[which], extras=extras)
-
-
-def thinned(posterior: Posterior, most: int = 1000) -> Posterior:
-    """Enough draws to average distributions over, which is far less noisy than sampling them."""
-    count = len(posterior.draws)
-    return picked(posterior, np.linspace(0, count - 1, min(count, most)).astype(int))
-
-
 def distributions(
     glm: GLM, posterior: Posterior, dispersion: float, block: RowBlock
 ) -> Distribution:
@@ -78,5 +66,5 @@ def distributions(
     phi = extras.pop("dispersion", dispersion)
     if block.weights is not None:
         phi = phi / np.tile(block.weights, count)
-    trials = None if block.trials is None else np.tile(block.trials, count)
-    return replace(of_family(glm.family, mu.ravel(), phi, trials), **extras)
+    trials = 1.0 if block.trials is None else np.tile(block.trials, count)
+    return replace(glm.family.distribution(*np.broadcast_arrays(mu.ravel(), phi, trials)), **extras)

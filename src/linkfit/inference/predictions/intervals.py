@@ -8,31 +8,30 @@ import pandas as pd
 from scipy import special
 
 from linkfit.arrays import Floats, Ints
-from linkfit.errors import DataError
 from linkfit.families.distributions.base import Distribution
 from linkfit.families.distributions.continuous import GaussianDistribution
 from linkfit.families.distributions.quantiles import continuous_quantile, whole_quantile
-from linkfit.families.links import LINKS, Identity, Power
+from linkfit.families.links import Identity, Power
 from linkfit.inference.predictions import draws
 from linkfit.inference.predictions.outcomes import Outcomes
 from linkfit.inference.predictions.predict import Targets, at_limit, explain_limits
-from linkfit.inference.wald import critical_value, summarised, warn_of_missed
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
-from linkfit.likelihoods.zeros import TwoPart
 from linkfit.models.fitted import Fitted
+from linkfit.models.types.base import ModelType
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.dataset import RowBlock
 from linkfit.solve.estimate import Estimate
 from linkfit.solve.leverage import RowVariance, combination_variance
+from linkfit.uncertainty.posterior import summarised
+from linkfit.uncertainty.results import critical_value
 
 COLUMNS = pd.Index(["estimate", "se", "lower", "upper"])
 _Variance = Callable[[RowBlock], Floats]  # of each row's first predictor
 
 
 def confidence(fitted: Fitted, rows: Targets, level: float) -> pd.DataFrame:
-    fitted.need_covariance("interval()")
-    reach = critical_value(level, fitted.df)
+    reach = float(critical_value(level, fitted.uncertainty.df))
     if fitted.posterior is not None and fitted.glm is not None:
         visit = partial(_credible, fitted.glm, fitted.posterior.draws, level)
     elif fitted.glm is not None:
@@ -44,14 +43,8 @@ def confidence(fitted: Fitted, rows: Targets, level: float) -> pd.DataFrame:
 
 
 def prediction(fitted: Fitted, rows: Targets, level: float) -> pd.DataFrame:
-    if fitted.has_classes:
-        raise DataError(
-            "A class has no prediction interval. predict() gives each class's probability, and "
-            "interval() its confidence interval."
-        )
-    fitted.need_covariance("interval()")
     # With an estimated dispersion the tails are those of t, which is exact for a linear model.
-    reach, outcomes = critical_value(level, fitted.df_dispersion), Outcomes.of(fitted)
+    reach, outcomes = float(critical_value(level, fitted.df_dispersion)), Outcomes.of(fitted)
     if fitted.posterior is None:
         visit = partial(_predictive, outcomes, _first_variance(fitted, rows), reach)
     else:
@@ -66,7 +59,8 @@ def _table(fitted: Fitted, rows: Targets, values: Floats) -> pd.DataFrame:
     """`values` has each column for every output in turn, and then the rows that are limits."""
     outputs = len(values) // len(COLUMNS)
     explain_limits(fitted, rows, values[:outputs], values[-1] > 0)
-    warn_of_missed(fitted, np.where(values[-1] > 0, np.nan, values[0]), values[outputs])
+    finite = np.where(values[-1] > 0, np.nan, values[0])
+    fitted.uncertainty.warn_of_missing_errors(finite, values[outputs])
     columns = COLUMNS.view()
     if outputs > 1:
         columns = pd.MultiIndex.from_product([COLUMNS, fitted.response.classes])
@@ -74,7 +68,7 @@ def _table(fitted: Fitted, rows: Targets, values: Floats) -> pd.DataFrame:
 
 
 def _first_variance(fitted: Fitted, rows: Targets) -> _Variance:
-    covariance = fitted.need_covariance("interval()")
+    wald, covariance = fitted.wald, fitted.covariance
     with np.errstate(all="ignore"):
         fast = None if fitted.glm is None else RowVariance(covariance, rows.table)
 
@@ -83,7 +77,7 @@ def _first_variance(fitted: Fitted, rows: Targets) -> _Variance:
             return fast(block)
         return combination_variance(some, block, None)[0]
 
-    return lambda block: fitted.variances(partial(of, block), averages=True)
+    return lambda block: wald.variances(partial(of, block), averages=True)
 
 
 def _link_bounds(glm: GLM, eta: Floats, half: Floats) -> tuple[Floats, Floats]:
@@ -97,15 +91,14 @@ def _link_bounds(glm: GLM, eta: Floats, half: Floats) -> tuple[Floats, Floats]:
 
 
 def mean_bounds(
-    likelihood: Likelihood, mean: Floats, se: Floats, reach: float
+    model: ModelType, mean: Floats, se: Floats, reach: Floats | float
 ) -> tuple[Floats, Floats]:
-    """On the link's scale; the log's for a zero model, and the logit's for a class."""
-    link = LINKS["log" if isinstance(likelihood, TwoPart) else "logit"]
-    link = likelihood.link if isinstance(likelihood, GLM) else link
+    """Give means an interval that is symmetric on the scale of the model's link."""
+    link = model.mean_link
     eta = link.link(mean)
     half = np.where(np.isinf(eta), 0 * se, reach * se / np.abs(link.slope(eta)))
-    if isinstance(likelihood, GLM):
-        return _link_bounds(likelihood, eta, half)
+    if model.glm is not None:
+        return _link_bounds(model.glm, eta, half)
     return link.mean(eta - half), link.mean(eta + half)
 
 
@@ -126,9 +119,9 @@ def _of_outputs(fitted: Fitted, reach: float, block: RowBlock) -> Floats:
     eta, divergence = fitted.estimate.eta_and_divergence(likelihood, block)
     mean, limits = likelihood.mean(eta), at_limit(divergence, block)
     of = partial(combination_variance, block=block, slopes=likelihood.mean_slopes(eta))
-    se = np.sqrt(fitted.variances(of, averages=True))
+    se = np.sqrt(fitted.wald.variances(of, averages=True))
     se[np.isnan(mean) | ((se == 0) & limits)] = np.nan
-    return np.vstack([mean, se, *mean_bounds(likelihood, mean, se, reach), limits])
+    return np.vstack([mean, se, *mean_bounds(fitted.model, mean, se, reach), limits])
 
 
 def _credible(glm: GLM, coefs: Floats, level: float, block: RowBlock) -> Floats:
@@ -155,7 +148,7 @@ _RULES = ((_hermite, 3), (_hermite, 7), (_even, 41), (_even, 401))
 
 def _predictive(outcomes: Outcomes, variance: _Variance, reach: float, block: RowBlock) -> Floats:
     """Quantiles of the response's distribution, averaged over the error of its predictor."""
-    likelihood = outcomes.likelihood
+    likelihood = outcomes.model.likelihood
     eta, divergence = outcomes.estimate.eta_and_divergence(likelihood, block)
     sizes = block.weights, block.trials
     own, se = outcomes.at(eta, *sizes), np.sqrt(np.maximum(variance(block), 0))
@@ -214,7 +207,7 @@ def _posterior_predictive(
     outcomes: Outcomes, coefs: Floats, level: float, block: RowBlock
 ) -> Floats:
     assert outcomes.posterior is not None
-    assert isinstance(outcomes.likelihood, GLM)
+    assert outcomes.model.glm is not None
     count, found = len(outcomes.posterior.draws), []
     for piece in draws.in_pieces(block, count):
         each, shape = outcomes.at_draws(piece), (count, len(piece.y))
@@ -223,5 +216,5 @@ def _posterior_predictive(
         even = np.full(count, 1 / count)
         ends = _mixture_ends(each, even, (1 - level) / 2, means.mean(axis=0), variance)
         found.append([np.sqrt(variance), *ends])
-    mean = draws.posterior_mean(outcomes.likelihood, coefs, block)
+    mean = draws.posterior_mean(outcomes.model.glm, coefs, block)
     return np.vstack([mean, np.concatenate(found, axis=-1), at_limit(None, block)])

@@ -9,17 +9,15 @@ import numpy as np
 
 from linkfit.arrays import Floats, Ints, Mask
 from linkfit.errors import DataError, listing
-from linkfit.families.family import Support
 from linkfit.frames import Column, Frame
-from linkfit.frames.columns import as_factor, as_numbers, match_levels
 from linkfit.frames.frame import union
 from linkfit.inference.predictions.predict import encoded, with_offsets
-from linkfit.inference.weights import copies, row_exposure, row_weights
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.models.encoding import array_column, refuse_rows
 from linkfit.models.fitted import Fitted
 from linkfit.solve.dataset import Dataset, RowBlock
 from linkfit.solve.estimate import Estimate
+from linkfit.solve.weights import copies, row_exposure, row_weights
 from linkfit.threads import numerics
 
 _WEIGHTS = ("weights", "freq", "sampling_weights")
@@ -65,7 +63,7 @@ def observed(fitted: Fitted, data: Any = None, arrays: Mapping[str, Any] | None 
     exposure = None
     if fitted.encoding.exposure is not None:
         exposure = frame.numbers(fitted.encoding.exposure)[positions]
-    elif offset.any() and fitted.has_log_link:
+    elif offset.any() and fitted.model.has_log_link:
         exposure = np.exp(offset)
     return Observed(frame, positions, y, weights, freq, exposure, eta, mean)
 
@@ -121,18 +119,13 @@ def _coded(
 ) -> tuple[Floats, Floats]:
     """The response as the fit coded it, and each row's trials."""
     name, classes = fitted.response.name, fitted.response.classes
-    trials = np.ones(frame.n)
+    y, trials = fitted.response.code(sides, frame.row_label)
     if classes:
-        factor = as_factor(sides[0])
-        y = factor.lookup(match_levels(factor.levels, classes), -1, float)
         what = f"'{name}' is none of the fit's classes ({listing(classes, 10)})"
         refuse_rows(frame, y < 0, used, what)
-        return y, trials
-    y, *misses = (as_numbers(side, name, frame.row_label) for side in sides)
-    if misses:
-        refuse_rows(frame, (y < 0) | (misses[0] < 0), used, f"'{name}' has a negative count")
-        trials = y + misses[0]
-        y = y / np.where(trials > 0, trials, 1)
-    support = Support(0) if fitted.glm is None else fitted.glm.family.support
+    elif trials is not None:
+        negative = (trials < 0) | (y < 0) | (y > 1)
+        refuse_rows(frame, negative, used, f"'{name}' has a negative count")
+    support = fitted.model.support
     refuse_rows(frame, ~support.contains(y), used, f"'{name}' is not {support}")
-    return y, trials
+    return y, np.ones(frame.n) if trials is None else trials

@@ -13,17 +13,16 @@ from linkfit.errors import DataError
 from linkfit.families.distributions.base import Distribution
 from linkfit.families.family import PowerVariance
 from linkfit.inference.predictions import draws
-from linkfit.inference.predictions.distribution import response_distribution
 from linkfit.inference.predictions.predict import Targets, predict
-from linkfit.inference.weights import own_weights, row_exposure, row_trials
-from linkfit.likelihoods.glm import GLM
-from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.models.encoding import refuse_rows
-from linkfit.models.fitted import Fitted, Posterior
+from linkfit.models.fitted import Fitted
+from linkfit.models.types.base import ModelType
 from linkfit.seeds import generator
 from linkfit.solve.dataset import RowBlock
 from linkfit.solve.estimate import Estimate
+from linkfit.solve.weights import own_weights, row_exposure, row_trials
 from linkfit.threads import numerics
+from linkfit.uncertainty.posterior import Posterior
 
 MOST_CELLS = 2**28  # in a table of probabilities or of draws: 2 GB
 _NEGLIGIBLE_TAIL = 1e-9
@@ -33,32 +32,31 @@ _NEGLIGIBLE_TAIL = 1e-9
 class Outcomes:
     """What decides a response's distribution, on batches whose weights are precisions."""
 
-    likelihood: Likelihood
+    model: ModelType
     estimate: Estimate
     dispersion: float
     posterior: Posterior | None
 
     @staticmethod
     def of(fitted: Fitted) -> "Outcomes":
-        posterior = fitted.posterior and draws.thinned(fitted.posterior)
-        return Outcomes(fitted.likelihood, fitted.estimate, fitted.numbers.dispersion, posterior)
+        posterior = fitted.posterior and fitted.posterior.thinned()
+        return Outcomes(fitted.model, fitted.estimate, fitted.statistics.dispersion, posterior)
 
     def at(self, eta: Floats, weights: Floats | None, trials: Floats | None) -> Distribution:
         phi = self.dispersion if weights is None else self.dispersion / weights
-        return response_distribution(self.likelihood, eta, phi, trials)
+        return self.model.distribution(eta, phi, trials)
 
     def at_estimate(self, block: RowBlock) -> Distribution:
-        return self.at(self.estimate.eta(self.likelihood, block), block.weights, block.trials)
+        return self.at(self.estimate.eta(self.model.likelihood, block), block.weights, block.trials)
 
     def at_draws(self, block: RowBlock) -> Distribution:
-        assert self.posterior is not None
-        assert isinstance(self.likelihood, GLM)
-        return draws.distributions(self.likelihood, self.posterior, self.dispersion, block)
+        assert self.posterior is not None and self.model.glm is not None
+        return draws.distributions(self.model.glm, self.posterior, self.dispersion, block)
 
 
 def with_sizes(fitted: Fitted, rows: Targets, new: bool, weights: Any, trials: Any) -> Targets:
     """The rows with their precisions and trials: those given, else the training rows' own."""
-    binomial = fitted.is_binomial
+    binomial = fitted.model.is_binomial
     if fitted.response.fractional:
         raise DataError(
             f"'{fitted.response.name}' is not all whole numbers, so the fit gives a new response "
@@ -66,7 +64,7 @@ def with_sizes(fitted: Fitted, rows: Targets, new: bool, weights: Any, trials: A
         )
     if trials is not None and not binomial:
         raise DataError("trials= is for binomial models. Leave it out.")
-    if weights is not None and not fitted.estimates_dispersion:
+    if weights is not None and not fitted.model.estimates_dispersion:
         raise DataError("weights= divide a dispersion, which this model lacks. Leave them out.")
     keyword, given = ("trials", trials) if binomial else ("weights", weights)
     sizes = None
@@ -79,7 +77,7 @@ def with_sizes(fitted: Fitted, rows: Targets, new: bool, weights: Any, trials: A
         )
     elif new:
         sizes = _of_new_rows(fitted, rows, keyword)
-    elif fitted.training is not None and (binomial or fitted.estimates_dispersion):
+    elif fitted.training is not None and (binomial or fitted.model.estimates_dispersion):
         own = partial(_own_sizes, binomial, fitted.sampling)
         sizes = fitted.training.spread(fitted.training.problem.rows.bare().collect(own))
     if fitted.encoding.summed:
@@ -100,7 +98,7 @@ def _of_new_rows(fitted: Fitted, rows: Targets, keyword: str) -> Floats | None:
     """The fit's column of weights, read again, where those decide a response's spread."""
     name, counted = fitted.encoding.weights, _counts_successes(fitted)
     shares = keyword == "trials" and fitted.glm is not None and not fitted.glm.binary
-    weighted = name is not None and (shares or fitted.estimates_dispersion)
+    weighted = name is not None and (shares or fitted.model.estimates_dispersion)
     if weighted and not counted and name in rows.frame:
         return _given(rows, keyword, name)
     if weighted or counted:
@@ -132,8 +130,7 @@ def _given(rows: Targets, keyword: str, given: Any) -> Floats:
 
 
 def require_counts(fitted: Fitted) -> None:
-    counts = fitted.glm is not None and Outcomes.of(fitted).at(np.ones((1, 0)), None, None).discrete
-    if not counts and not fitted.has_zero_part:
+    if fitted.model.has_classes or not fitted.has_discrete_distribution:
         raise DataError(
             "scale='pmf' is for a Poisson, negative binomial, binomial or zero model. "
             "Use scale='response', or interval(kind='prediction')."
@@ -192,9 +189,9 @@ def simulate(fitted: Fitted, rows: Targets, n: int, seed: Any) -> pd.DataFrame:
         values[:, rows.missing] = np.nan
     if rows.table.trials is not None and not _counts_successes(fitted):
         values /= rows.table.trials
-    if not fitted.has_classes:
+    if not fitted.model.has_classes:
         return pd.DataFrame(values.T, rows.frame.index, copy=False)
-    kind = pd.CategoricalDtype(list(fitted.response.classes), fitted.kind == "ordinal")
+    kind = pd.CategoricalDtype(list(fitted.response.classes), fitted.model.is_ordered)
     codes = np.nan_to_num(values, nan=-1).astype(int)
     columns = {j: pd.Categorical.from_codes(drawn, dtype=kind) for j, drawn in enumerate(codes)}
     return pd.DataFrame(columns, rows.frame.index)
@@ -210,6 +207,6 @@ def _at_draws(fitted: Fitted, rows: Targets, n: int, rng: np.random.Generator) -
     """Each simulated data set has its own draw of the parameters."""
     assert fitted.posterior is not None
     which = np.resize(rng.permutation(len(fitted.posterior.draws)), n)
-    outcomes = replace(Outcomes.of(fitted), posterior=draws.picked(fitted.posterior, which))
+    outcomes = replace(Outcomes.of(fitted), posterior=fitted.posterior.take(which))
     pieces = (piece for block in rows.table.blocks() for piece in draws.in_pieces(block, n))
     return np.hstack([outcomes.at_draws(p).draw(rng).reshape(n, len(p.y)) for p in pieces])

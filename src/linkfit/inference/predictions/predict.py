@@ -12,11 +12,9 @@ from linkfit.errors import DataError, counted, listing, require_choice, warn
 from linkfit.frames import Frame
 from linkfit.frames.frame import union
 from linkfit.inference.predictions.draws import posterior_mean
-from linkfit.likelihoods.likelihood import Likelihood
-from linkfit.likelihoods.ordinal import Ordinal
-from linkfit.likelihoods.zeros import TwoPart
 from linkfit.models.caveats import limits_note
 from linkfit.models.fitted import Fitted
+from linkfit.models.types.base import ModelType
 from linkfit.solve.dataset import InMemoryData, RowBlock
 from linkfit.solve.estimate import Estimate
 from linkfit.threads import numerics, thread_count
@@ -84,13 +82,11 @@ def encoded(
 
 def predict(fitted: Fitted, rows: Targets, scale: str) -> Floats:
     """A value per row, or a column per class or part."""
-    two_part = isinstance(fitted.likelihood, TwoPart)
-    require_choice("scale", scale, ("response", "link", *(("count", "zero") if two_part else ())))
     if fitted.posterior is not None and fitted.glm is not None and scale == "response":
         means = rows.collect(partial(posterior_mean, fitted.glm, fitted.posterior.draws))
         explain_limits(fitted, rows, means[None], np.zeros(len(means), bool))
         return means
-    values = rows.collect(partial(_predicted, fitted.estimate, fitted.likelihood, scale))
+    values = rows.collect(partial(_predicted, fitted.estimate, fitted.model, scale))
     explain_limits(fitted, rows, values[:-1], values[-1] > 0)
     values = values[:-1]
     return values[0] if len(values) == 1 else np.ascontiguousarray(values.T)
@@ -125,23 +121,18 @@ def _latent(estimate: Estimate, block: RowBlock, eta: Floats) -> tuple[Floats, F
     return eta[:1] + centre @ estimate.coef[: len(centre)], divergence
 
 
-def _predicted(estimate: Estimate, likelihood: Likelihood, scale: str, block: RowBlock) -> Floats:
+def _predicted(estimate: Estimate, model: ModelType, scale: str, block: RowBlock) -> Floats:
     """The values, and under them a row that flags the limits."""
     if scale == "link":
         eta = block.eta(estimate.coef)
-        if isinstance(likelihood, Ordinal):
+        if model.implicit_intercept:
             eta, divergence = _latent(estimate, block, eta)
         else:
             divergence = estimate.divergence(block, np.eye(len(eta)))
-        shown = slice(2 if isinstance(likelihood, TwoPart) else None)
-        values = (eta if divergence is None else eta + divergence)[shown]
+        values = (eta if divergence is None else eta + divergence)[: model.link_predictors]
     else:
-        eta, divergence = estimate.eta_and_divergence(likelihood, block)
-        if scale == "response":
-            values = likelihood.mean(eta)
-        else:
-            assert isinstance(likelihood, TwoPart)
-            values = np.exp(eta[0]) if scale == "count" else likelihood.zero_probability(eta)
+        eta, divergence = estimate.eta_and_divergence(model.likelihood, block)
+        values = model.likelihood.mean(eta) if scale == "response" else model.on_scale(scale, eta)
     return np.vstack([values, at_limit(divergence, block)])
 
 

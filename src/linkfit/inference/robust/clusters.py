@@ -15,7 +15,7 @@ from linkfit.design.design import Design
 from linkfit.errors import DataError
 from linkfit.frames import grouping
 from linkfit.models.encoding import refuse_rows
-from linkfit.models.fitted import Training
+from linkfit.models.training import Training
 from linkfit.solve.dataset import Dataset, InMemoryData
 from linkfit.threads import in_order
 
@@ -91,7 +91,7 @@ def _clustering(training: Training, columns: ClusterColumns) -> Clustering:
         return Clustering(names, int(codes.max()) + 1, replace(rows, clusters=codes))
     # Partitions must agree on the numbers, so one pass first gathers the labels.
     labels = training.fold(partial(_distinct, columns), _joined, also=names)
-    rows = training.tables(partial(_numbered, columns, labels), also=names)
+    rows = training.map_rows(partial(_numbered, columns, labels), also=names)
     return Clustering(names, len(labels), rows)
 
 

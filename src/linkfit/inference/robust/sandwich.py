@@ -14,20 +14,21 @@ from linkfit.inference.robust import meat
 from linkfit.inference.robust.clusters import RUN_CELLS, ClusterColumns, Clustering, clusterings
 from linkfit.inference.robust.jackknife import Jackknife
 from linkfit.inference.robust.lone_rows import halves_have_full_rank, lone_curvatures
-from linkfit.inference.weights import copies, own_weights
 from linkfit.likelihoods.likelihood import Likelihood, outer_products
 from linkfit.models.caveats import sandwich_caveats, warn_of
-from linkfit.models.fitted import Fitted, Sandwich, Training
+from linkfit.models.fitted import Fitted
+from linkfit.models.training import Training
 from linkfit.solve import passes
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.dataset import RowBlock
 from linkfit.solve.leverage import ALONE, RowVariance
 from linkfit.solve.optimum import Solution
+from linkfit.solve.weights import copies, own_weights
 from linkfit.threads import numerics
+from linkfit.uncertainty.sandwich import Sandwich
 
 # Each kind divides a squared score by this power of 1 - leverage.
 KINDS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
-RESTS_ON = "clusters behind "  # In `known`, this and a coefficient's name give a count.
 NOISE = 1e-14  # A robust variance this far below the model's own is rounding.
 
 
@@ -42,14 +43,9 @@ def robust(fitted: Fitted, kind: str | None, cluster: ClusterColumns, df: float 
     if df is not None and (isinstance(df, bool) or not isinstance(df, Real) or not df > 0):
         raise DataError(f"df={df!r} must be a number above 0, or float('inf') for z tests.")
     if df is not None and kind is None and not cluster and fitted.sandwich is not None:
-        return replace(fitted, sandwich=fitted.sandwich._replace(df=df, hotelling=False))
+        return replace(fitted, uncertainty=replace(fitted.sandwich, df=df, hotelling=False))
     kind = _checked_kind(fitted, kind, bool(cluster))
     training = fitted.rows_for("robust()")
-    if fitted.whitened:
-        raise DataError(
-            "robust() is not for a fit with sigma=, whose rows are mixed together. Fit without "
-            "sigma, and use robust(cluster=) for the rows that are correlated."
-        )
     with numerics():
         if cluster:
             spread = _of_clusters(training, cluster, KINDS[kind])
@@ -57,7 +53,7 @@ def robust(fitted: Fitted, kind: str | None, cluster: ClusterColumns, df: float 
             label = f"{kind}, clustered by {' and '.join(ways)}"
         else:
             spread, label = _of_rows(training.solution, KINDS[kind]), kind
-        nobs = fitted.numbers.nobs
+        nobs = fitted.statistics.nobs
         factor = np.divide(nobs - bool(cluster), fitted.df_resid) if kind == "HC1" else 1.0
         fitted = replace(fitted, training=replace(training, clusters=cluster))
         fitted = _with_spread(fitted, spread, factor, label, df)
@@ -68,9 +64,7 @@ def robust(fitted: Fitted, kind: str | None, cluster: ClusterColumns, df: float 
 def with_sampling_errors(fitted: Fitted) -> Fitted:
     """Return the errors of a sample in which each row was drawn on its own, with replacement."""
     assert fitted.training is not None
-    if fitted.method in ("penalised", "bayes"):
-        return fitted
-    nobs = fitted.numbers.nobs
+    nobs = fitted.statistics.nobs
     with numerics():
         spread = _of_rows(fitted.training.solution, 0)
         return _with_spread(fitted, spread, np.divide(nobs, nobs - 1), "sampling weights")
@@ -84,16 +78,13 @@ def with_row_errors(fitted: Fitted) -> Fitted:
 
 
 def _checked_kind(fitted: Fitted, kind: str | None, clustered: bool) -> str:
-    fitted.need_covariance("robust()")
-    if fitted.posterior is not None:
-        raise DataError("robust() is not for a posterior. Fit with linkfit.glm, then call it.")
     if kind is None:
         return "HC0" if (fitted.sampling if clustered else fitted.glm is None) else "HC3"
     require_choice("kind", kind, KINDS)
     if KINDS[kind] and fitted.glm is None and not clustered:
         raise DataError(
-            f"{kind} needs one leverage per row, and a row of this model ({fitted.kind}) has "
-            "several predictors. Use kind='HC0', the default here, or 'HC1'."
+            f"{kind} needs one leverage per row, and a row of this model ({fitted.model.name}) "
+            "has several predictors. Use kind='HC0', the default here, or 'HC1'."
         )
     return kind
 
@@ -102,7 +93,7 @@ def _with_spread(
     fitted: Fitted, spread: _Spread, factor: float, label: str, df: float | None = None
 ) -> Fitted:
     assert fitted.training is not None
-    numbers, clusters = fitted.numbers, min(spread.counts, default=None)
+    numbers, clusters = fitted.statistics, min(spread.counts, default=None)
     hotelling = df is None
     if df is None and fitted.sampling:  # As in svyglm, each coefficient costs a sampling unit.
         df = (clusters or numbers.nobs) - numbers.rank
@@ -115,12 +106,17 @@ def _with_spread(
     scale = np.nanmax([numbers.dispersion, numbers.pearson / max(numbers.df_pearson, 1), 0.0])
     noise = NOISE * scale * fitted.training.solution.inverse.variances()
     missed = spread.missed and spread.missed.scaled(scale)
-    return replace(
-        fitted,
-        covariance=spread.covariance.scaled(factor),
-        sandwich=Sandwich(label, df, clusters, missed, noise, hotelling),
-        known={key: value for key, value in fitted.known.items() if RESTS_ON not in key},
+    sandwich = Sandwich(
+        spread.covariance.scaled(factor),
+        fitted.df_dispersion if df is None else df,
+        label=label,
+        clusters=clusters,
+        missed=missed,
+        noise=noise,
+        hotelling=hotelling,
     )
+    deferred = replace(fitted.deferred, effective_clusters=None)
+    return replace(fitted, uncertainty=sandwich, deferred=deferred)
 
 
 def _of_clusters(training: Training, columns: ClusterColumns, power: int) -> _Spread:

@@ -11,24 +11,26 @@ from linkfit.arrays import Floats, Ints
 from linkfit.errors import ConvergenceError, DataError, listing
 from linkfit.families.family import FAMILIES
 from linkfit.families.links import Cumulative
-from linkfit.inference import model_matrix, wald
-from linkfit.inference.testing.hypotheses import require_likelihood
+from linkfit.inference import model_matrix
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.ordinal import Ordinal
-from linkfit.models.fitted import Fitted, Training
+from linkfit.models.fitted import Fitted
+from linkfit.models.training import Training
 from linkfit.solve import passes
 from linkfit.solve.centring import InterceptIndex
 from linkfit.solve.dataset import InMemoryData, RowBlock
 from linkfit.solve.optimum import Solution, solve
 from linkfit.solve.problem import Problem
 from linkfit.threads import numerics
+from linkfit.uncertainty.results import Test, chi_square_test
+from linkfit.uncertainty.wald import quadratic_form
 
 MOST_SLOPES = 3000  # over all cuts
 _INSTEAD = "Compare with a nonparallel= fit, by linkfit.compare or its test(), or merge classes."
 
 
 @dataclass(frozen=True, repr=False)
-class BrantTest(wald.Test):
+class BrantTest(Test):
     """The omnibus test. `by_term` has the columns df, statistic and p."""
 
     by_term: pd.DataFrame = field(compare=False)
@@ -36,7 +38,6 @@ class BrantTest(wald.Test):
 
 def brant(fitted: Fitted) -> BrantTest:
     """Fit a binary model at each cut, and test whether their slopes differ."""
-    require_likelihood(fitted, "brant()")
     likelihood, encoder = fitted.likelihood, fitted.encoding.encoders[0]
     assert isinstance(likelihood, Ordinal)
     shared = fitted.encoding.predictors[0].columns or ()
@@ -64,7 +65,7 @@ def brant(fitted: Fitted) -> BrantTest:
 
 
 def _binary_fits(fitted: Fitted, likelihood: Ordinal) -> list[Solution]:
-    rows = fitted.rows_for("brant()").tables(partial(_as_one_predictor, fitted.without_rows))
+    rows = fitted.rows_for("brant()").map_rows(partial(_as_one_predictor, fitted.without_rows))
     binary, fits = GLM(FAMILIES["binomial"], likelihood.link, binary=True), []
     for cut, name in enumerate(fitted.labels.names[-likelihood.cuts :]):
         table = rows.map(partial(_up_to, cut))
@@ -83,7 +84,7 @@ def _binary_fits(fitted: Fitted, likelihood: Ordinal) -> list[Solution]:
 
 
 def _as_one_predictor(fitted: Fitted, piece: Training) -> InMemoryData:
-    rows = model_matrix.table_of(piece)
+    rows = piece.data
     offset = None if rows.offsets[0] is None else -rows.offsets[0]
     return replace(rows, designs=(model_matrix.design_of(fitted, piece),), offsets=(offset,))
 
@@ -116,8 +117,8 @@ def _score_covariance(
     return {(0, 0): block.weighted(np.exp(logs))}
 
 
-def _equal_slopes(slopes: Floats, covariance: Floats, columns: Ints) -> wald.Test:
+def _equal_slopes(slopes: Floats, covariance: Floats, columns: Ints) -> Test:
     gaps = np.diff(slopes[:, columns], axis=0).ravel()
     blocks = np.diff(np.diff(covariance[:, :, columns][..., columns], axis=0), axis=1)
-    statistic = wald.quadratic_form(gaps, blocks.transpose(0, 2, 1, 3).reshape(len(gaps), -1))
-    return wald.chi_square_test("Brant's test of proportional odds", statistic, len(gaps))
+    statistic = quadratic_form(gaps, blocks.transpose(0, 2, 1, 3).reshape(len(gaps), -1))
+    return chi_square_test("Brant's test of proportional odds", statistic, len(gaps))

@@ -8,14 +8,18 @@ import numpy as np
 import pandas as pd
 
 from linkfit.arrays import Floats, Ints
-from linkfit.errors import require_choice, warn
-from linkfit.inference import model_matrix, wald
+from linkfit.errors import DataError, require_choice, warn
+from linkfit.inference import model_matrix
+from linkfit.inference.testing.hypotheses import require_ratios
 from linkfit.inference.testing.profile import profiles
 from linkfit.models.encoding import ModelTerm
-from linkfit.models.fitted import Fitted, Training
+from linkfit.models.fitted import Fitted
+from linkfit.models.training import Training
 from linkfit.solve.dataset import InMemoryData
 from linkfit.threads import numerics
+from linkfit.uncertainty.results import exponentiated
 
+MOST_CELLS = 2**28  # in a covariance matrix that is built whole
 COUNTS = ["rows", "events", "exposure"]
 
 
@@ -28,21 +32,27 @@ def table(
 ) -> pd.DataFrame:
     require_choice("ci", ci, ("wald", "profile"))
     if exp:
-        wald.require_ratios(fitted)
-    if fitted.posterior is None:
-        found = wald.wald_table(fitted.coef, fitted.se, fitted.df, level, fitted.index, exp)
-    else:
-        draws = fitted.estimate.centring.to_raw(fitted.posterior.draws.T)[: len(fitted.coef)]
-        found = wald.posterior_table(draws.T, level, fitted.index, exp)
-        if fitted.posterior.unbounded:
-            found = found.assign(estimate=np.exp(fitted.coef) if exp else fitted.coef, se=fitted.se)
+        require_ratios(fitted)
+    found = fitted.uncertainty.coefficient_table(fitted.estimate, fitted.se, level, fitted.index)
     if ci == "profile":
-        p, *limits = profiles(fitted, level)
-        with np.errstate(over="ignore"):
-            lower, upper = np.exp(limits) if exp else limits
+        p, lower, upper = profiles(fitted.require("ci='profile'"), level)
         found = found.assign(p=p, lower=lower, upper=upper)
-    found.index, found.columns = found.index.view(), found.columns.view()  # names can be set
+    found = exponentiated(found) if exp else found
     return _with_references(fitted, found, float(exp)) if reference else found
+
+
+def vcov(fitted: Fitted) -> pd.DataFrame:
+    """Return the covariance of the raw coefficients, with NaN for those that have no error."""
+    count = len(fitted.coef)
+    if count**2 > MOST_CELLS:
+        raise DataError(
+            f"The covariance matrix of {count:,} coefficients would take {count**2 * 8e-9:.1f} GB. "
+            "Use se, test() or estimate(), which do without it."
+        )
+    matrix = fitted.covariance.to_raw(fitted.estimate.centring).dense()[:count, :count]
+    unknown = np.isnan(fitted.se)
+    matrix[unknown], matrix[:, unknown] = np.nan, np.nan
+    return pd.DataFrame(matrix, fitted.index, fitted.index)
 
 
 def _with_references(fitted: Fitted, found: pd.DataFrame, neutral: float) -> pd.DataFrame:
@@ -99,7 +109,7 @@ def _factor_blocks(fitted: Fitted) -> Iterator[tuple[ModelTerm, range, Ints]]:
 
 def _tally(fitted: Fitted, part: int, group: Any, training: Training) -> tuple[Floats, Floats]:
     """Rows, events and exposure: summed over each of a part's columns, and in all."""
-    rows, design = model_matrix.table_of(training), model_matrix.design_of(fitted, training, part)
+    rows, design = training.data, model_matrix.design_of(fitted, training, part)
     with numerics():
         repeats = np.ones(rows.n) if rows.freq is None else rows.freq
         sizes = repeats if rows.trials is None else repeats * rows.trials
@@ -116,9 +126,9 @@ def _tally(fitted: Fitted, part: int, group: Any, training: Training) -> tuple[F
 
 def _events(fitted: Fitted, rows: InMemoryData, group: Any, weights: Floats) -> Floats:
     """Successes, counts, or rows of the class."""
-    if fitted.kind == "multinomial":
+    if fitted.model.outcome == "class":
         return weights * (rows.y == fitted.response.classes.index(group))
-    counted = fitted.has_counts or fitted.is_binomial
+    counted = fitted.model.has_counts or fitted.model.is_binomial
     return weights * rows.y if counted else np.full(rows.n, np.nan)
 
 
@@ -126,4 +136,4 @@ def _exposure(fitted: Fitted, training: Training, rows: InMemoryData) -> Floats 
     if (name := fitted.encoding.exposure) is not None:
         return training.kept(training.frame.numbers(name))
     offset = rows.offsets[0]
-    return np.exp(offset) if fitted.has_log_link and offset is not None else None
+    return np.exp(offset) if fitted.model.has_log_link and offset is not None else None

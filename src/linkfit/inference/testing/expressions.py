@@ -14,7 +14,7 @@ import numpy as np
 
 from linkfit.arrays import Floats
 from linkfit.errors import DataError, listing, nearest
-from linkfit.models.fitted import Labels
+from linkfit.models.types.base import Labels
 
 MOST_CHARACTERS = 200_000
 MOST_CELLS = 2**25  # expressions times coefficients

@@ -7,11 +7,11 @@ import pandas as pd
 
 from linkfit.arrays import Floats, Ints
 from linkfit.errors import DataError, listing, warn
-from linkfit.inference import wald
 from linkfit.inference.testing import expressions
 from linkfit.models.fitted import Fitted
-from linkfit.solve.covariance import Covariance
 from linkfit.threads import numerics
+from linkfit.uncertainty.base import Quantities
+from linkfit.uncertainty.results import Test, exponentiated
 
 
 def functionals_of(fitted: Fitted, columns: Ints) -> Floats:
@@ -37,21 +37,18 @@ def _evaluate(fitted: Fitted, found: expressions.Combinations) -> tuple[Floats, 
 
 def estimate(fitted: Fitted, text: str | Sequence[str], level: float, exp: bool) -> pd.DataFrame:
     if exp:
-        wald.require_ratios(fitted)
+        require_ratios(fitted)
     found = expressions.parse(text, fitted.labels, equations=False)
     index = pd.Index(found.texts, dtype=object)
     with numerics():
         functionals, values = _evaluate(fitted, found)
-        if fitted.posterior is not None:
-            draws = fitted.posterior.draws @ functionals.T + found.constants
-            return wald.posterior_table(draws, level, index, exp)
-        se = wald.standard_errors(fitted, values, functionals)
-    wald.warn_of_missed(fitted, values, se)
-    return wald.wald_table(values, se, fitted.df, level, index, exp)
+        quantities = fitted.uncertainty.linear(values, functionals, found.constants)
+        table = fitted.uncertainty.table(quantities, level, index)
+    fitted.uncertainty.warn_of_missing_errors(values, table["se"].to_numpy())
+    return exponentiated(table) if exp else table
 
 
-def test(fitted: Fitted, text: str | Sequence[str]) -> wald.Test:
-    require_tests(fitted, "test()")
+def test(fitted: Fitted, text: str | Sequence[str]) -> Test:
     found = expressions.parse(text, fitted.labels, equations=True)
     with numerics():
         functionals, values = _evaluate(fitted, found)
@@ -67,37 +64,15 @@ def test(fitted: Fitted, text: str | Sequence[str]) -> wald.Test:
             raise DataError(
                 "One of the hypotheses repeats or contradicts the others. Leave it out."
             )
-        statistic = wald.joint_statistic(fitted, values, functionals)
+        statistic = fitted.wald.joint_statistic(Quantities(values, functionals))
     if np.isnan(statistic):
-        warn(f"The test is NaN: {wald.why_no_test(fitted, len(values))}.")
-    return wald.joint_test(fitted, "Wald test", statistic, len(values))
+        warn(f"The test is NaN: {fitted.wald.why_no_test(len(values))}.")
+    return fitted.wald.joint_test("Wald test", statistic, len(values))
 
 
-def require_tests(fitted: Fitted, what: str) -> Covariance:
-    """The covariance of a fit that has p-values."""
-    if fitted.posterior is not None:
+def require_ratios(fitted: Fitted) -> None:
+    if fitted.model.ratio is None:
         raise DataError(
-            f"{what} is not for a Bayesian fit, which has no tests. Use estimate() for a "
-            "posterior interval, or the draws for a probability."
+            "exp=True needs a log, logit or cloglog link: under any other, exp(coefficient) is "
+            "no ratio. Use effects() for the effect on the response's own scale."
         )
-    return fitted.need_covariance(what)
-
-
-def require_likelihood(fitted: Fitted, what: str) -> None:
-    """Refuse a fit for which a ratio of likelihoods is no test."""
-    require_tests(fitted, what)
-    if fitted.errors != "model":
-        raise DataError(
-            f"{what} trusts the likelihood, and this fit has robust errors ({fitted.errors}), from "
-            "robust(), sampling weights or counts that are not whole. Use the Wald tests of "
-            "table(), test() or drop1()."
-        )
-    if not has_likelihood(fitted):
-        raise DataError(
-            f"{what} needs a penalised likelihood, which Firth's method has only under the logit "
-            "link, or the log link for counts. Use the Wald tests of table(), test() or drop1()."
-        )
-
-
-def has_likelihood(fitted: Fitted) -> bool:
-    return fitted.errors == "model" and (fitted.method != "firth" or fitted.likelihood.canonical)

@@ -2,27 +2,26 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from linkfit.arrays import Ints
 from linkfit.errors import ConvergenceError
-from linkfit.families.family import FAMILIES
 from linkfit.inference import criteria, refits
-from linkfit.inference.testing.terms import Loss
-from linkfit.likelihoods.counts import NegativeBinomialLikelihood
-from linkfit.likelihoods.glm import GLM
-from linkfit.likelihoods.zeros import TwoPart
 from linkfit.models import ancillary
-from linkfit.models.fitted import Fitted, Training
+from linkfit.models.fitted import Fitted
+from linkfit.models.training import Training
+from linkfit.models.types.base import ModelType
 from linkfit.solve.dataset import InMemoryData
 from linkfit.solve.problem import Problem
 from linkfit.solve.restarts import solve_globally
 
 
-def cost_with_new_theta(fitted: Fitted, training: Training, columns: Ints) -> Loss:
-    poisson, joint = _poisson_and_joint(training.problem)
-    joint, theta, found = joint.drop(columns), fitted.numbers.shape_value, None
+def cost_without(fitted: Fitted, training: Training, columns: Ints) -> refits.Cost:
+    assert fitted.model.ancillary is not None
+    poisson, joint = _poisson_and_joint(fitted.model, training.problem)
+    joint, theta, found = joint.drop(columns), fitted.model.ancillary.value, None
     if np.isfinite(theta):  # leaving a term out seldom removes the overdispersion
         with suppress(ConvergenceError):
             if fitted.glm is None:
@@ -33,27 +32,23 @@ def cost_with_new_theta(fitted: Fitted, training: Training, columns: Ints) -> Lo
     if found is None:
         first = solve_globally(poisson.drop(columns))
         if (found := ancillary.solve_for_theta(joint, first)) is None:
-            as_poisson = replace(fitted, likelihood=poisson.likelihood)
+            as_poisson = replace(fitted, model=replace(fitted.model, likelihood=poisson.likelihood))
             return _loss(fitted, first.rank, criteria.loglik_at(as_poisson, 2 * first.loss))
     return _loss(fitted, found.rank - 1, -found.loss)
 
 
-def _poisson_and_joint(problem: Problem) -> tuple[Problem, Problem]:
-    """The problem with theta infinite, and with its log as a last coefficient."""
-    likelihood = problem.likelihood
-    if isinstance(likelihood, GLM):
-        link = likelihood.link
-        poisson = replace(problem, likelihood=GLM(FAMILIES["poisson"], link))
-        return poisson, ancillary.with_constants(poisson, NegativeBinomialLikelihood(link), 1)
-    assert isinstance(likelihood, TwoPart)
-    model = type(likelihood)
-    poisson = Problem(model(negbin=False), problem.rows.map(_two_parts), problem.intercepts[:2])
-    return poisson, ancillary.with_constants(poisson, model(negbin=True), 1)
+def _poisson_and_joint(model: ModelType, problem: Problem) -> tuple[Problem, Problem]:
+    """Return the problem with theta infinite, and with its log as a last coefficient."""
+    (limit, joint), count = model.with_free_theta(), len(model.parts)
+    poisson = Problem(limit, problem.rows.map(partial(_first, count)), problem.intercepts[:count])
+    return poisson, ancillary.with_constants(poisson, joint, 1)
 
 
-def _two_parts(table: InMemoryData) -> InMemoryData:
-    return replace(table, designs=table.designs[:2], offsets=table.offsets[:2])
+def _first(count: int, table: InMemoryData) -> InMemoryData:
+    return replace(table, designs=table.designs[:count], offsets=table.offsets[:count])
 
 
-def _loss(fitted: Fitted, rank: int, loglik: float) -> Loss:
-    return Loss(fitted.numbers.rank - rank, 2 * max(criteria.loglik(fitted) - loglik, 0.0))
+def _loss(fitted: Fitted, rank: int, loglik: float) -> refits.Cost:
+    return refits.Cost(
+        fitted.statistics.rank - rank, 2 * max(criteria.loglik(fitted) - loglik, 0.0)
+    )

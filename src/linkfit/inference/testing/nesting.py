@@ -14,7 +14,8 @@ from linkfit.formula import Formula
 from linkfit.frames import Column, Factor
 from linkfit.inference import model_matrix
 from linkfit.likelihoods.glm import GLM
-from linkfit.models.fitted import Fitted, Training
+from linkfit.models.fitted import Fitted
+from linkfit.models.training import Training
 from linkfit.solve.centring import InterceptIndex
 from linkfit.solve.dataset import Dataset, InMemoryData
 from linkfit.solve.optimum import solve
@@ -50,7 +51,7 @@ def _compared(first: Fitted, second: Fitted, what: str) -> Differences:
 def _differences(
     first: Formula, second: Formula, transformed: bool, one: Training, two: Training
 ) -> Differences:
-    a, b = model_matrix.table_of(one), model_matrix.table_of(two)
+    a, b = one.data, two.data
     moved = one.frame.n == two.frame.n and (_used(one) != _used(two)).any()
     coding = not np.array_equal(a.y, b.y)
     response = (coding or transformed) and not _same_responses(first, one, second, two)
@@ -77,7 +78,7 @@ def require_same_rows(first: Fitted, second: Fitted, what: str, who: str) -> Dif
             "the same response in the same frame."
         )
     # Precision weights are part of a model that has a dispersion; other weights count rows.
-    precisions = first.estimates_dispersion and second.estimates_dispersion
+    precisions = first.model.estimates_dispersion and second.model.estimates_dispersion
     free = precisions or first.sampling or second.sampling  # the last have no likelihood to spoil
     if found.freq or (found.weights and not free):
         raise DataError(f"{who} have different weights, freq or trials. Give each the same.")
@@ -118,8 +119,8 @@ def require_nested(small: Fitted, big: Fitted, found: Differences) -> None:
     bases = {getattr(fitted.likelihood, "base", None) for fitted in (small, big)}
     if len(bases) > 1 and any(t.problem.rows.head.offsets[0] is not None for t in (one, two)):
         raise DataError("The two models add an offset against different bases. Give each the same.")
-    for k in range(2 if small.kind == "ordinal" else len(small.encoding.encoders)):
-        rows = one.tables(partial(_side_by_side, small.without_rows, big.without_rows, k), two)
+    for k in range(len(small.model.column_spaces(small.encoding))):
+        rows = one.map_rows(partial(_side_by_side, small.without_rows, big.without_rows, k), two)
         if rows.head.designs[0].width and not _within(_any_combination(rows)):
             _refuse(small, big)
         if any(found.offsets[k : k + 1]) and not _within(rows.map(_gap_of_offsets)):
@@ -130,14 +131,12 @@ def require_nested(small: Fitted, big: Fitted, found: Differences) -> None:
 
 
 def _span(fitted: Fitted, piece: Training, k: int) -> _Span:
-    """Of part k or, in an ordinal model, of all cuts and then of each one."""
-    table = model_matrix.table_of(piece)
-    if fitted.kind != "ordinal":  # all of a multinomial's classes have the same columns
-        return table.designs[k], table.offsets[k]
-    if k == 0:
-        return model_matrix.design_of(fitted, piece), table.offsets[0]
-    per_cut = fitted.encoding.predictors[1].columns or ()
-    return model_matrix.design_of(fitted, piece, 0, (0, *per_cut)), None
+    """Return the columns and the offset of the model's column space k."""
+    table, space = piece.data, fitted.model.column_spaces(fitted.encoding)[k]
+    offset = table.offsets[k] if space.offset else None
+    if space == fitted.encoding.predictors[k]:
+        return table.designs[k], offset
+    return model_matrix.design_of(fitted, piece, space.part or 0, space.columns), offset
 
 
 def _side_by_side(small: Fitted, big: Fitted, k: int, one: Training, two: Training) -> InMemoryData:
@@ -182,6 +181,6 @@ def _refuse(small: Fitted, big: Fitted) -> NoReturn:
     extra = [term.label for term in small.encoding.terms if (term.part, term.label) not in known]
     lacks = f"the first has {listing(extra)}, which" if extra else "the first has columns that"
     remedy = "Compare them with linkfit.rank, or add the terms to the second."
-    if small.numbers.rank > big.numbers.rank:
+    if small.statistics.rank > big.statistics.rank:
         remedy = "Give the smaller model first, or compare them with linkfit.rank."
     raise DataError(f"The models are not nested: {lacks} the second cannot make. {remedy}")

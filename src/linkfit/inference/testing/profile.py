@@ -7,10 +7,11 @@ from scipy import special
 
 from linkfit.arrays import Floats
 from linkfit.errors import ConvergenceError, DataError, listing, warn
-from linkfit.inference import refits, wald
-from linkfit.inference.testing.hypotheses import require_likelihood
-from linkfit.models.fitted import Fitted, Training
+from linkfit.inference import refits
+from linkfit.models.fitted import Fitted
+from linkfit.models.training import Training
 from linkfit.solve.rank import column_scales
+from linkfit.uncertainty.results import critical_value, wald_table
 
 MOST_PROFILED = 2000
 _FAR = 1e4  # in standard errors: a profile that has not crossed by then is flat
@@ -19,10 +20,9 @@ _MOST_STEPS = 40
 
 def profiles(fitted: Fitted, level: float) -> Floats:
     """Rows of p-values, lower limits and upper limits."""
-    require_likelihood(fitted, "ci='profile'")
-    cutoff, coef = wald.critical_value(level, np.inf), fitted.coef
-    if fitted.likelihood.quadratic or not fitted.numbers.dispersion > 0:  # a parabola
-        table = wald.wald_table(coef, fitted.se, np.inf, level, fitted.index)
+    cutoff, coef = float(critical_value(level, np.inf)), fitted.coef
+    if fitted.likelihood.quadratic or not fitted.statistics.dispersion > 0:  # a parabola
+        table = wald_table(coef, fitted.se, np.inf, level, fitted.index)
         return table[["p", "lower", "upper"]].to_numpy().T
     if len(coef) > MOST_PROFILED:
         raise DataError(
@@ -63,7 +63,7 @@ class _Profile:
     """The root of the likelihood-ratio statistic along one coefficient: nearly a straight line."""
 
     def __init__(self, fitted: Fitted, training: Training, least: float, j: int) -> None:
-        self.j, self.least, self.dispersion = j, least, fitted.numbers.dispersion
+        self.j, self.least, self.dispersion = j, least, fitted.statistics.dispersion
         solution, value = training.solution, fitted.coef[j]
         self.heights: dict[float, float] = {}
         self.points: dict[float, Floats] = {}

@@ -12,8 +12,8 @@ from urllib.parse import unquote
 
 import pandas as pd
 
-from linkfit.dask.frames import stacked
 from linkfit.errors import DataError, counted
+from linkfit.frames.stacking import stacked
 from linkfit.io.data.cells import na_is_a_level
 from linkfit.io.data.columns import Column
 from linkfit.io.data.numerals import Marks

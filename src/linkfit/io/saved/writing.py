@@ -1,138 +1,120 @@
-"""A fitted model as the record that docs/saving.md describes. The names here are fixed for good."""
+"""A fitted model as the record that is saved."""
 
 from typing import Any
 
+import numpy as np
+
 from linkfit.inference import criteria
 from linkfit.inference.diagnostics.findings import cheap_findings
-from linkfit.io.saved.likelihoods import write_likelihood
-from linkfit.io.saved.values import write_array, write_number, write_sparse
-from linkfit.models.fitted import Fitted, Posterior, Sandwich
+from linkfit.io.saved import schema
+from linkfit.io.saved.values import to_json
+from linkfit.models.fitted import Fitted
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.recession import RecessionCone
 
-ROW_COLUMNS = ("offset", "exposure", "weights", "freq", "sampling_weights")
-
 
 def to_record(fitted: Fitted) -> dict[str, Any]:
-    encoding, estimate, shrinkage = fitted.encoding, fitted.estimate, fitted.shrinkage
-    return {
-        "kind": fitted.kind,
-        "method": fitted.method,
-        "response": {
-            "name": fitted.response.name,
-            "classes": list(fitted.response.classes),
-            "summed": encoding.summed,
-            "fractional": fitted.response.fractional,
-            "correlated": fitted.whitened,
-        },
-        "likelihood": write_likelihood(fitted.likelihood),
-        "coefficients": {
-            "names": fitted.labels.names,
-            "groups": fitted.labels.groups,
-            "estimates": write_array(fitted.coef),
-        },
-        "statistics": _statistics(fitted),
-        "formula": encoding.formula.to_record(),
-        "parts": [encoder.to_record() for encoder in encoding.encoders],
-        "row_columns": {keyword: getattr(encoding, keyword) for keyword in ROW_COLUMNS},
-        "predictors": _predictors(fitted),
-        "aliased": estimate.aliased.tolist(),
-        "aliasing": _limit(estimate.aliasing),
-        "separation": _limit(estimate.separation),
-        "sandwich": _sandwich(fitted.sandwich),
-        "warnings": [finding._asdict() for finding in fitted.warned],
-        "covariance": _covariance(fitted.covariance),
-        "penalty": shrinkage and {"lambda": float(shrinkage[0]), "l1_ratio": float(shrinkage[1])},
-        "posterior": _posterior(fitted.posterior),
-    }
+    cheap_findings(fitted)  # This computes the diagnostics that the summary needs of the rows.
+    model, encoding, response, known = (
+        fitted.model,
+        fitted.encoding,
+        fitted.response,
+        fitted.deferred,
+    )
+    parts = zip(model.parts, encoding.encoders, strict=True)
+    saved = schema.SavedModel(
+        model=model.record(),
+        method=fitted.method,
+        ancillary=None if model.ancillary is None else schema.AncillaryRecord(*model.ancillary),
+        response=schema.ResponseRecord(
+            response.name, response.classes, response.fractional, encoding.summed, fitted.whitened
+        ),
+        formula=encoding.formula.to_record(),
+        parts=[schema.PartRecord(name, encoder.to_record()) for name, encoder in parts],
+        row_columns=schema.RowColumns(
+            *(encoding.offset, encoding.exposure),
+            *(encoding.weights, encoding.freq, encoding.sampling_weights),
+        ),
+        coefficients=_coefficients(fitted),
+        uncertainty=_uncertainty(fitted),
+        statistics=_statistics(fitted),
+        diagnostics=schema.DiagnosticsRecord(
+            known.outcomes, known.excess_spread, known.inflation, known.effective_clusters
+        ),
+        warnings=[schema.FindingRecord(*finding) for finding in fitted.warned],
+    )
+    return to_json(saved)
 
 
-def _statistics(fitted: Fitted) -> dict[str, Any]:
-    cheap_findings(fitted)  # leaves what it learns from the rows in `known`
-    checks = [key for key in fitted.known if key not in ("null_deviance", "loglik")]
-    numbers = fitted.numbers
-    shape = {
-        "name": numbers.shape,
-        "estimate": write_number(numbers.shape_value),
-        "se": write_number(numbers.shape_se),
-    }
-    return {
-        "nobs": int(numbers.nobs),
-        "rows": int(numbers.rows),
-        "n_missing": int(numbers.n_missing),
-        "missing": dict(fitted.missing),
-        "rank": int(numbers.rank),
-        "df_pearson": write_number(numbers.df_pearson),
-        "iterations": int(numbers.iterations),
-        "separated_rows": int(numbers.separated_rows),
-        "deviance": write_number(numbers.deviance),
-        "null_deviance": write_number(criteria.null_deviance(fitted)),
-        "loglik": write_number(criteria.loglik(fitted)),
-        "pearson_chi2": write_number(numbers.pearson),
-        "dispersion": write_number(numbers.dispersion),
-        "shape": numbers.shape and shape,
-        "checks": {key: write_number(fitted.known[key]) for key in checks},
-    }
+def _coefficients(fitted: Fitted) -> schema.CoefficientsRecord:
+    estimate = fitted.estimate
+    return schema.CoefficientsRecord(
+        names=fitted.labels.names,
+        groups=fitted.labels.groups,
+        estimates=fitted.coef,
+        centres=np.concatenate(estimate.centring.centres),
+        centred=estimate.coef,
+        aliased=estimate.aliased.tolist(),
+        aliasing=_cone(estimate.aliasing),
+        separation=_cone(estimate.separation),
+    )
 
 
-def _predictors(fitted: Fitted) -> list[dict[str, Any]]:
-    centring = fitted.estimate.centring
-    return [
-        {
-            "part": part,
-            "columns": None if columns is None else [int(j) for j in columns],
-            "takes_offset": offset,
-            "centres": write_array(centre),
-            "coefficients": write_array(fitted.estimate.coef[span]),
-            "intercepts": [int(j) for j in intercept.columns],
-            "sign": int(intercept.sign),
-        }
-        for (part, columns, offset), centre, span, intercept in zip(
-            fitted.encoding.predictors,
-            centring.centres,
-            centring.parts,
-            centring.intercepts,
-            strict=True,
+def _cone(cone: RecessionCone | None) -> schema.ConeRecord | None:
+    return None if cone is None else schema.ConeRecord(_sparse(cone.directions), _sparse(cone.cone))
+
+
+def _sparse(matrix: Any) -> schema.SparseRecord:
+    """Keep the order of storage, on which the rounding of a product depends."""
+    cells = matrix.tocsr().tocoo()
+    values = cells.data.astype(float)
+    return schema.SparseRecord(cells.shape, cells.row.tolist(), cells.col.tolist(), values)
+
+
+def _uncertainty(fitted: Fitted) -> schema.UncertaintyRecord:
+    if (penalty := fitted.shrinkage) is not None:
+        return schema.PenaltyRecord(penalty.lam, penalty.l1_ratio)
+    if (posterior := fitted.posterior) is not None:
+        return schema.PosteriorRecord(
+            sampler=posterior.sampler,
+            chains=posterior.chains,
+            unbounded=posterior.unbounded,
+            ess=posterior.ess,
+            draws=posterior.draws,
+            extras=list(posterior.extras.items()),  # type: ignore[arg-type]
         )
-    ]
+    covariance, df = _covariance(fitted.covariance), float(fitted.uncertainty.df)
+    if (sandwich := fitted.sandwich) is None:
+        return schema.WaldRecord(covariance, df)
+    return schema.SandwichRecord(
+        covariance=covariance,
+        df=df,
+        label=sandwich.label,
+        clusters=sandwich.clusters,
+        missed=None if sandwich.missed is None else _covariance(sandwich.missed),
+        noise=sandwich.noise,
+        hotelling=sandwich.hotelling,
+    )
 
 
-def _limit(limit: RecessionCone | None) -> dict[str, Any] | None:
-    if limit is None:
-        return None
-    return {"directions": write_sparse(limit.directions), "cone": write_sparse(limit.cone)}
+def _covariance(covariance: Covariance) -> schema.CovarianceRecord:
+    return schema.CovarianceRecord(covariance.root, covariance.diagonal, covariance.signs)
 
 
-def _covariance(covariance: Covariance | None) -> dict[str, Any] | None:
-    if covariance is None:
-        return None
-    arrays = {"root": covariance.root, "diagonal": covariance.diagonal, "signs": covariance.signs}
-    return {key: None if array is None else write_array(array) for key, array in arrays.items()}
-
-
-def _sandwich(sandwich: Sandwich | None) -> dict[str, Any] | None:
-    if sandwich is None:
-        return None
-    return {
-        "label": sandwich.label,
-        "df": None if sandwich.df is None else write_number(sandwich.df),
-        "clusters": sandwich.clusters,
-        "hotelling": sandwich.hotelling,
-        "missed": _covariance(sandwich.missed),
-        "noise": None if sandwich.noise is None else write_array(sandwich.noise),
-    }
-
-
-def _posterior(posterior: Posterior | None) -> dict[str, Any] | None:
-    if posterior is None:
-        return None
-    return {
-        "sampler": posterior.sampler,
-        "chains": int(posterior.chains),
-        "unbounded": list(posterior.unbounded),
-        "ess": write_array(posterior.ess),
-        "draws": write_array(posterior.draws),
-        "extras": [
-            {"name": name, "draws": write_array(draws)} for name, draws in posterior.extras.items()
-        ],
-    }
+def _statistics(fitted: Fitted) -> schema.StatisticsRecord:
+    statistics = fitted.statistics
+    return schema.StatisticsRecord(
+        nobs=statistics.nobs,
+        rows=statistics.rows,
+        n_missing=statistics.n_missing,
+        missing=dict(fitted.missing),
+        rank=statistics.rank,
+        df_pearson=float(statistics.df_pearson),
+        iterations=statistics.iterations,
+        separated_rows=statistics.separated_rows,
+        deviance=statistics.deviance,
+        null_deviance=criteria.null_deviance(fitted),
+        loglik=criteria.loglik(fitted),
+        pearson_chi2=statistics.pearson,
+        dispersion=statistics.dispersion,
+    )

@@ -1,7 +1,6 @@
 """Posing a penalised model on some rows, and making a fitted model of its solution."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -10,16 +9,17 @@ import numpy as np
 from linkfit.arrays import Floats
 from linkfit.errors import DataError, SeparationError, listing
 from linkfit.families.family import Family
-from linkfit.families.links import Link, as_link
-from linkfit.likelihoods.glm import GLM
-from linkfit.likelihoods.likelihood import Likelihood
+from linkfit.families.links import Link
 from linkfit.likelihoods.multinomial import Multinomial
 from linkfit.models import ancillary, responses
 from linkfit.models.caveats import caveats, warn_of
-from linkfit.models.encoding import Encoding, Predictor
-from linkfit.models.fitted import Fitted, Labels, Shrinkage, Statistics
+from linkfit.models.encoding import Encoding
+from linkfit.models.fitted import Fitted
 from linkfit.models.frame import CodedResponse, ModelFrame
 from linkfit.models.penalised.penalty_factors import penalty_weights
+from linkfit.models.problem import glm_of, statistics_of
+from linkfit.models.types.base import ModelType
+from linkfit.models.types.classes import MultinomialModel
 from linkfit.paths.path import select, solve_at
 from linkfit.paths.problem import PathProblem
 from linkfit.solve.centring import InterceptIndex
@@ -27,6 +27,7 @@ from linkfit.solve.covariance import Covariance
 from linkfit.solve.optimum import Solution
 from linkfit.solve.problem import Penalty, Problem
 from linkfit.threads import numerics
+from linkfit.uncertainty.base import Unavailable
 
 _ROWS_PER_COLUMN = 5  # with fewer, theta and the power are not estimated from all the columns
 _SHAPE_COLUMNS = 2000
@@ -37,7 +38,7 @@ _LARGEST_PENALTY = 1e100
 class Recipe:
     """What the user asked for. It holds nothing learned from the predictors."""
 
-    likelihood: Likelihood
+    model: ModelType
     estimated: ancillary.Estimator | None  # if the family's parameter is to be estimated
     l1_ratio: float
     standardize: bool = True
@@ -47,19 +48,18 @@ class Recipe:
 
 def read_response(
     inputs: ModelFrame, family: str | Family, link: str | Link | None, event: Any
-) -> tuple[CodedResponse, Likelihood, ancillary.Estimator | None]:
-    """Return the coded response, its likelihood, and how to estimate the family's parameter."""
+) -> tuple[CodedResponse, ModelType, ancillary.Estimator | None]:
+    """Return the coded response, its model, and how to estimate the family's parameter."""
     if isinstance(family, str) and family == "multinomial":
         if link not in (None, "logit") or event is not None:
             raise DataError("family='multinomial' takes no link= or event=. Leave them out.")
         inputs.check_exposure("multinomial logit")
         coded = responses.classes(inputs)
-        return coded, Multinomial(len(coded.response.classes), None), None
+        likelihood = Multinomial(len(coded.response.classes), None)
+        return coded, MultinomialModel(coded.response, likelihood), None
     family, estimated = ancillary.stand_in(family)
-    link = as_link(family.default_link if link is None else link)
-    inputs.check_exposure(link.name)
-    coded = responses.for_family(inputs, family, event)
-    return coded, GLM(family, link, binary=coded.binary), estimated
+    model, coded = glm_of(inputs, family, link, event)
+    return coded, model, estimated
 
 
 def require_penalty(keyword: str, value: Any) -> float:
@@ -89,38 +89,30 @@ class Penalised:
     recipe: Recipe
     encoding: Encoding
     elastic: PathProblem
-    shape: dict[str, Any]  # the `Statistics` of an estimated theta or power
+    model: ModelType  # with any theta or power at its estimate
 
     @staticmethod
     def of(inputs: ModelFrame, coded: CodedResponse, recipe: Recipe) -> "Penalised":
         """Learn the columns and any theta or power from the rows, within `numerics`."""
         encoder = inputs.learn(keep_levels=recipe.penalize or ())
-        likelihood, width = recipe.likelihood, len(encoder.names)
-        count = likelihood.classes if isinstance(likelihood, Multinomial) else 1
-        # An offset that all classes share would cancel, so it goes to all but the first.
-        predictors = [Predictor(0, offset=k > 0 or count == 1) for k in range(count)]
-        encoding = inputs.encoding([encoder], predictors, coded.summed)
+        model, width = recipe.model, len(encoder.names)
+        encoding = inputs.encoding([encoder], model.predictors([encoder]), coded.summed)
+        count = len(encoding.predictors)
         intercepts = tuple(InterceptIndex((k * width,) * encoder.intercept) for k in range(count))
-        table = inputs.posed(encoding, coded, [encoder.intercept] * count, limited=False)
-        problem = Problem(likelihood, table, intercepts, names=encoder.names * count)
+        table = inputs.dataset(encoding, coded, [encoder.intercept] * count, limited=False)
+        problem = Problem(model.likelihood, table, intercepts, names=encoder.names * count)
         choices = recipe.penalty_factor, recipe.penalize, recipe.standardize
         weights = penalty_weights(inputs.formula.parts[0], encoder, *choices)
         elastic = PathProblem.of(problem, recipe.l1_ratio, *weights)
         problem = elastic.problem
         if recipe.estimated is None:
-            return Penalised(inputs, coded, recipe, encoding, elastic, {})
+            return Penalised(inputs, coded, recipe, encoding, elastic, model)
         room = min(inputs.nobs / _ROWS_PER_COLUMN, _SHAPE_COLUMNS)
         basis = problem if width <= room else elastic.restricted_to(select(elastic, room))
-        found, _, details = recipe.estimated(basis)
-        elastic = replace(elastic, problem=replace(problem, likelihood=found.likelihood))
-        return Penalised(inputs, coded, recipe, encoding, elastic, details["shape"])
-
-    @cached_property
-    def labels(self) -> Labels:
-        names, count = self.encoding.names(0), self.elastic.predictors
-        if count == 1:
-            return Labels(names)
-        return Labels(names * count, [k for k in self.coded.response.classes for _ in names])
+        found = recipe.estimated(basis)
+        model = replace(model, likelihood=found.problem.likelihood, ancillary=found.ancillary)
+        elastic = replace(elastic, problem=replace(problem, likelihood=model.likelihood))
+        return Penalised(inputs, coded, recipe, encoding, elastic, model)
 
     def require_origin(self) -> None:
         """Fit the unpenalised columns, and say in the user's terms if they separate."""
@@ -146,7 +138,9 @@ class Penalised:
         with numerics():
             self.require_origin()
             if lam > 0:
-                point, passes, df = solve_at(elastic, lam, start, with_df=self._has_dispersion)
+                point, passes, df = solve_at(
+                    elastic, lam, start, with_df=self.model.estimates_dispersion
+                )
                 solution = self._solution(point.coef, passes)
             else:
                 solution = self._unshrunk()
@@ -172,33 +166,13 @@ class Penalised:
 
     def described(self, lam: float, solution: Solution, df: float) -> Fitted:
         """Make the fit of a solution that has `df` effective degrees of freedom."""
-        likelihood, inputs = self.elastic.problem.likelihood, self.inputs
-        dispersion, spare = 1.0, inputs.nobs - solution.separated_rows - df
-        if self._has_dispersion:
-            dispersion = solution.pearson / spare if spare > 0 else np.nan
-        numbers = Statistics(
-            *(inputs.nobs, inputs.n, inputs.n_missing, solution.rank),
-            max(2 * solution.loss, 0.0),
-            solution.pearson if isinstance(likelihood, GLM) else np.nan,
-            *(dispersion, solution.passes, spare, solution.separated_rows),
-            **self.shape,
-        )
         return Fitted(
-            "glm" if isinstance(likelihood, GLM) else "multinomial",
-            *(self.encoding, self.coded.response, likelihood, self.labels, solution.estimate),
-            covariance=None,
-            numbers=numbers,
+            *(self.model, self.encoding, solution.estimate, Unavailable(lam, self.recipe.l1_ratio)),
+            statistics_of(self.inputs, self.model, solution, solution.rank, df),
             method="penalised",
-            sampling="sampling_weights" in inputs.names,
-            shrinkage=Shrinkage(lam, self.recipe.l1_ratio),
             warned=self.coded.warned,
-            missing=inputs.missing_by_column,
+            missing=self.inputs.missing_by_column,
         )
-
-    @property
-    def _has_dispersion(self) -> bool:
-        likelihood = self.elastic.problem.likelihood
-        return isinstance(likelihood, GLM) and likelihood.family.estimates_dispersion
 
     @property
     def _no_inverse(self) -> Covariance:
@@ -233,9 +207,9 @@ def ridge_fit(
 ) -> Fitted:
     """Fit a GLM with a ridge penalty on its standardised columns."""
     ridge = require_penalty("ridge", ridge)
-    coded, likelihood, estimated = read_response(inputs, family, link, event)
+    coded, model, estimated = read_response(inputs, family, link, event)
     with numerics():
-        model = Penalised.of(inputs, coded, Recipe(likelihood, estimated, 0.0))
-    fitted = model.fit(ridge)
-    model.warn_of_caveats(fitted)
+        penalised = Penalised.of(inputs, coded, Recipe(model, estimated, 0.0))
+    fitted = penalised.fit(ridge)
+    penalised.warn_of_caveats(fitted)
     return fitted

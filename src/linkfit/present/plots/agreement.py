@@ -8,7 +8,6 @@ from matplotlib.ticker import MaxNLocator
 from linkfit import metrics
 from linkfit.arrays import Floats
 from linkfit.errors import DataError
-from linkfit.inference.predictions.distribution import response_distribution
 from linkfit.present.plots import style
 from linkfit.present.plots.reduce import Means, binned, bins_for, grouped
 from linkfit.present.plots.subject import Subject, mean_name
@@ -18,10 +17,10 @@ _MOST_DISTRIBUTIONS = 20_000
 
 
 def calibration(subject: Subject, ax: Axes) -> None:
-    seen, classifier = subject.seen, subject.fitted.is_classifier
+    seen, classifier = subject.seen, subject.fitted.model.is_classifier
     outcomes = subject.outcomes
     for k, outcome in enumerate(outcomes):
-        if classifier and not subject.fitted.estimates_dispersion:
+        if classifier and not subject.fitted.model.estimates_dispersion:
             y, p, weights = outcome.as_trials(subject.counts)
             table = metrics.calibration(y, p, bins_for(weights.sum()), weights=weights)
             means = Means(*table[["predicted", "observed", "lower", "upper"]].to_numpy().T)
@@ -56,7 +55,7 @@ def lift(subject: Subject, ax: Axes) -> None:
             f"{'negative in some rows' if y.any() else 'always 0'}. Use plot('calibration')."
         )
     # Under cloglog, exposure does not multiply the mean.
-    exposure = None if fitted.is_classifier else seen.exposure
+    exposure = None if fitted.model.is_classifier else seen.exposure
     table = metrics.lift(y, p, weights=seen.weights, exposure=exposure)
     size = np.ones(len(y)) if exposure is None else exposure
     means = grouped(table["min"].to_numpy(), p / size, y / size, seen.weights * size, seen.freq)
@@ -66,12 +65,12 @@ def lift(subject: Subject, ax: Axes) -> None:
     dots(ax, Means(places, table["observed"].to_numpy(), *limits), name="Observed")
     ax.axhline(np.average(table["observed"], weights=table["exposure"]), **style.GUIDE)
     ax.set_xticks(places)
-    if fitted.is_classifier:
+    if fitted.model.is_classifier:
         style.percent_ticks(ax.yaxis)
     style.legend(ax, "upper left")
     name = style.label(fitted.response.name, 20)
     rate = f"Mean {name}" if exposure is None else f"{name} per exposure"
-    y_name = "Share of events" if fitted.is_classifier else rate
+    y_name = "Share of events" if fitted.model.is_classifier else rate
     style.finish(ax, "Lift", "Groups, by rising prediction", y_name)
 
 
@@ -80,7 +79,7 @@ def rootogram(subject: Subject, ax: Axes) -> None:
     starts = _bar_starts(y, counts)
     found = np.bincount(np.searchsorted(starts[1:], y, side="right"), counts, len(starts))
     eta, weights = _merged(subject.seen.eta, counts)
-    distribution = response_distribution(subject.fitted.likelihood, eta, 1.0)
+    distribution = subject.fitted.model.distribution(eta)
     beyond = [weights @ distribution.sf(start - 1) for start in starts[1:]]
     expected = np.sqrt(np.abs(np.diff([weights.sum(), *beyond, 0])))
     step = starts[1] - starts[0]

@@ -10,7 +10,6 @@ from linkfit.arrays import Floats, Ints
 from linkfit.errors import DataError
 from linkfit.inference.diagnostics.influence import influence
 from linkfit.inference.diagnostics.residuals import residuals
-from linkfit.inference.predictions.distribution import response_distribution
 from linkfit.present.plots import style
 from linkfit.present.plots.agreement import dots
 from linkfit.present.plots.reduce import MOST_POINTS, along, binned, scatter
@@ -42,13 +41,9 @@ def _has_distribution(subject: Subject) -> bool:
     if family.name == "binomial":
         hits = seen.y * (1 if fitted.sampling else seen.weights / seen.freq)
         return bool(np.isin(seen.y, (0, 1)).all() or np.allclose(hits, np.rint(hits)))
-    if _is_discrete(subject):
+    if subject.fitted.has_discrete_distribution:
         return bool((seen.y == np.rint(seen.y)).all())
     return family.name in ("gaussian", "gamma", "inverse_gaussian") or _has_zero_mass(subject)
-
-
-def _is_discrete(subject: Subject) -> bool:
-    return response_distribution(subject.fitted.likelihood, subject.seen.eta[:, :1], 1.0).discrete
 
 
 def _has_zero_mass(subject: Subject) -> bool:
@@ -58,7 +53,9 @@ def _has_zero_mass(subject: Subject) -> bool:
 
 def _is_random(subject: Subject) -> bool:
     """Whether quantile residuals are spread at random over the mass of each response."""
-    return _has_distribution(subject) and (_is_discrete(subject) or _has_zero_mass(subject))
+    return _has_distribution(subject) and (
+        subject.fitted.has_discrete_distribution or _has_zero_mass(subject)
+    )
 
 
 def _residuals(subject: Subject, kind: str) -> _Residuals:
@@ -80,9 +77,9 @@ def _residuals(subject: Subject, kind: str) -> _Residuals:
 def residual_kind(subject: Subject) -> str:
     """The kind that should form a level cloud. "binned" shows only averages."""
     fitted = subject.fitted
-    if subject.data is None and fitted.kind != "multinomial" and _is_random(subject):
+    if subject.data is None and fitted.model.outcome != "class" and _is_random(subject):
         return "quantile"
-    if fitted.is_classifier:
+    if fitted.model.is_classifier:
         return "binned"
     normal = fitted.glm is not None and fitted.glm.family.name == "gaussian"
     plain = normal and (subject.seen.weights == subject.seen.freq).all()
@@ -96,18 +93,18 @@ def residual_plot(subject: Subject, ax: Axes) -> None:
     if kind == "binned":
         for k, (name, y, p) in enumerate(subject.outcomes):
             dots(ax, binned(p, y - p, seen.weights, seen.freq), k, name)
-        if fitted.has_classes:
+        if fitted.model.has_classes:
             style.legend(ax)
         style.percent_ticks(ax.xaxis)
         style.finish(ax, subject.titled("Binned residuals"), x_name, "Mean observed − predicted")
         return
     rows, values, weights, freq = _residuals(subject, kind)
     x = seen.mean[0, rows]
-    if fitted.kind == "ordinal":
+    if fitted.model.is_ordered:
         x, x_name = (np.arange(1, len(seen.mean) + 1) @ seen.mean)[rows], "Expected class number"
-    elif fitted.is_classifier:
+    elif fitted.model.is_classifier:
         style.percent_ticks(ax.xaxis)
-    elif fitted.kind != "lm" and x.min() > 0 and x.max() > 8 * np.median(x):
+    elif not fitted.model.is_least_squares and x.min() > 0 and x.max() > 8 * np.median(x):
         ax.set_xscale("log")  # or a few large predictions would push the rest into a corner
     scatter(ax, x, values)
     if (finite := np.isfinite(values)).any() and freq.sum() >= 30:
@@ -120,8 +117,8 @@ def residual_plot(subject: Subject, ax: Axes) -> None:
 def qq_plot(subject: Subject, ax: Axes) -> None:
     kind = "quantile" if _has_distribution(subject) else "deviance"
     _, values, weights, freq = _residuals(subject, kind)
-    if kind == "deviance" and subject.fitted.numbers.dispersion > 0:
-        values = values / np.sqrt(subject.fitted.numbers.dispersion)
+    if kind == "deviance" and subject.fitted.statistics.dispersion > 0:
+        values = values / np.sqrt(subject.fitted.statistics.dispersion)
     order = np.argsort(values)
     order = order[np.isfinite(values[order])]
     if not len(order):

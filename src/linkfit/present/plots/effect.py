@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from linkfit.arrays import Floats
 from linkfit.errors import require_choice
 from linkfit.inference.effects.means import means
+from linkfit.inference.effects.reference_grid import ReferenceGrid
 from linkfit.inference.effects.variables import Variable, Variables
 from linkfit.models.fitted import Fitted
 from linkfit.present.plots import style
@@ -53,12 +54,12 @@ def panels(subject: Subject, ax: Axes | None, variable: str | None) -> Figure:
 
 
 def effect(subject: Subject, ax: Axes, name: str) -> None:
-    variable, reference = Variables(subject.fitted.encoding)[name], subject.reference
+    variable, population = Variables(subject.fitted.encoding)[name], subject.population
     title = style.label(name, 30)
     if not variable.numeric:
         _by_level(subject, ax, title, *_commonest(subject, variable))
         return
-    x = reference.kept(reference.frame.numbers(name))
+    x = population.kept(population.frame.numbers(name))
     grid = _grid(x)
     if len(grid) <= 2:
         _by_level(subject, ax, title, name, grid.tolist(), len(grid))
@@ -90,13 +91,13 @@ def _grid(x: Floats) -> Floats:
 
 def _commonest(subject: Subject, variable: Variable) -> tuple[str, list[Any], int]:
     """A factor's name, the levels to show, and how many it has."""
-    reference = subject.reference
-    levels = reference.levels(variable)
-    most = _MOST_BY_CLASS if subject.fitted.has_classes else _MOST_LEVELS
+    population = subject.population
+    levels = population.levels(variable)
+    most = _MOST_BY_CLASS if subject.fitted.model.has_classes else _MOST_LEVELS
     if len(levels) <= most:
         return variable.name, levels, len(levels)
-    factor = reference.frame.factor(variable.name)
-    sizes = np.bincount(reference.kept(factor.codes), reference.weights)
+    factor = population.frame.factor(variable.name)
+    sizes = np.bincount(population.kept(factor.codes), population.weights)
     kept = np.sort(np.argsort(-sizes, kind="stable")[: min(most, np.count_nonzero(sizes))])
     return variable.name, [factor.levels[code] for code in kept], len(levels)
 
@@ -137,10 +138,10 @@ def _ranked(ax: Axes, values: Floats, labels: list[str]) -> None:
 def _series(subject: Subject, name: str, values: list[Any]) -> _Series:
     """Of many classes, the likeliest."""
     rows = subject.typical(_ROWS if subject.fitted.posterior is None else _ROWS_PER_DRAW)
-    table = means(subject.fitted, rows, name, {name: values}, "data", 0.95)
+    table = means(subject.fitted, ReferenceGrid(rows), name, {name: values}, "data", 0.95)
     cells = table[["estimate", "lower", "upper"]].to_numpy().reshape(-1, len(values), 3)
     cells = np.where(np.isinf(cells), np.nan, cells)
-    if not subject.fitted.has_classes:
+    if not subject.fitted.model.has_classes:
         return {"": cells[0].T}
     shown = np.sort(np.argsort(-np.nansum(cells[..., 0], axis=1))[: len(style.COLOURS)])
     return dict(zip(subject.class_labels(shown.tolist()), cells[shown].swapaxes(1, 2), strict=True))
@@ -148,7 +149,7 @@ def _series(subject: Subject, name: str, values: list[Any]) -> _Series:
 
 def _finish(fitted: Fitted, ax: Axes, title: str, series: _Series, across: str = "") -> None:
     """The prediction runs up the side if a variable runs `across`, and otherwise across."""
-    if fitted.is_classifier:
+    if fitted.model.is_classifier:
         style.percent_ticks(ax.yaxis if across else ax.xaxis)
     if all(np.isfinite(values[0]).sum() < min(values.shape[1], 2) for values in series.values()):
         note = "The fit does not determine this effect."
@@ -157,5 +158,7 @@ def _finish(fitted: Fitted, ax: Axes, title: str, series: _Series, across: str =
     if len(series) > 1:
         style.legend(ax)
     predicted = mean_name(fitted)
-    predicted = predicted.replace("p", "P", 1) if fitted.is_classifier else f"Average {predicted}"
+    predicted = (
+        predicted.replace("p", "P", 1) if fitted.model.is_classifier else f"Average {predicted}"
+    )
     style.finish(ax, title, across or predicted, predicted if across else "")

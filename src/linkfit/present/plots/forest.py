@@ -11,7 +11,6 @@ from linkfit.inference.testing import coefficients
 from linkfit.models.fitted import Fitted
 from linkfit.present.plots import style
 from linkfit.present.plots.subject import Subject
-from linkfit.present.sections import spans
 
 _MOST_ROWS = 24
 _WIDEST = 40.0  # on the log scale: a ratio beyond this is off the chart
@@ -25,15 +24,16 @@ def forest(subject: Subject, ax: Axes) -> None:
     if len(shown) < len(slopes) and fitted.coef[shown].any():
         shown = shown[fitted.coef[shown] != 0]  # of a lasso's many zeros, none stands out
     values = table[["estimate", "lower", "upper"]].to_numpy()[shown].T
-    ratios = {span.ratio for span in spans(fitted) if any(j in span.places for j in shown)}
+    spans = fitted.model.spans(fitted.labels)
+    ratios = {span.ratio for span in spans if any(j in span.places for j in shown)}
     names = sorted(filter(None, ratios), reverse=True) if None not in ratios else []
     _intervals(ax, fitted, shown, _name_rows(ax, fitted, shown), values, bool(names))
     what = " or ".join(names).replace("ratio or", "or").capitalize() or "Coefficient"
     title = what + "s"
     if len(shown) < len(slopes):
-        title = f"{'Largest' if fitted.covariance is None else 'Clearest'} {len(shown)} of "
+        title = f"{'Largest' if fitted.shrinkage is not None else 'Clearest'} {len(shown)} of "
         title += f"{len(slopes):,}"
-    style.finish(ax, title, what + ("" if fitted.covariance is None else ", 95% interval"))
+    style.finish(ax, title, what + ("" if fitted.shrinkage is not None else ", 95% interval"))
 
 
 def _slopes(fitted: Fitted) -> Ints:
@@ -47,7 +47,7 @@ def _slopes(fitted: Fitted) -> Ints:
 def clarity(fitted: Fitted) -> Floats:
     """Each coefficient's distance from zero, in standard errors where there are any."""
     with np.errstate(all="ignore"):
-        size = np.abs(fitted.coef if fitted.covariance is None else fitted.coef / fitted.se)
+        size = np.abs(fitted.coef if fitted.shrinkage is not None else fitted.coef / fitted.se)
     return np.nan_to_num(size, nan=0)
 
 
@@ -68,7 +68,9 @@ def _name_rows(ax: Axes, fitted: Fitted, shown: Ints) -> Ints:
     rows = []
     for group, members in groupby(shown.tolist(), lambda j: groups and groups[j]):
         if groups:
-            heading = f"{fitted.response.name} = {group}" if fitted.has_classes else f"{group} part"
+            heading = (
+                f"{fitted.response.name} = {group}" if fitted.model.has_classes else f"{group} part"
+            )
             labels.append(heading)
         for j in members:
             rows.append(len(labels))

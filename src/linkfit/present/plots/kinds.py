@@ -7,7 +7,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from linkfit.errors import DataError, listing, require_choice
-from linkfit.inference.diagnostics.influence import has_influence
 from linkfit.models.fitted import Fitted
 from linkfit.present.plots import agreement, diagnostics, discrimination, effect, forest, style
 from linkfit.present.plots.subject import Subject
@@ -21,9 +20,7 @@ class Kind(NamedTuple):
 
 
 def _has_count_distribution(fitted: Fitted) -> bool:
-    if fitted.glm is None:
-        return fitted.has_zero_part
-    return fitted.glm.family.name in ("poisson", "negbin")
+    return fitted.model.has_counts and fitted.has_discrete_distribution
 
 
 _EVENTS = "a binary response or classes"
@@ -32,14 +29,21 @@ _PLAIN = "independent rows and no penalty or prior"
 KINDS = {
     "residuals": Kind(diagnostics.residual_plot),
     "qq": Kind(diagnostics.qq_plot, takes_data=False),
-    "influence": Kind(diagnostics.influence_plot, has_influence, _PLAIN, takes_data=False),
+    "influence": Kind(
+        diagnostics.influence_plot,
+        lambda fitted: fitted.allows("influence()"),
+        _PLAIN,
+        takes_data=False,
+    ),
     "forest": Kind(forest.forest, takes_data=False),
     "effect": Kind(effect.effect, lambda fitted: bool(fitted.encoding.terms), "a predictor"),
-    "roc": Kind(discrimination.roc, lambda fitted: fitted.is_classifier, _EVENTS),
-    "pr": Kind(discrimination.pr, lambda fitted: fitted.is_classifier, _EVENTS),
+    "roc": Kind(discrimination.roc, lambda fitted: fitted.model.is_classifier, _EVENTS),
+    "pr": Kind(discrimination.pr, lambda fitted: fitted.model.is_classifier, _EVENTS),
     "calibration": Kind(agreement.calibration),
     "rootogram": Kind(agreement.rootogram, _has_count_distribution, _COUNTS),
-    "lift": Kind(agreement.lift, lambda fitted: not fitted.has_classes, "one prediction per row"),
+    "lift": Kind(
+        agreement.lift, lambda fitted: not fitted.model.has_classes, "one prediction per row"
+    ),
 }
 
 

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from linkfit.arrays import Floats, Ints
-from linkfit.inference.wald import critical_value
 from linkfit.metrics.groups import equal_bins, tally
 from linkfit.present.plots.style import BLUE
+from linkfit.uncertainty.results import critical_value
 
 MOST_POINTS = 1500
 _GRID = (72, 44)

@@ -60,7 +60,7 @@ class Subject:
     @property
     def outcomes(self) -> list[Outcome]:
         seen = self.seen
-        if not self.fitted.has_classes:
+        if not self.fitted.model.has_classes:
             return [Outcome("", seen.y, seen.mean[0])]
         return [
             Outcome(name, (seen.y == k).astype(float), seen.mean[k])
@@ -75,17 +75,19 @@ class Subject:
         return [f"{k + 1}: {name}" for k, name in zip(numbers, names, strict=True)]
 
     @cached_property
-    def reference(self) -> Population:
+    def population(self) -> Population:
         """The rows that effects are averaged over. Unlike `seen`, they need no response."""
         return self._ranked[0]
 
     def typical(self, size: int) -> Population:
         """Of more rows, `size` at even steps through the ranked predictions: they average alike."""
-        reference, order = self._ranked
+        population, order = self._ranked
         if len(order) <= size:
-            return reference
-        steps = np.searchsorted(np.cumsum(reference.weights[order]), (np.arange(size) + 0.5) / size)
-        return replace(reference.take(order[steps]), weights=np.full(size, 1 / size))
+            return population
+        steps = np.searchsorted(
+            np.cumsum(population.weights[order]), (np.arange(size) + 0.5) / size
+        )
+        return replace(population.take(order[steps]), weights=np.full(size, 1 / size))
 
     @cached_property
     def _ranked(self) -> tuple[Population, Ints]:
@@ -96,13 +98,13 @@ class Subject:
         predicted = np.atleast_2d(predict(fitted, rows, "response").T)[0]
         if not (used := ~np.isnan(predicted)).any():
             raise DataError("No usable rows: each has a missing value. Check the data.")
-        reference = Population.over(fitted, rows.frame.take(used), np.ones(used.sum()))
-        return reference, np.argsort(predicted[used])
+        population = Population.over(fitted, rows.frame.take(used), np.ones(used.sum()))
+        return population, np.argsort(predicted[used])
 
     def titled(self, title: str) -> str:
         """With a note of any classes that are left out."""
         total = len(self.fitted.response.classes)
-        if self.fitted.has_classes and len(self.classes) < total:
+        if self.fitted.model.has_classes and len(self.classes) < total:
             return f"{title} ({len(self.classes)} of {total} classes)"
         return title
 
@@ -117,7 +119,7 @@ def event_name(fitted: Fitted) -> str:
 
 def mean_name(fitted: Fitted) -> str:
     """What the model predicts, to go on an axis."""
-    if not fitted.is_classifier:
+    if not fitted.model.is_classifier:
         return label(fitted.response.name)
-    outcome = fitted.response.name if fitted.has_classes else event_name(fitted)
+    outcome = fitted.response.name if fitted.model.has_classes else event_name(fitted)
     return f"probability of {label(outcome, 18)}"

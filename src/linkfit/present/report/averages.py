@@ -7,6 +7,7 @@ import numpy as np
 
 from linkfit.arrays import Floats
 from linkfit.inference.effects.marginal import effects
+from linkfit.inference.effects.reference_grid import ReferenceGrid
 from linkfit.inference.effects.variables import Variable, Variables
 from linkfit.models.fitted import Fitted
 from linkfit.present.plots.effect import leading
@@ -36,8 +37,8 @@ def average_effects(subject: Subject, names: list[str]) -> list[Effect]:
     if not narrow or len(fitted.response.classes) > _MOST_CLASSES:
         return []
     chosen = leading(fitted, narrow, _MOST_VARIABLES)
-    reference = subject.reference if fitted.posterior is None else subject.typical(_ROWS_PER_DRAW)
-    found = effects(fitted, reference, chosen, "difference", None, None, 0.95)
+    population = subject.population if fitted.posterior is None else subject.typical(_ROWS_PER_DRAW)
+    found = effects(fitted, ReferenceGrid(population), chosen, "difference", None, None, 0.95)
     values = found[["estimate", "lower", "upper"]].to_numpy() * statements.units(fitted)[0]
     labels = found.index.get_level_values(-1)
     return [
@@ -54,7 +55,7 @@ def _changes(subject: Subject, variable: Variable) -> Iterator[tuple[str, str, s
         name, step = variable.name, statements.step_of(subject.fitted, variable.name)
         yield name, f"{name}, per {step:,.10g}", statements.for_each(name, step), step
     for factor in variable.steps.values() if variable.numeric else [variable]:
-        base, *others = subject.reference.levels(factor)
+        base, *others = subject.population.levels(factor)
         for level in others[:MOST_LEVELS]:
             words = f"{factor.name} is {level} rather than {base}"
             yield f"{factor.name}[T.{level}]", words, f"Where {words}", 1.0
@@ -62,18 +63,18 @@ def _changes(subject: Subject, variable: Variable) -> Iterator[tuple[str, str, s
 
 def explanation(fitted: Fitted) -> str:
     what = f"predicted {fitted.response.name}"
-    if fitted.is_classifier:
-        outcome = "each class" if fitted.has_classes else event_name(fitted)
+    if fitted.model.is_classifier:
+        outcome = "each class" if fitted.model.has_classes else event_name(fitted)
         what = f"probability of {outcome}, in percentage points"
     return f"The change in the {what}, averaged over the rows. For a number it is a slope."
 
 
 def table(fitted: Fitted, averages: list[Effect]) -> Section:
-    if fitted.has_classes:
+    if fitted.model.has_classes:
         columns = tuple(map(str, fitted.response.classes))
         rows = [Row(a.row, tuple(map(_together, a.values))) for a in averages]
         return Section("", columns, rows)
-    columns = ("change",) if fitted.covariance is None else ("change", "95% interval")
+    columns = ("change",) if fitted.shrinkage is not None else ("change", "95% interval")
     return Section("", columns, [Row(a.row, _cells(a.values[0])) for a in averages])
 
 
@@ -92,8 +93,12 @@ def _together(values: Floats) -> str:
 
 def in_words(fitted: Fitted, averages: list[Effect], names: list[str]) -> list[Statement]:
     """For these variables. Of several classes, the last is the one described."""
-    quantity, (name, classes) = statements.mean_phrase(fitted), fitted.response[:2]
-    if fitted.has_classes:
+    quantity, name, classes = (
+        statements.mean_phrase(fitted),
+        fitted.response.name,
+        fitted.response.classes,
+    )
+    if fitted.model.has_classes:
         quantity = f"the probability of {name} = {classes[-1]} is"
     unit = statements.units(fitted)[1]
     said = [

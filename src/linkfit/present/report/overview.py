@@ -24,7 +24,7 @@ _SCORES = {
 
 
 def lead(fitted: Fitted) -> str:
-    numbers, names = fitted.numbers, variables(fitted)
+    numbers, names = fitted.statistics, variables(fitted)
     how = f"relates {_target(fitted)} to {_joined(names)}"
     text = f"This model {how if names else 'estimates ' + _target(fitted)}, "
     text += f"from {counted(numbers.nobs, 'row')} of data."
@@ -35,9 +35,9 @@ def lead(fitted: Fitted) -> str:
 
 def _target(fitted: Fitted) -> str:
     name = fitted.response.name
-    if fitted.is_binomial:
+    if fitted.model.is_binomial:
         return f"the probability of {event_name(fitted)}"
-    if fitted.has_classes:
+    if fitted.model.has_classes:
         return f"the probability of each of the {len(fitted.response.classes):,} classes of {name}"
     exposure = fitted.encoding.exposure
     exposure = "exposure" if exposure == array_column("exposure") else exposure
@@ -52,9 +52,9 @@ def _joined(names: Sequence[str]) -> str:
 
 def tiles(subject: Subject) -> Iterator[Fact]:
     fitted = subject.fitted
-    yield Fact("rows used", f"{fitted.numbers.nobs:,}")
+    yield Fact("rows used", f"{fitted.statistics.nobs:,}")
     if fitted.shrinkage is None:
-        yield Fact("coefficients estimated", f"{fitted.numbers.rank:,}")
+        yield Fact("coefficients estimated", f"{fitted.statistics.rank:,}")
     else:
         kept = np.count_nonzero(fitted.coef)
         yield Fact("coefficients kept by the penalty", f"{kept:,} of {len(fitted.coef):,}")
@@ -62,12 +62,12 @@ def tiles(subject: Subject) -> Iterator[Fact]:
         return
     seen = subject.seen
     mean = float(np.average(seen.y, weights=seen.weights))
-    if fitted.is_binomial:
+    if fitted.model.is_binomial:
         yield Fact(f"share of {event_name(fitted)}", f"{100 * mean:.3g}%")
-    elif not fitted.has_classes:
+    elif not fitted.model.has_classes:
         yield Fact(f"average {fitted.response.name}", number(mean))
     found = scores(fitted, seen)
-    if fitted.has_zero_part:
+    if "zero" in fitted.model.parts:
         yield Fact("of rows are zero", f"{np.average(seen.y == 0, weights=seen.weights):.1%}")
     for name, (words, form) in _SCORES.items():
         if np.isfinite(found.get(name, np.nan)):

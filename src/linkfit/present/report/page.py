@@ -73,7 +73,7 @@ class _Page:
             "averages": tables,
             "averaged": averages.explanation(fitted),
             "curves": list(self._curves(names, curved)),
-            "intervals": fitted.covariance is not None,
+            "intervals": fitted.shrinkage is None,
             "checks": self._plots(_checks(self.subject)),
             "omissions": self.omissions,
             "version": metadata.version("linkfit"),
@@ -108,12 +108,14 @@ def _checks(subject: Subject) -> list[str]:
     fitted = subject.fitted
     if fitted.training is None:
         return []
-    if fitted.is_classifier:
-        rare = fitted.is_binomial and np.average(subject.seen.y, weights=subject.counts) < _RARE
+    if fitted.model.is_classifier:
+        rare = (
+            fitted.model.is_binomial and np.average(subject.seen.y, weights=subject.counts) < _RARE
+        )
         kinds = ["calibration", "roc", "pr" if rare else "residuals", "influence"]
     elif KINDS["rootogram"].suits(fitted):
         kinds = ["rootogram", "lift", "residuals", "influence"]
-    elif fitted.glm is not None and fitted.glm.family.support.low >= 0:
+    elif fitted.model.support.low >= 0:
         kinds = ["lift", "residuals", "qq", "influence"]
     else:
         kinds = ["residuals", "qq", "calibration", "influence"]
@@ -123,6 +125,6 @@ def _checks(subject: Subject) -> list[str]:
 def _reading(fitted: Fitted) -> str:
     words = "Each effect compares rows that are alike in the model's other variables. It is an "
     words += "association, which need not be a cause. Of many effects, the clearest are shown. "
-    if fitted.covariance is None:
+    if fitted.shrinkage is not None:
         return words + "The penalty pulls effects towards zero, so they have no intervals."
     return words + f"Ranges are 95% {'credible' if fitted.posterior else 'confidence'} intervals."

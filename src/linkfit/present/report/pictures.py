@@ -54,7 +54,7 @@ class Picture(NamedTuple):
 def caption(subject: Subject, kind: str) -> str:
     if kind == "residuals" and diagnostics.residual_kind(subject) == "binned":
         return _CAPTIONS["binned"]
-    if kind == "forest" and subject.fitted.covariance is None:
+    if kind == "forest" and subject.fitted.shrinkage is not None:
         return "Each dot is an estimate (for a number, per unit). The dashed line marks no effect."
     return _CAPTIONS.get(kind, "")
 

@@ -12,9 +12,9 @@ from linkfit.inference.effects.variables import Variables
 from linkfit.inference.testing import coefficients
 from linkfit.models.encoding import ModelTerm
 from linkfit.models.fitted import Fitted
+from linkfit.models.types.base import Span
 from linkfit.present.plots.forest import clearest
 from linkfit.present.plots.subject import event_name
-from linkfit.present.sections import spans
 
 MOST_LEVELS = 12
 _MOST_STATEMENTS = 8
@@ -36,7 +36,8 @@ class _Plain(NamedTuple):
 
 def from_coefficients(fitted: Fitted) -> tuple[list[Statement], set[str]]:
     """The clearest few, and the variables whose coefficients can be read this way."""
-    ratios = {j: span.ratio for span in spans(fitted) for j in span.places}
+    spans = {j: span for span in fitted.model.spans(fitted.labels) for j in span.places}
+    ratios = {j: span.ratio for j, span in spans.items()}
     additive = fitted.glm is not None and fitted.glm.link.name == "identity"
     plain = {j: place for j, place in _plain(fitted) if additive or ratios[j]}
     # The clearest of a great many levels would be picked by chance.
@@ -48,7 +49,7 @@ def from_coefficients(fitted: Fitted) -> tuple[list[Statement], set[str]]:
         change, step = _change(fitted, plain[j])
         scale, unit = (1, None) if ratios[j] else units(fitted)
         shown = -values[j, [0, 2, 1]] if ratios[j] == _INVERSE_HAZARD else values[j]
-        found.append(state(change, _quantity(fitted, j, ratios[j]), shown * step * scale, unit))
+        found.append(state(change, _quantity(fitted, spans[j]), shown * step * scale, unit))
     return found, {place.term.label for place in plain.values()}
 
 
@@ -67,7 +68,7 @@ def _plain(fitted: Fitted) -> Iterator[tuple[int, _Plain]]:
             coded = fitted.labels.names[term.columns[0]].startswith(f"{term.label}[T.")
             if not coded or encoder.contrasts[term.label] != "treatment":
                 continue
-        if fitted.kind == "multinomial" or len(term.columns) == width:  # not a slope per cut
+        if fitted.model.outcome == "class" or len(term.columns) == width:  # not a slope per cut
             for k, j in enumerate(term.columns.tolist()):
                 yield j, _Plain(term, k % width, width)
 
@@ -101,28 +102,19 @@ def _values(fitted: Fitted, name: str) -> Floats:
     return training.kept(training.frame.numbers(name))
 
 
-def _quantity(fitted: Fitted, j: int, ratio: str | None) -> str:
-    """What coefficient j moves, with its verb."""
-    name, group = fitted.response.name, fitted.labels.groups and fitted.labels.groups[j]
-    if ratio == _INVERSE_HAZARD:
-        return f"the hazard of {name} stopping at a class, rather than going higher, is"
-    if fitted.kind == "ordinal":
-        return f"the odds of a higher {name} are"
-    if fitted.kind == "multinomial":
-        base = next(c for c in fitted.response.classes if c not in set(fitted.labels.groups or ()))
-        return f"the odds of {name} = {group} against {base} are"
-    if group == "zero":
-        return f"the odds of {'an excess zero' if fitted.kind == 'zeroinfl' else name + ' > 0'} are"
-    if group == "count":
-        return f"the count part's average {name} is"
-    if fitted.is_binomial and ratio in ("odds ratio", "hazard ratio"):
+def _quantity(fitted: Fitted, span: Span) -> str:
+    """Say what the span's coefficients move, with its verb."""
+    if span.quantity is not None:
+        return span.quantity
+    ratio = span.ratio or ""
+    if fitted.model.is_binomial and ratio in ("odds ratio", "hazard ratio"):
         measure = ratio.removesuffix(" ratio")
         return f"the {measure} of {event_name(fitted)} {'are' if measure == 'odds' else 'is'}"
     return mean_phrase(fitted)
 
 
 def mean_phrase(fitted: Fitted) -> str:
-    if fitted.is_binomial:
+    if fitted.model.is_binomial:
         return f"the probability of {event_name(fitted)} is"
     return f"the average {fitted.response.name} is"
 
@@ -148,7 +140,7 @@ def state(change: str, quantity: str, values: Floats, unit: str | None) -> State
 
 def units(fitted: Fitted) -> tuple[float, str]:
     """A difference in the prediction is multiplied by the number, and followed by the words."""
-    return (100, " percentage points") if fitted.is_classifier else (1, "")
+    return (100, " percentage points") if fitted.model.is_classifier else (1, "")
 
 
 def _direction(value: float) -> str:

@@ -25,6 +25,13 @@ def row_trials(block: RowBlock) -> Floats:
     return np.ones(len(block.y)) if block.trials is None else block.trials
 
 
+def log_jacobian(block: RowBlock) -> float:
+    """Return what the log density of a sum lacks beside that of its mean per unit of exposure."""
+    if block.exposure is None:
+        return 0.0
+    return float(np.log(block.exposure) * (block.y != 0) @ copies(block))
+
+
 def own_weights(block: RowBlock) -> Floats:
     """The weight of one of a row's copies."""
     return row_weights(block) if block.freq is None else row_weights(block) / block.freq

@@ -1,0 +1,152 @@
+"""Version 2 of the saved model, as docs/saving.md describes it. Its names are fixed for good.
+
+msgspec checks each type and range. How the parts fit together is checked in `reading`.
+"""
+
+from functools import reduce
+from operator import or_
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from linkfit.arrays import Floats
+from linkfit.models.types import MODEL_TYPES
+
+Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Positive = Annotated[int, Meta(ge=1, le=2**63 - 1)]
+Level = str | int | float | bool
+
+if TYPE_CHECKING:
+    from linkfit.models.types.base import ModelRecord as AnyModelRecord
+else:
+    AnyModelRecord = reduce(or_, (model.Record for model in MODEL_TYPES.values()))
+
+
+class ResponseRecord(Struct):
+    name: str
+    classes: Annotated[tuple[Level, ...], Meta(max_length=100)]
+    fractional: bool
+    summed: bool
+    correlated: bool
+
+
+class AncillaryRecord(Struct):
+    name: Literal["theta", "power"]
+    estimate: float
+    se: float
+
+
+class PartRecord(Struct):
+    name: str
+    terms: Any  # `formula.records` reads it.
+
+
+class RowColumns(Struct):
+    offset: str | None
+    exposure: str | None
+    weights: str | None
+    freq: str | None
+    sampling_weights: str | None
+
+
+class SparseRecord(Struct):
+    shape: tuple[Annotated[int, Meta(ge=0, lt=2**24)], Annotated[int, Meta(ge=0, lt=2**24)]]
+    rows: list[Count]
+    columns: list[Count]
+    values: Floats
+
+
+class ConeRecord(Struct):
+    directions: SparseRecord
+    cone: SparseRecord
+
+
+class CoefficientsRecord(Struct):
+    names: list[str]
+    groups: list[Level] | None
+    estimates: Floats
+    centres: Floats
+    centred: Floats
+    aliased: list[Count]
+    aliasing: ConeRecord | None
+    separation: ConeRecord | None
+
+
+class CovarianceRecord(Struct, tag_field="type", tag="root"):
+    root: Floats
+    diagonal: Floats | None
+    signs: Floats | None
+
+
+class WaldRecord(Struct, tag_field="type", tag="wald"):
+    covariance: CovarianceRecord
+    df: float
+
+
+class SandwichRecord(WaldRecord, tag="sandwich"):
+    label: str
+    clusters: Annotated[int, Meta(ge=2, le=2**63 - 1)] | None
+    missed: CovarianceRecord | None
+    noise: Floats | None
+    hotelling: bool
+
+
+class PosteriorRecord(Struct, tag_field="type", tag="posterior"):
+    sampler: str
+    chains: Positive
+    unbounded: tuple[Count, ...]
+    ess: Floats
+    draws: Floats
+    extras: list[tuple[Literal["dispersion", "theta", "power"], Floats]]
+
+
+class PenaltyRecord(Struct, tag_field="type", tag="unavailable", rename={"lam": "lambda"}):
+    lam: Annotated[float, Meta(ge=0)]
+    l1_ratio: Annotated[float, Meta(ge=0, le=1)]
+
+
+UncertaintyRecord = WaldRecord | SandwichRecord | PosteriorRecord | PenaltyRecord
+
+
+class StatisticsRecord(Struct):
+    nobs: Positive
+    rows: Positive
+    n_missing: Count
+    missing: dict[str, Count]
+    rank: Count
+    df_pearson: float
+    iterations: Count
+    separated_rows: Count
+    deviance: float
+    null_deviance: float
+    loglik: float
+    pearson_chi2: float
+    dispersion: float
+
+
+class DiagnosticsRecord(Struct):
+    outcomes: tuple[float, float, float] | None
+    excess_spread: float | None
+    inflation: dict[str, float] | None
+    effective_clusters: dict[str, float] | None
+
+
+class FindingRecord(Struct):
+    code: str
+    message: str
+    remedy: str
+
+
+class SavedModel(Struct):
+    model: AnyModelRecord
+    method: Literal["ml", "firth", "penalised", "bayes"]
+    ancillary: AncillaryRecord | None
+    response: ResponseRecord
+    formula: Any  # `formula.records` reads it.
+    parts: list[PartRecord]
+    row_columns: RowColumns
+    coefficients: CoefficientsRecord
+    uncertainty: UncertaintyRecord
+    statistics: StatisticsRecord
+    diagnostics: DiagnosticsRecord
+    warnings: list[FindingRecord]

@@ -1,0 +1,1 @@
+"""How uncertain an estimate is: by Wald's approximation, by a posterior, or not known."""

@@ -1,0 +1,97 @@
+"""Wald's approximation with a robust covariance, which knows what the residuals cannot tell."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from linkfit.arrays import Floats
+from linkfit.errors import counted, warn
+from linkfit.operations import LIKELIHOOD_RATIOS, AllowList, because
+from linkfit.solve.covariance import Covariance
+from linkfit.uncertainty.base import Quantities
+from linkfit.uncertainty.results import Test, chi_square_test
+from linkfit.uncertainty.wald import VALID, Wald
+
+MISSED_OF_COEFFICIENT = 1e-9  # Anything less is rounding.
+MISSED_OF_AVERAGE = 0.05  # Missing this share makes a standard error 2.5% too small.
+LARGEST_SIZE = 0.09  # A test at 5% that rejects more true nulls than this does not hold its size.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sandwich(Wald):
+    label: str
+    has_likelihood: bool = False
+    clusters: int | None = None  # the fewest, of all the ways of clustering
+    # A direction that one row or cluster decides leaves no residual, so the sandwich misses its
+    # variance. This is the model's own covariance in those directions.
+    missed: Covariance | None = None
+    noise: Floats | None = None  # By coefficient, this much variance is no more than rounding.
+    hotelling: bool = False  # Joint tests may leave `df`, which was not the user's choice.
+
+    @cached_property
+    def allow_list(self) -> AllowList:
+        reason = (
+            f"{{}} trusts the likelihood, and this fit has robust errors ({self.label}), from "
+            "robust(), sampling weights or counts that are not whole. Use the Wald tests of "
+            "table(), test() or drop1()."
+        )
+        reasons = because(reason, *LIKELIHOOD_RATIOS, "brant()")
+        return AllowList("a fit with robust errors", VALID - LIKELIHOOD_RATIOS, reasons)
+
+    @property
+    def unit(self) -> str:
+        return "cluster" if self.clusters else "row"
+
+    def variances(self, of: Callable[[Covariance], Floats], averages: bool = False) -> Floats:
+        """A coefficient has no variance if one row or cluster decides any part of it.
+
+        Predictions and `averages` nearly always depend a little on such a row, so they may miss a
+        small share.
+        """
+        found = of(self.covariance)
+        if self.missed is not None:
+            share = MISSED_OF_AVERAGE if averages else MISSED_OF_COEFFICIENT
+            found = np.where(of(self.missed) > share * found, np.nan, found)
+        if self.noise is not None and not averages:
+            noise = of(Covariance(self.covariance.root[:, :0], self.noise))
+            found = np.where(found > noise, found, np.nan)
+        return found
+
+    def joint_statistic(self, quantities: Quantities) -> float:
+        too_many = len(quantities.value) >= (self.clusters or np.inf)
+        if too_many or np.isnan(self.standard_errors(quantities)).any():
+            return np.nan
+        return super().joint_statistic(quantities)
+
+    def joint_test(self, name: str, statistic: float, count: int) -> Test:
+        """An F test ignores the noise in a covariance of few clusters, which grows with `count`.
+
+        Where the test would not hold its size, Hotelling's T-squared distribution is used instead.
+        """
+        if self.hotelling and self.clusters and 1 < count < self.clusters:
+            df = self.clusters - count
+            shrink, cutoff = df / (self.clusters - 1), special.fdtri(count, self.df, 0.95)
+            if special.fdtrc(count, df, shrink * cutoff) > LARGEST_SIZE:
+                name = f"{name}, by Hotelling's T-squared"
+                return chi_square_test(name, shrink * statistic, count, df)
+        return super().joint_test(name, statistic, count)
+
+    def why_no_test(self, count: int) -> str:
+        if not self.clusters or count < self.clusters:
+            return super().why_no_test(count)
+        return (
+            f"{self.clusters:,} clusters can test at most "
+            f"{counted(self.clusters - 1, 'coefficient')} at once, not {count:,}. Test fewer"
+        )
+
+    def warn_of_missing_errors(self, values: Floats, se: Floats) -> None:
+        lost = int(np.count_nonzero(np.isfinite(values) & np.isnan(se)))
+        if lost and self.df > 0:
+            warn(
+                f"{counted(lost, 'result has', 'results have')} no robust standard error: one "
+                f"{self.unit} decides part of it, or the residuals give it no positive variance. "
+                "See check()."
+            )
