@@ -219,6 +219,16 @@ def classes_200_rows(rng):
 
 
 @study
+def shares_100_rows(rng):
+    data = predictors(rng, 101)
+    mean = expit(data.x / 2 - 1)
+    data["y"] = rng.beta(10 * mean, 10 * (1 - mean))
+    fit = lf.beta("y ~ x + z + g", data[:100])
+    yield from usual_tests(fit, ("mean", "z"), ("mean", "g"))
+    yield "prediction", misses(fit.interval(data[100:], "prediction"), data.y[100])
+
+
+@study
 def zeros_300_rows(rng):
     data = predictors(rng, 300)
     data["y"] = rng.poisson(3 * np.exp(data.x / 3)) * (rng.random(300) > 0.3)
@@ -308,7 +318,7 @@ def main():
                 declined = 1 - len(errors) / given.repeats
                 outside += (bad := rate < LEAST or rate > MOST)
                 note = f"  declined {declined:.0%}" * (declined >= 0.005) + "  OUTSIDE" * int(bad)
-                print(f"{name:<30}{result:<32}{rate:6.1%}{note}", flush=True)
+                print(f"{name:<36}{result:<32}{rate:6.1%}{note}", flush=True)
     return int(outside > 0)
 
 

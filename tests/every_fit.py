@@ -73,6 +73,7 @@ MAKERS = {
     "nonparallel": lambda d: lf.ordinal("grade ~ x + g", d, "probit", GRADES, nonparallel=["g"]),
     "zeroinfl": lambda d: lf.zeroinfl("zeros ~ x + g | x", d, "negbin", exposure="years"),
     "hurdle": lambda d: lf.hurdle("zeros ~ x + g | x", d),
+    "beta": lambda d: lf.beta("I(amount / 80) ~ x + g | z", d, freq="times"),
     "robust": lambda d: lf.lm("amount ~ x + g", d).robust(),
     "clustered": lambda d: lf.glm("ill ~ x + g", d, **ILL).robust(cluster="site"),
     "wide_robust": lambda d: lf.lm("amount ~ x + site", rows(6000)).robust(),

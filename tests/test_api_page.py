@@ -8,8 +8,7 @@ from pathlib import Path
 import pytest
 
 import linkfit as lf
-from linkfit.api.fits import LinearFit, MultinomialFit, OrdinalFit, ZeroFit
-from linkfit.api.fitters.bayesian import BayesFit
+from linkfit.api.fits import BayesFit, LinearFit, MultinomialFit, OrdinalFit, ZeroFit
 from linkfit.api.path_result import Path as PenaltyPath
 from linkfit.models.frame import Options
 

@@ -29,6 +29,7 @@ __all__ = [
     "Support",
     "Tweedie",
     "bayes",
+    "beta",
     "compare",
     "glm",
     "hurdle",
@@ -49,6 +50,7 @@ if TYPE_CHECKING:
     from linkfit.api.comparing import compare, rank, table
     from linkfit.api.fits import Fit
     from linkfit.api.fitters.bayesian import bayes
+    from linkfit.api.fitters.beta import beta
     from linkfit.api.fitters.classes import multinomial, ordinal
     from linkfit.api.fitters.generalized import glm
     from linkfit.api.fitters.linear import lm
@@ -66,6 +68,7 @@ else:
         "families.links": ("Link",),
         "io.data.read": ("read",),
         "api.fitters.bayesian": ("bayes",),
+        "api.fitters.beta": ("beta",),
         "mcmc.priors": ("Cauchy", "Normal", "StudentT"),
         "api.fitters.classes": ("multinomial", "ordinal"),
         "api.comparing": ("compare", "rank", "table"),

@@ -19,6 +19,7 @@ SYNONYMS = {
     "multinomial": "mlogit mnlogit multinom",
     "ordinal": "ologit polr clm",
     "zeroinfl": "zip",
+    "beta": "betareg",
     "ml": "mle irls glm.fit",
     "firth": "logistf firthlogit",
     "link": "linear lp xb",
@@ -58,7 +59,8 @@ LOOKALIKES = {
     "gaussian": {
         "lognormal": "Model log(y) with 'gaussian'.",
         "multinomial": "Use linkfit.multinomial.",
-        "beta betabinomial quasi cox weibull": _NOT_OFFERED,
+        "beta": "Use linkfit.beta.",
+        "betabinomial quasi cox weibull": _NOT_OFFERED,
     },
     "negbin": {"nb1 nbinom1 negbin1": "It is not offered: 'negbin' has a quadratic variance."},
     "studentized": {

@@ -75,6 +75,7 @@ def flat(values):
         ),
         ("zeroinfl", "'zeros ~ x + g | x' --model zeroinfl --family negbin --exposure years"),
         ("hurdle", "'zeros ~ x + g | x' --model hurdle"),
+        ("beta", "'I(amount / 80) ~ x + g | z' --model beta --link logit --freq times"),
         ("robust", "'amount ~ x + g' --robust"),
         ("robust", "'amount ~ x + g' --hc 3"),
         ("clustered", f"'ill ~ x + g' {ILL} --cluster site"),

@@ -9,6 +9,7 @@ from simulated import FAMILIES, PAIRS
 import linkfit as lf
 from linkfit.families.family import as_family
 from linkfit.families.links import LINKS
+from linkfit.likelihoods.beta import Beta
 from linkfit.likelihoods.counts import NegativeBinomialLikelihood
 from linkfit.likelihoods.glm import GLM, chain_rule
 from linkfit.likelihoods.multinomial import Multinomial
@@ -53,6 +54,7 @@ for name in ("logit", "probit", "cloglog", "cauchit"):
         CLASSES,
         np.r_[varying(), constant(-1, 0.5, 2)],
     )
+    CASES[f"beta-{name}"] = Beta(LINKS[name]), np.linspace(0.01, 0.98, 10), varying(2) * [[1], [3]]
 CASES["nonparallel"] = (
     Ordinal(4, LINKS["logit"], True),
     CLASSES,

@@ -36,6 +36,7 @@ CASES = [
     (lf.ordinal, "grade ~ x + g", {}),
     (lf.ordinal, "h ~ x + z", {"nonparallel": "x"}),
     (lf.zeroinfl, "count ~ x + g | z", {}),
+    (lf.beta, "I(z / (1 + z)) ~ x + g | h", {}),
     (lf.hurdle, "count ~ x + h", {"family": "negbin"}),
 ]
 

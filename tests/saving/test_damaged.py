@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from every_fit import MAKERS, fit_of, rows
 
 import linkfit as lf
 from linkfit.io.saved.envelope import checksum
@@ -102,10 +103,18 @@ def mutate(node, rng):
         node[key] = copy.deepcopy(rng.choice(JUNK))
 
 
-def test_fuzzed_models_are_refused_or_work(tmp_path):
+def text_of(name, folder):
+    fit_of(name).save(folder / "saved.json")
+    return (folder / "saved.json").read_text()
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_fuzzed_models_are_refused_or_work(version, tmp_path):
     """Set LINKFIT_FUZZ to a number of rounds to search for longer."""
     rng, new = random.Random(0), pd.read_csv(KEPT / "rows.csv")
     texts, refused = [path.read_text() for path in MODELS], 0
+    if version == 2:
+        texts, new = [text_of(name, tmp_path) for name in MAKERS], rows(20)
     rounds = int(os.environ.get("LINKFIT_FUZZ", 400))
     for _ in range(rounds):
         envelope = json.loads(rng.choice(texts))

@@ -1,6 +1,7 @@
 """One class per model, which answers all that depends on the kind of model."""
 
 from linkfit.models.types.base import ModelType
+from linkfit.models.types.beta import BetaModel
 from linkfit.models.types.classes import MultinomialModel, OrdinalModel
 from linkfit.models.types.generalized import GeneralizedLinearModel, LinearModel
 from linkfit.models.types.zeros import HurdleModel, ZeroInflatedModel
@@ -15,5 +16,6 @@ MODEL_TYPES: dict[str, type[ModelType]] = {
         OrdinalModel,
         ZeroInflatedModel,
         HurdleModel,
+        BetaModel,
     )
 }
