@@ -42,7 +42,7 @@ def representative_rows(inputs: ModelFrame) -> Ints:
 def _unlearned(formula: Formula, frame: Frame) -> Iterator[tuple[Expr, Scope]]:
     """The factors' columns, and the calls whose values need nothing from other rows."""
     for part in formula.parts:
-        scope = Scope(part.functions)
+        scope = part.new_scope()
         for run in frame.runs(part.bare):
             if isinstance(run.values, Factor):
                 yield run.names[0], scope

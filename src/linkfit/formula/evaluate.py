@@ -50,6 +50,7 @@ class Scope:
     """What expressions need besides rows: the user's functions, and what each call has learned."""
 
     functions: Functions
+    evaluator: "type[Evaluator]" = field(default_factory=lambda: Evaluator)
     states: dict[str, Transform] = field(default_factory=dict)
 
     def learners(self, exprs: Iterable[Expr]) -> list[Node]:
@@ -88,23 +89,23 @@ class Scope:
         owner, value = frame.memo.get(expr, (None, None))
         if owner is not self:
             with np.errstate(all="ignore"):
-                value = _Evaluator(self, frame).value(expr)
+                value = self.evaluator(self, frame).value(expr)
             if not isinstance(value, np.ndarray | Factor):
                 raise FormulaError(f"'{brief(expr)}' is a constant, where a column is needed.")
             frame.memo[expr] = (self, value)
         return value
 
     def numbers(self, expr: Expr, frame: Frame) -> Floats:
-        return _Evaluator(self, frame).as_numbers(self.column(expr, frame), expr)
+        return self.evaluator(self, frame).as_numbers(self.column(expr, frame), expr)
 
     def factor(self, expr: Expr, frame: Frame) -> Factor:
         if isinstance(expr, str):
-            return frame.factor(expr)
-        return _Evaluator(self, frame).as_factor(self.column(expr, frame), expr)
+            return self.evaluator(self, frame).factor(expr)
+        return self.evaluator(self, frame).as_factor(self.column(expr, frame), expr)
 
     def _constant(self, expr: Expr, call: Node, frame: Frame) -> Any:
         with np.errstate(all="ignore"):
-            value = _Evaluator(self, frame).value(expr)
+            value = self.evaluator(self, frame).value(expr)
         if isinstance(value, np.ndarray | Factor):
             raise FormulaError(
                 f"In '{brief(call)}', '{brief(expr)}' must be a constant: "
@@ -113,8 +114,16 @@ class Scope:
         return value
 
 
-class _Evaluator:
-    """A value is a Python constant, a tuple of them, an array or a factor, which tests give too."""
+class Evaluator:
+    """A value is a Python constant, a tuple of them, an array or a factor, which tests give too.
+
+    Saved models rely on what an expression means, so a change of meaning needs a new `version`,
+    and a subclass that keeps the old one.
+    """
+
+    version = 2
+    needs_every_column = False  # A row may lack a value in a branch that it does not take.
+    factor_call = staticmethod(factor_call)
 
     def __init__(self, scope: Scope, frame: Frame) -> None:
         self.scope, self.frame = scope, frame
@@ -132,7 +141,7 @@ class _Evaluator:
             case "unary":
                 x = self.numbers(expr.args[0])
                 if expr.value == "!":
-                    return _truth(x == 0, np.isnan(x))
+                    return truth(x == 0, np.isnan(x))
                 return _plain(-x if expr.value == "-" else x)
             case "chain":
                 return self.chain(expr)
@@ -148,11 +157,14 @@ class _Evaluator:
             return as_numbers(value, brief(expr), self.frame.row_label)
         raise FormulaError(f"'{brief(expr)}' must be a number or one column of numbers here.")
 
+    def factor(self, name: str) -> Factor:
+        return self.frame.factor(name)
+
     def as_factor(self, value: Any, expr: Expr) -> Factor:
         if isinstance(value, str | int | float):
             value = repeated(value, self.frame.n, brief(expr))
         if isinstance(expr, str):
-            return self.frame.factor(expr)
+            return self.factor(expr)
         if _is_column(value):
             return as_factor(value)
         raise FormulaError(f"'{brief(expr)}' must be one value or one column here.")
@@ -174,14 +186,16 @@ class _Evaluator:
                     if isinstance(right, tuple)
                     else self.constants(Node("list", None, (arg,)))
                 )
-                left = _among(self.as_factor(left, source), members)
-            elif operator in ("==", "!=") and (_is_label(left) or _is_label(right)):
+                left = self.among(self.as_factor(left, source), members)
+            elif operator in ("==", "!=") and (self.is_label(left) or self.is_label(right)):
                 a, b = self.as_factor(left, source), self.as_factor(right, arg)
                 same = a.lookup(match_levels(a.levels, b.levels), -1, np.intp) == b.codes
-                left = _truth(same == (operator == "=="), (a.codes < 0) | (b.codes < 0))
+                left = truth(same == (operator == "=="), (a.codes < 0) | (b.codes < 0))
             else:
                 x, y = self.as_numbers(left, source), self.as_numbers(right, arg)
-                if operator[0] in "<>" and (_is_out_of_order(left) or _is_out_of_order(right)):
+                if operator[0] in "<>" and (
+                    self.is_out_of_order(left) or self.is_out_of_order(right)
+                ):
                     raise DataError(
                         f"'{brief(node)}' compares an ordered categorical whose order is not that "
                         "of its numbers. List the levels that you mean with %in%."
@@ -203,11 +217,28 @@ class _Evaluator:
         if name == "as.numeric":
             return _plain(self.as_numbers(self.without_codes(given.args[0]), given.args[0]))
         if name in NUMERIC:
-            function = NUMERIC.get(node.value, NUMERIC[name])  # np.round is not R's round
-            return _plain(function(*map(self.numbers, given.args)))
+            return _plain(self.function(node)(*map(self.numbers, given.args)))
         if name == "offset":
             return np.broadcast_to(self.numbers(given.args[0]), self.frame.n)
         return self.value(given.args[0]) if name == "I" else self.choose(*given.args)
+
+    def function(self, node: Node) -> Callable[..., Any]:
+        return NUMERIC.get(node.value, NUMERIC[builtin(node)])  # np.round is not R's round.
+
+    def is_label(self, value: Any) -> bool:
+        """Tell whether a value is text, or numbers so long that float64 would confuse them."""
+        if isinstance(value, int):
+            return abs(value) >= EXACT_INTEGERS
+        return is_text(value) or (isinstance(value, np.ndarray) and has_long_numbers(value))
+
+    def is_out_of_order(self, value: Any) -> bool:
+        levels = list(value.levels) if isinstance(value, Factor) and value.ordered else []
+        return levels != sorted(levels)
+
+    def among(self, factor: Factor, members: tuple[Any, ...]) -> Any:
+        """As in R, a missing value is simply not among the members."""
+        inside = [at >= 0 for at in match_levels(factor.levels, members)]
+        return truth(factor.lookup(inside, False, bool), False)
 
     def without_codes(self, expr: Expr) -> Any:
         """A value, unless R would take its codes here: a categorical of numbers, or dates."""
@@ -223,11 +254,11 @@ class _Evaluator:
 
     def choose(self, test: Expr, yes: Expr, no: Expr) -> Any:
         holds, first, second = self.numbers(test), self.without_codes(yes), self.without_codes(no)
-        if not (_is_text(first) or _is_text(second)):
+        if not (is_text(first) or is_text(second)):
             chosen = np.where(holds, self.as_numbers(first, yes), self.as_numbers(second, no))
             chosen = np.where(np.isnan(holds), np.nan, chosen)
             if _is_logical(first) and _is_logical(second):
-                return _truth(chosen == 1, np.isnan(chosen))
+                return truth(chosen == 1, np.isnan(chosen))
             return _plain(chosen)
         a, b = (_objects(self.as_factor(v, e)) for v, e in ((first, yes), (second, no)))
         labels = np.where(holds, a, b)
@@ -276,7 +307,7 @@ def _is_column(value: Any) -> bool:
     return isinstance(value, Factor) or (isinstance(value, np.ndarray) and value.ndim == 1)
 
 
-def _is_text(value: Any) -> bool:
+def is_text(value: Any) -> bool:
     return isinstance(value, str) or (isinstance(value, Factor) and value.is_text)
 
 
@@ -285,28 +316,10 @@ def _is_logical(value: Any) -> bool:
     return all(isinstance(level, bool) for level in levels)
 
 
-def _is_out_of_order(value: Any) -> bool:
-    levels = list(value.levels) if isinstance(value, Factor) and value.ordered else []
-    return levels != sorted(levels)
-
-
-def _is_label(value: Any) -> bool:
-    """Whether a value is text, or numbers so long that float64 would confuse them."""
-    if isinstance(value, int):
-        return abs(value) >= EXACT_INTEGERS
-    return _is_text(value) or (isinstance(value, np.ndarray) and has_long_numbers(value))
-
-
-def _truth(holds: Any, unknown: Any) -> bool | Factor:
+def truth(holds: Any, unknown: Any) -> bool | Factor:
     if holds.ndim == 0:
         return bool(holds)
     return Factor(np.where(unknown, np.int8(-1), holds.astype(np.int8)), (False, True))
-
-
-def _among(factor: Factor, members: tuple[Any, ...]) -> bool | Factor:
-    """As in R, a missing value is simply not among the members."""
-    inside = [at >= 0 for at in match_levels(factor.levels, members)]
-    return _truth(factor.lookup(inside, False, bool), False)
 
 
 def _combine(operator: str, x: Any, y: Any) -> Any:
@@ -318,4 +331,4 @@ def _combine(operator: str, x: Any, y: Any) -> Any:
         unknown = unknown & (x != 0) & (y != 0)
     elif operator == "|":
         unknown = unknown & ~(np.abs(x) > 0) & ~(np.abs(y) > 0)
-    return _truth(holds, unknown)
+    return truth(holds, unknown)

@@ -13,7 +13,7 @@ from linkfit.arrays import Floats, Mask
 from linkfit.errors import FormulaError
 from linkfit.formula import records
 from linkfit.formula.algebra import expand
-from linkfit.formula.calls import STRUCTURAL, check, columns_in, factor_call
+from linkfit.formula.calls import STRUCTURAL, FactorCall, check, columns_in, factor_call
 from linkfit.formula.evaluate import Functions, Scope
 from linkfit.formula.in_memory import FrameRows, MissingMask
 from linkfit.formula.learning import TrainingRows
@@ -40,7 +40,7 @@ class Formula:
 
     @cached_property
     def response_needs(self) -> Needs:
-        return Needs.of([self.left])
+        return Needs.of([self.left], self.scope.evaluator)
 
     @cached_property
     def variables(self) -> tuple[str, ...]:
@@ -74,13 +74,13 @@ class Formula:
         return self.learn_from(FrameRows(frame, self.response_needs, self.scope, used, freq))
 
     def learn_from(self, rows: TrainingRows) -> "Formula":
-        scope = Scope(self.scope.functions)
+        scope = replace(self.scope, states={})
         scope.learn(self._sides, rows)
         return replace(self, scope=scope)
 
     def with_plain_response(self) -> "Formula":
         """A formula with the same complete rows, whose response needs nothing learned."""
-        as_term = Part(((self.left,),), False, (), self.scope.functions)
+        as_term = Part(((self.left,),), False, (), self.scope.functions, self.scope.evaluator)
         return replace(self, left=read("offset(0)"), parts=(*self.parts, as_term))
 
     def response(
@@ -105,10 +105,11 @@ class Formula:
         if isinstance(value, Factor) and len(self._sides) == 1:
             if isinstance(side, Node):
                 missing_mask.require_finite(brief(side), value)
-            return _arranged(value, side) if whole else value
+            call = self.scope.evaluator.factor_call(side)
+            return _arranged(value, side, call) if whole else value
         numbers = np.array(self.scope.numbers(side, missing_mask.frame))
         if side is self.left and isinstance(side, str) and has_long_numbers(numbers):
-            exact = missing_mask.frame.factor(side)  # they may be classes, which must not merge
+            exact = self.scope.factor(side, missing_mask.frame)  # Classes must not merge.
             if not exact.is_text and any(float(level) != level for level in exact.levels):
                 return exact
         if isinstance(side, Node):
@@ -141,7 +142,7 @@ class Formula:
 
 
 def _missing(frame: Frame, parts: Iterable[Part], response: Needs, scope: Scope) -> Mask | None:
-    sides = [(response, scope), *((part.needs, Scope(part.functions)) for part in parts)]
+    sides = [(response, scope), *((part.needs, part.new_scope()) for part in parts)]
     missing = union([gaps(frame, needs.required) for needs, _ in sides])
     for needs, own in sides:
         if needs.conditionals:
@@ -150,9 +151,8 @@ def _missing(frame: Frame, parts: Iterable[Part], response: Needs, scope: Scope)
     return missing
 
 
-def _arranged(factor: Factor, side: Expr) -> Factor:
+def _arranged(factor: Factor, side: Expr, call: FactorCall) -> Factor:
     """A response factor in the order that `factor(y, levels=...)` or `relevel` asks for."""
-    call = factor_call(side)
     if factor.dates and call.inner is side:
         raise dates_error(brief(side))
     if call.levels is None and call.ref is None:

@@ -11,7 +11,7 @@ import numpy as np
 from linkfit.arrays import Mask
 from linkfit.errors import DataError
 from linkfit.formula.calls import builtin, columns_in, operands_of
-from linkfit.formula.evaluate import Scope
+from linkfit.formula.evaluate import Evaluator, Scope
 from linkfit.formula.syntax import Expr, Node, brief
 from linkfit.frames.columns import Column, Factor
 from linkfit.frames.frame import Frame, union
@@ -25,8 +25,9 @@ class Needs(NamedTuple):
     conditionals: tuple[Node, ...]  # the parts that may have a value where a column has none
 
     @staticmethod
-    def of(exprs: Iterable[Expr]) -> "Needs":
-        parts = dict.fromkeys(part for expr in exprs for part in _parts(expr))
+    def of(exprs: Iterable[Expr], evaluator: type[Evaluator]) -> "Needs":
+        split = columns_in if evaluator.needs_every_column else _parts
+        parts = dict.fromkeys(part for expr in exprs for part in split(expr))
         conditionals = tuple([part for part in parts if isinstance(part, Node)])
         required = tuple([part for part in parts if isinstance(part, str)])
         if not conditionals:

@@ -44,12 +44,12 @@ class Part(Terms):
         In the terms named by `keep_levels`, factors have a column for every level, and a level
         that was not seen has none.
         """
-        rows = FrameRows(frame, self.needs, Scope(self.functions), used, freq)
+        rows = FrameRows(frame, self.needs, self.new_scope(), used, freq)
         return self.learn_from(rows, keep_levels=keep_levels)
 
     def learn_from(self, rows: TrainingRows, *, keep_levels: Iterable[str] = ()) -> Encoder:
         """As `learn`, from rows that need not be in one frame."""
-        head, scope = rows.head, Scope(self.functions)
+        head, scope = rows.head, self.new_scope()
         factors = {
             r.names[0]: r.values for r in head.runs(self.columns) if isinstance(r.values, Factor)
         }

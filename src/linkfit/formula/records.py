@@ -9,14 +9,16 @@ from linkfit.errors import DataError, FormulaError, listing
 from linkfit.formula.algebra import Product
 from linkfit.formula.calls import STRUCTURAL, builtin, check, factor_call, walk
 from linkfit.formula.contrasts import Coding
-from linkfit.formula.evaluate import Functions, Scope
+from linkfit.formula.evaluate import Evaluator, Functions, Scope
 from linkfit.formula.options import is_number
 from linkfit.formula.syntax import Expr, Node, is_call, read
 from linkfit.formula.term_columns import MAX_TERM_COLUMNS
 from linkfit.formula.terms import Terms
 from linkfit.formula.transforms import LEARNED
+from linkfit.formula.version1 import Version1
 
 AnyTerms = TypeVar("AnyTerms", bound=Terms)
+_EVALUATORS = {kind.version: kind for kind in (Version1, Evaluator)}
 
 
 class Learned(NamedTuple):
@@ -87,13 +89,20 @@ def read_functions(record: Any, functions: Functions | None) -> Functions:
     return {name: functions[name] for name in names}
 
 
+def _read_evaluator(record: Any) -> type[Evaluator]:
+    language = record["language"]
+    ensure(type(language) is int and language in _EVALUATORS, "language")
+    return _EVALUATORS[language]
+
+
 def write_scope(scope: Scope, exprs: Iterable[Expr]) -> dict[str, Any]:
     states = {text: asdict(state) for text, state in scope.states.items()}
-    return {"functions": _own_calls(exprs, scope.functions), "states": states}
+    functions = _own_calls(exprs, scope.functions)
+    return {"functions": functions, "language": scope.evaluator.version, "states": states}
 
 
 def read_scope(record: Any, own: Functions, exprs: Iterable[Expr]) -> Scope:
-    scope = Scope(own)
+    scope = Scope(own, _read_evaluator(record))
     for node in scope.learners(exprs):
         kind, _ = LEARNED[builtin(node)]
         scope.states[node.text] = kind(**record["states"][node.text])
@@ -106,6 +115,7 @@ def write_terms(terms: Terms) -> dict[str, Any]:
         "intercept": terms.intercept,
         "offsets": [write_expr(offset) for offset in terms.offsets],
         "functions": _own_calls((*terms.calls, *terms.offsets), terms.functions),
+        "language": terms.evaluator.version,
     }
 
 
@@ -118,7 +128,7 @@ def read_terms(kind: type[AnyTerms], record: Any, functions: Functions | None) -
     offsets = tuple(read_expr(offset, own, "offset") for offset in listed(record["offsets"]))
     ensure(all(is_call(offset, "offset") for offset in offsets), "offsets")
     ensure(isinstance(record["intercept"], bool), "intercept")
-    return kind(products, record["intercept"], offsets, own)
+    return kind(products, record["intercept"], offsets, own, _read_evaluator(record))
 
 
 def write_learned(learned: Learned) -> dict[str, Any]:

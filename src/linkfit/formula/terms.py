@@ -10,7 +10,7 @@ from typing import NamedTuple
 from linkfit.errors import FormulaError, nearest
 from linkfit.formula.algebra import Product
 from linkfit.formula.calls import factor_call
-from linkfit.formula.evaluate import Functions
+from linkfit.formula.evaluate import Evaluator, Functions, Scope
 from linkfit.formula.needs import Needs
 from linkfit.formula.syntax import Expr, Node
 
@@ -28,6 +28,11 @@ class Terms:
     intercept: bool
     offsets: tuple[Expr, ...]
     functions: Functions
+    evaluator: type[Evaluator] = Evaluator
+
+    def new_scope(self) -> Scope:
+        """Return a scope in which nothing has been learned yet."""
+        return Scope(self.functions, self.evaluator)
 
     @cached_property
     def variables(self) -> tuple[Expr, ...]:
@@ -47,7 +52,7 @@ class Terms:
         """What the terms and offsets read."""
         if not (self.calls or self.offsets):
             return Needs(self.bare, self.bare, ())
-        return Needs.of(self.variables + self.offsets)
+        return Needs.of(self.variables + self.offsets, self.evaluator)
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -4,6 +4,8 @@ from typing import Any
 
 from linkfit.io.saved.values import Fields
 
+_OLD_LANGUAGE = {"language": 1}  # Its formulas keep the rules in formula/version1.py.
+
 
 def from_version_1(record: object) -> dict[str, Any]:
     """Version 1 had no sums over an exposure, and its sandwiches kept the model's own tests."""
@@ -25,7 +27,14 @@ def from_version_1(record: object) -> dict[str, Any]:
     if model.has("posterior"):
         posterior = model.fields("posterior").record | {"unbounded": []}
     added = {"rows": statistics["nobs"], "missing": {}, "df_pearson": df, "checks": checks}
+    formula = model.fields("formula")
     return model.record | {
+        "formula": formula.record
+        | {
+            "scope": formula.fields("scope").record | _OLD_LANGUAGE,
+            "parts": [part.record | _OLD_LANGUAGE for part in formula.each("parts")],
+        },
+        "parts": [part.record | _OLD_LANGUAGE for part in model.each("parts")],
         "response": model.fields("response").record | {"summed": False, "correlated": False},
         "statistics": statistics.record | added,
         "sandwich": sandwich,
