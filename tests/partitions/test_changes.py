@@ -103,6 +103,43 @@ def test_any_change_is_noticed(change, how, tmp_path):
             call()
 
 
+def single(**columns):
+    return ROWS.assign(**columns).astype({"y": "float32"})
+
+
+CENTRED = ROWS.x0 - ROWS.x0.mean()
+NEAR_100 = 100 + ROWS.x1 - ROWS.x1.mean()
+
+
+@pytest.mark.parametrize("how", ["sorted", "merged"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"x0": -CENTRED},
+        {"y": 200 - NEAR_100},
+        {"x0": -CENTRED, "y": 200 - NEAR_100},
+        {"y": NEAR_100 + 0.3 * (ROWS.index == 7)},
+        {"y": NEAR_100 + 5.0 * (ROWS.index == 7) - 5.0 * (ROWS.index == 8)},
+    ],
+    ids=["negated", "reflected", "both", "one cell", "two cells that cancel"],
+)
+def test_changes_that_keep_the_totals_are_noticed(change, how, tmp_path):
+    before = {"x0": CENTRED, "y": NEAR_100}
+    fit = lf.lm("y ~ x0", REORDERINGS[how](written(single(**before), tmp_path)))
+    written(single(**before | change), tmp_path)
+    with pytest.raises(lf.DataError, match="has changed"):
+        fit.robust()
+
+
+def test_an_edit_is_noticed_beside_sums_in_another_order(tmp_path):
+    data = written(single(y=NEAR_100), tmp_path).shuffle("key")
+    fit = lf.lm("y ~ x0", data.map_partitions(demeaned, meta=single()[:0]))
+    fit.robust()
+    written(single(y=NEAR_100 + 0.3 * (ROWS.index == 7)), tmp_path)
+    with pytest.raises(lf.DataError, match="has changed"):
+        fit.robust()
+
+
 def test_no_setting_of_dask_is_touched(tmp_path, monkeypatch):
     data = written(ROWS, tmp_path)
     settings, real = [], dask.config.set

@@ -10,7 +10,7 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from linkfit.arrays import Floats
+from linkfit.arrays import Floats, Ints
 from linkfit.errors import DataError
 from linkfit.frames import Column, Factor, Frame
 from linkfit.frames.columns import has_long_numbers
@@ -21,6 +21,9 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, as in Fibon
 _MISSING = np.float64(np.nan).view(np.uint64)
 # How far, as a share of their size, floats may move when the sums behind them change order.
 _ROUNDING = {"float64": 1e-11, "float32": 1e-6}
+# Such rounding seldom reaches these leading bits of a value: seven digits, or three in float32.
+_LEADING_BITS, _LEADING_SINGLE_BITS = 24, 10
+_BUCKETS = 512  # With so many, a sketch estimates a count to about 6%.
 
 
 class Fingerprint(NamedTuple):
@@ -30,30 +33,42 @@ class Fingerprint(NamedTuple):
     columns: Hashes  # the sum of a hash of each value
     sums: Floats  # of the values, and of their sizes
     slack: Floats  # how far rounding may move those
+    # These sketch each column and, last, the rows: with all their bits, and with the leading ones.
+    sketches: Ints
 
     def matches(self, other: "Fingerprint") -> bool:
         """Whether the rows are the same, or differ as much as rounding in some columns explains."""
         if self.rows == other.rows:
             return True
-        moved = self.columns != other.columns
-        is_rounding = np.abs(self.sums - other.sums) < self.slack
-        return bool(moved.any() and is_rounding[:, moved].all())
+        if not (moved := self.columns != other.columns).any():
+            return False
+        sums_agree = np.abs(self.sums - other.sums) < self.slack
+        # Rounding leaves the leading bits of most values that it touches, and an edit does not.
+        touched, edited = np.square(self.sketches - other.sketches, dtype=float).sum(axis=2).T
+        is_slight = 2 * edited < touched
+        return bool(sums_agree[:, moved].all() and is_slight[np.append(moved, True)].all())
 
 
 def fingerprint(frame: Frame, names: Sequence[str], rounding: bool = False) -> Fingerprint:
-    """Of some columns. `rounding` allows for floats that Dask computes anew in another order."""
+    """Sum over some columns. `rounding` allows for floats that Dask computes in a chance order."""
     rows, count = np.zeros(frame.n, np.uint64), len(names) * rounding
     columns, sums, slack = np.zeros(count, np.uint64), np.zeros((2, count)), np.zeros(count)
+    leading_rows, sketches = np.zeros(frame.n * rounding, np.uint64), []
     for j, name in enumerate(names):
         bits = _bits(column := frame.column(name))
         _mix(rows, bits)
         if rounding:
-            columns[j] = _sum_of(bits.copy())[0]
             if not isinstance(column, Factor) and column.dtype.name in _ROUNDING:
                 finite = column[np.isfinite(column)]
                 sums[:, j] = finite.sum(dtype=float), np.abs(finite).sum(dtype=float)
                 slack[j] = _ROUNDING[column.dtype.name] * sums[1, j]
-    return Fingerprint(_sum_of(rows), columns, sums, slack)
+            _mix(leading_rows, leading := _leading(column, bits, slack[j] / frame.n))
+            columns[j] = (hashes := _stirred(bits.copy())).sum()
+            sketches.append([_sketch(hashes), _sketch(_stirred(leading))])
+    rows = _stirred(rows)
+    if rounding:
+        sketches.append([_sketch(rows), _sketch(_stirred(leading_rows))])
+    return Fingerprint(rows.sum(keepdims=True), columns, sums, slack, np.array(sketches, np.int64))
 
 
 def total(prints: Iterable[Fingerprint]) -> Fingerprint:
@@ -76,6 +91,18 @@ def _bits(column: Column) -> Hashes:
     return bits
 
 
+def _leading(column: Column, bits: Hashes, negligible: float) -> Hashes:
+    """Keep the leading bits of numbers. Those that rounding may have made of zero become zero."""
+    if isinstance(column, Factor):
+        return bits.copy()
+    kept = _LEADING_SINGLE_BITS if column.dtype == np.float32 else _LEADING_BITS
+    dropped = np.uint64(np.finfo(np.float64).nmant - kept)
+    # The odd shift keeps round numbers away from the edges at which the leading bits change.
+    leading = (bits + (_ODD >> (np.uint64(64) - dropped))) >> dropped
+    leading[np.abs(column) <= negligible] = 0
+    return leading
+
+
 def _mix(hashes: Hashes, bits: Hashes) -> None:
     """Stir a column into each row's hash, in place."""
     for start in range(0, len(hashes), _BLOCK):
@@ -85,11 +112,24 @@ def _mix(hashes: Hashes, bits: Hashes) -> None:
         some ^= some >> np.uint64(32)  # a product carries only upwards
 
 
-def _sum_of(hashes: Hashes) -> Hashes:
-    """Stirred twice more, so that changes in the last bits to enter cannot cancel in the sum."""
+def _stirred(hashes: Hashes) -> Hashes:
+    """Stir twice more, in place, so that changes in the last bits cannot cancel in a sum."""
     for _ in range(2):
         _mix(hashes, np.broadcast_to(_ODD, len(hashes)))
-    return hashes.sum(keepdims=True)
+    return hashes
+
+
+def _sketch(hashes: Hashes) -> Ints:
+    """Count each hash in two buckets, so that one collision cannot hide a change.
+
+    The squared distance between two such sketches is about proportional to the number of values
+    that differ, whether that is one or millions.
+    """
+    counts = np.zeros(_BUCKETS, np.int64)
+    for start in range(0, len(hashes), _BLOCK):
+        halves = hashes[start : start + _BLOCK].view(np.uint32)
+        counts += np.bincount(halves & np.uint32(_BUCKETS - 1), minlength=_BUCKETS)
+    return counts
 
 
 def changed_error(number: int) -> DataError:
