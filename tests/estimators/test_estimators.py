@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn import config_context, linear_model
-from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
@@ -196,3 +196,33 @@ def test_a_sparse_frame_that_is_filled_with_ones():
 def test_bad_input_is_a_data_error(call, message):
     with pytest.raises(lf.DataError, match=message):
         call()
+
+
+@pytest.mark.parametrize("keyword", ["offset", "sample_weight"])
+@pytest.mark.parametrize("kind", [GLMRegressor, GLMClassifier, GLMRegressorCV])
+def test_a_series_in_another_order_than_the_rows_is_refused(kind, keyword):
+    rows, given = FRAME.sort_values("age"), pd.Series(W)
+    y = (COUNTS[rows.index] > 0).astype(int)
+    model = kind().fit(rows, y, **{keyword: given.loc[rows.index]})
+    assert_allclose(model.coef_, kind().fit(rows, y, **{keyword: W[rows.index]}).coef_)
+    calls = [(kind().fit, rows, y), (model.score, rows, y)]
+    for method, *arguments in calls + [(model.predict, rows)] * (keyword == "offset"):
+        with pytest.raises(lf.DataError, match=f"'{keyword}' has the data's row labels in another"):
+            method(*arguments, **{keyword: given})
+
+
+@pytest.mark.parametrize("output", ["default", "pandas"])
+def test_series_pass_through_pipelines_and_shuffled_folds(output):
+    rows = FRAME.assign(count=COUNTS, w=W).sample(frac=1, random_state=0)
+    steps = StandardScaler().set_output(transform=output), GLMRegressor("poisson")
+    folds = KFold(3, shuffle=True, random_state=0)
+    scores = [
+        cross_validate(
+            *(make_pipeline(*steps), rows[FRAME.columns], rows["count"]),
+            cv=folds,
+            params={"glmregressor__sample_weight": weights},
+            error_score="raise",
+        )["test_score"]
+        for weights in (rows.w, rows.w.to_numpy())
+    ]
+    assert_allclose(*scores)

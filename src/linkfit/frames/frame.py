@@ -312,7 +312,7 @@ class _Assigned(Derived):
                     "Give one value, or one per row."
                 )
             if isinstance(given, pd.Series) and self.index is not None:
-                _require_same_order(name, given.index, self.index)
+                require_same_order(name, given.index, self.index)
             self._columns[name] = column
 
     def factor(self, name: str) -> Factor:
@@ -336,7 +336,7 @@ class _Assigned(Derived):
                 yield from self._parent.runs(tuple(group))
 
 
-def _require_same_order(name: str, theirs: pd.Index, ours: pd.Index) -> None:
+def require_same_order(name: str, theirs: pd.Index, ours: pd.Index) -> None:
     """A Series goes with the rows by position, so its labels must not suggest another match."""
     if not ours.equals(theirs) and ours.isin(theirs).all():
         raise DataError(

@@ -76,14 +76,14 @@ class BaseGLM(BaseEstimator):  # type: ignore[misc]
         frame = as_frame(self, X)
         if frame.n < 2:
             raise DataError("X has 1 sample, which is too few to fit. Give more rows.")
-        weights = per_row(sample_weight, "sample_weight", frame.n)
+        weights = per_row(sample_weight, "sample_weight", X, frame.n)
         if weights is not None and not weights.any():
             raise DataError("Every sample weight is zero. Give some row a weight above zero.")
         column, family, link, event, meaning = self._read_target(y, weights)
         self._names, name = frame.names, "y"
         while name in frame:
             name += "_"
-        options = {meaning: weights, "offset": per_row(offset, "offset", frame.n)}
+        options = {meaning: weights, "offset": per_row(offset, "offset", X, frame.n)}
         formula = f"{name} ~ ." + ("" if self.fit_intercept else " - 1")
         options["threads"] = self.threads  # type: ignore[assignment]
         return Call(formula, frame.assign({name: column}), family, link, event, options)
@@ -99,7 +99,7 @@ class BaseGLM(BaseEstimator):  # type: ignore[misc]
     def _predict(self, X: Any, offset: Any, scale: str = "response") -> Floats:
         check_is_fitted(self, "result_")
         frame = as_frame(self, X, names=self._names)
-        offset = per_row(offset, "offset", frame.n)
+        offset = per_row(offset, "offset", X, frame.n)
         return self.result_.predict(frame, scale, self.unseen, offset=offset)
 
     def __getstate__(self) -> dict[str, Any]:

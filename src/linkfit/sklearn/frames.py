@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_array, validate_data
 from linkfit.arrays import Floats
 from linkfit.errors import DataError
 from linkfit.frames import Factor, Frame
-from linkfit.frames.frame import Run, unknown_column
+from linkfit.frames.frame import Run, require_same_order, unknown_column
 from linkfit.models.encoding import refuse_rows
 
 
@@ -111,10 +111,12 @@ def _require_finite(frame: Frame) -> None:
 
 
 @as_data_error()
-def per_row(values: Any, keyword: str, n: int) -> Floats | None:
-    """Finite numbers, matched to the rows by position."""
+def per_row(values: Any, keyword: str, X: Any, n: int) -> Floats | None:
+    """Return a finite number for each of the `n` rows of `X`, to which they go by position."""
     if values is None:
         return None
+    if isinstance(values, pd.Series) and isinstance(X, pd.DataFrame) and len(values) == n:
+        require_same_order(keyword, values.index, X.index)
     values = np.full(n, values) if np.isscalar(values) else values
     values = check_array(values, ensure_2d=False, dtype=np.float64, input_name=keyword)
     if values.shape != (n,):

@@ -66,10 +66,10 @@ class Regression(RegressorMixin, BaseGLM):  # type: ignore[misc]
         predicted, y, family = self.predict(X, offset), _numbers(y), self.result_.family
         if len(y) != len(predicted) or not family.support.contains(y).all():
             raise DataError(f"y must have a value {family.support} for each row of X.")
-        weights = per_row(sample_weight, "sample_weight", len(y))
+        weights = per_row(sample_weight, "sample_weight", X, len(y))
         constant = np.full(len(y), np.average(y, weights=weights))
         if offset is not None and y.any():
-            constant = _null_means(self.result_, y, weights, per_row(offset, "offset", len(y)))
+            constant = _null_means(self.result_, y, weights, per_row(offset, "offset", X, len(y)))
         with np.errstate(all="ignore"):
             left, total = (
                 np.average(family.unit_deviance(y, mu), weights=weights)
@@ -144,4 +144,6 @@ class Classification(ClassifierMixin, BaseGLM):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """The share of rows classified correctly."""
-        return float(accuracy_score(y, self.predict(X, offset), sample_weight=sample_weight))
+        predicted = self.predict(X, offset)
+        weights = per_row(sample_weight, "sample_weight", X, len(predicted))
+        return float(accuracy_score(y, predicted, sample_weight=weights))
