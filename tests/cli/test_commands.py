@@ -230,6 +230,27 @@ def test_predict_intervals_and_scales(run):
     np.testing.assert_array_equal(found[["link_count", "link_zero"]], fit.predict(rows(), "link"))
 
 
+@pytest.mark.parametrize("keyword", ["weights", "trials"])
+def test_prediction_intervals_take_weights_and_trials(run, keyword):
+    data = pd.DataFrame({"x": [1, 2, 3, 5, 8], "n": [10, 40, 20, 50, 30]})
+    data["y"] = np.array([1, 9, 8, 31, 26]) / data.n
+    fit = lf.glm("y ~ x", data, "binomial" if keyword == "trials" else "gaussian", weights="n")
+    fit.save("m.json")
+    data.to_csv("same.csv", index=False)
+    data.rename(columns={"n": "size"}).to_csv("other.csv", index=False)
+    command = "predict m.json --interval prediction"
+    for options, given in [
+        ("same.csv", "n"),
+        (f"other.csv --{keyword} size", "n"),
+        (f"same.csv --{keyword} 25", 25),
+    ]:
+        expected = fit.interval(data, "prediction", **{keyword: given})[["lower", "upper"]]
+        np.testing.assert_allclose(run(f"{command} {options}").frame[["lower", "upper"]], expected)
+    assert f"Pass --{keyword} with a column's name or a number." in run(f"{command} other.csv").err
+    assert "no column 'sizes'" in run(f"{command} other.csv --{keyword} sizes").err
+    assert "with --interval prediction" in run(f"predict m.json same.csv --{keyword} 25").err
+
+
 def test_predict_unseen_and_numeral_levels(run):
     lf.lm("y ~ C(code)", {"y": [1, 3, 5, 7], "code": ["07", "07", "7", "7"]}).save("m.json")
     Path("new.csv").write_text("code\n7\n07\n8\n")

@@ -10,8 +10,8 @@ from linkfit.present.digits import printable
 _VALUE = r"""('[^']*'|"[^"]*"|[\w.\-]*\w)"""
 _KEYWORDS = (
     "model|family|link|event|base|order|weights|freq|sampling_weights|offset|exposure|cluster|level|"
-    "threads|unseen|scale|ridge|l1_ratio|cv|draws|penalize|sep|decimal|thousands|encoding|sheet|"
-    "header|footer|skip|missing|keep|text|numeric"
+    "trials|threads|unseen|scale|ridge|l1_ratio|cv|draws|penalize|sep|decimal|thousands|encoding|"
+    "sheet|header|footer|skip|missing|keep|text|numeric"
 )
 # The library's remedies, as they are spelt here.
 _SPELLINGS = (
@@ -19,6 +19,8 @@ _SPELLINGS = (
     (r"(?:with )?exp=True", "--exp"),
     (r"table\(ci='profile'\)", "--profile"),
     (r"ci=['\"]profile['\"]", "--profile"),
+    (r"kind='prediction'", "--interval prediction"),
+    (r"name, a number or an array", "name or a number"),
     (r"fill=True", "--fill"),
     (r"dayfirst=True", "--dayfirst"),
     (r"dayfirst=False", "--monthfirst"),

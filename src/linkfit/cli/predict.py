@@ -1,5 +1,6 @@
 """`linkfit predict`"""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -27,6 +28,7 @@ Examples:
   linkfit predict model.json renewals.csv --out predictions.csv
   linkfit predict model.json new.xlsx --interval prediction --unseen nan | head
 """
+_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,14 @@ class Request:
     exposure: Annotated[
         str | None, Option(metavar="COLUMN", help="The exposure, if its column has another name.")
     ] = None
+    weights: Annotated[
+        str | None,
+        Option(metavar="COLUMN|NUMBER", help="A new response's precision, for its interval."),
+    ] = None
+    trials: Annotated[
+        str | None,
+        Option(metavar="COLUMN|NUMBER", help="The trials behind a new share, for its interval."),
+    ] = None
 
 
 def predict(
@@ -73,6 +83,10 @@ def predict(
     from linkfit.api.loading import load
 
     require_choice("scale", request.scale, ("response", "link", "count", "zero"))
+    if request.interval != "prediction" and (given := chosen(request, "weights", "trials")):
+        raise DataError(
+            f"--{min(given)} goes with --interval prediction. Add that, or leave it out."
+        )
     require_writable([model, *files_of(file)], {"--out": out})
     require_suffix(out or "-", ".csv")
     fit = load(model)
@@ -95,7 +109,8 @@ class _Predicted(NamedTuple):
 
 
 def _predicted(fit: Fit, request: Request, table: Table) -> _Predicted:
-    added = _predictions(fit, _data(fit._fitted, table, request), request)
+    sizes = _sizes(table, request)
+    added = _predictions(fit, _data(fit._fitted, table, request, sizes), request, sizes)
     lines = csv_lines(table.cells(), {name: np.asarray(column) for name, column in added.items()})
     return _Predicted(next(lines), lines, int(np.isnan(list(added.values())[-1]).sum()))
 
@@ -127,7 +142,15 @@ def _write(out: Path | str, pieces: Iterable[_Predicted | None]) -> int:
     return total
 
 
-def _data(fitted: Fitted, table: Table, request: Request) -> Any:
+def _sizes(table: Table, request: Request) -> dict[str, Any]:
+    """Return the weights or trials that were given, each as a column's name or else a number."""
+    return {
+        keyword: float(given) if given not in table.names and _NUMBER.fullmatch(given) else given
+        for keyword, given in chosen(request, "weights", "trials").items()
+    }
+
+
+def _data(fitted: Fitted, table: Table, request: Request, sizes: dict[str, Any]) -> Any:
     encoders = fitted.encoding.encoders
     needed = [name for encoder in encoders for name in encoder.variables]
     for keyword in ("offset", "exposure"):
@@ -135,13 +158,16 @@ def _data(fitted: Fitted, table: Table, request: Request) -> Any:
         if column == array_column(keyword):
             raise DataError(f"The fit's {keyword} was an array. Name its column with --{keyword}.")
         needed += [column] if column else []
+    needed += [given for given in sizes.values() if isinstance(given, str)]
+    if request.interval == "prediction" and not sizes and fitted.encoding.weights in table.names:
+        needed.append(fitted.encoding.weights)
     levels = {name: found for encoder in encoders for name, found in encoder.levels.items()}
     frame = read_columns(table, needed, levels)
     return frame if needed else frame.assign(row=0)  # a frame needs a column to have rows
 
 
-def _predictions(fit: Fit, data: Any, request: Request) -> dict[str, Any]:
-    fitted, arrays = fit._fitted, chosen(request, "offset", "exposure")
+def _predictions(fit: Fit, data: Any, request: Request, sizes: dict[str, Any]) -> dict[str, Any]:
+    fitted, arrays = fit._fitted, chosen(request, "offset", "exposure") | sizes
     if request.interval is not None:
         if fitted.has_classes or request.scale != "response":
             raise DataError("--interval is for one prediction per row, on the response's scale.")
