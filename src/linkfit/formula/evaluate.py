@@ -50,8 +50,8 @@ class Scope:
     """What expressions need besides rows: the user's functions, and what each call has learned."""
 
     functions: Functions
-    evaluator: "type[Evaluator]" = field(default_factory=lambda: Evaluator)
     states: dict[str, Transform] = field(default_factory=dict)
+    evaluator: "type[Evaluator]" = field(default_factory=lambda: Evaluator, kw_only=True)
 
     def learners(self, exprs: Iterable[Expr]) -> list[Node]:
         """The calls that keep a state, inner ones first."""

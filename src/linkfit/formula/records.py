@@ -102,7 +102,7 @@ def write_scope(scope: Scope, exprs: Iterable[Expr]) -> dict[str, Any]:
 
 
 def read_scope(record: Any, own: Functions, exprs: Iterable[Expr]) -> Scope:
-    scope = Scope(own, _read_evaluator(record))
+    scope = Scope(own, evaluator=_read_evaluator(record))
     for node in scope.learners(exprs):
         kind, _ = LEARNED[builtin(node)]
         scope.states[node.text] = kind(**record["states"][node.text])

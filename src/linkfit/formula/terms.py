@@ -32,7 +32,7 @@ class Terms:
 
     def new_scope(self) -> Scope:
         """Return a scope in which nothing has been learned yet."""
-        return Scope(self.functions, self.evaluator)
+        return Scope(self.functions, evaluator=self.evaluator)
 
     @cached_property
     def variables(self) -> tuple[Expr, ...]:
