@@ -65,6 +65,36 @@ def test_several_sheets_of_data_ask(tmp_path):
         read(path, sheet="New")
 
 
+@pytest.mark.parametrize(
+    "more",
+    [
+        [["id", "x", "arm"], [21, 3, "a"]],
+        [["Late entries"], ["arm", "id", "x", "site"], ["b", "P22", None, "north"]],
+    ],
+)
+def test_one_more_row_on_a_sheet_with_the_same_names_is_data(tmp_path, more):
+    data = [["id", "x", "arm"], *[[k, k * k % 7, "ab"[k % 2]] for k in range(20)]]
+    with pytest.raises(DataError, match="Several sheets"):
+        read(workbook(tmp_path, data=data, more=more))
+    codebook = [["name", "meaning", None], ["arm", "a", "b"], ["x", "a score", None]]
+    assert len(read(workbook(tmp_path, data=data, notes=codebook, blank=data[:1]))) == 20
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "parquet", "dta", "folder"])
+def test_missing_cells_by_column_in_every_format(tmp_path, suffix):
+    frame, path = pd.DataFrame({"age": [99, 45, 50], "pay": [7, 999, 99]}), tmp_path / f"d.{suffix}"
+    if suffix == "xlsx":
+        path = workbook(tmp_path, data=[list(frame), *frame.to_numpy().tolist()])
+    elif suffix == "dta":
+        frame.to_stata(path, write_index=False, value_labels={"pay": {999: "Refused"}})
+    elif suffix == "parquet":
+        frame.to_parquet(path)
+    else:
+        frame.to_csv((path := tmp_path) / "d.csv", index=False)
+    found = read(path, missing={"pay": [99, 999]})
+    assert found.age.tolist() == [99, 45, 50] and found.pay.isna().tolist() == [False, True, True]
+
+
 def test_stray_word_in_a_workbook(tmp_path):
     with pytest.raises(DataError, match="'tbc' in row 4"):
         read(workbook(tmp_path, data=[["x"], [1], [2], ["tbc"]]))

@@ -1,8 +1,10 @@
 """What could be misread without a word: quantities as text, and totals."""
 
+import json
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from linkfit import DataError, LinkfitWarning, read
@@ -105,11 +107,26 @@ def test_a_certain_total_at_either_end_is_left_out(lines, label, place):
         ("g,y a,10.1 b,25.4 c,7.2 d,18.3 Sum,61.1", 6),
         ("x,y 11,2.5 23,1.5 47,3.25 81,7.25", 5),
         ("g,x,y a,1.31,20.5 b,2.77,31.5 c,4.12,18.1 d,9.4,26.7 Mean,4.4,24.2 SD,3.5,6.1", 6),
+        ("county,deaths A, B,11 C,12 D,40 E,120 Total,186", 7),
+        ("g,n,a,b N,12,41.2,25.1 S,8,44.0,26.2 E,13,39.5,24.9 W,7,52.1,27.7 Total,40,43.1,25.8", 6),
+        ("g,rate N,2.5 S,3.1 E,4.0 W,1.2 Total,2.8", 6),
+        ("arm,events,n,py low,14,100,412 high,17,100,398 placebo,31,200,810", 4),
     ],
-    ids=["on top", "round numbers", "sorted in", "rounded", "no label", "means"],
+    ids=[
+        "on top",
+        "round numbers",
+        "sorted in",
+        "rounded",
+        "no label",
+        "means",
+        "suppressed",
+        "one sum",
+        "a rate",
+        "placebo",
+    ],
 )
 def test_a_likely_summary_is_refused_until_settled(lines, text, row):
-    with pytest.raises(DataError, match=rf"Row {row} holds the .*skip.*footer"):
+    with pytest.raises(DataError, match=rf"Row {row} seems to hold .*skip.*footer"):
         lines(rows := text.split())
     assert len(lines(rows, skip=row)) == len(rows) - 2
 
@@ -142,7 +159,7 @@ def test_subtotals_of_subtotals(lines):
 def test_a_lone_subtotal_among_the_rows(lines):
     rows = as_rows(values := sales(40))
     rows[20:20] = as_rows([values[:20].sum(axis=0)], "so far")
-    with pytest.raises(DataError, match="Row 22 holds the sums"):
+    with pytest.raises(DataError, match="Row 22 seems to hold"):
         lines(["g,n,x", *rows])
 
 
@@ -162,3 +179,73 @@ def test_random_tables_raise_no_false_alarm(lines):
         skewed = rng.lognormal(0, 2, n).round(1)
         rows = [f"r{k},{a},{b},{c}" for k, (a, b, c) in enumerate(np.c_[counts, signed, skewed])]
         assert len(lines(["g,a,b,c", *rows])) == n
+
+
+def listed_rows(lines, rows):
+    with pytest.raises(DataError, match="skip to all such rows") as refusal:
+        lines(rows)
+    return json.loads(re.search(r"\[.*\]", str(refusal.value))[0])
+
+
+def deaths(**factors):
+    """Simulated counts for each combination of some levels."""
+    rows = pd.MultiIndex.from_product(factors.values(), names=list(factors)).to_frame(index=False)
+    rng = np.random.default_rng(0)
+    return rows.assign(n=rng.poisson(300, len(rows)), py=rng.poisson(30_000, len(rows)))
+
+
+def with_margin(rows, over, label):
+    others = [key for key in rows if key not in (over, "n", "py")]
+    margin = rows.groupby(others, as_index=False)[["n", "py"]].sum()
+    margin[over] = label
+    return pd.concat([rows, margin], ignore_index=True)
+
+
+@pytest.mark.parametrize("label", ["Total", "Yhteensä", ""])
+@pytest.mark.parametrize("order", ["blocks", "sorted", "shuffled"])
+@pytest.mark.parametrize("margins", ["sex", "sex age", "sex age site"])
+def test_every_row_of_a_table_s_margins_is_listed(lines, label, order, margins):
+    rows = data = deaths(
+        sex=["m", "f"], age=["young", "old"], site=[*"abc"], year=range(2000, 2004)
+    )
+    for over in margins.split():
+        rows = with_margin(rows, over, label)
+    if order != "blocks":
+        rows = (
+            rows.sort_values(["year", "site", "age"])
+            if order == "sorted"
+            else rows.sample(frac=1, random_state=0)
+        )
+    text = rows.to_csv(index=False).splitlines()
+    assert listed_rows(lines, text) == (np.flatnonzero(rows.index >= len(data)) + 2).tolist()
+    assert sorted(lines(text, skip=listed_rows(lines, text)).py) == sorted(data.py)
+
+
+def test_a_named_block_of_totals_beside_suppressed_cells(lines):
+    rows = with_margin(deaths(sex=["m", "f"], year=range(2000, 2020)), "sex", "Both sexes")
+    text = rows.drop(index=3, columns="py").to_csv(index=False).splitlines()
+    assert listed_rows(lines, text) == list(range(41, 61))
+
+
+def test_many_subtotals_with_labels_of_their_own_are_all_listed(lines):
+    rows = ["g,n,x"]
+    for k, group in enumerate(np.split(sales(300), 100)):
+        rows += as_rows(group, f"shop {k}-{{}}") + as_rows([group.sum(axis=0)], f"town {k}")
+    assert listed_rows(lines, rows) == list(range(5, 402, 4))
+
+
+def test_replicated_doses_that_add_up_are_data(lines):
+    noise = np.random.default_rng(0).normal(50, 9, 600).round(1)
+    rows = [f"{'abc'[k % 3]},{10 * (k % 3 + 1)},{y}" for k, y in enumerate(noise)]
+    assert len(lines(["arm,dose,y", *rows])) == 600
+
+
+def test_small_numbers_that_nearly_add_up_are_data(lines):
+    assert len(lines(["g,a,b,c", "N,12,15,19", "S,10,11,8", "E,4,5,6"])) == 3
+    refused = 0
+    for table in np.random.default_rng(0).integers(1, 20, (200, 3, 3)):
+        try:
+            lines(["g,a,b,c", *(f"r{k},{a},{b},{c}" for k, (a, b, c) in enumerate(table))])
+        except DataError:
+            refused += 1
+    assert refused <= 2

@@ -302,6 +302,38 @@ def test_last_rows_of_data_stay(saved, text):
     assert len(read(saved(text))) == 3
 
 
+@pytest.mark.parametrize("first", ["P0,m,NA", "P0,m,61.5"])
+def test_a_header_that_starts_with_a_hash_above_data(saved, first):
+    found = read(saved(f"#id,sex,weight\n{first}\nP1,f,70.2\nP2,m,80.1\nP3,f,55\n"))
+    assert list(found) == ["#id", "sex", "weight"] and len(found) == 4
+
+
+@pytest.mark.parametrize(
+    "rows",
+    ["P0,m,drug P1,f,none P2,f,none", "P0,m, P1,f,7.5 P2,f,3", "P0,m,unknown P1,f,7.5 P2,m,3"],
+)
+def test_a_hash_row_that_may_be_the_header_is_refused_until_settled(saved, rows):
+    path = saved("\n".join(["#id,sex,x", *rows.split()]))
+    with pytest.raises(DataError, match=r"above row 2 may be a comment.*Set header"):
+        read(path)
+    assert read(path, header=1, columns="#id")["#id"].tolist() == ["P0", "P1", "P2"]
+
+
+def test_a_short_comment_above_words_is_left_out(saved):
+    assert list(read(saved("# Simulated\nid,sex\nP0,m\nP1,f\n"))) == ["id", "sex"]
+
+
+def test_missing_cells_by_column(saved):
+    path = saved("age,income,land,note\n99,99,NA,x\n45,1200,DE,99\n50,none,FR,none\n7,5,NA,y\n")
+    found = read(path, missing={"income": [99, "none"], "land": "NA", "age": 7})
+    assert found.isna().sum().to_dict() == {"age": 1, "income": 2, "land": 2, "note": 0}
+    assert found.age[0] == 99 and found.income[1] == 1200
+    with pytest.raises(DataError, match="no column 'incom'"):
+        read(path, missing={"incom": 99})
+    with pytest.raises(DataError, match="Only missing takes a dict"):
+        read(path, keep={"land": "NA"})
+
+
 def test_headers(saved):
     with pytest.warns(LinkfitWarning, match="named 'x'"):
         assert list(read(saved(",x,x,x.1\n1,2,3,4\n"))) == ["V1", "x.2", "x.3", "x.1"]

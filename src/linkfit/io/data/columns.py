@@ -25,9 +25,10 @@ class Column:
     def __init__(self, name: str, column: pd.Series, options: ReadOptions, marks: Marks) -> None:
         self.name, self.options, self.marks, self.rows = name, options, marks, column.index
         (self.codes, distinct), absent = pd.factorize(column), cells.markers(options, True)
-        self.stored = list(map(cells.tidy, distinct.tolist()))
-        self.shown = list(map(cells.as_text, self.stored))
+        stored = list(map(cells.tidy, distinct.tolist()))
+        self.shown = list(map(cells.as_text, stored))
         self.present = np.array([cell not in absent for cell in self.shown], dtype=bool)
+        self.values = np.where(self.present, np.array(stored, dtype=object), "")
         self.held = [cell for cell in self.shown if cell not in absent]
         self.sample = self.held[:: len(self.held) // 1000 + 1]
 
@@ -67,11 +68,7 @@ class Column:
     @cached_property
     def numbers(self) -> Numbers:
         read = measure if self.name in self.options.numeric else numeral
-        numerals = list(map(read, self._held_or_empty(self.stored)))
-        return Numbers(numerals, self.options.decimal, self.marks)
-
-    def _held_or_empty(self, distinct: list[Any]) -> Any:
-        return np.where(self.present, np.array(distinct, dtype=object), "")
+        return Numbers(list(map(read, self.values)), self.options.decimal, self.marks)
 
     def _mostly(self, is_of_kind: Callable[[str], object]) -> bool:
         """Tell if most rows are of the kind, or most distinct cells, as when "<0.1" fills rows."""
@@ -124,7 +121,7 @@ class Column:
             )
 
     def _dates(self) -> Any:
-        found = list(map(cells.date_parts, self._held_or_empty(self.shown)))
+        found = [cells.date_parts(str(value)) for value in self.values]
         self._refuse(
             [bool(date and len(date["year"]) == 2 and not self.options.century) for date in found],
             "holds dates with no century: {}. Set century to the first of the hundred years in "

@@ -3,11 +3,10 @@
 import glob
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import pandas as pd
@@ -29,8 +28,7 @@ _NOT_DATA = re.compile(r"(?i)[._][^=]*|~\$.*|.*(?:~|\.(?:bak|backup|old|orig|tmp
 _TABLE_LOGS = {"Delta": "_delta_log", "Hudi": ".hoodie", "Iceberg": "metadata/*.metadata.json"}
 
 
-@dataclass(frozen=True)
-class Shard:
+class Shard(NamedTuple):
     path: Path
     options: ReadOptions
     groups: range | None
@@ -84,7 +82,7 @@ class Folder:
             for name, (kind, words) in seen.items():
                 kinds[name], cells[name] = kinds[name] | kind, cells[name] | words
         levels: Levels = {
-            name: ["NA" if na_is_a_level(name, cells[name], self._options) else "any text"]
+            name: ["NA" if na_is_a_level(name, cells[name], self._options.of(name)) else "any text"]
             for name in names
             if "O" in kinds[name] or len(kinds[name]) > 1
         }

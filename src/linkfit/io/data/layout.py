@@ -69,9 +69,11 @@ def _count_notes(body: Ints, row: Callable[[int], Row], options: ReadOptions) ->
 def _guess_header(rows: list[Row], numbers: Ints, options: ReadOptions) -> int:
     """Find the first row that is about as full as the others, past titles and comments."""
     start = next((k for k, row in enumerate(rows) if not str(row[0]).startswith("#")), 0)
-    if not any(map(is_value, rows[start])):  # Otherwise the last "#" row may hold the names.
-        rows, numbers = rows[start:], numbers[start:]
-    absent, size = markers(options, among_numbers=True), np.array([len(filled(r)) for r in rows])
+    absent = markers(options, among_numbers=True)
+    # If the first row without "#" is plainly data, the last one with it may hold the names.
+    start *= not any(is_value(cell) or cell in absent - {""} for cell in rows[start])
+    comment, rows, numbers = rows[:start][-1:], rows[start:], numbers[start:]
+    size = np.array([len(filled(row)) for row in rows])
     values = np.array([list(map(is_value, row)) for row in rows])
     words = np.array([[cell not in absent for cell in row] for row in rows]) & ~values
     numeric = values.sum(axis=0) >= np.maximum(words.sum(axis=0), 1)
@@ -89,6 +91,12 @@ def _guess_header(rows: list[Row], numbers: Ints, options: ReadOptions) -> int:
         raise DataError(
             f"Row {numbers[at]} looks like data, not column names. Set header to the row of names "
             "(even if it is this one), or to False if the file has none."
+        )
+    recurs = any(c == own != "" for r in rows[at + 1 :] for c, own in zip(r, rows[at], strict=True))
+    if comment and len(filled(*comment)) >= size[at] and (recurs or not headings[at]):
+        raise DataError(
+            f"The row of '#' above row {numbers[0]} may be a comment, or hold the column names. "
+            "Set header to the row of names."
         )
     if at + 1 < len(rows) and headings[at + 1] > 1:
         raise DataError(

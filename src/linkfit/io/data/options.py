@@ -1,6 +1,6 @@
 """The choices that settle how a file is read."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -28,6 +28,11 @@ class ReadOptions(NamedTuple):
     numeric: frozenset[str] = frozenset()
     dayfirst: bool | None = None
     century: int | None = None
+    missing_in: Mapping[str, frozenset[str]] = {}
+
+    def of(self, column: str) -> "ReadOptions":
+        """Return the options that hold in one column."""
+        return self._replace(missing=self.missing.union(self.missing_in.get(column, ())))
 
 
 def options_of(**keywords: Any) -> ReadOptions:
@@ -47,9 +52,16 @@ def options_of(**keywords: Any) -> ReadOptions:
         if key in given:
             given[key] = 0 if given[key] is False else _whole(key, given[key], least)
     given["skip"] = frozenset(_whole("skip", n, 1) for n in as_list(given.get("skip", ())))
-    for key in ("missing", "keep", "text", "numeric"):
-        given[key] = frozenset(str(item).strip() for item in as_list(given.get(key, ())))
+    if isinstance(given.get("missing"), Mapping):
+        given["missing_in"] = {str(name): _cells(c) for name, c in given.pop("missing").items()}
+    given |= {key: _cells(given.get(key, ())) for key in ("missing", "keep", "text", "numeric")}
     return ReadOptions(**given)
+
+
+def _cells(given: Any) -> frozenset[str]:
+    if isinstance(given, Mapping):
+        raise DataError(f"Only missing takes a dict, of cells by column. Give a list for {given}.")
+    return frozenset(str(item).strip() for item in as_list(given))
 
 
 def as_list(given: Any) -> list[Any]:

@@ -7,7 +7,7 @@ import lzma
 import os
 import zipfile
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from linkfit.io.data.table import Table
 from linkfit.io.data.typed import PARQUET, STATS, ParquetTable, StatsTable
 from linkfit.io.data.workbook import ZIP, open_workbook
 
+Missing = Names | float | Iterable[float]
 MOST_UNPACKED = 4 * 2**30
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 
@@ -38,7 +39,7 @@ def read(
     skip: int | Iterable[int] = (),
     fill: bool = False,
     row_names: bool = False,
-    missing: Names | float | Iterable[float] = (),
+    missing: Missing | Mapping[str, Missing] = (),
     keep: Names = (),
     text: Names = (),
     numeric: Names = (),
@@ -59,7 +60,7 @@ def read(
     skip: other rows to leave out.
     fill: take short rows to lack their last cells.
     row_names: each row starts with a name, for which the header has no cell.
-    missing: cells that mean no value, besides the usual markers.
+    missing: cells that mean no value, besides the usual markers; or a dict of them by column.
     keep: usual markers that are real values here, such as "NA".
     text, numeric: columns to read as text, or as numbers.
     dayfirst: whether 01/02/2024 is in February.

@@ -28,7 +28,7 @@ class Table(ABC):
         self._header, self._options = header, options
         self._keys = dict(zip(self._distinct_names(), header, strict=True))
         self.names = list(self._keys)
-        self._require([*options.text, *options.numeric])
+        self._require([*options.text, *options.numeric, *options.missing_in])
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -79,7 +79,7 @@ class Sheet(Table):
         self.notes, self._body, self._reread = layout.notes, body, reread
         self._marks, self._columns = marks, dict[str, Column]()
         numbers = list(self._numbers()) if len(body) > 2 and options.footer != 0 else []
-        if numbers and (total := find_total(numbers, layout.body, self._are_labelled)):
+        if numbers and (total := find_total(body, numbers)):
             self.rows, self._body, self._columns = body.index.drop(total), body.drop(total), {}
             self.warnings.append(f"Row {total}, a total, was left out. Set footer to 0 to keep it.")
 
@@ -88,7 +88,7 @@ class Sheet(Table):
         if parsed := sorted(key for key in worded if self._body[key].dtype.kind in "if"):
             self._body[parsed] = self._reread(parsed).loc[self.rows]
         return {
-            name: finished(column.to_numpy(copy=True), self._options)
+            name: finished(column.to_numpy(copy=True), self._options.of(name))
             if (column := self._body[self._keys[name]]).dtype.kind in "if"
             else self._column(name).converted(levels.get(name, ()))
             for name in names
@@ -100,19 +100,13 @@ class Sheet(Table):
     def _column(self, name: str) -> Column:
         if name not in self._columns:
             cells = self._body[self._keys[name]]
-            self._columns[name] = Column(name, cells, self._options, self._marks)
+            self._columns[name] = Column(name, cells, self._options.of(name), self._marks)
         return self._columns[name]
 
     def _numbers(self) -> Iterator[Any]:
         """Yield the columns that hold numbers, asked for or not, with NaN for any other cell."""
         for name, key in self._keys.items():
             if (cells := self._body[key]).dtype.kind in "if":
-                yield cells.to_numpy()
+                yield finished(cells.to_numpy(), self._options.of(name))
             elif any(map(is_number, filled(cells.head(50)))) and self._column(name).holds_numbers():
                 yield self._column(name).numbers.floats[self._column(name).codes]
-
-    def _are_labelled(self, places: list[int]) -> bool:
-        """Tell whether in some column these rows have words or blanks that no other row has."""
-        columns = ((column, column.iloc[places]) for _, column in self._body.items())
-        labels = (pair for pair in columns if not any(map(is_number, filled(pair[1].dropna()))))
-        return any(column.isin(own).sum() == len(own) for column, own in labels)

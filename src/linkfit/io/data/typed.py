@@ -45,7 +45,7 @@ class Typed(Table):
         return pd.DataFrame({key: _as_text(columns[key]).fillna("") for key in self._header})
 
     def _column(self, name: str, column: pd.Series, levels: Levels) -> Any:
-        options, kind = self._options, pd.api.types.infer_dtype(column)
+        options, kind = self._options.of(name), pd.api.types.infer_dtype(column)
         if name in options.numeric and kind == "string":
             return Column(name, column.fillna("").set_axis(self.rows), options, Marks()).converted()
         if options.missing and (coded := _as_text(column).isin(options.missing)).any():

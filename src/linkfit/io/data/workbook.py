@@ -92,24 +92,27 @@ def _named(sheet: str | int, names: list[str]) -> str:
 
 
 def _holding_data(sheets: dict[str, Any]) -> str:
-    """Choose the largest sheet, if the others are notes: short, with one row of numbers at most."""
+    """Choose the largest sheet, if the others are notes."""
     largest = max(sheets.values(), key=lambda sheet: sheet.height * sheet.width, default=None)
     if largest is None or not largest.height:
         raise DataError("The sheet is empty. Set sheet to the one with the data.")
-    tables = [
-        name
-        for name, sheet in sheets.items()
-        if sheet is largest
-        or sheet.height > largest.width + _SPARE_ROWS
-        or sum(any(map(is_number, filled(row))) for row in _rows(sheet)) > 1
-    ]
+    tables = [name for name, own in sheets.items() if own is largest or not _is_notes(own, largest)]
     if len(tables) > 1:
         raise DataError(f"Several sheets hold data: {listing(tables, 20)}. Set sheet to one.")
     return tables[0]
 
 
-def _rows(sheet: Any) -> list[Row]:
+def _is_notes(sheet: Any, data: Any) -> bool:
+    """Notes are short, with one row of numbers at most and no row under the data's own names."""
+    if sheet.height > data.width + _SPARE_ROWS:
+        return False
+    rows, tops = ([set(filled(row)) for row in each] for each in (_rows(sheet), _rows(data, 20)))
+    continues = any(2 * len(row & top) > data.width for row in rows[:-1] for top in tops)
+    return not continues and sum(any(map(is_number, row)) for row in rows) < 2
+
+
+def _rows(sheet: Any, count: int | None = None) -> list[Row]:
     """Return a sheet's cells as floats and text, in which dates and durations lose nothing."""
     plain: dict[type, Any] = {float: float, int: float, bool: lambda cell: str(cell).upper()}
-    rows = sheet.to_python(skip_empty_area=False)
+    rows = sheet.to_python(skip_empty_area=False, nrows=count)
     return [[plain.get(type(cell), str)(cell) for cell in row] for row in rows]
