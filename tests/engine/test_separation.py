@@ -246,10 +246,10 @@ def rows_in_file(fit, data, path):
     model, names = json.loads(path.read_text())["model"], fit.coef.index
     directions, cone = (
         sparse.coo_array((m["values"], (m["rows"], m["columns"])), m["shape"]).toarray()
-        for m in (model["separation"]["directions"], model["separation"]["cone"])
+        for m in (model["coefficients"]["separation"]["directions"], model["coefficients"]["separation"]["cone"])
     )
     x = np.column_stack([np.ones(len(data)), *(data.eval(c.replace(":", "*")) for c in names[1:])])
-    moves = (x - model["predictors"][0]["centres"]) @ directions
+    moves = (x - model["coefficients"]["centres"]) @ directions
     moves = moves[np.abs(moves).max(axis=1) > 1e-6]
     cosines = (moves / norm(moves, axis=1)[:, None]) @ (cone / norm(cone, axis=1)[:, None]).T
     return np.count_nonzero(np.abs(cosines).max(axis=1) > 1 - 1e-12)

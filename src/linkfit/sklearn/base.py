@@ -12,7 +12,8 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.validation import check_is_fitted
 
-from linkfit.api.fits import Fit, GLMFit, MultinomialFit
+from linkfit.api.fits import Fit, fit_of
+from linkfit.api.fitters.assemble import model_frame
 from linkfit.api.fitters.classes import multinomial
 from linkfit.api.fitters.generalized import glm
 from linkfit.api.fitters.penalised import read_lambdas, trace
@@ -20,7 +21,6 @@ from linkfit.api.methods.pickling import as_if_loaded
 from linkfit.arrays import Floats
 from linkfit.errors import DataError, require_choice
 from linkfit.frames import Frame
-from linkfit.models.frame import model_frame
 from linkfit.models.penalised.folds import Fold, Folds
 from linkfit.models.penalised.model import (
     Penalised,
@@ -50,9 +50,9 @@ class Call(NamedTuple):
 
     def penalised(self, l1_ratio: float) -> Penalised:
         inputs = model_frame(self.formula, self.frame, self.options)
-        coded, likelihood, estimated = read_response(inputs, self.family, self.link, self.event)
+        coded, model, estimated = read_response(inputs, self.family, self.link, self.event)
         with numerics():
-            return Penalised.of(inputs, coded, Recipe(likelihood, estimated, l1_ratio, False))
+            return Penalised.of(inputs, coded, Recipe(model, estimated, l1_ratio, False))
 
 
 class BaseGLM(BaseEstimator):  # type: ignore[misc]
@@ -76,14 +76,14 @@ class BaseGLM(BaseEstimator):  # type: ignore[misc]
         frame = as_frame(self, X)
         if frame.n < 2:
             raise DataError("X has 1 sample, which is too few to fit. Give more rows.")
-        weights = per_row(sample_weight, "sample_weight", frame.n)
+        weights = per_row(sample_weight, "sample_weight", X, frame.n)
         if weights is not None and not weights.any():
             raise DataError("Every sample weight is zero. Give some row a weight above zero.")
         column, family, link, event, meaning = self._read_target(y, weights)
         self._names, name = frame.names, "y"
         while name in frame:
             name += "_"
-        options = {meaning: weights, "offset": per_row(offset, "offset", frame.n)}
+        options = {meaning: weights, "offset": per_row(offset, "offset", X, frame.n)}
         formula = f"{name} ~ ." + ("" if self.fit_intercept else " - 1")
         options["threads"] = self.threads  # type: ignore[assignment]
         return Call(formula, frame.assign({name: column}), family, link, event, options)
@@ -99,7 +99,7 @@ class BaseGLM(BaseEstimator):  # type: ignore[misc]
     def _predict(self, X: Any, offset: Any, scale: str = "response") -> Floats:
         check_is_fitted(self, "result_")
         frame = as_frame(self, X, names=self._names)
-        offset = per_row(offset, "offset", frame.n)
+        offset = per_row(offset, "offset", X, frame.n)
         return self.result_.predict(frame, scale, self.unseen, offset=offset)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -144,7 +144,7 @@ def fit_once(call: Call, alpha: Any, l1_ratio: Any) -> Fit:
     model = call.penalised(l1_ratio)
     fitted = model.fit(alpha)
     model.warn_of_caveats(fitted)
-    return GLMFit(fitted) if fitted.kind == "glm" else MultinomialFit(fitted)
+    return fit_of(fitted)
 
 
 def fit_by_validation(estimator: Any, call: Call, y: Any, for_splitter: dict[str, Any]) -> Fit:
