@@ -255,20 +255,14 @@ def rows_in_file(fit, data, path):
     return np.count_nonzero(np.abs(cosines).max(axis=1) > 1 - 1e-12)
 
 
-@pytest.mark.parametrize(("n", "columns"), [(40, 2), (400, 3), (6000, 8)])
-def test_a_saved_model_holds_no_separated_row(n, columns, tmp_path):
+@pytest.mark.parametrize(("n", "columns"), [(3000, 6), (6000, 8)])
+def test_a_large_saved_cone_holds_no_separated_row(n, columns, tmp_path):
     fit, data = eventless_group(n, columns)
     assert rows_in_file(fit, data, tmp_path / "model.json") == 0
 
 
-def test_a_saved_model_hides_a_group_with_as_many_rows_as_coefficients(tmp_path):
-    data = eventless_group(100, 2)[1].query("a == 1 or index < 6")
-    fit = lf.glm("y ~ a * (x0 + x1)", data, "binomial")
-    assert rows_in_file(fit, data, tmp_path / "model.json") == 0
-
-
 @pytest.mark.parametrize("units", [1e-10, 1.0, 1e10])
-@pytest.mark.parametrize(("n", "columns"), [(60, 2), (3000, 4)])
+@pytest.mark.parametrize(("n", "columns"), [(60, 2), (3000, 5)])
 def test_averaged_rays_keep_the_signs_and_give_no_false_limit(n, columns, units, tmp_path):
     fit, data = eventless_group(n, columns, units)
     fit.save(tmp_path / "model.json")
@@ -286,9 +280,9 @@ def test_averaged_rays_keep_the_signs_and_give_no_false_limit(n, columns, units,
         assert inside.sum() / 3 < (found == 0).sum() == (~np.isnan(found)).sum()
 
 
-@pytest.mark.parametrize("terms", ["a * x0", "a * (C(f) + C(g))"])
-def test_a_threshold_or_a_few_levels_are_saved_exactly(terms, tmp_path):
-    data = eventless_group(400, 1)[1].assign(f=np.arange(400) % 3, g=np.arange(400) % 5)
+@pytest.mark.parametrize("terms", ["a * x0", "a * (x0 + x1 + x2)", "a * (C(f) + C(g))"])
+def test_a_small_cone_is_saved_exactly(terms, tmp_path):
+    data = eventless_group(400, 3)[1].assign(f=np.arange(400) % 3, g=np.arange(400) % 5)
     fit = lf.glm(f"y ~ {terms}", data, "binomial")
     fit.save(tmp_path / "model.json")
     assert (lf.load(tmp_path / "model.json").predict(data[data.a == 0]) == 0).all()

@@ -10,31 +10,22 @@ import numpy as np
 from scipy import sparse
 
 from linkfit.arrays import Floats, Ints
-from linkfit.solve.cone import as_dense, cleaned, connected, distinct_rays, interior_of_dual
+from linkfit.solve.cone import as_dense, cleaned, connected, interior_of_dual
 
 GROUP = 5  # This many rows make an average. Larger groups lie further from the cone's boundary.
 MOST_GROUPS = 128  # More would cover more new rows, and make each slower to predict.
 _CANDIDATES = 4096  # Groups are drawn from this many of the outermost rays.
-_RAYS_PER_AXIS = 4  # Many more rays than this tell rows apart, even by factors alone.
+MOST_RAYS = 256  # A part with this many rays, beyond a few for each axis, is averaged.
+_RAYS_PER_AXIS = 4
 
 
-def revealing_parts(simple: Any, numeric: Any) -> list[Ints]:
-    """List the columns of each part of a simplified cone whose rays would give rows away.
-
-    `numeric` has the cone's directions in the numeric columns alone. A ray in a plane is a single
-    number, such as a threshold, and a few rays among factors are only combinations of levels.
-    """
-    # Axes are rows too, if three or more of them move the very same numeric columns.
-    support = np.random.default_rng(0).uniform(1, 2, numeric.shape[0]) @ (numeric != 0)
-    _, alike, sizes = np.unique(support, return_inverse=True, return_counts=True)
-    axes = np.flatnonzero((support > 0) & (sizes[alike] > 2))
-    links = sparse.csr_array((np.ones(len(axes)), (alike[axes], axes)), (len(sizes), len(alike)))
-    parts = connected(sparse.vstack([simple, distinct_rays(links)], "csr"))
+def large_parts(simple: Any) -> list[Ints]:
+    """List the columns of each part of a simplified cone that has a ray for very many rows."""
+    parts = connected(simple)
     widths = np.bincount(parts)
     counts = np.bincount(parts[simple.indices[simple.indptr[:-1]]], minlength=len(widths))
-    is_many = counts > MOST_GROUPS + _RAYS_PER_AXIS * widths
-    chosen = (widths > 2) & (is_many | (np.bincount(parts, support) > 0))
-    return [np.flatnonzero(parts == part) for part in np.flatnonzero(chosen)]
+    is_large = (widths > 2) & (counts > MOST_RAYS + _RAYS_PER_AXIS * widths)
+    return [np.flatnonzero(parts == part) for part in np.flatnonzero(is_large)]
 
 
 def averaged(rays: Any, moved: Any, parts: list[Ints]) -> Any:

@@ -23,10 +23,10 @@ class RecessionCone:
     Any z with `cone @ z > 0` will do. A direction that no row of the cone touches is aliased, and
     may go either way. Both are SciPy CSR arrays.
 
-    Where the rays would be training rows, `cone` has averages of them instead. Its infinite
-    verdicts are right, but it may give NaN for one that the rows decide. `exact` then has the rows
-    themselves, and must not outlive them. If it is too slow for every new row, `keys` tell the
-    training rows, which alone consult it.
+    Where the rays would be very many training rows, `cone` has averages of them instead. Its
+    infinite verdicts are right, but it may give NaN for one that the rows decide. `exact` then has
+    the rows themselves, and must not outlive them. If it is too slow for every new row, `keys` tell
+    the training rows, which alone consult it.
     """
 
     directions: Any

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from linkfit.arrays import Floats, Ints, Mask
+from linkfit.arrays import Floats, Mask
 from linkfit.design.sparse_rows import kernels
 from linkfit.likelihoods.likelihood import Likelihood, Margins
 from linkfit.solve import rank
 from linkfit.solve.cone import distinct_rays, escapes, simplified
 from linkfit.solve.dataset import InMemoryData, RowBlock
-from linkfit.solve.microaggregation import MOST_GROUPS, averaged, revealing_parts
+from linkfit.solve.microaggregation import MOST_RAYS, averaged, large_parts
 from linkfit.solve.newton import Result
 from linkfit.solve.problem import Problem
 from linkfit.solve.rank import NEGLIGIBLE, Chooser
@@ -215,39 +215,21 @@ def confirmed(problem: Problem, directions: Any) -> Problem:
 def limit_of(problem: Problem, directions: Any) -> RecessionCone:
     """Return the limit whose directions move only the separated margins.
 
-    Where its rays would give rows away, it shows averages of them and the coefficients' signs.
+    Where it would have a ray for very many rows, it has averages and the coefficients' signs.
     """
     rays = _rays(problem, directions, rank.separated)
     change, simple = simplified(rays)
     exact = RecessionCone(directions @ change, simple)
-    if min(simple.shape) < 3:
-        return exact
-    if not (parts := revealing_parts(simple, exact.directions[_numeric_columns(problem)])):
+    if simple.shape[0] <= MOST_RAYS or not (parts := large_parts(simple)):
         return exact
     moved, functionals = rays @ change, problem.centring.raw_functionals()
     signs = np.nan_to_num(np.sign(exact.divergence(functionals)))
     signed = sparse.diags_array(signs) @ moves_of(functionals, directions)
     change, inner = simplified(distinct_rays(sparse.vstack([averaged(rays, moved, parts), signed])))
     lengths = np.diff(simple.tocsc().indptr)  # This counts the rays that touch each axis.
-    is_slow = lengths.max() > max(2 * MOST_GROUPS, UNPRUNED * rays.shape[0])
+    is_slow = lengths.max() > UNPRUNED * rays.shape[0]
     keys = np.sort(keys_of(moved)) if is_slow else None
     return RecessionCone(directions @ change, inner, exact, keys)
-
-
-def _numeric_columns(problem: Problem) -> Ints:
-    """List the coefficients whose columns have values other than 0, 1 and -1."""
-
-    def counts(block: RowBlock) -> Floats:
-        ones = np.ones(len(block.y))
-        # A factor's cells of 1 are implied, so `applied` cannot clear them.
-        found = [
-            design.applied(lambda x: 1.0 * (x * x != np.abs(x))).rmatvec(ones)
-            - design.applied(np.zeros_like).rmatvec(ones)
-            for design in block.designs
-        ]
-        return np.concatenate(found)
-
-    return np.flatnonzero(problem.uncentred().rows.sum(counts))
 
 
 def count_separated(problem: Problem) -> tuple[int, bool]:

@@ -26,4 +26,4 @@ def as_if_loaded(fitted: Fitted) -> Fitted:
     if fitted.training is not None:
         for remember in (loglik, null_deviance, cheap_findings):
             remember(fitted)
-    return fitted.without_rows
+    return replace(fitted.without_rows, estimate=fitted.estimate.without_rows)
