@@ -10,7 +10,6 @@ import numpy as np
 from linkfit.dask.frames import refuse
 from linkfit.dask.parts import Kept
 from linkfit.design.design import Design
-from linkfit.design.sparse_rows import SparseRows
 from linkfit.solve.dataset import ROW_VECTORS, SAMPLE_RUN, Dataset, InMemoryData, RowBlock, add
 
 T = TypeVar("T")
@@ -94,22 +93,11 @@ def joined(tables: Sequence[InMemoryData]) -> InMemoryData:
     first = tables[0]
     places = {id(design): k for k, design in enumerate(first.designs)}
     designs = first.each_design(
-        lambda design: _joined_design([table.designs[places[id(design)]] for table in tables])
+        lambda design: Design.stacked([table.designs[places[id(design)]] for table in tables])
     ).designs
     offsets = tuple(map(_end_to_end, zip(*(table.offsets for table in tables), strict=True)))
     vectors = {name: _end_to_end([getattr(one, name) for one in tables]) for name in ROW_VECTORS}
     return InMemoryData(designs, offsets=offsets, **vectors)
-
-
-def _joined_design(designs: Sequence[Design]) -> Design:
-    entries, parts = None, [design.entries for design in designs if design.entries is not None]
-    if parts:
-        counts = _end_to_end([np.diff(part.starts) for part in parts])
-        starts = np.concatenate([np.zeros(1, np.uint64), np.cumsum(counts)])
-        slots, values = ([part[k] for part in parts] for k in (1, 2))
-        entries = SparseRows(starts, _end_to_end(slots), _end_to_end(values))
-    whole = _end_to_end([design.whole for design in designs])
-    return replace(designs[0], n=whole.shape[1], entries=entries, whole=whole)
 
 
 def _end_to_end(arrays: Sequence[Any]) -> Any:
@@ -121,8 +109,4 @@ def row_bytes(table: InMemoryData) -> int:
     designs = {id(design): design for design in table.designs}.values()
     vectors = [*(getattr(table, name) for name in ROW_VECTORS), *table.offsets]
     cells = sum(vector is not None for vector in vectors)
-    for design in designs:
-        cells += len(design.storage.dense)
-        if design.entries is not None:
-            cells += 1 + len(design.entries.slots) // max(table.n, 1)
-    return 8 * cells
+    return 8 * (cells + sum(design.cells_per_row for design in designs))

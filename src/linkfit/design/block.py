@@ -8,9 +8,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from linkfit.arrays import Floats, Ints
+from linkfit.arrays import Floats, Ints, Mask
 from linkfit.design.products import over_rows
 from linkfit.design.sparse_rows import ColumnMap, SparseRows, kernels
+from linkfit.threads import in_order
+
+_WIDE = 32  # From this many dense columns it pays to look for coefficients that are all zero.
+_FEW = 4  # Gathering the other columns pays when they are under one in this many.
+_SINGLY = 3  # Up to this many vectors, factors are quicker one vector at a time.
+_SLAB = 4096  # Threads share columns, this many at a time, where the rows are too few to share.
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,14 @@ class DesignBlock:
     dense: Floats
     entries: SparseRows | None
 
+    @property
+    def width(self) -> int:
+        return self.storage.width
+
+    @property
+    def is_dense(self) -> bool:
+        return self.entries is None
+
     def matvec(self, coef: Floats) -> Floats:
         """X coef"""
         slots = self.storage.slots
@@ -48,10 +62,16 @@ class DesignBlock:
         return out
 
     def matmul(self, coefs: Floats) -> Floats:
-        """(X coefs)': a row for each column of `coefs`."""
-        slots = self.storage.slots
+        """Return (X coefs)', at the precision of the dense columns."""
+        slots, dense = self.storage.slots, self.dense
         if slots is None or self.entries is None:
-            return coefs.T @ self.dense
+            if len(coefs) >= _WIDE and len(used := np.flatnonzero(coefs.any(1))) * _FEW < len(
+                coefs
+            ):
+                coefs, dense = coefs[used], dense[used]
+            return coefs.T.astype(dense.dtype, copy=False) @ dense
+        if 0 < coefs.shape[1] <= _SINGLY:
+            return np.array([self.matvec(coef) for coef in coefs.T])
         out = self.dense.T @ coefs[self.storage.dense]
         kernels().gather_rows(*self.entries, np.ascontiguousarray(slots.spread(coefs)), out)
         return out.T
@@ -65,14 +85,33 @@ class DesignBlock:
         kernels().scatter(*self.entries, r, by_slot)
         return self._by_column(slots, self._dense_rmatvec(r), by_slot)
 
-    def rmatmul(self, rs: Floats) -> Floats:
-        """X' rs': a column for each row of `rs`."""
+    def rmatmul(self, rs: Floats, threads: int = 1) -> Floats:
+        """Return X' rs', which has a column for each row of `rs`."""
         slots = self.storage.slots
         if slots is None or self.entries is None:
-            return over_rows(self.dense, rs)
+            return self._dense_rmatmul(rs.astype(self.dense.dtype, copy=False), threads)
+        if 0 < len(rs) <= _SINGLY:
+            return np.array([self.rmatvec(np.ascontiguousarray(r)) for r in rs]).T
         by_slot = np.zeros((len(slots), len(rs)))
         kernels().scatter_rows(*self.entries, np.ones(rs.shape[1]), rs, by_slot)
         return self._by_column(slots, over_rows(self.dense, rs), by_slot)
+
+    def has_level(self, chosen: Mask) -> Mask:
+        """Say which rows have a chosen level, of those that `Design.level_sums` lists."""
+        slots = self.storage.slots
+        assert slots is not None and self.entries is not None
+        by_slot, hits = np.zeros(len(slots)), np.zeros(len(self.entries.starts) - 1)
+        by_slot[slots.levels] = chosen
+        kernels().gather(self.entries.starts, self.entries.slots, None, by_slot, hits)
+        return hits > 0
+
+    def between(self, start: int, stop: int) -> "DesignBlock":
+        entries = None if self.entries is None else self.entries.between(start, stop)
+        return DesignBlock(self.storage, self.dense[:, start:stop], entries)
+
+    def uncentred(self, centre: Floats) -> "DesignBlock":
+        dense = self.dense + centre[self.storage.dense, None]
+        return DesignBlock(self.storage, dense, self.entries)
 
     def applied(self, function: Callable[[Floats], Floats]) -> "DesignBlock":
         """The block with a function, which keeps 0 and 1, applied to every cell."""
@@ -105,11 +144,36 @@ class DesignBlock:
     def _dense_rmatvec(self, r: Floats) -> Floats:
         return self.dense @ r if len(r) < 1000 else over_rows(self.dense, r[None])[:, 0]
 
+    def _dense_rmatmul(self, rs: Floats, threads: int) -> Floats:
+        if len(self.dense) < 2 * _SLAB:
+            return over_rows(rs, self.dense).T.astype(np.float64, copy=False)
+        slabs = np.array_split(self.dense, 2 * (len(self.dense) // (2 * _SLAB)))
+        parts = in_order(lambda slab: rs @ slab.T, slabs, threads)
+        return np.concatenate(list(parts), axis=1, dtype=np.float64).T
+
     def _by_column(self, slots: ColumnMap, of_dense: Floats, by_slot: Floats) -> Floats:
         out = np.empty((self.storage.width + 1, *by_slot.shape[1:]))
         out[slots.column] = by_slot
         out[self.storage.dense] = of_dense
         return out[:-1]
+
+
+class DenseSubset:
+    """Takes some of a block's dense columns, with all of its others, which cost no copy."""
+
+    def __init__(self, block: DesignBlock, columns: Ints) -> None:
+        storage, slots = block.storage, block.storage.slots
+        place = np.full(storage.width + 1, len(columns))
+        place[columns] = np.arange(len(columns))
+        self.kept = np.flatnonzero(place[storage.dense] < len(columns))
+        if slots is not None:
+            slots = ColumnMap(place[slots.column], slots.factors, slots.eliminated)
+        self.storage = Storage(len(columns), place[storage.dense[self.kept]], slots)
+
+    def of(self, block: DesignBlock) -> DesignBlock:
+        if len(self.kept) == len(block.dense):
+            return block
+        return DesignBlock(self.storage, block.dense[self.kept], block.entries)
 
 
 class ViewBlock(DesignBlock):

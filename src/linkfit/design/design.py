@@ -1,35 +1,44 @@
 """A model matrix that is never built: pieces of the user's data, served a block at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy import sparse
 
 from linkfit.arrays import Floats, Ints
 from linkfit.design.block import DesignBlock, Storage, ViewBlock
+from linkfit.design.dense_columns import (
+    Source,
+    gather,
+    is_stored_by_row,
+    is_viewable,
+    sample_median,
+    select_sources,
+    tiles,
+)
 from linkfit.design.pieces import DenseColumns, Indicators, Intercept, Piece, Sparse
-from linkfit.design.sparse_rows import SparseRows, pack
+from linkfit.design.sparse_rows import ELIMINATED_LEVELS, SparseRows, kernels, pack, select_slots
 
-SMALL_CELLS = 2**20  # up to here a design is built once, whole
-SMALL_WORK = 5e7  # rows x columns^2 up to which factors are expanded, so as not to load numba
-BLOCK_CELLS = 2**19  # a block should stay in cache, yet keep each call long beside a GIL handover
-BLOCK_ROWS = 2048  # with fewer rows than this, BLAS cannot reach its speed
-CENTRE_SAMPLE = 16
-
-# Dense columns: their place among the dense ones, and their data (None for the intercept).
-_Source = tuple[slice, NDArray[Any] | None]
+SMALL_CELLS = 2**20  # Up to this size a design is built once, whole.
+SMALL_WORK = 5e7  # Up to this many rows x columns^2, factors are expanded so as not to load numba.
+BLOCK_CELLS = 2**19  # A block should stay in cache, yet keep each call long beside a GIL handover.
+BLOCK_ROWS = 2048  # With fewer rows than this, BLAS cannot reach its speed.
+_TINY = 1e-280  # This stands in for a sum of squares that underflowed.
 
 
 @dataclass(frozen=True)
 class Design:
-    """Columns less their `centre`. Build one with `Design.of`."""
+    """Columns less their `centre`. Build one with `Design.of`.
+
+    Of its fields, only `n` and `centre` are for use outside this package.
+    """
 
     storage: Storage
     n: int
     centre: Floats  # by column; zero for all but dense ones
-    sources: tuple[_Source, ...]
+    sources: tuple[Source, ...]
     entries: SparseRows | None
     rows: Ints | None = None  # which rows of the sources are ours, if not all
     whole: Floats | None = None  # the centred dense columns, in place of sources
@@ -56,7 +65,7 @@ class Design:
         if expand:
             return _expanded(pieces, n, width, rows, centre)
 
-        sources: list[_Source] = []
+        sources: list[Source] = []
         scattered: list[tuple[int, Indicators | Sparse]] = []
         is_dense, at, n_dense = np.zeros(width, bool), 0, 0
         middle = np.zeros(width) if isinstance(centre, bool) else centre
@@ -67,7 +76,7 @@ class Design:
                 is_dense[at : at + piece.width] = True
                 n_dense += piece.width
                 if centre is True and values is not None:
-                    middle[at : at + piece.width] = _middle(values, rows)
+                    middle[at : at + piece.width] = sample_median(values, rows)
             elif piece.width:
                 scattered.append((at, piece if rows is None else _rows_of(piece, rows)))
             at += piece.width
@@ -76,7 +85,7 @@ class Design:
         design = Design(storage, n, middle, tuple(sources), entries, rows)
         if n * n_dense <= SMALL_CELLS:
             return design.loaded()
-        return replace(design, viewable=rows is None and _viewable(sources, middle[is_dense]))
+        return replace(design, viewable=rows is None and is_viewable(sources, middle[is_dense]))
 
     @staticmethod
     def of_dense(columns: Floats, centre: Floats) -> "Design":
@@ -84,9 +93,51 @@ class Design:
         width, n = columns.shape
         return Design(Storage(width, np.arange(width)), n, centre, (), None, None, columns)
 
+    @staticmethod
+    def stacked(designs: Sequence["Design"]) -> "Design":
+        """Put loaded designs of the same columns one under another."""
+        parts = [design.entries for design in designs if design.entries is not None]
+        whole = np.hstack([design.block(0, design.n).dense for design in designs])
+        entries = SparseRows.stacked(parts) if parts else None
+        return replace(designs[0], n=whole.shape[1], entries=entries, whole=whole)
+
     @property
     def width(self) -> int:
         return self.storage.width
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether no column is kept as a factor's codes or as a sparse matrix."""
+        return self.entries is None
+
+    @property
+    def is_loaded(self) -> bool:
+        """Whether a block costs no copy."""
+        return self.whole is not None
+
+    @property
+    def dense_columns(self) -> Ints:
+        """The columns that cost a cell in every row. Only they are ever centred."""
+        return self.storage.dense
+
+    @property
+    def eliminated(self) -> slice:
+        """The columns of the one wide factor, whose block of X'WX is diagonal. It may be empty."""
+        return self.storage.eliminated
+
+    @property
+    def factors(self) -> list[Ints]:
+        """The columns of each factor that is kept as codes, and is not multiplied by a number."""
+        slots = self.storage.slots
+        return [] if slots is None else [slots.column[own][:-1] for own in slots.factors]
+
+    @property
+    def cells_per_row(self) -> int:
+        """Roughly how many numbers a row takes once it is loaded."""
+        if self.entries is None:
+            return self.width
+        stored = int(self.entries.starts[-1] - self.entries.starts[0])
+        return len(self.storage.dense) + 1 + stored // max(self.n, 1)
 
     @property
     def block_rows(self) -> int:
@@ -96,7 +147,7 @@ class Design:
         entries = None if self.entries is None else self.entries.between(start, stop)
         if self.whole is not None:
             return DesignBlock(self.storage, self.whole[:, start:stop], entries)
-        by_row = entries is None and self.rows is None and _stored_by_row(self.sources)
+        by_row = entries is None and self.rows is None and is_stored_by_row(self.sources)
         dense = np.empty((len(self.storage.dense), stop - start), order="F" if by_row else "C")
         centre = self.centre[self.storage.dense, None]
         rows = slice(start, stop) if self.rows is None else self.rows[start:stop]
@@ -104,7 +155,7 @@ class Design:
             if values is None:
                 dense[place] = 1.0
             else:
-                np.subtract(_gather(values, rows), centre[place], out=dense[place])
+                np.subtract(gather(values, rows), centre[place], out=dense[place])
         return DesignBlock(self.storage, dense, entries)
 
     def view(self, start: int, stop: int) -> DesignBlock:
@@ -145,53 +196,86 @@ class Design:
         whole = np.ascontiguousarray(self.block(0, self.n).dense)
         return Design(self.storage, self.n, self.centre, (), self.entries, None, whole)
 
-    def uncentred(self) -> "Design":
-        whole = None if self.whole is None else self.whole + self.centre[self.storage.dense, None]
-        centre = np.zeros(self.width)
+    def astype(self, dtype: type, order: Literal["K", "F"] = "K") -> "Design":
+        """Load the dense columns at this precision. In order "F" each row's cells lie together."""
+        if self.whole is not None:
+            return replace(self, whole=self.whole.astype(dtype, order, copy=False))
+        whole: Any = np.empty(
+            (len(self.storage.dense), self.n), dtype, "F" if order == "F" else "C"
+        )
+        for columns, span, values, middle in self._tiles(self.centre):
+            np.subtract(values, middle, out=whole[columns, span], casting="same_kind")
+        return Design(self.storage, self.n, self.centre, (), self.entries, None, whole)
+
+    def centred_on(self, centre: Floats) -> "Design":
+        shift = (centre - self.centre)[self.storage.dense, None]
+        whole = None if self.whole is None else self.whole - shift
         return Design(self.storage, self.n, centre, self.sources, self.entries, self.rows, whole)
 
+    def uncentred(self) -> "Design":
+        return self.centred_on(np.zeros(self.width))
 
-def _stored_by_row(sources: Sequence[_Source]) -> bool:
-    """Whether the columns are one wide array in C order, which is cheaper to copy as it lies."""
-    panels = [values for _, values in sources if values is not None]
-    return len(panels) == 1 and len(panels[0]) >= 16 and panels[0].strides[0] == panels[0].itemsize
+    def select(self, columns: Ints) -> "Design":
+        """Keep just these columns, which must be sorted."""
+        place = np.full(self.width + 1, len(columns))
+        place[columns] = np.arange(len(columns))
+        kept = place[self.storage.dense] < len(columns)
+        slots, entries = self.storage.slots, self.entries
+        if slots is not None and entries is not None:
+            slots, entries = select_slots(slots, entries, place)
+        storage = Storage(len(columns), place[self.storage.dense[kept]], slots)
+        whole = None if self.whole is None else self.whole[kept]
+        sources = select_sources(self.sources, kept)
+        return Design(storage, self.n, self.centre[columns], sources, entries, self.rows, whole)
+
+    def moments(self, weights: Floats | None, centre: Floats) -> tuple[Floats, Floats]:
+        """Return each column's weighted sum and sum of squares about `centre`."""
+        w = np.ones(self.n) if weights is None else weights
+        dense, slots = self.storage.dense, self.storage.slots
+        sums, own = np.zeros((2, self.width)), np.zeros((2, len(dense)))
+        for columns, span, values, middle in self._tiles(centre):
+            tile = values - middle
+            own[0, columns] += tile @ w[span]
+            squares = np.vecdot(tile, tile if weights is None else tile * w[span])
+            if not squares.all():  # A column that underflows must not pass for a constant.
+                squares[(squares == 0) & (values != middle).any(axis=1)] = _TINY
+            own[1, columns] += squares
+        if slots is not None:
+            storage = Storage(self.width, dense[:0], slots)
+            rest = DesignBlock(storage, np.zeros((0, self.n)), self.entries)
+            sums[:] = rest.rmatvec(w), rest.applied(np.square).rmatvec(w)
+        sums[:, dense] = own
+        return sums[0], sums[1]
+
+    def level_sums(self, values: Floats, start: int) -> Floats:
+        """Add up the values of the rows from `start` by level: each of `factors`, then its base."""
+        slots, entries = self.storage.slots, self.entries
+        assert slots is not None and entries is not None
+        out, starts = np.zeros(len(slots)), entries.starts[start : start + len(values) + 1]
+        kernels().scatter(starts, entries.slots, None, values, out)
+        return out[slots.levels]
+
+    def to_array(self) -> Floats:
+        """Build the model matrix after all."""
+        return self.block(0, self.n).dense.T if self.entries is None else self.to_csr().toarray()
+
+    def to_csr(self) -> Any:
+        return self.block(0, self.n).times_sparse(sparse.eye_array(self.width, format="csr"))
+
+    def _tiles(self, centre: Floats) -> Iterator[tuple[slice, slice, Any, Floats]]:
+        """Yield tiles of the dense columns, each with what to subtract to reach `centre`."""
+        sources, rows, middle = self.sources, self.rows, centre[self.storage.dense, None]
+        if self.whole is not None:
+            sources, rows = ((slice(0, len(middle)), self.whole),), None
+            middle = middle - self.centre[self.storage.dense, None]
+        for columns, span, values in tiles(sources, rows, self.n):
+            yield columns, span, values, middle[columns]
 
 
-def _gather(values: NDArray[Any], rows: slice | Ints) -> NDArray[Any]:
-    if isinstance(rows, slice) or not len(rows) or abs(values.strides[0]) < abs(values.strides[1]):
-        return values[:, rows]
-    # Fancy indexing would walk across the columns, missing the cache at every cell.
-    out = np.empty((len(values), len(rows)), values.dtype)
-    for column, target in zip(values, out, strict=True):
-        if column.flags.c_contiguous:
-            column.take(rows, out=target, mode="clip")
-        else:
-            target[:] = column[rows]
-    return out
-
-
-def _viewable(sources: Sequence[_Source], centre: Floats) -> bool:
-    panels = [(place, values) for place, values in sources if values is not None]
-    for place, values in panels:
-        # Transposed, so that NumPy does not loop over thousands of short rows.
-        sample = values[:, :: max(values.shape[1] // 8, 1)].T.copy()
-        if values.dtype != np.float64 or 8 not in values.strides or min(values.strides) < 0:
-            return False
-        if not (np.abs(centre[place]) <= 16 * np.ptp(sample, axis=0)).all():
-            return False
-    return 0 < len(panels) <= max(len(centre) // 4, 1)
-
-
-def _middle(values: NDArray[Any], rows: Ints | None) -> Floats:
-    """The median of a sample of each column.
-
-    Any central point removes the cancellation. This one subtracts exactly from whole numbers and
-    constants, and leaves the zeros of a rare dummy alone.
-    """
-    n = values.shape[1] if rows is None else len(rows)
-    every = slice(None, None, max(n // CENTRE_SAMPLE, 1))
-    sample = np.sort(values[:, every if rows is None else rows[every]])
-    return sample[:, sample.shape[1] // 2]
+def eliminated_width(pieces: Sequence[Piece]) -> int:
+    """Return how many columns a large design of these pieces would eliminate."""
+    widest = max((piece.width for piece in pieces if isinstance(piece, Indicators)), default=0)
+    return widest if widest >= ELIMINATED_LEVELS else 0
 
 
 def _rows_of(piece: Indicators | Sparse, rows: Ints) -> Indicators | Sparse:
@@ -212,9 +296,9 @@ def _expanded(
         if isinstance(piece, Intercept):
             whole[place] = 1.0
         elif isinstance(piece, DenseColumns):
-            values = piece.values if rows is None else _gather(piece.values, rows)
+            values = piece.values if rows is None else gather(piece.values, rows)
             if centre is True:
-                middle[place] = _middle(values, None)
+                middle[place] = sample_median(values, None)
             np.subtract(values, middle[place, None], out=whole[place])
         else:
             _expand(piece if rows is None else _rows_of(piece, rows), whole[place])

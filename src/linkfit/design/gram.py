@@ -8,8 +8,12 @@ import numpy as np
 
 from linkfit.arrays import Floats, Ints
 from linkfit.design.block import DesignBlock, Storage
+from linkfit.design.design import Design
 from linkfit.design.products import dense_product
 from linkfit.design.sparse_rows import kernels
+from linkfit.threads import in_order
+
+_SHARED = 400  # A rectangle with this many columns is worth two threads.
 
 
 @dataclass
@@ -85,11 +89,34 @@ def _runs(index: Ints) -> list[tuple[slice, slice]]:
     return [(slice(a, b), slice(index[a], index[a] + b - a)) for a, b in bounds.tolist()]
 
 
+def dense_gram(block: DesignBlock, w: Floats, float32: bool) -> Floats:
+    """Return X'WX for a block that is all dense, without the bookkeeping of a `Gram`."""
+    return dense_product(block.dense, block.dense, w, float32).astype(np.float64, copy=False)
+
+
+def dense_rectangle(
+    block: DesignBlock, new: Ints, old: Ints, w: Floats | None, threads: int
+) -> Floats:
+    """Return the rows `new` of X'WX, in the columns `old` and `new`. No weight may be negative."""
+    dense, left = block.dense, block.dense[new]
+    if w is not None:
+        w = w.astype(dense.dtype, copy=False)
+        left *= w if len(old) else np.sqrt(w)
+    if not len(old):
+        return left @ left.T
+    both = np.append(old, new)
+    if len(both) < _SHARED:
+        return left @ dense[both].T
+    halves = in_order(lambda half: left @ dense[half].T, np.array_split(both, 2), threads)
+    return np.hstack(list(halves))
+
+
 class Gram:
     """A running X'WZ, kept in the layout that the kernels fill fastest."""
 
-    def __init__(self, left: Storage, right: Storage, *, square: bool, eliminated: bool) -> None:
-        """`square`: X is Z. `eliminated`: and the result leaves out that design's lead columns."""
+    def __init__(self, x: DesignBlock, z: DesignBlock, *, square: bool, eliminated: bool) -> None:
+        """`square` says that X is Z, and `eliminated` that its wide factor is to be eliminated."""
+        left, right = x.storage, z.storage
         self.left, self.right, self.square = left, right, square
         a, b = (len(side.slots or ()) for side in (left, right))
         skipped = left.slots.eliminated if eliminated and left.slots else 0
@@ -100,6 +127,7 @@ class Gram:
         self.diagonal = np.zeros(a if square else 0)
 
     def add(self, left: DesignBlock, right: DesignBlock, w: Floats, float32: bool = False) -> None:
+        w = w.astype(left.dense.dtype, copy=False)
         self.dense += dense_product(left.dense, right.dense, w, float32)
         if left.entries is not None:
             kernels().scatter_rows(*left.entries, w, right.dense, self.slots_by_dense)
@@ -120,6 +148,10 @@ class Gram:
         self.slots += other.slots
         self.diagonal += other.diagonal
         return self
+
+    @property
+    def eliminated(self) -> slice:
+        return self.left.eliminated
 
     def add_into(self, total: ArrowheadMatrix, row: int, column: int) -> None:
         """Add this to the symmetric `total`, with its corner at (row, column)."""
@@ -154,8 +186,9 @@ def _slot_columns(storage: Storage, first: int) -> Ints:
 class QuadraticForm:
     """diag(X A X') for blocks of a design with slots, at a cost per row free of A's size."""
 
-    def __init__(self, storage: Storage, matrix: ArrowheadMatrix) -> None:
-        """`matrix` must have the design's lead. A row never meets two of the lead's columns."""
+    def __init__(self, design: Design, matrix: ArrowheadMatrix) -> None:
+        """`matrix` may lack cells between two eliminated columns, since no row has both."""
+        storage = design.storage
         assert storage.slots is not None
         slots = storage.slots
         padded = np.pad(matrix.body, (0, 1))

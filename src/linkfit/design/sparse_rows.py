@@ -31,6 +31,15 @@ class SparseRows(NamedTuple):
     slots: NDArray[Any]
     values: Floats | None
 
+    @staticmethod
+    def stacked(parts: Sequence["SparseRows"]) -> "SparseRows":
+        """Put rows one under another. No part may hold cells of other rows than its own."""
+        counts = np.concatenate([np.diff(part.starts) for part in parts])
+        starts = np.concatenate([np.zeros(1, np.uint64), np.cumsum(counts)])
+        values = [part.values for part in parts if part.values is not None]
+        slots = np.concatenate([part.slots for part in parts])
+        return SparseRows(starts, slots, np.concatenate(values) if values else None)
+
     def between(self, start: int, stop: int) -> "SparseRows":
         return SparseRows(self.starts[start : stop + 1], self.slots, self.values)
 
@@ -68,6 +77,11 @@ class ColumnMap:
     def __len__(self) -> int:
         return len(self.column)
 
+    @property
+    def levels(self) -> Ints:
+        """The slots of `factors`, end to end."""
+        return np.r_[(slice(0, 0), *self.factors)]
+
     def spread(self, coef: Floats) -> Floats:
         """Values by column, as values by slot."""
         return np.concatenate([coef, np.zeros((1, *coef.shape[1:]))])[self.column]
@@ -98,6 +112,32 @@ def pack(
     values = joined.data.astype(np.float64, copy=False)
     return slots, SparseRows(
         joined.indptr.astype(np.uint64), joined.indices.astype(np.uint32), values
+    )
+
+
+def select_slots(
+    slots: ColumnMap, entries: SparseRows, place: Ints
+) -> tuple[ColumnMap | None, SparseRows | None]:
+    """Keep the columns that have a new `place`. Its last element is that of all the others."""
+    kept = place[slots.column] < place[-1]
+    if not kept.any():
+        return None, None
+    intact = [
+        f for f in (*slots.factors, slice(0, slots.eliminated)) if kept[f][:-1].all() and f.stop
+    ]
+    for factor in intact:
+        kept[factor] = True  # It keeps its spare slot.
+    number = np.concatenate([[0], np.cumsum(kept)])
+    factors = tuple(slice(number[f.start], number[f.stop]) for f in slots.factors if f in intact)
+    eliminated = slots.eliminated if slice(0, slots.eliminated) in intact else 0
+    span = slice(int(entries.starts[0]), int(entries.starts[-1]))
+    chosen = kept[entries.slots[span]]
+    starts = np.concatenate([[0], np.cumsum(chosen)])[entries.starts - entries.starts[0]]
+    numbers = number.astype(entries.slots.dtype)[entries.slots[span][chosen]]
+    values = None if entries.values is None else entries.values[span][chosen]
+    return (
+        ColumnMap(place[slots.column[kept]], factors, eliminated),
+        SparseRows(starts.astype(np.uint64), numbers, values),
     )
 
 

@@ -19,7 +19,7 @@ def design_of(
     pieces = encoder.encode(training.frame, used=training.used).pieces
     if columns is not None:
         pieces, centre = tuple(select(pieces, columns)), centre[list(columns)]
-    expand = None if all(d.entries is None for d in training.data.designs) else False
+    expand = None if all(d.is_dense for d in training.data.designs) else False
     return Design.of(pieces, training.frame.n, rows=training.rows, centre=centre, expand=expand)
 
 

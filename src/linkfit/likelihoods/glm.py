@@ -28,6 +28,7 @@ class GLM(Likelihood):
         self.kernel = _fastest(family, link)
         self.canonical = LINKS.get(family.canonical_link or "") == link
         self.quadratic = self.kernel is _least_squares
+        self.allows_float32 = binary and self.canonical
         self.concave = not isinstance(link, Cauchit)
         reach = _reach_of_built_in if _built_in(family, link) else _reach
         self.has_limits, self.bounded = reach(family, link)
@@ -74,6 +75,12 @@ class GLM(Likelihood):
             mu = self.link.mean(eta[0])
             residual, variance = y - mu, self.family.variance(mu)
         return residual * residual / np.maximum(variance, _TINY)
+
+    def bias_adjustment(self, y: Floats, eta: Floats) -> Floats:
+        link, weight = self.link, self.derivatives(y, eta, "expected").curvature[0, 0]
+        if isinstance(link, Cumulative):
+            return 0.5 * weight * link.relative_bend(eta[0])
+        return np.where(weight > 0, 0.5 * weight * link.bend(eta[0]) / link.slope(eta[0]), 0.0)
 
     def edge_distance(self, y: Floats, eta: Floats) -> Floats:
         support = self.family.support

@@ -63,6 +63,7 @@ class Likelihood(ABC):
     is_deviance = True  # the loss is zero for a perfect fit
     has_limits = True  # some response has an open margin, so estimates can diverge
     bounded = False  # some values of the predictors are out of range
+    allows_float32 = False  # Most guard their logarithms with numbers that single precision lacks.
 
     @property
     def is_relative(self) -> bool:
@@ -124,6 +125,10 @@ class Likelihood(ABC):
     def pearson(self, y: Floats, eta: Floats) -> Floats | None:
         """Each row's squared Pearson residual, if the fit's dispersion is to be known."""
         return None
+
+    def bias_adjustment(self, y: Floats, eta: Floats) -> Floats:
+        """Return what Firth's method adds to a row's score, per unit variance of its predictor."""
+        raise NotImplementedError
 
     def edge_distance(self, y: Floats, eta: Floats) -> Floats:
         """For a bounded likelihood, how far each row is from an edge that attracts it."""

@@ -15,7 +15,8 @@ from linkfit.mcmc.density import Density
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.dataset import InMemoryData
 from linkfit.solve.optimum import Solution, solve
-from linkfit.solve.problem import Penalty, Problem
+from linkfit.solve.penalty import Penalty
+from linkfit.solve.problem import Problem
 
 MOST_ROUNDS = 25
 MOST_TORN = 4  # coefficients between two peaks, of which every combination is tried

@@ -1,7 +1,6 @@
 """Models that could not be fitted in any reasonable memory, refused before the work begins."""
 
-from linkfit.design.pieces import Indicators
-from linkfit.design.sparse_rows import ELIMINATED_LEVELS
+from linkfit.design.design import eliminated_width
 from linkfit.errors import DataError
 from linkfit.models.encoding import Columns, Encoding
 
@@ -21,9 +20,7 @@ def refuse_too_large(encoding: Encoding, columns: Columns, n: int) -> None:
                     f"'{name}' has {len(levels):,} levels in {n:,} rows, so it identifies rows "
                     "rather than groups. Leave it out of the formula."
                 )
-    factors = (piece.width for piece in columns.pieces[0] if isinstance(piece, Indicators))
-    eliminated = max((width for width in factors if width >= ELIMINATED_LEVELS), default=0)
-    cells = sum(widths) * (sum(widths) - eliminated)
+    cells = sum(widths) * (sum(widths) - eliminated_width(columns.pieces[0]))
     if cells > MOST_CELLS:
         cause = f"would need {cells * 8e-9:,.1f} GB for each copy of its information matrix"
     elif max(widths) > max(n, MOST_COLUMNS_PAST_ROWS):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from linkfit.arrays import Floats, Ints
-from linkfit.design.design import Design
+from linkfit.design.by_column import ByColumn
 from linkfit.paths import kernels
 from linkfit.paths.elastic_net import ElasticNet
 from linkfit.paths.quadratic import Quadratic, conjugate_gradients
@@ -17,35 +17,13 @@ _NEARLY = 2.0  # after a sweep whose worst error was this, a check is likely to 
 _CONJUGATE_STEPS = 500
 
 
-class Stored:
-    """A design stored by column, as the kernels take it. Sparse columns stay sparse."""
-
-    def __init__(self, design: Design) -> None:
-        storage, self.n, self.width = design.storage, design.n, design.width
-        place = np.zeros(design.width + 1, np.uint64)
-        place[storage.dense] = np.arange(len(storage.dense))
-        starts, rows, values = np.zeros(1), np.zeros(0), np.zeros(0)
-        if storage.slots is not None and design.entries is not None:
-            place[storage.slots.column] = len(storage.dense) + np.arange(len(storage.slots))
-            matrix = design.entries.to_csr(len(storage.slots)).tocsc()
-            starts, rows, values = matrix.indptr, matrix.indices, matrix.data
-        dense = np.ascontiguousarray(design.block(0, design.n).dense)
-        self.place = place[:-1]
-        self.arrays = (
-            dense,
-            np.pad(starts, (len(dense), 0)).astype(np.uint64),
-            rows.astype(np.uint32),
-            values,
-        )
-
-
 class DirectQuadratic(Quadratic):
     """Products with the Hessian visit the stored columns, and systems are solved iteratively."""
 
     cost, shared_by, is_iterative = 0.5, 1, True
     resolution = 1e-6  # each further digit adds about a fifth to the time of a sparse path
 
-    def __init__(self, stored: Stored, columns: Ints, weights: Weights, weight: float) -> None:
+    def __init__(self, stored: ByColumn, columns: Ints, weights: Weights, weight: float) -> None:
         count = 1 + max(b for _, b in weights)
         self.weights = np.zeros((count, count, stored.n))
         for (a, b), values in weights.items():

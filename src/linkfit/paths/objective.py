@@ -1,21 +1,20 @@
 """The smooth part of the objective, the mean loss, on whichever copy of the rows is fastest."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from operator import methodcaller
+from typing import NamedTuple
 
 import numpy as np
 
 from linkfit.arrays import Floats, Ints, Mask
+from linkfit.design.by_column import ByColumn
 from linkfit.errors import DataError
 from linkfit.likelihoods.likelihood import Likelihood
-from linkfit.paths import passes
-from linkfit.paths.columns import copied
+from linkfit.paths import hessians
 from linkfit.paths.gram import GramQuadratic
 from linkfit.paths.quadratic import Quadratic
+from linkfit.solve import many
 from linkfit.solve.dataset import Dataset, InMemoryData
-
-if TYPE_CHECKING:
-    from linkfit.paths.direct import Stored
 
 GRAM_CELLS = 2**24  # a larger working set is handled without a Gram matrix
 COPY_CELLS = 2**28  # larger dense designs are read where they lie
@@ -42,15 +41,15 @@ class Objective:
     def __init__(self, likelihood: Likelihood, rows: Dataset, weight: float, *, copy: bool) -> None:
         """`copy` says that there will be enough passes to repay a copy of the dense columns."""
         self.likelihood, self.weight, self.given = likelihood, weight, rows
-        self.storage, self.predictors = rows.head.designs[0].storage, len(rows.head.designs)
-        self.copy = copy and rows.n * len(self.storage.dense) <= COPY_CELLS
+        self.design, self.predictors = rows.head.designs[0], len(rows.head.designs)
+        self.copy = copy and rows.n * len(self.design.dense_columns) <= COPY_CELLS
         self.dtype: type = np.float64
         self.passes = 0
-        self.small = _SMALL if rows.n * self.storage.width <= _LARGE_CELLS else 0
+        self.small = _SMALL if rows.n * self.design.width <= _LARGE_CELLS else 0
 
     @property
     def allows_float32(self) -> bool:
-        return self.copy and isinstance(self.given, InMemoryData) and self.storage.slots is None
+        return self.copy and isinstance(self.given, InMemoryData) and self.design.is_dense
 
     def use(self, dtype: type) -> None:
         """Change the precision of the copy of the dense columns."""
@@ -61,13 +60,13 @@ class Objective:
     @cached_property
     def rows(self) -> Dataset:
         if self.copy and isinstance(self.given, InMemoryData):
-            return copied(self.given, self.dtype)
+            return self.given.each_design(methodcaller("astype", self.dtype))
         return self.given
 
     def evaluate(self, coefs: list[Floats]) -> list[Point]:
         """Evaluate all in one pass. A loss is infinite where some row is out of range."""
         self.passes += 1
-        losses, scores = passes.evaluate(self.rows, self.likelihood, np.array(coefs))
+        losses, scores = many.evaluate(self.rows, self.likelihood, np.array(coefs))
         losses = np.where(np.isfinite(losses + scores.sum(axis=1)), losses / self.weight, np.inf)
         scores *= 1 / self.weight
         return list(map(Point.of, coefs, losses.tolist(), scores))
@@ -75,20 +74,22 @@ class Objective:
     def quadratic(self, coef: Floats, wanted: Mask) -> Quadratic:
         """Return the Hessian at `coef` among the wanted coefficients, and any that cost nothing."""
         self.passes += 1
-        storage, chosen = self.storage, wanted.reshape(self.predictors, -1).copy()
-        if chosen[:, storage.dense].sum() >= 0.9 * len(storage.dense) * self.predictors:
-            chosen[:] = True
-        elif storage.slots is not None:
-            chosen[:, storage.slots.column[storage.slots.column < storage.width]] = True
+        dense, chosen = (
+            self.design.dense_columns,
+            np.ones((self.predictors, self.design.width), bool),
+        )
+        of_dense = wanted.reshape(self.predictors, -1)[:, dense]
+        if of_dense.sum() < 0.9 * of_dense.size:
+            chosen[:, dense] = of_dense
         columns = np.flatnonzero(chosen)
         if not self._has_room(len(columns)):
             return self._direct(coef, wanted)
         if self._is_plain:
-            body = passes.dense_gram(self.rows, self.likelihood, coef, columns, columns[:0])
+            body = hessians.border(self.rows, self.likelihood, coef, columns, columns[:0])
             body *= 1 / self.weight
             return self._with_gram(columns, body, body.diagonal())
         own = list(map(np.flatnonzero, chosen))
-        hessian = passes.gram(self.rows, self.likelihood, coef, own, self.dtype is np.float32)
+        hessian = hessians.among(self.rows, self.likelihood, coef, own, self.dtype is np.float32)
         order = np.r_[hessian.rest, hessian.eliminated]
         body = np.ascontiguousarray(hessian.body[order].T / self.weight, self.dtype)
         return self._with_gram(columns[order], body, hessian.diagonal()[order] / self.weight)
@@ -111,7 +112,7 @@ class Objective:
         wider = np.empty((size, size), body.dtype)
         wider[: len(old), : len(old)] = body
         wider[len(old) :] = (
-            passes.dense_gram(self.rows, self.likelihood, coef, new, old) / self.weight
+            hessians.border(self.rows, self.likelihood, coef, new, old) / self.weight
         )
         wider[: len(old), len(old) :] = wider[len(old) :, : len(old)].T
         widened = self._with_gram(np.append(old, new), wider, wider.diagonal())
@@ -120,15 +121,15 @@ class Objective:
 
     @property
     def _is_plain(self) -> bool:
-        return self.predictors == 1 and self.storage.slots is None
+        return self.predictors == 1 and self.design.is_dense
 
     def _has_room(self, size: int) -> bool:
         """Return whether a Gram matrix this wide is affordable, and cheaper than the rows."""
-        body = size - (self.storage.eliminated.stop - self.storage.eliminated.start)
+        body = size - (self.design.eliminated.stop - self.design.eliminated.start)
         return size * body <= GRAM_CELLS and body <= max(4 * self.rows.n * self.predictors, 1000)
 
     def _with_gram(self, columns: Ints, body: Floats, diagonal: Floats) -> GramQuadratic:
-        n_dense = len(self.storage.dense)
+        n_dense = len(self.design.dense_columns)
         dense = min(len(columns), n_dense * self.predictors)
         cost = 6 + self.predictors + dense**2 / (10 * (n_dense + 100) * self.predictors)
         return GramQuadratic(columns, body, diagonal.astype(np.float64), cost, self.small)
@@ -141,11 +142,9 @@ class Objective:
                 f"{self.predictors} classes in {self.rows.n:,} rows are too many for a fit with "
                 f"{wanted.sum():,} coefficients in play. Merge classes, or use a stronger lasso."
             )
-        weights = passes.curvature_weights(self.rows, self.likelihood, coef)
+        weights = hessians.row_weights(self.rows, self.likelihood, coef)
         return DirectQuadratic(self._stored, np.flatnonzero(wanted), weights, self.weight)
 
     @cached_property
-    def _stored(self) -> "Stored":
-        from linkfit.paths.direct import Stored
-
-        return Stored(self.rows.sample(self.rows.n).designs[0])
+    def _stored(self) -> ByColumn:
+        return ByColumn(self.rows.sample(self.rows.n).designs[0])

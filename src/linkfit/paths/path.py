@@ -48,7 +48,7 @@ def solve_at(
 
     Those are the number of active coefficients, less what the ridge takes away if `with_df`.
     """
-    objective = elastic.objective(copy=len(elastic.rows.head.designs[0].storage.dense) > _WIDE)
+    objective = elastic.objective(copy=len(elastic.rows.head.designs[0].dense_columns) > _WIDE)
     descent = Descent(elastic, objective, Tolerance(elastic, exact=True))
     (point,) = descent.follow(np.array([lam]), start)
     active, passes = elastic.active(point.coef), objective.passes

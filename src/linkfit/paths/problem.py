@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from operator import methodcaller
 
 import numpy as np
 
 from linkfit.arrays import Floats, Ints, Mask
 from linkfit.errors import DataError, SeparationError
 from linkfit.likelihoods.likelihood import Likelihood
-from linkfit.paths.columns import Moments, centred, only
 from linkfit.paths.elastic_net import ElasticNet
+from linkfit.paths.moments import Moments, centred
 from linkfit.paths.objective import Objective, Point
 from linkfit.solve.centring import InterceptIndex
 from linkfit.solve.dataset import Dataset, InMemoryData, RowBlock
@@ -83,7 +84,8 @@ class PathProblem:
             InterceptIndex((k * len(columns),) * bool(intercept.columns))
             for k, intercept in enumerate(self.problem.intercepts)
         )
-        rows, names = self.problem.rows.map(partial(only, columns)), self.problem.names
+        rows = self.problem.rows.each_design(methodcaller("select", columns))
+        names = self.problem.names
         names = [names[j] for j in columns] * self.predictors if names else ()
         return self._identified(Problem(self.problem.likelihood, rows, intercepts, names=names))
 

@@ -62,7 +62,7 @@ class Covariance:
             out[np.diag_indices_from(out)] += self.diagonal
         return out
 
-    def arrow(self, eliminated: slice) -> ArrowheadMatrix:
+    def arrowhead(self, eliminated: slice) -> ArrowheadMatrix:
         """All cells but those between two different columns of `eliminated`."""
         body = self.root @ self.signed(np.delete(self.root, eliminated, axis=0)).T
         out = ArrowheadMatrix(

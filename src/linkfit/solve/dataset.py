@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from itertools import pairwise
+from operator import methodcaller
 from typing import Any, TypeVar
 
 import numpy as np
@@ -53,8 +54,8 @@ class RowBlock:
             return self.designs[0].matvec(coef)[None]
         out, at = np.empty((len(self.designs), len(self.y))), 0
         for k, block in enumerate(self.designs):
-            out[k] = block.matvec(coef[at : at + block.storage.width])
-            at += block.storage.width
+            out[k] = block.matvec(coef[at : at + block.width])
+            at += block.width
         return out
 
     def eta(self, coef: Floats) -> Floats:
@@ -75,18 +76,32 @@ class RowBlock:
         """Each block with its rows of `coefs`."""
         at = 0
         for block in self.designs:
-            yield block, coefs[at : at + block.storage.width]
-            at += block.storage.width
+            yield block, coefs[at : at + block.width]
+            at += block.width
 
     def matmul(self, coefs: Floats) -> Floats:
         """`product` for each column of `coefs`: (predictor, column, row)."""
         if len(self.designs) == 1:
             return self.designs[0].matmul(coefs)[None]
+        if self._shares_one_design:
+            side_by_side = np.hstack(np.split(coefs, len(self.designs)))
+            product = self.designs[0].matmul(side_by_side)
+            return product.reshape(len(self.designs), coefs.shape[1], len(self.y))
         return np.stack([block.matmul(share) for block, share in self.shares(coefs)])
 
-    def rmatmul(self, values: Floats) -> Floats:
-        """The transpose of `matmul`."""
+    def rmatmul(self, values: Floats, threads: int = 1) -> Floats:
+        """Apply the transpose of `matmul`."""
+        if self._shares_one_design:
+            product = self.designs[0].rmatmul(
+                values.reshape(len(values) * values.shape[1], len(self.y)), threads
+            )
+            return product if len(values) == 1 else np.vstack(np.hsplit(product, len(values)))
         return np.concatenate([b.rmatmul(v) for b, v in zip(self.designs, values, strict=True)])
+
+    @property
+    def _shares_one_design(self) -> bool:
+        """Whether one product can serve all predictors, as it can a multinomial's."""
+        return all(design is self.designs[0] for design in self.designs)
 
     def weighted(self, values: Floats) -> Floats:
         return values if self.weights is None else values * self.weights
@@ -134,6 +149,9 @@ class Dataset(ABC):
     ) -> T:
         """`fold`, a batch at a time."""
         return self.fold(partial(_over_blocks, visit, merge), merge, size)
+
+    def each_design(self, change: Callable[[Design], Design]) -> "Dataset":
+        return self.map(methodcaller("each_design", change))
 
     def bare(self) -> "Dataset":
         """The same rows with no columns, for passes that need only the response."""
@@ -196,8 +214,8 @@ class InMemoryData(Dataset):
     @cached_property
     def _work(self) -> int:
         """Roughly, the cells that a pass touches."""
-        entries = (len(d.storage.slots.factors) + 1 for d in self.designs if d.storage.slots)
-        return self.n * (8 + sum(len(d.storage.dense) for d in self.designs) + 4 * sum(entries))
+        entries = (len(d.factors) + 1 for d in self.designs if not d.is_dense)
+        return self.n * (8 + sum(len(d.dense_columns) for d in self.designs) + 4 * sum(entries))
 
     @cached_property
     def _only_block(self) -> RowBlock:
@@ -205,7 +223,7 @@ class InMemoryData(Dataset):
 
     def blocks(self, views: bool = False) -> Iterator[RowBlock]:
         """With `views` the blocks are good only for `product`, `eta` and `rmatvec`."""
-        if self.n <= self._block_rows and all(d.whole is not None for d in self.designs):
+        if self.n <= self._block_rows and all(d.is_loaded for d in self.designs):
             yield self._only_block  # small fits make many passes over these very views
             return
         count = max(-(-self.n // self._block_rows), 1)

@@ -5,7 +5,9 @@ weak directions are orthogonalised against the strong ones on the rows themselve
 time (Cholesky QR). What then remains no larger than rounding is a null direction.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +24,9 @@ STORED_DIGITS = 4e-15  # rounding in a number that went through a 15-digit file
 _PANEL = 192  # columns of a large product that one thread takes at a time
 
 
-class Factors(NamedTuple):
+class RankRevealing(NamedTuple):
+    """The inverse of a semidefinite Hessian, and the directions that it lacks."""
+
     inverse: Covariance
     empty: Ints  # free columns with no curvature at all
     null: Floats  # the other directions without curvature, one per column
@@ -32,13 +36,53 @@ class Factors(NamedTuple):
         return bool(len(self.empty) or self.null.shape[1])
 
 
-class Eliminated(NamedTuple):
-    """An inverse in factors: enough for a step, and far cheaper than its root."""
+class Factorization(ABC):
+    """A Hessian that is definite among the free columns, in a form that inverts it."""
+
+    @abstractmethod
+    def solve(self, vector: Floats) -> Floats: ...
+
+    @abstractmethod
+    def variances(self) -> Floats:
+        """Return the diagonal of the inverse, or a lower bound where that would be costly."""
+
+    @abstractmethod
+    def inverse(self) -> Covariance: ...
+
+    @abstractmethod
+    def logdet(self) -> float: ...
+
+
+@dataclass(slots=True)
+class InverseRoot(Factorization):
+    """The inverse is at hand already."""
+
+    covariance: Covariance
+
+    def solve(self, vector: Floats) -> Floats:
+        return self.covariance @ vector
+
+    def variances(self) -> Floats:
+        return self.covariance.variances()
+
+    def inverse(self) -> Covariance:
+        return self.covariance
+
+    def logdet(self) -> float:
+        root, diagonal = self.covariance.root, self.covariance.diagonal
+        diagonal = np.zeros(len(root)) if diagonal is None else diagonal
+        square = root[root.any(axis=1) & (diagonal == 0)]
+        return float(-2 * np.linalg.slogdet(square)[1] - np.log(diagonal[diagonal > 0]).sum())
+
+
+@dataclass(slots=True)
+class BlockCholesky(Factorization):
+    """A wide factor is eliminated first. A solve is far cheaper than the inverse's root."""
 
     reduced: "_Schur"
-    root: Floats  # of the reduced matrix's inverse; upper triangular
+    root: Floats  # of the Schur complement's inverse; upper triangular
 
-    def __matmul__(self, vector: Floats) -> Floats:
+    def solve(self, vector: Floats) -> Floats:
         eliminated, columns = self.reduced.eliminated, self.reduced.columns
         scale, cross = self.reduced.scale[:, 0], self.reduced.cross
         own, out = scale * vector[eliminated], np.zeros(len(vector))
@@ -47,23 +91,24 @@ class Eliminated(NamedTuple):
         return out
 
     def variances(self) -> Floats:
-        """The lead's are given as if the other coefficients were known, so they are too small."""
+        """Those of the eliminated levels are as if the other coefficients were known."""
         out = np.zeros(self.reduced.width)
         out[self.reduced.eliminated] = self.reduced.scale[:, 0] ** 2
         out[self.reduced.columns] = Covariance(self.root).variances()
         return out
 
+    def inverse(self) -> Covariance:
+        return Covariance(self.reduced.lift(self.root, upper=True), self.reduced.diagonal)
 
-def whole(inverse: Covariance | Eliminated) -> Covariance:
-    if isinstance(inverse, Covariance):
-        return inverse
-    return Covariance(inverse.reduced.lift(inverse.root, upper=True), inverse.reduced.diagonal)
+    def logdet(self) -> float:
+        pivots = np.append(self.root.diagonal(), self.reduced.scale)
+        return float(-2 * np.log(pivots[pivots > 0]).sum())
 
 
 def cholesky(
     hessian: ArrowheadMatrix, free: Mask | None, inflation: float = INFLATION, threads: int = 1
-) -> Covariance | Eliminated | None:
-    """The inverse among the free columns, or None if it is not definite and well conditioned."""
+) -> Factorization | None:
+    """Factorise among the free columns, or return None unless definite and well conditioned."""
     eliminated = hessian.eliminated_diagonal
     if (
         len(eliminated)
@@ -73,11 +118,13 @@ def cholesky(
     reduced = None if free is None and not len(eliminated) else _Schur(hessian, free, threads)
     if (root := _inverse_root(hessian.body if reduced is None else reduced.matrix)) is None:
         return None
-    inverse: Covariance | Eliminated = Covariance(root)
-    if reduced is not None:
-        inverse = Eliminated(reduced, root) if len(eliminated) else Covariance(reduced.lift(root))
-    worst = np.maximum.reduce(inverse.variances() * hessian.diagonal(), initial=0.0)
-    return inverse if worst <= inflation else None
+    found: Factorization
+    if reduced is not None and len(eliminated):
+        found = BlockCholesky(reduced, root)
+    else:
+        found = InverseRoot(Covariance(root if reduced is None else reduced.lift(root)))
+    worst = np.maximum.reduce(found.variances() * hessian.diagonal(), initial=0.0)
+    return found if worst <= inflation else None
 
 
 def is_indefinite(hessian: ArrowheadMatrix, free: Mask | None) -> bool:
@@ -94,7 +141,7 @@ def orthogonalize(
     offsets: Floats,
     inflation: float = INFLATION,
     null_residual: float = NULL_RESIDUAL,
-) -> Factors:
+) -> RankRevealing:
     """Factorise a positive semidefinite Hessian, however ill conditioned.
 
     `project(N)` gives H N and N'HN from the rows. `offsets` is the norm of what centring took
@@ -119,7 +166,7 @@ def orthogonalize(
         root, still_weak = _split(inner[np.ix_(real, real)], sizes[real], inflation)
         inverse = Covariance(np.hstack([inverse.root, weak[:, real] @ root]), inverse.diagonal)
         weak = weak[:, real] @ still_weak
-    return Factors(inverse, empty, np.hstack(null))
+    return RankRevealing(inverse, empty, np.hstack(null))
 
 
 class _Schur:

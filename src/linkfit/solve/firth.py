@@ -7,12 +7,10 @@ import numpy as np
 
 from linkfit.arrays import Floats, Ints, Mask
 from linkfit.errors import ConvergenceError, SeparationError
-from linkfit.families.links import Cumulative
-from linkfit.likelihoods.glm import GLM
-from linkfit.likelihoods.likelihood import Curvature
-from linkfit.solve import factorize, rank
+from linkfit.likelihoods.likelihood import Curvature, Likelihood
+from linkfit.solve import rank
 from linkfit.solve.dataset import RowBlock
-from linkfit.solve.factorize import cholesky
+from linkfit.solve.factorize import InverseRoot, cholesky
 from linkfit.solve.leverage import RowVariance
 from linkfit.solve.optimum import Solution, solve
 from linkfit.solve.passes import Sums
@@ -76,28 +74,19 @@ class FirthProblem(Problem):
         float32: bool = False,
         pearson: bool = False,
     ) -> Sums:
-        assert isinstance(self.likelihood, GLM)
         whole = self._whole
         sums = whole.evaluate(coef, "expected", pearson=pearson)
         assert sums.hessian is not None
         if not sums.valid:
             return sums
-        if (factored := cholesky(sums.hessian, whole.free)) is not None:
-            inverse = factorize.whole(factored)
-        else:
+        if (factored := cholesky(sums.hessian, whole.free)) is None:
             factors = whole.factorize(sums.hessian, whole.curvatures(coef, "expected"))
             if factors.singular:  # the penalty is infinite here
                 return replace(sums, loss=np.inf)
-            inverse = factors.inverse
-        variance = RowVariance(inverse, self.rows.head)
+            factored = InverseRoot(factors.inverse)
+        variance = RowVariance(factored.inverse(), self.rows.head)
         score = sums.score + self.rows.sum(partial(_adjustment, self.likelihood, coef, variance))
-        loss = 0.0
-        if self.likelihood.canonical:
-            rest = sums.hessian.rest
-            rest = rest if self.counted is None else rest[self.counted[rest]]
-            loss = sums.loss + np.linalg.slogdet(inverse.root[rest])[1]
-            if inverse.diagonal is not None:
-                loss += np.log(inverse.diagonal[inverse.diagonal > 0]).sum() / 2
+        loss = sums.loss - factored.logdet() / 2 if self.likelihood.canonical else 0.0
         return replace(sums, loss=loss, score=score)
 
 
@@ -132,11 +121,8 @@ def solve_firth(plain: Problem) -> tuple[Problem, Solution]:
         return problem, replace(solution, loss=plain.evaluate(solution.estimate.coef).loss)
 
 
-def _adjustment(likelihood: GLM, coef: Floats, variance: RowVariance, block: RowBlock) -> Floats:
-    eta, link = block.eta(coef), likelihood.link
-    weight = block.weighted(likelihood.derivatives(block.y, eta, "expected").curvature[0, 0])
-    if isinstance(link, Cumulative):
-        bend = link.relative_bend(eta[0])
-    else:
-        bend = np.where(weight > 0, link.bend(eta[0]) / link.slope(eta[0]), 0.0)
-    return block.rmatvec([0.5 * weight * variance(block) * bend])
+def _adjustment(
+    likelihood: Likelihood, coef: Floats, variance: RowVariance, block: RowBlock
+) -> Floats:
+    per_variance = block.weighted(likelihood.bias_adjustment(block.y, block.eta(coef)))
+    return block.rmatvec([per_variance * variance(block)])

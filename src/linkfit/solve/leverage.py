@@ -16,11 +16,11 @@ class RowVariance:
     def __init__(self, covariance: Covariance, head: InMemoryData) -> None:
         self.covariance, self.form = covariance, None
         design = head.designs[0]
-        if design.entries is None or not design.n:
+        if design.is_dense or not design.n:
             return
         # With factors, the matrix itself is far cheaper than its root, but it squares the
         # condition number. A few rows show whether that matters.
-        form = QuadraticForm(design.storage, covariance.arrow(design.storage.eliminated))
+        form = QuadraticForm(design, covariance.arrowhead(design.eliminated))
         few = next(head.sample(128).blocks())
         exact = self(few)
         if (np.abs(form(few.designs[0]) - exact) <= 1e-9 * exact + 1e-300).all():

@@ -10,7 +10,7 @@ from linkfit.arrays import Floats
 from linkfit.design.gram import ArrowheadMatrix
 from linkfit.likelihoods.likelihood import Curvature
 from linkfit.solve.covariance import Covariance
-from linkfit.solve.factorize import INFLATION, Eliminated, cholesky, is_indefinite, whole
+from linkfit.solve.factorize import INFLATION, Factorization, InverseRoot, cholesky, is_indefinite
 from linkfit.solve.passes import Sums
 from linkfit.solve.problem import Problem
 
@@ -37,7 +37,7 @@ class Result:
     coef: Floats
     step: Floats  # the last one proposed
     sums: Sums
-    factored: Covariance | Eliminated | None
+    factored: Factorization | None
     passes: int
     variances: Floats  # the diagonal of `factored`
     diagonal: Floats  # of the last Hessian
@@ -46,7 +46,7 @@ class Result:
     def inverse(self) -> Covariance:
         """Of the information, if converged."""
         assert self.factored is not None
-        return whole(self.factored)
+        return self.factored.inverse()
 
     @property
     def decrement(self) -> float:
@@ -69,7 +69,7 @@ class Newton:
         self.problem, self.likelihood = problem, problem.likelihood
         self.tolerance, self.information = tolerance, information
         self.passes = self.hessians = self.blocked = 0
-        self.inverse: Covariance | Eliminated | None = guess
+        self.factored: Factorization | None = None if guess is None else InverseRoot(guess)
         self.variances = None if guess is None else guess.variances()
         self.secants: list[tuple[Floats, Floats, float]] = []
         self.diagonal = np.zeros(len(start))  # of the last Hessian
@@ -118,7 +118,7 @@ class Newton:
 
     def _result(self, outcome: Outcome) -> Result:
         variances = self.diagonal if self.variances is None else self.variances
-        found = self.sums, self.inverse, self.passes, variances, self.diagonal
+        found = self.sums, self.factored, self.passes, variances, self.diagonal
         return Result(outcome, self.coef, self.step, *found)
 
     def _curvature(self, kind: _Pass) -> Curvature:
@@ -126,7 +126,7 @@ class Newton:
 
     def _rough(self, kind: _Pass) -> bool:
         designs = self.problem.rows.head.designs
-        wide = self.problem.hessian_cost and max(len(d.storage.dense) for d in designs) >= 24
+        wide = self.problem.hessian_cost and max(len(d.dense_columns) for d in designs) >= 24
         return kind == "hessian" and bool(wide) and not self.likelihood.quadratic
 
     def _is_final(self) -> bool:
@@ -160,11 +160,11 @@ class Newton:
         inverse = inverse or self._invert_with_care(limit)
         if inverse is None:
             return False
-        self.inverse, self.variances = inverse, inverse.variances()
+        self.factored, self.variances = inverse, inverse.variances()
         self.diagonal = np.abs(hessian.diagonal())
         return True
 
-    def _invert_with_care(self, limit: float) -> Covariance | Eliminated | None:
+    def _invert_with_care(self, limit: float) -> Factorization | None:
         problem, hessian, kind = self.problem, self.sums.hessian, self._curvature(self.kind)
         if self._rough(self.kind):
             hessian, limit = problem.evaluate(self.coef, kind).hessian, INFLATION
@@ -189,20 +189,20 @@ class Newton:
 
     def _orthogonalized(
         self, hessian: ArrowheadMatrix, kind: Curvature, limit: float
-    ) -> Covariance | None:
+    ) -> Factorization | None:
         if not np.isfinite(hessian.body).all():
             return None
         factors = self.problem.factorize(hessian, self.problem.curvatures(self.coef, kind), limit)
-        return None if factors.singular else factors.inverse
+        return None if factors.singular else InverseRoot(factors.inverse)
 
     def _direction(self) -> Floats:
         """The inverse Hessian, corrected by the secants since (L-BFGS), times the score."""
-        assert self.inverse is not None
+        assert self.factored is not None
         score, amounts = self.sums.score, []
         for moved, change, overlap in reversed(self.secants):
             amounts.append(moved @ score / overlap)
             score = score - amounts[-1] * change
-        step = self.inverse @ score
+        step = self.factored.solve(score)
         for moved, change, overlap in self.secants:
             step += (amounts.pop() - change @ step / overlap) * moved
         return step

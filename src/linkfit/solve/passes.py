@@ -1,16 +1,16 @@
 """The pass: a likelihood's per-row answers, carried through the designs and added up."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
 
 import numpy as np
 
-from linkfit.arrays import Floats
-from linkfit.design.gram import ArrowheadMatrix, Gram
-from linkfit.design.products import dense_product
+from linkfit.arrays import Floats, Ints
+from linkfit.design.block import DenseSubset, DesignBlock
+from linkfit.design.gram import ArrowheadMatrix, Gram, dense_gram
 from linkfit.likelihoods.likelihood import Curvature, Likelihood
 from linkfit.solve.dataset import Dataset, InMemoryData, RowBlock, add
 
@@ -55,14 +55,20 @@ def evaluate(
     visit = partial(_evaluate_chunk, likelihood, coef, curvature, float32, pearson)
     sums, grams = rows.fold(visit, size=_cells(rows.head, len(coef)) if curvature else len(coef))
     if curvature:
-        sums.hessian = _assemble(rows.head, grams)
+        sums.hessian = _assemble([design.width for design in rows.head.designs], grams)
     return sums
 
 
-def gram(rows: Dataset, weigh: Weigher) -> ArrowheadMatrix:
-    """X'WX over all predictors, for any weights. The rows' own weights are not applied."""
-    size = _cells(rows.head, sum(design.width for design in rows.head.designs))
-    return _assemble(rows.head, rows.fold(partial(_gram_chunk, weigh), size=size))
+def gram(
+    rows: Dataset, weigh: Weigher, columns: Sequence[Ints] | None = None, *, float32: bool = False
+) -> ArrowheadMatrix:
+    """Return X'WX over all predictors, for any weights. The rows' own weights are not applied.
+
+    `columns` lists those to keep of each predictor, and may leave out dense ones only.
+    """
+    widths = [d.width for d in rows.head.designs] if columns is None else list(map(len, columns))
+    visit = partial(_gram_chunk, weigh, columns, float32)
+    return _assemble(widths, rows.fold(visit, size=_cells(rows.head, sum(widths))))
 
 
 def project(
@@ -107,7 +113,7 @@ def _evaluate_chunk(
         sums = Sums(block.total(found.loss), block.rmatvec(score), np.maximum.reduce(found.loss))
         if curvature:
             weights = {pair: block.weighted(w) for pair, w in found.curvature.items()}
-            _accumulate(grams, block, weights, float32)
+            _accumulate(grams, block.designs, weights, float32)
             sums.flattest = np.minimum.reduce(weights[0, 0])
         if pearson and (squares := likelihood.pearson(block.y, eta)) is not None:
             if block.separated is not None:
@@ -118,34 +124,37 @@ def _evaluate_chunk(
     return total, grams
 
 
-def _gram_chunk(weigh: Weigher, table: InMemoryData) -> Grams:
-    grams = Grams()
+def _gram_chunk(
+    weigh: Weigher, columns: Sequence[Ints] | None, float32: bool, table: InMemoryData
+) -> Grams:
+    grams, subsets = Grams(), None
     for block in table.blocks():
-        _accumulate(grams, block, weigh(block), False)
+        designs = block.designs
+        if columns is not None:
+            subsets = subsets or list(map(DenseSubset, designs, columns))
+            designs = list(map(DenseSubset.of, subsets, designs))
+        _accumulate(grams, designs, weigh(block), float32)
     return grams
 
 
-def _accumulate(grams: Grams, block: RowBlock, weights: Weights, float32: bool) -> None:
+def _accumulate(
+    grams: Grams, designs: Sequence[DesignBlock], weights: Weights, float32: bool
+) -> None:
     for (a, b), w in weights.items():
-        left, right = block.designs[a], block.designs[b]
-        if len(block.designs) == 1 and left.entries is None:
-            grams[a, b] = add(
-                grams.get((a, b)),
-                dense_product(left.dense, left.dense, w, float32).astype(np.float64, copy=False),
-            )
+        left, right = designs[a], designs[b]
+        if len(designs) == 1 and left.is_dense:
+            grams[a, b] = add(grams.get((a, b)), dense_gram(left, w, float32))
             continue
         if not isinstance(running := grams.get((a, b)), Gram):
-            running = grams[a, b] = Gram(
-                left.storage, right.storage, square=a == b, eliminated=a == b == 0
-            )
+            running = grams[a, b] = Gram(left, right, square=a == b, eliminated=a == b == 0)
         running.add(left, right, w, float32)
 
 
-def _assemble(head: InMemoryData, grams: Grams) -> ArrowheadMatrix:
-    if isinstance(only := grams[0, 0], np.ndarray):
-        return ArrowheadMatrix(only, slice(0, 0), _NOTHING)
-    starts = list(accumulate((design.width for design in head.designs), initial=0))
-    total = ArrowheadMatrix.zeros(starts[-1], head.designs[0].storage.eliminated)
+def _assemble(widths: Sequence[int], grams: Grams) -> ArrowheadMatrix:
+    if isinstance(first := grams[0, 0], np.ndarray):
+        return ArrowheadMatrix(first, slice(0, 0), _NOTHING)
+    starts = list(accumulate(widths, initial=0))
+    total = ArrowheadMatrix.zeros(starts[-1], first.eliminated)
     for (a, b), part in grams.items():
         assert isinstance(part, Gram)
         part.add_into(total, starts[a], starts[b])
@@ -153,7 +162,7 @@ def _assemble(head: InMemoryData, grams: Grams) -> ArrowheadMatrix:
 
 
 def _cells(head: InMemoryData, width: int) -> int:
-    eliminated = head.designs[0].storage.eliminated
+    eliminated = head.designs[0].eliminated
     return width * (width - eliminated.stop + eliminated.start)
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,15 +14,9 @@ from linkfit.likelihoods.likelihood import Curvature, Likelihood
 from linkfit.solve import passes
 from linkfit.solve.centring import Centring, InterceptIndex
 from linkfit.solve.dataset import Dataset, InMemoryData, RowBlock
-from linkfit.solve.factorize import INFLATION, NULL_RESIDUAL, Factors, orthogonalize
+from linkfit.solve.factorize import INFLATION, NULL_RESIDUAL, RankRevealing, orthogonalize
 from linkfit.solve.passes import Sums, Weights
-
-
-class Penalty(NamedTuple):
-    """sum(precision * (coef - location) ** 2) / 2, on the working coefficients."""
-
-    precision: Floats
-    location: Floats | float = 0.0
+from linkfit.solve.penalty import Penalty
 
 
 @dataclass(frozen=True)
@@ -53,23 +46,16 @@ class Problem:
     def hessian_cost(self) -> float:
         """What a Hessian adds to a pass, in passes. Zero where Python's overhead hides it."""
         designs = self.rows.head.designs
-        if (
-            all(d.entries is None for d in designs)
-            and self.rows.n * self.width**2 < SMALL_WORK / 20
-        ):
+        if all(d.is_dense for d in designs) and self.rows.n * self.width**2 < SMALL_WORK / 20:
             return 0.0
-        return 1 + sum(len(design.storage.dense) for design in designs) / 50 + self.factoring_cost
+        return 1 + sum(len(design.dense_columns) for design in designs) / 50 + self.factoring_cost
 
     @property
     def factoring_cost(self) -> float:
         """What factorising a Hessian costs, in passes."""
         head = self.rows.head
-        rest = (
-            self.width
-            - head.designs[0].storage.eliminated.stop
-            + head.designs[0].storage.eliminated.start
-        )
-        cells = sum(len(design.storage.dense) + 8 for design in head.designs) * self.rows.n
+        rest = self.width - head.designs[0].eliminated.stop + head.designs[0].eliminated.start
+        cells = sum(len(design.dense_columns) + 8 for design in head.designs) * self.rows.n
         return self.width * rest * (rest + 300) / (50 * cells)
 
     @property
@@ -101,11 +87,10 @@ class Problem:
             self.rows, self.likelihood, coef, curvature, float32=float32, pearson=pearson
         )
         if self.penalty is not None:
-            away = coef - self.penalty.location
-            pull = self.penalty.precision * away
-            sums.loss, sums.score = sums.loss + float(pull @ away) / 2, sums.score - pull
+            value, gradient = self.penalty.value_and_gradient(coef)
+            sums.loss, sums.score = sums.loss + value, sums.score - gradient
             if sums.hessian is not None:
-                sums.hessian.add_to_diagonal(self.penalty.precision)
+                self.penalty.add_to(sums.hessian)
         return sums
 
     def factorize(
@@ -115,7 +100,7 @@ class Problem:
         inflation: float = INFLATION,
         exactly: Callable[[Floats, RowBlock], tuple[Floats, Floats]] | None = None,
         null: float = NULL_RESIDUAL,
-    ) -> Factors:
+    ) -> RankRevealing:
         """The careful factorisation of a Hessian that has `weigh`'s weights and the penalty.
 
         `exactly` stands in for `passes.project`'s visit to a batch.
@@ -130,7 +115,7 @@ class Problem:
                 pulled, inner = self.rows.sum(partial(exactly, directions), size=directions.size)
             if self.penalty is None:
                 return pulled, inner
-            extra = self.penalty.precision[:, None] * directions
+            extra = self.penalty @ directions
             return pulled + extra, inner + directions.T @ extra
 
         diagonal, centring = hessian.diagonal(), self.centring
@@ -164,7 +149,7 @@ class Problem:
 
     def uncentred(self) -> "Problem":
         """The same problem, with raw coefficients as the working ones."""
-        return replace(self, rows=self.rows.map(_uncentred))
+        return replace(self, rows=self.rows.each_design(Design.uncentred))
 
     def null(self, has_intercept: Sequence[bool]) -> "Problem":
         """The model of the offsets and, for the predictors that have one, an intercept."""
@@ -174,10 +159,6 @@ class Problem:
         ]
         rows = self.rows.map(partial(_only_intercepts, has_intercept))
         return Problem(self.likelihood, rows, tuple(intercepts))
-
-
-def _uncentred(table: InMemoryData) -> InMemoryData:
-    return table.each_design(Design.uncentred)
 
 
 def _only_intercepts(intercepts: Sequence[bool], table: InMemoryData) -> InMemoryData:

@@ -13,7 +13,8 @@ from linkfit.errors import DataError
 from linkfit.likelihoods.likelihood import Likelihood, Margins
 from linkfit.solve import passes
 from linkfit.solve.dataset import RowBlock
-from linkfit.solve.problem import Penalty, Problem
+from linkfit.solve.penalty import Penalty
+from linkfit.solve.problem import Problem
 
 NEGLIGIBLE = 1e-8  # of a direction's largest effect on a typical row
 Chooser = Callable[[RowBlock, Margins], Mask | None]
@@ -36,9 +37,9 @@ def null_space(problem: Problem, ignored: Chooser, scales: Floats | None = None)
     exactly = partial(_project_margins, problem.likelihood, ignored)
     hessian = passes.gram(problem.rows, weigh)
     if problem.penalty is not None:  # a penalised coefficient is always identified
-        pinned = np.where(problem.penalty.precision > 0, hessian.diagonal() + 1.0, 0.0)
-        problem = replace(problem, penalty=Penalty(pinned))
-        hessian.add_to_diagonal(pinned)
+        pinned = Penalty(np.where(problem.penalty.null_space, 0.0, hessian.diagonal() + 1.0))
+        problem = replace(problem, penalty=pinned)
+        pinned.add_to(hessian)
     if not np.isfinite(hessian.body).all():
         column_scales(problem)  # which names the column
     _, empty, null = problem.factorize(hessian, weigh, exactly=exactly)

@@ -14,6 +14,7 @@ from linkfit.arrays import Floats
 from linkfit.errors import DataError
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.solve.dataset import RowBlock
+from linkfit.solve.factorize import InverseRoot
 from linkfit.solve.newton import EPSILON, Result
 from linkfit.solve.problem import Problem
 
@@ -61,7 +62,7 @@ def refine(problem: Problem, coef: Floats) -> Result | None:
             if rounding > ACCURACY or coarseness > REPRESENTABLE:
                 raise too_far_apart()
             variances, diagonal = factors.inverse.variances(), sums.hessian.diagonal()
-            found = sums, factors.inverse, 3 * (passes + 1), variances, diagonal
+            found = sums, InverseRoot(factors.inverse), 3 * (passes + 1), variances, diagonal
             return Result("converged", coef + step, step, *found)
         coef, before = coef + step * (1 if likelihood.quadratic else min(_LONGEST / move, 1)), move
     return None

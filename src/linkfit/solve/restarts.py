@@ -9,7 +9,8 @@ from linkfit.arrays import Floats
 from linkfit.errors import ConvergenceError
 from linkfit.solve.newton import Newton
 from linkfit.solve.optimum import PATIENCE, Solution, solve
-from linkfit.solve.problem import Penalty, Problem
+from linkfit.solve.penalty import Penalty
+from linkfit.solve.problem import Problem
 from linkfit.solve.rank import column_scales
 from linkfit.solve.start import constant_start
 from linkfit.threads import numerics

@@ -12,11 +12,10 @@ import numpy as np
 from scipy import sparse
 
 from linkfit.arrays import Floats, Mask
-from linkfit.design.sparse_rows import kernels
 from linkfit.likelihoods.likelihood import Likelihood, Margins
 from linkfit.solve import rank
 from linkfit.solve.cone import distinct_rays, escapes, simplified
-from linkfit.solve.dataset import InMemoryData, RowBlock
+from linkfit.solve.dataset import InMemoryData, RowBlock, add
 from linkfit.solve.microaggregation import MOST_RAYS, averaged, large_parts
 from linkfit.solve.newton import Result
 from linkfit.solve.problem import Problem
@@ -64,7 +63,7 @@ def _along(margins: Margins, eta: Floats) -> Floats:
 def settle_levels(problem: Problem) -> Problem | None:
     """Settle the rows of factor levels whose responses all lean one way. This only counts."""
     designs = problem.rows.head.designs
-    if not problem.can_diverge or all(d.entries is None for d in designs):
+    if not problem.can_diverge or not any(design.factors for design in designs):
         return None
     visit = partial(_obstacles, problem.likelihood)
     if (
@@ -75,57 +74,42 @@ def settle_levels(problem: Problem) -> Problem | None:
             return None
     leaning = {}
     for k, (up, down) in problem.rows.fold(visit).items():
-        sign = _movable(problem, k) * ((up == 0).astype(float) - (down == 0))
-        if sign.any():
-            leaning[k] = sign
+        levels = _movable(problem, k) & ((up == 0) != (down == 0))
+        if levels.any():
+            leaning[k] = levels
     return _settle(problem, partial(_in_levels, leaning)) if leaning else None
 
 
 def _movable(problem: Problem, k: int) -> Mask:
-    """The slots of predictor k that are levels which the coefficients can move on their own."""
+    """Say which levels of predictor k the coefficients can move on their own."""
     movable = np.ones(problem.width, bool) if problem.free is None else problem.free
     if problem.penalty is not None:
-        movable = movable & (problem.penalty.precision == 0)
-    slots, intercept = problem.rows.head.designs[k].storage.slots, problem.intercepts[k]
-    assert slots is not None
-    can = np.append(movable[problem.centring.parts[k]], False)[slots.column]
-    allowed = np.zeros(len(slots), bool)
-    for factor in slots.factors:  # a base level moves against the intercept and all the others
-        allowed[factor] = can[factor]
-        base = (
-            can[factor][:-1].all() and intercept.columns and movable[list(intercept.columns)].all()
-        )
-        allowed[factor.stop - 1] = bool(base)
-    return allowed
+        movable = movable & problem.penalty.null_space
+    intercepts, own = list(problem.intercepts[k].columns), movable[problem.centring.parts[k]]
+    has_intercept = bool(intercepts) and movable[intercepts].all()
+    # A base level moves against the intercept and all the other levels.
+    factors = problem.rows.head.designs[k].factors
+    return np.concatenate([np.append(own[f], has_intercept and own[f].all()) for f in factors])
 
 
 def _obstacles(likelihood: Likelihood, table: InMemoryData) -> dict[int, tuple[Floats, Floats]]:
-    """For each predictor and slot, the rows that forbid moving it up, and down."""
-    tallies = {
-        k: (np.zeros(len(slots)), np.zeros(len(slots)))
-        for k, design in enumerate(table.designs)
-        if (slots := design.storage.slots) is not None
-    }
+    """For each predictor and level, count the rows that forbid moving it up, and down."""
+    tallies: dict[int, tuple[Floats, Floats]] = {}
+    with_factors = {k: design for k, design in enumerate(table.designs) if design.factors}
     for block in table.with_designs(()).blocks():
         forms, is_open = likelihood.margins(block.y)
-        start, stop = block.rows.start - table.first, block.rows.stop - table.first
-        for k, (up, down) in tallies.items():
-            entries, form = table.designs[k].entries, forms[:, k]
-            assert entries is not None
-            pinned = (form != 0) & ~is_open
-            for against, out in ((form < 0, up), (form > 0, down)):
-                count = (pinned | against).any(axis=0).astype(float)
-                kernels().scatter(entries.starts[start : stop + 1], entries.slots, None, count, out)
+        for k, design in with_factors.items():
+            form, start = forms[:, k], block.rows.start - table.first
+            closed = (form != 0) & ~is_open
+            counts = ((closed | against).any(axis=0) * 1.0 for against in (form < 0, form > 0))
+            tallies[k] = add(tallies.get(k), tuple(design.level_sums(c, start) for c in counts))
     return tallies
 
 
-def _in_levels(leaning: dict[int, Floats], block: RowBlock, margins: Margins) -> Mask:
+def _in_levels(leaning: dict[int, Mask], block: RowBlock, margins: Margins) -> Mask:
     found = np.zeros(margins.open.shape, bool)
-    for k, sign in leaning.items():
-        entries, hits = block.designs[k].entries, np.zeros(len(block.y))
-        assert entries is not None
-        kernels().gather(entries.starts, entries.slots, None, np.abs(sign), hits)
-        found |= (hits > 0) & (margins.forms[:, k] != 0)
+    for k, levels in leaning.items():
+        found |= block.designs[k].has_level(levels) & (margins.forms[:, k] != 0)
     return found
 
 

@@ -12,7 +12,8 @@ from linkfit.solve import passes
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.dataset import Dataset, InMemoryData, RowBlock
 from linkfit.solve.newton import Newton
-from linkfit.solve.problem import Penalty, Problem
+from linkfit.solve.penalty import Penalty
+from linkfit.solve.problem import Problem
 
 SAMPLE_SHARE = 16
 SAMPLE_PER_COLUMN = 12
@@ -91,7 +92,7 @@ def sample_start(problem: Problem, coef: Floats) -> tuple[Floats, Covariance | N
     if found.outcome != "converged":
         return coef, None, np.inf
     guess = None
-    if all(design.entries is None for design in rows.designs):  # rare levels need every row
+    if all(design.is_dense for design in rows.designs):  # rare levels need every row
         guess = found.inverse.scaled(share)
     return found.coef, guess, first.loss / share * (1 + 3 / np.sqrt(rows.n))
 
@@ -105,10 +106,8 @@ def _diagonal(weigh: Callable[[RowBlock], passes.Weights], block: RowBlock) -> F
 def _per_row_curvature(rows: InMemoryData, diagonal: Floats) -> Floats:
     out, at = np.abs(diagonal) / rows.n, 0
     for design in rows.designs:
-        if (slots := design.storage.slots) is not None:
-            for factor in slots.factors:
-                levels = at + slots.column[factor][:-1]
-                out[levels] = 4 * out[levels].sum()
+        for columns in design.factors:
+            out[at + columns] = 4 * out[at + columns].sum()
         at += design.width
     return np.where(out > 0, out, 1e30)
 

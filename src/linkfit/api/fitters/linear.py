@@ -80,7 +80,7 @@ def _root(sigma: Any, inputs: ModelFrame) -> Floats:
 
 def _whitened(table: InMemoryData, root: Floats) -> InMemoryData:
     (design,), (offset,) = table.designs, table.offsets
-    columns = design.uncentred().block(0, table.n).matmul(np.eye(design.width))
+    columns = design.uncentred().to_array().T
     stacked = np.vstack([columns, table.y if offset is None else table.y - offset])
     white = np.ascontiguousarray(linalg.solve_triangular(root, stacked.T, lower=True).T)
     return InMemoryData(

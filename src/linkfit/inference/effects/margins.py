@@ -29,9 +29,7 @@ _PROBE_ROWS = 200
 
 def design_rows(table: InMemoryData) -> Any:
     """All predictors' columns side by side, as a SciPy CSR array in working coordinates."""
-    blocks = (design.block(0, table.n) for design in table.designs)
-    parts = [b.times_sparse(sparse.eye_array(b.storage.width, format="csr")) for b in blocks]
-    return sparse.hstack(parts, format="csr")
+    return sparse.hstack([design.to_csr() for design in table.designs], format="csr")
 
 
 @dataclass(frozen=True)
@@ -165,9 +163,7 @@ class MeanResponse:
 
 
 def _dense(table: InMemoryData) -> Floats:
-    if all(design.entries is None for design in table.designs):
-        return np.vstack([design.block(0, table.n).dense for design in table.designs]).T
-    return design_rows(table).toarray()
+    return np.hstack([design.to_array() for design in table.designs])
 
 
 def _divergence(limits: Sequence[RecessionCone], functionals: Floats) -> Floats:

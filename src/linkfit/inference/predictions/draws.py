@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from linkfit.arrays import Floats
-from linkfit.design.block import DesignBlock
 from linkfit.families.distributions.base import Distribution
 from linkfit.likelihoods.glm import GLM
 from linkfit.solve.dataset import RowBlock
@@ -22,10 +21,7 @@ def in_pieces(block: RowBlock, draws: int) -> Iterator[RowBlock]:
     for start in range(0, max(n, 1), size):
         stop = min(start + size, n)
         rows = slice(start, stop)
-        blocks = [
-            DesignBlock(b.storage, b.dense[:, rows], b.entries and b.entries.between(start, stop))
-            for b in block.designs
-        ]
+        blocks = [design.between(start, stop) for design in block.designs]
         offsets = [None if offset is None else offset[rows] for offset in block.offsets]
         vectors = (block.weights, block.freq, block.trials)
         weights, freq, trials = (None if v is None else v[rows] for v in vectors)

@@ -115,8 +115,7 @@ def _which(rows: Targets, chosen: Mask) -> str:
 def _latent(estimate: Estimate, block: RowBlock, eta: Floats) -> tuple[Floats, Floats | None]:
     """An ordinal model's x'b on the raw columns: the cuts, not x'b, took up their centres."""
     design, centre = block.designs[0], estimate.centring.centres[0]
-    raw = replace(design, dense=design.dense + centre[design.storage.dense, None])
-    blocks = [raw, *block.designs[1:]]
+    blocks = [design.uncentred(centre), *block.designs[1:]]
     divergence = estimate.divergence(replace(block, designs=blocks), np.eye(1, len(eta)))
     return eta[:1] + centre @ estimate.coef[: len(centre)], divergence
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from linkfit.arrays import Ints
+from linkfit.design.cluster_vectors import adding
 from linkfit.design.design import Design
 from linkfit.errors import DataError
 from linkfit.frames import grouping
@@ -46,7 +46,7 @@ class Clustering(NamedTuple):
         # Transposing a sparse matrix sorts by counting, several times faster than argsort.
         by_cluster = adding(table.clusters, self.count, np.ones(table.n, bool)).tocsr()
         starts, order = by_cluster.indptr, by_cluster.indices
-        size = RUN_CELLS // sum(len(design.storage.dense) + 8 for design in table.designs)
+        size = RUN_CELLS // sum(len(design.dense_columns) + 8 for design in table.designs)
         cuts = np.searchsorted(starts, np.arange(0, table.n, max(size, LEAST_RUN)))
 
         def gathered(run: tuple[int, int]) -> T:
@@ -59,14 +59,7 @@ class Clustering(NamedTuple):
 
 
 def _row_by_row(design: Design) -> Design:
-    design = design.loaded()
-    return replace(design, whole=np.asfortranarray(design.whole))
-
-
-def adding(clusters: Ints, count: int, weights: Any) -> Any:
-    """Return the sparse matrix that adds up weighted rows by cluster."""
-    n = len(clusters)
-    return sparse.csc_array((weights, clusters, np.arange(n + 1)), (count, n))
+    return design.loaded().astype(np.float64, "F")
 
 
 def clusterings(training: Training, columns: ClusterColumns) -> Iterator[Clustering]:

@@ -9,6 +9,7 @@ The result is the adjusted score H d, which has the same zeros as s_g and goes i
 in its place.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -17,19 +18,23 @@ import numpy as np
 from scipy import sparse
 
 from linkfit.arrays import Floats
+from linkfit.design.cluster_vectors import ClusterSpace, slots_of_clusters
 from linkfit.errors import DataError
-from linkfit.inference.robust.cluster_vectors import MOST_CELLS, ClusterSpace
 from linkfit.inference.robust.clusters import Clustering
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.solve import passes
 from linkfit.solve.covariance import Covariance
-from linkfit.solve.dataset import RowBlock
+from linkfit.solve.dataset import InMemoryData, RowBlock
 from linkfit.solve.leverage import ALONE
 from linkfit.solve.optimum import Solution
 
 SCORE_TOLERANCE = 1e-7  # The relative residual at which an adjusted score is final.
 PROBE_TOLERANCE = 1e-11  # A null direction must be cleaner, or it would taint other coefficients.
 ROUNDING = 1e-13  # A score this small beside the largest one is rounding.
+MOST_CELLS = 2**27
+
+# It maps a block, and its rows' products with their clusters' vectors, to values for the rows.
+BlockValues = Callable[[RowBlock, Floats | None], Sequence[Floats] | Floats]
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,15 @@ class Jackknife:
 
     @cached_property
     def space(self) -> ClusterSpace:
-        return ClusterSpace.of(self.clustering)
+        _, count, rows = self.clustering
+        find_slots = partial(rows.fold, partial(_slots, count), size=rows.n)
+        space = ClusterSpace.of(rows.head.designs, count, rows.n, find_slots)
+        if space.size > MOST_CELLS:
+            raise DataError(
+                f"The sums of {count:,} clusters over {space.width:,} coefficients are over the "
+                f"limit of {MOST_CELLS:,} cells for a Dask frame. Cluster by something coarser."
+            )
+        return space
 
     @cached_property
     def inverse(self) -> Covariance:
@@ -59,9 +72,7 @@ class Jackknife:
         """Return each cluster's share of each eliminated level's information, as a CSR array."""
         space, diagonal = self.space, self.solution.inverse.diagonal
         assert diagonal is not None
-        sums = space.sums(
-            self.clustering.rows, partial(_own_curvatures, self.solution.curvatures), squared=True
-        )
+        sums = self._sums(partial(_own_curvatures, self.solution.curvatures), squared=True)
         return space.matrix(sums * space.spread(diagonal))
 
     def scores(self, power: int) -> Any:
@@ -71,7 +82,7 @@ class Jackknife:
         """
         problem, space = self.solution.problem, self.space
         of_rows = partial(_scores, problem.likelihood, self.solution.estimate.coef)
-        scores = space.sums(self.clustering.rows, of_rows)
+        scores = self._sums(of_rows)
         if power == 1:
             return self._bell_mccaffrey(space.matrix(scores))
         if not power:
@@ -100,23 +111,33 @@ class Jackknife:
         """For each cluster, H times a unit null vector of H - H_g, or zero if it has none."""
         if self.full_rank:
             return None
-        space, rows = self.space, self.clustering.rows
-        found = self._null_part(space.sums(rows, partial(_random_scores, self.solution.curvatures)))
-        squares = space.dots(found, space.times(self.inverse, found))
+        space = self.space
+        found = self._null_part(self._sums(partial(_random_scores, self.solution.curvatures)))
+        squares = space.dots(found, self._times_inverse(found))
         if not squares.any():
             return None
         return space.scaled(found, np.where(squares > 0, squares**-0.5, 0.0))
 
+    def _sums(
+        self, values: BlockValues, vectors: Floats | None = None, squared: bool = False
+    ) -> Floats:
+        """Add up X' values within each cluster, in one pass. `squared` squares the cells of X."""
+        visit = partial(_chunk_sums, self.space, values, vectors, squared)
+        return self.clustering.rows.fold(visit, size=self.space.size)
+
+    def _times_inverse(self, vectors: Floats) -> Floats:
+        return self.space.times(self.inverse.root, self.inverse.diagonal, vectors)
+
     def _held_out(self, scores: Floats, directions: Floats) -> Floats:
         """Return (H - H_g) d, given H d and d."""
         values = partial(_curved, self.solution.curvatures)
-        return scores - self.space.sums(self.clustering.rows, values, directions)
+        return scores - self._sums(values, directions)
 
     def _null_part(self, scores: Floats) -> Floats:
         """Project onto the null space of H - H_g, by taking away what a solve can recover."""
-        space, directions = self.space, self.space.times(self.inverse, scores)
+        space, directions = self.space, self._times_inverse(scores)
         found = scores - self._solve(self._held_out(scores, directions), PROBE_TOLERANCE)
-        before, directions = space.dots(scores, directions), space.times(self.inverse, found)
+        before, directions = space.dots(scores, directions), self._times_inverse(found)
         squares = space.dots(found, directions)
         if not (null := squares > ALONE * before).any():
             return np.zeros(space.size)
@@ -126,7 +147,7 @@ class Jackknife:
     def _solve(self, scores: Floats, tolerance: float) -> Floats:
         """Find H d where (H - H_g) d = scores, by preconditioned conjugate gradients."""
         space, found, residual = self.space, np.zeros(self.space.size), scores.copy()
-        direction, image = space.times(self.inverse, residual), scores  # The image is H direction.
+        direction, image = self._times_inverse(residual), scores  # The image is H direction.
         squares = space.dots(residual, direction)
         enough = tolerance**2 * squares + ROUNDING**2 * squares.max()
         active = squares > enough
@@ -140,7 +161,7 @@ class Jackknife:
             step = np.where(active, squares / curvature, 0.0)
             found += space.scaled(image, step)
             residual -= space.scaled(change, step)
-            preconditioned = space.times(self.inverse, residual)
+            preconditioned = self._times_inverse(residual)
             before, squares = squares, space.dots(residual, preconditioned)
             if (active := active & (squares > enough)).any():
                 kept = np.where(active, squares / before, 0.0)
@@ -150,7 +171,7 @@ class Jackknife:
 
     def _bell_mccaffrey(self, scores: Any) -> Any:
         """Apply the inverse square root of 1 - H_g H^-1 (Bell and McCaffrey 2002)."""
-        space, root, rows = self.space, self.inverse.root, self.clustering.rows
+        space, root = self.space, self.inverse.root
         crossing = self.inverse.diagonal is not None and self.inverse.diagonal.any()
         if crossing or space.count * root.shape[1] ** 2 > MOST_CELLS // 4:
             raise DataError(
@@ -158,7 +179,7 @@ class Jackknife:
                 f"{len(root):,} coefficients are too many. Leave kind out, for the jackknife."
             )
         curved = partial(_curved, self.solution.curvatures)
-        images = [space.matrix(space.sums(rows, curved, space.spread(c))) for c in root.T]
+        images = [space.matrix(self._sums(curved, space.spread(c))) for c in root.T]
         hats = np.stack([image @ root for image in images], axis=1)
         rest, axes = np.linalg.eigh(np.eye(root.shape[1]) - hats)
         along = np.einsum("gij,gi->gj", axes, scores @ root)
@@ -185,3 +206,23 @@ def _own_curvatures(weigh: passes.Weigher, block: RowBlock, _: None) -> list[Flo
 def _random_scores(weigh: passes.Weigher, block: RowBlock, _: None) -> Floats:
     sizes = np.sqrt(np.abs(_own_curvatures(weigh, block, None)))
     return sizes * np.random.default_rng(block.rows.start).standard_normal(sizes.shape)
+
+
+def _slots(count: int, data: InMemoryData) -> Any:
+    assert data.clusters is not None
+    return slots_of_clusters(data.designs, data.clusters, count)
+
+
+def _chunk_sums(
+    space: ClusterSpace,
+    values: BlockValues,
+    vectors: Floats | None,
+    squared: bool,
+    data: InMemoryData,
+) -> Floats:
+    out = np.zeros(space.size)
+    for block in data.blocks():
+        assert block.clusters is not None
+        designs = [design.applied(np.square) if squared else design for design in block.designs]
+        space.add_sums(out, designs, block.clusters, partial(values, block), vectors)
+    return out

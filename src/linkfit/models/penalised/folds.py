@@ -14,10 +14,9 @@ from linkfit.formula import Encoder
 from linkfit.models.encoding import array_column
 from linkfit.models.frame import CodedResponse, ModelFrame
 from linkfit.models.penalised.model import Penalised, Recipe
-from linkfit.paths import passes
-from linkfit.paths.columns import copied
 from linkfit.paths.path import follow, is_small
 from linkfit.seeds import generator
+from linkfit.solve import many
 from linkfit.solve.dataset import InMemoryData
 
 MOST_FOLDS = 1000
@@ -109,7 +108,7 @@ def score_fold(whole: Penalised, lambdas: Floats, fold: Fold, start: Floats | No
     coefs = _fold_path(model, lambdas, start, exact=is_small(whole.elastic))
     deviances, likelihood = np.full(len(lambdas), np.inf), whole.elastic.problem.likelihood
     for at in range(0, len(coefs) if table.n else 0, _SCORED_AT_ONCE):
-        losses = passes.losses(table, likelihood, np.array(coefs[at : at + _SCORED_AT_ONCE]))
+        losses = many.losses(table, likelihood, np.array(coefs[at : at + _SCORED_AT_ONCE]))
         deviances[at : at + len(losses)] = np.where(np.isnan(losses), np.inf, 2 * losses)
     weight = float(table.n if table.weights is None else table.weights.sum())
     return FoldScore(deviances, weight, skipped, coefs[-1] if coefs else start)
@@ -200,7 +199,7 @@ def _held_out(whole: Penalised, model: Penalised, counts: Floats) -> tuple[InMem
     table = inputs.table(
         model.encoding, coded.y, centres, trials=coded.trials, limited=False, unseen="base"
     )
-    table = copied(table, np.float64)
+    table = table.each_design(lambda design: design.astype(np.float64))
     limit = model.elastic.estimate(model.elastic.origin.coef).separation
     if limit is None:
         return table, 0

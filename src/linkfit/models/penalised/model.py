@@ -25,7 +25,8 @@ from linkfit.paths.problem import PathProblem
 from linkfit.solve.centring import InterceptIndex
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.optimum import Solution
-from linkfit.solve.problem import Penalty, Problem
+from linkfit.solve.penalty import Penalty
+from linkfit.solve.problem import Problem
 from linkfit.threads import numerics
 from linkfit.uncertainty.base import Unavailable
 

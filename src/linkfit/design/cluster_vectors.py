@@ -6,7 +6,7 @@ levels that its cluster has, so memory grows with the rows and not with clusters
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -16,16 +16,28 @@ from scipy import sparse
 
 from linkfit.arrays import Floats, Ints, Mask
 from linkfit.design.block import DesignBlock
+from linkfit.design.design import Design
 from linkfit.design.sparse_rows import SparseRows, kernels
-from linkfit.errors import DataError
-from linkfit.inference.robust.clusters import Clustering, adding
-from linkfit.solve.covariance import Covariance
-from linkfit.solve.dataset import Dataset, InMemoryData, RowBlock
 
-MOST_CELLS = 2**27
+# It maps the rows' products with their clusters' vectors, if any, to a value per predictor and row.
+RowValues = Callable[[Floats | None], Sequence[Floats] | Floats]
 
-# Given a batch and its rows' products with their clusters' vectors, a value per predictor and row.
-RowValues = Callable[[RowBlock, Floats | None], Sequence[Floats] | Floats]
+
+def adding(clusters: Ints, count: int, weights: Any) -> Any:
+    """Return the sparse matrix that adds up weighted rows by cluster."""
+    n = len(clusters)
+    return sparse.csc_array((weights, clusters, np.arange(n + 1)), (count, n))
+
+
+def slots_of_clusters(designs: Sequence[Design], clusters: Ints, count: int) -> Any:
+    """Return a CSR array that marks the levels and sparse columns that each cluster has."""
+    parts = [
+        design.entries._replace(values=None).to_csr(len(design.storage.slots))
+        for design in designs
+        if design.entries is not None and design.storage.slots is not None
+    ]
+    adder = adding(clusters, count, np.ones(len(clusters))).tocsr()
+    return adder @ (parts[0] if len(parts) == 1 else sparse.hstack(parts, "csr"))
 
 
 @dataclass(frozen=True)
@@ -40,9 +52,11 @@ class ClusterSpace:
     held: Ints
 
     @staticmethod
-    def of(clustering: Clustering) -> "ClusterSpace":
-        rows, count = clustering.rows, clustering.count
-        storages = [design.storage for design in rows.head.designs]
+    def of(
+        designs: Sequence[Design], count: int, n: int, find_slots: Callable[[], Any]
+    ) -> "ClusterSpace":
+        """`find_slots` adds up `slots_of_clusters` over all `n` rows, if that proves worth it."""
+        storages = [design.storage for design in designs]
         *firsts, width = accumulate((storage.width for storage in storages), initial=0)
         dense, slots = [], [np.zeros(0, int)]
         for first, storage in zip(firsts, storages, strict=True):
@@ -51,14 +65,13 @@ class ClusterSpace:
                 column = storage.slots.column
                 slots.append(np.where(column < storage.width, first + column, width))
         columns = np.concatenate(dense), np.concatenate(slots)
-        pattern = _pattern(rows, count, len(columns[1]))
-        space = ClusterSpace(count, width, *columns, *pattern)
-        if space.size > MOST_CELLS:
-            raise DataError(
-                f"The sums of {count:,} clusters over {width:,} coefficients are over the limit of "
-                f"{MOST_CELLS:,} cells for a Dask frame. Cluster by something coarser."
-            )
-        return space
+        if count * (size := len(columns[1])) <= n:  # It is cheap to give each cluster every slot.
+            every = np.tile(np.arange(size, dtype=np.int32), count)
+            return ClusterSpace(count, width, *columns, np.arange(count + 1) * size, every)
+        found = find_slots()
+        found.sort_indices()
+        pattern = found.indptr.astype(np.int64), found.indices.astype(np.int32)
+        return ClusterSpace(count, width, *columns, *pattern)
 
     @property
     def size(self) -> int:
@@ -102,9 +115,9 @@ class ClusterSpace:
         by_slot = sparse.csr_array((slots, self.held, self.bounds), (self.count, len(self.slots)))
         return sparse.hstack([sparse.csr_array(dense), by_slot], "csr") @ placed
 
-    def times(self, covariance: Covariance, vectors: Floats) -> Floats:
-        """Multiply each vector by a covariance, and keep the cells that its cluster holds."""
-        root, out = covariance.root, np.empty(self.size)
+    def times(self, root: Floats, diagonal: Floats | None, vectors: Floats) -> Floats:
+        """Multiply each vector by diagonal + root root', keeping the cells that its cluster has."""
+        out = np.empty(self.size)
         (dense, slots), (to_dense, to_slots) = self.split(vectors), self.split(out)
         whitened = dense @ root[self.dense]
         if len(slots):
@@ -112,8 +125,8 @@ class ClusterSpace:
             root, slots = np.ascontiguousarray(root), slots * real
             kernels().gather_rows(self.bounds, columns, slots, root, whitened)
             kernels().sampled(self.bounds, columns, whitened, root, to_slots)
-            if covariance.diagonal is not None:  # Only factor levels have one.
-                to_slots += covariance.diagonal[columns] * slots
+            if diagonal is not None:  # Only factor levels have one.
+                to_slots += diagonal[columns] * slots
             to_slots *= real
         np.matmul(whitened, root[self.dense].T, out=to_dense)
         return out
@@ -124,33 +137,27 @@ class ClusterSpace:
         columns = self.slots[self.held]
         return columns % self.width, columns < self.width
 
-    def sums(
-        self, rows: Dataset, values: RowValues, vectors: Floats | None = None, squared: bool = False
-    ) -> Floats:
-        """Add up X' values within each cluster, in one pass. `squared` squares the cells of X."""
-        return rows.fold(partial(self._chunk_sums, values, vectors, squared), size=self.size)
-
-    def _chunk_sums(
-        self, values: RowValues, vectors: Floats | None, squared: bool, table: InMemoryData
-    ) -> Floats:
-        out = np.zeros(self.size)
-        dense, slots = self.split(out)
-        for block in table.blocks():
-            assert block.clusters is not None
-            blocks = [b.applied(np.square) if squared else b for b in block.designs]
-            placed = self._placed(blocks, block.clusters)
-            products = None if vectors is None else self._products(placed, block.clusters, vectors)
-            weights = np.ascontiguousarray(values(block, products))
-            present = slice(low := block.clusters.min(), high := block.clusters.max() + 1)
-            local, count = block.clusters - low, high - low
-            if count > len(local):  # Adding to every cluster in between would cost too much.
-                local, present = pd.factorize(block.clusters)
-                count = len(present)
-            for (columns, cells, entries), weight in zip(placed, weights, strict=True):
-                if entries is not None:
-                    kernels().scatter(*entries, weight, slots)
-                dense[present, columns] += adding(local, count, weight) @ cells.T
-        return out
+    def add_sums(
+        self,
+        out: Floats,
+        blocks: Sequence[DesignBlock],
+        clusters: Ints,
+        values: RowValues,
+        vectors: Floats | None,
+    ) -> None:
+        """Add X' values, within each cluster, to the vectors in `out`."""
+        (dense, slots), placed = self.split(out), self._placed(blocks, clusters)
+        products = None if vectors is None else self._products(placed, clusters, vectors)
+        weights = np.ascontiguousarray(values(products))
+        present = slice(low := clusters.min(), high := clusters.max() + 1)
+        local, count = clusters - low, high - low
+        if count > len(local):  # Adding to every cluster in between would cost too much.
+            local, present = pd.factorize(clusters)
+            count = len(present)
+        for (columns, cells, entries), weight in zip(placed, weights, strict=True):
+            if entries is not None:
+                kernels().scatter(*entries, weight, slots)
+            dense[present, columns] += adding(local, count, weight) @ cells.T
 
     def _products(
         self, placed: list[tuple[slice, Floats, SparseRows | None]], clusters: Ints, vectors: Floats
@@ -179,23 +186,3 @@ class ClusterSpace:
                 first += len(block.storage.slots)
             found.append((slice(start, stop), block.dense, entries))
         return found
-
-
-def _pattern(rows: Dataset, count: int, slots: int) -> tuple[Ints, Ints]:
-    """List the slots that each cluster holds. Where that is cheap, it simply holds them all."""
-    if count * slots <= rows.n:
-        return np.arange(count + 1) * slots, np.tile(np.arange(slots, dtype=np.int32), count)
-    found = rows.fold(partial(_slots_of_clusters, count), size=rows.n)
-    found.sort_indices()
-    return found.indptr.astype(np.int64), found.indices.astype(np.int32)
-
-
-def _slots_of_clusters(count: int, table: InMemoryData) -> Any:
-    assert table.clusters is not None
-    parts = [
-        design.entries._replace(values=None).to_csr(len(design.storage.slots))
-        for design in table.designs
-        if design.entries is not None and design.storage.slots is not None
-    ]
-    adder = adding(table.clusters, count, np.ones(table.n)).tocsr()
-    return adder @ (parts[0] if len(parts) == 1 else sparse.hstack(parts, "csr"))
