@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 
-from linkfit import DataError, metrics
+from linkfit import DataError, glm, metrics
 
 SCORES = [getattr(metrics, name) for name in metrics.__all__ if name.islower()]
 OF_RATES = [metrics.gini, metrics.lift, metrics.lorenz_curve]
@@ -69,6 +69,25 @@ def test_shares_with_their_trials_score_like_single_rows(score):
 )
 def test_outcomes_of_any_kind(y):
     assert metrics.auc(y, pl.Series(P), pd.Series([1] * 6)) == pytest.approx(5.5 / 9)
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        np.where(Y, "Y", "N"),
+        np.where(Y, "yes ", " No"),
+        np.where(Y, "TRUE", "FALSE"),
+        pd.Categorical(Y, categories=[1, 0]),
+        pd.Categorical(Y * 1.0, categories=[1.0, 0.0]),
+        pd.Categorical(Y == 1, categories=[True, False]),
+        pd.Categorical(9 - Y, categories=[9, 8]),
+        pd.Categorical(STATUS, categories=["control", "case"]),
+    ],
+)
+def test_scores_and_fitters_take_the_same_label_for_the_event(y):
+    assert metrics.auc(y, P) == metrics.auc(Y, P)
+    fits = (glm("y ~ p", {"y": outcome, "p": P}, "binomial") for outcome in (y, Y))
+    assert_allclose(*(fit.coef for fit in fits))
 
 
 def test_event_names_the_label():

@@ -9,9 +9,9 @@ import pandas as pd
 
 from linkfit.arrays import Floats, Mask
 from linkfit.errors import DataError, listing, nearest
+from linkfit.frames.events import event_indicators
 
 _NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
-_WORDS_FOR_EVENT = [{"no": 0.0, "yes": 1.0}, {"false": 0.0, "true": 1.0}, {"0": 0.0, "1": 1.0}]
 LARGEST = 1e100  # far enough from overflow for sums of products of three columns
 
 
@@ -45,28 +45,22 @@ def read_outcomes(y: Any, event: object) -> Floats:
     column = _as_series("y", y)
     if event is None and _is_numeric(column):
         return _as_floats("y", column)
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        declared = column.array
-        if len(declared.categories) > 2:
-            declared = declared.remove_unused_categories()
-        codes, labels = declared.codes, list(declared.categories)
-        if event is None and len(labels) == 2:
-            return codes.astype(np.float64)
+    if declared := isinstance(column.dtype, pd.CategoricalDtype):
+        categorical = column.array
+        if len(categorical.categories) > 2:
+            categorical = categorical.remove_unused_categories()
+        codes, labels = categorical.codes, list(categorical.categories)
     elif _is_numeric(column) or pd.api.types.infer_dtype(column) == "string":
         codes, found = column.factorize()
         labels = list(found)
     else:
         raise DataError(f"y must hold numbers or labels, but starts {listing(column.iloc[:3])}.")
-    return np.array(_code_labels(labels, event))[codes]
+    return np.array(_indicators(labels, declared, event), float)[codes]
 
 
-def _code_labels(labels: list[Any], event: object) -> list[float]:
-    """1 or 0 for each label. The alphabet never picks the event."""
-    if event is None:
-        words = [str(label).casefold() for label in labels]
-        for coding in _WORDS_FOR_EVENT:
-            if set(words) <= coding.keys():
-                return [coding[word] for word in words]
+def _indicators(labels: list[Any], declared: bool, event: object) -> list[int]:
+    if event is None and (indicators := event_indicators(labels, declared)):
+        return indicators
     if len(labels) > 2:
         raise DataError(
             f"y has {len(labels):,} labels ({listing(labels)}), and needs two. "
@@ -79,7 +73,7 @@ def _code_labels(labels: list[Any], event: object) -> list[float]:
     if not np.isscalar(event) or event not in labels:
         hint = nearest(event, map(str, labels))
         raise DataError(f"event={event!r} is not among y's labels, {listing(labels)}.{hint}")
-    return [float(label == event) for label in labels]
+    return [int(label == event) for label in labels]
 
 
 def _as_series(name: str, values: Any) -> pd.Series:

@@ -20,6 +20,7 @@ from linkfit.families.family import (
     Tweedie,
 )
 from linkfit.frames.columns import Column, Factor, as_factor, as_numbers, match_levels, plain
+from linkfit.frames.events import event_indicators
 from linkfit.models.fitted import Finding
 from linkfit.models.frame import CodedResponse, ModelFrame
 from linkfit.models.response import Response
@@ -28,7 +29,6 @@ from linkfit.solve.problem import Problem
 MOST_CLASSES = 100
 LARGEST = 1e100  # squares and products of larger numbers overflow
 _ROUNDED_TO = range(2, 7)  # the decimals with which a share or a rate may have been written
-_EVENTS = {("no", "yes"), ("false", "true"), ("n", "y"), ("0", "1")}
 # The word may follow a number that sorts it ("2_no"), and lead a phrase ("not ill").
 _NON_EVENT = re.compile(
     r"0$|n$|[\W\d_]*(no|not|non|none|never|false|controls?|ctrl|neg|negative|healthy|normal|benign"
@@ -270,14 +270,11 @@ def _events(factor: Factor, name: str, event: Any) -> tuple[Floats, tuple[Any, .
             f"A binomial response has two values, but '{name}' has {_counted(levels)}. "
             "Correct the labels, or use multinomial() or ordinal()."
         )
-    words = tuple(str(level).strip().casefold() for level in levels)
     if event is not None:
         if (second := match_levels([plain(event)], levels)[0]) < 0:
             raise DataError(f"event={event!r} is not a value of '{name}': {listing(levels)}.")
-    elif words in _EVENTS or words[::-1] in _EVENTS:
-        second = int(words in _EVENTS or (factor.declared and factor.is_text))
-    elif factor.declared:
-        second = 1
+    elif (indicators := event_indicators(levels, factor.declared)) and sum(indicators) == 1:
+        second = indicators.index(1)
     else:
         raise DataError(
             f"Which value of '{name}' is the event: {listing(levels)}? Say so with "
