@@ -11,15 +11,18 @@ from linkfit.formula import Encoder, Functions
 
 _OUTCOMES = "rarest_outcomes", "commonest_outcomes", "total_outcomes"
 _INFLATION = "inflation of "
+_LANGUAGE = {"language": 1}  # Its formulas keep the rules in formula/version1.py.
 
 
 def from_version_1(old: Any, code: OwnCode, functions: Functions | None) -> dict[str, Any]:
     statistics, likelihood, predictors = old["statistics"], old["likelihood"], old["predictors"]
     df, checks = statistics["nobs"] - statistics["rank"], statistics["checks"]
+    formula, parts = old["formula"], [part | _LANGUAGE for part in old["parts"]]
+    sides = [side | _LANGUAGE for side in formula["parts"]]
     model = {"type": old["kind"], **likelihood}
     if old["kind"] == "ordinal":
         own = set(predictors[1]["columns"]) if likelihood["nonparallel"] else set()
-        terms = Encoder.from_record(old["parts"][0], functions).terms
+        terms = Encoder.from_record(parts[0], functions).terms
         model["nonparallel"] = [term.label for term in terms if own.intersection(term.columns)]
     family = likelihood.get("family") and FamilyRecord(**likelihood["family"]).family(code)
     names = ["count", "zero"] if "counts" in likelihood else ["mean"]
@@ -29,8 +32,8 @@ def from_version_1(old: Any, code: OwnCode, functions: Functions | None) -> dict
         "method": old["method"],
         "ancillary": statistics["shape"],
         "response": old["response"] | dict.fromkeys(("fractional", "summed", "correlated"), False),
-        "formula": old["formula"],
-        "parts": [{"name": n, "terms": part} for n, part in zip(names, old["parts"], strict=True)],
+        "formula": formula | {"scope": formula["scope"] | _LANGUAGE, "parts": sides},
+        "parts": [{"name": n, "terms": part} for n, part in zip(names, parts, strict=True)],
         "row_columns": old["row_columns"],
         "coefficients": old["coefficients"]
         | {key: old[key] for key in ("aliased", "aliasing", "separation")}
