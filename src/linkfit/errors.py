@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from itertools import islice
 from pathlib import Path
 from types import FrameType
-from typing import Any
+from typing import Any, get_args
 
 from linkfit.counterparts import LOOKALIKES, SYNONYMS
 
@@ -104,8 +104,9 @@ def _one_slip(typed: list[str], meant: list[str]) -> bool:
     return swapped or doubled or (may_differ and right[1:] in (left, left[1:]))
 
 
-def require_choice(keyword: str, value: object, choices: Collection[str]) -> None:
-    """Refuse a keyword's value unless it is one of the choices."""
+def require_choice(keyword: str, value: object, choices: Any) -> None:
+    """Refuse a keyword's value unless it is among `choices`, a collection or a `Literal`."""
+    choices = get_args(choices) or choices
     if isinstance(value, type):
         raise DataError(f"{keyword}= needs an instance, not a class: write {value.__name__}(...).")
     if not isinstance(value, str) or value not in choices:

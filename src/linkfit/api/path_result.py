@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from linkfit.api.fits import Fit, fit_of
 from linkfit.arrays import Floats
+from linkfit.choices import PathPlotKind
 from linkfit.errors import DataError, require_choice
 from linkfit.likelihoods.glm import GLM
 from linkfit.models.penalised.cross_validation import Scores
@@ -16,10 +17,14 @@ from linkfit.models.penalised.model import Penalised, require_penalty
 from linkfit.paths.path import is_small
 from linkfit.paths.tolerance import KKT_ERROR
 
-_SHOWN = 10
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_SHOWN = 10  # The printed overview has about this many lambdas.
 
 
-class Path:
+class PenaltyPath:
     """Elastic-net fits at decreasing lambdas. It is immutable."""
 
     def __init__(self, model: Penalised, lambdas: Floats, working: Floats, scores: Scores | None):
@@ -31,7 +36,7 @@ class Path:
         frame = inputs.frame.only({*inputs.formula.variables, *inputs.names.values()})
         return vars(self) | {"_model": replace(self._model, inputs=replace(inputs, frame=frame))}
 
-    def __deepcopy__(self, memo: Any) -> "Path":
+    def __deepcopy__(self, memo: Any) -> "PenaltyPath":
         return self
 
     @property
@@ -100,9 +105,9 @@ class Path:
             model.warn_of_caveats(fitted)
         return fit_of(fitted)
 
-    def plot(self, kind: str = "path", ax: Any = None) -> Any:
+    def plot(self, kind: PathPlotKind = "path", ax: "Axes | None" = None) -> "Figure":
         """Plot the coefficients ("path") or the held-out deviance ("cv") with matplotlib."""
-        require_choice("kind", kind, ("path", "cv"))
+        require_choice("kind", kind, PathPlotKind)
         if kind == "cv":
             self._validated("plot('cv')")
         from linkfit.present.plots import path_plot

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from linkfit.arrays import Floats, Mask
+from linkfit.choices import FamilyName
 from linkfit.errors import DataError, require_choice
 from linkfit.families.distributions import continuous, discrete
 from linkfit.families.distributions.base import Distribution, MomentsOnly
@@ -263,5 +264,5 @@ def as_family(family: str | Family) -> Family:
     if family in ("negbin", "tweedie"):
         fixed = "NegativeBinomial(theta)" if family == "negbin" else "Tweedie(power)"
         raise DataError(f"family='{family}' needs its parameter here: use linkfit.{fixed}.")
-    require_choice("family", family, [*FAMILIES, "negbin", "tweedie"])
+    require_choice("family", family, FamilyName)
     return FAMILIES[family]

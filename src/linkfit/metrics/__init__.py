@@ -6,11 +6,19 @@ A row of weight 2 scores as two rows, and a row of weight zero is left out.
 """
 
 from linkfit.metrics.probabilities import brier, calibration, log_loss
-from linkfit.metrics.ranking import auc, auc_interval, average_precision, pr_curve, roc_curve
+from linkfit.metrics.ranking import (
+    AUCInterval,
+    auc,
+    auc_interval,
+    average_precision,
+    pr_curve,
+    roc_curve,
+)
 from linkfit.metrics.rates import gini, lift, lorenz_curve
 from linkfit.metrics.thresholds import Confusion, best_threshold, confusion
 
 __all__ = [
+    "AUCInterval",
     "Confusion",
     "auc",
     "auc_interval",

@@ -14,7 +14,7 @@ from linkfit.metrics.groups import from_top, midranks, tally
 from linkfit.metrics.samples import read_classified, require_both_classes
 
 
-class Interval(NamedTuple):
+class AUCInterval(NamedTuple):
     """The limits of a confidence interval."""
 
     lower: float
@@ -40,7 +40,7 @@ def auc_interval(
     level: float = 0.95,
     sampling: bool = False,
     event: object = None,
-) -> Interval:
+) -> AUCInterval:
     """DeLong's confidence interval for the AUC, cut off at 0 and 1.
 
     Whole-number weights count rows. Other weights, or any with `sampling=True`, are survey
@@ -60,8 +60,8 @@ def auc_interval(
             f"The AUC is {area:.3g} with no spread among the rows, so DeLong's interval has no "
             "width, and its limits are NaN. Score more rows."
         )
-        return Interval(np.nan, np.nan)
-    return Interval(max(area - half, 0.0), min(area + half, 1.0))
+        return AUCInterval(np.nan, np.nan)
+    return AUCInterval(max(area - half, 0.0), min(area + half, 1.0))
 
 
 def _variance_loadings(weights: Floats, sampled: bool) -> Floats:

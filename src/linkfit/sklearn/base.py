@@ -19,6 +19,7 @@ from linkfit.api.fitters.generalized import glm
 from linkfit.api.fitters.penalised import read_lambdas, trace
 from linkfit.api.methods.pickling import as_if_loaded
 from linkfit.arrays import Floats
+from linkfit.choices import PenaltyRule, Scale, Unseen
 from linkfit.errors import DataError, require_choice
 from linkfit.frames import Frame
 from linkfit.models.penalised.folds import Fold, Folds
@@ -57,7 +58,7 @@ class Call(NamedTuple):
 
 class BaseGLM(BaseEstimator):  # type: ignore[misc]
     fit_intercept: bool
-    unseen: str
+    unseen: Unseen
     threads: int | None
     result_: Fit
 
@@ -72,7 +73,7 @@ class BaseGLM(BaseEstimator):  # type: ignore[misc]
             )
         if not isinstance(self.fit_intercept, bool | np.bool_):
             raise DataError(f"fit_intercept={self.fit_intercept!r} must be True or False.")
-        require_choice("unseen", self.unseen, ("error", "nan", "base"))
+        require_choice("unseen", self.unseen, Unseen)
         frame = as_frame(self, X)
         if frame.n < 2:
             raise DataError("X has 1 sample, which is too few to fit. Give more rows.")
@@ -96,7 +97,7 @@ class BaseGLM(BaseEstimator):  # type: ignore[misc]
         table = result._fitted.coef.reshape(-1, len(names)).copy()
         return table if self.fit_intercept else np.pad(table, ((0, 0), (1, 0)))
 
-    def _predict(self, X: Any, offset: Any, scale: str = "response") -> Floats:
+    def _predict(self, X: Any, offset: Any, scale: Scale = "response") -> Floats:
         check_is_fitted(self, "result_")
         frame = as_frame(self, X, names=self._names)
         offset = per_row(offset, "offset", X, frame.n)
@@ -149,7 +150,7 @@ def fit_once(call: Call, alpha: Any, l1_ratio: Any) -> Fit:
 
 def fit_by_validation(estimator: Any, call: Call, y: Any, for_splitter: dict[str, Any]) -> Fit:
     """Choose the penalty, and set the attributes that describe the choice."""
-    require_choice("rule", estimator.rule, ("min", "1se"))
+    require_choice("rule", estimator.rule, PenaltyRule)
     if isinstance(estimator.alphas, Integral):  # to scikit-learn's LassoCV, the size of a grid
         raise DataError(
             f"alphas={estimator.alphas} could be a penalty or a number of them. Give a list of "

@@ -2,6 +2,9 @@
 
 from typing import Any, Self
 
+from linkfit.choices import FamilyName, LinkName, PenaltyRule, Unseen
+from linkfit.families.family import Family
+from linkfit.families.links import Link
 from linkfit.sklearn.base import SplitterRouter, fit_by_validation, fit_once
 from linkfit.sklearn.tasks import Classification, Regression
 
@@ -18,13 +21,13 @@ class GLMRegressor(Regression):
 
     def __init__(
         self,
-        family: Any = "gaussian",
-        link: Any = None,
+        family: FamilyName | Family = "gaussian",
+        link: LinkName | Link | None = None,
         alpha: float = 0.01,
         l1_ratio: float = 0.0,
         fit_intercept: bool = True,
         *,
-        unseen: str = "error",
+        unseen: Unseen = "error",
         threads: int | None = None,
     ) -> None:
         self.family, self.link, self.alpha, self.l1_ratio = family, link, alpha, l1_ratio
@@ -44,12 +47,12 @@ class GLMClassifier(Classification):
 
     def __init__(
         self,
-        link: Any = "logit",
+        link: LinkName | Link = "logit",
         alpha: float = 0.01,
         l1_ratio: float = 0.0,
         fit_intercept: bool = True,
         *,
-        unseen: str = "error",
+        unseen: Unseen = "error",
         threads: int | None = None,
     ) -> None:
         self.link, self.alpha, self.l1_ratio = link, alpha, l1_ratio
@@ -71,15 +74,15 @@ class GLMRegressorCV(SplitterRouter, Regression):
 
     def __init__(
         self,
-        family: Any = "gaussian",
-        link: Any = None,
+        family: FamilyName | Family = "gaussian",
+        link: LinkName | Link | None = None,
         alphas: Any = None,
         l1_ratio: Any = 0.0,
         fit_intercept: bool = True,
         *,
         cv: Any = 5,
-        rule: str = "min",
-        unseen: str = "error",
+        rule: PenaltyRule = "min",
+        unseen: Unseen = "error",
         threads: int | None = None,
     ) -> None:
         self.family, self.link, self.alphas, self.l1_ratio = family, link, alphas, l1_ratio
@@ -105,14 +108,14 @@ class GLMClassifierCV(SplitterRouter, Classification):
 
     def __init__(
         self,
-        link: Any = "logit",
+        link: LinkName | Link = "logit",
         alphas: Any = None,
         l1_ratio: Any = 0.0,
         fit_intercept: bool = True,
         *,
         cv: Any = 5,
-        rule: str = "min",
-        unseen: str = "error",
+        rule: PenaltyRule = "min",
+        unseen: Unseen = "error",
         threads: int | None = None,
     ) -> None:
         self.link, self.alphas, self.l1_ratio = link, alphas, l1_ratio

@@ -10,6 +10,7 @@ import numpy as np
 from linkfit.api.fits import BayesFit
 from linkfit.api.fitters.assemble import assemble, model_frame
 from linkfit.arrays import Floats
+from linkfit.choices import FamilyName, LinkName
 from linkfit.errors import ConvergenceError, DataError, listing
 from linkfit.families.family import FAMILIES, Family, Tweedie, as_family
 from linkfit.families.links import Link
@@ -45,8 +46,8 @@ _SHAPED: dict[str, tuple[Family, AncillaryParameter]] = {
 def bayes(
     formula: str,
     data: Any,
-    family: str | Family = "gaussian",
-    link: str | Link | None = None,
+    family: FamilyName | Family = "gaussian",
+    link: LinkName | Link | None = None,
     prior: priors.Given = None,
     intercept_prior: StudentT | None = None,
     draws: int = 4000,

@@ -2,13 +2,14 @@
 
 from contextlib import suppress
 from functools import partial
-from typing import Any, Literal, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
 from linkfit.api.fits import Fit
 from linkfit.api.fitters.assemble import assemble, model_frame
 from linkfit.arrays import Floats
+from linkfit.choices import CumulativeLink
 from linkfit.errors import ConvergenceError, require_choice
 from linkfit.families.links import Cumulative, as_link
 from linkfit.likelihoods.beta import Beta
@@ -29,14 +30,14 @@ _LARGEST_SHAPE = 1e12  # Beyond this the score is rounding, which stops a precis
 def beta(
     formula: str,
     data: Any,
-    link: Literal["logit", "probit", "cloglog", "cauchit"] = "logit",
+    link: CumulativeLink = "logit",
     **options: Unpack[Options],
 ) -> Fit:
     """Fit a beta regression, `y ~ mean terms | precision terms`, to shares between 0 and 1.
 
     The precision has a log link, and is constant without a bar.
     """
-    require_choice("link", link, ("logit", "probit", "cloglog", "cauchit"))
+    require_choice("link", link, CumulativeLink)
     cumulative = as_link(link)
     assert isinstance(cumulative, Cumulative)
     inputs = model_frame(formula, data, options, BetaModel)

@@ -8,6 +8,7 @@ import numpy as np
 
 from linkfit.api.fits import MultinomialFit, OrdinalFit
 from linkfit.api.fitters.assemble import assemble, model_frame
+from linkfit.choices import CumulativeLink
 from linkfit.errors import ConvergenceError, DataError, listing, require_choice
 from linkfit.families.links import Cumulative, as_link
 from linkfit.frames.columns import match_levels, plain
@@ -51,7 +52,7 @@ def multinomial(
 def ordinal(
     formula: str,
     data: Any,
-    link: str | Cumulative = "logit",
+    link: CumulativeLink | Cumulative = "logit",
     order: Sequence[Any] | None = None,
     nonparallel: Sequence[str] | str = (),
     **options: Unpack[Options],
@@ -63,7 +64,7 @@ def ordinal(
     "Low|Medium:age". See `Options` for the keywords that every fitter takes.
     """
     if not isinstance(link, Cumulative):
-        require_choice("link", link, ("logit", "probit", "cloglog", "cauchit"))
+        require_choice("link", link, CumulativeLink)
     cumulative = as_link(link)
     assert isinstance(cumulative, Cumulative)
     inputs = model_frame(formula, data, options)

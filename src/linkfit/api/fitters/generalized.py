@@ -1,10 +1,11 @@
 """Generalised linear models."""
 
 from dataclasses import replace
-from typing import Any, Literal, Unpack
+from typing import Any, Unpack
 
 from linkfit.api.fits import GLMFit
 from linkfit.api.fitters.assemble import assemble, model_frame
+from linkfit.choices import FamilyName, GLMMethod, LinkName
 from linkfit.errors import DataError, require_choice
 from linkfit.families.family import Binomial, Family, Poisson
 from linkfit.families.links import Link
@@ -21,9 +22,9 @@ from linkfit.solve.restarts import solve_globally
 def glm(
     formula: str,
     data: Any,
-    family: str | Family = "gaussian",
-    link: str | Link | None = None,
-    method: Literal["ml", "firth"] = "ml",
+    family: FamilyName | Family = "gaussian",
+    link: LinkName | Link | None = None,
+    method: GLMMethod = "ml",
     ridge: float = 0,
     *,
     event: Any = None,
@@ -38,7 +39,7 @@ def glm(
     `event` names the value that a binary response models. See `Options` for the keywords that
     every fitter takes.
     """
-    require_choice("method", method, ("ml", "firth"))
+    require_choice("method", method, GLMMethod)
     if ridge != 0:
         if method != "ml":
             raise DataError("ridge= and method='firth' are two remedies for one ill. Choose one.")

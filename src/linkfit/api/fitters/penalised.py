@@ -1,14 +1,15 @@
 """Ridge, lasso and elastic net, along a path of penalties."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
 import numpy as np
 import pandas as pd
 
 from linkfit.api.fitters.assemble import model_frame
-from linkfit.api.path_result import Path
+from linkfit.api.path_result import PenaltyPath
 from linkfit.arrays import Floats
+from linkfit.choices import FamilyName, LinkName
 from linkfit.errors import ConvergenceError, DataError, warn
 from linkfit.families.family import Family
 from linkfit.families.links import Link
@@ -33,8 +34,8 @@ MOST_CELLS = 2**28  # of `coefs`
 def path(
     formula: str,
     data: Any,
-    family: str | Family = "gaussian",
-    link: str | Link | None = None,
+    family: Literal[FamilyName, "multinomial"] | Family = "gaussian",
+    link: LinkName | Link | None = None,
     l1_ratio: float = 1.0,
     lambdas: Any = None,
     standardize: bool = True,
@@ -45,7 +46,7 @@ def path(
     *,
     event: Any = None,
     **options: Unpack[Options],
-) -> Path:
+) -> PenaltyPath:
     """Fit the elastic net at many penalties, from the largest to the smallest.
 
     It minimises `mean deviance / 2 + lambda * (l1_ratio * sum(abs(b)) + (1 - l1_ratio) / 2 *
@@ -75,7 +76,7 @@ def path(
 
 def trace(
     model: Penalised, lambdas: Floats | None, folds: Folds | None, *, look_beyond: bool = False
-) -> Path:
+) -> PenaltyPath:
     """Follow a posed model's path, within `numerics`.
 
     The default grid goes on until cross-validation has found its minimum. Given lambdas are the
@@ -92,7 +93,7 @@ def trace(
     with progress("Following the path", len(grid) * (1 + (folds.size if folds else 0))) as advance:
         coefs = _solve(model, grid, None, advance, may_stop=lambdas is None)
         if folds is None:
-            return Path(model, grid[: len(coefs)], coefs, None)
+            return PenaltyPath(model, grid[: len(coefs)], coefs, None)
         curve = Curve(model, folds, grid[: len(coefs)], advance)
         if lambdas is None:
             coefs = _go_on(model, curve, coefs) if len(coefs) == len(grid) else coefs
@@ -101,7 +102,7 @@ def trace(
             doubt = curve.doubt_of_end()
         else:
             doubt = curve.doubt_from_beyond() if look_beyond and grid[-1] > 0 else None
-    return Path(model, curve.lambdas[: len(coefs)], coefs, curve.scores(len(coefs), doubt))
+    return PenaltyPath(model, curve.lambdas[: len(coefs)], coefs, curve.scores(len(coefs), doubt))
 
 
 def _go_on(model: Penalised, curve: Curve, coefs: Floats) -> Floats:

@@ -5,6 +5,7 @@ from typing import Any, Unpack
 
 from linkfit.api.fits import ZeroFit
 from linkfit.api.fitters.assemble import assemble, model_frame
+from linkfit.choices import CountFamily
 from linkfit.errors import ConvergenceError, require_choice
 from linkfit.models import ancillary, responses
 from linkfit.models.frame import Options
@@ -16,7 +17,7 @@ from linkfit.solve.restarts import solve_globally
 
 
 def zeroinfl(
-    formula: str, data: Any, family: str = "poisson", **options: Unpack[Options]
+    formula: str, data: Any, family: CountFamily = "poisson", **options: Unpack[Options]
 ) -> ZeroFit:
     """Fit `y ~ count terms | zero terms`, where the zero part is the logit of an excess zero.
 
@@ -26,7 +27,9 @@ def zeroinfl(
     return _fit(ZeroInflatedModel, formula, data, family, options)
 
 
-def hurdle(formula: str, data: Any, family: str = "poisson", **options: Unpack[Options]) -> ZeroFit:
+def hurdle(
+    formula: str, data: Any, family: CountFamily = "poisson", **options: Unpack[Options]
+) -> ZeroFit:
     """Fit `y ~ count terms | zero terms`, where the zero part is the logit of a count above zero.
 
     The count part is a truncated "poisson" or "negbin". Otherwise as `zeroinfl`.
@@ -35,7 +38,7 @@ def hurdle(formula: str, data: Any, family: str = "poisson", **options: Unpack[O
 
 
 def _fit(kind: type[ZeroModel], formula: str, data: Any, family: str, options: Options) -> ZeroFit:
-    require_choice("family", family, ("poisson", "negbin"))
+    require_choice("family", family, CountFamily)
     inputs = model_frame(formula, data, options, kind)
     coded = responses.counts_with_zeros(inputs)
     model = kind(coded.response, kind.likelihood_type(negbin=False))

@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from linkfit.api.methods.numbers import FitNumbers
+from linkfit.choices import FitTestKind, ResidualKind
 from linkfit.dask.rowwise import per_row, require_in_memory
 from linkfit.inference.diagnostics import collinearity, goodness_of_fit, residuals
 from linkfit.inference.diagnostics.findings import Findings, findings
@@ -18,7 +19,9 @@ class FitChecking(FitNumbers):
         return findings(self._fitted.require("check()"))
 
     @per_row
-    def residuals(self, kind: str | None = None, seed: Any = None) -> pd.Series | pd.DataFrame:
+    def residuals(
+        self, kind: ResidualKind | None = None, seed: Any = None
+    ) -> pd.Series | pd.DataFrame:
         """A residual per input row, NaN for the rows that were left out.
 
         `kind` is "response", "pearson", "deviance", "working", "studentized" or "quantile", which
@@ -27,11 +30,11 @@ class FitChecking(FitNumbers):
         and "pearson" give a column per class.
         """
         fitted = self._fitted.require("residuals()")
-        kind = fitted.model.residual_kinds[0] if kind is None else kind
-        residuals.require_kind(fitted, kind)
-        if kind == "studentized":
-            return influence(fitted)[kind]
-        return residuals.residuals(fitted, kind, seed)
+        chosen = fitted.model.residual_kinds[0] if kind is None else kind
+        residuals.require_kind(fitted, chosen)
+        if chosen == "studentized":
+            return influence(fitted)[chosen]
+        return residuals.residuals(fitted, chosen, seed)
 
     @property
     @per_row
@@ -52,7 +55,7 @@ class FitChecking(FitNumbers):
         """`mcfadden`, `cox_snell` and `nagelkerke`. A continuous response has only `cox_snell`."""
         return goodness_of_fit.pseudo_r2(self._fitted.require("pseudo_r2()"))
 
-    def gof(self, kind: str | None = None) -> Test:
+    def gof(self, kind: FitTestKind | None = None) -> Test:
         """A test of fit: "deviance", "pearson" or "hosmer_lemeshow".
 
         The default is the last where each row is one yes, no or class, and otherwise the first.

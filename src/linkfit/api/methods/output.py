@@ -4,6 +4,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from linkfit.api.methods.numbers import FitNumbers
+from linkfit.choices import IntervalMethod, PlotKind
 from linkfit.dask.rowwise import require_in_memory
 
 if TYPE_CHECKING:
@@ -15,7 +16,11 @@ if TYPE_CHECKING:
 
 class FitOutput(FitNumbers):
     def summary(
-        self, level: float = 0.95, exp: bool | None = None, ci: str = "wald", rows: int | None = 60
+        self,
+        level: float = 0.95,
+        exp: bool | None = None,
+        ci: IntervalMethod = "wald",
+        rows: int | None = 60,
     ) -> "Summary":
         """What `print(fit)` shows: the model, its coefficients, its fit and what to look out for.
 
@@ -42,7 +47,7 @@ class FitOutput(FitNumbers):
 
     def plot(
         self,
-        kind: str | None = None,
+        kind: PlotKind | None = None,
         ax: "Axes | None" = None,
         data: Any = None,
         variable: str | None = None,
@@ -55,10 +60,10 @@ class FitOutput(FitNumbers):
         """
         from linkfit.present.plots import chosen_kind, plot
 
-        kind = chosen_kind(self._fitted.require("plot()"), kind, data, variable)
-        if kind != "forest":
-            require_in_memory(self._fitted, f"plot('{kind}')", data)
-        return plot(self._fitted, kind, ax, data, variable)
+        chosen = chosen_kind(self._fitted.require("plot()"), kind, data, variable)
+        if chosen != "forest":
+            require_in_memory(self._fitted, f"plot('{chosen}')", data)
+        return plot(self._fitted, chosen, ax, data, variable)
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained HTML page: the model, its findings, effects and plots."""

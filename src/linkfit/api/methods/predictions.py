@@ -7,6 +7,7 @@ import pandas as pd
 
 from linkfit.api.methods.numbers import FitNumbers
 from linkfit.arrays import Floats
+from linkfit.choices import EffectKind, IntervalKind, MeansOver, Scale, Unseen
 from linkfit.dask.rowwise import per_row
 from linkfit.errors import DataError, require_choice
 from linkfit.inference.effects.marginal import effects
@@ -21,8 +22,8 @@ class FitPredictions(FitNumbers):
     def predict(
         self,
         data: Any = None,
-        scale: str = "response",
-        unseen: str = "error",
+        scale: Scale = "response",
+        unseen: Unseen = "error",
         *,
         offset: Any = None,
         exposure: Any = None,
@@ -52,10 +53,10 @@ class FitPredictions(FitNumbers):
     def interval(
         self,
         data: Any = None,
-        kind: str = "confidence",
+        kind: IntervalKind = "confidence",
         level: float = 0.95,
         *,
-        unseen: str = "error",
+        unseen: Unseen = "error",
         offset: Any = None,
         exposure: Any = None,
         weights: Any = None,
@@ -67,7 +68,7 @@ class FitPredictions(FitNumbers):
         precision `weights` or, as a share of successes, `trials`; each is a name, a number or an
         array. The other keywords are `predict`'s.
         """
-        require_choice("kind", kind, ("confidence", "prediction"))
+        require_choice("kind", kind, IntervalKind)
         fitted = self._fitted.require("interval()")
         rows = targets(fitted, data, unseen, {"offset": offset, "exposure": exposure})
         if kind == "prediction":
@@ -85,7 +86,7 @@ class FitPredictions(FitNumbers):
         seed: Any = None,
         *,
         data: Any = None,
-        unseen: str = "error",
+        unseen: Unseen = "error",
         offset: Any = None,
         exposure: Any = None,
         weights: Any = None,
@@ -104,7 +105,7 @@ class FitPredictions(FitNumbers):
     def effects(
         self,
         variables: str | Sequence[str] | None = None,
-        kind: str = "difference",
+        kind: EffectKind = "difference",
         by: str | Sequence[str] | None = None,
         at: Mapping[str, Any] | None = None,
         *,
@@ -125,7 +126,7 @@ class FitPredictions(FitNumbers):
         self,
         variable: str | Sequence[str],
         at: Mapping[str, Any] | None = None,
-        over: str = "data",
+        over: MeansOver = "data",
         *,
         level: float = 0.95,
     ) -> pd.DataFrame:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from linkfit.api.methods.numbers import FitNumbers
+from linkfit.choices import IntervalMethod, SandwichKind
 from linkfit.errors import DataError
 from linkfit.inference.robust import sandwich
 from linkfit.inference.testing import coefficients, hypotheses, terms
@@ -16,7 +17,11 @@ from linkfit.uncertainty.results import Test
 
 class FitTests(FitNumbers):
     def table(
-        self, level: float = 0.95, exp: bool = False, ci: str = "wald", reference: bool = False
+        self,
+        level: float = 0.95,
+        exp: bool = False,
+        ci: IntervalMethod = "wald",
+        reference: bool = False,
     ) -> pd.DataFrame:
         """The coefficients, with the columns estimate, se, statistic, p, lower and upper.
 
@@ -28,7 +33,7 @@ class FitTests(FitNumbers):
         return coefficients.table(self._fitted.require("table()"), level, exp, ci, reference)
 
     def robust(
-        self, kind: str | None = None, cluster: Any = None, *, df: float | None = None
+        self, kind: SandwichKind | None = None, cluster: Any = None, *, df: float | None = None
     ) -> Self:
         """The same fit with a sandwich covariance.
 

@@ -1,0 +1,43 @@
+"""The values that keywords choose among, as types, so that editors complete them."""
+
+from typing import Literal
+
+FamilyName = Literal[
+    "gaussian",
+    "binomial",
+    "poisson",
+    "gamma",
+    "inverse_gaussian",
+    "quasipoisson",
+    "quasibinomial",
+    "negbin",
+    "tweedie",
+]
+CountFamily = Literal["poisson", "negbin"]
+CumulativeLink = Literal["logit", "probit", "cloglog", "cauchit"]
+LinkName = Literal["identity", "log", CumulativeLink, "inverse", "inverse_squared", "sqrt"]
+GLMMethod = Literal["ml", "firth"]
+PenaltyRule = Literal["min", "1se"]
+
+IntervalMethod = Literal["wald", "profile"]
+SandwichKind = Literal["HC0", "HC1", "HC2", "HC3"]
+Scale = Literal["response", "link", "pmf", "count", "zero"]
+Unseen = Literal["error", "nan", "base"]
+IntervalKind = Literal["confidence", "prediction"]
+EffectKind = Literal["difference", "ratio"]
+MeansOver = Literal["data", "balanced"]
+ResidualKind = Literal["response", "pearson", "deviance", "working", "studentized", "quantile"]
+FitTestKind = Literal["deviance", "pearson", "hosmer_lemeshow"]
+PathPlotKind = Literal["path", "cv"]
+PlotKind = Literal[
+    "residuals",
+    "qq",
+    "influence",
+    "forest",
+    "effect",
+    "roc",
+    "pr",
+    "calibration",
+    "rootogram",
+    "lift",
+]
