@@ -8,16 +8,14 @@ from pathlib import Path
 import pytest
 
 import linkfit as lf
-from linkfit.api.fits import BayesFit, LinearFit, MultinomialFit, OrdinalFit, ZeroFit
-from linkfit.api.path_result import Path as PenaltyPath
 from linkfit.models.frame import Options
 
 PAGE = (Path(__file__).parents[1] / "docs" / "api.md").read_text(encoding="utf-8")
 SECTIONS = dict(part.split("\n", 1) for part in PAGE.split("\n## ")[1:])
 TOP_LEVEL = lf.__all__
 CLASSES = {
-    "A fit": [LinearFit, MultinomialFit, OrdinalFit, ZeroFit, BayesFit],
-    "A path": [PenaltyPath],
+    "A fit": [lf.LinearFit, lf.MultinomialFit, lf.OrdinalFit, lf.ZeroFit, lf.BayesFit],
+    "A path": [lf.PenaltyPath],
     "Families and links": [lf.Family, lf.Link],
 }
 

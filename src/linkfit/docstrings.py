@@ -6,17 +6,18 @@ from textwrap import indent
 from typing import TypeVar
 
 Public = TypeVar("Public")
+_SLOT = re.compile(r"^( *)\{(\w+)\}$", re.MULTILINE)
 
 
 def documented(public: Public) -> Public:
     """Replace each line such as `{level}` in a docstring with that entry of `_SHARED`."""
     if public.__doc__:  # Python's -OO strips docstrings.
-        public.__doc__ = re.sub(r"(?m)^( *)\{(\w+)\}$", _entry, public.__doc__)
+        public.__doc__ = _filled(public.__doc__)
     return public
 
 
-def _entry(line: re.Match[str]) -> str:
-    return indent(cleandoc(_SHARED[line[2]]), line[1])
+def _filled(text: str) -> str:
+    return _SLOT.sub(lambda line: indent(_filled(cleandoc(_SHARED[line[2]])), line[1]), text)
 
 
 _SHARED = {
@@ -37,6 +38,9 @@ _SHARED = {
         event : label, optional
             The value of a binary response that counts as the event. The default is 1, True,
             "yes" or a categorical's second level; other labels need it.""",
+    "threads": """
+        threads : int, optional
+            How many threads to use, by default one per core. Answers do not depend on it.""",
     "options": """
         weights : str or array, optional
             Precision weights, as in R. For a binomial share they are the trials.
@@ -48,8 +52,7 @@ _SHARED = {
             A known part of the linear predictor.
         exposure : str or array, optional
             Each row's time at risk, whose log is an offset. It needs a log or cloglog link.
-        threads : int, optional
-            How many threads to use, by default one per core. Answers do not depend on it.
+        {threads}
         functions : dict, optional
             Your own functions, by the names that the formula calls them.""",
     # These belong to the methods of a fit.
@@ -116,16 +119,15 @@ _SHARED = {
         alphas : list of float, optional
             The penalties to choose from, by default the grid of `linkfit.path`.
         l1_ratio : float or list of float
-            The mix of penalties, from ridge (0) to lasso (1), or several to choose from.
+            The mix of penalties, from ridge (0) to lasso (1), or several to choose from.""",
+    "cv": """
         cv : int, splitter or iterable
             The folds, in any form that scikit-learn takes.
         rule : {"min", "1se"}
             "1se" picks the largest penalty within a standard error of the best.""",
-    "estimator": """
+    "fit_intercept": """
         fit_intercept : bool
-            Whether the model has an intercept, which is never penalised.
-        threads : int, optional
-            How many threads to use, by default one per core. Answers do not depend on it.""",
+            Whether the model has an intercept, which is never penalised.""",
     "fitted": """
         coef_, intercept_ : ndarray or float
             The estimates. A classifier has a row per class, or one row for two classes.
@@ -142,7 +144,8 @@ _SHARED = {
             The penalties that were tried, and their held-out deviance with its standard error.""",
     "X": """
         X : array, sparse matrix or DataFrame
-            The predictors. A frame's text and categorical columns are factors.
+            The predictors. A frame's text and categorical columns are factors.""",
+    "offset": """
         offset : array, optional
             A known part of the linear predictor. A model fitted with one always needs one.""",
     "regression_target": """

@@ -12,37 +12,94 @@ from typing import Any, get_args
 from linkfit.counterparts import LOOKALIKES, SYNONYMS
 
 _PACKAGE = str(Path(__file__).parent)
-# A word, a number or a symbol. Spaces, dots, underscores and brackets only separate them.
+# A piece is a word, number or symbol. Spaces, dots, underscores and brackets only separate them.
 _PIECE = re.compile(r"[^\W\d_]+|\d+(?:\.\d+)?|[^\w\s.()\[\]]")
-_SHORTEST_MISSPELT = 4  # among shorter words, one letter changed makes another word
+_SHORTEST_MISSPELT = 4  # Among shorter words, one letter changed makes another word.
 
 
 class LinkfitError(Exception):
-    """The base of every error that linkfit raises."""
+    """The base of every error that linkfit raises.
+
+    Examples
+    --------
+    >>> import linkfit as lf
+    >>> try:
+    ...     lf.lm("y ~ x", {"y": [1, 2, 4], "x": [1, 2, 3]}).table(level=95)
+    ... except lf.LinkfitError as error:
+    ...     print(error)
+    level=95 must be between 0 and 1, such as 0.95.
+    """
 
 
 class DataError(LinkfitError, ValueError):
-    """The data, or an argument that goes with them, cannot be used as given."""
+    """The data, or an argument that goes with them, cannot be used as given.
+
+    Examples
+    --------
+    >>> import linkfit as lf
+    >>> lf.glm("y ~ x", {"y": [1, -2, 4], "x": [1, 2, 3]}, "poisson")
+    Traceback (most recent call last):
+        ...
+    linkfit.errors.DataError: poisson needs a response at least 0, but 'y' is not in row 1. ...
+    """
 
 
 class FormulaError(LinkfitError, ValueError):
-    """A formula does not parse, or names an unknown column or function."""
+    """A formula does not parse, or names an unknown column or function.
+
+    Examples
+    --------
+    >>> import linkfit as lf
+    >>> lf.lm("y ~ wieght", {"y": [1, 2, 4], "weight": [1, 2, 3]})
+    Traceback (most recent call last):
+        ...
+    linkfit.errors.FormulaError: The data have no column 'wieght'. Did you mean 'weight'?
+    """
 
 
 class SeparationError(LinkfitError):
-    """The predictors determine the response completely, so no estimate is finite."""
+    """The predictors determine the response completely, so no estimate is finite.
+
+    Examples
+    --------
+    >>> import linkfit as lf
+    >>> lf.glm("y ~ x", {"y": [0, 0, 1, 1], "x": [1, 2, 3, 4]}, "binomial")
+    Traceback (most recent call last):
+        ...
+    linkfit.errors.SeparationError: The predictors separate the response completely, ...
+    """
 
 
 class ConvergenceError(LinkfitError):
-    """The optimum was not reached, or lies on the edge of the link's range."""
+    """The optimum was not reached, or lies on the edge of the link's range.
+
+    Examples
+    --------
+    >>> import linkfit as lf
+    >>> lf.glm("y ~ x", {"y": [0, 1, 0, 1, 1], "x": [1, 2, 3, 4, 5]}, "binomial", "log")
+    Traceback (most recent call last):
+        ...
+    linkfit.errors.ConvergenceError: The optimum is on the edge of the link's range: ...
+    """
 
     def __init__(self, message: str, coef: Any = None) -> None:
         super().__init__(message)
-        self._coef = coef  # where the solver ended, so that a model can say more
+        self._coef = coef  # This is where the solver ended, so that a model can say more.
 
 
 class LinkfitWarning(UserWarning):
-    """The answer is right, but not of the kind that the caller may expect."""
+    """The answer is right, but not of the kind that the caller may expect.
+
+    Examples
+    --------
+    >>> import linkfit as lf
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="error", category=lf.LinkfitWarning):
+    ...     lf.lm("y ~ x + I(2 * x)", {"y": [1, 2, 4, 3], "x": [1, 2, 3, 4]})
+    Traceback (most recent call last):
+        ...
+    linkfit.errors.LinkfitWarning: Aliased: 'I(2 * x)' can be made from earlier columns, ...
+    """
 
 
 def warn(message: str) -> None:
@@ -55,18 +112,18 @@ def warn(message: str) -> None:
 
 
 def listing(items: Collection[object], most: int = 5) -> str:
-    """The first few items, quoted, and a count of the rest."""
+    """Quote the first few items, and count the rest."""
     shown = ", ".join(f"'{item}'" for item in islice(items, most))
     return shown + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
 
 def counted(count: float, one: str, many: str | None = None) -> str:
-    """A number with the words that agree with it: "1 row", "2 rows", or else `many`."""
+    """Write a number with the words that agree with it: "1 row", "2 rows", or else `many`."""
     return f"{count:,.0f} {one if count == 1 else many or one + 's'}"
 
 
 def nearest(name: object, known: Iterable[str], foreign: Mapping[str, str] | None = None) -> str:
-    """A sentence of help with an unknown name, or nothing.
+    """Return a sentence of help with an unknown name, or nothing.
 
     `foreign` has the answers to other packages' names, as in `counterparts`. Otherwise a known name
     is suggested only if it is the one that a slip of the fingers explains: a name that is merely
@@ -83,12 +140,12 @@ def nearest(name: object, known: Iterable[str], foreign: Mapping[str, str] | Non
 
 
 def _pieces(name: object) -> list[str]:
-    """The pieces of a name, so that R's racewhite is spelt like race[T.white]."""
+    """Split a name into pieces, so that R's racewhite is spelt like race[T.white]."""
     return _PIECE.findall(str(name).replace("[T.", "[").casefold())
 
 
 def _one_slip(typed: list[str], meant: list[str]) -> bool:
-    """Whether two names differ in one word alone, and by a typing error."""
+    """Say whether two names differ in one word alone, and by a typing error."""
     if len(typed) != len(meant):
         return False
     differing = [pair for pair in zip(typed, meant, strict=True) if pair[0] != pair[1]]

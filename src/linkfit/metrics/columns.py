@@ -12,7 +12,7 @@ from linkfit.errors import DataError, listing, nearest
 from linkfit.frames.events import event_indicators
 
 _NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
-LARGEST = 1e100  # far enough from overflow for sums of products of three columns
+LARGEST = 1e100  # Below this, sums of products of three columns cannot overflow.
 
 
 def refuse_rows(bad: Mask, problem: str, remedy: str) -> None:
@@ -23,7 +23,7 @@ def refuse_rows(bad: Mask, problem: str, remedy: str) -> None:
 
 
 def read_setting(name: str, value: Any, low: float, high: float) -> float:
-    """One number strictly between `low` and `high`."""
+    """Require one number strictly between `low` and `high`."""
     if isinstance(value, bool) or not isinstance(value, Real) or not low < float(value) < high:
         span = f"above {low:g}" if math.isinf(high) else f"between {low:g} and {high:g}"
         raise DataError(f"{name} must be one number {span}; got {value!r:.40}.")
@@ -31,7 +31,7 @@ def read_setting(name: str, value: Any, low: float, high: float) -> float:
 
 
 def read_numbers(name: str, values: Any, rows: int | None = None) -> Floats:
-    """Finite numbers, as many as y has `rows`."""
+    """Read finite numbers, as many as y has `rows`."""
     column = _as_series(name, values)
     if rows is not None and len(column) != rows:
         raise DataError(f"y has {rows:,} rows but {name} has {len(column):,}. Give one per row.")
@@ -41,7 +41,7 @@ def read_numbers(name: str, values: Any, rows: int | None = None) -> Floats:
 
 
 def read_outcomes(y: Any, event: object) -> Floats:
-    """Numbers as they are; two labels as 1 for the event and 0 for the other."""
+    """Read numbers as they are, and two labels as 1 for the event and 0 for the other."""
     column = _as_series("y", y)
     if event is None and _is_numeric(column):
         return _as_floats("y", column)
@@ -77,7 +77,7 @@ def _indicators(labels: list[Any], declared: bool, event: object) -> list[int]:
 
 
 def _as_series(name: str, values: Any) -> pd.Series:
-    """One column with no missing value, from whichever library."""
+    """Read one column, from whichever library, and refuse missing values."""
     import narwhals as nw
 
     native = nw.from_native(values, series_only=True, pass_through=True)
@@ -94,7 +94,7 @@ def _as_series(name: str, values: Any) -> pd.Series:
 
 
 def _as_vector(name: str, values: Any) -> Any:
-    # As objects, so that the NaN in ["yes", NaN] does not become the label "nan".
+    # A list is read as objects, so that the NaN in ["yes", NaN] does not become the label "nan".
     array = np.asanyarray(values, dtype=object if isinstance(values, list | tuple) else None)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array.reshape(-1)

@@ -13,7 +13,7 @@ _MOST_BINS = 1_000_000
 
 
 def tally(scores: Floats, *columns: Floats, rtol: float = 0.0) -> tuple[Floats, ...]:
-    """The distinct scores in rising order, then each column's total at each of them."""
+    """Return the distinct scores in rising order, then each column's total at each of them."""
     order = np.argsort(scores)
     ranked = scores[order]
     starts = run_starts(ranked, rtol)
@@ -23,24 +23,24 @@ def tally(scores: Floats, *columns: Floats, rtol: float = 0.0) -> tuple[Floats, 
 
 
 def run_starts(ranked: Floats | Ints, rtol: float = 0.0) -> Ints:
-    """Where each run of equal values begins."""
+    """Find where each run of equal values begins."""
     gap = rtol * np.abs(ranked[1:]) if rtol else 0
     return np.flatnonzero(np.concatenate(([True], np.diff(ranked) > gap)))
 
 
 def midranks(weights: Floats) -> Floats:
-    """For each score, the share of the weight below it, with half of its own."""
+    """Return, for each score, the share of the weight below it, with half of its own."""
     running = np.cumsum(weights)
     return (running - weights / 2) / running[-1]
 
 
 def from_top(weights: Floats) -> Floats:
-    """The weight at or above each score, from the highest score down."""
+    """Return the weight at or above each score, from the highest score down."""
     return np.cumsum(weights[::-1])
 
 
 def equal_bins(weights: Floats, bins: Any) -> Ints:
-    """Where each of at most `bins` runs of about equal weight begins."""
+    """Find where each of at most `bins` runs of about equal weight begins."""
     if isinstance(bins, bool) or not isinstance(bins, Integral) or not 0 < int(bins) <= _MOST_BINS:
         raise DataError(f"bins must be a whole number from 1 to {_MOST_BINS:,}; got {bins!r:.40}.")
     # The nudge keeps a score that sits on a boundary in one bin whatever the weights' scale.
@@ -49,7 +49,7 @@ def equal_bins(weights: Floats, bins: Any) -> Ints:
 
 
 def bin_table(scores: Floats, starts: Ints, **columns: Floats) -> pd.DataFrame:
-    """A row per bin, numbered from 1: its lowest and highest score, then the columns."""
+    """Tabulate the bins, numbered from 1, with their lowest and highest scores and the columns."""
     ends = np.append(starts[1:], len(scores)) - 1
     index = pd.RangeIndex(1, len(starts) + 1, name="bin")
     return pd.DataFrame({"min": scores[starts], "max": scores[ends], **columns}, index=index)

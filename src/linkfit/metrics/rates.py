@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from linkfit.arrays import Floats
+from linkfit.docstrings import documented
 from linkfit.errors import DataError
 from linkfit.metrics.groups import bin_table, equal_bins, from_top, midranks, tally
 from linkfit.metrics.samples import read_rated
@@ -18,6 +19,7 @@ from linkfit.metrics.samples import read_rated
 _SAME_RATE = 1e-13
 
 
+@documented
 def gini(
     y: Any,
     p: Any,
@@ -27,9 +29,28 @@ def gini(
     normalize: bool = True,
     event: object = None,
 ) -> float:
-    """Twice the area between the diagonal and `lorenz_curve`, as a share of a perfect ranking's.
+    """Measure how well the predictions sort the rows from low rates to high.
 
-    For a 0/1 outcome that is `2 * auc - 1`. `normalize=False` gives twice the area itself.
+    Parameters
+    ----------
+    {totals}
+    {row_weights}
+    {row_exposure}
+    normalize : bool
+        Whether to divide by the index of a perfect ranking.
+    {event}
+
+    Returns
+    -------
+    float
+        Twice the area between the diagonal and `lorenz_curve`. Normalised, it is `2 * auc - 1` for
+        a 0/1 outcome without exposure.
+
+    Examples
+    --------
+    >>> import linkfit as lf
+    >>> round(lf.metrics.gini([0, 1, 0, 3], [0.2, 0.5, 1.0, 2.0]), 2)
+    0.8
     """
     rates, sizes, observed, _ = read_rated(y, p, weights, exposure, event)
     index = _gini_index(rates, sizes, observed)
@@ -49,15 +70,39 @@ def _gini_index(rates: Floats, sizes: Floats, observed: Floats) -> float:
     return 2 * float(np.average(midranks(sizes), weights=observed)) - 1
 
 
+@documented
 def lorenz_curve(
     y: Any, p: Any, *, weights: Any = None, exposure: Any = None, event: object = None
 ) -> pd.DataFrame:
-    """Columns `exposure observed`: cumulative shares, from the lowest predicted rate up."""
+    """Accumulate the shares of exposure and of the outcome, from the lowest predicted rate up.
+
+    Parameters
+    ----------
+    {totals}
+    {row_weights}
+    {row_exposure}
+    {event}
+
+    Returns
+    -------
+    DataFrame
+        The columns exposure and observed, which both rise from 0 to 1.
+
+    Examples
+    --------
+    >>> import linkfit as lf
+    >>> lf.metrics.lorenz_curve([1, 3], [0.5, 2.0])
+       exposure  observed
+    0       0.0      0.00
+    1       0.5      0.25
+    2       1.0      1.00
+    """
     _, sizes, observed, _ = tally(*read_rated(y, p, weights, exposure, event), rtol=_SAME_RATE)
     sizes, observed = np.append(0, np.cumsum(sizes)), np.append(0, np.cumsum(observed))
     return pd.DataFrame({"exposure": sizes / sizes[-1], "observed": observed / observed[-1]})
 
 
+@documented
 def lift(
     y: Any,
     p: Any,
@@ -67,10 +112,30 @@ def lift(
     exposure: Any = None,
     event: object = None,
 ) -> pd.DataFrame:
-    """Observed against predicted rates, in bins of about equal exposure from the lowest rate up.
+    """Compare observed with predicted rates, in bins of about equal exposure.
 
-    Columns: `min max` of the predicted rate, `exposure`, `predicted`, `observed`, `lift` (observed
-    over the overall rate) and `gain` (the share of y in this bin and those above).
+    Parameters
+    ----------
+    {totals}
+    {bins}
+    {row_weights}
+    {row_exposure}
+    {event}
+
+    Returns
+    -------
+    DataFrame
+        By bin, from the lowest predicted rate up: its min and max, the exposure, the predicted and
+        observed rates, the lift over the overall rate, and the gain, or share of `y` from there up.
+
+    Examples
+    --------
+    >>> import linkfit as lf
+    >>> lf.metrics.lift([0, 1, 0, 3], [0.2, 0.5, 1.0, 2.0], bins=2)
+         min  max  exposure  predicted  observed  lift  gain
+    bin
+    1    0.2  0.5       2.0       0.35       0.5   0.5  1.00
+    2    1.0  2.0       2.0       1.50       1.5   1.5  0.75
     """
     rates, *totals = tally(*read_rated(y, p, weights, exposure, event), rtol=_SAME_RATE)
     starts = equal_bins(totals[0], bins)

@@ -29,7 +29,7 @@ class Rated(NamedTuple):
 def read_classified(
     y: Any, p: Any, weights: Any, event: object, *, probabilities: bool = False
 ) -> Classified:
-    """A binary outcome and its scores, which must lie in [0, 1] if they are `probabilities`."""
+    """Read a binary outcome and its scores, which must lie in [0, 1] if `probabilities`."""
     shares = read_outcomes(y, event)
     scores = read_numbers("p", p, len(shares))
     trials = _read_weights(weights, len(shares))
@@ -45,7 +45,7 @@ def read_classified(
 
 
 def require_both_classes(sample: Classified) -> Classified:
-    """The same sample, if it has events and non-events to tell apart."""
+    """Return the same sample, if it has events and non-events to tell apart."""
     if not (sample.events.any() and sample.others.any()):
         absent = "non-events" if sample.events.any() else "events"
         raise DataError(
@@ -56,7 +56,7 @@ def require_both_classes(sample: Classified) -> Classified:
 
 
 def read_rated(y: Any, p: Any, weights: Any, exposure: Any, event: object) -> Rated:
-    """A non-negative outcome and its prediction, both totals over the row's exposure."""
+    """Read a non-negative outcome and its prediction, both totals over the row's exposure."""
     observed = read_outcomes(y, event)
     rows = len(observed)
     predicted = read_numbers("p", p, rows)
@@ -82,7 +82,7 @@ def _read_weights(weights: Any, rows: int) -> Floats:
 
 
 def _count_events(shares: Floats, trials: Floats) -> Floats:
-    """A share must come to a whole number of events, which also catches swapped y and p."""
+    """Turn shares into events. Requiring whole numbers also catches a swapped y and p."""
     events = shares * trials
     mixed = (shares != 0) & (shares != 1)
     if not mixed.any():

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from linkfit.docstrings import documented
 from linkfit.errors import DataError
 from linkfit.metrics.columns import read_setting
 from linkfit.metrics.ranking import roc_curve
@@ -16,9 +17,25 @@ from linkfit.metrics.samples import read_classified, require_both_classes
 
 @dataclass(frozen=True)
 class Confusion:
-    """Weighted counts of right and wrong calls, and the rates that follow from them.
+    """The counts of right and wrong calls that `confusion` returns, and the rates that follow.
 
-    `precision`, `npv`, `accuracy` and `f1` are those of a population with the given `prevalence`.
+    Attributes
+    ----------
+    threshold : float
+        The score from which a row is called an event.
+    tp, fp, fn, tn : float
+        The weighted counts of true and false positives and negatives.
+    sensitivity, specificity : float
+        The shares of events, and of non-events, that are called rightly.
+    prevalence, precision, npv, accuracy, f1 : float
+        A population's share of events, and the rates to expect in that population.
+
+    Examples
+    --------
+    >>> import linkfit as lf
+    >>> calls = lf.metrics.confusion([0, 0, 1, 1], [0.1, 0.6, 0.7, 0.9])
+    >>> calls.sensitivity, calls.specificity
+    (1.0, 0.5)
     """
 
     threshold: float
@@ -35,7 +52,22 @@ class Confusion:
     f1: float
 
     def table(self) -> pd.DataFrame:
-        """The counts: a row per true class, a column per call."""
+        """Tabulate the counts.
+
+        Returns
+        -------
+        DataFrame
+            A row per true class, and a column per call.
+
+        Examples
+        --------
+        >>> import linkfit as lf
+        >>> lf.metrics.confusion([0, 0, 1, 1], [0.1, 0.6, 0.7, 0.9]).table()
+        called     event  non-event
+        observed
+        event        2.0        0.0
+        non-event    1.0        1.0
+        """
         classes = ["event", "non-event"]
         return pd.DataFrame(
             [[self.tp, self.fn], [self.fp, self.tn]],
@@ -50,6 +82,7 @@ class Confusion:
         return f"Called an event where p >= {self.threshold:.6g}\n\n{counts}\n\n{rates}"
 
 
+@documented
 def confusion(
     y: Any,
     p: Any,
@@ -59,10 +92,29 @@ def confusion(
     weights: Any = None,
     event: object = None,
 ) -> Confusion:
-    """Count right and wrong calls.
+    """Count right and wrong calls, where `p >= threshold` is called an event.
 
-    Without a `threshold`, p must be probabilities and is cut at 0.5. `prevalence` is the share of
-    events where the rule will be used, if that is not the share in these rows.
+    Parameters
+    ----------
+    {outcomes}
+    {scores}
+    threshold : float, optional
+        Without it, `p` must be probabilities and is cut at 0.5.
+    prevalence : float, optional
+        The share of events where the rule will be used, by default the share in these rows.
+    {row_weights}
+    {event}
+
+    Returns
+    -------
+    Confusion
+        The counts, and the rates that follow from them.
+
+    Examples
+    --------
+    >>> import linkfit as lf
+    >>> lf.metrics.confusion([0, 0, 1, 1], [0.1, 0.6, 0.4, 0.9], threshold=0.3).accuracy
+    0.75
     """
     cut = 0.5 if threshold is None else threshold
     if not isinstance(cut, Real) or math.isnan(cut):
@@ -100,6 +152,7 @@ def _share(right: float, wrong: float) -> float:
     return right / (right + wrong) if right + wrong else math.nan
 
 
+@documented
 def best_threshold(
     y: Any,
     p: Any,
@@ -109,10 +162,30 @@ def best_threshold(
     weights: Any = None,
     event: object = None,
 ) -> float:
-    """The threshold of least expected loss, when a miss costs `cost` times a false alarm.
+    """Find the threshold of least expected loss, which by default maximises Youden's index.
 
-    At the default `prevalence` it maximises `cost * sensitivity + specificity`, so by default
-    Youden's index. It lies midway between two scores; of equally good ones it is the highest.
+    Parameters
+    ----------
+    {outcomes}
+    {scores}
+    cost : float
+        The cost of a miss over that of a false alarm.
+    prevalence : float
+        The share of events where the rule will be used. At 0.5 the threshold maximises
+        `cost * sensitivity + specificity`.
+    {row_weights}
+    {event}
+
+    Returns
+    -------
+    float
+        A threshold midway between two scores, and the highest of those that do equally well.
+
+    Examples
+    --------
+    >>> import linkfit as lf
+    >>> lf.metrics.best_threshold([0, 0, 1, 1], [0.1, 0.6, 0.4, 0.9], cost=3)
+    0.25
     """
     share = read_setting("prevalence", prevalence, 0, 1)
     per_miss = read_setting("cost", cost, 0, math.inf) * share

@@ -63,7 +63,7 @@ class BaseGLM(BaseEstimator):  # type: ignore[misc]
     result_: Fit
 
     def _read_target(self, y: Any, weights: Floats | None) -> tuple[Any, Any, Any, Any, str]:
-        """The response column, the family, the link, the event, and what the weights mean."""
+        """Return the response column, the family, the link, the event and the weights' keyword."""
         raise NotImplementedError
 
     def _call(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Call:
@@ -90,7 +90,7 @@ class BaseGLM(BaseEstimator):  # type: ignore[misc]
         return Call(formula, frame.assign({name: column}), family, link, event, options)
 
     def _keep(self, result: Fit) -> Floats:
-        """Set `result_` and the names; the coefficients, a row per predictor, intercept first."""
+        """Set `result_` and the names, and return each predictor's intercept and slopes as a row."""
         self.result_, self.n_iter_ = result, result.iterations
         names = result._fitted.encoding.names(0)
         self.coef_names_ = np.array(names[self.fit_intercept :], dtype=object)
@@ -104,7 +104,7 @@ class BaseGLM(BaseEstimator):  # type: ignore[misc]
         return self.result_.predict(frame, scale, self.unseen, offset=offset)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle, like a saved fit, holds no training rows."""
+        """Leave the training rows out of a pickle, as a saved fit does."""
         state = dict(super().__getstate__())
         if "result_" in state:
             state["result_"] = type(self.result_)(as_if_loaded(self.result_._fitted))
@@ -117,13 +117,27 @@ class BaseGLM(BaseEstimator):  # type: ignore[misc]
 
 
 class SplitterRouter:
-    """Under scikit-learn's metadata routing, passes on to `cv` whatever that asks for."""
+    """Under scikit-learn's metadata routing, this passes on to `cv` whatever that asks for."""
 
     cv: Any
     # It is the splitter that asks for groups, so a pipeline needs no request from the estimator.
     __metadata_request__fit: ClassVar = {"groups": False}
 
     def get_metadata_routing(self) -> MetadataRouter:
+        """Tell scikit-learn which of the arguments of `fit` go to the splitter.
+
+        Returns
+        -------
+        sklearn.utils.metadata_routing.MetadataRouter
+            The routes to this estimator and to its `cv`.
+
+        Examples
+        --------
+        >>> from linkfit.sklearn import GLMRegressorCV
+        >>> from sklearn.model_selection import GroupKFold
+        >>> GLMRegressorCV(cv=GroupKFold()).get_metadata_routing().consumes("fit", ["groups"])
+        {'groups'}
+        """
         mapping = MethodMapping().add(caller="fit", callee="split")
         router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
         splitter = self.cv if hasattr(self.cv, "split") else None
@@ -151,7 +165,7 @@ def fit_once(call: Call, alpha: Any, l1_ratio: Any) -> Fit:
 def fit_by_validation(estimator: Any, call: Call, y: Any, for_splitter: dict[str, Any]) -> Fit:
     """Choose the penalty, and set the attributes that describe the choice."""
     require_choice("rule", estimator.rule, PenaltyRule)
-    if isinstance(estimator.alphas, Integral):  # to scikit-learn's LassoCV, the size of a grid
+    if isinstance(estimator.alphas, Integral):  # scikit-learn's LassoCV reads it as a grid's size.
         raise DataError(
             f"alphas={estimator.alphas} could be a penalty or a number of them. Give a list of "
             "penalties, or None for a grid of 100."

@@ -3,20 +3,36 @@
 from typing import Any, Self
 
 from linkfit.choices import FamilyName, LinkName, PenaltyRule, Unseen
+from linkfit.docstrings import documented
 from linkfit.families.family import Family
 from linkfit.families.links import Link
 from linkfit.sklearn.base import SplitterRouter, fit_by_validation, fit_once
 from linkfit.sklearn.tasks import Classification, Regression
 
 
+@documented
 class GLMRegressor(Regression):
     """A generalised linear model with an elastic-net penalty.
 
-    `family` and `link` are `linkfit.glm`'s. `alpha` is `linkfit.path`'s lambda on the columns as
-    they are given; `alpha=0` is maximum likelihood, with standard errors. `l1_ratio` runs from
-    ridge (0) to lasso (1). `unseen` says what a new level predicts: "error", "nan" or "base".
+    Parameters
+    ----------
+    {family}
+    {link}
+    {alpha}
+    {fit_intercept}
+    {unseen}
+    {threads}
 
-    After `fit`: `coef_`, `coef_names_`, `intercept_`, and the whole fit as `result_`.
+    Attributes
+    ----------
+    {fitted}
+
+    Examples
+    --------
+    >>> from linkfit.sklearn import GLMRegressor
+    >>> X, y = [[1], [2], [3], [4], [5], [6]], [1, 0, 2, 4, 3, 7]
+    >>> GLMRegressor("poisson", alpha=0.1).fit(X, y).coef_.round(2)
+    array([0.46])
     """
 
     def __init__(
@@ -33,16 +49,57 @@ class GLMRegressor(Regression):
         self.family, self.link, self.alpha, self.l1_ratio = family, link, alpha, l1_ratio
         self.fit_intercept, self.unseen, self.threads = fit_intercept, unseen, threads
 
+    @documented
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
-        """`sample_weight` are precision weights. `offset` adds to the linear predictor."""
+        """Fit the model.
+
+        Parameters
+        ----------
+        {X}
+        {regression_target}
+        {offset}
+
+        Returns
+        -------
+        GLMRegressor
+            This estimator.
+
+        Examples
+        --------
+        >>> from linkfit.sklearn import GLMRegressor
+        >>> X, y = [[1], [2], [3], [4], [5], [6]], [1, 0, 2, 4, 3, 7]
+        >>> GLMRegressor("poisson").fit(X, y, sample_weight=[1, 1, 1, 2, 2, 2]).coef_.round(2)
+        array([0.44])
+        """
         call = self._call(X, y, sample_weight, offset)
         return self._finish(fit_once(call, self.alpha, self.l1_ratio))
 
 
+@documented
 class GLMClassifier(Classification):
-    """Binomial regression for two classes, with any link; softmax regression for more.
+    """Binomial regression for two classes, or softmax regression for more, with an elastic net.
 
-    The parameters and attributes are `GLMRegressor`'s, and `classes_`.
+    Parameters
+    ----------
+    {link}
+        More than two classes need "logit".
+    {alpha}
+    {fit_intercept}
+    {unseen}
+    {threads}
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The classes, in the order of `predict_proba`.
+    {fitted}
+
+    Examples
+    --------
+    >>> from linkfit.sklearn import GLMClassifier
+    >>> X, y = [[1], [2], [3], [4], [5], [6]], ["a", "a", "b", "a", "b", "b"]
+    >>> GLMClassifier(link="probit").fit(X, y).coef_.round(2)
+    array([[0.75]])
     """
 
     def __init__(
@@ -58,18 +115,57 @@ class GLMClassifier(Classification):
         self.link, self.alpha, self.l1_ratio = link, alpha, l1_ratio
         self.fit_intercept, self.unseen, self.threads = fit_intercept, unseen, threads
 
+    @documented
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
-        """Whole `sample_weight` count repeated rows; others are sampling weights."""
+        """Fit the model.
+
+        Parameters
+        ----------
+        {X}
+        {class_target}
+        {offset}
+
+        Returns
+        -------
+        GLMClassifier
+            This estimator.
+
+        Examples
+        --------
+        >>> from linkfit.sklearn import GLMClassifier
+        >>> X, y = [[1], [2], [3], [4], [5], [6]], ["a", "a", "b", "a", "b", "b"]
+        >>> GLMClassifier().fit(X, y).coef_.round(2)
+        array([[1.16]])
+        """
         call = self._call(X, y, sample_weight, offset)
         return self._finish(fit_once(call, self.alpha, self.l1_ratio))
 
 
+@documented
 class GLMRegressorCV(SplitterRouter, Regression):
-    """`GLMRegressor` with its penalty chosen by cross-validated deviance along a path.
+    """A `GLMRegressor` whose penalty is chosen by cross-validated deviance along a path.
 
-    `alphas` defaults to `linkfit.path`'s grid. `l1_ratio` may be a list to choose from. `cv` is
-    anything that scikit-learn takes. `rule="1se"` picks the largest penalty within a standard
-    error of the best. After `fit`, also: `alpha_`, `l1_ratio_`, `alphas_`, `cv_mean_`, `cv_se_`.
+    Parameters
+    ----------
+    {family}
+    {link}
+    {alphas}
+    {fit_intercept}
+    {cv}
+    {unseen}
+    {threads}
+
+    Attributes
+    ----------
+    {chosen}
+    {fitted}
+
+    Examples
+    --------
+    >>> from linkfit.sklearn import GLMRegressorCV
+    >>> X, y = [[1], [2], [3], [4], [5], [6]], [1, 0, 2, 4, 3, 7]
+    >>> GLMRegressorCV("poisson", alphas=[10, 1, 0.1], cv=3).fit(X, y).alpha_
+    1.0
     """
 
     def __init__(
@@ -89,6 +185,7 @@ class GLMRegressorCV(SplitterRouter, Regression):
         self.fit_intercept, self.unseen, self.threads = fit_intercept, unseen, threads
         self.cv, self.rule = cv, rule
 
+    @documented
     def fit(
         self,
         X: Any,
@@ -98,13 +195,59 @@ class GLMRegressorCV(SplitterRouter, Regression):
         groups: Any = None,
         **params: Any,
     ) -> Self:
-        """As `GLMRegressor.fit`. `groups`, and routed `params`, go to the splitter."""
+        """Choose the penalty, and fit the model to all rows with it.
+
+        Parameters
+        ----------
+        {X}
+        {regression_target}
+        {offset}
+        {groups}
+
+        Returns
+        -------
+        GLMRegressorCV
+            This estimator.
+
+        Examples
+        --------
+        >>> from linkfit.sklearn import GLMRegressorCV
+        >>> X, y = [[1], [2], [3], [4], [5], [6]], [1, 0, 2, 4, 3, 7]
+        >>> GLMRegressorCV("poisson", alphas=[10, 1, 0.1], cv=3).fit(X, y).cv_mean_.round(2)
+        array([2.18, 0.95, 2.07])
+        """
         call = self._call(X, y, sample_weight, offset)
         return self._finish(fit_by_validation(self, call, y, self._for_splitter(groups, params)))
 
 
+@documented
 class GLMClassifierCV(SplitterRouter, Classification):
-    """`GLMClassifier` with its penalty chosen as `GLMRegressorCV` does, on stratified folds."""
+    """A `GLMClassifier` whose penalty is chosen by cross-validated deviance on stratified folds.
+
+    Parameters
+    ----------
+    {link}
+        More than two classes need "logit".
+    {alphas}
+    {fit_intercept}
+    {cv}
+    {unseen}
+    {threads}
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The classes, in the order of `predict_proba`.
+    {chosen}
+    {fitted}
+
+    Examples
+    --------
+    >>> from linkfit.sklearn import GLMClassifierCV
+    >>> X, y = [[1], [2], [3], [4], [5], [6]], ["a", "a", "b", "a", "b", "b"]
+    >>> GLMClassifierCV(alphas=[10, 1, 0.1], cv=3).fit(X, y).alpha_
+    1.0
+    """
 
     def __init__(
         self,
@@ -122,6 +265,7 @@ class GLMClassifierCV(SplitterRouter, Classification):
         self.fit_intercept, self.unseen, self.threads = fit_intercept, unseen, threads
         self.cv, self.rule = cv, rule
 
+    @documented
     def fit(
         self,
         X: Any,
@@ -131,6 +275,26 @@ class GLMClassifierCV(SplitterRouter, Classification):
         groups: Any = None,
         **params: Any,
     ) -> Self:
-        """As `GLMClassifier.fit`. `groups`, and routed `params`, go to the splitter."""
+        """Choose the penalty, and fit the model to all rows with it.
+
+        Parameters
+        ----------
+        {X}
+        {class_target}
+        {offset}
+        {groups}
+
+        Returns
+        -------
+        GLMClassifierCV
+            This estimator.
+
+        Examples
+        --------
+        >>> from linkfit.sklearn import GLMClassifierCV
+        >>> X, y = [[1], [2], [3], [4], [5], [6]], ["a", "a", "b", "a", "b", "b"]
+        >>> GLMClassifierCV(alphas=[10, 1, 0.1], cv=3).fit(X, y).cv_mean_.round(2)
+        array([1.33, 1.15, 1.62])
+        """
         call = self._call(X, y, sample_weight, offset)
         return self._finish(fit_by_validation(self, call, y, self._for_splitter(groups, params)))

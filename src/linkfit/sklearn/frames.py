@@ -21,7 +21,8 @@ class SparseFrame(Frame):
 
     def __init__(self, matrix: Any, names: list[str]) -> None:
         super().__init__(names, matrix.shape[0])
-        self._matrix = sparse.csr_array(matrix, dtype=np.float64, copy=True)  # safe from edits
+        # A copy is safe from the caller's later edits.
+        self._matrix = sparse.csr_array(matrix, dtype=np.float64, copy=True)
         self._matrix.sum_duplicates()
 
     @property
@@ -47,7 +48,7 @@ class SparseFrame(Frame):
 
 @contextmanager
 def as_data_error() -> Iterator[None]:
-    """scikit-learn's refusals keep their words, which its users know, and become ours."""
+    """Raise scikit-learn's refusals as ours, in the words that its users know."""
     try:
         yield
     except ValueError as error:
@@ -56,19 +57,19 @@ def as_data_error() -> Iterator[None]:
 
 @as_data_error()
 def as_frame(estimator: Any, X: Any, *, names: list[str] | None = None) -> Frame:
-    """`names` are the fit's, when predicting. Missing and infinite values are refused."""
+    """Read `X`, under the fit's `names` when predicting, and refuse missing and infinite values."""
     fitting = names is None
     if hasattr(X, "columns") and len(X) and len(X.columns) and not _all_sparse(X):
         validate_data(estimator, X, reset=fitting, skip_check_array=True)
         frame = Frame.of(X)
-        if names is not None and frame.names != names:  # matched by position, as just warned
+        if names is not None and frame.names != names:  # They go by position, as just warned.
             frame = Frame.of(
                 {new: frame.column(old) for new, old in zip(names, frame.names, strict=True)}
             )
     else:
         # The frame looks for NaN itself, in the pass that it makes anyway.
         finite = sparse.issparse(X) or _all_sparse(X)
-        if np.ma.is_masked(X):  # scikit-learn would read what lies under the mask
+        if np.ma.is_masked(X):  # scikit-learn would read what lies under the mask.
             X = X.astype(float).filled(np.nan)
         options = {"accept_sparse": "csr", "ensure_all_finite": finite, "dtype": "numeric"}
         X = validate_data(estimator, X, reset=fitting, **options)

@@ -12,6 +12,7 @@ from linkfit.api.fits import Fit, GLMFit
 from linkfit.arrays import Floats
 from linkfit.design.design import Design
 from linkfit.design.pieces import Intercept
+from linkfit.docstrings import documented
 from linkfit.errors import DataError, listing
 from linkfit.families.family import FAMILIES, Family
 from linkfit.frames import Factor
@@ -53,15 +54,53 @@ class Regression(RegressorMixin, BaseGLM):  # type: ignore[misc]
         self.intercept_, self.coef_ = float(row[0]), row[1:]
         return self
 
+    @documented
     def predict(self, X: Any, offset: Any = None) -> Floats:
-        """The mean response. A model that was fitted with an offset needs one here too."""
+        """Predict the mean response.
+
+        Parameters
+        ----------
+        {X}
+        {offset}
+
+        Returns
+        -------
+        ndarray
+            The mean of each row.
+
+        Examples
+        --------
+        >>> from linkfit.sklearn import GLMRegressor
+        >>> X, y = [[1], [2], [3], [4], [5], [6]], [1, 0, 2, 4, 3, 7]
+        >>> GLMRegressor("poisson").fit(X, y).predict([[2], [5]]).round(2)
+        array([1.05, 4.23])
+        """
         return self._predict(X, offset)
 
+    @documented
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
-        """The share of the deviance that is explained; R² for the Gaussian.
+        """Measure the share of the deviance that is explained, which is R² for the Gaussian.
 
         The yardstick is the model of these rows' own intercept and the offset, so that the offset
         earns no credit.
+
+        Parameters
+        ----------
+        {X}
+        {regression_target}
+        {offset}
+
+        Returns
+        -------
+        float
+            The share, which is 1 for perfect predictions.
+
+        Examples
+        --------
+        >>> from linkfit.sklearn import GLMRegressor
+        >>> X, y = [[1], [2], [3], [4], [5], [6]], [1, 0, 2, 4, 3, 7]
+        >>> round(GLMRegressor("poisson").fit(X, y).score(X, y), 2)
+        0.73
         """
         predicted, y, family = self.predict(X, offset), _numbers(y), self.result_.family
         if len(y) != len(predicted) or not family.support.contains(y).all():
@@ -116,24 +155,101 @@ class Classification(ClassifierMixin, BaseGLM):  # type: ignore[misc]
         lacks_base = 1 < columns.shape[1] < len(self.classes_)
         return np.pad(columns, ((0, 0), (1, 0))) if lacks_base else columns
 
+    @documented
     def predict_proba(self, X: Any, offset: Any = None) -> Floats:
-        """A column for each of `classes_`."""
+        """Predict the probability of each class.
+
+        Parameters
+        ----------
+        {X}
+        {offset}
+
+        Returns
+        -------
+        ndarray
+            A column for each of `classes_`.
+
+        Examples
+        --------
+        >>> from linkfit.sklearn import GLMClassifier
+        >>> X, y = [[1], [2], [3], [4], [5], [6]], ["a", "a", "b", "a", "b", "b"]
+        >>> GLMClassifier().fit(X, y).predict_proba([[2]]).round(2)
+        array([[0.85, 0.15]])
+        """
         p = self._predict(X, offset)
         return p if p.ndim == 2 else np.column_stack([1 - p, p])
 
+    @documented
     def predict_log_proba(self, X: Any, offset: Any = None) -> Floats:
+        """Predict the log of the probability of each class.
+
+        Parameters
+        ----------
+        {X}
+        {offset}
+
+        Returns
+        -------
+        ndarray
+            A column for each of `classes_`.
+
+        Examples
+        --------
+        >>> from linkfit.sklearn import GLMClassifier
+        >>> X, y = [[1], [2], [3], [4], [5], [6]], ["a", "a", "b", "a", "b", "b"]
+        >>> GLMClassifier().fit(X, y).predict_log_proba([[2]]).round(2)
+        array([[-0.16, -1.9 ]])
+        """
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X, offset))
 
+    @documented
     def decision_function(self, X: Any, offset: Any = None) -> Floats:
-        """The linear predictors; of two classes, less its value at even odds."""
+        """Compute the linear predictors.
+
+        Parameters
+        ----------
+        {X}
+        {offset}
+
+        Returns
+        -------
+        ndarray
+            A column per class. For two classes it is one value per row, which is zero at even odds.
+
+        Examples
+        --------
+        >>> from linkfit.sklearn import GLMClassifier
+        >>> X, y = [[1], [2], [3], [4], [5], [6]], ["a", "a", "b", "a", "b", "b"]
+        >>> GLMClassifier().fit(X, y).decision_function([[2], [5]]).round(2)
+        array([-1.74,  1.74])
+        """
         eta = self._predict(X, offset, "link")
         if not isinstance(self.result_, GLMFit):
             return self._with_base(eta)
         return eta - self.result_.link.link(np.array([0.5]))
 
+    @documented
     def predict(self, X: Any, offset: Any = None) -> Any:
-        """The likeliest class."""
+        """Predict the likeliest class.
+
+        Parameters
+        ----------
+        {X}
+        {offset}
+
+        Returns
+        -------
+        ndarray
+            One of `classes_` for each row.
+
+        Examples
+        --------
+        >>> from linkfit.sklearn import GLMClassifier
+        >>> X, y = [[1], [2], [3], [4], [5], [6]], ["a", "a", "b", "a", "b", "b"]
+        >>> GLMClassifier().fit(X, y).predict([[2], [5]]).tolist()
+        ['a', 'b']
+        """
         p = self.predict_proba(X, offset)
         if (unknown := np.isnan(p).any(axis=1)).any():
             raise DataError(
@@ -142,8 +258,28 @@ class Classification(ClassifierMixin, BaseGLM):  # type: ignore[misc]
             )
         return self.classes_[p.argmax(axis=1)]
 
+    @documented
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
-        """The share of rows classified correctly."""
+        """Measure the accuracy of `predict`.
+
+        Parameters
+        ----------
+        {X}
+        {class_target}
+        {offset}
+
+        Returns
+        -------
+        float
+            The weighted share of rows that are classified correctly.
+
+        Examples
+        --------
+        >>> from linkfit.sklearn import GLMClassifier
+        >>> X, y = [[1], [2], [3], [4], [5], [6]], ["a", "a", "b", "a", "b", "b"]
+        >>> round(GLMClassifier().fit(X, y).score(X, y), 2)
+        0.67
+        """
         predicted = self.predict(X, offset)
         weights = per_row(sample_weight, "sample_weight", X, len(predicted))
         return float(accuracy_score(y, predicted, sample_weight=weights))

@@ -22,7 +22,7 @@ def for_pickle(fitted: Fitted) -> Fitted:
 
 
 def as_if_loaded(fitted: Fitted) -> Fitted:
-    """The fit without its rows, but with all that a saved model keeps of them."""
+    """Return the fit without its rows, but with all that a saved model keeps of them."""
     if fitted.training is not None:
         for remember in (loglik, null_deviance, cheap_findings):
             remember(fitted)
