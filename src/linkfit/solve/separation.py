@@ -17,15 +17,18 @@ from linkfit.likelihoods.likelihood import Likelihood, Margins
 from linkfit.solve import rank
 from linkfit.solve.cone import distinct_rays, escapes, simplified
 from linkfit.solve.dataset import InMemoryData, RowBlock
+from linkfit.solve.microaggregation import MOST_RAYS, averaged, large_parts
 from linkfit.solve.newton import Result
 from linkfit.solve.problem import Problem
 from linkfit.solve.rank import NEGLIGIBLE, Chooser
-from linkfit.solve.recession import RecessionCone
+from linkfit.solve.recession import RecessionCone, keys_of, moves_of
 from linkfit.solve.start import subsample
 
 FEW_ROWS = 5000  # up to here the linear program takes every open margin
 FAR = 2.0  # a margin beyond this may be on its way to infinity
 MOVING = 1e-4  # and so may one that Newton's step moves by this much
+# As large a share of new rows needs a proof of its own as pruning leaves of the training rows.
+UNPRUNED = 0.05  # Beyond this share, new rows are judged by the smaller cone.
 
 
 def mle_exists(problem: Problem, result: Result) -> bool:
@@ -210,9 +213,23 @@ def confirmed(problem: Problem, directions: Any) -> Problem:
 
 
 def limit_of(problem: Problem, directions: Any) -> RecessionCone:
-    """The limit whose directions move only the settled margins."""
-    change, rays = simplified(_rays(problem, directions, rank.separated))
-    return RecessionCone(directions @ change, rays)
+    """Return the limit whose directions move only the separated margins.
+
+    Where it would have a ray for very many rows, it has averages and the coefficients' signs.
+    """
+    rays = _rays(problem, directions, rank.separated)
+    change, simple = simplified(rays)
+    exact = RecessionCone(directions @ change, simple)
+    if simple.shape[0] <= MOST_RAYS or not (parts := large_parts(simple)):
+        return exact
+    moved, functionals = rays @ change, problem.centring.raw_functionals()
+    signs = np.nan_to_num(np.sign(exact.divergence(functionals)))
+    signed = sparse.diags_array(signs) @ moves_of(functionals, directions)
+    change, inner = simplified(distinct_rays(sparse.vstack([averaged(rays, moved, parts), signed])))
+    lengths = np.diff(simple.tocsc().indptr)  # This counts the rays that touch each axis.
+    is_slow = lengths.max() > UNPRUNED * rays.shape[0]
+    keys = np.sort(keys_of(moved)) if is_slow else None
+    return RecessionCone(directions @ change, inner, exact, keys)
 
 
 def count_separated(problem: Problem) -> tuple[int, bool]:
