@@ -90,7 +90,7 @@ class BaseGLM(BaseEstimator):  # type: ignore[misc]
         return Call(formula, frame.assign({name: column}), family, link, event, options)
 
     def _keep(self, result: Fit) -> Floats:
-        """Set `result_` and the names, and return each predictor's intercept and slopes as a row."""
+        """Set `result_` and the names, and return a row per predictor, intercept first."""
         self.result_, self.n_iter_ = result, result.iterations
         names = result._fitted.encoding.names(0)
         self.coef_names_ = np.array(names[self.fit_intercept :], dtype=object)
