@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from typer import Argument, Option
 
 from linkfit.api.fits import Fit
+from linkfit.choices import IntervalMethod, SandwichKind
 from linkfit.cli.as_json import as_json
 from linkfit.cli.console import in_flags, require_writable, show, tell
 from linkfit.cli.fitting import Method, Model, Weighting, fit_model
@@ -108,7 +109,7 @@ def fit(
         formula = dot_without(formula, inference.cluster or ())  # the fitter never hears of them
         result = fit_model(formula, data, model, method, seed, per_row | {"threads": threads})
         if chosen(inference, "robust", "hc", "cluster", "df"):
-            kind = None if inference.hc is None else f"HC{inference.hc}"
+            kind = None if inference.hc is None else cast(SandwichKind, f"HC{inference.hc}")
             result = result.robust(kind, inference.cluster or None, df=inference.df)
         tell_read(file, table, result.levels)
         text = _results(result, inference, output)
@@ -132,7 +133,7 @@ def _data(table: Table | Folder, formula: str, parts: int, others: list[str]) ->
 
 
 def _results(result: Fit, inference: Inference, output: Output) -> str:
-    ci = "profile" if inference.profile else "wald"
+    ci: IntervalMethod = "profile" if inference.profile else "wald"
     if output.json:
         return as_json(result, inference.level, bool(inference.exp), ci)
     rows = None if output.full else MOST_ROWS

@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, cast
 
 import numpy as np
 from typer import Argument, Option
 
 from linkfit.api.fits import Fit
+from linkfit.choices import IntervalKind, Scale, Unseen
 from linkfit.cli.console import require_writable, tell
 from linkfit.cli.groups import chosen
 from linkfit.cli.many import Scheduler, opened
@@ -168,13 +169,15 @@ def _data(fitted: Fitted, table: Table, request: Request, sizes: dict[str, Any])
 
 def _predictions(fit: Fit, data: Any, request: Request, sizes: dict[str, Any]) -> dict[str, Any]:
     fitted, arrays = fit._fitted, chosen(request, "offset", "exposure") | sizes
+    unseen = cast(Unseen, request.unseen)
     if request.interval is not None:
         if fitted.model.has_classes or request.scale != "response":
             raise DataError("--interval is for one prediction per row, on the response's scale.")
-        require_choice("interval", request.interval, ("confidence", "prediction"))
-        found = fit.interval(data, request.interval, request.level, unseen=request.unseen, **arrays)
+        require_choice("interval", request.interval, IntervalKind)
+        kind = cast(IntervalKind, request.interval)
+        found = fit.interval(data, kind, request.level, unseen=unseen, **arrays)
         return {"prediction": found.estimate, "lower": found.lower, "upper": found.upper}
-    values = fit.predict(data, request.scale, request.unseen, **arrays)
+    values = fit.predict(data, cast(Scale, request.scale), unseen, **arrays)
     if values.ndim == 1:
         return {"prediction": values}
     if request.scale == "link":

@@ -85,6 +85,7 @@ class SideBySide:
         >>> "wt &lt; 3" in table.to_html()
         True
         """
+
         def line(row: Row, tag: str = "td") -> str:
             label, *cells = map(html.escape, row)
             rest = "".join(f'<{tag} style="text-align:right">{cell}</{tag}>' for cell in cells)
