@@ -9,10 +9,10 @@ import pandas as pd
 
 from linkfit.arrays import Floats, Mask
 from linkfit.errors import DataError, listing, nearest
+from linkfit.frames.events import event_indicators
 
 _NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
-_WORDS_FOR_EVENT = [{"no": 0.0, "yes": 1.0}, {"false": 0.0, "true": 1.0}, {"0": 0.0, "1": 1.0}]
-LARGEST = 1e100  # far enough from overflow for sums of products of three columns
+LARGEST = 1e100  # Below this, sums of products of three columns cannot overflow.
 
 
 def refuse_rows(bad: Mask, problem: str, remedy: str) -> None:
@@ -23,7 +23,7 @@ def refuse_rows(bad: Mask, problem: str, remedy: str) -> None:
 
 
 def read_setting(name: str, value: Any, low: float, high: float) -> float:
-    """One number strictly between `low` and `high`."""
+    """Require one number strictly between `low` and `high`."""
     if isinstance(value, bool) or not isinstance(value, Real) or not low < float(value) < high:
         span = f"above {low:g}" if math.isinf(high) else f"between {low:g} and {high:g}"
         raise DataError(f"{name} must be one number {span}; got {value!r:.40}.")
@@ -31,7 +31,7 @@ def read_setting(name: str, value: Any, low: float, high: float) -> float:
 
 
 def read_numbers(name: str, values: Any, rows: int | None = None) -> Floats:
-    """Finite numbers, as many as y has `rows`."""
+    """Read finite numbers, as many as y has `rows`."""
     column = _as_series(name, values)
     if rows is not None and len(column) != rows:
         raise DataError(f"y has {rows:,} rows but {name} has {len(column):,}. Give one per row.")
@@ -41,32 +41,26 @@ def read_numbers(name: str, values: Any, rows: int | None = None) -> Floats:
 
 
 def read_outcomes(y: Any, event: object) -> Floats:
-    """Numbers as they are; two labels as 1 for the event and 0 for the other."""
+    """Read numbers as they are, and two labels as 1 for the event and 0 for the other."""
     column = _as_series("y", y)
     if event is None and _is_numeric(column):
         return _as_floats("y", column)
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        declared = column.array
-        if len(declared.categories) > 2:
-            declared = declared.remove_unused_categories()
-        codes, labels = declared.codes, list(declared.categories)
-        if event is None and len(labels) == 2:
-            return codes.astype(np.float64)
+    if declared := isinstance(column.dtype, pd.CategoricalDtype):
+        categorical = column.array
+        if len(categorical.categories) > 2:
+            categorical = categorical.remove_unused_categories()
+        codes, labels = categorical.codes, list(categorical.categories)
     elif _is_numeric(column) or pd.api.types.infer_dtype(column) == "string":
         codes, found = column.factorize()
         labels = list(found)
     else:
         raise DataError(f"y must hold numbers or labels, but starts {listing(column.iloc[:3])}.")
-    return np.array(_code_labels(labels, event))[codes]
+    return np.array(_indicators(labels, declared, event), float)[codes]
 
 
-def _code_labels(labels: list[Any], event: object) -> list[float]:
-    """1 or 0 for each label. The alphabet never picks the event."""
-    if event is None:
-        words = [str(label).casefold() for label in labels]
-        for coding in _WORDS_FOR_EVENT:
-            if set(words) <= coding.keys():
-                return [coding[word] for word in words]
+def _indicators(labels: list[Any], declared: bool, event: object) -> list[int]:
+    if event is None and (indicators := event_indicators(labels, declared)):
+        return indicators
     if len(labels) > 2:
         raise DataError(
             f"y has {len(labels):,} labels ({listing(labels)}), and needs two. "
@@ -79,11 +73,11 @@ def _code_labels(labels: list[Any], event: object) -> list[float]:
     if not np.isscalar(event) or event not in labels:
         hint = nearest(event, map(str, labels))
         raise DataError(f"event={event!r} is not among y's labels, {listing(labels)}.{hint}")
-    return [float(label == event) for label in labels]
+    return [int(label == event) for label in labels]
 
 
 def _as_series(name: str, values: Any) -> pd.Series:
-    """One column with no missing value, from whichever library."""
+    """Read one column, from whichever library, and refuse missing values."""
     import narwhals as nw
 
     native = nw.from_native(values, series_only=True, pass_through=True)
@@ -100,7 +94,7 @@ def _as_series(name: str, values: Any) -> pd.Series:
 
 
 def _as_vector(name: str, values: Any) -> Any:
-    # As objects, so that the NaN in ["yes", NaN] does not become the label "nan".
+    # A list is read as objects, so that the NaN in ["yes", NaN] does not become the label "nan".
     array = np.asanyarray(values, dtype=object if isinstance(values, list | tuple) else None)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array.reshape(-1)

@@ -19,6 +19,7 @@ from linkfit.api.fitters.generalized import glm
 from linkfit.api.fitters.penalised import read_lambdas, trace
 from linkfit.api.methods.pickling import as_if_loaded
 from linkfit.arrays import Floats
+from linkfit.choices import PenaltyRule, Scale, Unseen
 from linkfit.errors import DataError, require_choice
 from linkfit.frames import Frame
 from linkfit.models.penalised.folds import Fold, Folds
@@ -57,12 +58,12 @@ class Call(NamedTuple):
 
 class BaseGLM(BaseEstimator):  # type: ignore[misc]
     fit_intercept: bool
-    unseen: str
+    unseen: Unseen
     threads: int | None
     result_: Fit
 
     def _read_target(self, y: Any, weights: Floats | None) -> tuple[Any, Any, Any, Any, str]:
-        """The response column, the family, the link, the event, and what the weights mean."""
+        """Return the response column, the family, the link, the event and the weights' keyword."""
         raise NotImplementedError
 
     def _call(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Call:
@@ -72,7 +73,7 @@ class BaseGLM(BaseEstimator):  # type: ignore[misc]
             )
         if not isinstance(self.fit_intercept, bool | np.bool_):
             raise DataError(f"fit_intercept={self.fit_intercept!r} must be True or False.")
-        require_choice("unseen", self.unseen, ("error", "nan", "base"))
+        require_choice("unseen", self.unseen, Unseen)
         frame = as_frame(self, X)
         if frame.n < 2:
             raise DataError("X has 1 sample, which is too few to fit. Give more rows.")
@@ -89,21 +90,21 @@ class BaseGLM(BaseEstimator):  # type: ignore[misc]
         return Call(formula, frame.assign({name: column}), family, link, event, options)
 
     def _keep(self, result: Fit) -> Floats:
-        """Set `result_` and the names; the coefficients, a row per predictor, intercept first."""
+        """Set `result_` and the names, and return a row per predictor, intercept first."""
         self.result_, self.n_iter_ = result, result.iterations
         names = result._fitted.encoding.names(0)
         self.coef_names_ = np.array(names[self.fit_intercept :], dtype=object)
         table = result._fitted.coef.reshape(-1, len(names)).copy()
         return table if self.fit_intercept else np.pad(table, ((0, 0), (1, 0)))
 
-    def _predict(self, X: Any, offset: Any, scale: str = "response") -> Floats:
+    def _predict(self, X: Any, offset: Any, scale: Scale = "response") -> Floats:
         check_is_fitted(self, "result_")
         frame = as_frame(self, X, names=self._names)
         offset = per_row(offset, "offset", X, frame.n)
         return self.result_.predict(frame, scale, self.unseen, offset=offset)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle, like a saved fit, holds no training rows."""
+        """Leave the training rows out of a pickle, as a saved fit does."""
         state = dict(super().__getstate__())
         if "result_" in state:
             state["result_"] = type(self.result_)(as_if_loaded(self.result_._fitted))
@@ -116,13 +117,27 @@ class BaseGLM(BaseEstimator):  # type: ignore[misc]
 
 
 class SplitterRouter:
-    """Under scikit-learn's metadata routing, passes on to `cv` whatever that asks for."""
+    """Under scikit-learn's metadata routing, this passes on to `cv` whatever that asks for."""
 
     cv: Any
     # It is the splitter that asks for groups, so a pipeline needs no request from the estimator.
     __metadata_request__fit: ClassVar = {"groups": False}
 
     def get_metadata_routing(self) -> MetadataRouter:
+        """Tell scikit-learn which of the arguments of `fit` go to the splitter.
+
+        Returns
+        -------
+        sklearn.utils.metadata_routing.MetadataRouter
+            The routes to this estimator and to its `cv`.
+
+        Examples
+        --------
+        >>> from linkfit.sklearn import GLMRegressorCV
+        >>> from sklearn.model_selection import GroupKFold
+        >>> GLMRegressorCV(cv=GroupKFold()).get_metadata_routing().consumes("fit", ["groups"])
+        {'groups'}
+        """
         mapping = MethodMapping().add(caller="fit", callee="split")
         router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
         splitter = self.cv if hasattr(self.cv, "split") else None
@@ -149,8 +164,8 @@ def fit_once(call: Call, alpha: Any, l1_ratio: Any) -> Fit:
 
 def fit_by_validation(estimator: Any, call: Call, y: Any, for_splitter: dict[str, Any]) -> Fit:
     """Choose the penalty, and set the attributes that describe the choice."""
-    require_choice("rule", estimator.rule, ("min", "1se"))
-    if isinstance(estimator.alphas, Integral):  # to scikit-learn's LassoCV, the size of a grid
+    require_choice("rule", estimator.rule, PenaltyRule)
+    if isinstance(estimator.alphas, Integral):  # scikit-learn's LassoCV reads it as a grid's size.
         raise DataError(
             f"alphas={estimator.alphas} could be a penalty or a number of them. Give a list of "
             "penalties, or None for a grid of 100."
