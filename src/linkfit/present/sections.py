@@ -2,53 +2,42 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from linkfit.models.fitted import Fitted
 from linkfit.present.digits import number, p_value, statistic_text
+from linkfit.present.table import Row, Table
 
-_PER_TERM = 8  # the coefficients of one term that a shortened table keeps
+_PER_TERM = 8  # A shortened table keeps so many coefficients of one term.
 _MOST_SECTIONS = 12
-_OVERFLOW = 700  # the ratio of a larger estimate would print as if it had diverged
-
-
-class Row(NamedTuple):
-    label: str
-    cells: tuple[str, ...] = ()  # none, in a row that stands for those left out
-
-
-class Section(NamedTuple):
-    heading: str  # empty where the model has one section
-    columns: tuple[str, ...]
-    rows: list[Row]
+_OVERFLOW = 700  # The ratio of a larger estimate would print as if it had diverged.
 
 
 def sections(
     fitted: Fitted, table: pd.DataFrame, level: float, ratios: bool, most: int | None
-) -> list[Section]:
-    """`table` has the columns of `Fit.table`. One of more than `most` rows is shortened."""
-    every = list(fitted.model.spans(fitted.labels))
-    long = most is not None and len(table) > most
-    shown = every[:_MOST_SECTIONS] if long else every
+) -> list[Table]:
+    """Format the result of `Fit.table`, and shorten it if it has more than `most` rows."""
+    spans = list(fitted.model.spans(fitted.labels))
+    is_long = most is not None and len(table) > most
+    shown = spans[:_MOST_SECTIONS] if is_long else spans
     room = max((most or 0) // len(shown), _PER_TERM) if shown else 0
-    values, found = table.to_numpy(), []
-    for places, heading, ratio, _ in shown:
-        ratio = ratio if ratios else None
+    values, tables = table.to_numpy(), []
+    for span in shown:
+        ratio = span.ratio if ratios else None
         rows = [
             Row(j) if isinstance(j, str) else _row(fitted, j, values[j], ratio)
-            for j in (_shortened(fitted, places, room) if long else places)
+            for j in (_shortened(fitted, span.places, room) if is_long else span.places)
         ]
-        found.append(Section(heading, _columns(fitted, level, ratio), rows))
-    if len(shown) < len(every):
-        found[-1].rows.append(Row(f"... and {len(every) - len(shown)} more classes"))
-    return found
+        if span is shown[-1] and len(shown) < len(spans):
+            rows.append(Row(f"... and {len(spans) - len(shown)} more classes"))
+        tables.append(Table(_columns(fitted, level, ratio), [rows], caption=span.heading))
+    return tables
 
 
 def _shortened(fitted: Fitted, places: range, room: int) -> Iterator[int | str]:
-    """The coefficients to show, and a remark where others are left out."""
+    """Yield the position of each coefficient to show, and a remark where others are left out."""
     term_of = {j: term.label for term in fitted.encoding.terms for j in term.columns.tolist()}
     kept = [j for j in places if fitted.shrinkage is None or fitted.coef[j] != 0]
     sizes, seen, left = Counter(map(term_of.get, kept)), Counter[str | None](), len(kept)

@@ -1,10 +1,8 @@
 """Several models in one table, as text, HTML or LaTeX."""
 
-import html
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,64 +11,25 @@ from linkfit.inference import criteria
 from linkfit.inference.testing import coefficients, comparison
 from linkfit.models.fitted import Fitted
 from linkfit.present.digits import number, printable, width
-
-Row = tuple[str, ...]
-_LATEX = str.maketrans(
-    {character: "\\" + character for character in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-    | {"[": "{[}", "]": "{]}", "*": "{*}"}  # after a line's end these would start an argument
-)
+from linkfit.present.table import Row, Table
 
 
 @dataclass(frozen=True, repr=False)
 class SideBySide:
     """A table with a column per model. It prints as text, and shows as HTML in a notebook."""
 
-    head: Row
-    estimates: tuple[Row, ...]
-    statistics: tuple[Row, ...]
-    note: str
+    _table: Table
 
     def to_text(self) -> str:
-        sections = [(self.head,), self.estimates, self.statistics]
-        columns = zip(*(row for section in sections for row in section), strict=True)
-        widths = [max(map(width, column)) for column in columns]
-
-        def line(row: Row) -> str:
-            gaps = [" " * (size - width(cell)) for cell, size in zip(row, widths, strict=True)]
-            cells = (gap + cell for gap, cell in zip(gaps[1:], row[1:], strict=True))
-            return "  ".join([row[0] + gaps[0], *cells]).rstrip()
-
-        rule = "-" * (sum(widths) + 2 * len(widths) - 2)
-        lines = (text for section in sections for text in (*map(line, section), rule))
-        return "\n".join([*lines, self.note])
+        label_width = max(width(printable(row.label)) for row in self._table.rows)
+        return self._table.to_text(label_width, ruled=True)
 
     def to_html(self) -> str:
-        def line(row: Row, tag: str = "td") -> str:
-            label, *cells = map(html.escape, row)
-            rest = "".join(f'<{tag} style="text-align:right">{cell}</{tag}>' for cell in cells)
-            return f'<tr><th style="text-align:left">{label}</th>{rest}</tr>'
-
-        return "\n".join(
-            [
-                "<table>",
-                f'<caption style="caption-side:bottom">{html.escape(self.note)}</caption>',
-                f"<thead>{line(self.head, 'th')}</thead>",
-                *("<tbody>", *map(line, self.estimates), "</tbody>"),
-                *("<tbody>", *map(line, self.statistics), "</tbody>"),
-                "</table>",
-            ]
-        )
+        return self._table.to_html()
 
     def to_latex(self) -> str:
         """A `tabular`, which needs no package."""
-        lines = [rf"\begin{{tabular}}{{l{'r' * (len(self.head) - 1)}}}", r"\hline"]
-        for section in ((self.head,), self.estimates, self.statistics):
-            lines += [" & ".join(c.translate(_LATEX) for c in row) + r" \\" for row in section]
-            lines.append(r"\hline")
-        note = rf"\multicolumn{{{len(self.head)}}}{{l}}{{{self.note.translate(_LATEX)}}} \\"
-        return "\n".join([*lines, note, r"\end{tabular}"])
+        return self._table.to_latex()
 
     def __repr__(self) -> str:
         return self.to_text()
@@ -88,24 +47,21 @@ def side_by_side(models: Mapping[str, Fitted], exp: bool, level: float | None) -
     estimates: list[Row] = []
     for name in dict.fromkeys(name for column in columns for name in column):
         above, below = zip(*(column.get(name, ("", "")) for column in columns), strict=True)
-        estimates += [_row(name, *above), _row("", *below)][: 1 + any(below)]
+        estimates += [Row(name, above), Row("", below)] if any(below) else [Row(name, above)]
     facts = [_facts(fitted) for fitted in models.values()]
-    statistics = [_row(label, *(fact[label] for fact in facts)) for label in facts[0]]
+    statistics = [Row(label, tuple(fact[label] for fact in facts)) for label in facts[0]]
     note = "Standard errors in parentheses"
     if intervals:
         note = f"{100 * level:g}% intervals in brackets"
     note = f"Ratios, with {note}." if exp else f"{note}."
-    kept = tuple(row for row in statistics if any(row[1:]))
-    return SideBySide(_row("", *models), tuple(estimates), kept, note)
-
-
-def _row(*cells: Any) -> Row:
-    return tuple(printable(str(cell)) for cell in cells)
+    bodies = [estimates, [row for row in statistics if any(row.cells)]]
+    return SideBySide(Table(tuple(map(str, models)), bodies, note=note))
 
 
 def _cells(
     fitted: Fitted, table: pd.DataFrame, intervals: bool
 ) -> Iterator[tuple[str, tuple[str, str]]]:
+    """Yield each coefficient's name, with its estimate and the text that goes under it."""
     names = fitted.describe(np.arange(len(table)))
     for name, row in zip(names, table.itertuples(), strict=True):
         lower, upper, se = number(row.lower, row.se), number(row.upper, row.se), number(row.se)

@@ -1,5 +1,6 @@
-"""A fit's summary as a small description, which text, notebooks and the report all show."""
+"""A fit's summary, and its layout for a terminal and for a notebook."""
 
+import textwrap
 from dataclasses import dataclass
 from numbers import Integral
 
@@ -8,11 +9,21 @@ from linkfit.inference.diagnostics.findings import cheap_findings
 from linkfit.inference.testing import coefficients
 from linkfit.inference.testing.hypotheses import require_ratios
 from linkfit.models.fitted import Finding, Fitted
-from linkfit.present import facts, summary_html, summary_text
+from linkfit.present import facts
+from linkfit.present.digits import printable, width
 from linkfit.present.facts import Fact
-from linkfit.present.sections import Section, sections
+from linkfit.present.sections import sections
+from linkfit.present.table import LEFT, Table, escaped
 
 MOST_ROWS = 60
+_LINE = 100
+_LONGEST_LABEL = 44  # A longer one would push its row past the end of the line.
+_MOST_FACT_LINES = 6
+# The classes keep MathJax from reading the dollar signs in users' names.
+_OPENING = (
+    '<div class="linkfit-summary tex2jax_ignore mathjax_ignore" '
+    'style="font-variant-numeric:tabular-nums">'
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -21,15 +32,34 @@ class Summary:
 
     title: str
     facts: list[Fact]
-    sections: list[Section]
+    sections: list[Table]
     statistics: list[Fact]
     findings: list[Finding]
 
     def __repr__(self) -> str:
-        return summary_text.render(self)
+        labels = [printable(row.label) for t in self.sections for row in t.rows if row.cells]
+        label_width = max((w for w in map(width, labels) if w <= _LONGEST_LABEL), default=0)
+        findings = [_wrapped(f"{f.message} {f.remedy}", "  - ") for f in self.findings]
+        paragraphs = [
+            [printable(self.title), *_facts_as_text(self.facts, "  ")],
+            *([table.to_text(label_width, decimal=True)] for table in self.sections),
+            _facts_as_text(self.statistics, ""),
+            ["Look out", *findings] if findings else [],
+        ]
+        return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
 
     def _repr_html_(self) -> str:
-        return summary_html.render(self)
+        findings = "".join(
+            f"<li>{escaped(f.message)} <em>{escaped(f.remedy)}</em></li>" for f in self.findings
+        )
+        parts = [
+            f"<p><strong>{escaped(self.title)}</strong></p>",
+            _facts_as_html(self.facts),
+            *(table.to_html() for table in self.sections),
+            _facts_as_html(self.statistics),
+            findings and f"<p><strong>Look out</strong></p><ul>{findings}</ul>",
+        ]
+        return "\n".join([_OPENING, *filter(None, parts), "</div>"])
 
 
 def summarise(
@@ -39,7 +69,6 @@ def summarise(
     ci: str = "wald",
     rows: int | None = MOST_ROWS,
 ) -> Summary:
-    """See `Fit.summary`."""
     if rows is not None and not (isinstance(rows, Integral) and int(rows) > 0):
         raise DataError(f"rows={rows!r} must be a whole number above 0, or None for all.")
     if exp:
@@ -55,3 +84,28 @@ def summarise(
         list(facts.statistics(fitted, level)),
         cheap_findings(fitted),
     )
+
+
+def _wrapped(text: str, lead: str, most_lines: int | None = None) -> str:
+    return textwrap.fill(
+        printable(text),
+        _LINE,
+        initial_indent=lead,
+        subsequent_indent=" " * len(lead),
+        break_long_words=False,
+        break_on_hyphens=False,
+        max_lines=most_lines,
+    )
+
+
+def _facts_as_text(facts: list[Fact], indent: str) -> list[str]:
+    room = max((len(fact.label) for fact in facts), default=0) + 2
+    return [_wrapped(text, indent + label.ljust(room), _MOST_FACT_LINES) for label, text in facts]
+
+
+def _facts_as_html(facts: list[Fact]) -> str:
+    rows = "".join(
+        f'<tr><th scope="row" {LEFT}>{escaped(label)}</th><td {LEFT}>{escaped(text)}</td></tr>'
+        for label, text in facts
+    )
+    return rows and f"<table>{rows}</table>"

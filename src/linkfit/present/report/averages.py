@@ -14,7 +14,7 @@ from linkfit.present.plots.effect import leading
 from linkfit.present.plots.subject import Subject, event_name
 from linkfit.present.report import statements
 from linkfit.present.report.statements import MOST_LEVELS, Statement
-from linkfit.present.sections import Row, Section
+from linkfit.present.table import Row, Table
 
 _MOST_VARIABLES = 12
 _ROWS_PER_DRAW = 5000  # the most that a posterior's effects are averaged over
@@ -69,13 +69,13 @@ def explanation(fitted: Fitted) -> str:
     return f"The change in the {what}, averaged over the rows. For a number it is a slope."
 
 
-def table(fitted: Fitted, averages: list[Effect]) -> Section:
+def table(fitted: Fitted, averages: list[Effect]) -> Table:
     if fitted.model.has_classes:
         columns = tuple(map(str, fitted.response.classes))
         rows = [Row(a.row, tuple(map(_together, a.values))) for a in averages]
-        return Section("", columns, rows)
+        return Table(columns, [rows])
     columns = ("change",) if fitted.shrinkage is not None else ("change", "95% interval")
-    return Section("", columns, [Row(a.row, _cells(a.values[0])) for a in averages])
+    return Table(columns, [[Row(a.row, _cells(a.values[0])) for a in averages]])
 
 
 def _cells(values: Floats) -> tuple[str, str]:
