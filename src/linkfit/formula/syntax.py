@@ -22,10 +22,10 @@ CONSTANTS: dict[str, Any] = {
 # Not \w, which leaves out the vowel signs of many scripts.
 _LETTER = r"[^\s\x00-\x2d/:-@\[-^`{-\x7f]"
 _NAME = re.compile(rf"(?!\.?[0-9]|\.\Z){_LETTER}+")
-_NUMBER = re.compile(r"(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?")
+NUMBER = re.compile(r"(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?")
 _QUOTED = "|".join(rf"{mark}(?:[^{mark}\\]++|\\.)*+{mark}?" for mark in "`'\"")
 _TOKEN = re.compile(
-    rf"{_NUMBER.pattern}{_LETTER}*+|{_LETTER}++|{_QUOTED}|\*\*|[<>=!]=|%in%|%/%|%%|\S", re.DOTALL
+    rf"{NUMBER.pattern}{_LETTER}*+|{_LETTER}++|{_QUOTED}|\*\*|[<>=!]=|%in%|%/%|%%|\S", re.DOTALL
 )
 _CLOSED = re.compile(_QUOTED.replace("?|", "|").removesuffix("?"), re.DOTALL)
 _ESCAPE = re.compile(r"\\([\\`'\"])")
@@ -198,7 +198,7 @@ class _Parser:
     def atom(self, token: str) -> Expr:
         if token == ".":
             return Node("dot", words=(token,))
-        if _NUMBER.fullmatch(token):
+        if NUMBER.fullmatch(token):
             whole = token.isdigit() and len(token) < 40  # a level may be an integer of 128 bits
             return Node("literal", int(token) if whole else float(token), words=(token,))
         if _CLOSED.fullmatch(token):
