@@ -246,7 +246,10 @@ def rows_in_file(fit, data, path):
     model, names = json.loads(path.read_text())["model"], fit.coef.index
     directions, cone = (
         sparse.coo_array((m["values"], (m["rows"], m["columns"])), m["shape"]).toarray()
-        for m in (model["coefficients"]["separation"]["directions"], model["coefficients"]["separation"]["cone"])
+        for m in (
+            model["coefficients"]["separation"]["directions"],
+            model["coefficients"]["separation"]["cone"],
+        )
     )
     x = np.column_stack([np.ones(len(data)), *(data.eval(c.replace(":", "*")) for c in names[1:])])
     moves = (x - model["coefficients"]["centres"]) @ directions

@@ -107,6 +107,14 @@ def test_names_may_hold_anything():
     assert model.estimate(["x", "x z"]).shape == (2, 6)
 
 
+@pytest.mark.parametrize("name", ["T", "pi", "2", "1e3", "-x", "(", ".", "a\\b", "a`b", "x - x"])
+def test_a_name_that_reads_as_syntax_is_still_a_name(name):
+    model = lf.lm("w ~ .", DATA[["w", "x", "z"]].rename(columns={"z": name}))
+    x, other = model.coef.iloc[1:]
+    name = model.coef.index[-1]
+    assert_allclose(model.estimate(f"3 * ({name}) -x").estimate, 3 * other - x)
+
+
 def test_groups_and_cuts_are_names_too():
     classes, ranks = fit("multinomial"), fit("ordinal")
     assert_allclose(classes.estimate("2:x - 1:x"), fit("multinomial", base=1).estimate("2:x"), 1e-6)
@@ -124,7 +132,9 @@ def test_groups_and_cuts_are_names_too():
         ("x - x", "no coefficient"),
         ("x =", "at its end"),
         ("", "at its end"),
-        ("(x", r"expected '\)'"),
+        ("(x", "must pair up"),
+        ("x) + (x", "must pair up"),
+        ("x^2", r"no coefficient 'x\^2'"),
         ("x 2", "at '2'"),
         ("1e999 * x", "too large"),
         ("(" * 5000 + "x", "deep"),

@@ -226,5 +226,5 @@ class Fitted:
 
     def describe(self, columns: Ints) -> list[str]:
         """Name coefficients as a message does."""
-        names, groups = self.labels
-        return [names[j] if groups is None else f"{groups[j]}: {names[j]}" for j in columns]
+        names = self.labels.qualified()
+        return [names[j] for j in columns]

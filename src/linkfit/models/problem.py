@@ -36,9 +36,7 @@ def build_problem(
     encoding = inputs.encoding(encoders, model.predictors(encoders), coded.summed)
     intercepts = model.intercepts(encoding)
     rows = inputs.dataset(encoding, coded, [bool(own.columns) for own in intercepts])
-    names, groups = model.labels(encoding)
-    if groups is not None:
-        names = [f"{group}: {name}" for group, name in zip(groups, names, strict=True)]
+    names = model.labels(encoding).qualified()
     return encoding, Problem(model.likelihood, rows, intercepts, names=names)
 
 

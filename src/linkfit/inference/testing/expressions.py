@@ -1,33 +1,32 @@
 """Linear expressions in a model's coefficients, such as "2 * age - race[T.black] = 1".
 
-Names may hold any character, so the reader looks for the longest known name first. No text is ever
-evaluated as code.
+A coefficient's name may hold any character, so the names are found first and put in backquotes.
+The formula parser then reads each side of an equation. No text is ever evaluated as code.
 """
 
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
 import numpy as np
 
 from linkfit.arrays import Floats
-from linkfit.errors import DataError, listing, nearest
+from linkfit.errors import DataError, FormulaError, listing, nearest
+from linkfit.formula import syntax
 from linkfit.models.types.base import Labels
 
 MOST_CHARACTERS = 200_000
-MOST_CELLS = 2**25  # expressions times coefficients
-DEEPEST = 50
+MOST_CELLS = 2**25  # This limits the expressions times the coefficients.
 _CONSTANT = -1
-_NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _WORD_END = re.compile(r"[\s+\-*/=,)]|\Z")
-_SPACE = re.compile(r"\s*")
-_Form = dict[int, float]  # a weight for each coefficient, and the constant
+_NUMBER_OR_PREFIX = re.compile(rf"{syntax.NUMBER.pattern}(?={_WORD_END.pattern})|[(+-]")
+_AFTER_OPERAND = re.compile(r"(?P<closing>[\s)]*)(?P<operator>==|[-+*/=,]|\Z)?")
+_LinearForm = dict[int, float]  # It has a weight by coefficient, and a term under `_CONSTANT`.
 
 
 class Combinations(NamedTuple):
-    """weights @ coefficients + constants, one per row."""
+    """Each row of `weights @ coefficients + constants` is one linear combination."""
 
     texts: list[str]
     weights: Floats
@@ -35,7 +34,7 @@ class Combinations(NamedTuple):
 
 
 def parse(text: str | Sequence[str], labels: Labels, *, equations: bool) -> Combinations:
-    """Expressions separated by commas. An equation becomes its left side less its right."""
+    """Read expressions between commas. An equation becomes its left side less its right."""
     if isinstance(text, list | tuple) and all(isinstance(item, str) for item in text):
         text = ", ".join(text)
     if not isinstance(text, str) or len(text) > MOST_CHARACTERS:
@@ -43,7 +42,11 @@ def parse(text: str | Sequence[str], labels: Labels, *, equations: bool) -> Comb
             f"Give text of up to {MOST_CHARACTERS:,} characters in the coefficients' names, such "
             f"as 'a - b', or a list of such texts; not {text!r:.60}."
         )
-    found = _Reader(text, labels).all(equations)
+    names, found = _Names(labels), list[tuple[str, _LinearForm]]()
+    for source, sides in _split(text, names, equations):
+        forms = [_linear_form(_tree(side, source), names, source) for side in sides]
+        gaps = [_add(dict(left), right, -1) for left, right in pairwise(forms)]
+        found += [(source, form) for form in gaps or forms]
     if len(found) * (len(labels.names) + len(found)) > MOST_CELLS:
         raise DataError(f"{len(found):,} expressions are too many at once. Give fewer.")
     table = np.zeros((len(found), len(labels.names) + 1))
@@ -56,115 +59,105 @@ def parse(text: str | Sequence[str], labels: Labels, *, equations: bool) -> Comb
     return Combinations([source for source, _ in found], table[:, :_CONSTANT], table[:, _CONSTANT])
 
 
-def _scaled(form: _Form, factor: float) -> _Form:
-    return {key: value * factor for key, value in form.items()}
+class _Names:
+    """The position of each coefficient, under every spelling of its name."""
+
+    def __init__(self, labels: Labels) -> None:
+        self.listed = labels.qualified(":")
+        self.places: dict[str, int] = {}
+        # Messages put a space after the group. Where spellings collide, the last one wins.
+        for quote, colon in (("`", ": "), ("`", ":"), ("", ": "), ("", ":")):
+            self.places |= {quote + n + quote: j for j, n in enumerate(labels.qualified(colon))}
+        self.lengths = sorted(set(map(len, self.places)), reverse=True)
+
+    def longest(self, text: str, at: int) -> str | None:
+        """Return the longest name that starts at this position and ends where a word does."""
+        for name in (text[at : at + length] for length in self.lengths):
+            if name in self.places and _WORD_END.match(text, at + len(name)):
+                return name
+        return None
 
 
-def _add(total: _Form, form: _Form, sign: float) -> _Form:
+def _split(text: str, names: _Names, equations: bool) -> Iterator[tuple[str, list[str]]]:
+    """Yield each expression or equation as it was written, and its sides in formula syntax."""
+    start, at, sides = 0, 0, [list[str]()]
+    while True:
+        while text[at : at + 1].isspace():
+            at += 1
+        if (word := names.longest(text, at)) is not None:
+            sides[-1].append(syntax.spell(word))
+        elif found := _NUMBER_OR_PREFIX.match(text, at):
+            sides[-1].append(word := found[0])
+        else:
+            raise _unknown(text, at, names)
+        at += len(word)
+        if sides[-1][-1] in ("(", "+", "-"):
+            continue
+        after = _AFTER_OPERAND.match(text, at)
+        assert after is not None
+        operator, end, at = after["operator"], after.end("closing"), after.end()
+        sides[-1].append(after["closing"])
+        if operator in ("+", "-", "*", "/"):
+            sides[-1].append(operator)
+        elif operator in ("=", "==") and equations:
+            sides.append([])
+        elif operator in (",", ""):
+            yield text[start:end].strip(), [" ".join(side) for side in sides]
+            if not operator:
+                return
+            start, sides = at, [[]]
+        else:
+            hint = "" if equations else "; equations go to test()"
+            raise _unreadable(text, end, f"+, -, *, / or a comma{hint}")
+
+
+def _tree(side: str, source: str) -> syntax.Expr:
+    try:
+        return syntax.read(side)
+    except FormulaError:  # `_split` has checked all but the brackets.
+        raise DataError(
+            f"Cannot read '{source:.80}': its brackets must pair up, and it may nest at most "
+            f"{syntax.MAX_DEPTH} deep."
+        ) from None
+
+
+def _linear_form(expr: syntax.Expr, names: _Names, source: str) -> _LinearForm:
+    if isinstance(expr, str):
+        return {names.places[expr]: 1.0}
+    if expr.kind == "literal":
+        return {_CONSTANT: float(expr.value)}
+    form, *others = (_linear_form(arg, names, source) for arg in expr.args)
+    for operator, other in zip(expr.words, others, strict=True):
+        if operator in "+-":
+            _add(form, other, 1 if operator == "+" else -1)
+            continue
+        if operator == "*" and form.keys() == {_CONSTANT}:
+            form, other = other, form
+        if other.keys() != {_CONSTANT} or (operator == "/" and not other[_CONSTANT]):
+            raise DataError(
+                f"'{source:.80}' is not linear in the coefficients. Multiply them only by "
+                "numbers, and divide only by numbers other than zero."
+            )
+        form = _add({}, form, other[_CONSTANT] if operator == "*" else 1 / other[_CONSTANT])
+    return _add({}, form, -1) if expr.value == "-" else form
+
+
+def _add(total: _LinearForm, form: _LinearForm, factor: float) -> _LinearForm:
     for key, value in form.items():
-        total[key] = total.get(key, 0.0) + sign * value
+        total[key] = total.get(key, 0.0) + factor * value
     return total
 
 
-class _Reader:
-    def __init__(self, text: str, labels: Labels) -> None:
-        self.text, self.at, self.depth = text, 0, 0
-        names, groups = labels
-        if groups is not None:
-            names = [f"{group}:{name}" for group, name in zip(groups, names, strict=True)]
-        self.places = {name: j for j, name in enumerate(names)}
-        for j, group in enumerate(groups or ()):  # as messages spell them
-            self.places.setdefault(f"{group}: {labels.names[j]}", j)
-        self.names, self.lengths = names, defaultdict[str, set[int]](set)
-        for name in self.places:
-            self.lengths[name[:1]].add(len(name))
+def _unreadable(text: str, at: int, expected: str) -> DataError:
+    where = f"at '{text[at:]:.40}'" if text[at:] else "at its end"
+    return DataError(f"Cannot read '{text:.80}' {where}: expected {expected}.")
 
-    def all(self, equations: bool) -> list[tuple[str, _Form]]:
-        found: list[tuple[str, _Form]] = []
-        while not found or self.take(","):
-            start, sides = self.at, [self.sum()]
-            while equations and (self.take("==") or self.take("=")):
-                sides.append(self.sum())
-            gaps = [_add(dict(left), right, -1) for left, right in pairwise(sides)]
-            source = self.text[start : self.at].strip()
-            found += [(source, form) for form in gaps or sides]
-        if self.at < len(self.text):
-            self.fail("+, -, *, / or a comma" + ("" if equations else "; equations go to test()"))
-        return found
 
-    def sum(self) -> _Form:
-        total = self.product()
-        while (plus := self.take("+")) or self.take("-"):
-            _add(total, self.product(), 1 if plus else -1)
-        return total
-
-    def product(self) -> _Form:
-        form = self.factor()
-        while (times := self.take("*")) or self.take("/"):
-            other = self.factor()
-            if times and form.keys() == {_CONSTANT}:
-                form, other = other, form
-            if other.keys() != {_CONSTANT} or not (times or other[_CONSTANT]):
-                raise DataError(
-                    f"'{self.text:.80}' is not linear in the coefficients. Multiply them only by "
-                    "numbers, and divide only by numbers other than zero."
-                )
-            form = _scaled(form, other[_CONSTANT] if times else 1 / other[_CONSTANT])
-        return form
-
-    def factor(self) -> _Form:
-        self.take("")
-        if (place := self.name()) is not None:
-            return {place: 1.0}
-        if (number := _NUMBER.match(self.text, self.at)) and self.ends(number.end()):
-            self.at = number.end()
-            return {_CONSTANT: float(number[0])}
-        self.depth += 1
-        if self.depth > DEEPEST:
-            raise DataError(f"The expression nests more than {DEEPEST} deep. Multiply it out.")
-        if self.take("("):
-            form = self.sum()
-            if not self.take(")"):
-                self.fail("')'")
-        elif (minus := self.take("-")) or self.take("+"):
-            form = _scaled(self.factor(), -1 if minus else 1)
-        else:
-            self.unknown()
-        self.depth -= 1
-        return form
-
-    def name(self) -> int | None:
-        text, at = self.text, self.at
-        for length in sorted(self.lengths[text[at : at + 1]], reverse=True):
-            if (name := text[at : at + length]) in self.places and self.ends(at + len(name)):
-                self.at += len(name)
-                return self.places[name]
-        if text.startswith("`", at) and (end := text.find("`", at + 1)) > 0:
-            self.at = end + 1 if text[at + 1 : end] in self.places else at
-            return self.places.get(text[at + 1 : end])
-        return None
-
-    def ends(self, at: int) -> bool:
-        return _WORD_END.match(self.text, at) is not None
-
-    def take(self, symbol: str) -> bool:
-        space = _SPACE.match(self.text, self.at)
-        assert space is not None
-        found = self.text.startswith(symbol, space.end())
-        self.at = space.end() + found * len(symbol)
-        return found
-
-    def fail(self, expected: str) -> NoReturn:
-        rest = self.text[self.at :]
-        where = f"at '{rest:.40}'" if rest else "at its end"
-        raise DataError(f"Cannot read '{self.text:.80}' {where}: expected {expected}.")
-
-    def unknown(self) -> NoReturn:
-        rest = self.text[self.at : self.at + 100]
-        word = re.split(r"\s*(?:[=,*/+]|\s-)", rest)[0].strip("` ")
-        if not word:
-            self.fail("a coefficient or a number")
-        raise DataError(
-            f"The model has no coefficient '{word}'.{nearest(word, islice(self.names, 2000))} "
-            f"They are {listing(self.names, 10)}."
-        )
+def _unknown(text: str, at: int, names: _Names) -> DataError:
+    word = re.split(r"\s*(?:[=,*/+]|\s-)", text[at : at + 100])[0].strip("` ")
+    if not word:
+        return _unreadable(text, at, "a coefficient or a number")
+    return DataError(
+        f"The model has no coefficient '{word}'.{nearest(word, islice(names.listed, 2000))} "
+        f"They are {listing(names.listed, 10)}."
+    )

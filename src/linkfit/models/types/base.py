@@ -53,6 +53,12 @@ class Labels(NamedTuple):
     names: list[str]
     groups: list[Any] | None = None  # the class or part of each
 
+    def qualified(self, separator: str = ": ") -> list[str]:
+        """Return the names, each after its group if there are groups."""
+        if self.groups is None:
+            return self.names
+        return [f"{g}{separator}{name}" for g, name in zip(self.groups, self.names, strict=True)]
+
     def runs(self) -> Iterator[tuple[Any, range]]:
         """Yield each group with the positions of its coefficients."""
         at = 0
