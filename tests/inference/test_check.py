@@ -10,6 +10,7 @@ from inference import healthy
 from scipy.special import expit
 
 import linkfit as lf
+from linkfit.families.family import Poisson
 from linkfit.inference.diagnostics.findings import cheap_findings
 
 pytestmark = pytest.mark.filterwarnings("ignore::linkfit.LinkfitWarning")
@@ -155,3 +156,11 @@ def test_an_edited_frame_leaves_the_cheap_findings():
     fit = lf.glm("y ~ a", pd.DataFrame(values, columns=["y", "a"], copy=False), family="poisson")
     values[:, 1] = 0
     assert cheap_codes(fit) == ["overdispersion"]
+
+
+def test_a_count_family_without_a_distribution_is_still_checked():
+    class OwnPoisson(Poisson):
+        name = "own"
+
+    fit = lf.glm("y ~ a", healthy.simulate("zeroinfl", 2000), OwnPoisson())
+    assert "overdispersion" in fit.check().codes

@@ -157,3 +157,11 @@ def test_a_path_shows_its_coefficients_and_its_chosen_penalties():
     figure.draw_without_rendering()
     assert_allclose(figure.axes[0].lines[0].get_ydata(), path.cv_mean)
     assert named(figure.axes[0], "lambda_min").get_xdata()[0] == path.lambda_min
+
+
+def test_a_tweedie_of_power_two_has_the_quantile_plot_of_the_gamma_that_it_is():
+    tweedie, gamma = (
+        points(lf.glm("amount ~ x", rows(), family, "log").plot("qq").axes[0])
+        for family in (lf.Tweedie(2), "gamma")
+    )
+    assert_allclose(tweedie, gamma, atol=1e-6)

@@ -83,7 +83,7 @@ def bic(fitted: Fitted) -> float:
 
 def _criterion(fitted: Fitted, per_parameter: float) -> float:
     """A penalised or Bayesian fit has none."""
-    if fitted.method in ("penalised", "bayes"):
+    if fitted.uncertainty.is_shrunken:
         return np.nan
     return -2 * loglik(fitted) + per_parameter * parameters(fitted)
 

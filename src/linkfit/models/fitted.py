@@ -10,6 +10,7 @@ import pandas as pd
 
 from linkfit.arrays import Floats, Ints
 from linkfit.errors import DataError
+from linkfit.families.distributions.base import Distribution, MomentsOnly
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.models.encoding import Encoding, ModelTerm
@@ -159,7 +160,20 @@ class Fitted:
 
     @property
     def has_discrete_distribution(self) -> bool:
-        return self.model.distribution(np.ones((len(self.encoding.predictors), 0))).discrete
+        return self._empty_distribution.discrete
+
+    @property
+    def has_count_distribution(self) -> bool:
+        return self.model.has_counts and self.has_discrete_distribution
+
+    @property
+    def has_distribution(self) -> bool:
+        """Whether the model gives more of a response than its mean and variance."""
+        return not isinstance(self._empty_distribution, MomentsOnly)
+
+    @property
+    def _empty_distribution(self) -> Distribution:
+        return self.model.distribution(np.ones((len(self.encoding.predictors), 0)))
 
     # Each of these is the uncertainty if it is of that kind.
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from linkfit.errors import counted
-from linkfit.families.family import NegativeBinomial, Tweedie
 from linkfit.inference import criteria
 from linkfit.inference.testing.terms import overall
 from linkfit.models.encoding import array_column
@@ -82,8 +81,8 @@ def statistics(fitted: Fitted, level: float) -> Iterator[Fact]:
     if fitted.posterior is not None:
         yield from _posterior_extras(fitted, level)
     yield from _ancillary(fitted)
-    if fitted.method in ("penalised", "bayes"):
-        where = " at the posterior mean" if fitted.method == "bayes" else ""
+    if fitted.uncertainty.is_shrunken:
+        where = " at the posterior mean" if fitted.posterior else ""
         yield Fact("Deviance", fixed(fitted.statistics.deviance) + where)
         return
     yield from _least_squares(fitted) if fitted.model.is_least_squares else _deviances(fitted)
@@ -104,16 +103,11 @@ def _posterior_extras(fitted: Fitted, level: float) -> Iterator[Fact]:
 
 
 def _ancillary(fitted: Fitted) -> Iterator[Fact]:
-    ancillary, family = fitted.model.ancillary, fitted.glm and fitted.glm.family
-    if ancillary is not None and fitted.posterior is not None:
-        return
-    if ancillary is not None:
+    if (given := fitted.model.fixed_parameter) is not None:
+        yield Fact(given.name.title(), f"{given.value:g} (fixed)")
+    elif (ancillary := fitted.model.ancillary) is not None and fitted.posterior is None:
         se = f" (se {number(ancillary.se)})" if np.isfinite(ancillary.se) else ""
         yield Fact(ancillary.name.title(), number(ancillary.value, ancillary.se) + se)
-    elif isinstance(family, NegativeBinomial):
-        yield Fact("Theta", f"{family.theta:g} (fixed)")
-    elif isinstance(family, Tweedie):
-        yield Fact("Power", f"{family.power:g} (fixed)")
 
 
 def _deviances(fitted: Fitted) -> Iterator[Fact]:

@@ -65,6 +65,7 @@ class Uncertainty(ABC):
     """Tables have the columns of `Fit.table`. A cell that has no meaning is NaN."""
 
     df = np.inf  # The degrees of freedom of a coefficient's test are infinite for z.
+    is_shrunken = False  # Under a penalty or a prior, the parameters cannot simply be counted.
 
     @property
     @abstractmethod
@@ -105,6 +106,8 @@ class Uncertainty(ABC):
 @dataclass(frozen=True)
 class Unavailable(Uncertainty):
     """The estimate of an elastic net is biased on purpose, so it has no standard errors."""
+
+    is_shrunken = True
 
     lam: float
     l1_ratio: float

@@ -37,6 +37,8 @@ _ALLOW_LIST = AllowList(
 
 @dataclass(frozen=True)
 class Posterior(Uncertainty):
+    is_shrunken = True
+
     draws: Floats  # (draw, centred coefficient), chain after chain
     extras: dict[str, Floats]  # the draws of any "dispersion", "theta" or "power"
     ess: Floats  # the effective sample size of each raw coefficient, then of each extra

@@ -59,7 +59,7 @@ def _model_covariance(fitted: Fitted) -> Covariance:
     covariance = fitted.require("vif()").covariance
     if fitted.posterior is not None and len(fitted.posterior.draws) <= 2 * len(covariance.root):
         raise DataError("vif() needs more than two draws per coefficient. Raise draws=.")
-    if fitted.method == "bayes" or (fitted.training is None and fitted.sandwich is None):
+    if fitted.posterior is not None or (fitted.training is None and fitted.sandwich is None):
         return covariance
     if fitted.training is None:
         raise DataError("A saved fit with sandwich errors cannot give vif(). Fit it again.")

@@ -77,7 +77,7 @@ def _of_amounts(fitted: Fitted, rows: Observed) -> dict[str, float]:
     found = {"rmse": squares**0.5, "mae": _mean(rows, np.abs(y - mean))}
     if fitted.glm is None:
         found["log_loss"] = 0.0 - _mean(rows, fitted.model.distribution(rows.eta).log_density(y))
-    elif fitted.glm.family.name == "gaussian":
+    elif fitted.model.is_gaussian:
         found["r2"] = float(1 - np.divide(squares, _mean(rows, (y - _mean(rows, y)) ** 2)))
     else:
         found |= _deviances(fitted, rows)

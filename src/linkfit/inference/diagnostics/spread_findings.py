@@ -9,10 +9,11 @@ from scipy import special
 
 from linkfit.arrays import Floats
 from linkfit.errors import DataError
-from linkfit.families.family import Binomial, NegativeBinomial, Poisson
+from linkfit.families.family import Poisson
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.zeros import TwoPart
 from linkfit.models.fitted import Finding, Fitted
+from linkfit.models.types import MODEL_TYPES
 from linkfit.solve.dataset import RowBlock
 from linkfit.solve.estimate import Estimate
 from linkfit.solve.weights import copies, own_weights
@@ -26,19 +27,13 @@ _BEYOND_CHANCE = -float(special.ndtri(_RARELY))
 def overdispersion(fitted: Fitted) -> Iterator[Finding]:
     """By Pearson's statistic. It needs rows only to confirm a large one."""
     glm, numbers, df = fitted.glm, fitted.statistics, fitted.statistics.df_pearson
-    if glm is None or fitted.sandwich is not None or df <= 0 or fitted.response.classes:
+    if glm is None or (remedy := fitted.model.overdispersion_remedy) is None:
         return
-    if not isinstance(glm.family, Poisson | Binomial | NegativeBinomial):
-        return
-    if fitted.model.ancillary is not None or fitted.method == "penalised":
+    if fitted.sandwich is not None or fitted.shrinkage is not None or df <= 0:
         return
     ratio = numbers.pearson / df
     large = ratio > DISPERSION and special.chdtrc(df, numbers.pearson) < _RARELY
     if large and _confirmed(fitted, glm):
-        remedy = {
-            "binomial": "Use family='quasibinomial', or robust().",
-            "poisson": "Use family='negbin' or 'quasipoisson', or robust().",
-        }.get(glm.family.name, "Estimate theta with family='negbin', or use robust().")
         yield _overdispersed(ratio, glm.family.name, remedy)
 
 
@@ -80,13 +75,13 @@ def two_part_overdispersion(fitted: Fitted) -> Iterator[Finding]:
     likelihood, training = fitted.likelihood, fitted.training
     if not isinstance(likelihood, TwoPart) or training is None:
         return
-    if fitted.model.ancillary is not None or fitted.sandwich is not None:
+    if (remedy := fitted.model.overdispersion_remedy) is None or fitted.sandwich is not None:
         return
     visit = partial(_truncated_spread, likelihood, fitted.estimate)
     count, total, variance = training.problem.rows.sum(visit)
     df = count - len(fitted.encoding.names(0))
     if df > 0 and total / df > DISPERSION and total - df > (_BEYOND_CHANCE + 1) * variance**0.5:
-        yield _overdispersed(total / df, f"Poisson {fitted.model.name}", "Add family='negbin'.")
+        yield _overdispersed(total / df, f"Poisson {fitted.model.name}", remedy)
 
 
 def _truncated_spread(likelihood: TwoPart, estimate: Estimate, block: RowBlock) -> Floats:
@@ -103,16 +98,17 @@ def _truncated_spread(likelihood: TwoPart, estimate: Estimate, block: RowBlock) 
 
 def zero_inflation(fitted: Fitted) -> Iterator[Finding]:
     glm, training = fitted.glm, fitted.training
-    if glm is None or training is None or not isinstance(glm.family, Poisson | NegativeBinomial):
+    if glm is None or training is None or not fitted.has_count_distribution:
         return
     visit = partial(_zeros, glm, fitted.estimate, fitted.sampling)
     rows, seen, expected, variance, fractions = training.problem.rows.sum(visit)
     excess = seen - expected
     beyond_chance = excess - 1 > _BEYOND_CHANCE * variance**0.5
     if beyond_chance and excess > EXCESS_ZEROS * (rows - expected) and not fractions:
-        remedy = "Use linkfit.zeroinfl or linkfit.hurdle"
+        fitters = [name for name, model in MODEL_TYPES.items() if "zero" in model.parts]
+        remedy = "Use " + " or ".join(f"linkfit.{name}" for name in fitters)
         if isinstance(glm.family, Poisson):
-            remedy = "Try family='negbin', which expects more, then linkfit.zeroinfl or hurdle"
+            remedy = f"Try family='negbin', which expects more, then linkfit.{' or '.join(fitters)}"
         yield Finding(
             "zero_inflation",
             f"Excess zeros: '{fitted.response.name}' has {seen:,.0f} where the model expects "

@@ -11,7 +11,7 @@ from linkfit.arrays import Floats, Ints
 from linkfit.families.distributions.base import Distribution
 from linkfit.families.distributions.continuous import GaussianDistribution
 from linkfit.families.distributions.quantiles import continuous_quantile, whole_quantile
-from linkfit.families.links import Identity, Power
+from linkfit.families.links import Power
 from linkfit.inference.predictions import draws
 from linkfit.inference.predictions.outcomes import Outcomes
 from linkfit.inference.predictions.predict import Targets, at_limit, explain_limits
@@ -156,8 +156,7 @@ def _predictive(outcomes: Outcomes, variance: _Variance, reach: float, block: Ro
     se_mean = se * np.abs(likelihood.mean_slopes(eta)[0, 0])
     se_mean *= 1 if block.trials is None else block.trials
     total, limits = np.sqrt(own.variance + se_mean**2), at_limit(divergence, block)
-    linear = isinstance(likelihood, GLM) and isinstance(likelihood.link, Identity)
-    if linear and isinstance(own, GaussianDistribution):
+    if outcomes.model.has_identity_link and isinstance(own, GaussianDistribution):
         return np.array([mean, total, mean - reach * total, mean + reach * total, limits])
 
     own.take(np.arange(0)).cdf(0.0)  # a family that has no distribution says so

@@ -116,7 +116,7 @@ def require_nested(small: Fitted, big: Fitted, found: Differences) -> None:
             "The two models treat the response differently: they differ in sigma, event or "
             "order. Give each the same."
         )
-    bases = {getattr(fitted.likelihood, "base", None) for fitted in (small, big)}
+    bases = {fitted.model.base_class for fitted in (small, big)}
     if len(bases) > 1 and any(t.problem.rows.head.offsets[0] is not None for t in (one, two)):
         raise DataError("The two models add an offset against different bases. Give each the same.")
     for k in range(len(small.model.column_spaces(small.encoding))):

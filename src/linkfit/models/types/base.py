@@ -171,6 +171,25 @@ class ModelType(ABC):
         """Whether the exponential of an offset is an exposure."""
         return self.mean_link.name == "log"
 
+    @property
+    def has_identity_link(self) -> bool:
+        """Whether a coefficient is a difference in the mean."""
+        return self.mean_link.name == "identity"
+
+    @property
+    def is_gaussian(self) -> bool:
+        return False
+
+    @property
+    def base_class(self) -> int | None:
+        """The number of the class that the others are compared with, if there is one."""
+        return None
+
+    @property
+    def fixed_parameter(self) -> Ancillary | None:
+        """The family's theta or power, if the user gave it."""
+        return None
+
     def estimates(self, name: str) -> bool:
         """Say whether the ancillary parameter of this name was estimated."""
         return self.ancillary is not None and self.ancillary.name == name
@@ -233,6 +252,11 @@ class ModelType(ABC):
     @property
     def separation_remedy(self) -> str:
         return "For finite estimates, merge rare levels or remove the term."
+
+    @property
+    def overdispersion_remedy(self) -> str | None:
+        """What to do about overdispersion, or None if the model estimates its own spread."""
+        return None
 
     def has_no_inflation(self, labels: Labels, coef: Floats, diverging: Ints) -> bool:
         """Say whether the coefficients diverge only because there are no excess zeros."""

@@ -80,6 +80,10 @@ class MultinomialModel(_ClassModel):
     def outcome(self) -> Outcome:
         return "class"
 
+    @property
+    def base_class(self) -> int | None:
+        return self.likelihood.base
+
     def predictors(self, encoders: Sequence[Encoder]) -> list[Predictor]:
         # An offset that all classes share would cancel, so without a base the first has none.
         has_base = self.likelihood.base is not None

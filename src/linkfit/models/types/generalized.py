@@ -11,7 +11,9 @@ from linkfit.arrays import Floats
 from linkfit.families.distributions.base import Distribution, Values
 from linkfit.families.family import (
     FAMILIES,
+    Binomial,
     NegativeBinomial,
+    Poisson,
     QuasiBinomial,
     QuasiPoisson,
     Support,
@@ -25,6 +27,7 @@ from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.models.encoding import Encoding
 from linkfit.models.response import Response
 from linkfit.models.types.base import (
+    Ancillary,
     Events,
     Labels,
     ModelRecord,
@@ -93,6 +96,19 @@ class GeneralizedLinearModel(ModelType):
         return self.likelihood.family.distribution(*sizes)
 
     @property
+    def is_gaussian(self) -> bool:
+        return self.likelihood.family.name == "gaussian"
+
+    @property
+    def fixed_parameter(self) -> Ancillary | None:
+        match self.likelihood.family:
+            case NegativeBinomial(theta=theta) if self.ancillary is None:
+                return Ancillary("theta", theta)
+            case Tweedie(power=power) if self.ancillary is None:
+                return Ancillary("power", power)
+        return None
+
+    @property
     def title(self) -> str:
         family, link = self.likelihood.family.name, self.mean_link.name
         if (family, link) in _FAMILIAR:
@@ -135,6 +151,17 @@ class GeneralizedLinearModel(ModelType):
             f"For finite estimates, merge rare levels, or refit with {firth}ridge= or "
             "linkfit.bayes."
         )
+
+    @property
+    def overdispersion_remedy(self) -> str | None:
+        match self.likelihood.family:
+            case Binomial() if not self.response.classes:  # One yes or no cannot be overdispersed.
+                return "Use family='quasibinomial', or robust()."
+            case Poisson() if self.ancillary is None:
+                return "Use family='negbin' or 'quasipoisson', or robust()."
+            case NegativeBinomial() if self.ancillary is None:
+                return "Estimate theta with family='negbin', or use robust()."
+        return None
 
     @property
     def operations(self) -> Operations:

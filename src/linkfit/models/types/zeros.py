@@ -121,6 +121,10 @@ class ZeroModel(ModelType):
         return (Span(places, *reading[part]) for part, places in labels.runs())
 
     @property
+    def overdispersion_remedy(self) -> str | None:
+        return "Add family='negbin'." if self.ancillary is None else None
+
+    @property
     def operations(self) -> Operations:
         return OF_A_LIKELIHOOD | also("kind='prediction'")
 

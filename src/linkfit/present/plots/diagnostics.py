@@ -35,27 +35,19 @@ class _Residuals(NamedTuple):
 def _has_distribution(subject: Subject) -> bool:
     """Whether the model says how each of these responses is distributed."""
     fitted, seen = subject.fitted, subject.seen
-    if fitted.glm is None:
-        return True
-    family = fitted.glm.family
-    if family.name == "binomial":
+    if not fitted.has_discrete_distribution:
+        return fitted.has_distribution
+    if fitted.model.is_binomial:
         hits = seen.y * (1 if fitted.sampling else seen.weights / seen.freq)
         return bool(np.isin(seen.y, (0, 1)).all() or np.allclose(hits, np.rint(hits)))
-    if subject.fitted.has_discrete_distribution:
-        return bool((seen.y == np.rint(seen.y)).all())
-    return family.name in ("gaussian", "gamma", "inverse_gaussian") or _has_zero_mass(subject)
+    return bool((seen.y == np.rint(seen.y)).all())
 
 
-def _has_zero_mass(subject: Subject) -> bool:
-    family = subject.fitted.glm and subject.fitted.glm.family
-    return 1 < getattr(family, "power", 0) < 2
-
-
-def _is_random(subject: Subject) -> bool:
-    """Whether quantile residuals are spread at random over the mass of each response."""
-    return _has_distribution(subject) and (
-        subject.fitted.has_discrete_distribution or _has_zero_mass(subject)
-    )
+def _is_randomised(subject: Subject) -> bool:
+    """Say whether quantile residuals are spread at random over the mass of each response."""
+    support = subject.fitted.model.support
+    has_mass = subject.fitted.has_discrete_distribution or (support.closed and support.low == 0)
+    return has_mass and _has_distribution(subject)
 
 
 def _residuals(subject: Subject, kind: str) -> _Residuals:
@@ -64,7 +56,7 @@ def _residuals(subject: Subject, kind: str) -> _Residuals:
     every = np.arange(len(seen.y))
     if kind == "response":
         return _Residuals(every, seen.y - seen.mean[0], seen.weights, seen.freq)
-    if not (kind == "quantile" and _is_random(subject)):
+    if not (kind == "quantile" and _is_randomised(subject)):
         values = residuals(fitted, kind, 0).to_numpy()[seen.rows]
         return _Residuals(every, values, weights, seen.freq)
     copies = np.minimum(np.ceil(seen.freq), np.clip(200_000 // len(every), 1, _MOST_COPIES))
@@ -77,12 +69,11 @@ def _residuals(subject: Subject, kind: str) -> _Residuals:
 def residual_kind(subject: Subject) -> str:
     """The kind that should form a level cloud. "binned" shows only averages."""
     fitted = subject.fitted
-    if subject.data is None and fitted.model.outcome != "class" and _is_random(subject):
+    if subject.data is None and fitted.model.outcome != "class" and _is_randomised(subject):
         return "quantile"
     if fitted.model.is_classifier:
         return "binned"
-    normal = fitted.glm is not None and fitted.glm.family.name == "gaussian"
-    plain = normal and (subject.seen.weights == subject.seen.freq).all()
+    plain = fitted.model.is_gaussian and (subject.seen.weights == subject.seen.freq).all()
     return "response" if plain or subject.data is not None or fitted.sampling else "pearson"
 
 

@@ -19,10 +19,6 @@ class Kind(NamedTuple):
     takes_data: bool = True
 
 
-def _has_count_distribution(fitted: Fitted) -> bool:
-    return fitted.model.has_counts and fitted.has_discrete_distribution
-
-
 _EVENTS = "a binary response or classes"
 _COUNTS = "a Poisson or negative binomial count"
 _PLAIN = "independent rows and no penalty or prior"
@@ -40,7 +36,7 @@ KINDS = {
     "roc": Kind(discrimination.roc, lambda fitted: fitted.model.is_classifier, _EVENTS),
     "pr": Kind(discrimination.pr, lambda fitted: fitted.model.is_classifier, _EVENTS),
     "calibration": Kind(agreement.calibration),
-    "rootogram": Kind(agreement.rootogram, _has_count_distribution, _COUNTS),
+    "rootogram": Kind(agreement.rootogram, lambda fitted: fitted.has_count_distribution, _COUNTS),
     "lift": Kind(
         agreement.lift, lambda fitted: not fitted.model.has_classes, "one prediction per row"
     ),

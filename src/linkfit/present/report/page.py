@@ -113,7 +113,7 @@ def _checks(subject: Subject) -> list[str]:
             fitted.model.is_binomial and np.average(subject.seen.y, weights=subject.counts) < _RARE
         )
         kinds = ["calibration", "roc", "pr" if rare else "residuals", "influence"]
-    elif KINDS["rootogram"].suits(fitted):
+    elif fitted.has_count_distribution:
         kinds = ["rootogram", "lift", "residuals", "influence"]
     elif fitted.model.support.low >= 0:
         kinds = ["lift", "residuals", "qq", "influence"]

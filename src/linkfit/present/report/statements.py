@@ -38,8 +38,7 @@ def from_coefficients(fitted: Fitted) -> tuple[list[Statement], set[str]]:
     """The clearest few, and the variables whose coefficients can be read this way."""
     spans = {j: span for span in fitted.model.spans(fitted.labels) for j in span.places}
     ratios = {j: span.ratio for j, span in spans.items()}
-    additive = fitted.glm is not None and fitted.glm.link.name == "identity"
-    plain = {j: place for j, place in _plain(fitted) if additive or ratios[j]}
+    plain = {j: place for j, place in _plain(fitted) if fitted.model.has_identity_link or ratios[j]}
     # The clearest of a great many levels would be picked by chance.
     readable = [j for j, place in plain.items() if place.width < MOST_LEVELS]
     readable = [j for j in readable if not np.isnan(fitted.coef[j]) and fitted.coef[j] != 0]
