@@ -43,7 +43,7 @@ def loglik(fitted: Fitted) -> float:
 
 
 def loglik_at(fitted: Fitted, deviance: float) -> float:
-    """The log-likelihood of any model of these rows and this family, given its deviance."""
+    """Return the log-likelihood of any model of these rows and this family, from its deviance."""
     assert fitted.training is not None
     if fitted.sampling:
         return np.nan
@@ -65,7 +65,7 @@ def _saturated(family: Family, dispersion: float, block: RowBlock) -> float:
 
 
 def parameters(fitted: Fitted) -> int:
-    """How many were estimated: coefficients, a dispersion, and theta or the power."""
+    """Count the estimated parameters: coefficients, a dispersion, and theta or the power."""
     return (
         fitted.statistics.rank
         + fitted.model.estimates_dispersion
@@ -82,14 +82,14 @@ def bic(fitted: Fitted) -> float:
 
 
 def _criterion(fitted: Fitted, per_parameter: float) -> float:
-    """A penalised or Bayesian fit has none."""
+    """Return an information criterion, which a penalised or Bayesian fit does not have."""
     if fitted.uncertainty.is_shrunken:
         return np.nan
     return -2 * loglik(fitted) + per_parameter * parameters(fitted)
 
 
 def r2(fitted: Fitted) -> float:
-    """Of a linear model. Without an intercept, against predicting zero."""
+    """Return a linear model's R-squared, which without an intercept is taken about zero."""
     null = null_deviance(fitted)
     return 1 - fitted.statistics.deviance / null if null > 0 else np.nan
 

@@ -14,7 +14,7 @@ from linkfit.models.training import Training
 def design_of(
     fitted: Fitted, training: Training, part: int = 0, columns: Sequence[int] | None = None
 ) -> Design:
-    """Laid out alike for any piece of the rows, and centred if it has an intercept."""
+    """Build a part's design, alike for every partition and centred if it has an intercept."""
     encoder, centre = fitted.encoding.encoders[part], _centre(fitted, part)
     pieces = encoder.encode(training.frame, used=training.used).pieces
     if columns is not None:

@@ -1,4 +1,4 @@
-"""The model fitted again with some coefficients held, starting from what the whole one knows."""
+"""The model fitted again with some coefficients fixed, warm-started from the full fit."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -31,7 +31,7 @@ class Cost(NamedTuple):
 
 
 def each(label: str, work: Callable[[A], T], items: Sequence[A], problem: Problem) -> list[T]:
-    """Independent refits, side by side."""
+    """Run independent refits, on several threads if the problem is large."""
     large = problem.rows.n * problem.width > _THREADED_CELLS
     threads, results = problem.rows.head.threads if large else 1, []
     with numerics(), progress(label, len(items)) as advance:
@@ -42,7 +42,7 @@ def each(label: str, work: Callable[[A], T], items: Sequence[A], problem: Proble
 
 
 def least_loss(fitted: Fitted, training: Training) -> float:
-    """The loss that the fit minimised. Firth's has a penalty, which its deviance leaves out."""
+    """Return the loss that the fit minimised, which for Firth's method includes the penalty."""
     solution = training.solution
     if fitted.method != "firth":
         return solution.loss
@@ -50,8 +50,8 @@ def least_loss(fitted: Fitted, training: Training) -> float:
         return solution.problem.evaluate(solution.estimate.coef).loss
 
 
-def seen_from(problem: Problem, solution: Solution) -> tuple[Floats, Covariance]:
-    """The solution and its inverse in the coordinates of a problem that may be uncentred."""
+def in_coordinates_of(problem: Problem, solution: Solution) -> tuple[Floats, Covariance]:
+    """Express a solution and its inverse information in the coordinates of another problem."""
     centring = solution.estimate.centring
     if any(centre.any() for centre in problem.centring.centres):
         return solution.estimate.coef, solution.inverse
@@ -59,9 +59,9 @@ def seen_from(problem: Problem, solution: Solution) -> tuple[Floats, Covariance]
 
 
 def conditioned(inverse: Covariance, columns: Ints) -> tuple[Covariance, Floats] | None:
-    """The inverse once some columns are held, and how all coefficients follow each of those.
+    """Condition the inverse information on some coefficients, and regress all on those.
 
-    None for the levels of an eliminated factor, where a new Hessian is the cheaper way.
+    Return None for the levels of an eliminated factor, where a new Hessian is the cheaper way.
     """
     if inverse.diagonal is not None and inverse.diagonal[columns].any():
         return None
@@ -79,11 +79,11 @@ def cost_without(least: float, training: Training, columns: Ints) -> Cost:
 
 
 def without(training: Training, columns: Ints) -> Solution:
-    """The optimum, or its limit, with some raw coefficients at zero."""
+    """Find the optimum, or its limit, with some raw coefficients fixed at zero."""
     whole, problem = training.solution, training.problem.drop(columns)
-    start, inverse = seen_from(problem, whole)
+    start, inverse = in_coordinates_of(problem, whole)
     guess = None
-    # Columns that the whole model holds, as aliased or diverging, may have a part to play now.
+    # Columns that the full model fixes, as aliased or diverging, may have a part to play now.
     if whole.problem.fixed is None and (known := conditioned(inverse, columns)) is not None:
         guess, start = known[0], start - known[1] @ start[columns]
     if problem.likelihood.concave:
@@ -100,7 +100,7 @@ def without(training: Training, columns: Ints) -> Solution:
 
 
 def refit(problem: Problem, start: Floats | None, guess: Covariance | None = None) -> Solution:
-    """A warm start can lie where the loss is flat or blocked, so a cold one has the last word."""
+    """Solve from a warm start, or from a cold one if the loss is flat or infinite there."""
     with suppress(ConvergenceError):
         return solve(problem, start, guess, information=False, tolerance=TOLERANCE, complete=True)
     return solve(problem, complete=True)

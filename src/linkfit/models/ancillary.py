@@ -42,7 +42,7 @@ class Estimated(NamedTuple):
 
 
 Estimator = Callable[[Problem], Estimated]
-_ROUGHLY = 1e-2  # a tolerance that is enough for a start
+_START_TOLERANCE = 1e-2
 _LOG_THETAS = np.log([0.03, 0.3, 3, 30, 300])
 _NEARLY_POISSON = 1e7  # a theta this large, and large beside the mean, stands for infinity
 _FEW_ROWS = 2000
@@ -55,14 +55,14 @@ _NEARLY_GAMMA = np.log(1e-4)  # a claim's log shape at a power of 1.9999
 
 
 def stand_in(family: str | Family) -> tuple[Family, Estimator | None]:
-    """The family or, for one whose parameter is to be estimated, a member and how to estimate."""
+    """Return the family, and None. For "negbin" or "tweedie", return a start and an estimator."""
     if family == "negbin":
         return as_family("poisson"), with_theta
     return (Tweedie(1.5), with_power) if family == "tweedie" else (as_family(family), None)
 
 
 def with_constants(problem: Problem, likelihood: Likelihood, count: int) -> Problem:
-    """The problem under a likelihood that has `count` more predictors, each an intercept."""
+    """Give a problem a likelihood that has `count` more predictors, each only an intercept."""
     intercepts = tuple(InterceptIndex((problem.width + k,)) for k in range(count))
     rows = problem.rows.map(partial(_with_intercepts, count))
     fixed = None if problem.fixed is None else np.append(problem.fixed, [np.nan] * count)
@@ -84,7 +84,7 @@ def _with_intercepts(count: int, table: InMemoryData) -> InMemoryData:
 
 
 def solve_for_theta(joint: Problem, poisson: Solution) -> Solution | None:
-    """The optimum of a problem whose last coefficient is log theta, or None if that is infinite."""
+    """Solve a problem whose last coefficient is log theta, or return None if that is infinite."""
     # Separated rows have no say in theta, and only the finite part has usable coefficients.
     finite = with_constants(poisson.problem, joint.likelihood, 1)
     finite = replace(finite, rows=finite.rows.map(_with_margin))
@@ -114,7 +114,7 @@ def solve_for_theta(joint: Problem, poisson: Solution) -> Solution | None:
 
 
 def _theta_start(sample: Problem, coef: Floats, log_thetas: Floats) -> Floats:
-    """The best of a coarse grid, polished on the sample unless it runs off from there."""
+    """Take the best theta of a coarse grid, and refine it on the sample unless it diverges."""
     losses = [sample.evaluate(np.append(coef, value)).loss for value in log_thetas]
     start = np.append(coef, log_thetas[np.nanargmin(losses)])
     alone = sample.fix_centred(np.arange(len(coef)), coef)
@@ -124,7 +124,7 @@ def _theta_start(sample: Problem, coef: Floats, log_thetas: Floats) -> Floats:
 
 
 def _far_from_poisson(joint: Problem, coef: Floats, to_beat: float) -> Solution | None:
-    """In a small sample the Poisson fit can be a local optimum and yet not the best."""
+    """Search small thetas too, since in a small sample Poisson can be a local optimum."""
     for value in _LOG_THETAS[:3]:
         with suppress(ConvergenceError):
             there = solve(joint.fix_centred([joint.width - 1], value), np.append(coef, value))
@@ -164,7 +164,7 @@ def with_power(problem: Problem) -> Estimated:
     assert isinstance(problem.likelihood, GLM)
     joint = with_constants(problem, TweedieLikelihood(problem.likelihood.link), 2)
     joint = replace(joint, rows=joint.rows.map(_weights_as_precisions))
-    first = solve(problem, tolerance=_ROUGHLY)
+    first = solve(problem, tolerance=_START_TOLERANCE)
     rows, zeros = problem.rows.bare().sum(_counts)
     if not zeros:  # a search that heads for 2 never arrives, so look there first
         variation = 2 * first.loss / problem.rows.bare().sum(_root_totals)
@@ -232,7 +232,7 @@ def _saddlepoint(power: float, dispersion: float, block: RowBlock) -> float:
 
 
 def _counts(block: RowBlock) -> tuple[float, int]:
-    """Of the rows, and of those that are zero."""
+    """Count the rows, and those whose response is zero."""
     rows = len(block.y) if block.freq is None else block.freq.sum()
     return rows, int(np.count_nonzero(block.y == 0))
 

@@ -134,12 +134,12 @@ def _of_estimate(fitted: Fitted) -> Iterator[Finding]:
 
 
 def diverging(fitted: Fitted) -> Ints:
-    """The coefficients that separation leaves without a finite value."""
+    """List the coefficients that separation leaves without a finite value."""
     return np.setdiff1d(np.flatnonzero(~np.isfinite(fitted.coef)), fitted.estimate.aliased)
 
 
 def limits_note(fitted: Fitted) -> str:
-    """Follows a sentence that says which results rest on limits."""
+    """Give the cause and the remedy, to follow a sentence that says which results are limits."""
     names = fitted.describe(diverging(fitted))
     verb = "has" if len(names) == 1 else "have"
     cause = f"{listing(names)} {verb} no finite estimate, so take" if names else "Take"
@@ -184,7 +184,7 @@ def _directions(fitted: Fitted, columns: Ints) -> str:
 
 
 def _extreme_levels(fitted: Fitted, columns: Ints) -> str:
-    """The levels of a GLM that have no events or only events, where the signs alone prove it."""
+    """Name the levels of a GLM that have no events or only events, where the signs prove it."""
     if (glm := fitted.glm) is None or glm.family.support.low < 0:
         return ""
     if fitted.model.is_binomial:
@@ -195,7 +195,7 @@ def _extreme_levels(fitted: Fitted, columns: Ints) -> str:
     else:
         words = dict.fromkeys((-np.inf, np.inf), "no events" if glm.family.counts else "only zeros")
     grouped = defaultdict(list)
-    for factor, level, end in _runaway_levels(fitted, columns):
+    for factor, level, end in _diverging_levels(fitted, columns):
         grouped[factor, words[end]].append(level)
     return ", and ".join(
         f"level {listing(levels)} of '{factor}' has {what}"
@@ -205,8 +205,8 @@ def _extreme_levels(fitted: Fitted, columns: Ints) -> str:
     )
 
 
-def _runaway_levels(fitted: Fitted, columns: Ints) -> list[tuple[str, Any, float]]:
-    """Each factor, level and the infinity that all its rows go to; none, if terms may cancel."""
+def _diverging_levels(fitted: Fitted, columns: Ints) -> list[tuple[str, Any, float]]:
+    """List each factor and level with the infinity that its rows go to, unless terms may cancel."""
     encoder, coef = fitted.encoding.encoders[0], fitted.coef
     terms = [term for term in fitted.encoding.terms if np.isin(term.columns, columns).any()]
     if not terms or any(encoder.contrasts.get(term.label) != "treatment" for term in terms):

@@ -44,7 +44,7 @@ class Columns(NamedTuple):
 
 
 def array_column(keyword: str) -> str:
-    """The name under which a keyword's array is kept beside the frame's own columns."""
+    """Name the column in which a keyword's array is kept beside the frame's own."""
     return f"({keyword})"
 
 
@@ -61,14 +61,14 @@ class Encoding:
     sampling_weights: str | None = None
 
     def names(self, k: int) -> list[str]:
-        """The columns of predictor k."""
+        """Name the columns of predictor k."""
         part, columns, _ = self.predictors[k]
         names = ["Intercept"] if part is None else self.encoders[part].names
         return names if columns is None else [names[j] for j in columns]
 
     @cached_property
     def terms(self) -> list[ModelTerm]:
-        """In the formula's order, part by part. Intercepts are not terms."""
+        """The terms in the formula's order, part by part. Intercepts are not terms."""
         places: dict[int, list[Ints]] = {}  # by part and predictor: each column's coefficient
         at = 0
         for k, (part, columns, _) in enumerate(self.predictors):
@@ -88,7 +88,7 @@ class Encoding:
         return found
 
     def encode(self, frame: Frame, unseen: str = "error", used: Mask | None = None) -> Columns:
-        """Every row of the frame. Only `used` rows can raise an error."""
+        """Encode every row of the frame. Only `used` rows can raise an error."""
         parts = [encoder.encode(frame, unseen=unseen, used=used) for encoder in self.encoders]
         offsets = [part.offset for part in parts]
         extra = self._keyword_offset(frame, used)
@@ -103,7 +103,7 @@ class Encoding:
         return Columns(pieces, self.by_predictor(offsets), missing, new_levels)
 
     def by_predictor(self, offsets: Sequence[Floats | None]) -> tuple[Floats | None, ...]:
-        """Each predictor's offset, given each part's."""
+        """Return each predictor's offset, given each part's."""
         parts = (p.part if p.offset else None for p in self.predictors)
         return tuple(None if part is None else offsets[part] for part in parts)
 
@@ -115,7 +115,7 @@ class Encoding:
         rows: Ints | None = None,
         expand: bool | None = None,
     ) -> tuple[Design, ...]:
-        """A design per predictor; predictors with the same columns share one."""
+        """Build a design per predictor. Predictors with the same columns share one."""
         made: dict[int, Design] = {}
         for pieces, centre in zip(columns.pieces, centres, strict=True):
             if id(pieces) not in made:

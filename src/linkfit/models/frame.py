@@ -63,7 +63,7 @@ class CodedResponse(NamedTuple):
 
 @dataclass(frozen=True)
 class ModelFrame:
-    """`response`, `weights` and `freq` have an entry for each used row, and are ours to keep."""
+    """A model's rows. `response`, `weights` and `freq` are our own, with an entry per used row."""
 
     frame: Frame
     formula: Formula
@@ -107,7 +107,7 @@ class ModelFrame:
             )
 
     def learn(self, part: int = 0, *, intercept: bool = False, **options: Any) -> Encoder:
-        """Levels, knots and scales, from the used rows."""
+        """Learn a part's levels, knots and scales from the used rows."""
         terms = self.formula.parts[part]
         freq = None if self.freq is None else self.frame.numbers(self.names["freq"])
         return (terms.with_intercept() if intercept else terms).learn(
@@ -130,7 +130,7 @@ class ModelFrame:
         expand: bool | None = None,
         unseen: str = "error",
     ) -> InMemoryData:
-        """`trials` multiplies the weights; a path is not `limited` in width."""
+        """Encode the used rows. `trials` multiply the weights; a path's width is not `limited`."""
         exposure = None
         if encoding.summed:  # The fit is that of the response per unit, weighted by the units.
             exposure = _kept(self.frame.numbers(self.names["exposure"]), self.rows)
@@ -155,7 +155,7 @@ class ModelFrame:
         *,
         limited: bool = True,
     ) -> Dataset:
-        """The problem's rows."""
+        """Encode the rows that the solver will see."""
         table = self.table(encoding, coded.y, centred, trials=coded.trials, limited=limited)
         return replace(table, trials=self.weights) if coded.weights_are_trials else table
 
@@ -240,7 +240,7 @@ def read(
     threads: int,
     whole: bool = True,
 ) -> ModelFrame:
-    """There may be no used row, and sampling weights are not yet scaled."""
+    """Read the response and weights. No row need be used, and sampling weights stay unscaled."""
     complete, used, values = chosen
     response = formula.response(frame, used, whole)
     if len(response) == 2 and not any(isinstance(column, Factor) for column in response):
@@ -259,14 +259,14 @@ def _kept(values: Floats, rows: Ints | None) -> Floats:
 
 
 def _own_copy(values: Any) -> Any:
-    """The fit must not change when the caller later edits an array."""
+    """Copy an array, so that the fit does not change when the caller later edits it."""
     return values.copy() if isinstance(values, np.ndarray | pd.Series) else values
 
 
 def _with_weight(
     frame: Frame, names: dict[str, str], values: dict[str, Floats], complete: Mask | None
 ) -> Mask | None:
-    """The complete rows whose weights are not zero."""
+    """Check the weights, and mark the complete rows in which none is zero."""
     used = complete
     for keyword in ("weights", "freq", "sampling_weights"):
         if (column := values.get(keyword)) is None:
@@ -290,7 +290,7 @@ def _with_weight(
 
 
 def holes(frame: Frame, formula: Formula, names: dict[str, str]) -> dict[str, int]:
-    """How many values each of the model's columns lacks, if any."""
+    """Count the missing values in each of the model's columns that has any."""
     masks = {n: frame.runs((n,))[0].missing for n in (*formula.variables, *names.values())}
     return {name: int(mask.sum()) for name, mask in masks.items() if mask is not None}
 

@@ -37,7 +37,7 @@ _NON_EVENT = re.compile(
 
 
 def for_family(inputs: ModelFrame, family: Family, event: Any = None) -> CodedResponse:
-    """The response of a GLM, checked against the family's range."""
+    """Code the response of a GLM, and check it against the family's range."""
     if isinstance(family, QuasiBinomial):
         return _binomial(inputs, family, event)
     if event is not None:
@@ -92,7 +92,7 @@ def are_whole(shares: Floats, sizes: Floats | float = 1.0) -> Mask:
 
 
 def counts_with_zeros(inputs: ModelFrame) -> CodedResponse:
-    """The response of a zero-inflated or hurdle model."""
+    """Code the response of a zero-inflated or hurdle model."""
     name, column = inputs.formula.response_name, _single(inputs)
     if not isinstance(column, Factor):
         remedy = "For amounts with zeros, use glm(family='tweedie')."
@@ -109,7 +109,7 @@ def counts_with_zeros(inputs: ModelFrame) -> CodedResponse:
 def classes(
     inputs: ModelFrame, order: Sequence[Any] | None = None, ranked: bool = False
 ) -> CodedResponse:
-    """Class numbers. `ranked` classes must have an order that is not the alphabet's."""
+    """Number the classes. `ranked` classes must have an order that is not the alphabet's."""
     name = inputs.formula.response_name
     factor = as_factor(_single(inputs))
     present = _present(factor)
@@ -179,7 +179,7 @@ def _no_variation(name: str, value: object) -> SeparationError:
 
 @contextmanager
 def blaming_a_constant(problem: Problem, name: str) -> Iterator[None]:
-    """Around a solve: if the response never varies, its separation is not the predictors' doing."""
+    """Report separation as a constant response, if that is its cause."""
     try:
         yield
     except SeparationError:
@@ -260,7 +260,7 @@ def _doubtful_event(name: str, labels: tuple[Any, ...]) -> Iterator[Finding]:
 
 
 def _events(factor: Factor, name: str, event: Any) -> tuple[Floats, tuple[Any, ...]]:
-    """A labelled response as 0 and 1, and its labels in that order."""
+    """Code a labelled response as 0 and 1, and return its labels in that order."""
     codes = list(range(2)) if len(factor.levels) == 2 else _present(factor).tolist()
     levels = [factor.levels[code] for code in codes]
     if len(levels) == 1:

@@ -31,7 +31,7 @@ class Training:
     frame: Frame
     complete: Mask | None  # the rows with no missing value, if not all
     used: Mask | None  # those of them with weight, which are the problem's rows
-    problem: Problem  # as it was posed; `solution.problem` is its finite part
+    problem: Problem  # It has all used rows; `solution.problem` is its finite part.
     solution: Solution
     clusters: Mapping[str, Any] = field(default_factory=dict)  # as `robust()` was given them
 

@@ -10,7 +10,7 @@ _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udff
 
 
 def number(value: float, spread: float = math.nan) -> str:
-    """Four significant digits, or as many more as show two digits of `spread`."""
+    """Show four significant digits, or as many more as show two digits of `spread`."""
     if not math.isfinite(value):
         return "NaN" if math.isnan(value) else f"{value:g}"
     if value == 0:
@@ -24,29 +24,29 @@ def number(value: float, spread: float = math.nan) -> str:
 
 
 def fixed(value: float) -> str:
-    """Two decimals, for a statistic that is judged by its differences."""
+    """Show two decimals, for a statistic that is judged by its differences."""
     return f"{value:,.2f}" if 0.1 <= abs(value) < 1e9 else number(value)
 
 
 def statistic_text(value: float) -> str:
-    """A z or t, which has no units."""
+    """Format a z or t statistic, which has no units."""
     return f"{value:z.2f}" if abs(value) < 1e6 else number(value)
 
 
 def p_value(p: float) -> str:
-    """Three significant digits, or two of a tiny one."""
+    """Show three significant digits of a p-value, or two of a tiny one."""
     if p < 1e-300:
         return "<1e-300"
     return "NaN" if math.isnan(p) else f"{p:.1e}" if p < 1e-4 else f"{p:#.3g}"
 
 
 def printable(text: str) -> str:
-    """With the characters that a terminal would obey written as escapes."""
+    """Escape the characters that a terminal would obey."""
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def width(text: str) -> int:
-    """The cells that printable text takes in a terminal."""
+    """Count the cells that printable text takes in a terminal."""
     return len(text) if text.isascii() else sum(map(_cells, unicodedata.normalize("NFC", text)))
 
 

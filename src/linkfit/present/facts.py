@@ -29,14 +29,14 @@ class Fact(NamedTuple):
 
 
 def title(fitted: Fitted) -> str:
-    """The model in a sentence, without a full stop."""
+    """Name the model and its method, without a full stop."""
     method = {"firth": "Firth's bias-reduced ", "bayes": "Bayesian ", "penalised": "penalised "}
     words = method.get(fitted.method, "") + fitted.model.title
     return words[0].upper() + words[1:]
 
 
 def facts(fitted: Fitted) -> Iterator[Fact]:
-    """What a reader must know to read the coefficients."""
+    """Yield what a reader must know to read the coefficients."""
     yield Fact("Formula", " ".join(fitted.encoding.formula.text.split()))
     yield from map(Fact._make, fitted.model.response_facts(fitted.encoding))
     numbers = fitted.statistics
@@ -77,7 +77,7 @@ def _factors(fitted: Fitted) -> Iterator[Fact]:
 
 
 def statistics(fitted: Fitted, level: float) -> Iterator[Fact]:
-    """How well the model fits. Whatever has no value for this model is left out."""
+    """Yield the measures of fit that have a value for this model."""
     if fitted.posterior is not None:
         yield from _posterior_extras(fitted, level)
     yield from _ancillary(fitted)

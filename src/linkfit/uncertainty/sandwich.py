@@ -46,7 +46,7 @@ class Sandwich(Wald):
         return "cluster" if self.clusters else "row"
 
     def variances(self, of: Callable[[Covariance], Floats], averages: bool = False) -> Floats:
-        """A coefficient has no variance if one row or cluster decides any part of it.
+        """Give NaN for a coefficient if one row or cluster decides any part of it.
 
         Predictions and `averages` nearly always depend a little on such a row, so they may miss a
         small share.

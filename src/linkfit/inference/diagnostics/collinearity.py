@@ -18,7 +18,7 @@ from linkfit.threads import numerics
 
 
 def vif(fitted: Fitted) -> pd.DataFrame:
-    """Fox and Monette's (1992) generalised VIF. Each part of a zero model is judged alone."""
+    """Compute Fox and Monette's (1992) generalised VIF, for each part of the formula alone."""
     covariance, terms = _model_covariance(fitted), fitted.encoding.terms
     values: list[tuple[float, int]] = []
     with numerics():
@@ -35,16 +35,14 @@ def vif(fitted: Fitted) -> pd.DataFrame:
 
 
 def inflated_terms(fitted: Fitted) -> Iterator[tuple[str, float]]:
-    """The largest inflation of any contrast within each variable, among the main effects alone.
+    """Yield the largest VIF of any contrast within each variable, among the main effects alone.
 
     Powers of one variable count as one term, and interactions are set to zero: that they overlap
     with their own variables depends on the origin, and harms nothing.
     """
     covariance = _model_covariance(fitted)
     usable = covariance.variances() > 0
-    usable[fitted.estimate.centring.intercept_columns] = (
-        False  # a factor that stands in for the intercept
-    )
+    usable[fitted.estimate.centring.intercept_columns] = False  # A factor may be the intercept.
     for part in _by_part(fitted.encoding.terms):
         mains, products = _main_effects([t for t in part if usable[t.columns].any()])
         if len(mains) > 1:
@@ -55,7 +53,7 @@ def inflated_terms(fitted: Fitted) -> Iterator[tuple[str, float]]:
 
 
 def _model_covariance(fitted: Fitted) -> Covariance:
-    """Never a sandwich, which measures more than overlap and may be singular."""
+    """Return the model-based covariance. A sandwich measures more, and may be singular."""
     covariance = fitted.require("vif()").covariance
     if fitted.posterior is not None and len(fitted.posterior.draws) <= 2 * len(covariance.root):
         raise DataError("vif() needs more than two draws per coefficient. Raise draws=.")
@@ -72,7 +70,7 @@ def _by_part(terms: Sequence[ModelTerm]) -> list[list[ModelTerm]]:
 
 
 def _main_effects(terms: Sequence[ModelTerm]) -> tuple[list[list[ModelTerm]], list[ModelTerm]]:
-    """Terms grouped by the variables that they read; and those that reuse another group's."""
+    """Group terms by the variables that they read, and set apart those that reuse a group's."""
     mains: dict[frozenset[str], list[ModelTerm]] = {}
     products, seen = [], set[str]()
     for term in sorted(terms, key=lambda term: len(term.variables)):
@@ -96,7 +94,7 @@ def _of_wide_factor(covariance: Covariance) -> Mask:
 
 
 def _given(covariance: Covariance, columns: Ints) -> Covariance:
-    """The covariance of the other coefficients, were these known."""
+    """Return the covariance of the other coefficients, conditional on these."""
     root, wide = covariance.root, _of_wide_factor(covariance)[columns]
     if covariance.diagonal is not None and wide.any():
         levels = root[columns[wide]] / np.sqrt(covariance.diagonal[columns[wide], None])
@@ -109,7 +107,7 @@ def _given(covariance: Covariance, columns: Ints) -> Covariance:
 
 
 def _triangle(rows: Floats) -> Floats:
-    """The upper triangular T for which T'T is rows rows'."""
+    """Return the upper triangular T for which T'T equals `rows @ rows.T`."""
     if len(rows) == 1:
         return np.linalg.norm(rows, axis=1, keepdims=True)
     return np.asarray(np.linalg.qr(rows.T, mode="r"))
@@ -120,7 +118,7 @@ def _log_det(rows: Floats) -> float:
 
 
 class _Inflation:
-    """Of groups of coefficients, against each other. An eliminated factor is never made dense."""
+    """Variance inflation of groups of coefficients. An eliminated factor is never made dense."""
 
     def __init__(self, covariance: Covariance, groups: Sequence[Ints]) -> None:
         wide, columns = _of_wide_factor(covariance), np.concatenate(groups)
@@ -148,7 +146,7 @@ class _Inflation:
                 yield _log_det(self.marginal[own]) + _log_det(self.precision[own])
 
     def largest(self) -> Iterator[float]:
-        """One for the wide factor, whose overlap shows in the other groups."""
+        """Yield each group's largest VIF. The wide factor gets 1: its overlap shows in others."""
         for own, has_wide in zip(self.places, self.has_wide, strict=True):
             if has_wide:
                 yield 1.0

@@ -37,12 +37,12 @@ def _counts(model: ModelType, sampling: bool, block: RowBlock) -> Floats:
 
 
 def _are_events(fitted: Fitted) -> bool:
-    """A quasibinomial response may be a share of anything."""
+    """Say whether the response counts events. A quasibinomial one may be a share of anything."""
     return not fitted.model.estimates_dispersion or bool(fitted.response.classes)
 
 
 def few_events(fitted: Fitted) -> Iterator[Finding]:
-    """Peduzzi et al. (1996). Firth's method, a penalty and a prior are the remedies."""
+    """Count events per slope (Peduzzi et al. 1996), unless the estimate is already shrunken."""
     if fitted.method != "ml" or not _are_events(fitted) or (seen := _totals(fitted)) is None:
         return
     # The last part models the outcomes that were counted. A term counts once, in all classes.
@@ -76,7 +76,7 @@ def imbalance(fitted: Fitted) -> Iterator[Finding]:
 
 
 def odds_not_risk(fitted: Fitted) -> Iterator[Finding]:
-    """For clear differences between groups, which are what readers take for risk ratios."""
+    """Find a clear odds ratio between groups, which readers would take for a risk ratio."""
     if (
         not fitted.model.is_binomial
         or fitted.model.ratio != "odds ratio"
@@ -102,13 +102,13 @@ def odds_not_risk(fitted: Fitted) -> Iterator[Finding]:
 
 
 def _risk_ratio(risk: float, log_odds_ratio: Floats) -> Floats:
-    """Of two groups whose log odds lie either side of the overall ones."""
+    """Return the risk ratio of two groups whose log odds lie either side of the overall ones."""
     middle, half = special.logit(risk), log_odds_ratio / 2
     return special.expit(middle + half) / special.expit(middle - half)
 
 
 def _is_groups(fitted: Fitted, term: ModelTerm) -> bool:
-    """Whether a term is a factor with a base level, or a column of zeros and ones."""
+    """Say whether a term is a factor with a base level, or a column of zeros and ones."""
     encoder, training = fitted.encoding.encoders[0], fitted.training
     if term.label in encoder.contrasts:
         return encoder.contrasts[term.label] == "treatment"

@@ -1,4 +1,4 @@
-"""The statistician looking over the user's shoulder.
+"""The checks that `check()` and the summary run on a fit.
 
 A finding must be both beyond chance and large enough to matter: the first keeps small healthy
 samples quiet, and the second large ones.
@@ -60,7 +60,7 @@ def _indented(text: str) -> str:
 
 
 def cheap_findings(fitted: Fitted) -> list[Finding]:
-    """Those that the summary shows: they cost next to nothing, and a loaded fit has them too."""
+    """Run the checks that the summary shows. They cost little, and a loaded fit has them too."""
     with numerics():
         return [
             *caveats(fitted),
@@ -127,13 +127,13 @@ def _collinearity(fitted: Fitted) -> Iterator[Finding]:
 
 
 def _influence(fitted: Fitted) -> Iterator[Finding]:
-    """Rows that move the fit and disagree with the others: more of one makes up for the other."""
+    """Find rows whose Cook's distance and studentized residual are large together."""
     if not fitted.allows("influence()") or fitted.training is None or fitted.df_resid < 2:
         return
     if fitted.model.estimates_dispersion and _is_exact(fitted):
         return
     numbers = fitted.statistics
-    # Overdispersion makes every row look wild, and is a finding of its own.
+    # Overdispersion makes every row look like an outlier, and is a finding of its own.
     counts = fitted.glm is not None and not (
         fitted.model.estimates_dispersion or fitted.response.classes
     )
@@ -155,20 +155,20 @@ def _influence(fitted: Fitted) -> Iterator[Finding]:
 def _influential(
     fitted: Fitted, spread: float, piece: Training
 ) -> tuple[int, list[tuple[float, str]]]:
-    """How many rows are, and the Cook's distances and labels of the worst."""
+    """Count the influential rows, and return the Cook's distances and labels of the worst."""
     numbers, table = fitted.statistics, influence(replace(fitted, training=piece))
     cooks = table["cooks"].to_numpy() / spread
     size = table["studentized"].abs().to_numpy() / spread**0.5
-    wild = -special.stdtrit(fitted.df_dispersion - 1, 0.005 / numbers.nobs)  # Bonferroni, at 1%
+    outlying = -special.stdtrit(fitted.df_dispersion - 1, 0.005 / numbers.nobs)  # Bonferroni, at 1%
     flagged = (cooks > 1) & ~(size < 2)  # a zero model has no studentized residuals
-    flagged |= ((cooks > 0.5) & (size > 3)) | ((cooks * numbers.rank > 1) & (size > wild))
+    flagged |= ((cooks > 0.5) & (size > 3)) | ((cooks * numbers.rank > 1) & (size > outlying))
     rows = np.flatnonzero(flagged)
     worst = rows[np.argsort(-cooks[rows])][:5].tolist()
     return len(rows), [(cooks[i], piece.frame.row_label(i)) for i in worst]
 
 
 def _is_exact(fitted: Fitted) -> bool:
-    """Whether the residuals are nothing but rounding."""
+    """Say whether the residuals are nothing but rounding."""
     assert fitted.training is not None and fitted.glm is not None
     rows, variance = fitted.training.problem.rows, fitted.glm.family.variance
     size = rows.average(np.abs)

@@ -61,7 +61,7 @@ def pseudo_r2(fitted: Fitted) -> PseudoR2:
 
 
 def _is_ungrouped(fitted: Fitted) -> bool:
-    """Whether each row is a single yes or no."""
+    """Say whether each row is a single yes or no."""
     if fitted.glm is None or not (fitted.model.is_binomial and fitted.glm.binary):
         return False
     if fitted.response.classes or fitted.training is None:
@@ -148,7 +148,7 @@ def _null_moments(glm: GLM, estimate: Estimate, kind: str, cap: float, block: Ro
 
 
 def _hosmer_lemeshow(fitted: Fitted) -> Test:
-    """For more than two classes, as Fagerland and Hosmer extend it (2012, 2013)."""
+    """Run the Hosmer-Lemeshow test, or for classes Fagerland and Hosmer's (2012, 2013)."""
     binomial = fitted.model.is_binomial and not fitted.model.estimates_dispersion
     if not (binomial or fitted.model.has_classes):
         raise DataError(
@@ -177,7 +177,7 @@ def _hosmer_lemeshow(fitted: Fitted) -> Test:
 
 
 def _decile_starts(sizes: Floats) -> Ints:
-    """Each group ends with the value at which R's `quantile` starts to interpolate."""
+    """Cut into deciles. Each ends with the value at which R's `quantile` starts to interpolate."""
     running = np.cumsum(sizes)
     ranks = np.floor(max(running[-1] - 1, 0) * np.arange(1, _DECILES) / _DECILES + 1e-9)
     ends = np.searchsorted(running, ranks + 1e-9)
@@ -185,7 +185,7 @@ def _decile_starts(sizes: Floats) -> Ints:
 
 
 def overdispersion(fitted: Fitted) -> Test:
-    """Cameron and Trivedi's (1990) test that the variance is the mean, against a multiple of it."""
+    """Test that the variance is the mean, against a multiple of it (Cameron and Trivedi 1990)."""
     assert fitted.glm is not None
     rows = fitted.rows_for("overdispersion()").problem.rows
     with numerics():

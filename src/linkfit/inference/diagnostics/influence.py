@@ -1,4 +1,4 @@
-"""How much each row bends the fit: one-step deletion diagnostics, with no n x n matrix."""
+"""Leverage and Cook's distance: one-step deletion diagnostics, with no n x n matrix."""
 
 from functools import partial
 
@@ -56,21 +56,22 @@ def _of_one(
     residual, pearson, _ = misfit(likelihood, estimate, block)
     leverage = np.clip(weigh(block)[0, 0] / copies(block) * variance(block), 0, 1)
     rest = np.where(leverage < 1 - ALONE, 1 - leverage, np.nan)
-    pull, squares = leverage * pearson**2 / rest, residual**2
-    studentized = np.copysign(np.sqrt(squares + pull), residual)
+    displacement, squares = leverage * pearson**2 / rest, residual**2
+    studentized = np.copysign(np.sqrt(squares + displacement), residual)
     if deviance is not None:
         studentized /= np.sqrt(np.maximum(deviance - squares / rest, 0) / (df - 1))
         studentized *= 1 if df > 1 else np.nan
     standardized = residual / np.sqrt(dispersion * rest)
-    return np.array([leverage, standardized, studentized, pull / (rest * dispersion)])
+    return np.array([leverage, standardized, studentized, displacement / (rest * dispersion)])
 
 
 def _of_several(
     model: ModelType, estimate: Estimate, weigh: Weigher, inverse: Covariance, block: RowBlock
 ) -> Floats:
-    """A row has a block of the hat matrix, curvature times variance, whose trace is its leverage.
+    """Compute deletion diagnostics for several predictors (Lesaffre and Albert 1989).
 
-    See Lesaffre and Albert (1989). With one predictor these are the formulas of a GLM.
+    A row has a block of the hat matrix, curvature times variance, whose trace is its leverage.
+    With one predictor these are the formulas of a GLM.
     """
     likelihood, eta, prior = model.likelihood, block.eta(estimate.coef), own_weights(block)
     found = likelihood.derivatives(block.y, eta, None, block.separated)
@@ -87,14 +88,14 @@ def _of_several(
         leverage = _of_the_mean(model, estimate.eta(likelihood, block), variance, prior)
         return np.array([leverage, *np.full((2, len(cooks)), np.nan), cooks])
     residual = class_deviance(likelihood, estimate, block)
-    pull, free = np.einsum("ia,ia->i", score, moved), len(likelihood.mean(eta[:, :1])) - 1
+    displacement, free = np.einsum("ia,ia->i", score, moved), len(likelihood.mean(eta[:, :1])) - 1
     standardized = np.where(alone, np.nan, residual / np.sqrt(1 - leverage / free))
-    studentized = np.copysign(np.sqrt(residual**2 + pull), residual)
+    studentized = np.copysign(np.sqrt(residual**2 + displacement), residual)
     return np.array([leverage, standardized, studentized, cooks])
 
 
 def _of_the_mean(model: ModelType, eta: Floats, variance: Floats, prior: Floats) -> Floats:
-    """The variance of the fitted mean over that of the response, which in a GLM is the hat value.
+    """Divide the variance of the fitted mean by the response's. In a GLM that is the hat value.
 
     The trace will not do for a zero model, as the curvature of a zero can be negative.
     """

@@ -45,7 +45,7 @@ def require_kind(fitted: Fitted, kind: str) -> None:
 
 
 def residuals(fitted: Fitted, kind: str, seed: Any = None) -> pd.Series | pd.DataFrame:
-    """Any kind but "studentized", which `influence` gives."""
+    """Return residuals of any kind but "studentized", which `influence` gives."""
     require_kind(fitted, kind)
     training = fitted.rows_for("residuals()")
     if kind == "quantile":
@@ -85,7 +85,7 @@ def misfit(likelihood: GLM, estimate: Estimate, block: RowBlock) -> Misfit:
 
 
 def class_deviance(likelihood: Likelihood, estimate: Estimate, block: RowBlock) -> Floats:
-    """Positive where more probability lies in the classes before a row's own than after it."""
+    """Return deviance residuals, positive where more probability lies before a row's class."""
     p = likelihood.mean(estimate.eta(likelihood, block))
     side = np.sign(block.y - np.arange(len(p))[:, None])
     own = np.minimum((p * (side == 0)).sum(axis=0), 1)
@@ -144,14 +144,14 @@ def _weight(model: ModelType, estimate: Estimate, block: RowBlock) -> Floats:
 
 
 def _quantile_residuals(fitted: Fitted, training: Training, rng: np.random.Generator) -> Floats:
-    """Dunn and Smyth's (1996): a response with a mass of its own is spread evenly over it."""
+    """Draw randomised quantile residuals (Dunn and Smyth 1996)."""
     visit = partial(_block_tails, fitted.without_rows)
     with numerics():
         return _randomised(training.problem.rows.collect(visit), rng)
 
 
 def _block_tails(fitted: Fitted, block: RowBlock) -> Floats:
-    """Survey weights make no row more precise, and a binomial's trials are no precision."""
+    """Return each response's tail probabilities. Survey weights and trials are no precisions."""
     precision = row_exposure(block) if fitted.sampling else own_weights(block) / row_trials(block)
     eta = fitted.estimate.eta(fitted.likelihood, block)
     found = fitted.model.distribution(eta, fitted.statistics.dispersion / precision, block.trials)
@@ -159,7 +159,7 @@ def _block_tails(fitted: Fitted, block: RowBlock) -> Floats:
 
 
 def _tails(response: Distribution, y: Floats) -> Floats:
-    """P(Y <= y), P(Y = y), P(Y > y); or a normal response's own score, which cannot underflow."""
+    """Return P(Y <= y), P(Y = y) and P(Y > y), or a normal's z score, which cannot underflow."""
     if isinstance(response, GaussianDistribution):
         return ((y - response.mean) / np.sqrt(response.variance))[None]
     if response.discrete and (y != np.rint(y)).any():

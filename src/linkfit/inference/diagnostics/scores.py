@@ -28,7 +28,7 @@ def score(fitted: Fitted, data: Any, arrays: Mapping[str, Any]) -> pd.Series:
 
 
 def scores(fitted: Fitted, rows: Observed) -> dict[str, float]:
-    """Weighted means over the rows. One that these rows do not define is NaN."""
+    """Score the predictions by weighted means. A score that these rows do not define is NaN."""
     with numerics():
         if fitted.model.has_classes:
             return _of_classes(rows, ranked=fitted.model.is_ordered)
@@ -40,7 +40,7 @@ def _mean(rows: Observed, values: Floats) -> float:
 
 
 def _of_events(rows: Observed) -> dict[str, float]:
-    """Each trial scores as a row. Shares need not be whole here, unlike in `metrics`."""
+    """Score each trial as a row. Shares need not be whole here, unlike in `metrics`."""
     y, p = rows.y, rows.mean[0]
     _, events, others = tally(p, rows.weights * y, rows.weights * (1 - y), rtol=1e-13)
     return {
@@ -64,7 +64,7 @@ def _of_classes(rows: Observed, ranked: bool) -> dict[str, float]:
 
 
 def _concordance(ranking: Floats, by_class: Floats) -> float:
-    """The AUC over all pairs of rows from different classes."""
+    """Return the AUC over all pairs of rows from different classes."""
     classes = np.array(tally(ranking, *by_class, rtol=1e-13)[1:])
     lower, higher = np.cumsum(classes, axis=0)[:-1], classes[1:]
     beaten = np.cumsum(lower, axis=1) - lower / 2
@@ -88,7 +88,7 @@ def _of_amounts(fitted: Fitted, rows: Observed) -> dict[str, float]:
 
 
 def _deviances(fitted: Fitted, rows: Observed) -> dict[str, float]:
-    """The null model is one mean, or one rate, for these very rows."""
+    """Score by deviance, against a null model of one mean or one rate for these very rows."""
     assert fitted.glm is not None
     y, deviance = rows.y, fitted.glm.family.unit_deviance
     size = np.ones(len(y)) if rows.exposure is None else rows.exposure
@@ -136,7 +136,7 @@ def actual_expected(fitted: Fitted, data: Any, by: Any, arrays: Mapping[str, Any
 
 
 def _groups(rows: Observed, by: Any) -> tuple[Ints, pd.Index]:
-    """Each row's group, and a label for each group that has rows."""
+    """Return each row's group, and a label for each group that has rows."""
     if by is None:
         return np.zeros(len(rows.y), int), pd.Index(["all"])
     frame, names = rows.frame, [by] if isinstance(by, str) else by
@@ -154,7 +154,7 @@ def _groups(rows: Observed, by: Any) -> tuple[Ints, pd.Index]:
 
 
 def _levels(frame: Frame, name: str) -> tuple[Ints, Any]:
-    """Codes and their labels, of which the last is for missing values."""
+    """Code a column as a factor or in bins. The last label is for missing values."""
     if not isinstance(column := frame.column(name), Factor):
         known = ~np.isnan(column)
         values, counts = np.unique(column[known], return_counts=True)

@@ -25,7 +25,7 @@ _BEYOND_CHANCE = -float(special.ndtri(_RARELY))
 
 
 def overdispersion(fitted: Fitted) -> Iterator[Finding]:
-    """By Pearson's statistic. It needs rows only to confirm a large one."""
+    """Find overdispersion by Pearson's statistic. Rows are needed only to confirm a large one."""
     glm, numbers, df = fitted.glm, fitted.statistics, fitted.statistics.df_pearson
     if glm is None or (remedy := fitted.model.overdispersion_remedy) is None:
         return
@@ -47,7 +47,7 @@ def _overdispersed(ratio: float, family: str, remedy: str) -> Finding:
 
 
 def _confirmed(fitted: Fitted, glm: GLM) -> bool:
-    """One event where almost none was expected can swell Pearson's statistic, but not this."""
+    """Confirm by a score test, which one event where almost none was expected cannot swell."""
     if fitted.deferred.excess_spread is None:
         with suppress(DataError):  # without the rows, Pearson's statistic stands
             rows = fitted.rows_for("check()").problem.rows
@@ -60,7 +60,7 @@ def _confirmed(fitted: Fitted, glm: GLM) -> bool:
 
 
 def _spread(likelihood: GLM, estimate: Estimate, scale: float, block: RowBlock) -> Floats:
-    """A score test like Dean's (1992), and its variance. Rows that expect little have less say."""
+    """Sum a score like Dean's (1992) and its variance. Rows that expect little count for less."""
     family, prior = likelihood.family, own_weights(block)
     mean = likelihood.mean(estimate.eta(likelihood, block))[0]
     variance, miss = prior * family.variance(mean), prior * (block.y - mean)
@@ -71,7 +71,7 @@ def _spread(likelihood: GLM, estimate: Estimate, scale: float, block: RowBlock) 
 
 
 def two_part_overdispersion(fitted: Fitted) -> Iterator[Finding]:
-    """The count part alone is judged, from the counts above zero."""
+    """Find overdispersion in a zero model's count part, from the counts above zero."""
     likelihood, training = fitted.likelihood, fitted.training
     if not isinstance(likelihood, TwoPart) or training is None:
         return
@@ -85,7 +85,7 @@ def two_part_overdispersion(fitted: Fitted) -> Iterator[Finding]:
 
 
 def _truncated_spread(likelihood: TwoPart, estimate: Estimate, block: RowBlock) -> Floats:
-    """Pearson's terms and their variances. They count for less where a count of 2 is unlikely."""
+    """Sum Pearson's terms and their variances, discounted where a count of 2 is unlikely."""
     mu = np.exp(estimate.eta(likelihood, block)[0])
     mean = mu / -np.expm1(-mu)
     variance = mean * (1 + mu - mean)
@@ -118,7 +118,10 @@ def zero_inflation(fitted: Fitted) -> Iterator[Finding]:
 
 
 def _zeros(likelihood: GLM, estimate: Estimate, sampling: bool, block: RowBlock) -> Floats:
-    """Weights may be exposures or importances, so a zero gets the larger of its two chances."""
+    """Count the observed and the expected zeros.
+
+    Weights may be exposures or importances, so a zero gets the larger of its two chances.
+    """
     mean = likelihood.mean(estimate.eta(likelihood, block))[0]
     prior = own_weights(block)
     chance = likelihood.family.distribution(mean, prior, prior).pmf(0.0)

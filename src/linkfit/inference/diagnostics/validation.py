@@ -42,12 +42,12 @@ def validate(fitted: Fitted, boot: int, cluster: Any, seed: Any) -> pd.DataFrame
     draw = _resampler(rows, training, cluster)
     pairs, trouble = [], Counter[str]()
     with numerics(), progress("Validating", boot) as advance:
-        apparent = pd.Series(_judged(fitted, rows, fitted.estimate, [np.ones(len(rows.y))])[0])
+        apparent = pd.Series(_scores_of(fitted, rows, fitted.estimate, [np.ones(len(rows.y))])[0])
         for _ in range(boot):
             counts = draw(rng)
             try:
                 estimate = _refit(training, counts)
-                pairs.append(_judged(fitted, rows, estimate, [counts, np.ones(len(counts))]))
+                pairs.append(_scores_of(fitted, rows, estimate, [counts, np.ones(len(counts))]))
                 trouble["separated"] += estimate.separation is not None
             except (SeparationError, ConvergenceError) as error:
                 trouble["separated" if isinstance(error, SeparationError) else "failed"] += 1
@@ -60,7 +60,7 @@ def validate(fitted: Fitted, boot: int, cluster: Any, seed: Any) -> pd.DataFrame
 def _resampler(
     rows: Observed, training: Training, cluster: Any
 ) -> Callable[[np.random.Generator], Floats]:
-    """Draws what multiplies each row. Without clusters, the copies of a row are drawn singly."""
+    """Make a function that draws bootstrap weights, by cluster or by single copies of rows."""
     if cluster is None:
         total = rows.freq.sum()
         return lambda rng: rng.multinomial(round(total), rows.freq / total) / rows.freq
@@ -80,10 +80,10 @@ def _refit(training: Training, counts: Floats) -> Estimate:
     return solve(problem, estimate.coef, guess, tolerance=_TOLERANCE).estimate
 
 
-def _judged(
+def _scores_of(
     fitted: Fitted, rows: Observed, estimate: Estimate, samples: list[Floats]
 ) -> list[dict[str, float]]:
-    """An estimate's scores on each sample of the rows. A level that it lacks counts as the base."""
+    """Score an estimate on each sample of the rows. A level that it lacks counts as the base."""
     assert fitted.training is not None
     table, likelihood = fitted.training.problem.rows, fitted.likelihood
     assert isinstance(table, InMemoryData)
@@ -113,7 +113,7 @@ def _judged(
 
 
 def _slopes(fitted: Fitted, table: InMemoryData, eta: Floats, counts: Floats) -> dict[str, float]:
-    """Refit the model with each linear predictor, less its offset, as its own only column."""
+    """Fit calibration slopes: each linear predictor, less its offset, is its own only column."""
     designs, intercepts, start, places = [], [], list[float](), {}
     for name, predictor, own, offset in zip(
         _slope_names(fitted), fitted.encoding.predictors, eta, table.offsets, strict=True
@@ -146,7 +146,7 @@ def _slope_names(fitted: Fitted) -> list[str]:
 
 
 def _corrected(apparent: pd.Series, pairs: list[list[dict[str, float]]], boot: int) -> pd.DataFrame:
-    """Each score is averaged over the resamples that give it a finite value."""
+    """Subtract each score's optimism, averaged over the resamples that give it a finite value."""
     values = np.reshape(
         [[side.get(name, np.nan) for name in apparent.index] for pair in pairs for side in pair],
         (len(pairs), 2, len(apparent)),

@@ -16,11 +16,11 @@ from linkfit.solve.estimate import Estimate
 from linkfit.solve.rank import NEGLIGIBLE
 from linkfit.uncertainty.base import Quantities
 
-_STEP = 1e-5  # on the scale of a logit or a log
+_STEP = 1e-5  # This step of a central difference is on the scale of a logit or a log.
 
 
 def split(block: RowBlock, count: int) -> list[RowBlock]:
-    """A batch of several tables side by side, each of `count` predictors, as one per table."""
+    """Split a block that has several sets of `count` predictors into a block for each set."""
     return [
         replace(block, designs=block.designs[k : k + count], offsets=block.offsets[k : k + count])
         for k in range(0, len(block.designs), count)
@@ -28,7 +28,7 @@ def split(block: RowBlock, count: int) -> list[RowBlock]:
 
 
 def factorises(glm: GLM) -> bool:
-    """Whether a shift scales or moves every mean alike, so that one pass serves every level."""
+    """Say whether a shift scales or moves every mean alike, so that one pass serves all levels."""
     return not glm.bounded and type(glm.link) in (Log, Identity)
 
 
@@ -40,7 +40,7 @@ def without(columns: Ints, coef: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class AtEstimate:
-    """Each method takes a table whose weights sum to one."""
+    """Averages at the estimate. Each method takes rows whose weights sum to one."""
 
     likelihood: Likelihood
     estimate: Estimate
@@ -53,9 +53,9 @@ class AtEstimate:
     def levels(
         self, table: InMemoryData, columns: Ints, coded: Floats, divergence: Floats
     ) -> Quantities:
-        """The means with the columns cleared and each row of `coded` added to every row.
+        """Average the means with `columns` cleared, and each row of `coded` added in turn.
 
-        `divergence` (level, predictor) is what the limits add, beyond their part in those rows.
+        `divergence` (level, predictor) is what separation adds, beyond their part in those rows.
         """
         coef, parts = self.estimate.coef, self.estimate.centring.parts
         shifts = np.array([coded[:, part] @ coef[part] for part in parts]).T + divergence
@@ -67,7 +67,7 @@ class AtEstimate:
         return Quantities(value, gradient)
 
     def linear_slopes(self, table: InMemoryData, columns: Sequence[Ints]) -> Quantities:
-        """The mean slopes of variables that each have some coefficients to themselves."""
+        """Average the slopes of variables that each have some coefficients to themselves."""
         slopes, gradients = table.sum(self._predictor_slopes)
         centring = self.estimate.centring
         predictor = np.repeat(range(len(centring.parts)), list(map(len, centring.centres)))
@@ -80,15 +80,16 @@ class AtEstimate:
         return Quantities(value, detail)
 
     def slope(self, table: InMemoryData, masks: Sequence[Mask]) -> Quantities:
-        """`table` is followed by a derivative of its columns for each mask of coefficients.
+        """Average the slope in one variable, by the chain rule.
 
-        The derivatives' offsets are those of the table's, differentiated.
+        `table` has the predictors' designs, then their derivatives for each mask of coefficients.
+        The offsets are differentiated likewise.
         """
         value, gradient, moved, gross = table.sum(partial(self._slope, masks, self._direction()))
         return Quantities(np.where(moved > NEGLIGIBLE * gross, np.nan, value)[None], gradient[None])
 
     def _at_shifts(self, table: InMemoryData, shifts: Floats) -> list[Floats]:
-        """The mean, its slopes and its gradient with each shift added to every row."""
+        """Return the mean, its slopes and its gradient, with each shift added to every row."""
 
         def at(shifts: Floats) -> list[Floats]:
             return list(table.sum(partial(self._shifted, shifts)))
@@ -112,7 +113,7 @@ class AtEstimate:
         return _flat_in_limit(self.likelihood.mean_slopes(eta), eta)
 
     def _bend(self, eta: Floats, k: int) -> Floats:
-        """How `_slopes` change with predictor k."""
+        """Differentiate `_slopes` with respect to predictor k."""
         if isinstance(self.likelihood, GLM):
             return _flat_in_limit(self.likelihood.link.bend(eta[0])[None, None], eta)
         step = _STEP * np.eye(len(eta))[k, :, None]
@@ -156,16 +157,16 @@ class AtEstimate:
         return (slopes * rate).sum(axis=(1, 2)), np.array(gradient), moved, gross
 
     def _direction(self) -> Floats | None:
-        """A mixture of all the directions in which the estimate is not determined."""
-        rng, limits = np.random.default_rng(0), self.estimate.cones
-        ways = [lim.directions @ rng.uniform(1, 2, lim.directions.shape[1]) for lim in limits]
+        """Mix at random all the directions in which the estimate is not determined."""
+        rng, cones = np.random.default_rng(0), self.estimate.cones
+        ways = [cone.directions @ rng.uniform(1, 2, cone.directions.shape[1]) for cone in cones]
         return np.sum(ways, axis=0) if ways else None
 
     def _coefficient_divergence(self) -> Floats | float:
-        if not (limits := self.estimate.cones):
+        if not (cones := self.estimate.cones):
             return 0.0
         each = sparse.eye_array(self.estimate.centring.width, format="csr")
-        return np.sum([limit.divergence(each) for limit in limits], axis=0)
+        return np.sum([cone.divergence(each) for cone in cones], axis=0)
 
 
 def _absolute(block: RowBlock) -> RowBlock:
@@ -181,7 +182,11 @@ def _flat_in_limit(values: Floats, eta: Floats) -> Floats:
 
 
 def _interpolated(at: Callable[[Floats], list[Floats]], shifts: Floats) -> list[Floats]:
-    """Averages are smooth in one shift, so a few Chebyshev nodes can stand in for many levels."""
+    """Interpolate the averages at many shifts from their values at a few Chebyshev nodes.
+
+    They are smooth in one shift. For a logistic model of 100,000 rows, this made `effects()` 1.8
+    times as fast with a factor of 50 levels, 3.5 times with 100 and 13 times with 500.
+    """
     chebyshev, k = np.polynomial.chebyshev, int(shifts.any(axis=0).argmax())
     finite = np.isfinite(shifts[:, k])
     low, high = np.quantile(np.append(shifts[finite, k], 0.0), [0, 1])

@@ -47,7 +47,7 @@ _OF_ONE: dict[str, Callable[[Floats], Floats]] = {
 
 
 def _times(slope: Any, factor: Any) -> Any:
-    """What does not move adds nothing, even where the factor is not finite."""
+    """Multiply a derivative by a factor. A zero stays zero, even if the factor is not finite."""
     return np.where(slope == 0, 0.0, slope * factor)
 
 
@@ -75,7 +75,7 @@ class Derivative:
     column: str
 
     def of(self, expr: Expr) -> Any:
-        """A number, a value per row, or a matrix with a row per column of a basis."""
+        """Differentiate, giving a number, a value per row, or a row per column of a basis."""
         if isinstance(expr, str) or not self._moves(expr):
             return float(expr == self.column)
         if isinstance(self.scope.column(expr, self.frame), Factor):
@@ -90,7 +90,7 @@ class Derivative:
         return dx
 
     def _moves(self, expr: Expr) -> bool:
-        """Whether it reads the column, other than through a constant such as its mean."""
+        """Say whether the expression reads the column, other than by a constant like its mean."""
         if isinstance(expr, str):
             return expr == self.column
         constant = isinstance(self.scope.states.get(expr.text), Aggregate)
@@ -127,7 +127,7 @@ class Derivative:
         return _times(dx, _OF_ONE[name](x))
 
     def _numerical(self, node: Node) -> Floats:
-        """Of a user's function: on each row, the step at which two differences agree best."""
+        """Differentiate a user's function by Richardson extrapolation, at each row's best step."""
         x = self.frame.numbers(self.column)
         low, high = np.nanmin(x), np.nanmax(x)
         first = ((high - low) or abs(high) or 1.0) / 1e3
@@ -152,7 +152,7 @@ def _central(function: Callable[[Floats], Floats], x: Floats, step: Floats | flo
 
 
 def _basis_slope(basis: Polynomial | Spline, x: Floats) -> Floats:
-    """A spline's knots give it a scale, at which a difference is good to ten digits."""
+    """Differentiate a basis. A spline's knots set a step at which a difference has ten digits."""
     if isinstance(basis, Spline):
         knots = np.unique(basis.knots)
         gaps = np.pad(np.diff(knots), 2, mode="edge")

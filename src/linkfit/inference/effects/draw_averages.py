@@ -17,7 +17,7 @@ from linkfit.uncertainty.base import Quantities
 
 @dataclass(frozen=True)
 class AtDraws:
-    """The methods of `AtEstimate`."""
+    """Averages under each posterior draw. The methods are those of `AtEstimate`."""
 
     glm: GLM
     draws: Floats

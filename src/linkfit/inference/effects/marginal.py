@@ -50,7 +50,7 @@ def effects(
 
 
 def _chosen(known: Variables, names: Any, reference: ReferenceGrid) -> list[Variable]:
-    """Each variable, followed by the factors that the formula makes of it."""
+    """List the chosen variables, each followed by the factors that the formula makes of it."""
     if names is None:
         asked = [variable for variable in known.values() if variable.terms]
     else:
@@ -59,7 +59,7 @@ def _chosen(known: Variables, names: Any, reference: ReferenceGrid) -> list[Vari
         raise DataError("The model has no predictor, so there is no effect. Use predict().")
     chosen = {}
     for variable in asked:
-        if not variable.numeric:  # the same levels in every group
+        if not variable.numeric:  # Every group of by= gets the same levels.
             variable.levels = reference.levels(variable)
         if variable.smooth or not variable.steps:
             chosen[variable.name] = variable
@@ -82,7 +82,7 @@ def _averages(
     ratio: bool,
     population: Population,
 ) -> list[Quantities]:
-    """For each setting and variable: its mean slope, or the means that are to be compared."""
+    """For each setting and variable, return its mean slope or the means to be compared."""
     averages, others = [], [v for v in variables if v.name not in steps]
     for setting in chosen:
         found = MeanResponse(fitted, population.where(setting))
@@ -97,7 +97,7 @@ _Rows = tuple[list[str], Quantities]
 def _effect(
     fitted: Fitted, variable: Variable, found: Quantities, steps: bool, ratio: bool
 ) -> _Rows:
-    """A ratio is a difference of logs, as a number goes up by one or a level leaves the base."""
+    """Label a variable's effects, and contrast its means: for a ratio, on the log scale."""
     labels = [variable.name] if variable.numeric else _labels(variable)
     means = with_limits(fitted, found) if steps else found
     if not ratio:

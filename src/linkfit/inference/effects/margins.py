@@ -28,7 +28,7 @@ _PROBE_ROWS = 200
 
 
 def design_rows(table: InMemoryData) -> Any:
-    """All predictors' columns side by side, as a SciPy CSR array in working coordinates."""
+    """Join all predictors' centred columns side by side, as a SciPy CSR array."""
     blocks = (design.block(0, table.n) for design in table.designs)
     parts = [b.times_sparse(sparse.eye_array(b.storage.width, format="csr")) for b in blocks]
     return sparse.hstack(parts, format="csr")
@@ -50,7 +50,7 @@ class MeanResponse:
         return self.averages.mean(self.population.where(values).table)
 
     def at_levels(self, variable: Variable, levels: Sequence[Level]) -> Quantities:
-        """The mean response with every row given each level in turn."""
+        """Average the response with every row given each level in turn."""
         require_cells(self.fitted, variable, len(levels))
         found = self._by_shifting(variable, levels) if variable.additive else None
         return found or Quantities.joined(self._one_by_one(variable, levels))
@@ -81,7 +81,7 @@ class MeanResponse:
             return self.averages.levels(self.population.table, columns, coded, divergence)
         if len(rows.designs) > 1:
             return None
-        # Rows and levels drift apart from each other, so measure both from an ordinary level.
+        # Rows and levels diverge independently, so measure both from an ordinary level.
         options = {j: _divergence(touched, coded - coded[j]) for j in (0, len(levels) // 2, -1)}
         usual = min(options, key=lambda j: np.count_nonzero(options[j]))
         table = self.population.where({variable.key: levels[usual]}).table
@@ -93,7 +93,7 @@ class MeanResponse:
         return found
 
     def raised(self, variables: Sequence[Variable]) -> dict[str, Quantities]:
-        """The mean response as it is, and with one more of each variable."""
+        """Average the response as it is, and with each variable raised by one."""
         if not variables:
             return {}
         estimate, frame = self.fitted.estimate, self.population.frame
@@ -112,7 +112,7 @@ class MeanResponse:
         return found
 
     def slopes(self, variables: Sequence[Variable]) -> dict[str, Quantities]:
-        """The mean slope in each variable. Those that enter linearly share one pass."""
+        """Average the slope in each variable. Those that enter linearly share one pass."""
         found = {v.name: self._slope(v) for v in variables if not v.linear}
         if linear := [variable for variable in variables if variable.linear]:
             columns = [variable.columns for variable in linear]
@@ -175,7 +175,7 @@ def _divergence(limits: Sequence[RecessionCone], functionals: Floats) -> Floats:
 
 
 def with_limits(fitted: Fitted, means: Quantities) -> Quantities:
-    """Means at levels, of which a limit under separation has no standard error."""
+    """Take the standard error from any mean that is a limit under separation."""
     if fitted.estimate.separation is not None:
         means.detail[~means.detail.any(axis=-1)] = np.nan
     return means

@@ -94,7 +94,7 @@ def _balanced(
     base = _reference(known, reference)
     for one in fixed:
         grid = {**base, **{key: [value] for key, value in one.items()}}
-        for step in _bands(known, held={*one, focus.key}):
+        for step in _bands(known, fixed={*one, focus.key}):
             grid[step.key] = reference.levels(step)
         grid.pop(focus.key, None)
         if fitted.glm is not None:
@@ -105,7 +105,7 @@ def _balanced(
 
 
 def _reference(known: Variables, reference: ReferenceGrid) -> _Grid:
-    """As emmeans: a factor's levels, both values of a number that has two, else its mean."""
+    """Build emmeans' grid: a factor's levels, both values of a number with two, else its mean."""
     numeric = [name for name, variable in known.items() if variable.numeric]
     extents = dict(zip(numeric, reference.extents(numeric), strict=True))
     grid: dict[Expr, list[Level]] = {}
@@ -118,14 +118,14 @@ def _reference(known: Variables, reference: ReferenceGrid) -> _Grid:
     return grid
 
 
-def _bands(known: Variables, held: set[Expr]) -> Iterator[Variable]:
-    """The factors such as cut(age, 3) that are made of numbers, none of which is `held`.
+def _bands(known: Variables, fixed: set[Expr]) -> Iterator[Variable]:
+    """Yield the factors such as cut(age, 3) that are made of numbers, none of which is `fixed`.
 
     A comparison is not among them: as in emmeans, it follows its numbers to their means.
     """
     for step in known.made.values():
         is_comparison = all(isinstance(level, bool) for level in step.levels or ())
-        if not is_comparison and held.isdisjoint([step.key, *columns_in(step.key)]):
+        if not is_comparison and fixed.isdisjoint([step.key, *columns_in(step.key)]):
             yield step
 
 
@@ -165,7 +165,7 @@ def _mean_rows(
     focus: Variable,
     levels: list[Level],
 ) -> tuple[Floats, Floats]:
-    """Each level's mean row and offset. A term needs only the grid of what it reads itself."""
+    """Average each level's design row and offset. A term needs only the grid of its variables."""
 
     def varying(names: Any) -> frozenset[Expr]:
         return frozenset(name for name in names if len(grid.get(name, ())) > 1)
@@ -194,7 +194,7 @@ def _mean_rows(
 def _table(fitted: Fitted, found: Quantities, index: pd.Index, level: float) -> pd.DataFrame:
     table = fitted.uncertainty.table(found, level, index, averages=True)[COLUMNS]
     if fitted.posterior is None:  # A Wald interval is symmetric on the link's scale.
-        reach = critical_value(level, fitted.uncertainty.df_of(found.flat().detail))
+        critical = critical_value(level, fitted.uncertainty.df_of(found.flat().detail))
         mean, se = table["estimate"].to_numpy(), table["se"].to_numpy()
-        table["lower"], table["upper"] = mean_bounds(fitted.model, mean, se, reach)
+        table["lower"], table["upper"] = mean_bounds(fitted.model, mean, se, critical)
     return by_class(fitted, table)

@@ -33,7 +33,7 @@ S = TypeVar("S", bound=np.generic)
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Pinned(Scope):
-    """Gives some expressions fixed columns, and the others their values on a frame of its own."""
+    """A scope that gives some expressions fixed columns, and evaluates others on its own frame."""
 
     scope: Scope
     frame: Frame
@@ -44,7 +44,7 @@ class _Pinned(Scope):
 
 
 class Extent(NamedTuple):
-    """A numeric column, over people of some `mass`."""
+    """The range and mean of a numeric column, over rows of total weight `mass`."""
 
     low: float
     high: float
@@ -62,7 +62,7 @@ class Population:
     weights: Floats  # of those; they sum to one
     threads: int
     pinned: Mapping[Expr, Any] = field(default_factory=dict)
-    mass: float = 1.0  # how many it stands for
+    mass: float = 1.0  # The rows stand for this many cases.
 
     @staticmethod
     def of(fitted: Fitted, what: str) -> "Population":
@@ -80,7 +80,7 @@ class Population:
 
     @staticmethod
     def over(fitted: Fitted, frame: Frame, weights: Floats) -> "Population":
-        """Other rows, which must be complete."""
+        """Make a population of rows other than the training rows. They must be complete."""
         _refuse_gaps(fitted.encoding, frame, None)
         centres, shares = fitted.estimate.centring.centres, weights / weights.sum()
         return Population(fitted.encoding, centres, frame, None, shares, thread_count(None))
@@ -91,11 +91,11 @@ class Population:
 
     @cached_property
     def table(self) -> InMemoryData:
-        """Its `y` is a placeholder."""
+        """The encoded rows, whose `y` is a placeholder."""
         return self.encoded(self.pinned, self.centres)
 
     def encoded(self, pinned: Mapping[Expr, Any], centres: Sequence[Floats]) -> InMemoryData:
-        """With other columns in place of some of what the terms multiply."""
+        """Encode the rows, with the `pinned` columns in place of some of what terms multiply."""
         encoding, frame = self.encoding, self.frame
         if pinned:
             encoders = tuple(self._pinning(encoder, pinned) for encoder in encoding.encoders)
@@ -114,11 +114,11 @@ class Population:
         return Encoder(state._replace(scope=scope))
 
     def kept(self, values: NDArray[S]) -> NDArray[S]:
-        """Values per row of the frame, on the rows that count."""
+        """Keep those of the values per row of the frame that belong to used rows."""
         return values if self.rows is None else values[..., self.rows]
 
     def where(self, values: Mapping[Expr, Any]) -> "Population":
-        """With columns, or factors made of them, set to one value or to one per row."""
+        """Set columns, or factors made of them, to one value or to one per row."""
         if not values:
             return self
         columns = {key: value for key, value in values.items() if isinstance(key, str)}
@@ -136,7 +136,7 @@ class Population:
         return replace(self, frame=frame, used=None, weights=weights, pinned={}, mass=mass)
 
     def grid(self, values: Mapping[Expr, Sequence[Level]]) -> "Population":
-        """Every combination of the values, the last changing fastest; all else as in one row."""
+        """Cross the values, the last changing fastest. Other columns are as in the first row."""
         sizes = [len(levels) for levels in values.values()]
         n, columns = prod(sizes), dict[Expr, Any]()
         for k, (key, levels) in enumerate(values.items()):
@@ -148,7 +148,7 @@ class Population:
         return self.take(np.zeros(n, int)).where(columns)
 
     def levels(self, variable: Variable) -> list[Level]:
-        """A factor's levels, the base first, or the values that another column takes."""
+        """List a factor's levels, the base first, or the values that another column takes."""
         if variable.levels is not None:
             return variable.levels
         factor = self.frame.factor(variable.name)
@@ -169,7 +169,7 @@ class Population:
         return [n for n, x in columns if all(np.isin(some, (0, 1)).all() for some in (x[:64], x))]
 
     def groups(self, by: Sequence[str]) -> Iterator[tuple[tuple[Level, ...], "Population"]]:
-        """The rows that share each combination of the columns' values, where none is missing."""
+        """Group the rows by the columns' values, leaving out rows where one is missing."""
         if not by:
             yield (), self
             return
@@ -184,7 +184,7 @@ class Population:
 
 
 def _refuse_gaps(encoding: Encoding, frame: Frame, used: Mask | None) -> None:
-    """A value that a row did not need, as in a branch of ifelse(), is needed once others move."""
+    """Refuse a value that is missing in an untaken branch of ifelse(), which an effect may take."""
     for encoder in encoding.encoders:
         for node in encoder.learned.terms.needs.conditionals:
             for name in columns_in(node):
@@ -195,7 +195,7 @@ def _refuse_gaps(encoding: Encoding, frame: Frame, used: Mask | None) -> None:
 
 
 def _represented(sampling: bool, block: RowBlock) -> Floats:
-    """How many each row stands for. Precision weights and trials do not count."""
+    """Count the cases that each row stands for. Precision weights and trials do not count."""
     if not sampling:
         return copies(block)
     return row_weights(block) / (row_trials(block) * row_exposure(block))

@@ -25,7 +25,7 @@ def require_settings(count: int, what: str) -> None:
 
 
 def names_of(keyword: str, given: Any) -> list[str]:
-    """One name or several, as a list."""
+    """Turn one name or several into a list."""
     names = _as_list(given)
     if not names or not all(isinstance(name, str) for name in names):
         raise DataError(f"{keyword} must be a column's name or a list of names.")
@@ -35,7 +35,7 @@ def names_of(keyword: str, given: Any) -> list[str]:
 def read_at(
     at: Any, variables: Variables, levels_of: Callable[[Variable], list[Level]]
 ) -> dict[str, list[Level]]:
-    """The values of `at`, checked against what each variable can be."""
+    """Check the values of `at` against what each variable can be, and return them as lists."""
     if at is not None and not isinstance(at, Mapping):
         raise DataError("at= must map variables to values, such as at={'age': [30, 60]}.")
     found = {}
@@ -68,7 +68,7 @@ def _checked(name: str, values: list[Any], levels: list[Level] | None) -> list[L
 
 
 def settings(values: Mapping[str, list[Level]]) -> Iterator[dict[Any, Level]]:
-    """Every combination of the values."""
+    """Yield every combination of the values."""
     return (dict(zip(values, chosen, strict=True)) for chosen in product(*values.values()))
 
 

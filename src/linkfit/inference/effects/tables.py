@@ -13,7 +13,7 @@ from linkfit.models.fitted import Fitted
 
 
 def index_of(fitted: Fitted, labels: Sequence[Any], name: str | None = None) -> pd.Index:
-    """For a table with a row per label, and within that per class."""
+    """Index a table that has a row per label and, within that, per class."""
     if fitted.model.has_classes:
         response, classes = fitted.response.name, fitted.response.classes
         # Categories keep the model's order through unstack() and sort_index().
@@ -23,7 +23,7 @@ def index_of(fitted: Fitted, labels: Sequence[Any], name: str | None = None) -> 
 
 
 def by_class(fitted: Fitted, table: pd.DataFrame) -> pd.DataFrame:
-    """Class by class, as the coefficients are."""
+    """Order a table's rows class by class, as the coefficients are."""
     if not fitted.model.has_classes:
         return table
     order = np.arange(len(table)).reshape(-1, len(fitted.response.classes)).T.ravel()
@@ -31,7 +31,7 @@ def by_class(fitted: Fitted, table: pd.DataFrame) -> pd.DataFrame:
 
 
 def stacked(tables: Mapping[tuple[Level, ...], pd.DataFrame], names: list[str]) -> pd.DataFrame:
-    """The tables under one another, with their keys as the outer levels of the index."""
+    """Stack the tables, with their keys as the outer levels of the index."""
     return pd.concat(tables, names=names) if names else tables[()]
 
 

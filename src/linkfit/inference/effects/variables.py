@@ -48,7 +48,7 @@ class Variable:
 
 
 class Variables(dict[str, Variable]):
-    """By name: those of the terms in the formula's order, then those that only offsets read."""
+    """A model's variables by name: those of its terms in order, then those of its offsets."""
 
     def __init__(self, encoding: Encoding) -> None:
         by_part = defaultdict(list)

@@ -17,7 +17,7 @@ _CELLS = 2**18  # draws x rows at a time
 
 
 def in_pieces(block: RowBlock, draws: int) -> Iterator[RowBlock]:
-    """The batch, in runs of rows that are short enough to hold every draw."""
+    """Split a block into runs of rows that are short enough to hold every draw."""
     size, n = max(_CELLS // draws, 1), len(block.y)
     for start in range(0, max(n, 1), size):
         stop = min(start + size, n)
@@ -34,18 +34,18 @@ def in_pieces(block: RowBlock, draws: int) -> Iterator[RowBlock]:
 
 
 def eta_draws(draws: Floats, block: RowBlock) -> Floats:
-    """(draw, row)"""
+    """Return the linear predictor, by draw and row."""
     eta, offset = block.designs[0].matmul(draws.T), block.offsets[0]
     return eta if offset is None else eta + offset
 
 
 def mean_draws(glm: GLM, eta: Floats) -> Floats:
-    """The mean at predictors of any shape."""
+    """Return the mean at linear predictors of any shape."""
     return glm.mean(eta[None])[0]
 
 
 def means_in_pieces(glm: GLM, draws: Floats, block: RowBlock) -> Iterator[Floats]:
-    """(draw, row), for one run of rows after another."""
+    """Yield the means by draw and row, for one run of rows after another."""
     return (mean_draws(glm, eta_draws(draws, piece)) for piece in in_pieces(block, len(draws)))
 
 
@@ -56,9 +56,9 @@ def posterior_mean(glm: GLM, draws: Floats, block: RowBlock) -> Floats:
 def distributions(
     glm: GLM, posterior: Posterior, dispersion: float, block: RowBlock
 ) -> Distribution:
-    """Of every row under the first draw, then under the second, and so on.
+    """Return every row's distribution under the first draw, then under the second, and so on.
 
-    The batch's weights are precisions.
+    The block's weights are precisions.
     """
     mu = mean_draws(glm, eta_draws(posterior.draws, block))
     count, n = mu.shape

@@ -31,22 +31,22 @@ _Variance = Callable[[RowBlock], Floats]  # of each row's first predictor
 
 
 def confidence(fitted: Fitted, rows: Targets, level: float) -> pd.DataFrame:
-    reach = float(critical_value(level, fitted.uncertainty.df))
+    critical = float(critical_value(level, fitted.uncertainty.df))
     if fitted.posterior is not None and fitted.glm is not None:
         visit = partial(_credible, fitted.glm, fitted.posterior.draws, level)
     elif fitted.glm is not None:
         variance = _first_variance(fitted, rows)
-        visit = partial(_of_glm, fitted.glm, fitted.estimate, variance, reach)
+        visit = partial(_of_glm, fitted.glm, fitted.estimate, variance, critical)
     else:
-        visit = partial(_of_outputs, fitted.without_rows, reach)
+        visit = partial(_of_outputs, fitted.without_rows, critical)
     return _table(fitted, rows, rows.collect(visit))
 
 
 def prediction(fitted: Fitted, rows: Targets, level: float) -> pd.DataFrame:
     # With an estimated dispersion the tails are those of t, which is exact for a linear model.
-    reach, outcomes = float(critical_value(level, fitted.df_dispersion)), Outcomes.of(fitted)
+    critical, outcomes = float(critical_value(level, fitted.df_dispersion)), Outcomes.of(fitted)
     if fitted.posterior is None:
-        visit = partial(_predictive, outcomes, _first_variance(fitted, rows), reach)
+        visit = partial(_predictive, outcomes, _first_variance(fitted, rows), critical)
     else:
         visit = partial(_posterior_predictive, outcomes, fitted.posterior.draws, level)
     values = rows.collect(visit)
@@ -81,7 +81,7 @@ def _first_variance(fitted: Fitted, rows: Targets) -> _Variance:
 
 
 def _link_bounds(glm: GLM, eta: Floats, half: Floats) -> tuple[Floats, Floats]:
-    """The means at eta less and plus `half`, in order and inside the family's range."""
+    """Return the means at eta less and plus `half`, in order and inside the family's range."""
     low, high, support = eta - half, eta + half, glm.family.support
     if isinstance(glm.link, Power):  # past zero it has a pole, or turns back
         low, high = (np.where(end * eta < 0, 0 * eta, end) for end in (low, high))
@@ -91,37 +91,37 @@ def _link_bounds(glm: GLM, eta: Floats, half: Floats) -> tuple[Floats, Floats]:
 
 
 def mean_bounds(
-    model: ModelType, mean: Floats, se: Floats, reach: Floats | float
+    model: ModelType, mean: Floats, se: Floats, critical: Floats | float
 ) -> tuple[Floats, Floats]:
     """Give means an interval that is symmetric on the scale of the model's link."""
     link = model.mean_link
     eta = link.link(mean)
-    half = np.where(np.isinf(eta), 0 * se, reach * se / np.abs(link.slope(eta)))
+    half = np.where(np.isinf(eta), 0 * se, critical * se / np.abs(link.slope(eta)))
     if model.glm is not None:
         return _link_bounds(model.glm, eta, half)
     return link.mean(eta - half), link.mean(eta + half)
 
 
 def _of_glm(
-    glm: GLM, estimate: Estimate, variance: _Variance, reach: float, block: RowBlock
+    glm: GLM, estimate: Estimate, variance: _Variance, critical: float, block: RowBlock
 ) -> Floats:
     eta, divergence = estimate.eta_and_divergence(glm, block)
     mean, se = glm.mean(eta)[0], np.sqrt(np.maximum(variance(block), 0))
     se[~np.isfinite(eta[0] + mean)] = np.nan
-    bounds = _link_bounds(glm, eta[0], reach * se)
+    bounds = _link_bounds(glm, eta[0], critical * se)
     return np.array(
         [mean, se * np.abs(glm.link.slope(eta[0])), *bounds, at_limit(divergence, block)]
     )
 
 
-def _of_outputs(fitted: Fitted, reach: float, block: RowBlock) -> Floats:
+def _of_outputs(fitted: Fitted, critical: float, block: RowBlock) -> Floats:
     likelihood = fitted.likelihood
     eta, divergence = fitted.estimate.eta_and_divergence(likelihood, block)
     mean, limits = likelihood.mean(eta), at_limit(divergence, block)
     of = partial(combination_variance, block=block, slopes=likelihood.mean_slopes(eta))
     se = np.sqrt(fitted.wald.variances(of, averages=True))
     se[np.isnan(mean) | ((se == 0) & limits)] = np.nan
-    return np.vstack([mean, se, *mean_bounds(fitted.model, mean, se, reach), limits])
+    return np.vstack([mean, se, *mean_bounds(fitted.model, mean, se, critical), limits])
 
 
 def _credible(glm: GLM, coefs: Floats, level: float, block: RowBlock) -> Floats:
@@ -146,8 +146,10 @@ _RULE_ENDS = (0.05, 0.4, 3.0)
 _RULES = ((_hermite, 3), (_hermite, 7), (_even, 41), (_even, 401))
 
 
-def _predictive(outcomes: Outcomes, variance: _Variance, reach: float, block: RowBlock) -> Floats:
-    """Quantiles of the response's distribution, averaged over the error of its predictor."""
+def _predictive(
+    outcomes: Outcomes, variance: _Variance, critical: float, block: RowBlock
+) -> Floats:
+    """Find quantiles of the response's distribution, integrated over its predictor's error."""
     likelihood = outcomes.model.likelihood
     eta, divergence = outcomes.estimate.eta_and_divergence(likelihood, block)
     sizes = block.weights, block.trials
@@ -157,7 +159,7 @@ def _predictive(outcomes: Outcomes, variance: _Variance, reach: float, block: Ro
     se_mean *= 1 if block.trials is None else block.trials
     total, limits = np.sqrt(own.variance + se_mean**2), at_limit(divergence, block)
     if outcomes.model.has_identity_link and isinstance(own, GaussianDistribution):
-        return np.array([mean, total, mean - reach * total, mean + reach * total, limits])
+        return np.array([mean, total, mean - critical * total, mean + critical * total, limits])
 
     own.take(np.arange(0)).cdf(0.0)  # a family that has no distribution says so
     total[np.isinf(eta[0])] = np.nan
@@ -170,12 +172,12 @@ def _predictive(outcomes: Outcomes, variance: _Variance, reach: float, block: Ro
             tiled = (None if size is None else np.tile(size[rows], count) for size in sizes)
             each = outcomes.at(_at_nodes(likelihood, eta[:, rows], se[rows], nodes), *tiled)
             moments = own.mean[rows], total[rows] ** 2
-            ends[:, rows] = _mixture_ends(each, weights, special.ndtr(-reach), *moments)
+            ends[:, rows] = _mixture_ends(each, weights, special.ndtr(-critical), *moments)
     return np.array([mean, total, *ends, limits])
 
 
 def _at_nodes(likelihood: Likelihood, eta: Floats, se: Floats, nodes: Floats) -> Floats:
-    """(predictor, node x row). A node outside the link's range moves to the nearest inside."""
+    """Put the predictors at each quadrature node, or the nearest one inside the link's range."""
     out = np.repeat(eta[:, None], len(nodes), axis=1)
     out[0] += nodes[:, None] * se
     if likelihood.bounded:
@@ -188,7 +190,7 @@ def _at_nodes(likelihood: Likelihood, eta: Floats, se: Floats, nodes: Floats) ->
 def _mixture_ends(
     each: Distribution, weights: Floats, tail: float, mean: Floats, variance: Floats
 ) -> list[Floats]:
-    """`each` has every row under the first weight, then under the second, and so on."""
+    """Find a mixture's equal-tailed limits. `each` has all rows under one weight, then the next."""
     count = len(weights)
     starts = np.arange(count)[:, None] * len(mean)
 

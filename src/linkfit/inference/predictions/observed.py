@@ -38,7 +38,7 @@ class Observed:
 
 
 def observed(fitted: Fitted, data: Any = None, arrays: Mapping[str, Any] | None = None) -> Observed:
-    """Of `data`, or of the training rows. `arrays` may give the per-row keywords for `data`."""
+    """Predict `data` or the training rows. `arrays` may give the per-row keywords for `data`."""
     given = {key: value for key, value in (arrays or {}).items() if value is not None}
     training = fitted.rows_for("Scoring without data") if data is None else None
     used: Mask | None
@@ -77,7 +77,7 @@ def _columns(estimate: Estimate, likelihood: Likelihood, block: RowBlock) -> Flo
 
 
 def _with_weights(fitted: Fitted, frame: Frame, given: Mapping[str, Any]) -> Frame:
-    """The frame with its weights under their keywords' names."""
+    """Add the weights to the frame, under their keywords' names."""
     for keyword in _WEIGHTS:
         name = getattr(fitted.encoding, keyword)
         if (values := given.get(keyword, name)) is None:
@@ -117,7 +117,7 @@ def _usable(fitted: Fitted, frame: Frame) -> tuple[Mask, Dataset]:
 def _coded(
     fitted: Fitted, frame: Frame, sides: tuple[Column, ...], used: Mask
 ) -> tuple[Floats, Floats]:
-    """The response as the fit coded it, and each row's trials."""
+    """Return the response as the fit coded it, and each row's trials."""
     name, classes = fitted.response.name, fitted.response.classes
     y, trials = fitted.response.code(sides, frame.row_label)
     if classes:

@@ -30,7 +30,7 @@ _NEGLIGIBLE_TAIL = 1e-9
 
 @dataclass(frozen=True)
 class Outcomes:
-    """What decides a response's distribution, on batches whose weights are precisions."""
+    """What decides a response's distribution, on blocks whose weights are precisions."""
 
     model: ModelType
     estimate: Estimate
@@ -55,7 +55,7 @@ class Outcomes:
 
 
 def with_sizes(fitted: Fitted, rows: Targets, new: bool, weights: Any, trials: Any) -> Targets:
-    """The rows with their precisions and trials: those given, else the training rows' own."""
+    """Give the rows precisions or trials: those passed, or else the training rows' own."""
     binomial = fitted.model.is_binomial
     if fitted.response.fractional:
         raise DataError(
@@ -95,7 +95,7 @@ def sum_precisions(fitted: Fitted, exposure: Floats) -> Floats:
 
 
 def _of_new_rows(fitted: Fitted, rows: Targets, keyword: str) -> Floats | None:
-    """The fit's column of weights, read again, where those decide a response's spread."""
+    """Read the fit's column of weights from new rows, where it decides a response's spread."""
     name, counted = fitted.encoding.weights, _counts_successes(fitted)
     shares = keyword == "trials" and fitted.glm is not None and not fitted.glm.binary
     weighted = name is not None and (shares or fitted.model.estimates_dispersion)
@@ -138,7 +138,7 @@ def require_counts(fitted: Fitted) -> None:
 
 
 def probabilities(fitted: Fitted, rows: Targets, upto: int | None) -> Floats:
-    """(row, count), for the counts from zero."""
+    """Return the probability of each count from zero, by row and count."""
     outcomes = Outcomes.of(fitted)
     predict(fitted, rows, "response")  # for its warnings
     if upto is None:

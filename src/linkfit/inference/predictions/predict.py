@@ -22,14 +22,14 @@ from linkfit.threads import numerics, thread_count
 
 @dataclass(frozen=True)
 class Targets:
-    """Rows to predict, all of a frame's, in the fit's working coordinates. `y` is a placeholder."""
+    """All the rows of a frame, centred as the fit's were, to be predicted. `y` is a placeholder."""
 
     frame: Frame
     table: InMemoryData
     missing: Mask | None
 
     def collect(self, visit: Callable[[RowBlock], Floats]) -> Floats:
-        """Per-row results along the last axis, NaN where a needed value is missing."""
+        """Gather results per row on the last axis, with NaN where a needed value is missing."""
         with numerics():
             values = self.table.collect(visit)
         if self.missing is not None:
@@ -40,7 +40,7 @@ class Targets:
 def targets(
     fitted: Fitted, data: Any, unseen: str = "error", arrays: Mapping[str, Any] | None = None
 ) -> Targets:
-    """`data`, or the training rows if it is None. `arrays` may give an offset and an exposure."""
+    """Encode `data`, or else the training rows. `arrays` may give an offset and an exposure."""
     require_choice("unseen", unseen, ("error", "nan", "base"))
     training = fitted.rows_for("Predicting without data") if data is None else None
     frame = Frame.of(data) if training is None else training.frame
@@ -53,7 +53,7 @@ def targets(
 
 
 def with_offsets(fitted: Fitted, frame: Frame, arrays: Mapping[str, Any]) -> Frame:
-    """The frame with any offset or exposure among `arrays` in place of the fit's own column."""
+    """Put any offset or exposure among `arrays` in place of the fit's own column."""
     for keyword in ("offset", "exposure"):
         if (values := arrays.get(keyword)) is None:
             continue
@@ -81,7 +81,7 @@ def encoded(
 
 
 def predict(fitted: Fitted, rows: Targets, scale: str) -> Floats:
-    """A value per row, or a column per class or part."""
+    """Predict a value per row, or a column per class or part."""
     if fitted.posterior is not None and fitted.glm is not None and scale == "response":
         means = rows.collect(partial(posterior_mean, fitted.glm, fitted.posterior.draws))
         explain_limits(fitted, rows, means[None], np.zeros(len(means), bool))
@@ -113,7 +113,7 @@ def _which(rows: Targets, chosen: Mask) -> str:
 
 
 def _latent(estimate: Estimate, block: RowBlock, eta: Floats) -> tuple[Floats, Floats | None]:
-    """An ordinal model's x'b on the raw columns: the cuts, not x'b, took up their centres."""
+    """Return an ordinal model's x'b on the raw columns, whose centres the cuts took up."""
     design, centre = block.designs[0], estimate.centring.centres[0]
     raw = replace(design, dense=design.dense + centre[design.storage.dense, None])
     blocks = [raw, *block.designs[1:]]
@@ -122,7 +122,7 @@ def _latent(estimate: Estimate, block: RowBlock, eta: Floats) -> tuple[Floats, F
 
 
 def _predicted(estimate: Estimate, model: ModelType, scale: str, block: RowBlock) -> Floats:
-    """The values, and under them a row that flags the limits."""
+    """Return the predictions, and under them a row that flags the limits."""
     if scale == "link":
         eta = block.eta(estimate.coef)
         if model.implicit_intercept:
@@ -137,7 +137,7 @@ def _predicted(estimate: Estimate, model: ModelType, scale: str, block: RowBlock
 
 
 def at_limit(divergence: Floats | None, block: RowBlock) -> Mask:
-    """The rows whose predictions are limits under separation."""
+    """Flag the rows whose predictions are limits under separation."""
     if divergence is None:
         return np.zeros(len(block.y), bool)
     return np.asarray(np.isinf(divergence).any(axis=0))

@@ -24,7 +24,7 @@ from linkfit.solve.dataset import Dataset, InMemoryData, RowBlock
 
 MOST_CELLS = 2**27
 
-# Given a batch and its rows' products with their clusters' vectors, a value per predictor and row.
+# Given a block and its rows' products with their clusters' vectors, a value per predictor and row.
 RowValues = Callable[[RowBlock, Floats | None], Sequence[Floats] | Floats]
 
 

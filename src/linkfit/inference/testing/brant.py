@@ -94,7 +94,7 @@ def _up_to(cut: int, table: InMemoryData) -> InMemoryData:
 
 
 def _joint_covariance(fits: list[Solution], link: Cumulative) -> Floats:
-    """Of all the binary fits' coefficients: (cut, cut, column, column)."""
+    """Return the covariance of all the binary fits' coefficients: (cut, cut, column, column)."""
     width = fits[0].problem.width
     out = np.zeros((len(fits), len(fits), width, width))
     roots = [fit.inverse.root_of(np.eye(width)) for fit in fits]
@@ -111,7 +111,7 @@ def _joint_covariance(fits: list[Solution], link: Cumulative) -> Floats:
 def _score_covariance(
     link: Cumulative, low: Floats, high: Floats, block: RowBlock
 ) -> passes.Weights:
-    """Of a row's scores at a lower cut and a higher one: f(a) f(b) / ((1 - F(a)) F(b))."""
+    """Return the covariance of a row's scores at two cuts a < b: f(a) f(b) / ((1 - F(a)) F(b))."""
     a, b = block.eta(low)[0], block.eta(high)[0]
     logs = link.log_slope(a) - link.log_tails(a)[1] + link.log_slope(b) - link.log_tails(b)[0]
     return {(0, 0): block.weighted(np.exp(logs))}

@@ -87,14 +87,14 @@ def _with_references(fitted: Fitted, found: pd.DataFrame, neutral: float) -> pd.
 
 
 def _whole(counts: pd.Series) -> pd.Series:
-    """As integers, if they are that but for rounding."""
+    """Turn counts into integers, if they are whole but for rounding."""
     known = counts.dropna()
     whole = len(known) and known.max() < 2**53 and np.allclose(known, known.round(), 1e-12, 0)
     return counts.round().astype("Int64") if whole else counts
 
 
 def _factor_blocks(fitted: Fitted) -> Iterator[tuple[ModelTerm, range, Ints]]:
-    """Main effects with a column per level: their encoder's columns, and each predictor's."""
+    """Yield main effects with a column per level, their encoder's columns and a predictor's."""
     encoders = fitted.encoding.encoders
     spans = [{term.label: term.columns for term in encoder.terms} for encoder in encoders]
     for term in fitted.encoding.terms:
@@ -108,7 +108,7 @@ def _factor_blocks(fitted: Fitted) -> Iterator[tuple[ModelTerm, range, Ints]]:
 
 
 def _tally(fitted: Fitted, part: int, group: Any, training: Training) -> tuple[Floats, Floats]:
-    """Rows, events and exposure: summed over each of a part's columns, and in all."""
+    """Sum the rows, events and exposure over each of a part's columns, and in all."""
     rows, design = training.data, model_matrix.design_of(fitted, training, part)
     with numerics():
         repeats = np.ones(rows.n) if rows.freq is None else rows.freq
@@ -125,7 +125,7 @@ def _tally(fitted: Fitted, part: int, group: Any, training: Training) -> tuple[F
 
 
 def _events(fitted: Fitted, rows: InMemoryData, group: Any, weights: Floats) -> Floats:
-    """Successes, counts, or rows of the class."""
+    """Return each row's successes, its count, or its weight if it is of the class."""
     if fitted.model.outcome == "class":
         return weights * (rows.y == fitted.response.classes.index(group))
     counted = fitted.model.has_counts or fitted.model.is_binomial

@@ -37,7 +37,7 @@ def compare(small: Fitted, big: Fitted) -> Test:
 
 
 def _gain(small: Fitted, big: Fitted, found: nesting.Differences) -> float:
-    """The fall in deviance, which for a fixed dispersion is twice the rise in log-likelihood."""
+    """Return the fall in deviance: at a fixed dispersion, twice the rise in log-likelihood."""
     assert small.training is not None and big.training is not None
     if big.method == "firth":
         return _penalised_gain(small, big, found)
@@ -50,7 +50,7 @@ def _gain(small: Fitted, big: Fitted, found: nesting.Differences) -> float:
 
 
 def _penalised_gain(small: Fitted, big: Fitted, found: nesting.Differences) -> float:
-    """Both under the larger model's penalty: each model's own would not cancel."""
+    """Compare Firth fits under the larger model's penalty, since their own would not cancel."""
     assert small.training is not None and big.training is not None
     extra = np.flatnonzero(~big.index.isin(small.index))
     least = refits.least_loss(big, big.training)
@@ -65,7 +65,7 @@ def _penalised_gain(small: Fitted, big: Fitted, found: nesting.Differences) -> f
 
 
 def _at_boundary(statistic: float, df: int) -> Test:
-    """Poisson is the edge of theta's range, where the estimate lands half of the time."""
+    """Test by a chi-square mixture, since Poisson lies on the boundary of theta's range."""
     statistic = statistic if statistic > 1e-9 else 0.0
     fewer = special.chdtrc(df - 1, statistic) if df > 1 else float(statistic == 0)
     p = float(fewer + special.chdtrc(df, statistic)) / 2
@@ -88,9 +88,9 @@ def _require_same_kind(small: Fitted, big: Fitted) -> None:
 
 
 def rank(models: Mapping[str, Fitted]) -> pd.DataFrame:
-    (first, anchor), *others = models.items()
+    (first, baseline), *others = models.items()
     for name, fitted in others:
-        nesting.require_same_rows(anchor, fitted, "rank", f"The models '{first}' and '{name}'")
+        nesting.require_same_rows(baseline, fitted, "rank", f"The models '{first}' and '{name}'")
     measures = criteria.parameters, criteria.loglik, criteria.aic, criteria.bic
     rows = [[measure(fitted) for measure in measures] for fitted in models.values()]
     table = pd.DataFrame(rows, list(models), ["df", "loglik", "aic", "bic"])

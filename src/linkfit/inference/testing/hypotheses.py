@@ -15,13 +15,13 @@ from linkfit.uncertainty.results import Test, exponentiated
 
 
 def functionals_of(fitted: Fitted, columns: Ints) -> Floats:
-    """Raw coefficients as combinations of the working ones, one per row."""
+    """Express raw coefficients as combinations of the centred ones, one per row."""
     centring = fitted.estimate.centring
     return centring.functional(1.0 * (columns[:, None] == np.arange(centring.width)))
 
 
 def _evaluate(fitted: Fitted, found: expressions.Combinations) -> tuple[Floats, Floats]:
-    """The combinations as functionals of working coefficients, and their values."""
+    """Return the combinations as functionals of the centred coefficients, and their values."""
     estimate = fitted.estimate
     weights = np.pad(found.weights, ((0, 0), (0, estimate.centring.width - len(fitted.coef))))
     functionals = estimate.centring.functional(weights)

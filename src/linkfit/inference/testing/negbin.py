@@ -27,7 +27,7 @@ def cost_without(fitted: Fitted, training: Training, columns: Ints) -> refits.Co
             if fitted.glm is None:
                 found = refits.without(training, columns)
             else:
-                start = refits.seen_from(joint, training.solution)[0]
+                start = refits.in_coordinates_of(joint, training.solution)[0]
                 found = refits.refit(joint, np.append(start, np.log(theta)))
     if found is None:
         first = solve_globally(poisson.drop(columns))

@@ -62,7 +62,7 @@ def _differences(
 
 
 def require_same_rows(first: Fitted, second: Fitted, what: str, who: str) -> Differences:
-    """The same observations, counted as often. `who` names the two models in a message."""
+    """Refuse fits to different observations or weights. `who` names the two in a message."""
     found = _compared(first, second, what)
     if found.rows:
         a, b = (fitted.rows_for(what).problem.rows.n for fitted in (first, second))
@@ -85,9 +85,9 @@ def require_same_rows(first: Fitted, second: Fitted, what: str, who: str) -> Dif
     return found
 
 
-def _same(a: Floats | None, b: Floats | None, absent: float = 1.0, slack: float = 0.0) -> bool:
-    """Whether two sets of weights, or of offsets, are equal. None stands for `absent`."""
-    return bool(np.allclose(absent if a is None else a, absent if b is None else b, 1e-12, slack))
+def _same(a: Floats | None, b: Floats | None, absent: float = 1.0, atol: float = 0.0) -> bool:
+    """Say whether two sets of weights, or of offsets, are equal. None stands for `absent`."""
+    return bool(np.allclose(absent if a is None else a, absent if b is None else b, 1e-12, atol))
 
 
 def _used(training: Training) -> Mask:
@@ -107,7 +107,7 @@ def _values(column: Column) -> Any:
 
 
 def require_nested(small: Fitted, big: Fitted, found: Differences) -> None:
-    """Every predictor that the small model can make, the big one must make too."""
+    """Refuse two models unless the big one can make every linear predictor of the small one."""
     one, two = small.rows_for("compare"), big.rows_for("compare")
     if found.weights:
         raise DataError("The two models have different weights. Give each the same.")
@@ -149,7 +149,10 @@ def _least_squares(rows: Dataset) -> Problem:
 
 
 def _any_combination(rows: Dataset) -> Dataset:
-    """As the response of the second design. A random one leaves its span if any column does."""
+    """Make a random combination of the first design's columns the response of the second.
+
+    It lies outside the second design's span if any of the columns does.
+    """
     scales = column_scales(_least_squares(rows.map(_first)))
     coef = np.random.default_rng(0).uniform(1, 2, len(scales)) / scales
     return rows.map(partial(_combined, coef))
@@ -170,7 +173,7 @@ def _gap_of_offsets(table: InMemoryData) -> InMemoryData:
 
 
 def _within(rows: Dataset) -> bool:
-    """Whether the design can make the response."""
+    """Say whether the response lies in the span of the design."""
     total = rows.fold(lambda table: float(table.y @ table.y))
     left = 2 * solve(_least_squares(rows)).loss if rows.head.designs[0].width and total else total
     return bool(left <= _OUTSIDE * total)

@@ -19,9 +19,10 @@ _MOST_STEPS = 40
 
 
 def profiles(fitted: Fitted, level: float) -> Floats:
-    """Rows of p-values, lower limits and upper limits."""
+    """Return three rows: the p-values, the lower limits and the upper limits."""
     cutoff, coef = float(critical_value(level, np.inf)), fitted.coef
-    if fitted.likelihood.quadratic or not fitted.statistics.dispersion > 0:  # a parabola
+    if fitted.likelihood.quadratic or not fitted.statistics.dispersion > 0:
+        # The profile is a parabola, so its limits are those of Wald.
         table = wald_table(coef, fitted.se, np.inf, level, fitted.index)
         return table[["p", "lower", "upper"]].to_numpy().T
     if len(coef) > MOST_PROFILED:
@@ -68,17 +69,17 @@ class _Profile:
         self.heights: dict[float, float] = {}
         self.points: dict[float, Floats] = {}
         self.guess, self.follow = None, np.zeros(training.problem.width)
-        if not np.isfinite(value):  # holding it brings separated rows back
+        if not np.isfinite(value):  # Fixing it brings the separated rows back.
             self.problem = training.problem.fix_centred(fitted.estimate.aliased).fix({j: 0.0})
             return
         self.problem = solution.problem.fix({j: value})
-        self.points[value], inverse = refits.seen_from(self.problem, solution)
+        self.points[value], inverse = refits.in_coordinates_of(self.problem, solution)
         self.heights[value] = 0.0
         if (known := refits.conditioned(inverse, np.array([j]))) is not None:
             self.guess, self.follow = known[0], known[1][:, 0]
 
     def height(self, value: float) -> float:
-        """NaN where there is no optimum, and infinite where the rows are impossible."""
+        """Return the root at one value: NaN if there is no optimum, inf if a row is impossible."""
         if value not in self.heights:
             start = None
             if self.points:
@@ -95,7 +96,7 @@ class _Profile:
         return self.heights[value]
 
     def crossing(self, origin: float, unit: float, cutoff: float) -> float:
-        """Where the height reaches the cut-off, going from a point below it in steps of `unit`."""
+        """Find where the height reaches the cut-off, from a point below it in steps of `unit`."""
         inside, distance, blocked = 0.0, cutoff, np.inf
         for _ in range(_MOST_STEPS):
             height = self.height(origin + unit * distance)
@@ -114,7 +115,7 @@ class _Profile:
         return np.nan
 
     def one_sided(self, sign: float, cutoff: float) -> float:
-        """The finite limit of a coefficient that diverges with the given sign."""
+        """Find the finite limit of a coefficient that diverges with the given sign."""
         unit = sign / column_scales(self.problem)[self.j]
         for distance in (0.0, *2.0 ** np.arange(_MOST_STEPS)):
             height = self.height(unit * distance)

@@ -51,7 +51,7 @@ def anova(fitted: Fitted) -> pd.DataFrame:
 
 
 def overall(fitted: Fitted, quiet: bool = False) -> Test:
-    """The test that every slope of a linear model is zero."""
+    """Test that every slope of a linear model is zero."""
     first = fitted.encoding.encoders[0].intercept
     with numerics():
         if fitted.wald.has_likelihood:
@@ -65,7 +65,7 @@ def overall(fitted: Fitted, quiet: bool = False) -> Test:
 
 
 def _droppable(terms: Sequence[ModelTerm]) -> list[ModelTerm]:
-    """Those that no interaction contains."""
+    """List the terms that no interaction contains."""
     holders = defaultdict(list)
     for term in terms:
         for factor in term.factors:
@@ -82,7 +82,7 @@ def _needs_refits(fitted: Fitted) -> bool:
 
 
 def _closed_form(fitted: Fitted) -> bool:
-    """Whether Wald's statistic is exactly what refitting would give."""
+    """Say whether Wald's statistic is exactly what refitting would give."""
     plain = not len(fitted.estimate.aliased) and len(fitted.coef) <= MOST_JOINT // 3
     least_squares = fitted.likelihood.quadratic and fitted.statistics.dispersion > 0
     return plain and least_squares and fitted.wald.has_likelihood
@@ -133,7 +133,7 @@ def _wald(fitted: Fitted, columns: Ints) -> tuple[int, float]:
 
 
 def _in_sequence(fitted: Fitted, bread: Covariance, sets: Sequence[Ints]) -> Floats:
-    """Wald tests of each term's coefficients, less their regression on the later terms'."""
+    """Test each term's coefficients by Wald, less their regression on those of later terms."""
     sets = [_estimated(fitted, columns) for columns in sets]
     order = np.concatenate([np.zeros(0, int), *sets[::-1]])
     if len(order) > MOST_JOINT:

@@ -1,1 +1,1 @@
-"""Posing, cross-validating and reporting a penalised path."""
+"""Building, cross-validating and reporting a penalised path."""

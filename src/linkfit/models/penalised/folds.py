@@ -1,4 +1,4 @@
-"""The folds of a cross-validation. Each is posed afresh, so it learns from its own rows alone."""
+"""The folds of a cross-validation. Each builds its model afresh, from its own rows alone."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -95,13 +95,13 @@ class FoldScore(NamedTuple):
     deviances: Floats  # the held-out total at each lambda; infinite where there is none
     weight: float  # of the rows that were scored
     skipped: int  # the rows that were not
-    last: Floats | None  # the working coefficients at the last lambda that had an optimum
+    last: Floats | None  # the centred coefficients at the last lambda that had an optimum
 
 
 def score_fold(whole: Penalised, lambdas: Floats, fold: Fold, start: Floats | None) -> FoldScore:
     """Follow a fold's path from `start`, and score its held-out rows along it."""
     try:
-        model = _posed(whole, fold.training)
+        model = _rebuilt(whole, fold.training)
         model.require_origin()
         table, skipped = _held_out(whole, model, fold.held_out)
     except LinkfitError as error:
@@ -118,7 +118,7 @@ def score_fold(whole: Penalised, lambdas: Floats, fold: Fold, start: Floats | No
 def _fold_path(
     model: Penalised, lambdas: Floats, start: Floats | None, *, exact: bool
 ) -> list[Floats]:
-    """Return the working coefficients for as long as there is an optimum."""
+    """Return the centred coefficients for as long as there is an optimum."""
     coefs, positive = [], lambdas[lambdas > 0]
     with suppress(ConvergenceError, SeparationError):
         for point in follow(model.elastic, positive, start, exact=exact):
@@ -129,8 +129,8 @@ def _fold_path(
     return coefs
 
 
-def _posed(whole: Penalised, counts: Floats) -> Penalised:
-    """Pose the same model on the rows that `counts` keeps."""
+def _rebuilt(whole: Penalised, counts: Floats) -> Penalised:
+    """Build the same model on the rows that `counts` keeps."""
     inputs, coded = _counted(whole, counts)
     if (classes := coded.response.classes) and whole.elastic.predictors > 1:
         for k in np.flatnonzero(np.bincount(coded.y.astype(int), minlength=len(classes)) == 0):

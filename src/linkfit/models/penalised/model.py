@@ -1,4 +1,4 @@
-"""Posing a penalised model on some rows, and making a fitted model of its solution."""
+"""Building a penalised problem from some rows, and a fitted model from its solution."""
 
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -82,7 +82,7 @@ def require_ratio(value: Any) -> float:
 
 @dataclass(frozen=True)
 class Penalised:
-    """A penalised model, posed on the rows that `inputs` uses."""
+    """A penalised model, built on the rows that `inputs` uses."""
 
     inputs: ModelFrame
     coded: CodedResponse
@@ -133,7 +133,7 @@ class Penalised:
             ) from None
 
     def fit(self, lam: float, start: Floats | None = None) -> Fitted:
-        """Return the exact fit at one lambda. `start` is a working solution at another."""
+        """Return the exact fit at one lambda. `start` is the centred solution at another."""
         inputs, elastic = self.inputs, self.elastic
         with numerics():
             self.require_origin()

@@ -97,7 +97,7 @@ def rootogram(subject: Subject, ax: Axes) -> None:
 
 
 def _bar_starts(y: Floats, counts: Floats) -> Floats:
-    """Equally wide bars over nearly all the counts. The outer two take in the tails."""
+    """Lay equally wide bars over nearly all the counts. The outer two take in the tails."""
     top = max(np.quantile(y, 0.995, weights=counts, method="inverted_cdf") + 1, 3)
     bottom = np.floor(y.min()) if y.min() > top / 2 else 0.0
     step = np.ceil((top - bottom + 1) / _MOST_BARS)
@@ -105,7 +105,7 @@ def _bar_starts(y: Floats, counts: Floats) -> Floats:
 
 
 def _merged(eta: Floats, counts: Floats) -> tuple[Floats, Floats]:
-    """Many rows as fewer: those whose predictors agree to 0.01 stand at their mean."""
+    """Bin many rows by their linear predictors, to 0.01, and return the means and weights."""
     if len(counts) <= _MOST_DISTRIBUTIONS:
         return eta, counts
     eta = np.clip(eta, -700, 700)

@@ -33,7 +33,7 @@ class _Residuals(NamedTuple):
 
 
 def _has_distribution(subject: Subject) -> bool:
-    """Whether the model says how each of these responses is distributed."""
+    """Say whether the model gives a distribution to each of these responses."""
     fitted, seen = subject.fitted, subject.seen
     if not fitted.has_discrete_distribution:
         return fitted.has_distribution
@@ -67,7 +67,7 @@ def _residuals(subject: Subject, kind: str) -> _Residuals:
 
 
 def residual_kind(subject: Subject) -> str:
-    """The kind that should form a level cloud. "binned" shows only averages."""
+    """Choose the kind of residual that should form a level cloud. "binned" shows only averages."""
     fitted = subject.fitted
     if subject.data is None and fitted.model.outcome != "class" and _is_randomised(subject):
         return "quantile"
@@ -127,7 +127,7 @@ def qq_plot(subject: Subject, ax: Axes) -> None:
 
 
 def _normal_band(ax: Axes, n: float) -> None:
-    """The k-th of n uniform values has a beta distribution."""
+    """Draw a pointwise 95% band. The k-th of n uniform values has a beta distribution."""
     reach = -special.ndtri(0.5 / n)
     x = np.linspace(-reach, reach, 61)
     rank = special.ndtr(x) * n + 0.5
@@ -149,7 +149,7 @@ def influence_plot(subject: Subject, ax: Axes) -> None:
 
 
 def _name_points(ax: Axes, subject: Subject, rows: Ints, x: Floats, y: Floats) -> None:
-    """From the top down, each name a line below any that it would touch."""
+    """Label points from the top down, each a line below any label that it would touch."""
     across, up = np.interp(x, ax.get_xlim(), (0, 1)), np.interp(y, ax.get_ylim(), (0, 1))
     placed: list[tuple[float, float]] = []
     for row, point, left, height in zip(rows, zip(x, y, strict=True), across, up, strict=True):

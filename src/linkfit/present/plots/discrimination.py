@@ -64,7 +64,7 @@ def _precision_at(recall: Floats, tp: Floats, fp: Floats) -> Floats:
 def _resampled(
     curve: pd.DataFrame, outcome: Outcome, counts: Floats
 ) -> Iterator[tuple[Floats, Floats]]:
-    """Running true and false positives, in a Bayesian bootstrap of the ROC curve's stretches."""
+    """Draw cumulative true and false positives, by a Bayesian bootstrap of the ROC curve."""
     fpr, tpr = curve["fpr"].to_numpy(), curve["tpr"].to_numpy()
     kept, rng = along(fpr, tpr), np.random.default_rng(0)
     sizes = [

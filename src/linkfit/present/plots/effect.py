@@ -14,7 +14,7 @@ from linkfit.inference.effects.reference_grid import ReferenceGrid
 from linkfit.inference.effects.variables import Variable, Variables
 from linkfit.models.fitted import Fitted
 from linkfit.present.plots import style
-from linkfit.present.plots.forest import clarity
+from linkfit.present.plots.forest import absolute_z
 from linkfit.present.plots.subject import Subject, mean_name
 
 _MOST_PANELS = 6
@@ -27,13 +27,13 @@ _Series = dict[str, Floats]  # by class: estimates, lower limits and upper limit
 
 
 def variables(fitted: Fitted) -> list[str]:
-    """The data's columns that the terms read."""
+    """List the data's columns that the terms read."""
     return list(dict.fromkeys(name for term in fitted.encoding.terms for name in term.variables))
 
 
 def leading(fitted: Fitted, names: list[str], most: int) -> list[str]:
-    """Those with the clearest coefficients, in the order given."""
-    sizes, best = clarity(fitted), dict.fromkeys(names, 0.0)
+    """Keep the `most` variables with the largest z statistics, in the order given."""
+    sizes, best = absolute_z(fitted), dict.fromkeys(names, 0.0)
     for term in fitted.encoding.terms:
         for name in best.keys() & term.variables:
             best[name] = max(best[name], sizes[term.columns].max(initial=0))
@@ -41,7 +41,7 @@ def leading(fitted: Fitted, names: list[str], most: int) -> list[str]:
 
 
 def panels(subject: Subject, ax: Axes | None, variable: str | None) -> Figure:
-    """Without a variable, the leading ones: as many as there is room for."""
+    """Draw the effect of one variable or, without one, of as many leading ones as fit."""
     names = variables(subject.fitted)
     if variable is not None:
         require_choice("variable", variable, names)
@@ -79,7 +79,7 @@ def effect(subject: Subject, ax: Axes, name: str) -> None:
 
 
 def _grid(x: Floats) -> Floats:
-    """Evenly spaced, and closer where the rows are. Of many rows, the outermost are left out."""
+    """Space values evenly, and closer where the rows are. Of many rows, drop the outermost."""
     distinct = pd.unique(x)
     if len(distinct) <= 2:
         return np.sort(distinct)
@@ -90,7 +90,7 @@ def _grid(x: Floats) -> Floats:
 
 
 def _commonest(subject: Subject, variable: Variable) -> tuple[str, list[Any], int]:
-    """A factor's name, the levels to show, and how many it has."""
+    """Return a factor's name, its commonest levels, and how many it has."""
     population = subject.population
     levels = population.levels(variable)
     most = _MOST_BY_CLASS if subject.fitted.model.has_classes else _MOST_LEVELS
@@ -124,7 +124,7 @@ def _by_level(
 
 
 def _ranked(ax: Axes, values: Floats, labels: list[str]) -> None:
-    """Too many levels to name them all: from the highest down, with names at even steps."""
+    """Draw levels that are too many to name, from the highest down, and name a few."""
     order = np.argsort(-values[0])
     middle, lower, upper = values[:, order]
     rows = np.arange(len(order))
@@ -136,7 +136,7 @@ def _ranked(ax: Axes, values: Floats, labels: list[str]) -> None:
 
 
 def _series(subject: Subject, name: str, values: list[Any]) -> _Series:
-    """Of many classes, the likeliest."""
+    """Return the marginal means at these values, for the likeliest classes if there are many."""
     rows = subject.typical(_ROWS if subject.fitted.posterior is None else _ROWS_PER_DRAW)
     table = means(subject.fitted, ReferenceGrid(rows), name, {name: values}, "data", 0.95)
     cells = table[["estimate", "lower", "upper"]].to_numpy().reshape(-1, len(values), 3)

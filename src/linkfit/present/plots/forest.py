@@ -37,23 +37,23 @@ def forest(subject: Subject, ax: Axes) -> None:
 
 
 def _slopes(fitted: Fitted) -> Ints:
-    """Intercepts and cuts are baselines, and are shown only where there is nothing else."""
+    """Choose the coefficients to draw. Intercepts and cuts come only if there is no other."""
     if not len(fitted.coef):
         raise DataError("The model has no coefficients to draw. Add a term to its formula.")
     columns = [term.columns for term in fitted.encoding.terms]
     return np.sort(np.concatenate(columns)) if columns else np.arange(len(fitted.coef))
 
 
-def clarity(fitted: Fitted) -> Floats:
-    """Each coefficient's distance from zero, in standard errors where there are any."""
+def absolute_z(fitted: Fitted) -> Floats:
+    """Return each coefficient's absolute z statistic or, under a penalty, its absolute value."""
     with np.errstate(all="ignore"):
         size = np.abs(fitted.coef if fitted.shrinkage is not None else fitted.coef / fitted.se)
     return np.nan_to_num(size, nan=0)
 
 
 def clearest(fitted: Fitted, slopes: Ints, most: int) -> Ints:
-    """At most `most`, in order. One wide factor does not crowd out the other terms."""
-    size = clarity(fitted)
+    """Keep the `most` slopes with the largest z, but let no wide factor crowd out the others."""
+    size = absolute_z(fitted)
     crowding = np.zeros(len(size), bool)
     for term in fitted.encoding.terms:
         crowding[term.columns[np.argsort(-size[term.columns])[most // 3 :]]] = True
@@ -62,7 +62,7 @@ def clearest(fitted: Fitted, slopes: Ints, most: int) -> Ints:
 
 
 def _name_rows(ax: Axes, fitted: Fitted, shown: Ints) -> Ints:
-    """Each coefficient's row, under a heading for its class or part."""
+    """Label the rows, with a heading per class or part, and return each coefficient's row."""
     names, groups = fitted.labels
     labels: list[str] = []
     rows = []

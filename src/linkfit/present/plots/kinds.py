@@ -50,7 +50,7 @@ def plot(
     data: Any = None,
     variable: str | None = None,
 ) -> Figure:
-    """See `Fit.plot`. The kind comes from `chosen_kind`."""
+    """Draw one plot, of a kind that `chosen_kind` has checked."""
     subject = Subject(fitted, data)
     if kind == "effect":
         return effect.panels(subject, ax, variable)
@@ -60,7 +60,7 @@ def plot(
 
 
 def chosen_kind(fitted: Fitted, kind: str | None, data: Any, variable: str | None) -> str:
-    """The kind, checked. Without one, the plot that any model can make of these arguments."""
+    """Check the kind of plot. Without one, choose what any model can make of these arguments."""
     if kind is None:
         kind = "effect" if variable is not None else "forest" if data is None else "calibration"
     _require_suitable(fitted, kind, data, variable)

@@ -25,7 +25,7 @@ def path_plot(
     lambda_1se: float | None = None,
     ax: Axes | None = None,
 ) -> Figure:
-    """`coefs` has a row per lambda, and a column per name or per (class, name)."""
+    """Draw a path. `coefs` has a row per lambda, and a column per name or per (class, name)."""
     require_choice("kind", kind, ("path", "cv"))
     if kind == "cv" and cv_mean is None:
         raise DataError("This path was not cross-validated. Fit it with cv=10, or plot 'path'.")
@@ -59,7 +59,7 @@ def _penalty_axis(ax: Axes, lambdas: Floats) -> None:
 
 
 def _coefficients(ax: Axes, lambdas: Floats, coefs: pd.DataFrame) -> None:
-    """The first to enter, and among those the largest, are named. The rest are grey."""
+    """Draw the paths in grey, but name the first to enter and, among those, the largest."""
     values = np.nan_to_num(coefs.to_numpy(float), posinf=0, neginf=0).T
     sizes = np.abs(values).max(axis=1) * (coefs.columns.get_level_values(-1) != "Intercept")
     order = np.lexsort((-sizes, -np.count_nonzero(values, axis=1)))

@@ -25,7 +25,7 @@ class Means(NamedTuple):
 
 
 def scatter(ax: Axes, x: Floats, y: Floats) -> None:
-    """Every point of a few. Of many, one from each cell of a grid, darker where there are more."""
+    """Draw every point or, of many, one from each cell of a grid, darker where there are more."""
     finite = np.isfinite(x) & np.isfinite(y)
     x, y = x[finite], y[finite]
     if len(x) <= MOST_POINTS:
@@ -51,7 +51,7 @@ def _cells(values: Floats, count: int) -> Ints:
 
 
 def along(x: Floats, y: Floats, steps: int = 250) -> Ints:
-    """The points that keep a curve's shape: both ends of each equal stretch of its length."""
+    """Pick the points that keep a curve's shape: both ends of each equal stretch of its length."""
     if len(x) <= 2 * steps:
         return np.arange(len(x))
     moves = sum(np.abs(np.diff(v, prepend=v[0])) / (np.ptp(v) or 1.0) for v in (x, y))
@@ -65,14 +65,14 @@ def bins_for(rows: float) -> int:
 
 
 def binned(x: Floats, y: Floats, weights: Floats, freq: Floats) -> Means:
-    """In bins of x that hold about equal weight."""
+    """Average y in bins of x that hold about equal weight."""
     values, sizes = tally(x, weights, rtol=1e-13)
     starts = values[equal_bins(sizes, bins_for(freq.sum()))]
     return grouped(starts, x, y, weights, freq)
 
 
 def grouped(starts: Floats, x: Floats, y: Floats, weights: Floats, freq: Floats) -> Means:
-    """In the bins of x that begin at `starts`. The limits rest on the rows' own spread."""
+    """Average y in the bins of x that begin at `starts`, with t intervals from each bin's rows."""
     groups = np.searchsorted(starts[1:], x, side="right")
     shares = weights / np.bincount(groups, weights)[groups]
     mean, rows = np.bincount(groups, shares * y), np.bincount(groups, freq)

@@ -56,7 +56,7 @@ class Chart(Figure):
 
 
 def new_axes(count: int = 1) -> list[Axes]:
-    """The panels of a new figure, up to three abreast."""
+    """Make a new figure, and return its panels, which stand up to three abreast."""
     columns = 2 if count == 4 else min(count, 3)
     rows, scale = -(-count // columns), 1 if count == 1 else 0.9
     size = (WIDTH * columns * scale, HEIGHT * rows * scale)
@@ -81,7 +81,7 @@ def figure_of(ax: Axes) -> Figure:
 
 
 def label(text: object, most: int = 28) -> str:
-    """Users' text, cut in the middle to `most` narrow characters."""
+    """Cut a user's text in the middle, down to `most` narrow characters."""
     whole = printable(str(text))
     if width(whole) <= most:
         return whole
@@ -113,7 +113,7 @@ def band(ax: Axes, x: Floats, lower: Floats, upper: Floats, colour: str = BLUE) 
 
 
 def legend(ax: Axes, where: str | None = None) -> None:
-    """Inside the axes at `where`, or else under them, where it hides nothing."""
+    """Put a legend inside the axes at `where`, or else under them, where it hides nothing."""
     # Passed by hand, or a class whose name starts with an underscore would be dropped.
     lines = [line for line in ax.lines if not _UNNAMED.fullmatch(str(line.get_label()))]
     names = [str(line.get_label()) for line in lines]
@@ -132,7 +132,7 @@ def percent_ticks(axis: Axis) -> None:
 
 
 def _log_ticks(axis: Axis) -> None:
-    """Plain numbers on a logarithmic axis whose limits are set."""
+    """Put plain numbers on a logarithmic axis whose limits are set."""
     decades = np.ptp(np.log10(axis.get_view_interval()))
     if decades < 0.7:
         axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
@@ -164,7 +164,7 @@ def finish(ax: Axes, title: str, x: str, y: str = "") -> None:
 
 
 def _plain_ticks(ax: Axes, room: int) -> None:
-    """Round numbers, as few as keep them apart, and none typeset as mathematics."""
+    """Use round ticks, few enough to stay apart, and typeset none as mathematics."""
     for axis in (ax.xaxis, ax.yaxis):
         if isinstance(formatter := axis.get_major_formatter(), ticker.ScalarFormatter):
             formatter.set_useMathText(False)

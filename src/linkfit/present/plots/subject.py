@@ -23,7 +23,7 @@ class Outcome(NamedTuple):
     p: Floats
 
     def as_trials(self, counts: Floats) -> tuple[Floats, Floats, Floats]:
-        """(y, p, weights) for `metrics`: a share becomes a row of events and a row of others."""
+        """Return (y, p, weights), with each share split into a row of events and one of others."""
         if ((self.y == 0) | (self.y == 1)).all():
             return self.y, self.p, counts
         weights = np.concatenate([counts * self.y, counts * (1 - self.y)])
@@ -68,7 +68,7 @@ class Subject:
         ]
 
     def class_labels(self, numbers: list[int]) -> list[str]:
-        """Short and distinct: names that are cut to the same text get their numbers."""
+        """Give classes short labels, with their numbers if two are cut to the same text."""
         names = [label(self.fitted.response.classes[k], 20) or "(blank)" for k in numbers]
         if len(set(names)) == len(names):
             return names
@@ -80,7 +80,7 @@ class Subject:
         return self._ranked[0]
 
     def typical(self, size: int) -> Population:
-        """Of more rows, `size` at even steps through the ranked predictions: they average alike."""
+        """Take a systematic sample of at most `size` rows, in the order of their predictions."""
         population, order = self._ranked
         if len(order) <= size:
             return population
@@ -102,7 +102,7 @@ class Subject:
         return population, np.argsort(predicted[used])
 
     def titled(self, title: str) -> str:
-        """With a note of any classes that are left out."""
+        """Add to a title a note of any classes that are left out."""
         total = len(self.fitted.response.classes)
         if self.fitted.model.has_classes and len(self.classes) < total:
             return f"{title} ({len(self.classes)} of {total} classes)"
@@ -110,7 +110,7 @@ class Subject:
 
 
 def event_name(fitted: Fitted) -> str:
-    """What a binomial model gives the probability of."""
+    """Name the event whose probability a binomial model gives."""
     name, classes = fitted.response.name, fitted.response.classes
     if len(classes) == 2:
         return f"{name} = {classes[1]}"
@@ -118,7 +118,7 @@ def event_name(fitted: Fitted) -> str:
 
 
 def mean_name(fitted: Fitted) -> str:
-    """What the model predicts, to go on an axis."""
+    """Name what the model predicts, for the label of an axis."""
     if not fitted.model.is_classifier:
         return label(fitted.response.name)
     outcome = fitted.response.name if fitted.model.has_classes else event_name(fitted)

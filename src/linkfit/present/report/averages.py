@@ -30,7 +30,7 @@ class Effect(NamedTuple):
 
 
 def average_effects(subject: Subject, names: list[str]) -> list[Effect]:
-    """Of the leading variables. A factor of many levels is left to its plot."""
+    """Compute the leading variables' effects. A factor of many levels is left to its plot."""
     fitted = subject.fitted
     known = Variables(fitted.encoding)
     narrow = [name for name in names if len(known[name].levels or ()) <= MOST_LEVELS]
@@ -50,7 +50,7 @@ def average_effects(subject: Subject, names: list[str]) -> list[Effect]:
 
 
 def _changes(subject: Subject, variable: Variable) -> Iterator[tuple[str, str, str, float]]:
-    """Each label that `effects` may give, its words in a table and in a sentence, and its step."""
+    """Yield each label that `effects` may give, its words in a table and a sentence, and a step."""
     if variable.numeric:
         name, step = variable.name, statements.step_of(subject.fitted, variable.name)
         yield name, f"{name}, per {step:,.10g}", statements.for_each(name, step), step
@@ -92,7 +92,7 @@ def _together(values: Floats) -> str:
 
 
 def in_words(fitted: Fitted, averages: list[Effect], names: list[str]) -> list[Statement]:
-    """For these variables. Of several classes, the last is the one described."""
+    """State the effects of these variables. Of several classes, the last is described."""
     quantity, name, classes = (
         statements.mean_phrase(fitted),
         fitted.response.name,

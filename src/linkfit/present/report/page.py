@@ -29,7 +29,7 @@ _RARE = 0.1  # below this share of events, a ROC curve flatters
 
 
 def write_report(fitted: Fitted, path: str | os.PathLike[str]) -> None:
-    if (training := fitted.training) is not None:  # a page is passed on, and labels name people
+    if (training := fitted.training) is not None:  # Row labels may be personal data.
         fitted = replace(fitted, training=replace(training, frame=training.frame.without_labels()))
     require_suffix(path, ".html")
     with warnings.catch_warnings():
@@ -80,7 +80,7 @@ class _Page:
         }
 
     def _curves(self, names: list[str], curved: list[str]) -> Iterator[pictures.Picture]:
-        """First for the variables that no one coefficient describes."""
+        """Draw effect plots, first of the variables that no one coefficient describes."""
         chosen = effect.leading(self.fitted, curved, _MOST_CURVES)
         others = [name for name in names if name not in curved]
         for name in chosen + effect.leading(self.fitted, others, _MOST_CURVES - len(chosen)):
@@ -104,7 +104,7 @@ class _Page:
 
 
 def _checks(subject: Subject) -> list[str]:
-    """The plots that say most about this kind of model."""
+    """Choose the diagnostic plots that say most about this model."""
     fitted = subject.fitted
     if fitted.training is None:
         return []

@@ -60,7 +60,7 @@ def caption(subject: Subject, kind: str) -> str:
 
 
 def picture(kind: str, draw: Callable[[Axes], None], words: str, number: int) -> Picture:
-    """`number` keeps the identifiers of this picture apart from those of the others."""
+    """Draw a plot as SVG. `number` keeps its identifiers apart from those of other pictures."""
     stream = io.StringIO()
     with _own_settings(number):
         (ax,) = style.new_axes()
@@ -82,12 +82,12 @@ def _own_settings(number: int) -> Iterator[None]:
 
 
 def _grouped(run: re.Match[str]) -> str:
-    """Markers of one style, with the style said once: it halves a scatter plot's size."""
+    """Group markers of one style and give the style once, which halves a scatter plot's size."""
     return f"<g{run[1]}>{run[0].replace(run[1], '').replace('xlink:', '')}</g>"
 
 
 def _shortened(tag: re.Match[str]) -> str:
-    """Without the names that every picture repeats, its font list, or digits too fine to see."""
+    """Drop from a tag the names that every picture repeats, the fonts, and needless digits."""
     text = re.sub(r'^<g id="[^"]*"', "<g", tag[0])
     text = re.sub(r"font-family: [^;\"]*;? ?", "", text)
     return re.sub(r"(\.\d\d)\d+", r"\1", " ".join(text.split()))

@@ -1,4 +1,4 @@
-"""Effects in words. A coefficient speaks only if it means the same for every row."""
+"""Effects in words. A coefficient is stated only if it means the same for every row."""
 
 import math
 from collections import Counter
@@ -35,7 +35,7 @@ class _Plain(NamedTuple):
 
 
 def from_coefficients(fitted: Fitted) -> tuple[list[Statement], set[str]]:
-    """The clearest few, and the variables whose coefficients can be read this way."""
+    """State the clearest coefficients in words, and name all variables that can be so read."""
     spans = {j: span for span in fitted.model.spans(fitted.labels) for j in span.places}
     ratios = {j: span.ratio for j, span in spans.items()}
     plain = {j: place for j, place in _plain(fitted) if fitted.model.has_identity_link or ratios[j]}
@@ -53,7 +53,7 @@ def from_coefficients(fitted: Fitted) -> tuple[list[Statement], set[str]]:
 
 
 def _plain(fitted: Fitted) -> Iterator[tuple[int, _Plain]]:
-    """Those of the columns and treatment-coded factors that are in no other term or offset."""
+    """Yield the coefficients of numbers and treatment contrasts in no other term or offset."""
     terms, encoders = fitted.encoding.terms, fitted.encoding.encoders
     uses = Counter((term.part, name) for term in terms for name in term.variables)
     known = Variables(fitted.encoding)
@@ -88,7 +88,7 @@ def for_each(name: str, step: float) -> str:
 
 
 def step_of(fitted: Fitted, name: str) -> float:
-    """A round step of a size that the data show: one year of age, but 10,000 of income."""
+    """Choose a round step of a size that the data show: one year of age, but 10,000 of income."""
     if fitted.training is None or not (spread := (values := _values(fitted, name)).std()) > 0:
         return 1.0
     step = 10.0 ** math.floor(math.log10(2 * spread))
@@ -119,7 +119,7 @@ def mean_phrase(fitted: Fitted) -> str:
 
 
 def state(change: str, quantity: str, values: Floats, unit: str | None) -> Statement:
-    """`values` are an estimate and its limits: differences in `unit`, or else logs of ratios."""
+    """Word an estimate and its limits, which are differences in `unit` or else logs of ratios."""
     estimate, lower, upper = values.tolist()
     if math.isinf(estimate):
         result = f"{quantity} {_direction(estimate)}"
@@ -138,7 +138,7 @@ def state(change: str, quantity: str, values: Floats, unit: str | None) -> State
 
 
 def units(fitted: Fitted) -> tuple[float, str]:
-    """A difference in the prediction is multiplied by the number, and followed by the words."""
+    """Return the factor and the unit with which a difference in the prediction is shown."""
     return (100, " percentage points") if fitted.model.is_classifier else (1, "")
 
 
@@ -147,25 +147,25 @@ def _direction(value: float) -> str:
 
 
 def _times(log_ratio: float) -> str:
-    return "over a million" if log_ratio > math.log(1e6) else _rough(math.exp(log_ratio), 3)
+    return "over a million" if log_ratio > math.log(1e6) else _rounded(math.exp(log_ratio), 3)
 
 
 def _percent(log_ratio: float) -> str:
     percent = abs(100 * math.expm1(min(log_ratio, math.log(1e6))))
     if log_ratio < 0 and percent > 99:
         return "over 99%"
-    return f"{percent:,.0f}%" if percent >= 10 else f"{_rough(percent, 2)}%"
+    return f"{percent:,.0f}%" if percent >= 10 else f"{_rounded(percent, 2)}%"
 
 
 def sizes(values: Floats) -> list[str]:
-    """An estimate and its limits without their signs, to two digits of its margin of error."""
+    """Format an estimate and its limits without signs, to two digits of the margin of error."""
     estimate, lower, upper = values.tolist()
     spread = (upper - lower) / 2 if upper > lower else abs(estimate) / 10
     if not 1e-6 < spread < 1e12:
-        return [_rough(abs(value), 3) for value in (estimate, lower, upper)]
+        return [_rounded(abs(value), 3) for value in (estimate, lower, upper)]
     decimals = max(1 - math.floor(math.log10(spread)), 0)
     return [f"{abs(value):,.{decimals}f}" for value in (estimate, lower, upper)]
 
 
-def _rough(value: float, digits: int) -> str:
+def _rounded(value: float, digits: int) -> str:
     return f"{value:,.0f}" if 100 <= value < 1e12 else f"{value:#.{digits}g}".rstrip(".")
