@@ -50,8 +50,9 @@ _AT_TWO = Ancillary("power", 2.0)
 _FLAT = 1e-3  # A log-likelihood that changes less than this from power 1 to 2 cannot tell them.
 _CONSTANT = 1e-10  # Below this squared coefficient of variation, rounding would choose the power.
 _LEAST_POWER = 1.01  # Below this the density is a comb, whose teeth give any data false peaks.
-_STEADY = 0.02  # a squared coefficient of variation; the saddlepoint's error is about its square
-_NEARLY_GAMMA = np.log(1e-4)  # a claim's log shape at a power of 1.9999
+# Below this squared coefficient of variation, the saddlepoint errs by about its square.
+_STEADY = 0.02
+_NEARLY_GAMMA = np.log(1e-4)  # This is a claim's log shape at a power of 1.9999.
 
 
 def stand_in(family: str | Family) -> tuple[Family, Estimator | None]:

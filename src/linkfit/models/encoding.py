@@ -69,7 +69,8 @@ class Encoding:
     @cached_property
     def terms(self) -> list[ModelTerm]:
         """The terms in the formula's order, part by part. Intercepts are not terms."""
-        places: dict[int, list[Ints]] = {}  # by part and predictor: each column's coefficient
+        # By part and predictor, these are the coefficients of the columns.
+        places: dict[int, list[Ints]] = {}
         at = 0
         for k, (part, columns, _) in enumerate(self.predictors):
             width = len(self.names(k))

@@ -5,7 +5,7 @@ from linkfit.design.sparse_rows import ELIMINATED_LEVELS
 from linkfit.errors import DataError
 from linkfit.models.encoding import Columns, Encoding
 
-MOST_CELLS = 2**27  # of the information matrix, which is held a few times over: 1 GB each
+MOST_CELLS = 2**27  # The information matrix is copied a few times, and each copy may take 1 GB.
 MOST_COLUMNS_PAST_ROWS = 500
 IDENTIFIER_LEVELS = 200
 

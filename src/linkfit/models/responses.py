@@ -27,7 +27,7 @@ from linkfit.solve.problem import Problem
 
 MOST_CLASSES = 100
 LARGEST = 1e100  # squares and products of larger numbers overflow
-_ROUNDED_TO = range(2, 7)  # the decimals with which a share or a rate may have been written
+_ROUNDED_TO = range(2, 7)  # A share or a rate may have been written with so many decimals.
 _EVENTS = {("no", "yes"), ("false", "true"), ("n", "y"), ("0", "1")}
 # The word may follow a number that sorts it ("2_no"), and lead a phrase ("not ill").
 _NON_EVENT = re.compile(

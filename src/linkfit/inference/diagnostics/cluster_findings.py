@@ -18,8 +18,8 @@ from linkfit.solve.optimum import Solution
 
 ENOUGH_CLUSTERS = 30
 ENOUGH_FOR_ONE = 5
-CHEAP_CELLS = 2e7  # rows times coefficients; beyond this the summary would wait for the pass
-_PANEL_CELLS = 2**24  # clusters times the coefficients of one pass
+CHEAP_CELLS = 2e7  # With more rows times coefficients, the summary would wait for the pass.
+_PANEL_CELLS = 2**24  # One pass takes at most this many clusters times coefficients.
 
 
 def few_clusters(fitted: Fitted) -> Iterator[Finding]:

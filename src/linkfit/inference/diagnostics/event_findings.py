@@ -17,7 +17,7 @@ from linkfit.solve.weights import copies, row_trials, row_weights
 
 EVENTS_PER_SLOPE = 10
 RARE = 0.1
-OVERSTATED = 1.4  # an odds ratio of about 2, when half of the outcomes are events
+OVERSTATED = 1.4  # This is an odds ratio of about 2, when half of the outcomes are events.
 
 
 def _totals(fitted: Fitted) -> OutcomeCounts | None:

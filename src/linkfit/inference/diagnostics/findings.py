@@ -30,7 +30,7 @@ from linkfit.models.training import Training
 from linkfit.threads import numerics
 
 INFLATION = 10
-UNEQUAL_SLOPES = 0.002  # chi-square per row: slopes about 0.1 apart, per standard deviation
+UNEQUAL_SLOPES = 0.002  # This chi-square per row means slopes about 0.1 apart, per sd.
 CHEAP_WIDTH = 1000  # judging the collinearity of more columns takes a noticeable time
 _QUIET = "Nothing to look out for."
 
@@ -159,9 +159,10 @@ def _influential(
     numbers, table = fitted.statistics, influence(replace(fitted, training=piece))
     cooks = table["cooks"].to_numpy() / spread
     size = table["studentized"].abs().to_numpy() / spread**0.5
-    outlying = -special.stdtrit(fitted.df_dispersion - 1, 0.005 / numbers.nobs)  # Bonferroni, at 1%
+    # This is Bonferroni's cut-off at 1%.
+    cutoff = -special.stdtrit(fitted.df_dispersion - 1, 0.005 / numbers.nobs)
     flagged = (cooks > 1) & ~(size < 2)  # a zero model has no studentized residuals
-    flagged |= ((cooks > 0.5) & (size > 3)) | ((cooks * numbers.rank > 1) & (size > outlying))
+    flagged |= ((cooks > 0.5) & (size > 3)) | ((cooks * numbers.rank > 1) & (size > cutoff))
     rows = np.flatnonzero(flagged)
     worst = rows[np.argsort(-cooks[rows])][:5].tolist()
     return len(rows), [(cooks[i], piece.frame.row_label(i)) for i in worst]

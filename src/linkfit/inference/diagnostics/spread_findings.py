@@ -18,8 +18,8 @@ from linkfit.solve.dataset import RowBlock
 from linkfit.solve.estimate import Estimate
 from linkfit.solve.weights import copies, own_weights
 
-DISPERSION = 1.2  # which makes standard errors a tenth too small
-EXCESS_ZEROS = 0.02  # as a share of the rows that should not be zero
+DISPERSION = 1.2  # This much makes standard errors a tenth too small.
+EXCESS_ZEROS = 0.02  # This is a share of the rows that should not be zero.
 _RARELY = 0.001
 _BEYOND_CHANCE = -float(special.ndtri(_RARELY))
 

@@ -163,6 +163,6 @@ def _basis_slope(basis: Polynomial | Spline, x: Floats) -> Floats:
         return np.array([power * x ** (power - 1) for power in range(1, basis.degree + 1)])
     z, columns = basis.standard(x), basis.columns(x)
     out = np.zeros_like(columns)
-    for k, shift in enumerate(basis.shifts):  # the recurrence, differentiated
+    for k, shift in enumerate(basis.shifts):  # This differentiates the recurrence.
         out[k + 1] = (columns[k] + basis.residual(z, out[: k + 1], shift)) / basis.norms[k + 1]
     return out[1:] / basis.spread

@@ -98,7 +98,8 @@ def _wider(first: list[Extent], second: list[Extent]) -> list[Extent]:
     return found
 
 
-_Totals = tuple[list[list[Level]], dict[Group, Any]]  # each column's levels, and the groups' sums
+# Totals are each column's levels, and each group's sums.
+_Totals = tuple[list[list[Level]], dict[Group, Any]]
 
 
 def _totals(compute: Averager, by: Sequence[str], population: Population) -> _Totals:

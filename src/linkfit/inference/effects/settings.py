@@ -13,7 +13,7 @@ from linkfit.frames import Level, match_levels
 from linkfit.frames.columns import plain
 from linkfit.inference.effects.variables import Variable, Variables
 
-MOST_SETTINGS = 10_000  # combinations of `by` and `at`
+MOST_SETTINGS = 10_000  # This limits the combinations of `by` and `at`.
 
 
 def require_settings(count: int, what: str) -> None:

@@ -27,7 +27,7 @@ from linkfit.uncertainty.posterior import summarised
 from linkfit.uncertainty.results import critical_value
 
 COLUMNS = pd.Index(["estimate", "se", "lower", "upper"])
-_Variance = Callable[[RowBlock], Floats]  # of each row's first predictor
+_Variance = Callable[[RowBlock], Floats]  # It gives the variance of each row's first predictor.
 
 
 def confidence(fitted: Fitted, rows: Targets, level: float) -> pd.DataFrame:

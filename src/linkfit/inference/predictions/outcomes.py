@@ -24,7 +24,7 @@ from linkfit.solve.weights import own_weights, row_exposure, row_trials
 from linkfit.threads import numerics
 from linkfit.uncertainty.posterior import Posterior
 
-MOST_CELLS = 2**28  # in a table of probabilities or of draws: 2 GB
+MOST_CELLS = 2**28  # A table of probabilities or of draws may take 2 GB.
 _NEGLIGIBLE_TAIL = 1e-9
 
 
@@ -140,7 +140,7 @@ def require_counts(fitted: Fitted) -> None:
 def probabilities(fitted: Fitted, rows: Targets, upto: int | None) -> Floats:
     """Return the probability of each count from zero, by row and count."""
     outcomes = Outcomes.of(fitted)
-    predict(fitted, rows, "response")  # for its warnings
+    predict(fitted, rows, "response")  # It is called for its warnings.
     if upto is None:
         upto = int(np.nanmax(rows.collect(partial(_reach, outcomes)), initial=_largest(fitted)))
     _require_size("upto", upto, 0, rows, "Pass a smaller upto=")
@@ -182,7 +182,7 @@ def _require_size(keyword: str, value: Any, least: int, rows: Targets, remedy: s
 def simulate(fitted: Fitted, rows: Targets, n: int, seed: Any) -> pd.DataFrame:
     _require_size("n", n, 1, rows, "Ask for fewer draws at a time")
     rng = generator(seed)
-    predict(fitted, rows, "response")  # for its warnings
+    predict(fitted, rows, "response")  # It is called for its warnings.
     with numerics():
         values = (_at_estimate if fitted.posterior is None else _at_draws)(fitted, rows, n, rng)
     if rows.missing is not None:

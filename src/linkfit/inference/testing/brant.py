@@ -25,7 +25,7 @@ from linkfit.threads import numerics
 from linkfit.uncertainty.results import Test, chi_square_test
 from linkfit.uncertainty.wald import quadratic_form
 
-MOST_SLOPES = 3000  # over all cuts
+MOST_SLOPES = 3000  # This counts the slopes of all cuts.
 _INSTEAD = "Compare with a nonparallel= fit, by linkfit.compare or its test(), or merge classes."
 
 

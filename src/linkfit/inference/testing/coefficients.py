@@ -19,7 +19,7 @@ from linkfit.solve.dataset import InMemoryData
 from linkfit.threads import numerics
 from linkfit.uncertainty.results import exponentiated
 
-MOST_CELLS = 2**28  # in a covariance matrix that is built whole
+MOST_CELLS = 2**28  # This limits a covariance matrix that is built whole.
 COUNTS = ["rows", "events", "exposure"]
 
 
@@ -74,7 +74,8 @@ def _with_references(fitted: Fitted, found: pd.DataFrame, neutral: float) -> pd.
             cells[columns, counts] = by_column[own]
             base[counts] = np.maximum(total - by_column[own].sum(axis=0), 0)
         if len(own) < len(encoder.levels[term.label]):
-            prefix = names[first].removesuffix(encoder.names[own[0]])  # an ordinal model's cut
+            # An ordinal model's names may start with a cut.
+            prefix = names[first].removesuffix(encoder.names[own[0]])
             name, base[0] = f"{prefix}{term.label}[T.{encoder.base[term.label]}]", neutral
             places.append(first)
             keys.append(name if groups is None else (group, name))

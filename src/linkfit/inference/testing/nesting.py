@@ -22,9 +22,9 @@ from linkfit.solve.optimum import solve
 from linkfit.solve.problem import Problem
 from linkfit.solve.rank import column_scales
 
-_OUTSIDE = 1e-12  # the share of a sum of squares that rounding may leave outside a span
+_OUTSIDE = 1e-12  # Rounding may leave this share of a sum of squares outside a span.
 _LEAST_SQUARES = GLM(FAMILIES["gaussian"], LINKS["identity"])
-_Span = tuple[Design, Floats | None]  # a predictor's columns and offset
+_Span = tuple[Design, Floats | None]  # These are a predictor's columns and offset.
 
 
 class Differences(NamedTuple):

@@ -14,7 +14,7 @@ from linkfit.solve.rank import column_scales
 from linkfit.uncertainty.results import critical_value, wald_table
 
 MOST_PROFILED = 2000
-_FAR = 1e4  # in standard errors: a profile that has not crossed by then is flat
+_FAR = 1e4  # A profile that has not crossed within so many standard errors is flat.
 _MOST_STEPS = 40
 
 

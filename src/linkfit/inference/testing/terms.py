@@ -20,7 +20,7 @@ from linkfit.threads import numerics
 from linkfit.uncertainty.base import Quantities
 from linkfit.uncertainty.results import Test
 
-MOST_JOINT = 3000  # coefficients in one Wald test
+MOST_JOINT = 3000  # One Wald test takes at most this many coefficients.
 
 
 def drop1(fitted: Fitted) -> pd.DataFrame:

@@ -12,8 +12,8 @@ from linkfit.models.penalised.model import Penalised
 from linkfit.paths.path import is_small
 from linkfit.threads import in_order
 
-MOST_DECADES = 20  # past a grid's end: enough for a ridge on columns whose units differ by 1e8
-_NEGLIGIBLE = 0.1  # a fall of this many standard errors over a tenfold smaller lambda
+MOST_DECADES = 20  # So far past a grid's end suits a ridge on columns whose units differ by 1e8.
+_NEGLIGIBLE = 0.1  # A fall of so many standard errors over a tenfold smaller lambda is no gain.
 _NOISELESS = 1e-11  # a deviance that is this share of the first one is as good as zero
 
 

@@ -58,7 +58,7 @@ def make_folds(inputs: ModelFrame, coded: CodedResponse, cv: Any, seed: Any) -> 
         shares = rng.multinomial(freq.astype(np.int64), np.full(count, 1 / count))
         return Folds(count, lambda: _split(numbers, freq, lambda k: shares[:, k].astype(float)))
     rows = rng.permutation(np.repeat(np.arange(inputs.n), freq.astype(np.int64)))
-    if coded.response.classes:  # dealt class by class, so that every fold has its share of each
+    if coded.response.classes:  # Stratify, so that every fold has its share of each class.
         rows = rows[np.argsort(coded.y[rows].astype(np.uint8), kind="stable")]
 
     def held_out(k: int) -> Floats:

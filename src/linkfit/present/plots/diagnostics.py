@@ -96,7 +96,7 @@ def residual_plot(subject: Subject, ax: Axes) -> None:
     elif fitted.model.is_classifier:
         style.percent_ticks(ax.xaxis)
     elif not fitted.model.is_least_squares and x.min() > 0 and x.max() > 8 * np.median(x):
-        ax.set_xscale("log")  # or a few large predictions would push the rest into a corner
+        ax.set_xscale("log")  # Otherwise a few large predictions would push the rest into a corner.
     scatter(ax, x, values)
     if (finite := np.isfinite(values)).any() and freq.sum() >= 30:
         trend = binned(x[finite], values[finite], weights[finite], freq[finite])

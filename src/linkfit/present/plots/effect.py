@@ -21,9 +21,9 @@ _MOST_PANELS = 6
 _MOST_LEVELS, _MOST_NAMED, _MOST_BY_CLASS = 300, 20, 8
 _GRID_POINTS = 21
 _MARKERS_PER_CURVE = 5
-_ROWS, _ROWS_PER_DRAW = 20_000, 600  # the most that a curve is averaged over
+_ROWS, _ROWS_PER_DRAW = 20_000, 600  # A curve is averaged over at most so many rows.
 _LINES = 8  # a panel is as tall as so many lines of text
-_Series = dict[str, Floats]  # by class: estimates, lower limits and upper limits
+_Series = dict[str, Floats]  # Each class has estimates, lower limits and upper limits.
 
 
 def variables(fitted: Fitted) -> list[str]:

@@ -13,7 +13,7 @@ from linkfit.present.plots import style
 from linkfit.present.plots.subject import Subject
 
 _MOST_ROWS = 24
-_WIDEST = 40.0  # on the log scale: a ratio beyond this is off the chart
+_WIDEST = 40.0  # A log ratio beyond this is off the chart.
 
 
 def forest(subject: Subject, ax: Axes) -> None:

@@ -23,11 +23,11 @@ BLUE, RED = COLOURS[:2]
 GREY = "#7b8490"
 MARKERS = "osD^vP"
 GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.9, "linestyle": (0, (4, 3)), "zorder": 1.5}
-WIDTH, HEIGHT = 4.5, 3.2  # inches: narrow enough that the text survives a phone's screen
+WIDTH, HEIGHT = 4.5, 3.2  # These inches are narrow enough that the text survives a phone's screen.
 SMALL = 9
 _CJK = re.compile("[\u2e80-\U0003ffff]")
-_UNNAMED = re.compile(r"_child\d+")  # what matplotlib calls a line with no label
-_LINE = 46  # the narrow characters that fit across a plot
+_UNNAMED = re.compile(r"_child\d+")  # This is what matplotlib calls a line with no label.
+_LINE = 46  # So many narrow characters fit across a plot.
 _CJK_FONTS = (
     *("Noto Sans CJK JP", "Noto Sans CJK SC", "Noto Sans JP", "Noto Sans SC", "Source Han Sans"),
     *("Hiragino Sans", "PingFang SC", "Hiragino Sans GB", "Apple SD Gothic Neo"),

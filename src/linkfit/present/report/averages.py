@@ -17,7 +17,7 @@ from linkfit.present.report.statements import MOST_LEVELS, Statement
 from linkfit.present.table import Row, Table
 
 _MOST_VARIABLES = 12
-_ROWS_PER_DRAW = 5000  # the most that a posterior's effects are averaged over
+_ROWS_PER_DRAW = 5000  # A posterior's effects are averaged over at most so many rows.
 _MOST_CLASSES = 6
 _MOST_STATEMENTS = 4
 

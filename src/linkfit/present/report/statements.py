@@ -67,7 +67,8 @@ def _plain(fitted: Fitted) -> Iterator[tuple[int, _Plain]]:
             coded = fitted.labels.names[term.columns[0]].startswith(f"{term.label}[T.")
             if not coded or encoder.contrasts[term.label] != "treatment":
                 continue
-        if fitted.model.outcome == "class" or len(term.columns) == width:  # not a slope per cut
+        # A term with a slope per cut has no single effect.
+        if fitted.model.outcome == "class" or len(term.columns) == width:
             for k, j in enumerate(term.columns.tolist()):
                 yield j, _Plain(term, k % width, width)
 
