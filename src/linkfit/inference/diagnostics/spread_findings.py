@@ -9,36 +9,31 @@ from scipy import special
 
 from linkfit.arrays import Floats
 from linkfit.errors import DataError
-from linkfit.families.family import Binomial, NegativeBinomial, Poisson
+from linkfit.families.family import Poisson
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.zeros import TwoPart
 from linkfit.models.fitted import Finding, Fitted
+from linkfit.models.types import MODEL_TYPES
 from linkfit.solve.dataset import RowBlock
 from linkfit.solve.estimate import Estimate
 from linkfit.solve.weights import copies, own_weights
 
-DISPERSION = 1.2  # which makes standard errors a tenth too small
-EXCESS_ZEROS = 0.02  # as a share of the rows that should not be zero
+DISPERSION = 1.2  # This much makes standard errors a tenth too small.
+EXCESS_ZEROS = 0.02  # This is a share of the rows that should not be zero.
 _RARELY = 0.001
 _BEYOND_CHANCE = -float(special.ndtri(_RARELY))
 
 
 def overdispersion(fitted: Fitted) -> Iterator[Finding]:
-    """By Pearson's statistic. It needs rows only to confirm a large one."""
+    """Find overdispersion by Pearson's statistic. Rows are needed only to confirm a large one."""
     glm, numbers, df = fitted.glm, fitted.statistics, fitted.statistics.df_pearson
-    if glm is None or fitted.sandwich is not None or df <= 0 or fitted.response.classes:
+    if glm is None or (remedy := fitted.model.overdispersion_remedy) is None:
         return
-    if not isinstance(glm.family, Poisson | Binomial | NegativeBinomial):
-        return
-    if fitted.model.ancillary is not None or fitted.method == "penalised":
+    if fitted.sandwich is not None or fitted.shrinkage is not None or df <= 0:
         return
     ratio = numbers.pearson / df
     large = ratio > DISPERSION and special.chdtrc(df, numbers.pearson) < _RARELY
     if large and _confirmed(fitted, glm):
-        remedy = {
-            "binomial": "Use family='quasibinomial', or robust().",
-            "poisson": "Use family='negbin' or 'quasipoisson', or robust().",
-        }.get(glm.family.name, "Estimate theta with family='negbin', or use robust().")
         yield _overdispersed(ratio, glm.family.name, remedy)
 
 
@@ -52,7 +47,7 @@ def _overdispersed(ratio: float, family: str, remedy: str) -> Finding:
 
 
 def _confirmed(fitted: Fitted, glm: GLM) -> bool:
-    """One event where almost none was expected can swell Pearson's statistic, but not this."""
+    """Confirm by a score test, which one event where almost none was expected cannot swell."""
     if fitted.deferred.excess_spread is None:
         with suppress(DataError):  # without the rows, Pearson's statistic stands
             rows = fitted.rows_for("check()").problem.rows
@@ -65,7 +60,7 @@ def _confirmed(fitted: Fitted, glm: GLM) -> bool:
 
 
 def _spread(likelihood: GLM, estimate: Estimate, scale: float, block: RowBlock) -> Floats:
-    """A score test like Dean's (1992), and its variance. Rows that expect little have less say."""
+    """Sum a score like Dean's (1992) and its variance. Rows that expect little count for less."""
     family, prior = likelihood.family, own_weights(block)
     mean = likelihood.mean(estimate.eta(likelihood, block))[0]
     variance, miss = prior * family.variance(mean), prior * (block.y - mean)
@@ -76,21 +71,21 @@ def _spread(likelihood: GLM, estimate: Estimate, scale: float, block: RowBlock) 
 
 
 def two_part_overdispersion(fitted: Fitted) -> Iterator[Finding]:
-    """The count part alone is judged, from the counts above zero."""
+    """Find overdispersion in a zero model's count part, from the counts above zero."""
     likelihood, training = fitted.likelihood, fitted.training
     if not isinstance(likelihood, TwoPart) or training is None:
         return
-    if fitted.model.ancillary is not None or fitted.sandwich is not None:
+    if (remedy := fitted.model.overdispersion_remedy) is None or fitted.sandwich is not None:
         return
     visit = partial(_truncated_spread, likelihood, fitted.estimate)
     count, total, variance = training.problem.rows.sum(visit)
     df = count - len(fitted.encoding.names(0))
     if df > 0 and total / df > DISPERSION and total - df > (_BEYOND_CHANCE + 1) * variance**0.5:
-        yield _overdispersed(total / df, f"Poisson {fitted.model.name}", "Add family='negbin'.")
+        yield _overdispersed(total / df, f"Poisson {fitted.model.name}", remedy)
 
 
 def _truncated_spread(likelihood: TwoPart, estimate: Estimate, block: RowBlock) -> Floats:
-    """Pearson's terms and their variances. They count for less where a count of 2 is unlikely."""
+    """Sum Pearson's terms and their variances, discounted where a count of 2 is unlikely."""
     mu = np.exp(estimate.eta(likelihood, block)[0])
     mean = mu / -np.expm1(-mu)
     variance = mean * (1 + mu - mean)
@@ -103,16 +98,17 @@ def _truncated_spread(likelihood: TwoPart, estimate: Estimate, block: RowBlock) 
 
 def zero_inflation(fitted: Fitted) -> Iterator[Finding]:
     glm, training = fitted.glm, fitted.training
-    if glm is None or training is None or not isinstance(glm.family, Poisson | NegativeBinomial):
+    if glm is None or training is None or not fitted.has_count_distribution:
         return
     visit = partial(_zeros, glm, fitted.estimate, fitted.sampling)
     rows, seen, expected, variance, fractions = training.problem.rows.sum(visit)
     excess = seen - expected
     beyond_chance = excess - 1 > _BEYOND_CHANCE * variance**0.5
     if beyond_chance and excess > EXCESS_ZEROS * (rows - expected) and not fractions:
-        remedy = "Use linkfit.zeroinfl or linkfit.hurdle"
+        fitters = [name for name, model in MODEL_TYPES.items() if "zero" in model.parts]
+        remedy = "Use " + " or ".join(f"linkfit.{name}" for name in fitters)
         if isinstance(glm.family, Poisson):
-            remedy = "Try family='negbin', which expects more, then linkfit.zeroinfl or hurdle"
+            remedy = f"Try family='negbin', which expects more, then linkfit.{' or '.join(fitters)}"
         yield Finding(
             "zero_inflation",
             f"Excess zeros: '{fitted.response.name}' has {seen:,.0f} where the model expects "
@@ -122,7 +118,10 @@ def zero_inflation(fitted: Fitted) -> Iterator[Finding]:
 
 
 def _zeros(likelihood: GLM, estimate: Estimate, sampling: bool, block: RowBlock) -> Floats:
-    """Weights may be exposures or importances, so a zero gets the larger of its two chances."""
+    """Count the observed and the expected zeros.
+
+    Weights may be exposures or importances, so a zero gets the larger of its two chances.
+    """
     mean = likelihood.mean(estimate.eta(likelihood, block))[0]
     prior = own_weights(block)
     chance = likelihood.family.distribution(mean, prior, prior).pmf(0.0)

@@ -25,7 +25,7 @@ from linkfit.threads import numerics
 from linkfit.uncertainty.results import Test, chi_square_test
 from linkfit.uncertainty.wald import quadratic_form
 
-MOST_SLOPES = 3000  # over all cuts
+MOST_SLOPES = 3000  # This counts the slopes of all cuts.
 _INSTEAD = "Compare with a nonparallel= fit, by linkfit.compare or its test(), or merge classes."
 
 
@@ -111,7 +111,7 @@ def _up_to(cut: int, table: InMemoryData) -> InMemoryData:
 
 
 def _joint_covariance(fits: list[Solution], link: Cumulative) -> Floats:
-    """Of all the binary fits' coefficients: (cut, cut, column, column)."""
+    """Return the covariance of all the binary fits' coefficients: (cut, cut, column, column)."""
     width = fits[0].problem.width
     out = np.zeros((len(fits), len(fits), width, width))
     roots = [fit.inverse.root_of(np.eye(width)) for fit in fits]
@@ -128,7 +128,7 @@ def _joint_covariance(fits: list[Solution], link: Cumulative) -> Floats:
 def _score_covariance(
     link: Cumulative, low: Floats, high: Floats, block: RowBlock
 ) -> passes.Weights:
-    """Of a row's scores at a lower cut and a higher one: f(a) f(b) / ((1 - F(a)) F(b))."""
+    """Return the covariance of a row's scores at two cuts a < b: f(a) f(b) / ((1 - F(a)) F(b))."""
     a, b = block.eta(low)[0], block.eta(high)[0]
     logs = link.log_slope(a) - link.log_tails(a)[1] + link.log_slope(b) - link.log_tails(b)[0]
     return {(0, 0): block.weighted(np.exp(logs))}

@@ -1,4 +1,4 @@
-"""The folds of a cross-validation. Each is posed afresh, so it learns from its own rows alone."""
+"""The folds of a cross-validation. Each builds its model afresh, from its own rows alone."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -57,7 +57,7 @@ def make_folds(inputs: ModelFrame, coded: CodedResponse, cv: Any, seed: Any) -> 
         shares = rng.multinomial(freq.astype(np.int64), np.full(count, 1 / count))
         return Folds(count, lambda: _split(numbers, freq, lambda k: shares[:, k].astype(float)))
     rows = rng.permutation(np.repeat(np.arange(inputs.n), freq.astype(np.int64)))
-    if coded.response.classes:  # dealt class by class, so that every fold has its share of each
+    if coded.response.classes:  # Stratify, so that every fold has its share of each class.
         rows = rows[np.argsort(coded.y[rows].astype(np.uint8), kind="stable")]
 
     def held_out(k: int) -> Floats:
@@ -94,13 +94,13 @@ class FoldScore(NamedTuple):
     deviances: Floats  # the held-out total at each lambda; infinite where there is none
     weight: float  # of the rows that were scored
     skipped: int  # the rows that were not
-    last: Floats | None  # the working coefficients at the last lambda that had an optimum
+    last: Floats | None  # the centred coefficients at the last lambda that had an optimum
 
 
 def score_fold(whole: Penalised, lambdas: Floats, fold: Fold, start: Floats | None) -> FoldScore:
     """Follow a fold's path from `start`, and score its held-out rows along it."""
     try:
-        model = _posed(whole, fold.training)
+        model = _rebuilt(whole, fold.training)
         model.require_origin()
         table, skipped = _held_out(whole, model, fold.held_out)
     except LinkfitError as error:
@@ -117,7 +117,7 @@ def score_fold(whole: Penalised, lambdas: Floats, fold: Fold, start: Floats | No
 def _fold_path(
     model: Penalised, lambdas: Floats, start: Floats | None, *, exact: bool
 ) -> list[Floats]:
-    """Return the working coefficients for as long as there is an optimum."""
+    """Return the centred coefficients for as long as there is an optimum."""
     coefs, positive = [], lambdas[lambdas > 0]
     with suppress(ConvergenceError, SeparationError):
         for point in follow(model.elastic, positive, start, exact=exact):
@@ -128,8 +128,8 @@ def _fold_path(
     return coefs
 
 
-def _posed(whole: Penalised, counts: Floats) -> Penalised:
-    """Pose the same model on the rows that `counts` keeps."""
+def _rebuilt(whole: Penalised, counts: Floats) -> Penalised:
+    """Build the same model on the rows that `counts` keeps."""
     inputs, coded = _counted(whole, counts)
     if (classes := coded.response.classes) and whole.elastic.predictors > 1:
         for k in np.flatnonzero(np.bincount(coded.y.astype(int), minlength=len(classes)) == 0):

@@ -33,29 +33,21 @@ class _Residuals(NamedTuple):
 
 
 def _has_distribution(subject: Subject) -> bool:
-    """Whether the model says how each of these responses is distributed."""
+    """Say whether the model gives a distribution to each of these responses."""
     fitted, seen = subject.fitted, subject.seen
-    if fitted.glm is None:
-        return True
-    family = fitted.glm.family
-    if family.name == "binomial":
+    if not fitted.has_discrete_distribution:
+        return fitted.has_distribution
+    if fitted.model.is_binomial:
         hits = seen.y * (1 if fitted.sampling else seen.weights / seen.freq)
         return bool(np.isin(seen.y, (0, 1)).all() or np.allclose(hits, np.rint(hits)))
-    if subject.fitted.has_discrete_distribution:
-        return bool((seen.y == np.rint(seen.y)).all())
-    return family.name in ("gaussian", "gamma", "inverse_gaussian") or _has_zero_mass(subject)
+    return bool((seen.y == np.rint(seen.y)).all())
 
 
-def _has_zero_mass(subject: Subject) -> bool:
-    family = subject.fitted.glm and subject.fitted.glm.family
-    return 1 < getattr(family, "power", 0) < 2
-
-
-def _is_random(subject: Subject) -> bool:
-    """Whether quantile residuals are spread at random over the mass of each response."""
-    return _has_distribution(subject) and (
-        subject.fitted.has_discrete_distribution or _has_zero_mass(subject)
-    )
+def _is_randomised(subject: Subject) -> bool:
+    """Say whether quantile residuals are spread at random over the mass of each response."""
+    support = subject.fitted.model.support
+    has_mass = subject.fitted.has_discrete_distribution or (support.closed and support.low == 0)
+    return has_mass and _has_distribution(subject)
 
 
 def _residuals(subject: Subject, kind: str) -> _Residuals:
@@ -64,7 +56,7 @@ def _residuals(subject: Subject, kind: str) -> _Residuals:
     every = np.arange(len(seen.y))
     if kind == "response":
         return _Residuals(every, seen.y - seen.mean[0], seen.weights, seen.freq)
-    if not (kind == "quantile" and _is_random(subject)):
+    if not (kind == "quantile" and _is_randomised(subject)):
         values = residuals(fitted, kind, 0).to_numpy()[seen.rows]
         return _Residuals(every, values, weights, seen.freq)
     copies = np.minimum(np.ceil(seen.freq), np.clip(200_000 // len(every), 1, _MOST_COPIES))
@@ -75,14 +67,13 @@ def _residuals(subject: Subject, kind: str) -> _Residuals:
 
 
 def residual_kind(subject: Subject) -> str:
-    """The kind that should form a level cloud. "binned" shows only averages."""
+    """Choose the kind of residual that should form a level cloud. "binned" shows only averages."""
     fitted = subject.fitted
-    if subject.data is None and fitted.model.outcome != "class" and _is_random(subject):
+    if subject.data is None and fitted.model.outcome != "class" and _is_randomised(subject):
         return "quantile"
     if fitted.model.is_classifier:
         return "binned"
-    normal = fitted.glm is not None and fitted.glm.family.name == "gaussian"
-    plain = normal and (subject.seen.weights == subject.seen.freq).all()
+    plain = fitted.model.is_gaussian and (subject.seen.weights == subject.seen.freq).all()
     return "response" if plain or subject.data is not None or fitted.sampling else "pearson"
 
 
@@ -105,7 +96,7 @@ def residual_plot(subject: Subject, ax: Axes) -> None:
     elif fitted.model.is_classifier:
         style.percent_ticks(ax.xaxis)
     elif not fitted.model.is_least_squares and x.min() > 0 and x.max() > 8 * np.median(x):
-        ax.set_xscale("log")  # or a few large predictions would push the rest into a corner
+        ax.set_xscale("log")  # Otherwise a few large predictions would push the rest into a corner.
     scatter(ax, x, values)
     if (finite := np.isfinite(values)).any() and freq.sum() >= 30:
         trend = binned(x[finite], values[finite], weights[finite], freq[finite])
@@ -136,7 +127,7 @@ def qq_plot(subject: Subject, ax: Axes) -> None:
 
 
 def _normal_band(ax: Axes, n: float) -> None:
-    """The k-th of n uniform values has a beta distribution."""
+    """Draw a pointwise 95% band. The k-th of n uniform values has a beta distribution."""
     reach = -special.ndtri(0.5 / n)
     x = np.linspace(-reach, reach, 61)
     rank = special.ndtr(x) * n + 0.5
@@ -158,7 +149,7 @@ def influence_plot(subject: Subject, ax: Axes) -> None:
 
 
 def _name_points(ax: Axes, subject: Subject, rows: Ints, x: Floats, y: Floats) -> None:
-    """From the top down, each name a line below any that it would touch."""
+    """Label points from the top down, each a line below any label that it would touch."""
     across, up = np.interp(x, ax.get_xlim(), (0, 1)), np.interp(y, ax.get_ylim(), (0, 1))
     placed: list[tuple[float, float]] = []
     for row, point, left, height in zip(rows, zip(x, y, strict=True), across, up, strict=True):

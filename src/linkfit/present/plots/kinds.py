@@ -19,10 +19,6 @@ class Kind(NamedTuple):
     takes_data: bool = True
 
 
-def _has_count_distribution(fitted: Fitted) -> bool:
-    return fitted.model.has_counts and fitted.has_discrete_distribution
-
-
 _EVENTS = "a binary response or classes"
 _COUNTS = "a Poisson or negative binomial count"
 _PLAIN = "independent rows and no penalty or prior"
@@ -40,7 +36,7 @@ KINDS = {
     "roc": Kind(discrimination.roc, lambda fitted: fitted.model.is_classifier, _EVENTS),
     "pr": Kind(discrimination.pr, lambda fitted: fitted.model.is_classifier, _EVENTS),
     "calibration": Kind(agreement.calibration),
-    "rootogram": Kind(agreement.rootogram, _has_count_distribution, _COUNTS),
+    "rootogram": Kind(agreement.rootogram, lambda fitted: fitted.has_count_distribution, _COUNTS),
     "lift": Kind(
         agreement.lift, lambda fitted: not fitted.model.has_classes, "one prediction per row"
     ),
@@ -54,7 +50,7 @@ def plot(
     data: Any = None,
     variable: str | None = None,
 ) -> Figure:
-    """See `Fit.plot`. The kind comes from `chosen_kind`."""
+    """Draw one plot, of a kind that `chosen_kind` has checked."""
     subject = Subject(fitted, data)
     if kind == "effect":
         return effect.panels(subject, ax, variable)
@@ -64,7 +60,7 @@ def plot(
 
 
 def chosen_kind(fitted: Fitted, kind: str | None, data: Any, variable: str | None) -> str:
-    """The kind, checked. Without one, the plot that any model can make of these arguments."""
+    """Check the kind of plot. Without one, choose what any model can make of these arguments."""
     if kind is None:
         kind = "effect" if variable is not None else "forest" if data is None else "calibration"
     _require_suitable(fitted, kind, data, variable)

@@ -14,10 +14,10 @@ from linkfit.present.plots.effect import leading
 from linkfit.present.plots.subject import Subject, event_name
 from linkfit.present.report import statements
 from linkfit.present.report.statements import MOST_LEVELS, Statement
-from linkfit.present.sections import Row, Section
+from linkfit.present.table import Row, Table
 
 _MOST_VARIABLES = 12
-_ROWS_PER_DRAW = 5000  # the most that a posterior's effects are averaged over
+_ROWS_PER_DRAW = 5000  # A posterior's effects are averaged over at most so many rows.
 _MOST_CLASSES = 6
 _MOST_STATEMENTS = 4
 
@@ -30,7 +30,7 @@ class Effect(NamedTuple):
 
 
 def average_effects(subject: Subject, names: list[str]) -> list[Effect]:
-    """Of the leading variables. A factor of many levels is left to its plot."""
+    """Compute the leading variables' effects. A factor of many levels is left to its plot."""
     fitted = subject.fitted
     known = Variables(fitted.encoding)
     narrow = [name for name in names if len(known[name].levels or ()) <= MOST_LEVELS]
@@ -50,7 +50,7 @@ def average_effects(subject: Subject, names: list[str]) -> list[Effect]:
 
 
 def _changes(subject: Subject, variable: Variable) -> Iterator[tuple[str, str, str, float]]:
-    """Each label that `effects` may give, its words in a table and in a sentence, and its step."""
+    """Yield each label that `effects` may give, its words in a table and a sentence, and a step."""
     if variable.numeric:
         name, step = variable.name, statements.step_of(subject.fitted, variable.name)
         yield name, f"{name}, per {step:,.10g}", statements.for_each(name, step), step
@@ -69,13 +69,13 @@ def explanation(fitted: Fitted) -> str:
     return f"The change in the {what}, averaged over the rows. For a number it is a slope."
 
 
-def table(fitted: Fitted, averages: list[Effect]) -> Section:
+def table(fitted: Fitted, averages: list[Effect]) -> Table:
     if fitted.model.has_classes:
         columns = tuple(map(str, fitted.response.classes))
         rows = [Row(a.row, tuple(map(_together, a.values))) for a in averages]
-        return Section("", columns, rows)
+        return Table(columns, [rows])
     columns = ("change",) if fitted.shrinkage is not None else ("change", "95% interval")
-    return Section("", columns, [Row(a.row, _cells(a.values[0])) for a in averages])
+    return Table(columns, [[Row(a.row, _cells(a.values[0])) for a in averages]])
 
 
 def _cells(values: Floats) -> tuple[str, str]:
@@ -92,7 +92,7 @@ def _together(values: Floats) -> str:
 
 
 def in_words(fitted: Fitted, averages: list[Effect], names: list[str]) -> list[Statement]:
-    """For these variables. Of several classes, the last is the one described."""
+    """State the effects of these variables. Of several classes, the last is described."""
     quantity, name, classes = (
         statements.mean_phrase(fitted),
         fitted.response.name,
