@@ -41,3 +41,17 @@ PlotKind = Literal[
     "rootogram",
     "lift",
 ]
+TableStatistic = Literal[
+    "response",
+    "model",
+    "errors",
+    "nobs",
+    "clusters",
+    "r2",
+    "adj_r2",
+    "sigma",
+    "deviance",
+    "loglik",
+    "aic",
+    "bic",
+]

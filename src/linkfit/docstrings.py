@@ -108,6 +108,10 @@ _SHARED = {
     "bins": """
         bins : int
             The most bins to make. Tied rows share a bin, so there may be fewer.""",
+    "labels": """
+        labels : dict, optional
+            Words to show in place of the names of columns, terms or coefficients, such as
+            `{"lwt": "Weight (lb)", "race[T.2]": "Black"}`.""",
     # These belong to the scikit-learn estimators.
     "alpha": """
         alpha : float

@@ -1,16 +1,18 @@
 """Several fits at once: tested against each other, ranked, or shown side by side."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
 from linkfit.api.fits import Fit
+from linkfit.choices import TableStatistic
+from linkfit.docstrings import documented
 from linkfit.errors import DataError
 from linkfit.inference.testing import comparison
 from linkfit.models.fitted import Fitted
 from linkfit.operations import Operation
-from linkfit.present.side_by_side import SideBySide, side_by_side
+from linkfit.present.side_by_side import Format, SideBySide, side_by_side
 from linkfit.uncertainty.results import Test
 
 
@@ -66,15 +68,36 @@ def rank(models: Mapping[str, Fit]) -> pd.DataFrame:
     return comparison.rank(_by_name(models, "rank"))
 
 
+@documented
 def table(
-    models: Mapping[str, Fit], *, exp: bool = False, level: float | None = None
+    models: Mapping[str, Fit] | Sequence[Fit] | Fit,
+    keep: Sequence[str] | None = None,
+    drop: Sequence[str] | None = None,
+    labels: Mapping[str, str] | None = None,
+    digits: int | None = None,
+    stars: bool | Sequence[float] = False,
+    stats: Sequence[TableStatistic] | None = None,
+    *,
+    exp: bool = False,
+    level: float | None = None,
 ) -> SideBySide:
-    """Set the coefficients of several models side by side.
+    """Set the coefficients of several models side by side, as a journal prints them.
 
     Parameters
     ----------
-    models : dict of Fit
-        The fits, by name.
+    models : dict of Fit, list of Fit or Fit
+        The fits, by name. Those of a list are numbered.
+    keep, drop : list of str, optional
+        The terms or coefficients to show, in that order, or to leave out. A factor or a spline that
+        is left out gets a row of "yes" and "no"; a note names any other term.
+    {labels}
+    digits : int, optional
+        The number of decimals. By default there are at least four significant digits.
+    stars : bool or list of float
+        Whether to star p-values below 0.05, 0.01 and 0.001, or other thresholds to use.
+    stats : list of str, optional
+        The rows under the coefficients. The default is "response", "model", "errors", "nobs", "r2",
+        "aic" and "bic". There are also "clusters", "adj_r2", "sigma", "deviance" and "loglik".
     exp : bool
         Whether to show ratios with their intervals.
     level : float, optional
@@ -83,7 +106,7 @@ def table(
     Returns
     -------
     SideBySide
-        A table to print, or to export with `to_html` or `to_latex`.
+        A table to print, or to export with `to_html`, `to_latex` or `to_frame`.
 
     Examples
     --------
@@ -108,7 +131,11 @@ def table(
     ----------------------------------
     Standard errors in parentheses.
     """
-    return side_by_side(_by_name(models, "table()"), exp, level)
+    models = [models] if isinstance(models, Fit) else models
+    if isinstance(models, list | tuple):
+        models = {f"({k})": fit for k, fit in enumerate(models, 1)}
+    form = Format.of(exp, level, digits, stars)
+    return side_by_side(_by_name(models, "table()"), keep, drop, labels, stats, form)
 
 
 def _fitted(fit: Any, name: str, operation: Operation) -> Fitted:

@@ -174,6 +174,20 @@ def _levels(expr: Expr) -> tuple[Level, ...]:
     raise FormulaError(f"levels={brief(expr)} must list each level once, as in c('low', 'high').")
 
 
+class Logarithm(NamedTuple):
+    inner: Expr
+    unit: float  # One unit of it is so many of the natural logarithm.
+
+
+def logarithm(expr: Expr, own: Collection[str]) -> Logarithm | None:
+    """Say what an expression is the logarithm of, if it is one. `own` are the user's functions."""
+    if isinstance(expr, Node) and expr.kind == "call" and expr.value not in own:
+        base = {"log": np.e, "log2": 2, "log10": 10}.get(builtin(expr))
+        if base and len(expr.args) == 1:
+            return Logarithm(expr.args[0], float(np.log(base)))
+    return None
+
+
 def operands_of(node: Node) -> tuple[Expr, ...]:
     """The arguments that are evaluated, which a factor's options are not."""
     return (factor_call(node).inner,) if is_call(node, *FACTOR_CALLS) else node.args

@@ -18,6 +18,7 @@ class Coding:
 
     levels: tuple[Level, ...]
     contrast: str = "treatment"
+    base_position: int = 0  # where the base stood among the levels before `ref=` moved it
 
     def suffixes(self, full: bool) -> list[str]:
         """What goes in brackets in the name of each column."""

@@ -61,6 +61,11 @@ class Encoder:
             start = columns.stop
         return tuple(found)
 
+    def has_every_level(self, product: Product) -> tuple[bool, ...]:
+        """Say of each variable in a term whether it is a factor with a column for every level."""
+        block = self._layout.blocks.get(product)
+        return block.full if block else (False,)
+
     @cached_property
     def constant(self) -> range:
         """Columns that sum to one on every training row, if any do by construction."""

@@ -83,7 +83,8 @@ def _coding(variable: Expr, rows: TrainingRows, scope: Scope) -> Coding:
             f"'{brief(variable)}' is {'infinite on some' if found else 'undefined on all'} rows. "
             "Change the term, or drop the rows that it does not suit."
         )
-    return Coding(tuple(arrange(found, call)), call.contrast)
+    levels, own = arrange(found, call), arrange(found, call._replace(ref=None))
+    return Coding(tuple(levels), call.contrast, own.index(levels[0]))
 
 
 def arrange(found: list[Level], call: FactorCall) -> list[Level]:

@@ -137,6 +137,7 @@ def write_learned(learned: Learned) -> dict[str, Any]:
         **write_terms(terms),
         "states": write_scope(learned.scope, ())["states"],
         "factors": [[write_expr(v), list(coding.levels)] for v, coding in learned.codings.items()],
+        "base_positions": [coding.base_position for coding in learned.codings.values()],
         "widths": [[write_expr(variable), width] for variable, width in learned.widths.items()],
         "kept": [i for i, term in enumerate(terms.products) if term in learned.kept],
         "categorical": sorted(learned.categorical),
@@ -148,7 +149,8 @@ def read_learned(record: Any, functions: Functions | None) -> Learned:
     own = terms.functions
     scope = read_scope(record, own, (*terms.calls, *terms.offsets))
     levels = {read_expr(v, own): listed(found) for v, found in listed(record["factors"])}
-    codings = {variable: _read_coding(variable, found) for variable, found in levels.items()}
+    positions = listed(record.get("base_positions", [0] * len(levels)))
+    codings = {v: _read_coding(v, levels[v], at) for v, at in zip(levels, positions, strict=True)}
     widths = {read_expr(variable, own): width for variable, width in listed(record["widths"])}
     ensure(codings.keys() <= set(terms.variables), "factors")
     ensure(widths.keys() <= set(terms.calls) - codings.keys(), "widths")
@@ -161,7 +163,8 @@ def read_learned(record: Any, functions: Functions | None) -> Learned:
     return Learned(terms, scope, codings, widths, kept, categorical)
 
 
-def _read_coding(variable: Expr, levels: list[Any]) -> Coding:
+def _read_coding(variable: Expr, levels: list[Any], base_position: Any) -> Coding:
     ensure(all(isinstance(level, str | bool) or is_number(level) for level in levels), "levels")
     ensure(0 < len(set(levels)) == len(levels), "levels")
-    return Coding(tuple(levels), factor_call(variable).contrast)
+    ensure(type(base_position) is int and 0 <= base_position < len(levels), "base position")
+    return Coding(tuple(levels), factor_call(variable).contrast, base_position)

@@ -11,6 +11,7 @@ import pandas as pd
 from linkfit.arrays import Floats, Ints
 from linkfit.errors import DataError
 from linkfit.families.distributions.base import Distribution, MomentsOnly
+from linkfit.formula.calls import Logarithm, logarithm
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.models.encoding import Encoding, ModelTerm
@@ -172,6 +173,13 @@ class Fitted:
     def sampling(self) -> bool:
         """Whether the weights are survey weights."""
         return self.encoding.sampling_weights is not None
+
+    @property
+    def log_response(self) -> Logarithm | None:
+        """What the response is the logarithm of, if coefficients are differences in its mean."""
+        formula = self.encoding.formula
+        found = logarithm(formula.left, formula.scope.functions)
+        return found if self.model.has_identity_link else None
 
     @property
     def has_discrete_distribution(self) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from linkfit.inference.term_levels import basis_columns
 from linkfit.models.fitted import Fitted
 from linkfit.present.digits import number, p_value, statistic_text
 from linkfit.present.table import Row, Table
@@ -16,18 +17,20 @@ _OVERFLOW = 700  # The ratio of a larger estimate would print as if it had diver
 
 
 def sections(
-    fitted: Fitted, table: pd.DataFrame, level: float, ratios: bool, most: int | None
+    fitted: Fitted, table: pd.DataFrame, level: float, exp: bool | None, most: int | None
 ) -> list[Table]:
     """Format the result of `Fit.table`, and shorten it if it has more than `most` rows."""
     spans = list(fitted.model.spans(fitted.labels))
     is_long = most is not None and len(table) > most
     shown = spans[:_MOST_SECTIONS] if is_long else spans
     room = max((most or 0) // len(shown), _PER_TERM) if shown else 0
-    values, tables = table.to_numpy(), []
+    values, tables, basis = table.to_numpy(), [], basis_columns(fitted)
     for span in shown:
-        ratio = span.ratio if ratios else None
+        # The coefficients of a log response are often read as they are, so they stay unless asked.
+        ratio = "ratio" if exp and fitted.log_response else span.ratio
+        ratio = ratio if exp is None or exp else None
         rows = [
-            Row(j) if isinstance(j, str) else _row(fitted, j, values[j], ratio)
+            Row(j) if isinstance(j, str) else _row(fitted, j, values[j], ratio, j in basis)
             for j in (_shortened(fitted, span.places, room) if is_long else span.places)
         ]
         if span is shown[-1] and len(shown) < len(spans):
@@ -67,7 +70,7 @@ def _columns(fitted: Fitted, level: float, ratio: str | None) -> tuple[str, ...]
     return ("estimate", "se", "z" if np.isinf(fitted.uncertainty.df) else "t", "p", *named, *ends)
 
 
-def _row(fitted: Fitted, j: int, values: np.ndarray, ratio: str | None) -> Row:
+def _row(fitted: Fitted, j: int, values: np.ndarray, ratio: str | None, is_basis: bool) -> Row:
     estimate, se, statistic, p, lower, upper = values.tolist()
     name = fitted.labels.names[j]
     if np.isnan(estimate):
@@ -80,7 +83,7 @@ def _row(fitted: Fitted, j: int, values: np.ndarray, ratio: str | None) -> Row:
     ends = [] if fitted.shrinkage is not None else [lower, upper]
     if not ratio:
         cells += [number(end, se) for end in ends]
-    elif name != "Intercept" and not _OVERFLOW < abs(estimate) < np.inf:
+    elif name != "Intercept" and not is_basis and not _OVERFLOW < abs(estimate) < np.inf:
         with np.errstate(all="ignore"):
             relative = abs(estimate) if fitted.shrinkage is not None else se
             cells += [number(x, x * relative) for x in np.exp([estimate, *ends]).tolist()]

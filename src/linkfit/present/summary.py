@@ -100,7 +100,7 @@ def summarise(
     return Summary(
         facts.title(fitted),
         known,
-        sections(fitted, table, level, exp is None or exp, rows),
+        sections(fitted, table, level, exp, rows),
         list(facts.statistics(fitted, level)),
         cheap_findings(fitted),
     )

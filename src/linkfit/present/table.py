@@ -5,19 +5,25 @@ Every field holds plain text, which may be a user's. Each renderer escapes it fo
 
 import html
 import re
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
+
+import pandas as pd
 
 from linkfit.present.digits import printable, width
 
 # A notebook has no style sheet of ours, so each cell carries its alignment.
 LEFT, RIGHT = 'style="text-align:left"', 'style="text-align:right"'
 _WHOLE_PART = re.compile(r"-?[\d,]+")
+_FIGURES = re.compile(r"([(\[]?-?(?:\d|inf)(?:[-+\d.,e )\]]|inf)*)(\**)")  # and their stars
+_SHORTEST_NOTE = 44  # LaTeX does not break a cell's lines, so a note is wrapped at the table's width.
 _LATEX_ESCAPES = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    | {"×": r"$\times$"}
     | {"[": "{[}", "]": "{]}", "*": "{*}"}  # After a line's end these would start an argument.
 )
 
@@ -34,7 +40,7 @@ class Table:
     columns: tuple[str, ...]  # The labels' own column has no head.
     bodies: Sequence[Sequence[Row]]
     caption: str = ""
-    note: str = ""
+    notes: Sequence[str] = ()
 
     @property
     def rows(self) -> list[Row]:
@@ -65,7 +71,7 @@ class Table:
                 else:
                     lines.append(label + " " * (indent - width(label)) + next(aligned))
             lines += rule
-        lines += [printable(self.note)] if self.note else []
+        lines += map(printable, self.notes)
         return "\n".join(line.rstrip() for line in lines)
 
     def to_html(self) -> str:
@@ -80,26 +86,36 @@ class Table:
         caption = self.caption and f"<caption {LEFT}>{escaped(self.caption)}</caption>"
         heads = "".join(f'<th scope="col" {RIGHT}>{escaped(head)}</th>' for head in self.columns)
         bodies = "".join("<tbody>" + "\n".join(map(line, b)) + "</tbody>" for b in self.bodies)
-        note = self.note and f"<tfoot>{spanning(escaped(self.note))}</tfoot>"
+        note = (text := " ".join(self.notes)) and f"<tfoot>{spanning(escaped(text))}</tfoot>"
         return f"<table>{caption}<thead><tr><td></td>{heads}</tr></thead>{bodies}{note}</table>"
 
     def to_latex(self) -> str:
-        """Return a `tabular`, which needs no package."""
+        """Return a `tabular` with the rules of the package booktabs."""
+
+        def remark(text: str, size: str = "") -> str:
+            return rf"\multicolumn{{{len(self.columns) + 1}}}{{l}}{{{size}{_latex(text)}}} \\"
 
         def line(row: Row) -> str:
-            cells = [
-                printable(c).translate(_LATEX_ESCAPES) for c in (row.label, *self._filled(row))
-            ]
             if not row.cells:
-                return rf"\multicolumn{{{len(cells)}}}{{l}}{{{cells[0]}}} \\"
-            return " & ".join(cells) + r" \\"
+                return remark(row.label)
+            return " & ".join([_latex(row.label), *map(_latex_cell, self._filled(row))]) + r" \\"
 
-        lines = [rf"\begin{{tabular}}{{l{'r' * len(self.columns)}}}"]
-        lines += [line(Row(self.caption))] if self.caption else []
-        for body in ([], [Row("", self.columns)], *self.bodies):
-            lines += [*map(line, body), r"\hline"]
-        lines += [line(Row(self.note))] if self.note else []
+        lines = [rf"\begin{{tabular}}{{l{'c' * len(self.columns)}}}"]
+        lines += [remark(self.caption)] if self.caption else []
+        lines += [r"\toprule", line(Row("", self.columns))]
+        for body in self.bodies:
+            lines += [r"\midrule", *map(line, body)]
+        lines.append(r"\bottomrule")
+        cells = [("", *self.columns), *((row.label, *self._filled(row)) for row in self.rows)]
+        room = sum(max(map(width, column)) + 2 for column in zip(*cells, strict=True))
+        for note in self.notes:
+            wrapped = textwrap.wrap(printable(note), max(room, _SHORTEST_NOTE))
+            lines += [remark(text, r"\footnotesize ") for text in wrapped]
         return "\n".join([*lines, r"\end{tabular}"])
+
+    def to_frame(self) -> pd.DataFrame:
+        labels = [row.label for row in self.rows]
+        return pd.DataFrame(list(map(self._filled, self.rows)), labels, list(self.columns))
 
     def _filled(self, row: Row) -> tuple[str, ...]:
         return (row.cells + ("",) * len(self.columns))[: len(self.columns)]
@@ -110,8 +126,24 @@ def escaped(text: str) -> str:
     return html.escape(printable(text))
 
 
+def _latex(text: str) -> str:
+    return printable(text).translate(_LATEX_ESCAPES)
+
+
+def _latex_cell(cell: str) -> str:
+    """Give numbers true minus signs, and stars that take no room, so that the digits line up."""
+    if not (found := _FIGURES.fullmatch(cell)):
+        return _latex(cell)
+    figures = re.sub(r"(?<!e)-", "$-$", _latex(found[1])).replace("inf", r"$\infty$")
+    return figures + (found[2] and rf"\rlap{{$^{{{found[2]}}}$}}")
+
+
 def _aligned(head: str, cells: list[str], decimal: bool) -> list[str]:
-    """Pad a column's head and cells to one width."""
+    """Pad a column's head and cells to one width. Stars hang beyond the numbers."""
+    stars = [len(c) - len(c.rstrip("*")) for c in cells]
+    if most := max(stars, default=0):
+        head += " " * most
+        cells = [cell + " " * (most - own) for cell, own in zip(cells, stars, strict=True)]
     if decimal:
         tails = [len(c) - whole.end() if (whole := _WHOLE_PART.match(c)) else None for c in cells]
         longest = max((tail for tail in tails if tail is not None), default=0)

@@ -31,10 +31,12 @@ class FitTests(FitNumbers):
         ----------
         {level}
         exp : bool
-            Whether to turn the estimates and limits into ratios. `se` stays the coefficient's.
+            Whether to turn the estimates and limits into ratios. `se` stays the coefficient's. For
+            a response `log(y)` they are ratios of geometric means.
         {ci}
         reference : bool
-            Whether to add each factor's base level, and every level's rows, events and exposure.
+            Whether to make it a rating table: with each factor's base level, the columns term and
+            level, and every level's rows, events and exposure.
 
         Returns
         -------

@@ -113,7 +113,7 @@ def _gini(rows: Observed) -> float:
 
 def actual_expected(fitted: Fitted, data: Any, by: Any, arrays: Mapping[str, Any]) -> pd.DataFrame:
     rows = observed(fitted, data, arrays)
-    codes, index = _groups(rows, by)
+    codes, index = groups_of(rows, by)
 
     def total(values: Floats) -> Floats:
         return np.bincount(codes, values, len(index)).astype(float)
@@ -135,7 +135,7 @@ def actual_expected(fitted: Fitted, data: Any, by: Any, arrays: Mapping[str, Any
     return table.assign(actual=actual.T.ravel(), expected=expected.T.ravel(), ratio=ratio.T.ravel())
 
 
-def _groups(rows: Observed, by: Any) -> tuple[Ints, pd.Index]:
+def groups_of(rows: Observed, by: Any) -> tuple[Ints, pd.Index]:
     """Return each row's group, and a label for each group that has rows."""
     if by is None:
         return np.zeros(len(rows.y), int), pd.Index(["all"])

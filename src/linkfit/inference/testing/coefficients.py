@@ -10,6 +10,7 @@ import pandas as pd
 from linkfit.arrays import Floats, Ints
 from linkfit.errors import DataError, require_choice, warn
 from linkfit.inference import model_matrix
+from linkfit.inference.term_levels import coefficients_of
 from linkfit.inference.testing.hypotheses import require_ratios
 from linkfit.inference.testing.profile import profiles
 from linkfit.models.encoding import ModelTerm
@@ -56,16 +57,16 @@ def vcov(fitted: Fitted) -> pd.DataFrame:
 
 
 def _with_references(fitted: Fitted, found: pd.DataFrame, neutral: float) -> pd.DataFrame:
-    names, groups = fitted.labels
+    known = coefficients_of(fitted)
     cells = np.hstack([found.to_numpy(), np.full((len(found), len(COUNTS)), np.nan)])
     counts = slice(found.shape[1], None)
-    places, keys, bases = [], [], []
+    places, keys, bases, rows = [], [], [], []
     if fitted.training is None:
         warn("A saved model holds no rows, so the levels' counts are NaN. Fit again for them.")
     tallies: dict[tuple[int, Any], tuple[Floats, Floats]] = {}
     for term, own, columns in _factor_blocks(fitted):
-        first, encoder = int(columns[0]), fitted.encoding.encoders[term.part]
-        group, base = groups and groups[first], np.full(cells.shape[1], np.nan)
+        first, encoder = known[columns[0]], fitted.encoding.encoders[term.part]
+        group, base = first.group, np.full(cells.shape[1], np.nan)
         if fitted.training is not None:
             if (term.part, group) not in tallies:
                 visit = partial(_tally, fitted.without_rows, term.part, group)
@@ -73,17 +74,19 @@ def _with_references(fitted: Fitted, found: pd.DataFrame, neutral: float) -> pd.
             by_column, total = tallies[term.part, group]
             cells[columns, counts] = by_column[own]
             base[counts] = np.maximum(total - by_column[own].sum(axis=0), 0)
-        if len(own) < len(encoder.levels[term.label]):
-            # An ordinal model's names may start with a cut.
-            prefix = names[first].removesuffix(encoder.names[own[0]])
-            name, base[0] = f"{prefix}{term.label}[T.{encoder.base[term.label]}]", neutral
-            places.append(first)
-            keys.append(name if groups is None else (group, name))
+        if (factor := first.parts[0]).base is not None:
+            name = f"{first.cut and first.cut + ':'}{term.label}[T.{factor.base}]"
+            base[0] = neutral
+            places.append(columns[0] + encoder.learned.codings[factor.expr].base_position - 0.5)
+            keys.append(name if fitted.labels.groups is None else (group, name))
             bases.append(base)
+            rows.append(first._replace(parts=(factor._replace(level=factor.base),)))
     order = np.argsort([*places, *range(len(found))], kind="stable")
-    labels = [*keys, *found.index]
+    labels, rows = [*keys, *found.index], [*rows, *known]
     index = pd.Index([labels[k] for k in order], dtype=object)
     found = pd.DataFrame(np.vstack([*bases, cells])[order], index, [*found.columns, *COUNTS])
+    found.insert(0, "term", [":".join(filter(None, [rows[k].cut, rows[k].term_name])) for k in order])
+    found.insert(1, "level", [rows[k].level for k in order])
     return found.assign(**{name: _whole(found[name]) for name in COUNTS})
 
 

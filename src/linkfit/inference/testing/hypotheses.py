@@ -71,8 +71,8 @@ def test(fitted: Fitted, text: str | Sequence[str]) -> Test:
 
 
 def require_ratios(fitted: Fitted) -> None:
-    if fitted.model.ratio is None:
+    if fitted.model.ratio is None and not (fitted.log_response and fitted.log_response.unit == 1):
         raise DataError(
-            "exp=True needs a log, logit or cloglog link: under any other, exp(coefficient) is "
-            "no ratio. Use effects() for the effect on the response's own scale."
+            "exp=True needs a log, logit or cloglog link, or the response log(y): otherwise "
+            "exp(coefficient) is no ratio. Use effects() for the effect on the response's own scale."
         )

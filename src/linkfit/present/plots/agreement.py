@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 from linkfit import metrics
 from linkfit.arrays import Floats
 from linkfit.errors import DataError
-from linkfit.present.plots import style
+from linkfit.present.plots import actual_expected, style
 from linkfit.present.plots.reduce import Means, binned, bins_for, grouped
 from linkfit.present.plots.subject import Subject, mean_name
 
@@ -16,7 +16,10 @@ _MOST_BARS = 40
 _MOST_DISTRIBUTIONS = 20_000
 
 
-def calibration(subject: Subject, ax: Axes) -> None:
+def calibration(subject: Subject, ax: Axes, variable: str | None = None) -> None:
+    if variable is not None:
+        actual_expected.by_variable(subject, ax, variable)
+        return
     seen, classifier = subject.seen, subject.fitted.model.is_classifier
     outcomes = subject.outcomes
     for k, outcome in enumerate(outcomes):
@@ -82,26 +85,33 @@ def rootogram(subject: Subject, ax: Axes) -> None:
     distribution = subject.fitted.model.distribution(eta)
     beyond = [weights @ distribution.sf(start - 1) for start in starts[1:]]
     expected = np.sqrt(np.abs(np.diff([weights.sum(), *beyond, 0])))
-    step = starts[1] - starts[0]
+    step = starts[-1] - starts[-2]
     middles, heights = starts + (step - 1) / 2, np.sqrt(found)
+    apart = int(starts[1] - starts[0] < step)  # The zeros' bar stands clear of the wider ones.
+    middles[:apart] = -1.5 * step
     ax.axhspan(-1, 1, color=style.GREY, alpha=0.16, linewidth=0)  # a root count's sd is 1/2
     ax.bar(middles, heights, 0.82 * step, expected - heights, color=style.BLUE, alpha=0.55)
-    ax.plot(middles, expected, color=style.RED, marker=".", label="Expected")
+    ax.plot(middles[apart:], expected[apart:], color=style.RED, marker=".", label="Expected")
+    ax.plot(middles[:apart], expected[:apart], ".", color=style.RED)
     ax.plot([], [], "s", color=style.BLUE, alpha=0.55, label="Observed")
     ax.axhline(0, color=style.GREY, linewidth=0.9)
     ax.use_sticky_edges = False
-    ax.xaxis.set_major_locator(MaxNLocator(8, integer=True, steps=[1, 2, 5, 10]))
+    ax.xaxis.set_major_locator(locator := MaxNLocator(8, integer=True, steps=[1, 2, 5, 10]))
+    if apart:
+        ticks = [tick for tick in locator.tick_values(0, middles[-1]) if 0 < tick <= middles[-1]]
+        ax.set_xticks([middles[0], *ticks], ["0", *(f"{tick:.0f}" for tick in ticks)])
     style.legend(ax)
-    name = f"{style.label(subject.fitted.response.name)} (last bar: {starts[-1]:,.0f} or more)"
+    name = f"{style.label(subject.fitted.response.name, 16 if step > 1 else 28)} "
+    name += f"({f'bars of {step:,.0f}; last' if step > 1 else 'last bar'}: {starts[-1]:,.0f} or more)"
     style.finish(ax, "Rootogram", name, "Square root of the frequency")
 
 
 def _bar_starts(y: Floats, counts: Floats) -> Floats:
-    """Lay equally wide bars over nearly all the counts. The outer two take in the tails."""
+    """Lay bars over nearly all the counts. Zero has its own, and the outer two take in the tails."""
     top = max(np.quantile(y, 0.995, weights=counts, method="inverted_cdf") + 1, 3)
     bottom = np.floor(y.min()) if y.min() > top / 2 else 0.0
     step = np.ceil((top - bottom + 1) / _MOST_BARS)
-    return np.arange(bottom, top + 1, step)
+    return np.arange(bottom, top + 1, step) if bottom else np.append(0, np.arange(1, top + 1, step))
 
 
 def _merged(eta: Floats, counts: Floats) -> tuple[Floats, Floats]:

@@ -112,8 +112,8 @@ def band(ax: Axes, x: Floats, lower: Floats, upper: Floats, colour: str = BLUE) 
     ax.fill_between(x, lower, upper, color=colour, alpha=0.16, linewidth=0)
 
 
-def legend(ax: Axes, where: str | None = None) -> None:
-    """Put a legend inside the axes at `where`, or else under them, where it hides nothing."""
+def legend(ax: Axes, where: str | None = None, below: float = 3.6) -> None:
+    """Put a legend inside the axes at `where`, or else some lines `below`, to hide nothing."""
     # Passed by hand, or a class whose name starts with an underscore would be dropped.
     lines = [line for line in ax.lines if not _UNNAMED.fullmatch(str(line.get_label()))]
     names = [str(line.get_label()) for line in lines]
@@ -121,7 +121,7 @@ def legend(ax: Axes, where: str | None = None) -> None:
     if where is None:
         abreast = max(1, _LINE // (max(map(width, names)) + 4))
         place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": abreast}
-        place |= {"borderaxespad": 3.6, "columnspacing": 1.2, "handletextpad": 0.4}
+        place |= {"borderaxespad": below, "columnspacing": 1.2, "handletextpad": 0.4}
     box = ax.legend(lines, ["-"] * len(lines), frameon=False, fontsize=SMALL, **place)
     for text, name in zip(box.get_texts(), names, strict=True):
         text.set_text(name)

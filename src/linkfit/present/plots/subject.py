@@ -8,10 +8,13 @@ import numpy as np
 
 from linkfit.arrays import Floats, Ints
 from linkfit.errors import DataError
+from linkfit.formula.calls import Logarithm, logarithm
 from linkfit.inference.effects.population import Population
 from linkfit.inference.predictions.observed import Observed, observed
 from linkfit.inference.predictions.predict import predict, targets
+from linkfit.models.encoding import array_column
 from linkfit.models.fitted import Fitted
+from linkfit.present.names import NO_NAMES, Names
 from linkfit.present.plots.style import COLOURS, label
 
 
@@ -34,6 +37,50 @@ class Outcome(NamedTuple):
 class Subject:
     fitted: Fitted
     data: Any = None
+    names: Names = NO_NAMES
+    natural: bool = False  # Means are shown per unit of exposure, and a logarithm is undone.
+
+    @cached_property
+    def _rate(self) -> tuple[float, str]:
+        """The factor that turns a mean into a rate, and the words that follow such a rate."""
+        column = exposure_column(self.fitted) if self.natural else None
+        if column is None or any(column in term.variables for term in self.fitted.encoding.terms):
+            return 1.0, ""
+        name = "exposure" if column == array_column("exposure") else self.names(column)
+        if self.fitted.training is None:
+            return 1.0, f" per unit of {name}"
+        rows, seen = self.population, self.seen
+        exposure = float(rows.kept(rows.frame.numbers(column)) @ rows.weights)
+        rate = np.average(seen.y, weights=seen.weights) / exposure
+        units = 1 if rate >= 0.01 else 1000 if rate >= 1e-4 else 100_000
+        return units / exposure, f" per {f'{units:,} units' if units > 1 else 'unit'} of {name}"
+
+    @property
+    def per(self) -> str:
+        return self._rate[1]
+
+    @property
+    def log_response(self) -> Logarithm | None:
+        return self.fitted.log_response if self.natural else None
+
+    def differences(self, values: Floats) -> Floats:
+        """Rescale differences of means. Those of a log response become natural logs of ratios."""
+        return values * (self.log_response.unit if self.log_response else self._rate[0])
+
+    def means(self, values: Floats) -> Floats:
+        """Rescale means. Those of a log response become geometric means."""
+        with np.errstate(over="ignore"):
+            return np.exp(self.differences(values)) if self.log_response else self.differences(values)
+
+    @property
+    def mean_words(self) -> str:
+        """Name what `means` gives, to follow "the"."""
+        if self.fitted.model.is_binomial:
+            return f"probability of {self.names(event_name(self.fitted))}"
+        if self.log_response:
+            return f"typical {self.names(self.log_response.inner)}"
+        what = "rate of" if self.per and self.fitted.model.has_counts else "average"
+        return f"{what} {self.fitted.response.name}{self.per}"
 
     @cached_property
     def seen(self) -> Observed:
@@ -109,9 +156,24 @@ class Subject:
         return title
 
 
+def exposure_column(fitted: Fitted) -> str | None:
+    """Name the column that multiplies the mean: `exposure=`, or x in a lone `offset(log(x))`."""
+    encoding = fitted.encoding
+    if fitted.model.is_classifier or not fitted.model.has_log_link:
+        return None
+    terms = encoding.encoders[0].learned.terms
+    if encoding.exposure is not None or encoding.offset is not None or len(terms.offsets) != 1:
+        return encoding.exposure
+    (offset,) = terms.offsets
+    found = None if isinstance(offset, str) else logarithm(offset.args[0], terms.functions)
+    return found.inner if found and found.unit == 1 and isinstance(found.inner, str) else None
+
+
 def event_name(fitted: Fitted) -> str:
     """Name the event whose probability a binomial model gives."""
     name, classes = fitted.response.name, fitted.response.classes
+    if classes == (0, 1) and name != fitted.encoding.formula.response_name:
+        return name  # The user's label says what 1 stands for.
     if len(classes) == 2:
         return f"{name} = {classes[1]}"
     return fitted.encoding.formula.response_labels[0]

@@ -1,110 +1,108 @@
 """Average effects on the response's own scale, which hold through splines and interactions."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from linkfit.arrays import Floats
 from linkfit.inference.effects.marginal import effects
+from linkfit.inference.effects.population import Population
 from linkfit.inference.effects.reference_grid import ReferenceGrid
-from linkfit.inference.effects.variables import Variable, Variables
-from linkfit.models.fitted import Fitted
-from linkfit.present.plots.effect import leading
-from linkfit.present.plots.subject import Subject, event_name
+from linkfit.inference.effects.variables import Variable
+from linkfit.inference.term_levels import factor_names
+from linkfit.present.plots.subject import Subject
 from linkfit.present.report import statements
-from linkfit.present.report.statements import MOST_LEVELS, Statement
+from linkfit.present.report.shapes import Curve
+from linkfit.present.report.statements import MOST_LEVELS, Change, Statement
 from linkfit.present.table import Row, Table
-
-_MOST_VARIABLES = 12
-_ROWS_PER_DRAW = 5000  # A posterior's effects are averaged over at most so many rows.
-_MOST_CLASSES = 6
-_MOST_STATEMENTS = 4
 
 
 class Effect(NamedTuple):
     variable: str
-    row: str
-    change: str
-    values: Floats  # (class, estimate and limits), in the units of `statements.units`
+    change: Change
+    values: Floats  # (class, estimate and limits), as `statements.state` takes them
+    unit: str | None
 
 
-def average_effects(subject: Subject, names: list[str]) -> list[Effect]:
-    """Compute the leading variables' effects. A factor of many levels is left to its plot."""
-    fitted = subject.fitted
-    known = Variables(fitted.encoding)
-    narrow = [name for name in names if len(known[name].levels or ()) <= MOST_LEVELS]
-    if not narrow or len(fitted.response.classes) > _MOST_CLASSES:
+def factors_of(variable: Variable) -> list[Variable]:
+    """List the factors that stand for a variable: itself, or those that are cut from it."""
+    return list(variable.steps.values()) if variable.numeric else [variable]
+
+
+def factor_name(subject: Subject, factor: Variable) -> str:
+    encoders = subject.fitted.encoding.encoders
+    short = next(filter(None, (factor_names(one).get(factor.key) for one in encoders)), factor.name)
+    return subject.names.labels.get(factor.name) or subject.names(short)
+
+
+def average_effects(subject: Subject, rows: Population, variables: list[Variable]) -> list[Effect]:
+    """Compute the slopes of numbers, and the contrasts of factors with their bases."""
+    if not variables:
         return []
-    chosen = leading(fitted, narrow, _MOST_VARIABLES)
-    population = subject.population if fitted.posterior is None else subject.typical(_ROWS_PER_DRAW)
-    found = effects(fitted, ReferenceGrid(population), chosen, "difference", None, None, 0.95)
-    values = found[["estimate", "lower", "upper"]].to_numpy() * statements.units(fitted)[0]
+    names = [variable.name for variable in variables]
+    found = effects(subject.fitted, ReferenceGrid(rows), names, "difference", None, None, 0.95)
+    values, unit = statements.differences(subject, found[["estimate", "lower", "upper"]].to_numpy())
     labels = found.index.get_level_values(-1)
     return [
-        Effect(name, row, change, values[labels == label] * step)
-        for name in chosen
-        for label, row, change, step in _changes(subject, known[name])
+        Effect(variable.name, change, values[labels == label] * change.step, unit)
+        for variable in variables
+        for label, change in _changes(subject, variable)
         if label in labels
     ]
 
 
-def _changes(subject: Subject, variable: Variable) -> Iterator[tuple[str, str, str, float]]:
-    """Yield each label that `effects` may give, its words in a table and a sentence, and a step."""
+def _changes(subject: Subject, variable: Variable) -> Iterator[tuple[str, Change]]:
+    """Yield each label that `effects` may give, with its words."""
     if variable.numeric:
-        name, step = variable.name, statements.step_of(subject.fitted, variable.name)
-        yield name, f"{name}, per {step:,.10g}", statements.for_each(name, step), step
-    for factor in variable.steps.values() if variable.numeric else [variable]:
-        base, *others = subject.population.levels(factor)
-        for level in others[:MOST_LEVELS]:
-            words = f"{factor.name} is {level} rather than {base}"
-            yield f"{factor.name}[T.{level}]", words, f"Where {words}", 1.0
+        yield variable.name, statements.rise(subject, variable.name)
+    for factor in factors_of(variable):
+        name, levels = factor_name(subject, factor), subject.population.levels(factor)[:MOST_LEVELS]
+        base, *others = (subject.names.level(factor.name, level) for level in levels)
+        for level, words in zip(levels[1:], others, strict=True):
+            yield f"{factor.name}[T.{level}]", statements.between(name, words, base)
 
 
-def explanation(fitted: Fitted) -> str:
-    what = f"predicted {fitted.response.name}"
-    if fitted.model.is_classifier:
-        outcome = "each class" if fitted.model.has_classes else event_name(fitted)
-        what = f"probability of {outcome}, in percentage points"
-    return f"The change in the {what}, averaged over the rows. For a number it is a slope."
+def of_curve(subject: Subject, name: str, curve: Curve) -> Iterator[Effect]:
+    """A curve's average slope may be nothing at all, so each of its legs is an effect."""
+    for (start, end), values in zip(pairwise(curve.places), curve.legs, strict=True):
+        label = f"{subject.names(name)}, from {start} to {end}"
+        yield Effect(name, Change(label, label), *statements.differences(subject, values))
 
 
-def table(fitted: Fitted, averages: list[Effect]) -> Table:
+def in_words(subject: Subject, effect: Effect, where: str = "") -> Iterator[Statement]:
+    """State an effect, if it has a value. Of several classes, the last is described."""
+    quantity = f"{'over all rows ' * (not where)}{statements.mean_phrase(subject)} is"
+    if np.isfinite(estimate := effect.values[-1, 0]) and estimate:
+        yield statements.state(effect.change.words + where, quantity, effect.values[-1], effect.unit)
+
+
+def explanation(subject: Subject) -> str:
+    what = "probability of each class" if subject.fitted.model.has_classes else subject.mean_words
+    what += ", in percentage points" * subject.fitted.model.is_classifier
+    return f"The change in the {what}, averaged over the rows. A change “per” step is a slope."
+
+
+def table(subject: Subject, averages: list[Effect]) -> Table:
+    fitted = subject.fitted
     if fitted.model.has_classes:
         columns = tuple(map(str, fitted.response.classes))
-        rows = [Row(a.row, tuple(map(_together, a.values))) for a in averages]
+        rows = [Row(a.change.label, tuple(map(_together, a.values))) for a in averages]
         return Table(columns, [rows])
     columns = ("change",) if fitted.shrinkage is not None else ("change", "95% interval")
-    return Table(columns, [[Row(a.row, _cells(a.values[0])) for a in averages]])
+    return Table(columns, [[Row(a.change.label, _cells(a.values[0], a.unit)) for a in averages]])
 
 
-def _cells(values: Floats) -> tuple[str, str]:
+def _cells(values: Floats, unit: str | None = "") -> tuple[str, str]:
     if not np.isfinite(values[0]):
         return "undetermined", ""
     signs = ["−" if value < 0 else "+" if value else "" for value in values]
-    estimate, lower, upper = map(str.__add__, signs, statements.sizes(values))
+    texts = map(statements.percent, values.tolist()) if unit is None else statements.sizes(values)
+    estimate, lower, upper = map(str.__add__, signs, texts)
     return estimate, f"{lower} to {upper}" if np.isfinite(values).all() else ""
 
 
 def _together(values: Floats) -> str:
     estimate, interval = _cells(values)
     return " ".join([estimate, f"({interval})".replace(" ", "\xa0")]) if interval else estimate
-
-
-def in_words(fitted: Fitted, averages: list[Effect], names: list[str]) -> list[Statement]:
-    """State the effects of these variables. Of several classes, the last is described."""
-    quantity, name, classes = (
-        statements.mean_phrase(fitted),
-        fitted.response.name,
-        fitted.response.classes,
-    )
-    if fitted.model.has_classes:
-        quantity = f"the probability of {name} = {classes[-1]} is"
-    unit = statements.units(fitted)[1]
-    said = [
-        statements.state(change, f"over all rows {quantity}", values[-1], unit)
-        for variable, _, change, values in averages
-        if variable in names and np.isfinite(values[-1, 0]) and values[-1, 0]
-    ]
-    kept = sorted(said, key=lambda statement: not statement.clear)[:_MOST_STATEMENTS]
-    return [statement for statement in said if statement in kept]

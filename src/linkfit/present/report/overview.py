@@ -6,8 +6,6 @@ import numpy as np
 
 from linkfit.errors import counted
 from linkfit.inference.diagnostics.scores import scores
-from linkfit.models.encoding import array_column
-from linkfit.models.fitted import Fitted
 from linkfit.present.digits import number
 from linkfit.present.facts import Fact
 from linkfit.present.plots.effect import variables
@@ -23,25 +21,22 @@ _SCORES = {
 }
 
 
-def lead(fitted: Fitted) -> str:
-    numbers, names = fitted.statistics, variables(fitted)
-    how = f"relates {_target(fitted)} to {_joined(names)}"
-    text = f"This model {how if names else 'estimates ' + _target(fitted)}, "
-    text += f"from {counted(numbers.nobs, 'row')} of data."
+def lead(subject: Subject) -> str:
+    numbers, names = subject.fitted.statistics, list(map(subject.names, variables(subject.fitted)))
+    how = f"relates {_target(subject)} to {_joined(names)}"
+    text = f"This model {how if names else 'estimates ' + _target(subject)}, "
+    text += f"from {counted(numbers.rows, 'row')} of data"
+    text += f" that stand for {numbers.nobs:,} cases." if numbers.nobs != numbers.rows else "."
     if numbers.n_missing:
         text += f" It leaves out {numbers.n_missing:,} more with a missing value."
     return text
 
 
-def _target(fitted: Fitted) -> str:
-    name = fitted.response.name
-    if fitted.model.is_binomial:
-        return f"the probability of {event_name(fitted)}"
-    if fitted.model.has_classes:
-        return f"the probability of each of the {len(fitted.response.classes):,} classes of {name}"
-    exposure = fitted.encoding.exposure
-    exposure = "exposure" if exposure == array_column("exposure") else exposure
-    return f"the average of {name}" + (f" per unit of {exposure}" if exposure else "")
+def _target(subject: Subject) -> str:
+    response = subject.fitted.response
+    if subject.fitted.model.has_classes:
+        return f"the probability of each of the {len(response.classes):,} classes of {response.name}"
+    return f"the {subject.mean_words}"
 
 
 def _joined(names: Sequence[str]) -> str:
@@ -52,7 +47,7 @@ def _joined(names: Sequence[str]) -> str:
 
 def tiles(subject: Subject) -> Iterator[Fact]:
     fitted = subject.fitted
-    yield Fact("rows used", f"{fitted.statistics.nobs:,}")
+    yield Fact("rows used", f"{fitted.statistics.rows:,}")
     if fitted.shrinkage is None:
         yield Fact("coefficients estimated", f"{fitted.statistics.rank:,}")
     else:
@@ -61,14 +56,15 @@ def tiles(subject: Subject) -> Iterator[Fact]:
     if fitted.training is None:
         return
     seen = subject.seen
-    mean = float(np.average(seen.y, weights=seen.weights))
+    mean = float(subject.means(np.average(seen.y, weights=seen.weights, keepdims=True))[0])
     if fitted.model.is_binomial:
-        yield Fact(f"share of {event_name(fitted)}", f"{100 * mean:.3g}%")
+        yield Fact(f"share of {subject.names(event_name(fitted))}", f"{100 * mean:.3g}%")
     elif not fitted.model.has_classes:
-        yield Fact(f"average {fitted.response.name}", number(mean))
+        yield Fact(subject.mean_words, number(mean))
     found = scores(fitted, seen)
     if "zero" in fitted.model.parts:
         yield Fact("of rows are zero", f"{np.average(seen.y == 0, weights=seen.weights):.1%}")
     for name, (words, form) in _SCORES.items():
         if np.isfinite(found.get(name, np.nan)):
-            yield Fact(words, form.format(found[name]).replace("-0.0%", "0.0%"))
+            on_logs = ", on the log scale" * bool(subject.log_response)
+            yield Fact(words + on_logs, form.format(found[name]).replace("-0.0%", "0.0%"))

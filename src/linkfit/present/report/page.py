@@ -18,24 +18,29 @@ from linkfit.inference.diagnostics.findings import findings
 from linkfit.io.atomic import require_suffix, write_text
 from linkfit.models.fitted import Fitted
 from linkfit.present.digits import printable
+from linkfit.present.names import Names
 from linkfit.present.plots import effect
 from linkfit.present.plots.kinds import KINDS
 from linkfit.present.plots.subject import Subject
-from linkfit.present.report import averages, overview, pictures, statements
+from linkfit.present.report import advice, averages, overview, pictures
+from linkfit.present.report.story import Story
 from linkfit.present.summary import summarise
 
 _MOST_CURVES = 4
 _RARE = 0.1  # below this share of events, a ROC curve flatters
 
 
-def write_report(fitted: Fitted, path: str | os.PathLike[str]) -> None:
+def write_report(fitted: Fitted, path: str | os.PathLike[str], title: Any, labels: Any) -> None:
+    if not isinstance(title, str | None):
+        raise DataError(f"title= takes text, not a {type(title).__name__}.")
+    names = Names.of(labels, [fitted])
     if (training := fitted.training) is not None:  # Row labels may be personal data.
         fitted = replace(fitted, training=replace(training, frame=training.frame.without_labels()))
     require_suffix(path, ".html")
     with warnings.catch_warnings():
         # The page's findings say what these would.
         warnings.simplefilter("ignore", LinkfitWarning)
-        contents = _Page(fitted).contents()
+        contents = _Page(_with_response_named(fitted, names), names).contents(title)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("linkfit.present.report", "."),
         autoescape=True,
@@ -46,44 +51,51 @@ def write_report(fitted: Fitted, path: str | os.PathLike[str]) -> None:
     write_text(path, environment.get_template("page.html").render(contents) + "\n")
 
 
+def _with_response_named(fitted: Fitted, names: Names) -> Fitted:
+    """Give the response its label, so that every title, sentence and axis has it."""
+    name = names(fitted.response.name)
+    if name == fitted.response.name and (log := fitted.log_response):
+        name = name.replace(f"({log.inner})", f"({names(log.inner)})")
+    return replace(fitted, model=replace(fitted.model, response=replace(fitted.response, name=name)))
+
+
 class _Page:
-    def __init__(self, fitted: Fitted) -> None:
-        self.fitted, self.subject = fitted, Subject(fitted)
+    def __init__(self, fitted: Fitted, names: Names) -> None:
+        self.fitted, self.subject = fitted, Subject(fitted, names=names, natural=True)
+        self.story = Story(self.subject)
         self.omissions: list[str] = []
         self.drawn = 0
 
-    def contents(self) -> dict[str, Any]:
-        fitted = self.fitted
-        said, plain = statements.from_coefficients(fitted)
-        names = [] if fitted.training is None else effect.variables(fitted)
-        curved = [name for name in names if name not in plain]
-        tables = []
+    def contents(self, title: str | None) -> dict[str, Any]:
+        fitted, subject, story = self.fitted, self.subject, self.story
+        said, tables, summary = [], [], summarise(fitted)
         with self._optional("The table of average effects"):
-            if found := averages.average_effects(self.subject, names):
-                tables = [averages.table(fitted, found)]
-                said += averages.in_words(fitted, found, curved)
+            tables = [averages.table(subject, story.effects)] if story.effects else []
+        for name in story.told:
+            with self._optional(f"The sentence on {subject.names(name)}"):
+                said += story.statements(name)
         return {
-            "summary": summarise(fitted),
-            "lead": overview.lead(fitted),
-            "tiles": list(overview.tiles(self.subject)),
-            "findings": findings(fitted),
-            "reading": _reading(fitted),
+            "title": title or summary.title,
+            "summary": summary,
+            "lead": overview.lead(subject),
+            "tiles": list(overview.tiles(subject)),
+            "findings": list(map(advice.in_plain_words, findings(fitted))),
+            "reading": _reading(subject),
             "statements": said,
-            "forest": self._plots(["forest"] if fitted.encoding.terms else []),
+            "forest": list(self._picture("forest", story.forest)) if story.readings or tables else [],
             "averages": tables,
-            "averaged": averages.explanation(fitted),
-            "curves": list(self._curves(names, curved)),
+            "averaged": averages.explanation(subject),
+            "curves": [] if fitted.training is None else list(self._curves()),
             "intervals": fitted.shrinkage is None,
-            "checks": self._plots(_checks(self.subject)),
+            "checks": self._plots(_checks(subject)),
             "omissions": self.omissions,
             "version": metadata.version("linkfit"),
         }
 
-    def _curves(self, names: list[str], curved: list[str]) -> Iterator[pictures.Picture]:
-        """Draw effect plots, first of the variables that no one coefficient describes."""
-        chosen = effect.leading(self.fitted, curved, _MOST_CURVES)
-        others = [name for name in names if name not in curved]
-        for name in chosen + effect.leading(self.fitted, others, _MOST_CURVES - len(chosen)):
+    def _curves(self) -> Iterator[pictures.Picture]:
+        """Draw the clearest variables, first those that no one coefficient describes."""
+        story = self.story
+        for name in sorted(story.told, key=story.readable.__contains__)[:_MOST_CURVES]:
             yield from self._picture("effect", partial(effect.effect, self.subject, name=name))
 
     def _plots(self, kinds: list[str]) -> list[pictures.Picture]:
@@ -100,7 +112,8 @@ class _Page:
         try:
             yield
         except DataError as error:
-            self.omissions.append(f"{what} is left out. {error}")
+            reason = str(error).partition(". ")[0].rstrip(".")  # The rest is for a programmer.
+            self.omissions.append(f"{what} is left out. {reason}.")
 
 
 def _checks(subject: Subject) -> list[str]:
@@ -122,9 +135,12 @@ def _checks(subject: Subject) -> list[str]:
     return [kind for kind in kinds if KINDS[kind].suits(fitted)]
 
 
-def _reading(fitted: Fitted) -> str:
+def _reading(subject: Subject) -> str:
+    fitted = subject.fitted
     words = "Each effect compares rows that are alike in the model's other variables. It is an "
     words += "association, which need not be a cause. Of many effects, the clearest are shown. "
+    if subject.log_response:
+        words += f"“Typical” is the geometric mean, since the model is of {fitted.response.name}. "
     if fitted.shrinkage is not None:
         return words + "The penalty pulls effects towards zero, so they have no intervals."
     return words + f"Ranges are 95% {'credible' if fitted.posterior else 'confidence'} intervals."

@@ -20,8 +20,8 @@ _NO_METADATA = dict.fromkeys(["Date", "Creator", "Format", "Type"])
 _MARKERS = re.compile(r'<use [^>]*( style="[^"]*")/>(?:<use [^>]*\1/>)+')
 _DRAWING = threading.Lock()  # matplotlib's settings belong to the whole process
 _CAPTIONS = {
-    "forest": "Each dot is an estimate (for a number, per unit), and its bar is the 95% "
-    "interval. The dashed line marks no effect.",
+    "forest": "Each dot is an estimate, and its bar is the 95% interval. The dashed line marks no "
+    "effect.",
     "roc": "How well the predictions tell the outcomes apart. The nearer the curve comes to the "
     "top left corner, the better; the diagonal is guessing.",
     "pr": "Flag the rows from the likeliest down: recall is the share of events found, precision "
@@ -55,7 +55,7 @@ def caption(subject: Subject, kind: str) -> str:
     if kind == "residuals" and diagnostics.residual_kind(subject) == "binned":
         return _CAPTIONS["binned"]
     if kind == "forest" and subject.fitted.shrinkage is not None:
-        return "Each dot is an estimate (for a number, per unit). The dashed line marks no effect."
+        return "Each dot is an estimate. The dashed line marks no effect."
     return _CAPTIONS.get(kind, "")
 
 

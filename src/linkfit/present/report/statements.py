@@ -1,24 +1,15 @@
-"""Effects in words. A coefficient is stated only if it means the same for every row."""
+"""An effect as a sentence, with its numbers rounded as a reader would round them."""
 
 import math
-from collections import Counter
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from linkfit.arrays import Floats
-from linkfit.inference.effects.variables import Variables
-from linkfit.inference.testing import coefficients
-from linkfit.models.encoding import ModelTerm
-from linkfit.models.fitted import Fitted
-from linkfit.models.types.base import Span
-from linkfit.present.plots.forest import clearest
-from linkfit.present.plots.subject import event_name
+from linkfit.present.evidence import Evidence
+from linkfit.present.plots.subject import Subject
 
-MOST_LEVELS = 12
-_MOST_STATEMENTS = 8
-_INVERSE_HAZARD = "inverse hazard ratio"
+MOST_LEVELS = 12  # The clearest of more levels would be picked by chance, so none is singled out.
 
 
 class Statement(NamedTuple):
@@ -28,95 +19,47 @@ class Statement(NamedTuple):
     clear: bool  # the interval leaves out "no effect"
 
 
-class _Plain(NamedTuple):
-    term: ModelTerm
-    column: int  # among the term's own
-    width: int
+class Change(NamedTuple):
+    """What is done to a variable, in a sentence's words and in a label's."""
+
+    words: str
+    label: str
+    step: float = 1.0  # It is so many units of the coefficient or slope.
 
 
-def from_coefficients(fitted: Fitted) -> tuple[list[Statement], set[str]]:
-    """State the clearest coefficients in words, and name all variables that can be so read."""
-    spans = {j: span for span in fitted.model.spans(fitted.labels) for j in span.places}
-    ratios = {j: span.ratio for j, span in spans.items()}
-    plain = {j: place for j, place in _plain(fitted) if fitted.model.has_identity_link or ratios[j]}
-    # The clearest of a great many levels would be picked by chance.
-    readable = [j for j, place in plain.items() if place.width < MOST_LEVELS]
-    readable = [j for j in readable if not np.isnan(fitted.coef[j]) and fitted.coef[j] != 0]
-    values = coefficients.table(fitted)[["estimate", "lower", "upper"]].to_numpy()
-    found = []
-    for j in clearest(fitted, np.array(readable, int), _MOST_STATEMENTS).tolist():
-        change, step = _change(fitted, plain[j])
-        scale, unit = (1, None) if ratios[j] else units(fitted)
-        shown = -values[j, [0, 2, 1]] if ratios[j] == _INVERSE_HAZARD else values[j]
-        found.append(state(change, _quantity(fitted, spans[j]), shown * step * scale, unit))
-    return found, {place.term.label for place in plain.values()}
+def between(name: str, level: object, base: object) -> Change:
+    return Change(f"Where {name} is {level} rather than {base}", f"{name}: {level} vs {base}")
 
 
-def _plain(fitted: Fitted) -> Iterator[tuple[int, _Plain]]:
-    """Yield the coefficients of numbers and treatment contrasts in no other term or offset."""
-    terms, encoders = fitted.encoding.terms, fitted.encoding.encoders
-    uses = Counter((term.part, name) for term in terms for name in term.variables)
-    known = Variables(fitted.encoding)
-    for term in terms:
-        alone = term.variables == (term.label,) and uses[term.part, term.label] == 1
-        if not alone or known[term.label].in_offset:
-            continue
-        encoder, width = encoders[term.part], 1
-        if term.label in encoder.levels:
-            width = len(encoder.levels[term.label]) - 1
-            coded = fitted.labels.names[term.columns[0]].startswith(f"{term.label}[T.")
-            if not coded or encoder.contrasts[term.label] != "treatment":
-                continue
-        # A term with a slope per cut has no single effect.
-        if fitted.model.outcome == "class" or len(term.columns) == width:
-            for k, j in enumerate(term.columns.tolist()):
-                yield j, _Plain(term, k % width, width)
-
-
-def _change(fitted: Fitted, place: _Plain) -> tuple[str, float]:
-    name = place.term.label
-    levels = fitted.encoding.encoders[place.term.part].levels.get(name)
-    if levels is not None:
-        return f"Where {name} is {levels[place.column + 1]} rather than {levels[0]}", 1.0
-    if fitted.training is not None and np.isin(_values(fitted, name), (0, 1)).all():
-        return f"Where {name} is 1 rather than 0", 1.0
-    step = step_of(fitted, name)
-    return for_each(name, step), step
-
-
-def for_each(name: str, step: float) -> str:
-    return f"For each rise of {step:,.10g} in {name}"
-
-
-def step_of(fitted: Fitted, name: str) -> float:
+def rise(subject: Subject, column: str) -> Change:
     """Choose a round step of a size that the data show: one year of age, but 10,000 of income."""
-    if fitted.training is None or not (spread := (values := _values(fitted, name)).std()) > 0:
-        return 1.0
-    step = 10.0 ** math.floor(math.log10(2 * spread))
-    return max(step, 1.0) if (values == np.rint(values)).all() else step
+    name, values, step = subject.names(column), values_of(subject, column), 1.0
+    if values is not None and np.isin(values, (0, 1)).all():
+        return between(name, 1, 0)
+    if values is not None and (spread := values.std()) > 0:
+        step = 10.0 ** math.floor(math.log10(2 * spread))
+        step = max(step, 1.0) if (values == np.rint(values)).all() else step
+    return Change(f"For each rise of {step:,.10g} in {name}", f"{name}, per {step:,.10g}", step)
 
 
-def _values(fitted: Fitted, name: str) -> Floats:
-    training = fitted.training
-    assert training is not None
-    return training.kept(training.frame.numbers(name))
+def values_of(subject: Subject, column: str) -> Floats | None:
+    training = subject.fitted.training
+    return None if training is None else training.kept(training.frame.numbers(column))
 
 
-def _quantity(fitted: Fitted, span: Span) -> str:
-    """Say what the span's coefficients move, with its verb."""
-    if span.quantity is not None:
-        return span.quantity
-    ratio = span.ratio or ""
-    if fitted.model.is_binomial and ratio in ("odds ratio", "hazard ratio"):
-        measure = ratio.removesuffix(" ratio")
-        return f"the {measure} of {event_name(fitted)} {'are' if measure == 'odds' else 'is'}"
-    return mean_phrase(fitted)
+def mean_phrase(subject: Subject) -> str:
+    """Name the mean that sentences are about. Of several classes, the last is described."""
+    response = subject.fitted.response
+    if subject.fitted.model.has_classes:
+        return f"the probability of {response.name} = {response.classes[-1]}"
+    return f"the {subject.mean_words}"
 
 
-def mean_phrase(fitted: Fitted) -> str:
-    if fitted.model.is_binomial:
-        return f"the probability of {event_name(fitted)} is"
-    return f"the average {fitted.response.name} is"
+def differences(subject: Subject, values: Floats) -> tuple[Floats, str | None]:
+    """Put differences of means in the units that `state` takes, and give the unit."""
+    if subject.fitted.model.is_classifier:
+        return 100 * values, " percentage points"
+    return subject.differences(values), None if subject.log_response else ""
 
 
 def state(change: str, quantity: str, values: Floats, unit: str | None) -> Statement:
@@ -130,7 +73,7 @@ def state(change: str, quantity: str, values: Floats, unit: str | None) -> State
         size, low, high = map(_times, values.tolist())
         result, reach = f"{size} times as high", f"{low} to {high}"
     else:
-        size, low, high = map(_percent, values.tolist()) if unit is None else sizes(values)
+        size, low, high = map(percent, values.tolist()) if unit is None else sizes(values)
         result = f"{size}{unit or ''} {_direction(estimate)}"
         reach = f"{high} to {low}" if upper < 0 else f"{low} to {high}"
         reach = reach if clear else f"{low} lower to {high} higher"
@@ -138,9 +81,10 @@ def state(change: str, quantity: str, values: Floats, unit: str | None) -> State
     return Statement(change, f"{quantity} {result}", doubt, clear)
 
 
-def units(fitted: Fitted) -> tuple[float, str]:
-    """Return the factor and the unit with which a difference in the prediction is shown."""
-    return (100, " percentage points") if fitted.model.is_classifier else (1, "")
+def p_for(evidence: Evidence, what: str) -> str:
+    """Quote a joint test, if there is one to quote."""
+    p = "p < 0.001" if evidence.p < 0.001 else f"p = {evidence.p:.{2 if evidence.p > 0.06 else 3}f}"
+    return f"{'unclear: ' * (not evidence.is_clear)}{p} for {what}" if evidence.is_whole else ""
 
 
 def _direction(value: float) -> str:
@@ -151,11 +95,11 @@ def _times(log_ratio: float) -> str:
     return "over a million" if log_ratio > math.log(1e6) else _rounded(math.exp(log_ratio), 3)
 
 
-def _percent(log_ratio: float) -> str:
-    percent = abs(100 * math.expm1(min(log_ratio, math.log(1e6))))
-    if log_ratio < 0 and percent > 99:
+def percent(log_ratio: float) -> str:
+    size = abs(100 * math.expm1(min(log_ratio, math.log(1e6))))
+    if log_ratio < 0 and size > 99:
         return "over 99%"
-    return f"{percent:,.0f}%" if percent >= 10 else f"{_rounded(percent, 2)}%"
+    return f"{size:,.0f}%" if size >= 10 else f"{_rounded(size, 2)}%"
 
 
 def sizes(values: Floats) -> list[str]:
@@ -168,5 +112,22 @@ def sizes(values: Floats) -> list[str]:
     return [f"{abs(value):,.{decimals}f}" for value in (estimate, lower, upper)]
 
 
+def heights(subject: Subject, means: Floats) -> list[str]:
+    """Format some means, with enough digits to tell the highest from the lowest."""
+    is_share = subject.fitted.model.is_classifier
+    values = 100 * means if is_share else subject.means(means)
+    digits = significant_digits(values, 2 if is_share else 3)
+    return [_rounded(value, digits).replace("-", "−") + "%" * is_share for value in values.tolist()]
+
+
+def significant_digits(values: Floats, least: int) -> int:
+    """Count the digits that show two of the values' range."""
+    largest, spread = np.abs(values).max(), np.ptp(values)
+    if not 0 < spread < math.inf:
+        return least
+    return min(max(math.floor(math.log10(largest)) - math.floor(math.log10(spread)) + 2, least), 12)
+
+
 def _rounded(value: float, digits: int) -> str:
-    return f"{value:,.0f}" if 100 <= value < 1e12 else f"{value:#.{digits}g}".rstrip(".")
+    is_whole = 10 ** (digits - 1) <= abs(value) + 0.5 < 1e15
+    return f"{value:,.0f}" if is_whole else f"{value:#.{digits}g}".rstrip(".")

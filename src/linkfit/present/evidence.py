@@ -1,0 +1,96 @@
+"""How clearly the data show each term, so that a display with little room can choose among them."""
+
+from collections.abc import Mapping
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from linkfit.arrays import Floats, Ints
+from linkfit.inference.testing.hypotheses import functionals_of
+from linkfit.models.fitted import Fitted
+from linkfit.threads import numerics
+from linkfit.uncertainty.base import Quantities
+from linkfit.uncertainty.wald import Wald
+
+K = TypeVar("K")
+_MOST_JOINT = 500  # A wider term is tested on an evenly spaced choice of its coefficients.
+_MOST_TESTS = 100
+
+
+class Evidence(NamedTuple):
+    p: float  # of a test that all the coefficients are zero; 1 where there is none
+    z: float  # It orders terms whose p-values are equal, or too small to hold.
+    is_whole: bool = False  # The test is Wald's, of every coefficient, so it can be quoted.
+
+    @property
+    def is_clear(self) -> bool:
+        return self.p < 0.05
+
+
+def absolute_z(fitted: Fitted) -> Floats:
+    """Return each coefficient's absolute z statistic or, under a penalty, its absolute value."""
+    with np.errstate(all="ignore"):
+        size = np.abs(fitted.coef if fitted.shrinkage is not None else fitted.coef / fitted.se)
+    return np.nan_to_num(size, nan=0, posinf=1e150)
+
+
+def ranked(fitted: Fitted, sets: Mapping[K, Ints]) -> dict[K, Evidence]:
+    """Test each set of coefficients as a whole, and put the clearest first."""
+    sizes = absolute_z(fitted)
+    found = {key: _by_largest(fitted, sizes[columns]) for key, columns in sets.items()}
+    if fitted.shrinkage is None:
+        several = sorted((k for k in sets if len(sets[k]) > 1), key=lambda k: -len(sets[k]))
+        with numerics():
+            for key in several[:_MOST_TESTS]:
+                found[key] = _joint(fitted, sets[key]) or found[key]
+    return dict(sorted(found.items(), key=lambda pair: (pair[1].p, -pair[1].z)))
+
+
+def by_variable(fitted: Fitted) -> dict[str, Evidence]:
+    """Rank the data's columns, each by all the terms that read it."""
+    columns: dict[str, list[Ints]] = {}
+    for term in fitted.encoding.terms:
+        for name in term.variables:
+            columns.setdefault(name, []).append(term.columns)
+    return ranked(fitted, {name: np.concatenate(own) for name, own in columns.items()})
+
+
+def clearest(fitted: Fitted, slopes: Ints, most: int) -> Ints:
+    """Keep `most` slopes. Clear terms take turns, so that no wide factor crowds out the others."""
+    if len(slopes) <= most:
+        return slopes
+    size, is_slope = absolute_z(fitted), np.isin(np.arange(len(fitted.coef)), slopes)
+    terms = dict(enumerate(term.columns[is_slope[term.columns]] for term in fitted.encoding.terms))
+    turn, rank, unclear = np.zeros((3, len(size)))
+    for place, (k, evidence) in enumerate(ranked(fitted, terms).items()):
+        own = terms[k][np.argsort(-size[terms[k]], kind="stable")]
+        turn[own], rank[own], unclear[own] = np.arange(len(own)), place, not evidence.is_clear
+    keys = np.array([rank, turn, unclear, turn >= most // 3, size == 0])
+    return np.sort(slopes[np.lexsort(keys[:, slopes])[:most]])
+
+
+def _wald(fitted: Fitted) -> Wald:
+    """A posterior's terms are ranked as if it were normal."""
+    return fitted.wald if fitted.posterior is None else Wald(fitted.covariance)
+
+
+def _by_largest(fitted: Fitted, sizes: Floats) -> Evidence:
+    """Test by the largest z, with Bonferroni's correction."""
+    z = float(sizes.max(initial=0))
+    if fitted.shrinkage is not None or not z:
+        return Evidence(1.0, z)
+    p = float(np.fmin(_wald(fitted).joint_test("", z**2, 1).p * len(sizes), 1))
+    return Evidence(p, z, len(sizes) == 1 and fitted.posterior is None and p < 1)
+
+
+def _joint(fitted: Fitted, columns: Ints) -> Evidence | None:
+    estimated = np.setdiff1d(columns, fitted.estimate.aliased)
+    finite = estimated[np.isfinite(fitted.se[estimated])]
+    tested = finite[:: max(-(-len(finite) // _MOST_JOINT), 1)]
+    wald, count = _wald(fitted), len(tested)
+    statistic = wald.joint_statistic(Quantities(fitted.coef[tested], functionals_of(fitted, tested)))
+    if not statistic > 0 or np.isnan(p := wald.joint_test("", statistic, count).p):
+        return None
+    # This root of the chi-square's deviance is about the z that has the same tail.
+    z = np.sqrt(max(statistic - count - count * np.log(max(statistic / count, 1)), 0))
+    return Evidence(p, float(z), count == len(estimated) and fitted.posterior is None)

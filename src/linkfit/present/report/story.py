@@ -1,0 +1,145 @@
+"""What the model says: which variables the page tells of, and in which way each is told."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from linkfit.inference.effects.population import Population
+from linkfit.inference.effects.variables import Variable, Variables
+from linkfit.present import evidence
+from linkfit.present.plots import forest
+from linkfit.present.plots.subject import Subject
+from linkfit.present.report import averages, shapes, statements
+from linkfit.present.report.averages import Effect
+from linkfit.present.report.interactions import Interaction, interactions
+from linkfit.present.report.readings import Reading, readings
+from linkfit.present.report.statements import MOST_LEVELS, Statement
+
+_MOST_TOLD, _MOST_AVERAGED = 8, 12  # variables
+_MOST_READINGS = 12
+_MOST_CLASSES = 6
+# Curves, and a posterior's effects, are averaged over at most so many rows.
+_CURVE_ROWS, _CURVE_ROWS_PER_DRAW, _ROWS_PER_DRAW = 20_000, 600, 5000
+
+
+class Story:
+    def __init__(self, subject: Subject) -> None:
+        self.subject, self.fitted = subject, subject.fitted
+        self.known = Variables(self.fitted.encoding)
+        self.evidence = evidence.by_variable(self.fitted)  # The clearest comes first.
+        self.readings = readings(subject)
+        self.readable = {reading.variable for reading in self.readings.values()}
+        self.told = list(self.evidence)[:_MOST_TOLD]
+        self.can_average = (
+            self.fitted.training is not None and len(self.fitted.response.classes) <= _MOST_CLASSES
+        )
+        self._curves: dict[str, shapes.Curve | None] = {}
+
+    @cached_property
+    def interactions(self) -> dict[str, Interaction]:
+        return interactions(self.subject, self.known) if self.can_average else {}
+
+    @cached_property
+    def effects(self) -> list[Effect]:
+        """The leading variables' average effects, in the formula's order, less wide factors'."""
+        leading = set(list(self.evidence)[: _MOST_AVERAGED * self.can_average])
+        chosen = [v for v in self.known.values() if v.name in leading and not self._wide(v)]
+        straight = [variable for variable in chosen if not shapes.is_curved(variable)]
+        found = averages.average_effects(self.subject, self._rows, straight) if straight else []
+        for name in (variable.name for variable in chosen if shapes.is_curved(variable)):
+            if (curve := self._curve(name)) is not None:
+                found += averages.of_curve(self.subject, name, curve)
+        order = [variable.name for variable in chosen]
+        return sorted(found, key=lambda effect: order.index(effect.variable))
+
+    def statements(self, name: str) -> list[Statement]:
+        """Tell of one variable. One that is clear as a whole never passes for unclear."""
+        said = [
+            statements.state(one.change.words, one.quantity, one.values, one.unit)
+            for one in self._read_out
+            if one.variable == name
+        ]
+        if name not in self.readable and self.can_average:
+            said = list(self._from_averages(self.known[name]))
+        whole, shown = self.evidence[name], self.subject.names(name)
+        if whole.is_clear and not any(statement.clear for statement in said):
+            change, p = f"Taking {shown} as a whole", statements.p_for(whole, "all its terms")
+            said.append(Statement(change, "the data show a clear association", p, True))
+        return said
+
+    @cached_property
+    def _read_out(self) -> list[Reading]:
+        own = [j for j, reading in self.readings.items() if reading.variable in self.told]
+        own = [j for j in own if abs(self.fitted.coef[j]) > 0]
+        shown = evidence.clearest(self.fitted, np.array(own, int), _MOST_READINGS)
+        return [self.readings[j] for j in shown.tolist()]
+
+    def _from_averages(self, variable: Variable) -> Iterator[Statement]:
+        subject, name = self.subject, variable.name
+        if interaction := self.interactions.get(name):
+            yield interaction.opening(subject, name)
+        if factor := self._wide(variable):
+            shown, whole = averages.factor_name(subject, factor), self.evidence[name]
+            found = shapes.describe_levels(subject, self._curve_rows, factor, shown, whole)
+            yield from filter(None, [found])
+        elif interaction and interaction.values:
+            for value in interaction.values:
+                setting = {interaction.moderator.key: value}
+                yield from self._in_group(variable, setting, interaction.where(subject, value))
+        elif not shapes.is_curved(variable):
+            for effect in (effect for effect in self.effects if effect.variable == name):
+                yield from averages.in_words(subject, effect)
+        elif (curve := self._curve(name)) is not None:
+            yield shapes.describe_curve(subject, subject.names(name), curve, self.evidence[name])
+
+    def _in_group(self, variable: Variable, setting: dict, where: str) -> Iterator[Statement]:
+        subject = self.subject
+        if not shapes.is_curved(variable):
+            for effect in averages.average_effects(subject, self._rows.where(setting), [variable]):
+                yield from averages.in_words(subject, effect, where)
+        elif (curve := shapes.curve(subject, self._curve_rows.where(setting), variable)) is not None:
+            yield shapes.describe_curve(subject, subject.names(variable.name), curve, None, where)
+
+    def _wide(self, variable: Variable) -> Variable | None:
+        """Find the factor of many levels that stands for a variable, if one does."""
+        factors = [] if shapes.is_curved(variable) else averages.factors_of(variable)
+        levels = self.subject.population.levels
+        return next((factor for factor in factors if len(levels(factor)) > MOST_LEVELS), None)
+
+    def _curve(self, name: str) -> shapes.Curve | None:
+        if name not in self._curves:
+            self._curves[name] = shapes.curve(self.subject, self._curve_rows, self.known[name])
+        return self._curves[name]
+
+    @cached_property
+    def _rows(self) -> Population:
+        has_draws = self.fitted.posterior is not None
+        return self.subject.typical(_ROWS_PER_DRAW) if has_draws else self.subject.population
+
+    @cached_property
+    def _curve_rows(self) -> Population:
+        has_draws = self.fitted.posterior is not None
+        return self.subject.typical(_CURVE_ROWS_PER_DRAW if has_draws else _CURVE_ROWS)
+
+    def forest(self, ax: Axes) -> None:
+        """Draw what the sentences say, in their units: the readings, or else average effects."""
+        fitted = self.fitted
+        if self.readings:
+            shown = evidence.clearest(fitted, np.array(list(self.readings)), forest.MOST_ROWS)
+            chosen = {j: self.readings[j] for j in shown.tolist()}
+            lines = [
+                forest.Line(one.change.label, one.values, one.group, j in fitted.estimate.aliased)
+                for j, one in chosen.items()
+            ]
+            ratio = forest.ratio_name(one.ratio for one in chosen.values())
+            what = ratio or "Difference" + " in percentage points" * fitted.model.is_classifier
+            forest.draw(fitted, ax, lines, what, bool(ratio), len(self.readings))
+            return
+        group = fitted.response.classes[-1] if fitted.model.has_classes else None
+        lines = [forest.Line(one.change.label, one.values[-1], group) for one in self.effects]
+        is_ratio = self.effects[0].unit is None
+        what = "Average " + ("ratio" if is_ratio else "difference")
+        what += " in points" * fitted.model.is_classifier
+        forest.draw(fitted, ax, lines, what, is_ratio, len(lines))
