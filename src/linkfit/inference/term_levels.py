@@ -106,7 +106,8 @@ def _multiplicands(
     label = encoder.learned.terms.label(expr)
     if (coding := encoder.learned.codings.get(expr)) is None:
         numbers = [str(k + 1) for k in range(encoder.learned.widths.get(expr, 0))]
-        return [Multiplicand(expr, label, label, level) for level in numbers or [None]]
+        whole = Multiplicand(expr, label, label)
+        return [whole._replace(level=number) for number in numbers] or [whole]
     base, levels = None, coding.suffixes(full)
     if coding.contrast == "treatment" and not full:
         base, *levels = map(str, coding.levels)

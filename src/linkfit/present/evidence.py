@@ -88,7 +88,9 @@ def _joint(fitted: Fitted, columns: Ints) -> Evidence | None:
     finite = estimated[np.isfinite(fitted.se[estimated])]
     tested = finite[:: max(-(-len(finite) // _MOST_JOINT), 1)]
     wald, count = _wald(fitted), len(tested)
-    statistic = wald.joint_statistic(Quantities(fitted.coef[tested], functionals_of(fitted, tested)))
+    statistic = wald.joint_statistic(
+        Quantities(fitted.coef[tested], functionals_of(fitted, tested))
+    )
     if not statistic > 0 or np.isnan(p := wald.joint_test("", statistic, count).p):
         return None
     # This root of the chi-square's deviance is about the z that has the same tail.

@@ -48,7 +48,7 @@ class Names:
         return given or " × ".join(map(self.variable, coefficient.parts))
 
     def in_words(self, coefficient: Coefficient) -> str:
-        """Name a coefficient as in "race: black × age", unless it has a label of its own."""
+        """Name a coefficient as in "race: black", unless it has a label of its own."""
         if coefficient.name in self.labels or coefficient.term is None:
             return self(coefficient.name)
         if len(coefficient.parts) > 1 and coefficient.term.label in self.labels:
@@ -94,10 +94,15 @@ def _spellings(coefficient: Coefficient) -> Iterator[str]:
         yield from (f"{coefficient.group}: {name}" for name in names)
 
 
+def as_list(given: Any) -> list[Any]:
+    """Take one name as a list of one."""
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
 def chosen(keyword: str, wanted: Any, coefficients: Sequence[Coefficient]) -> list[int]:
     """Find the coefficients that terms or coefficients' names stand for, in the order given."""
-    wanted = [wanted] if isinstance(wanted, str) else wanted
-    if not isinstance(wanted, Iterable) or not all(isinstance(n, str) for n in (wanted := [*wanted])):
+    wanted = as_list(wanted)
+    if not all(isinstance(name, str) for name in wanted):
         raise DataError(f"{keyword}= takes a list of terms or coefficients, such as ['age'].")
     places: dict[str, list[int]] = defaultdict(list)
     for j, coefficient in enumerate(coefficients):

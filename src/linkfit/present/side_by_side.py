@@ -1,7 +1,7 @@
 """Several models in one table, as text, HTML or LaTeX."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from numbers import Integral, Real
@@ -14,7 +14,7 @@ from linkfit.inference.term_levels import Coefficient, coefficients_of
 from linkfit.inference.testing import coefficients
 from linkfit.models.fitted import Fitted
 from linkfit.present.digits import number, printable, width
-from linkfit.present.names import Names, chosen
+from linkfit.present.names import Names, as_list, chosen
 from linkfit.present.statistics_rows import STATISTICS, USUAL
 from linkfit.present.table import Row, Table
 from linkfit.uncertainty.results import COLUMNS
@@ -145,7 +145,9 @@ class Format(NamedTuple):
                 return number(value, spread)
             return f"{value:z,.{self.digits}f}"
 
-        below = f"({text(se, math.nan)})" if self.level is None else f"[{text(lower)}, {text(upper)}]"
+        below = (
+            f"({text(se, math.nan)})" if self.level is None else f"[{text(lower)}, {text(upper)}]"
+        )
         above = text(estimate) + "*" * sum(p < cut for cut in self.stars)
         return above, "" if math.isnan(se) else below
 
@@ -241,10 +243,8 @@ def _left_out(
 
 def _statistics(fits: list[Fitted], stats: Any, names: Names) -> tuple[list[Row], list[str]]:
     """Make the rows of statistics. Errors of one kind in every model go in a note instead."""
-    wanted = USUAL if stats is None else stats
-    wanted = list(wanted) if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
     rows, notes = [], []
-    for name in wanted:
+    for name in USUAL if stats is None else as_list(stats):
         require_choice("stats", name, STATISTICS)
         found = [STATISTICS[name](fitted, names) for fitted in fits]
         for label in dict.fromkeys(chain.from_iterable(found)):

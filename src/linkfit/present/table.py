@@ -18,7 +18,9 @@ from linkfit.present.digits import printable, width
 LEFT, RIGHT = 'style="text-align:left"', 'style="text-align:right"'
 _WHOLE_PART = re.compile(r"-?[\d,]+")
 _FIGURES = re.compile(r"([(\[]?-?(?:\d|inf)(?:[-+\d.,e )\]]|inf)*)(\**)")  # and their stars
-_SHORTEST_NOTE = 44  # LaTeX does not break a cell's lines, so a note is wrapped at the table's width.
+_SHORTEST_NOTE = (
+    44  # LaTeX does not break a cell's lines, so a note is wrapped at the table's width.
+)
 _LATEX_ESCAPES = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}

@@ -96,6 +96,9 @@ class FitOutput(FitNumbers):
         ax: "Axes | None" = None,
         data: Any = None,
         variable: str | None = None,
+        *,
+        keep: Sequence[str] | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> "Figure":
         """Draw the coefficients, an effect or a diagnostic.
 
@@ -108,7 +111,11 @@ class FitOutput(FitNumbers):
         {ax}
         {new_data}
         variable : str, optional
-            The variable whose effect to draw. Without it, "effect" draws the six clearest.
+            The variable whose effect to draw. Without it, "effect" draws the six clearest. For
+            "calibration", any column of the data, by which to set actual against expected.
+        keep : list of str, optional
+            For "forest", the terms or coefficients to draw, in that order.
+        {labels}
 
         Returns
         -------
@@ -122,10 +129,12 @@ class FitOutput(FitNumbers):
         """
         from linkfit.present.plots import chosen_kind, plot
 
-        chosen = chosen_kind(self._fitted.require("plot()"), kind, data, variable)
+        options = {"variable": variable, "keep": keep, "labels": labels}
+        given = {name: value for name, value in options.items() if value is not None}
+        chosen = chosen_kind(self._fitted.require("plot()"), kind, data, given)
         if chosen != "forest":
             require_in_memory(self._fitted, f"plot('{chosen}')", data)
-        return plot(self._fitted, chosen, ax, data, variable)
+        return plot(self._fitted, chosen, ax, data, given)
 
     @documented
     def report(

@@ -85,7 +85,9 @@ def _with_references(fitted: Fitted, found: pd.DataFrame, neutral: float) -> pd.
     labels, rows = [*keys, *found.index], [*rows, *known]
     index = pd.Index([labels[k] for k in order], dtype=object)
     found = pd.DataFrame(np.vstack([*bases, cells])[order], index, [*found.columns, *COUNTS])
-    found.insert(0, "term", [":".join(filter(None, [rows[k].cut, rows[k].term_name])) for k in order])
+    found.insert(
+        0, "term", [":".join(filter(None, [rows[k].cut, rows[k].term_name])) for k in order]
+    )
     found.insert(1, "level", [rows[k].level for k in order])
     return found.assign(**{name: _whole(found[name]) for name in COUNTS})
 

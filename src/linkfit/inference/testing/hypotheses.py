@@ -74,5 +74,5 @@ def require_ratios(fitted: Fitted) -> None:
     if fitted.model.ratio is None and not (fitted.log_response and fitted.log_response.unit == 1):
         raise DataError(
             "exp=True needs a log, logit or cloglog link, or the response log(y): otherwise "
-            "exp(coefficient) is no ratio. Use effects() for the effect on the response's own scale."
+            "exp(coefficient) is no ratio. Use effects() for effects on the response's own scale."
         )

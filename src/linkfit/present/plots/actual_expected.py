@@ -24,14 +24,18 @@ def by_variable(subject: Subject, ax: Axes, variable: str) -> None:
     exposure = None if model.is_classifier else seen.exposure
     size = np.ones(len(seen.y)) if exposure is None else exposure
     codes, index = groups_of(seen, variable)
-    totals = np.bincount(codes, seen.weights * size)
-    kept = np.sort(np.argsort(-totals, kind="stable")[: min(_MOST_GROUPS, np.count_nonzero(totals))])
+    totals = np.bincount(codes, seen.weights * size).astype(float)
+    kept = np.sort(
+        np.argsort(-totals, kind="stable")[: min(_MOST_GROUPS, np.count_nonzero(totals))]
+    )
     rows = np.isin(codes, kept) & (size > 0)
     codes, size, places = codes[rows], size[rows], np.arange(len(kept))
     weights = seen.weights[rows] * size
     for k, outcome in enumerate(subject.outcomes):
         actual, expected = (
-            grouped(kept.astype(float), codes.astype(float), v[rows] / size, weights, seen.freq[rows])
+            grouped(
+                kept.astype(float), codes.astype(float), v[rows] / size, weights, seen.freq[rows]
+            )
             for v in (outcome.y, outcome.p)
         )
         low, high = (0, 1) if model.is_classifier else (model.support.low, model.support.high)
@@ -72,7 +76,9 @@ def _name_groups(ax: Axes, labels: list[str]) -> float:
 def _bars(ax: Axes, totals: Floats, name: str) -> None:
     """Stand the groups' sizes along the foot of the plot, and lift the points clear of them."""
     low, high = ax.get_ylim()
-    ticks = [t for t in MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high) if low <= t <= high]
+    ticks = [
+        t for t in MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high) if low <= t <= high
+    ]
     ax.set_yticks(ticks)
     ax.set_ylim(high - (high - low) / (1 - _BAR_SHARE), high)
     side, top = ax.twinx(), totals.max()

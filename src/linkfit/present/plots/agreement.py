@@ -102,12 +102,14 @@ def rootogram(subject: Subject, ax: Axes) -> None:
         ax.set_xticks([middles[0], *ticks], ["0", *(f"{tick:.0f}" for tick in ticks)])
     style.legend(ax)
     name = f"{style.label(subject.fitted.response.name, 16 if step > 1 else 28)} "
-    name += f"({f'bars of {step:,.0f}; last' if step > 1 else 'last bar'}: {starts[-1]:,.0f} or more)"
+    name += (
+        f"({f'bars of {step:,.0f}; last' if step > 1 else 'last bar'}: {starts[-1]:,.0f} or more)"
+    )
     style.finish(ax, "Rootogram", name, "Square root of the frequency")
 
 
 def _bar_starts(y: Floats, counts: Floats) -> Floats:
-    """Lay bars over nearly all the counts. Zero has its own, and the outer two take in the tails."""
+    """Lay bars over nearly all the counts. Zero has its own, and the outer two hold the tails."""
     top = max(np.quantile(y, 0.995, weights=counts, method="inverted_cdf") + 1, 3)
     bottom = np.floor(y.min()) if y.min() > top / 2 else 0.0
     step = np.ceil((top - bottom + 1) / _MOST_BARS)

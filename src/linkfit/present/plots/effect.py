@@ -13,9 +13,9 @@ from linkfit.inference.effects.means import means
 from linkfit.inference.effects.reference_grid import ReferenceGrid
 from linkfit.inference.effects.variables import Variable, Variables
 from linkfit.models.fitted import Fitted
+from linkfit.present.evidence import by_variable
 from linkfit.present.plots import style
-from linkfit.present.plots.forest import absolute_z
-from linkfit.present.plots.subject import Subject, mean_name
+from linkfit.present.plots.subject import Subject
 
 _MOST_PANELS = 6
 _MOST_LEVELS, _MOST_NAMED, _MOST_BY_CLASS = 300, 20, 8
@@ -32,12 +32,8 @@ def variables(fitted: Fitted) -> list[str]:
 
 
 def leading(fitted: Fitted, names: list[str], most: int) -> list[str]:
-    """Keep the `most` variables with the largest z statistics, in the order given."""
-    sizes, best = absolute_z(fitted), dict.fromkeys(names, 0.0)
-    for term in fitted.encoding.terms:
-        for name in best.keys() & term.variables:
-            best[name] = max(best[name], sizes[term.columns].max(initial=0))
-    return sorted(sorted(names, key=lambda name: -best[name])[:most], key=names.index)
+    """Keep the `most` clearest variables, in the order given."""
+    return sorted([name for name in by_variable(fitted) if name in names][:most], key=names.index)
 
 
 def panels(subject: Subject, ax: Axes | None, variable: str | None) -> Figure:
@@ -55,9 +51,9 @@ def panels(subject: Subject, ax: Axes | None, variable: str | None) -> Figure:
 
 def effect(subject: Subject, ax: Axes, name: str) -> None:
     variable, population = Variables(subject.fitted.encoding)[name], subject.population
-    title = style.label(name, 30)
+    title = style.label(subject.names(name), 30)
     if not variable.numeric:
-        _by_level(subject, ax, title, *_commonest(subject, variable))
+        _by_level(subject, ax, title, *commonest(subject, variable))
         return
     x = population.kept(population.frame.numbers(name))
     grid = _grid(x)
@@ -75,7 +71,7 @@ def effect(subject: Subject, ax: Axes, name: str) -> None:
     edge = ax.get_xaxis_transform()
     ax.plot(rug, np.full(len(rug), 0.015), "|", color=style.GREY, alpha=0.6, transform=edge)
     style.make_room(ax, _LINES + 2 * (len(series) > 1))
-    _finish(subject.fitted, ax, title, series, title)
+    _finish(subject, ax, title, series, title)
 
 
 def _grid(x: Floats) -> Floats:
@@ -89,7 +85,7 @@ def _grid(x: Floats) -> Floats:
     return np.union1d(dense, np.linspace(low, high, _GRID_POINTS))
 
 
-def _commonest(subject: Subject, variable: Variable) -> tuple[str, list[Any], int]:
+def commonest(subject: Subject, variable: Variable) -> tuple[str, list[Any], int]:
     """Return a factor's name, its commonest levels, and how many it has."""
     population = subject.population
     levels = population.levels(variable)
@@ -106,7 +102,8 @@ def _by_level(
     subject: Subject, ax: Axes, title: str, name: str, levels: list[Any], total: int
 ) -> None:
     series, rows = _series(subject, name, levels), np.arange(len(levels))
-    labels = [style.label(f"{v:.12g}" if isinstance(v, float) else v, 22) for v in levels]
+    texts = (f"{v:.12g}" if isinstance(v, float) else v for v in levels)
+    labels = [style.label(subject.names.level(name, text), 22) for text in texts]
     if len(levels) > _MOST_NAMED:
         _ranked(ax, series[""], labels)
     else:
@@ -119,8 +116,10 @@ def _by_level(
         style.make_room(ax, lines + 2 * (len(series) > 1))
     if total > _MOST_NAMED or len(levels) < total:
         some = f"{len(levels)} commonest of " if len(levels) < total else ""
-        title = f"{style.label(name, 16)} ({some}{total:,}{'' if some else ' levels'})"
-    _finish(subject.fitted, ax, title, series)
+        title = (
+            f"{style.label(subject.names(name), 16)} ({some}{total:,}{'' if some else ' levels'})"
+        )
+    _finish(subject, ax, title, series)
 
 
 def _ranked(ax: Axes, values: Floats, labels: list[str]) -> None:
@@ -140,16 +139,16 @@ def _series(subject: Subject, name: str, values: list[Any]) -> _Series:
     rows = subject.typical(_ROWS if subject.fitted.posterior is None else _ROWS_PER_DRAW)
     table = means(subject.fitted, ReferenceGrid(rows), name, {name: values}, "data", 0.95)
     cells = table[["estimate", "lower", "upper"]].to_numpy().reshape(-1, len(values), 3)
-    cells = np.where(np.isinf(cells), np.nan, cells)
+    cells = subject.means(np.where(np.isinf(cells), np.nan, cells))
     if not subject.fitted.model.has_classes:
         return {"": cells[0].T}
     shown = np.sort(np.argsort(-np.nansum(cells[..., 0], axis=1))[: len(style.COLOURS)])
     return dict(zip(subject.class_labels(shown.tolist()), cells[shown].swapaxes(1, 2), strict=True))
 
 
-def _finish(fitted: Fitted, ax: Axes, title: str, series: _Series, across: str = "") -> None:
+def _finish(subject: Subject, ax: Axes, title: str, series: _Series, across: str = "") -> None:
     """The prediction runs up the side if a variable runs `across`, and otherwise across."""
-    if fitted.model.is_classifier:
+    if subject.fitted.model.is_classifier:
         style.percent_ticks(ax.yaxis if across else ax.xaxis)
     if all(np.isfinite(values[0]).sum() < min(values.shape[1], 2) for values in series.values()):
         note = "The fit does not determine this effect."
@@ -157,8 +156,5 @@ def _finish(fitted: Fitted, ax: Axes, title: str, series: _Series, across: str =
         ax.text(0.5, 0.5, note, transform=ax.transAxes, ha="center", fontsize=style.SMALL)
     if len(series) > 1:
         style.legend(ax)
-    predicted = mean_name(fitted)
-    predicted = (
-        predicted.replace("p", "P", 1) if fitted.model.is_classifier else f"Average {predicted}"
-    )
+    predicted = subject.axis_name
     style.finish(ax, title, across or predicted, predicted if across else "")

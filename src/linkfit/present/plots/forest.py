@@ -41,7 +41,9 @@ def forest(subject: Subject, ax: Axes, keep: Any = None, labels: Any = None) -> 
     shown = clearest(fitted, slopes, MOST_ROWS if keep is None else _MOST_KEPT)
     if len(shown) < len(slopes) and fitted.coef[shown].any():
         shown = shown[fitted.coef[shown] != 0]  # of a lasso's many zeros, none stands out
-    is_short = labels is None and not names.labels and all(width(known[j].name) <= _LINE for j in shown)
+    is_short = (
+        labels is None and not names.labels and all(width(known[j].name) <= _LINE for j in shown)
+    )
     values = coefficients.table(fitted)[["estimate", "lower", "upper"]].to_numpy()
     lines = [
         Line(

@@ -1,6 +1,6 @@
 """The kinds of plot, and which of them suit a model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from matplotlib.axes import Axes
@@ -17,6 +17,7 @@ class Kind(NamedTuple):
     suits: Callable[[Fitted], bool] = lambda _: True
     needs: str = ""
     takes_data: bool = True
+    options: tuple[str, ...] = ()  # the keywords of `plot` that go with it
 
 
 _EVENTS = "a binary response or classes"
@@ -31,11 +32,16 @@ KINDS = {
         _PLAIN,
         takes_data=False,
     ),
-    "forest": Kind(forest.forest, takes_data=False),
-    "effect": Kind(effect.effect, lambda fitted: bool(fitted.encoding.terms), "a predictor"),
+    "forest": Kind(forest.forest, takes_data=False, options=("keep", "labels")),
+    "effect": Kind(
+        effect.effect,
+        lambda fitted: bool(fitted.encoding.terms),
+        "a predictor",
+        options=("variable",),
+    ),
     "roc": Kind(discrimination.roc, lambda fitted: fitted.model.is_classifier, _EVENTS),
     "pr": Kind(discrimination.pr, lambda fitted: fitted.model.is_classifier, _EVENTS),
-    "calibration": Kind(agreement.calibration),
+    "calibration": Kind(agreement.calibration, options=("variable",)),
     "rootogram": Kind(agreement.rootogram, lambda fitted: fitted.has_count_distribution, _COUNTS),
     "lift": Kind(
         agreement.lift, lambda fitted: not fitted.model.has_classes, "one prediction per row"
@@ -43,31 +49,25 @@ KINDS = {
 }
 
 
-def plot(
-    fitted: Fitted,
-    kind: str,
-    ax: Axes | None = None,
-    data: Any = None,
-    variable: str | None = None,
-) -> Figure:
-    """Draw one plot, of a kind that `chosen_kind` has checked."""
+def plot(fitted: Fitted, kind: str, ax: Axes | None, data: Any, given: Mapping[str, Any]) -> Figure:
+    """Draw one plot, of a kind that `chosen_kind` has checked, with the options that were given."""
     subject = Subject(fitted, data)
     if kind == "effect":
-        return effect.panels(subject, ax, variable)
+        return effect.panels(subject, ax, given.get("variable"))
     ax = style.axes_for(ax)
-    KINDS[kind].draw(subject, ax)
+    KINDS[kind].draw(subject, ax, **given)
     return style.figure_of(ax)
 
 
-def chosen_kind(fitted: Fitted, kind: str | None, data: Any, variable: str | None) -> str:
+def chosen_kind(fitted: Fitted, kind: str | None, data: Any, given: Mapping[str, Any]) -> str:
     """Check the kind of plot. Without one, choose what any model can make of these arguments."""
     if kind is None:
-        kind = "effect" if variable is not None else "forest" if data is None else "calibration"
-    _require_suitable(fitted, kind, data, variable)
+        kind = "effect" if "variable" in given else "forest" if data is None else "calibration"
+    _require_suitable(fitted, kind, data, given)
     return kind
 
 
-def _require_suitable(fitted: Fitted, kind: str, data: Any, variable: str | None) -> None:
+def _require_suitable(fitted: Fitted, kind: str, data: Any, given: Mapping[str, Any]) -> None:
     if isinstance(kind, str) and kind in ("path", "cv"):
         raise DataError(f"plot('{kind}') belongs to a whole path: call it on linkfit.path(...).")
     require_choice("kind", kind, KINDS)
@@ -83,5 +83,8 @@ def _require_suitable(fitted: Fitted, kind: str, data: Any, variable: str | None
             f"plot('{kind}') shows the fit itself, so leave out data=. For other rows, choose "
             f"from {listing(others, len(others))}."
         )
-    if variable is not None and kind != "effect":
-        raise DataError(f"variable= goes with plot('effect'), not plot('{kind}'). Leave it out.")
+    for option in (option for option in given if option not in KINDS[kind].options):
+        owners = [f"plot('{name}')" for name, other in KINDS.items() if option in other.options]
+        raise DataError(
+            f"{option}= goes with {' or '.join(owners)}, not plot('{kind}'). Leave it out."
+        )

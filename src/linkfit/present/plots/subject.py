@@ -70,7 +70,9 @@ class Subject:
     def means(self, values: Floats) -> Floats:
         """Rescale means. Those of a log response become geometric means."""
         with np.errstate(over="ignore"):
-            return np.exp(self.differences(values)) if self.log_response else self.differences(values)
+            return (
+                np.exp(self.differences(values)) if self.log_response else self.differences(values)
+            )
 
     @property
     def mean_words(self) -> str:
@@ -81,6 +83,19 @@ class Subject:
             return f"typical {self.names(self.log_response.inner)}"
         what = "rate of" if self.per and self.fitted.model.has_counts else "average"
         return f"{what} {self.fitted.response.name}{self.per}"
+
+    @property
+    def axis_name(self) -> str:
+        """Name what `means` gives, briefly enough for an axis."""
+        if self.fitted.model.is_classifier:
+            return mean_name(self.fitted).replace("p", "P", 1)
+        if self.log_response:
+            return f"Typical {label(self.names(self.log_response.inner))}"
+        return (
+            label(mean_name(self.fitted) + self.per, 40)
+            if self.per
+            else f"Average {mean_name(self.fitted)}"
+        )
 
     @cached_property
     def seen(self) -> Observed:

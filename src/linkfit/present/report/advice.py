@@ -17,18 +17,18 @@ _ADVICE = {
     "heavy_tail": "Read the interval and not the estimate, or refit with a prior of lighter tails.",
     "not_whole_numbers": "The estimates and their intervals can be used. If the response is a rate "
     "or a share, a model of the counts behind it would say more.",
-    "doubtful_event": "Make sure that this is the outcome you mean. If not, every effect is reversed.",
+    "doubtful_event": "Make sure that you mean this outcome. If not, every effect is reversed.",
     "few_clusters": "Treat borderline results with caution. More clusters would settle them.",
-    "overdispersion": "Take the intervals on this page as too narrow. Refit with a model that allows "
-    "for the extra variation, or with robust standard errors.",
+    "overdispersion": "Take the intervals on this page as too narrow. Refit with a model that "
+    "allows for the extra variation, or with robust standard errors.",
     "zero_inflation": "Do not trust the model's chance of a zero. A negative binomial, "
     "zero-inflated or hurdle model may fit better.",
     "few_events": "Take the sizes of the effects as rough, and probably overstated. Refit with "
     "fewer terms, or gather more data.",
     "imbalance": "Judge the model by how well it ranks the rows and by its calibration, and not by "
     "the share that it classes correctly.",
-    "odds_not_risk": "Do not read “odds” as “chance”. The table of average effects gives the change "
-    "in the probability itself.",
+    "odds_not_risk": "Do not read “odds” as “chance”. The table of average effects gives the "
+    "change in the probability itself.",
     "collinearity": "Read those terms together, and not one by one. To tell them apart, drop or "
     "combine some and refit.",
     "influence": "Check those rows for recording errors, and see whether the conclusions hold "

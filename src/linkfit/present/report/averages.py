@@ -75,7 +75,9 @@ def in_words(subject: Subject, effect: Effect, where: str = "") -> Iterator[Stat
     """State an effect, if it has a value. Of several classes, the last is described."""
     quantity = f"{'over all rows ' * (not where)}{statements.mean_phrase(subject)} is"
     if np.isfinite(estimate := effect.values[-1, 0]) and estimate:
-        yield statements.state(effect.change.words + where, quantity, effect.values[-1], effect.unit)
+        yield statements.state(
+            effect.change.words + where, quantity, effect.values[-1], effect.unit
+        )
 
 
 def explanation(subject: Subject) -> str:

@@ -35,7 +35,9 @@ def lead(subject: Subject) -> str:
 def _target(subject: Subject) -> str:
     response = subject.fitted.response
     if subject.fitted.model.has_classes:
-        return f"the probability of each of the {len(response.classes):,} classes of {response.name}"
+        return (
+            f"the probability of each of the {len(response.classes):,} classes of {response.name}"
+        )
     return f"the {subject.mean_words}"
 
 

@@ -56,7 +56,9 @@ def _with_response_named(fitted: Fitted, names: Names) -> Fitted:
     name = names(fitted.response.name)
     if name == fitted.response.name and (log := fitted.log_response):
         name = name.replace(f"({log.inner})", f"({names(log.inner)})")
-    return replace(fitted, model=replace(fitted.model, response=replace(fitted.response, name=name)))
+    return replace(
+        fitted, model=replace(fitted.model, response=replace(fitted.response, name=name))
+    )
 
 
 class _Page:
@@ -82,7 +84,9 @@ class _Page:
             "findings": list(map(advice.in_plain_words, findings(fitted))),
             "reading": _reading(subject),
             "statements": said,
-            "forest": list(self._picture("forest", story.forest)) if story.readings or tables else [],
+            "forest": list(self._picture("forest", story.forest))
+            if story.readings or tables
+            else [],
             "averages": tables,
             "averaged": averages.explanation(subject),
             "curves": [] if fitted.training is None else list(self._curves()),
@@ -139,6 +143,9 @@ def _reading(subject: Subject) -> str:
     fitted = subject.fitted
     words = "Each effect compares rows that are alike in the model's other variables. It is an "
     words += "association, which need not be a cause. Of many effects, the clearest are shown. "
+    if "zero" in fitted.model.parts:
+        words += "The model has one part for the zeros and one for the size of the counts. Average "
+        words += "effects and curves combine the two. "
     if subject.log_response:
         words += f"“Typical” is the geometric mean, since the model is of {fitted.response.name}. "
     if fitted.shrinkage is not None:

@@ -91,6 +91,9 @@ def _quantity(subject: Subject, span: Span) -> str:
     if span.quantity is not None:
         return span.quantity
     if subject.fitted.model.is_binomial and span.ratio in ("odds ratio", "hazard ratio"):
-        measure, event = span.ratio.removesuffix(" ratio"), subject.names(event_name(subject.fitted))
+        measure, event = (
+            span.ratio.removesuffix(" ratio"),
+            subject.names(event_name(subject.fitted)),
+        )
         return f"the {measure} of {event} {'are' if measure == 'odds' else 'is'}"
     return f"{statements.mean_phrase(subject)} is"

@@ -104,27 +104,29 @@ def describe_curve(
     ]
     shapes = {("fall", "rise"): "a U-shaped", ("rise", "fall"): "a hump-shaped"}
     result = f"follows {shapes.get(tuple(ways), 'a')} curve: it {', then '.join(legs)}"  # type: ignore[arg-type]
-    result = result if len(ways) > 1 else legs[0] + _where_steepest(subject, found)
+    result = result if len(ways) > 1 else legs[0] + _where_steepest(subject, name, found)
     _, lower, upper = found.legs[:, -1].T
     clear = (lower > 0) | (upper < 0)
     doubts = [statements.p_for(evidence, f"{name} as a whole")] if evidence else []
     is_clear = evidence.is_clear if evidence and evidence.is_whole else bool(clear.any())
     if np.isfinite(upper).all() and not clear.all() and (is_clear or not any(doubts)):
-        unclear = [f"the {ways[k]} from {places[k]} to {places[k + 1]}" for k in np.flatnonzero(~clear)]
+        unclear = [
+            f"the {ways[k]} from {places[k]} to {places[k + 1]}" for k in np.flatnonzero(~clear)
+        ]
         doubts.append(f"{' and '.join(unclear)} could be chance")
     change = f"As {name} goes from {places[0]} to {places[-1]}{where}"
     doubt = "; ".join(filter(None, doubts))
     return Statement(change, f"{statements.mean_phrase(subject)} {result}", doubt, is_clear)
 
 
-def _where_steepest(subject: Subject, found: Curve) -> str:
+def _where_steepest(subject: Subject, name: str, found: Curve) -> str:
     """Say if most of a steady rise or fall happens in one half of the range."""
     grid, means = found.grid, subject.means(found.means)
     done, middle = (means - means[0]) / (means[-1] - means[0]), (grid[0] + grid[-1]) / 2
     if (early := float(grid[np.argmax(done >= _MOST)])) <= middle:
-        return f", mostly by {number_text(early)}"
+        return f", mostly before {name} passes {number_text(early)}"
     if (late := float(grid[np.flatnonzero(done <= 1 - _MOST)[-1]])) >= middle:
-        return f", mostly after {number_text(late)}"
+        return f", mostly after {name} passes {number_text(late)}"
     return ""
 
 

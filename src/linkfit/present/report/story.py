@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -94,12 +95,16 @@ class Story:
         elif (curve := self._curve(name)) is not None:
             yield shapes.describe_curve(subject, subject.names(name), curve, self.evidence[name])
 
-    def _in_group(self, variable: Variable, setting: dict, where: str) -> Iterator[Statement]:
+    def _in_group(
+        self, variable: Variable, setting: dict[Any, Any], where: str
+    ) -> Iterator[Statement]:
         subject = self.subject
         if not shapes.is_curved(variable):
             for effect in averages.average_effects(subject, self._rows.where(setting), [variable]):
                 yield from averages.in_words(subject, effect, where)
-        elif (curve := shapes.curve(subject, self._curve_rows.where(setting), variable)) is not None:
+        elif (
+            curve := shapes.curve(subject, self._curve_rows.where(setting), variable)
+        ) is not None:
             yield shapes.describe_curve(subject, subject.names(variable.name), curve, None, where)
 
     def _wide(self, variable: Variable) -> Variable | None:
