@@ -12,7 +12,6 @@ from numpy.testing import assert_allclose
 
 import linkfit as lf
 from linkfit.errors import counted
-from linkfit.present.report.statements import from_coefficients
 
 pytestmark = pytest.mark.filterwarnings("ignore::linkfit.LinkfitWarning")
 DATA = rows()
@@ -152,13 +151,14 @@ def test_classes_are_named_and_keep_their_order():
         assert list(table.estimate.unstack("grade").columns) == GRADES
 
 
-def test_an_ordinal_cloglog_shows_inverse_hazard_ratios():
+def test_an_ordinal_cloglog_shows_inverse_hazard_ratios(tmp_path):
     fit = lf.ordinal("grade ~ x", DATA, "cloglog", GRADES)
     hazards = -np.log1p(-fit.predict({"x": [0, 1]})[:, 0])
     assert_allclose(fit.table(exp=True).estimate["x"], hazards[0] / hazards[1])
     assert "inverse hazard ratio" in fit.summary().sections[0].columns
-    (said,), _ = from_coefficients(fit._fitted)
-    assert said.result.endswith(f"is {1 - hazards[1] / hazards[0]:.0%} lower")
+    fit.report(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert f"going higher, is {1 - hazards[1] / hazards[0]:.0%} lower" in page
 
 
 @pytest.mark.parametrize("name", ["zeroinfl", "hurdle"])

@@ -153,9 +153,9 @@ def test_reference_rows_and_counts():
     table = model.table(exp=True, reference=True)
     assert list(table.index) == ["Intercept", "x", "g[T.a]", "g[T.b]", "g[T.c]"]
     assert table.estimate["g[T.a]"] == 1
-    pd.testing.assert_frame_equal(table.drop("g[T.a]").iloc[:, :6], model.table(exp=True))
+    pd.testing.assert_frame_equal(table.drop("g[T.a]").iloc[:, 2:8], model.table(exp=True))
     want = DATA.assign(rows=1)[["rows", "count", "w"]].mul(DATA.year, axis=0).groupby(DATA.g).sum()
-    assert_allclose(table.iloc[2:, 6:].astype(float), want)
+    assert_allclose(table.iloc[2:, 8:].astype(float), want)
     base = DATA[DATA.g == "a"]
     assert fit("trials").table(reference=True).events["g[T.a]"] == base.wins.sum()
     assert fit("multinomial").table(reference=True).events[2, "g[T.a]"] == sum(base.grade == 2)

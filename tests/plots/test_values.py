@@ -165,3 +165,42 @@ def test_a_tweedie_of_power_two_has_the_quantile_plot_of_the_gamma_that_it_is():
         for family in (lf.Tweedie(2), "gamma")
     )
     assert_allclose(tweedie, gamma, atol=1e-6)
+
+
+def test_the_forest_draws_the_chosen_terms_in_order():
+    fit = fit_of("logistic")
+    labels = {"g": "Region", "x": "Dose"}
+    ax = fit.plot("forest", keep=["g", "x"], labels=labels).axes[0]
+    names = [label.get_text() for label in ax.get_yticklabels()]
+    assert names == ["Region: south", "Region: 東京", "Dose"]
+    assert_allclose(points(ax)[:, 0], np.exp(fit.coef[["g[T.south]", "g[T.東京]", "x"]]))
+
+
+def test_the_forest_keeps_a_long_names_level_and_no_spline_as_a_ratio():
+    fit = lf.glm("count ~ ns(x, 2) + cut(z, c(0, 2, 3, 4, 10))", rows(), "poisson")
+    names = [label.get_text() for label in fit.plot("forest").axes[0].get_yticklabels()]
+    assert names == ["z: (2,3]", "z: (3,4]", "z: (4,10]"]
+    ax = fit.plot("forest", keep="x").axes[0]
+    assert_allclose(points(ax)[:, 0], fit.coef.filter(like="ns("))
+
+
+@pytest.mark.parametrize("column", ["k", "z", "holed"])
+def test_calibration_by_a_column_is_actual_against_expected(column):
+    fit = lf.glm("count ~ x", rows(), "poisson", exposure="years", freq="times")
+    ax, bars = fit.plot("calibration", variable=column).axes
+    table = fit.actual_expected(by=column)
+    assert_allclose(named(ax, "Observed").get_ydata(), table.actual / table.exposure)
+    assert_allclose(named(ax, "Predicted").get_ydata(), table.expected / table.exposure)
+    assert_allclose([bar.get_height() for bar in bars.patches], table.exposure)
+
+
+def test_zeros_have_their_own_bar_among_wide_ones():
+    data = rows().assign(days=rows().zeros * 9 + (rows().k == 1))
+    fit = lf.glm("days ~ x", data, "negbin")
+    ax = fit.plot("rootogram").axes[0]
+    heights = np.array([bar.get_height() for bar in ax.containers[0]]) ** 2
+    assert "bars of" in ax.get_xlabel()
+    assert_allclose([heights[0], heights.sum()], [(data.days == 0).sum(), len(data)])
+    zero = ax.containers[0][0]
+    expected = stats.nbinom.pmf(0, fit.theta, fit.theta / (fit.theta + fit.predict())).sum()
+    assert_allclose((zero.get_y() + zero.get_height()) ** 2, expected)

@@ -18,6 +18,7 @@ from every_fit import fit_of, rows
 import linkfit as lf
 
 MARKUP = '</text></svg><script>alert("$x$")</script>&amp;'
+PYTHON = re.compile(r"\w\(|\w=|linkfit|Ask whoever")
 PLOTS = {
     "bases": {"residuals", "qq", "calibration", "influence"},
     "separated_base": {"calibration", "roc", "residuals", "influence"},
@@ -88,7 +89,8 @@ def test_each_kind_of_fit_gets_its_findings_effects_and_plots(page, name):
     assert "li" in found.tags
     findings = fit_of(name).check()
     assert found.values("data-code") == findings.codes
-    assert all(f.message in found.text and f.remedy in found.text for f in findings)
+    assert all(f.message in found.text for f in findings)
+    assert not any(PYTHON.search(text) for text in re.findall('"remedy">(.*)</p>', found.source))
     assert not re.search(r"\bnan\b", found.text)
 
 

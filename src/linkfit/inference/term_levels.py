@@ -48,7 +48,7 @@ def coefficients_of(fitted: Fitted) -> list[Coefficient]:
     names, groups = fitted.labels
     found = list(map(Coefficient, names, groups or [None] * len(names)))
     shown = [factor_names(encoder) for encoder in fitted.encoding.encoders]
-    for term, own, variables in _terms(fitted.encoding):
+    for term, own, variables in terms_of(fitted.encoding):
         encoder = fitted.encoding.encoders[term.part]
         choices = [
             _multiplicands(encoder, expr, shown[term.part], full)
@@ -69,7 +69,7 @@ def basis_columns(fitted: Fitted) -> set[int]:
         return set()
     return {
         j
-        for term, _, variables in _terms(fitted.encoding)
+        for term, _, variables in terms_of(fitted.encoding)
         if not encoders[term.part].learned.widths.keys().isdisjoint(variables)
         for j in term.columns.tolist()
     }
@@ -90,7 +90,7 @@ def _uncut(expr: Expr) -> str | None:
     return None
 
 
-def _terms(encoding: Encoding) -> Iterator[tuple[ModelTerm, range, Product]]:
+def terms_of(encoding: Encoding) -> Iterator[tuple[ModelTerm, range, Product]]:
     """Yield each term with its columns in its own encoder, and the variables that it multiplies."""
     known = {
         (part, term.label): (term.columns, variables)

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from linkfit.arrays import Floats, Ints
+from linkfit.inference.term_levels import terms_of
 from linkfit.inference.testing.hypotheses import functionals_of
 from linkfit.models.fitted import Fitted
 from linkfit.threads import numerics
@@ -36,13 +37,14 @@ def absolute_z(fitted: Fitted) -> Floats:
 
 def ranked(fitted: Fitted, sets: Mapping[K, Ints]) -> dict[K, Evidence]:
     """Test each set of coefficients as a whole, and put the clearest first."""
-    sizes = absolute_z(fitted)
+    sizes, firsts = absolute_z(fitted), _first_levels(fitted)
+    sizes[list(firsts)] = 0
     found = {key: _by_largest(fitted, sizes[columns]) for key, columns in sets.items()}
     if fitted.shrinkage is None:
         several = sorted((k for k in sets if len(sets[k]) > 1), key=lambda k: -len(sets[k]))
         with numerics():
             for key in several[:_MOST_TESTS]:
-                found[key] = _joint(fitted, sets[key]) or found[key]
+                found[key] = _joint(fitted, sets[key], firsts) or found[key]
     return dict(sorted(found.items(), key=lambda pair: (pair[1].p, -pair[1].z)))
 
 
@@ -83,14 +85,28 @@ def _by_largest(fitted: Fitted, sizes: Floats) -> Evidence:
     return Evidence(p, z, len(sizes) == 1 and fitted.posterior is None and p < 1)
 
 
-def _joint(fitted: Fitted, columns: Ints) -> Evidence | None:
-    estimated = np.setdiff1d(columns, fitted.estimate.aliased)
+def _first_levels(fitted: Fitted) -> dict[int, int]:
+    """Pair the columns that stand in for an intercept with their first, to test the differences."""
+    found: dict[int, int] = {}
+    for term, own, variables in terms_of(fitted.encoding):
+        encoder = fitted.encoding.encoders[term.part]
+        if not encoder.intercept and all(encoder.has_every_level(variables)):
+            for columns in term.columns.reshape(-1, len(own)).tolist():
+                found |= dict.fromkeys(columns, columns[0])
+    return {} if fitted.shrinkage is not None else found
+
+
+def _joint(fitted: Fitted, columns: Ints, firsts: dict[int, int]) -> Evidence | None:
+    estimated = np.setdiff1d(columns, np.array([*fitted.estimate.aliased, *firsts.values()], int))
     finite = estimated[np.isfinite(fitted.se[estimated])]
     tested = finite[:: max(-(-len(finite) // _MOST_JOINT), 1)]
+    values, functionals = fitted.coef[tested], functionals_of(fitted, tested)
+    if (paired := np.isin(tested, list(firsts))).any():
+        bases = np.array([firsts[j] for j in tested[paired].tolist()])
+        values[paired] -= fitted.coef[bases]
+        functionals[paired] -= functionals_of(fitted, bases)
     wald, count = _wald(fitted), len(tested)
-    statistic = wald.joint_statistic(
-        Quantities(fitted.coef[tested], functionals_of(fitted, tested))
-    )
+    statistic = wald.joint_statistic(Quantities(values, functionals))
     if not statistic > 0 or np.isnan(p := wald.joint_test("", statistic, count).p):
         return None
     # This root of the chi-square's deviance is about the z that has the same tail.

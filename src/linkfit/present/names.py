@@ -1,13 +1,17 @@
 """What a reader sees in place of the model's names, and which coefficients a user has chosen."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from linkfit.errors import DataError, listing, nearest
+from linkfit.formula.calls import columns_in
 from linkfit.inference.term_levels import Coefficient, Multiplicand, coefficients_of
 from linkfit.models.fitted import Fitted
+
+_NAME = re.compile(r"[\w.]++(?![(=])")
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,12 @@ class Names:
         return self.labels.get(str(name), str(name))
 
     def variable(self, part: Multiplicand) -> str:
-        return self.labels.get(part.label) or self.labels.get(str(part.expr)) or self(part.name)
+        """Name what a term multiplies. In a call such as log(x), the column's label is put in."""
+        for key in (part.label, str(part.expr), part.name):
+            if key in self.labels:
+                return self.labels[key]
+        columns = self.labels.keys() & columns_in(part.expr) if self.labels else ()
+        return _NAME.sub(lambda name: self(name[0]) if name[0] in columns else name[0], part.name)
 
     def level(self, factor: str, level: object) -> str:
         """Name a level, whose label goes under the name that its coefficient would have."""

@@ -133,11 +133,11 @@ def _latex(text: str) -> str:
 
 
 def _latex_cell(cell: str) -> str:
-    """Give numbers true minus signs, and stars that take no room, so that the digits line up."""
+    """Give numbers true minus signs and raised stars."""
     if not (found := _FIGURES.fullmatch(cell)):
         return _latex(cell)
     figures = re.sub(r"(?<!e)-", "$-$", _latex(found[1])).replace("inf", r"$\infty$")
-    return figures + (found[2] and rf"\rlap{{$^{{{found[2]}}}$}}")
+    return figures + (found[2] and f"$^{{{found[2]}}}$")
 
 
 def _aligned(head: str, cells: list[str], decimal: bool) -> list[str]:

@@ -96,6 +96,7 @@ def rootogram(subject: Subject, ax: Axes) -> None:
     ax.plot([], [], "s", color=style.BLUE, alpha=0.55, label="Observed")
     ax.axhline(0, color=style.GREY, linewidth=0.9)
     ax.use_sticky_edges = False
+    ax.autoscale_view()
     ax.xaxis.set_major_locator(locator := MaxNLocator(8, integer=True, steps=[1, 2, 5, 10]))
     if apart:
         ticks = [tick for tick in locator.tick_values(0, middles[-1]) if 0 < tick <= middles[-1]]

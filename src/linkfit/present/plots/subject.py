@@ -33,6 +33,12 @@ class Outcome(NamedTuple):
         return np.repeat([1.0, 0.0], len(counts)), np.tile(self.p, 2), weights
 
 
+class _Rate(NamedTuple):
+    words: str = ""  # such as " per unit of years"
+    factor: float = 1.0  # It turns a mean over the rows into a rate.
+    observed: float = np.nan
+
+
 @dataclass(frozen=True)
 class Subject:
     fitted: Fitted
@@ -41,23 +47,29 @@ class Subject:
     natural: bool = False  # Means are shown per unit of exposure, and a logarithm is undone.
 
     @cached_property
-    def _rate(self) -> tuple[float, str]:
-        """The factor that turns a mean into a rate, and the words that follow such a rate."""
+    def _rate(self) -> _Rate:
         column = exposure_column(self.fitted) if self.natural else None
         if column is None or any(column in term.variables for term in self.fitted.encoding.terms):
-            return 1.0, ""
+            return _Rate()
         name = "exposure" if column == array_column("exposure") else self.names(column)
         if self.fitted.training is None:
-            return 1.0, f" per unit of {name}"
+            return _Rate(f" per unit of {name}")
         rows, seen = self.population, self.seen
-        exposure = float(rows.kept(rows.frame.numbers(column)) @ rows.weights)
-        rate = np.average(seen.y, weights=seen.weights) / exposure
+        exposure = rows.kept(rows.frame.numbers(column))
+        rate = float(seen.y @ seen.weights / (seen.frame.numbers(column)[seen.rows] @ seen.weights))
         units = 1 if rate >= 0.01 else 1000 if rate >= 1e-4 else 100_000
-        return units / exposure, f" per {f'{units:,} units' if units > 1 else 'unit'} of {name}"
+        words = f" per {f'{units:,} units' if units > 1 else 'unit'} of {name}"
+        return _Rate(words, units / float(exposure @ rows.weights), units * rate)
 
     @property
     def per(self) -> str:
-        return self._rate[1]
+        return self._rate.words
+
+    @property
+    def observed_mean(self) -> float:
+        """The response's own mean, on the scale of `means`."""
+        mean = np.average(self.seen.y, weights=self.seen.weights, keepdims=True)
+        return self._rate.observed if self.per else float(self.means(mean)[0])
 
     @property
     def log_response(self) -> Logarithm | None:
@@ -65,7 +77,7 @@ class Subject:
 
     def differences(self, values: Floats) -> Floats:
         """Rescale differences of means. Those of a log response become natural logs of ratios."""
-        return values * (self.log_response.unit if self.log_response else self._rate[0])
+        return values * (self.log_response.unit if self.log_response else self._rate.factor)
 
     def means(self, values: Floats) -> Floats:
         """Rescale means. Those of a log response become geometric means."""

@@ -17,6 +17,8 @@ _ADVICE = {
     "heavy_tail": "Read the interval and not the estimate, or refit with a prior of lighter tails.",
     "not_whole_numbers": "The estimates and their intervals can be used. If the response is a rate "
     "or a share, a model of the counts behind it would say more.",
+    "weights_are_trials": "Make sure that each weight is a number of trials. If the weights count "
+    "repeated rows or come from a survey, the model should be refitted as such.",
     "doubtful_event": "Make sure that you mean this outcome. If not, every effect is reversed.",
     "few_clusters": "Treat borderline results with caution. More clusters would settle them.",
     "overdispersion": "Take the intervals on this page as too narrow. Refit with a model that "

@@ -57,8 +57,7 @@ def tiles(subject: Subject) -> Iterator[Fact]:
         yield Fact("coefficients kept by the penalty", f"{kept:,} of {len(fitted.coef):,}")
     if fitted.training is None:
         return
-    seen = subject.seen
-    mean = float(subject.means(np.average(seen.y, weights=seen.weights, keepdims=True))[0])
+    seen, mean = subject.seen, subject.observed_mean
     if fitted.model.is_binomial:
         yield Fact(f"share of {subject.names(event_name(fitted))}", f"{100 * mean:.3g}%")
     elif not fitted.model.has_classes:

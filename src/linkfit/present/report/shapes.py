@@ -44,7 +44,9 @@ def is_curved(variable: Variable) -> bool:
 
 
 def number_text(value: Level) -> str:
-    return f"{value:,.12g}" if isinstance(value, float) and abs(value) >= 1e4 else f"{value:.12g}"
+    """Write a value of a variable. One that may be a year has no comma."""
+    is_large = isinstance(value, float) and abs(value) >= 1e4
+    return format(value, ",.12g" if is_large else ".12g").replace("-", "−")
 
 
 def round_quantiles(x: Floats, shares: Floats) -> Floats:
@@ -143,11 +145,13 @@ def describe_levels(
     quartiles = np.quantile(means[known], [0.25, 0.75])
     low, high, *middle = statements.heights(subject, np.append(means[ends], quartiles))
     lowest, highest = (subject.names.level(factor.name, levels[k]) for k in ends)
+    half = f"half of them between {middle[0]} and {middle[1]}"
+    half = half if middle[0] != middle[1] else f"half or more at {middle[0]}"
     some = f"{len(known):,} of " * (len(known) < total)
     return Statement(
         f"Across {some}the {total:,} levels of {name}",
         f"{statements.mean_phrase(subject)} is estimated to run from {low} ({lowest}) to {high} "
-        f"({highest}), with half of them between {middle[0]} and {middle[1]}",
+        f"({highest}), with {half}",
         statements.p_for(evidence, f"{name} as a whole"),
         evidence.is_clear,
     )

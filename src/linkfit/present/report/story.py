@@ -89,11 +89,17 @@ class Story:
             for value in interaction.values:
                 setting = {interaction.moderator.key: value}
                 yield from self._in_group(variable, setting, interaction.where(subject, value))
+            # Opposite effects may cancel, so their average is told only if it is clear.
+            yield from (said for said in self._averaged(variable) if said.clear)
         elif not shapes.is_curved(variable):
-            for effect in (effect for effect in self.effects if effect.variable == name):
-                yield from averages.in_words(subject, effect)
+            yield from self._averaged(variable)
         elif (curve := self._curve(name)) is not None:
             yield shapes.describe_curve(subject, subject.names(name), curve, self.evidence[name])
+
+    def _averaged(self, variable: Variable) -> Iterator[Statement]:
+        for effect in self.effects:
+            if effect.variable == variable.name and not shapes.is_curved(variable):
+                yield from averages.in_words(self.subject, effect)
 
     def _in_group(
         self, variable: Variable, setting: dict[Any, Any], where: str
