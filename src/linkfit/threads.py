@@ -1,4 +1,4 @@
-"""One pool of threads for the blocks, and BLAS held to one thread while they run."""
+"""One pool of threads for the blocks, and BLAS limited to one thread while they run."""
 
 import os
 import threading
@@ -17,27 +17,27 @@ from linkfit.errors import DataError
 
 A = TypeVar("A")
 T = TypeVar("T")
-MOST_THREADS = 1024
+MOST_THREADS = 1024  # A larger count is surely a mistake, and is refused.
 _asked: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
 @cache
 def _cores() -> int:
-    """The cores that the process may use, given its affinity and a container's CPU quota."""
+    """Count the cores that the process may use, given its affinity and any CPU quota."""
     from joblib import cpu_count
 
     return cpu_count()
 
 
 def _default_threads() -> int:
-    """A thread per core, up to OMP_NUM_THREADS, which joblib and Dask set in their workers."""
+    """Allow a thread per core, up to OMP_NUM_THREADS, which joblib and Dask set in workers."""
     outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     limit = int(outermost) if outermost.isdecimal() else 0
     return min(_cores(), limit or MOST_THREADS)
 
 
 def thread_count(threads: int | None) -> int:
-    """What `threads=` asks for: by default, what the enclosing `using` says, if any."""
+    """Resolve `threads=` to a count. None defers to the enclosing `using`, then to the cores."""
     if threads is None:
         return _asked.get() or _default_threads()
     if not isinstance(threads, Integral) or not 1 <= threads <= MOST_THREADS:
@@ -71,7 +71,7 @@ def _blas() -> list[Any]:
 
 
 def _is_per_thread(library: Any) -> bool:
-    """Whether a library's limit is each thread's own, and not the whole process's."""
+    """Say whether a library's thread limit is each thread's own, and not the whole process's."""
     kind = library.internal_api
     return kind == "mkl" or (kind == "openblas" and library.threading_layer == "openmp")
 
@@ -97,7 +97,7 @@ class _SharedLimit:
 
 @contextmanager
 def numerics() -> Iterator[None]:
-    """Hold BLAS to one thread, so that sums keep one order, and turn NumPy's warnings off.
+    """Limit BLAS to one thread, so that sums keep one order, and turn NumPy's warnings off.
 
     Overflow is routine in a line search; results are checked for finiteness instead. Every thread
     that computes must enter this itself, because MKL's limit and NumPy's settings are per thread.
@@ -119,7 +119,7 @@ def numerics() -> Iterator[None]:
 
 
 def in_order(work: Callable[[A], T], items: Iterable[A], threads: int) -> Iterator[T]:
-    """`map` on the pool, within `numerics`. Work already on the pool runs where it is."""
+    """Map `work` on the pool within `numerics`, in order. Nested calls run on their own thread."""
     if threads == 1 or threading.current_thread().name.startswith("linkfit"):
         yield from map(work, items)
         return
@@ -137,7 +137,7 @@ def in_order(work: Callable[[A], T], items: Iterable[A], threads: int) -> Iterat
 
 
 def each(work: Callable[[A], None], items: Sequence[A], threads: int) -> None:
-    """`in_order`, for work that fills its own part of a result."""
+    """Run `work` on the pool for each item, where each call fills its own part of a result."""
     deque(in_order(work, items, threads if len(items) > 1 else 1), maxlen=0)
 
 

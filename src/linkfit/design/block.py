@@ -21,7 +21,10 @@ _SLAB = 4096  # Threads share columns, this many at a time, where the rows are t
 
 @dataclass(frozen=True)
 class Storage:
-    """Where each column of a design is kept: among the dense ones, or in a slot."""
+    """It says where each column of a design is kept: among the dense ones, or in a slot.
+
+    A slot is a column's index in the compressed rows that hold factors and sparse columns.
+    """
 
     width: int
     dense: Ints
@@ -29,7 +32,7 @@ class Storage:
 
     @cached_property
     def eliminated(self) -> slice:
-        """The columns of the one wide factor, whose block of X'WX is diagonal. May be empty."""
+        """Return the columns of the wide factor whose block of X'WX is diagonal, if any."""
         if self.slots is None or not self.slots.eliminated:
             return slice(0, 0)
         first = int(self.slots.column[0])
@@ -38,7 +41,7 @@ class Storage:
 
 @dataclass(slots=True)
 class DesignBlock:
-    """`dense` has a row per dense column, already centred. Coefficients are in column order."""
+    """A block holds some rows of a design. `dense` has a row per dense column, already centred."""
 
     storage: Storage
     dense: Floats
@@ -53,7 +56,7 @@ class DesignBlock:
         return self.entries is None
 
     def matvec(self, coef: Floats) -> Floats:
-        """X coef"""
+        """Return X coef."""
         slots = self.storage.slots
         if slots is None or self.entries is None:
             return self._dense_matvec(coef)
@@ -77,7 +80,7 @@ class DesignBlock:
         return out.T
 
     def rmatvec(self, r: Floats) -> Floats:
-        """X' r"""
+        """Return X' r."""
         slots = self.storage.slots
         if slots is None or self.entries is None:
             return self._dense_rmatvec(r)
@@ -114,7 +117,7 @@ class DesignBlock:
         return DesignBlock(self.storage, dense, self.entries)
 
     def applied(self, function: Callable[[Floats], Floats]) -> "DesignBlock":
-        """The block with a function, which keeps 0 and 1, applied to every cell."""
+        """Return the block with `function`, which must keep 0 and 1, applied to every cell."""
         entries = self.entries
         if entries is not None and entries.values is not None:
             first, last = entries.starts[0], entries.starts[-1]
@@ -123,7 +126,7 @@ class DesignBlock:
         return DesignBlock(self.storage, function(self.dense), entries)
 
     def times_sparse(self, coefs: Any) -> Any:
-        """X coefs, for a SciPy CSR array; the result is one too."""
+        """Return X coefs as a SciPy CSR array, given `coefs` as one."""
         of_dense = coefs[self.storage.dense]
         rows = np.flatnonzero(np.diff(of_dense.indptr))
         columns = np.flatnonzero(np.bincount(of_dense.indices))
@@ -159,7 +162,7 @@ class DesignBlock:
 
 
 class DenseSubset:
-    """Takes some of a block's dense columns, with all of its others, which cost no copy."""
+    """It selects some of a block's dense columns, and keeps the others, which cost no copy."""
 
     def __init__(self, block: DesignBlock, columns: Ints) -> None:
         storage, slots = block.storage, block.storage.slots
@@ -177,7 +180,7 @@ class DenseSubset:
 
 
 class ViewBlock(DesignBlock):
-    """A block for `matvec` and `rmatvec` alone, which reads dense columns where they lie.
+    """This block reads dense columns where they lie, and offers only `matvec` and `rmatvec`.
 
     Centring is then a correction to the product, so the centres must be modest.
     """

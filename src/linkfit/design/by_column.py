@@ -6,7 +6,7 @@ from linkfit.design.design import Design
 
 
 class ByColumn:
-    """The dense columns, then the others as compressed sparse columns.
+    """It holds the dense columns, and then the others as compressed sparse columns.
 
     `arrays` holds the dense columns, and the starts, rows and values of all columns, of which the
     dense ones are empty. `place` says where each of the design's columns is among them.

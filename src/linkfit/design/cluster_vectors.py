@@ -42,20 +42,20 @@ def slots_of_clusters(designs: Sequence[Design], clusters: Ints, count: int) -> 
 
 @dataclass(frozen=True)
 class ClusterSpace:
-    """Where each cell of the flat array belongs. Build one with `ClusterSpace.of`."""
+    """It says where each cell of the flat array belongs. Build one with `ClusterSpace.of`."""
 
     count: int
     width: int
     dense: Ints  # the coefficient of each dense column, predictor after predictor
     slots: Ints  # the coefficient of each slot likewise, or `width` for a base level's
-    bounds: Ints  # Cluster g holds the slots `held[bounds[g] : bounds[g + 1]]`.
-    held: Ints
+    bounds: Ints  # Cluster g holds the slots `stored[bounds[g] : bounds[g + 1]]`.
+    stored: Ints
 
     @staticmethod
     def of(
         designs: Sequence[Design], count: int, n: int, find_slots: Callable[[], Any]
     ) -> "ClusterSpace":
-        """`find_slots` adds up `slots_of_clusters` over all `n` rows, if that proves worth it."""
+        """Lay out the vectors. `find_slots` sums `slots_of_clusters` over all `n` rows."""
         storages = [design.storage for design in designs]
         *firsts, width = accumulate((storage.width for storage in storages), initial=0)
         dense, slots = [], [np.zeros(0, int)]
@@ -75,7 +75,7 @@ class ClusterSpace:
 
     @property
     def size(self) -> int:
-        return self.count * len(self.dense) + len(self.held)
+        return self.count * len(self.dense) + len(self.stored)
 
     def split(self, vectors: Floats) -> tuple[Floats, Floats]:
         """Return views of the dense cells, a row per cluster, and of the slots' cells."""
@@ -84,7 +84,7 @@ class ClusterSpace:
 
     @cached_property
     def owner(self) -> Ints:
-        """The cluster of each held slot."""
+        """Return the cluster of each stored slot."""
         return np.repeat(np.arange(self.count), np.diff(self.bounds))
 
     def dots(self, first: Floats, second: Floats) -> Floats:
@@ -103,7 +103,7 @@ class ClusterSpace:
     def spread(self, coef: Floats) -> Floats:
         """Give every cluster the same vector."""
         by_slot = np.append(coef, 0.0)[self.slots]
-        return np.concatenate([np.tile(coef[self.dense], self.count), by_slot[self.held]])
+        return np.concatenate([np.tile(coef[self.dense], self.count), by_slot[self.stored]])
 
     def matrix(self, vectors: Floats) -> Any:
         """Return the vectors as the rows of an array, which is sparse if there are factors."""
@@ -112,7 +112,7 @@ class ClusterSpace:
             return dense
         columns = np.concatenate([self.dense, self.slots])
         placed = sparse.eye_array(self.width + 1, self.width, format="csr")[columns]
-        by_slot = sparse.csr_array((slots, self.held, self.bounds), (self.count, len(self.slots)))
+        by_slot = sparse.csr_array((slots, self.stored, self.bounds), (self.count, len(self.slots)))
         return sparse.hstack([sparse.csr_array(dense), by_slot], "csr") @ placed
 
     def times(self, root: Floats, diagonal: Floats | None, vectors: Floats) -> Floats:
@@ -121,7 +121,7 @@ class ClusterSpace:
         (dense, slots), (to_dense, to_slots) = self.split(vectors), self.split(out)
         whitened = dense @ root[self.dense]
         if len(slots):
-            columns, real = self._held_columns
+            columns, real = self._stored_columns
             root, slots = np.ascontiguousarray(root), slots * real
             kernels().gather_rows(self.bounds, columns, slots, root, whitened)
             kernels().sampled(self.bounds, columns, whitened, root, to_slots)
@@ -132,9 +132,9 @@ class ClusterSpace:
         return out
 
     @cached_property
-    def _held_columns(self) -> tuple[Ints, Mask]:
-        """The coefficient of each held slot, and whether it has one: a base level has none."""
-        columns = self.slots[self.held]
+    def _stored_columns(self) -> tuple[Ints, Mask]:
+        """Return each stored slot's coefficient, and whether it has one, unlike a base level."""
+        columns = self.slots[self.stored]
         return columns % self.width, columns < self.width
 
     def add_sums(
@@ -180,7 +180,7 @@ class ClusterSpace:
             if (entries := block.entries) is not None and block.storage.slots is not None:
                 low, high = int(entries.starts[0]), int(entries.starts[-1])
                 places = np.empty(high - low, np.uint32)
-                kernels().locate(*entries[:2], first, clusters, self.bounds, self.held, places)
+                kernels().locate(*entries[:2], first, clusters, self.bounds, self.stored, places)
                 values = None if entries.values is None else entries.values[low:high]
                 entries = SparseRows(entries.starts - entries.starts[0], places, values)
                 first += len(block.storage.slots)

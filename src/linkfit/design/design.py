@@ -30,7 +30,7 @@ _TINY = 1e-280  # This stands in for a sum of squares that underflowed.
 
 @dataclass(frozen=True)
 class Design:
-    """Columns less their `centre`. Build one with `Design.of`.
+    """A design is a model's columns less their `centre`. Build one with `Design.of`.
 
     Of its fields, only `n` and `centre` are for use outside this package.
     """
@@ -89,7 +89,7 @@ class Design:
 
     @staticmethod
     def of_dense(columns: Floats, centre: Floats) -> "Design":
-        """A design of columns from which `centre` has been taken already."""
+        """Make a design of dense columns from which `centre` has been subtracted already."""
         width, n = columns.shape
         return Design(Storage(width, np.arange(width)), n, centre, (), None, None, columns)
 
@@ -107,33 +107,33 @@ class Design:
 
     @property
     def is_dense(self) -> bool:
-        """Whether no column is kept as a factor's codes or as a sparse matrix."""
+        """Say whether every column is dense, with none kept as codes or as a sparse matrix."""
         return self.entries is None
 
     @property
     def is_loaded(self) -> bool:
-        """Whether a block costs no copy."""
+        """Say whether the dense columns are gathered and centred, so that blocks are views."""
         return self.whole is not None
 
     @property
     def dense_columns(self) -> Ints:
-        """The columns that cost a cell in every row. Only they are ever centred."""
+        """List the columns that cost a cell in every row. Only they are ever centred."""
         return self.storage.dense
 
     @property
     def eliminated(self) -> slice:
-        """The columns of the one wide factor, whose block of X'WX is diagonal. It may be empty."""
+        """Return the columns of the wide factor whose block of X'WX is diagonal, if any."""
         return self.storage.eliminated
 
     @property
     def factors(self) -> list[Ints]:
-        """The columns of each factor that is kept as codes, and is not multiplied by a number."""
+        """List the columns of each factor that is kept as codes and not multiplied by a number."""
         slots = self.storage.slots
         return [] if slots is None else [slots.column[own][:-1] for own in slots.factors]
 
     @property
     def cells_per_row(self) -> int:
-        """Roughly how many numbers a row takes once it is loaded."""
+        """Estimate how many numbers a row takes once it is loaded."""
         if self.entries is None:
             return self.width
         stored = int(self.entries.starts[-1] - self.entries.starts[0])
@@ -144,6 +144,7 @@ class Design:
         return min(max(BLOCK_CELLS // (len(self.storage.dense) + 1), BLOCK_ROWS), 32768) // 64 * 64
 
     def block(self, start: int, stop: int) -> DesignBlock:
+        """Return the rows from `start` to `stop`, with their dense columns gathered and centred."""
         entries = None if self.entries is None else self.entries.between(start, stop)
         if self.whole is not None:
             return DesignBlock(self.storage, self.whole[:, start:stop], entries)
@@ -159,7 +160,7 @@ class Design:
         return DesignBlock(self.storage, dense, entries)
 
     def view(self, start: int, stop: int) -> DesignBlock:
-        """`block`, for matrix-vector products only: it may not have copied the dense columns."""
+        """Return a block for matrix-vector products only, without a copy where that is safe."""
         if not self.viewable or self.rows is not None or self.whole is not None:
             return self.block(start, stop)
         centre, views = self.centre[self.storage.dense], []
@@ -172,7 +173,7 @@ class Design:
         return ViewBlock(self.storage, views, centre, entries)
 
     def between(self, start: int, stop: int) -> "Design":
-        """A run of rows, without a copy."""
+        """Return the design of a run of rows, without a copy."""
         entries = None if self.entries is None else self.entries.between(start, stop)
         whole = None if self.whole is None else self.whole[:, start:stop]
         rows, sources = self.rows, self.sources
@@ -185,14 +186,14 @@ class Design:
         )
 
     def take(self, rows: Ints) -> "Design":
-        """The given rows. Large dense columns stay where they are."""
+        """Return the design of the given rows. Large dense columns stay where they are."""
         entries = None if self.entries is None else self.entries.take(rows)
         whole = None if self.whole is None else self.whole.take(rows, axis=1)
         ours = rows if self.rows is None else self.rows[rows]
         return Design(self.storage, len(rows), self.centre, self.sources, entries, ours, whole)
 
     def loaded(self) -> "Design":
-        """The same design with its dense columns gathered and centred once."""
+        """Return the same design with its dense columns gathered and centred once."""
         whole = np.ascontiguousarray(self.block(0, self.n).dense)
         return Design(self.storage, self.n, self.centre, (), self.entries, None, whole)
 
@@ -256,7 +257,7 @@ class Design:
         return out[slots.levels]
 
     def to_array(self) -> Floats:
-        """Build the model matrix after all."""
+        """Build the centred model matrix as a dense array."""
         return self.block(0, self.n).dense.T if self.entries is None else self.to_csr().toarray()
 
     def to_csr(self) -> Any:

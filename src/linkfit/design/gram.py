@@ -18,9 +18,9 @@ _SHARED = 400  # A rectangle with this many columns is worth two threads.
 
 @dataclass
 class ArrowheadMatrix:
-    """A symmetric matrix that is diagonal among its `eliminated` columns, which are not stored.
+    """An arrowhead matrix is symmetric, and diagonal among its `eliminated` columns.
 
-    `body` holds every row of the other columns. With no lead it is simply the matrix.
+    `body` holds every row of the other columns. With none eliminated it is the whole matrix.
     """
 
     body: Floats
@@ -34,11 +34,11 @@ class ArrowheadMatrix:
 
     @cached_property
     def rest(self) -> Ints:
-        """The columns that `body` holds."""
+        """List the columns that `body` holds."""
         return np.delete(np.arange(len(self.body)), self.eliminated)
 
     def place(self, columns: Ints) -> Ints:
-        """Where columns outside the lead are in `body`."""
+        """Find where columns that are not eliminated are in `body`."""
         return np.where(
             columns < self.eliminated.start, columns, columns - len(self.eliminated_diagonal)
         )
@@ -83,7 +83,7 @@ class ArrowheadMatrix:
 
 
 def _runs(index: Ints) -> list[tuple[slice, slice]]:
-    """Where an index counts up by one, as slices of it and of what it indexes; -1 is left out."""
+    """Split an index into consecutive runs, as slices of it and of its target. -1 is left out."""
     breaks = np.flatnonzero((np.diff(index, prepend=-3) != 1) | (index == 0))
     bounds = np.column_stack([breaks, np.append(breaks, len(index))[1:]])[index[breaks] >= 0]
     return [(slice(a, b), slice(index[a], index[a] + b - a)) for a, b in bounds.tolist()]
@@ -112,7 +112,7 @@ def dense_rectangle(
 
 
 class Gram:
-    """A running X'WZ, kept in the layout that the kernels fill fastest."""
+    """It accumulates X'WZ over blocks, in the layout that the kernels fill fastest."""
 
     def __init__(self, x: DesignBlock, z: DesignBlock, *, square: bool, eliminated: bool) -> None:
         """`square` says that X is Z, and `eliminated` that its wide factor is to be eliminated."""
@@ -141,7 +141,7 @@ class Gram:
             kernels().cross(*left.entries, *right.entries, w, self.slots)
 
     def __add__(self, other: "Gram") -> "Gram":
-        """Reuses this one's arrays."""
+        """Add in place, which reuses this one's arrays."""
         self.dense += other.dense
         self.slots_by_dense += other.slots_by_dense
         self.dense_by_slots += other.dense_by_slots
@@ -184,7 +184,7 @@ def _slot_columns(storage: Storage, first: int) -> Ints:
 
 
 class QuadraticForm:
-    """diag(X A X') for blocks of a design with slots, at a cost per row free of A's size."""
+    """It computes diag(X A X') for a design with factors, at a cost per row free of A's size."""
 
     def __init__(self, design: Design, matrix: ArrowheadMatrix) -> None:
         """`matrix` may lack cells between two eliminated columns, since no row has both."""

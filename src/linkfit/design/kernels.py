@@ -24,30 +24,36 @@ def translate(codes: Index, slot_of: Index, out: Index) -> None:
 
 @kernel
 def locate(
-    starts: Index, slots: Index, first: int, clusters: Index, bounds: Index, held: Index, out: Index
+    starts: Index,
+    slots: Index,
+    first: int,
+    clusters: Index,
+    bounds: Index,
+    stored: Index,
+    out: Index,
 ) -> None:
-    """Find each entry's slot, plus `first`, in its cluster's sorted run of `held` slots."""
+    """Find each entry's slot, plus `first`, in its cluster's sorted run of `stored` slots."""
     at = 0
     for i in range(len(clusters)):
         low, stop = bounds[clusters[i]], bounds[clusters[i] + 1]
         for e in range(starts[i], starts[i + 1]):
             slot = first + np.int64(slots[e])
-            high = min(stop - 1, low + slot - held[low])
-            if held[high] == slot:  # no slot in between is absent
+            high = min(stop - 1, low + slot - stored[low])
+            if stored[high] == slot:  # no slot in between is absent
                 low = high
             while low < high:
                 middle = (low + high) // 2
-                low, high = (middle + 1, high) if held[middle] < slot else (low, middle)
+                low, high = (middle + 1, high) if stored[middle] < slot else (low, middle)
             out[at] = low
             at += 1
 
 
 @kernel
-def sampled(bounds: Index, held: Index, left: Floats, right: Floats, out: Floats) -> None:
+def sampled(bounds: Index, stored: Index, left: Floats, right: Floats, out: Floats) -> None:
     """Compute only those cells of left right' that a compressed-row pattern holds."""
     for g in range(len(left)):
         for e in range(bounds[g], bounds[g + 1]):
-            total, slot = 0.0, held[e]
+            total, slot = 0.0, stored[e]
             for j in range(left.shape[1]):
                 total += left[g, j] * right[slot, j]
             out[e] = total
@@ -55,7 +61,7 @@ def sampled(bounds: Index, held: Index, left: Floats, right: Floats, out: Floats
 
 @kernel
 def gather(starts: Index, slots: Index, values: Floats | None, coef: Floats, out: Floats) -> None:
-    """out += X coef"""
+    """Add X coef to `out`."""
     for i in range(len(out)):
         total = out[i]
         e, stop = starts[i], starts[i + 1]
@@ -69,7 +75,7 @@ def gather(starts: Index, slots: Index, values: Floats | None, coef: Floats, out
 def gather_rows(
     starts: Index, slots: Index, values: Floats | None, coefs: Floats, out: Floats
 ) -> None:
-    """out += X coefs, with a row of `out` per row of X"""
+    """Add X coefs to `out`, which has a row per row of X."""
     for i in range(len(out)):
         for e in range(starts[i], starts[i + 1]):
             slot, value = slots[e], 1.0 if values is None else values[e]
@@ -79,7 +85,7 @@ def gather_rows(
 
 @kernel
 def scatter(starts: Index, slots: Index, values: Floats | None, r: Floats, out: Floats) -> None:
-    """out += X' r"""
+    """Add X' r to `out`."""
     for i in range(len(r)):
         amount = r[i]
         for e in range(starts[i], starts[i + 1]):
@@ -90,7 +96,7 @@ def scatter(starts: Index, slots: Index, values: Floats | None, r: Floats, out: 
 def scatter_rows(
     starts: Index, slots: Index, values: Floats | None, w: Floats, dense: Floats, out: Floats
 ) -> None:
-    """out += X' W dense'"""
+    """Add X' W dense' to `out`."""
     fours = len(dense) // 4 * 4
     for j in range(0, fours, 4):  # unrolled, since LLVM cannot know how few the columns are
         at = np.uint64(j)
@@ -114,7 +120,7 @@ def scatter_rows(
 def gram(
     starts: Index, slots: Index, values: Floats | None, w: Floats, diagonal: Floats, upper: Floats
 ) -> None:
-    """Add X' W X to its diagonal and its strict upper triangle, which lacks the lead's columns."""
+    """Add X' W X to its diagonal and its strict upper triangle, less the eliminated columns."""
     width, cells = np.uint64(upper.shape[1]), upper.reshape(-1)
     eliminated = np.uint64(len(diagonal)) - width
     for i in range(len(w)):
@@ -142,7 +148,7 @@ def cross(
     w: Floats,
     out: Floats,
 ) -> None:
-    """out += X' W Z"""
+    """Add X' W Z to `out`."""
     for i in range(len(w)):
         for e in range(starts[i], starts[i + 1]):
             slot, amount = slots[e], w[i] if values is None else w[i] * values[e]
@@ -156,7 +162,7 @@ def cross(
 def quadratic(
     starts: Index, slots: Index, values: Floats | None, diagonal: Floats, upper: Floats, out: Floats
 ) -> None:
-    """out += diag(X A X'), with A laid out as `gram` leaves it"""
+    """Add diag(X A X') to `out`, with A laid out as `gram` leaves it."""
     eliminated = np.uint64(len(diagonal) - upper.shape[1])
     for i in range(len(out)):
         total, stop = 0.0, starts[i + 1]

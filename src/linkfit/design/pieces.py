@@ -12,14 +12,14 @@ from linkfit.arrays import Ints
 
 @dataclass(frozen=True)
 class Intercept:
-    """A column of ones."""
+    """The intercept is a column of ones."""
 
     width = 1
 
 
 @dataclass(frozen=True)
 class DenseColumns:
-    """Dense columns: `values[j]` is column j. Any real dtype and any strides."""
+    """Column j is `values[j]`, which may have any real dtype and any strides."""
 
     values: NDArray[Any]
 
@@ -30,7 +30,7 @@ class DenseColumns:
 
 @dataclass(frozen=True)
 class Indicators:
-    """Columns of which each row has at most one: row i has `column_of[codes[i]]`, or none if -1.
+    """A row has at most one of these columns: row i has `column_of[codes[i]]`, or none if -1.
 
     The entry is 1, or `values[i]` where a factor multiplies a number. A code of -1 reads the last
     element of `column_of`.
@@ -44,7 +44,7 @@ class Indicators:
 
 @dataclass(frozen=True)
 class Sparse:
-    """The columns of a SciPy CSR array in canonical form."""
+    """These columns are those of a SciPy CSR array in canonical form."""
 
     matrix: Any
 
@@ -57,7 +57,7 @@ Piece = Intercept | DenseColumns | Indicators | Sparse
 
 
 def select(pieces: Sequence[Piece], columns: Sequence[int]) -> list[Piece]:
-    """Some of the columns, which must be in order and must not split a factor's."""
+    """Return the pieces of some columns, which must be in order and must not split a factor."""
     chosen: list[Piece] = []
     wanted, at = np.asarray(columns, dtype=int), 0
     for piece in pieces:

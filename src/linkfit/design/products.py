@@ -4,13 +4,14 @@ import numpy as np
 
 from linkfit.arrays import Floats
 
-_RELEASE = 512  # NumPy's matmul keeps the GIL, however long the sum, unless it returns this many
-_LONG = 40_000  # multiplications from which that matters
-_SYRK_WIDTH = 12  # below this the square root costs more than the symmetric product saves
+# NumPy's matmul keeps the GIL, however long the sum, unless it returns this many cells.
+_RELEASE = 512
+_LONG = 40_000  # Keeping the GIL matters from this many multiplications.
+_SYRK_WIDTH = 12  # Below this width the square root costs more than the symmetric product saves.
 
 
 def over_rows(left: Floats, right: Floats) -> Floats:
-    """left right', as a stack of shorter products if the result is small."""
+    """Return left right', as a sum of shorter products if that lets NumPy release the GIL."""
     cells, n = len(left) * len(right), left.shape[1]
     if not cells * n >= _LONG or cells >= _RELEASE or n < 4 * _RELEASE // cells:
         return left @ right.T
@@ -22,7 +23,7 @@ def over_rows(left: Floats, right: Floats) -> Floats:
 
 
 def dense_product(left: Floats, right: Floats, w: Floats, float32: bool = False) -> Floats:
-    """left W right'. `float32` allows single precision, which is enough to choose a step."""
+    """Return left W right'. `float32` allows single precision, which is enough for a step."""
     if left is right and len(left) >= _SYRK_WIDTH:
         low, high = w.min(), w.max()
         if low == high == 1 and not float32:

@@ -13,19 +13,19 @@ from scipy import sparse
 from linkfit.arrays import Floats, Ints
 from linkfit.design.pieces import Indicators, Sparse
 
-ELIMINATED_LEVELS = 64  # from this width, eliminating a factor's diagonal block pays
+ELIMINATED_LEVELS = 64  # From this width, eliminating a factor's diagonal block pays.
 
 
 @cache
 def kernels() -> ModuleType:
-    """The compiled kernels, imported on first need."""
+    """Import the compiled kernels on first need, so that small fits never load numba."""
     from linkfit.design import kernels
 
     return kernels
 
 
 class SparseRows(NamedTuple):
-    """Compressed rows, as `kernels` describes them."""
+    """Factor and sparse columns are kept as compressed rows, which `kernels` describes."""
 
     starts: NDArray[np.uint64]
     slots: NDArray[Any]
@@ -64,7 +64,7 @@ class SparseRows(NamedTuple):
 
 @dataclass(frozen=True)
 class ColumnMap:
-    """Which column each slot stands for.
+    """It says which column of the design each slot stands for.
 
     A factor has a slot per column and a spare one for its base level, so that every row has the
     same number of entries and the kernels never branch.
@@ -79,11 +79,11 @@ class ColumnMap:
 
     @property
     def levels(self) -> Ints:
-        """The slots of `factors`, end to end."""
+        """List the slots of `factors`, end to end."""
         return np.r_[(slice(0, 0), *self.factors)]
 
     def spread(self, coef: Floats) -> Floats:
-        """Values by column, as values by slot."""
+        """Reorder values from columns to slots, with zero in the spare slots."""
         return np.concatenate([coef, np.zeros((1, *coef.shape[1:]))])[self.column]
 
 

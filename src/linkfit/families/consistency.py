@@ -11,11 +11,11 @@ from linkfit.families.family import Family
 from linkfit.families.links import Link
 
 _MEANS = np.array([0.15, 0.3, 0.45, 0.6, 0.85, 1.7, 4.0, 30.0])
-_STEP = 1e-5
+_STEP = 1e-5  # A central difference with this relative step is far more accurate than the check.
 
 
 def require_consistent(family: Family, link: Link) -> None:
-    """Probe both at means that they allow."""
+    """Check the formulas against central differences, at means that both allow."""
     low, high, _ = family.support
     bounded = np.isfinite(high - low)
     mu = low + (high - low) * _MEANS if bounded else _MEANS + (low if np.isfinite(low) else 0)

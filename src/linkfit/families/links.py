@@ -15,7 +15,7 @@ def derivative_step(x: Floats) -> Floats:
 
 
 class Named:
-    """A link or a family: two are equal if their class and their parameters are."""
+    """Two links, or two families, are equal if their class and their parameters are."""
 
     name = "custom"
 
@@ -200,7 +200,7 @@ class Power(Link):
 
 
 class Cumulative(Link):
-    """A link whose mean is a distribution function. Working in logs keeps both tails exact."""
+    """The link's mean is a distribution function. Working in logs keeps both tails exact."""
 
     @abstractmethod
     def log_tails(self, eta: Floats) -> tuple[Floats, Floats]:

@@ -13,7 +13,7 @@ _PROBES = np.array([0.25, 0.5, 0.75, 2.0])
 
 
 class OwnCode(NamedTuple):
-    """The user's family and link, which a file cannot hold."""
+    """It carries the user's own family and link, which a file cannot hold."""
 
     family: Family | None = None
     link: Link | None = None

@@ -7,11 +7,11 @@ from scipy import special
 
 from linkfit.arrays import Floats, Ints
 
-_SADDLEPOINT_CLAIMS = 1e7  # from here the saddlepoint form is closer than the series' rounding
+_SADDLEPOINT_CLAIMS = 1e7  # From here the saddlepoint form is closer than the series' rounding.
 
 
 def log_density_at_mean(y: Floats, dispersion: Floats, power: float) -> Floats:
-    """log f(y; mu = y). Elsewhere the log density is this less deviance / (2 dispersion)."""
+    """Return log f(y; mu = y). Elsewhere the log density is this less deviance / (2 phi)."""
     if power == 2:
         return _stirling_gap(1 / dispersion) - np.log(y)
     saddlepoint = -0.5 * (np.log(2 * np.pi * dispersion) + special.xlogy(power, y))
@@ -28,7 +28,7 @@ def log_density_at_mean(y: Floats, dispersion: Floats, power: float) -> Floats:
 
 
 def _stirling_gap(x: Floats) -> Floats:
-    """x log x - x - log Gamma(x), without the cancellation at large x."""
+    """Compute x log x - x - log Gamma(x), by Stirling's series where that would cancel."""
     asymptotic = 0.5 * np.log(x / (2 * np.pi)) - 1 / (12 * x) + 1 / (360 * x**3)
     return np.where(x > 1e3, asymptotic, x * np.log(x) - x - special.gammaln(x))
 
@@ -36,7 +36,7 @@ def _stirling_gap(x: Floats) -> Floats:
 def series(
     claims: Floats, shape: float, features: Callable[[Floats], list[Floats]] = lambda j: []
 ) -> tuple[Floats, Floats]:
-    """The compound Poisson series, over the number j >= 1 of gamma claims of the given shape.
+    """Sum the compound Poisson series over the number j >= 1 of gamma claims of a given shape.
 
     Returns the log of the sum of z^j / (j! Gamma(j shape)), with z = claims (claims shape)^shape,
     and the mean of each feature of j under those terms.

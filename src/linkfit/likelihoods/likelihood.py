@@ -114,12 +114,12 @@ class Likelihood(ABC):
     def recoded(self, y: Floats, eta: Floats) -> Floats:
         """Responses under which a divergence seen at `eta`, but not by the margins, is separation.
 
-        A recoded row must have its former loss once it is settled.
+        A recoded row must have its former loss once it is marked as separated.
         """
         return y
 
     def without_moot(self, y: Floats, separated: Mask) -> Floats:
-        """Return responses that lack the margins which a row's settled ones have made moot."""
+        """Return responses that lack the margins which a row's separated ones have made moot."""
         return y
 
     def pearson(self, y: Floats, eta: Floats) -> Floats | None:

@@ -19,7 +19,7 @@ _CERTAIN = 750.0  # exp(-this) is zero
 
 
 class Multinomial(Likelihood):
-    """A row has a margin against each rival class, which is settled if that class is ruled out."""
+    """A row has a margin against each rival class, which separates if that class is ruled out."""
 
     canonical = True
 

@@ -15,8 +15,8 @@ from linkfit.paths.problem import PathProblem
 from linkfit.paths.quadratic import Quadratic
 from linkfit.paths.tolerance import Tolerance
 
-_UNSOLVED = 0.2  # the share of the allowed error that may remain in a model's optimum
-_UNCANCELLED = 0.015  # the share of the rows' rounding that can bias a score; the rest cancels
+_UNSOLVED = 0.2  # This share of the allowed error may remain in a model's optimum.
+_UNCANCELLED = 0.015  # This share of the rows' rounding can bias a score, and the rest cancels.
 # In an exponential tail a Newton step moves a predictor by about one, however far the optimum is.
 # So that such a step never passes for small, no standardised slope counts as larger than this.
 _TAIL = 2.0

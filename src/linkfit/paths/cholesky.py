@@ -9,7 +9,7 @@ from linkfit.arrays import Floats, Ints, Mask
 
 
 class Cholesky:
-    """The upper factor among `members`. A column joins or leaves in O(k^2), not O(k^3)."""
+    """It keeps the upper factor among `members`. A column joins or leaves in O(k^2), not O(k^3)."""
 
     def __init__(self, dtype: Any) -> None:
         self.members: Ints = np.zeros(0, int)

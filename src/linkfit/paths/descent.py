@@ -16,30 +16,31 @@ from linkfit.arrays import Floats, Ints, Mask
 from linkfit.errors import ConvergenceError
 from linkfit.paths.accuracy import COARSE, Accuracy, has_flat_direction
 from linkfit.paths.elastic_net import ElasticNet
-from linkfit.paths.extrapolate import AffineCombination, best_mixture, extrapolate, parabola
+from linkfit.paths.extrapolate import AffineCombination, best_combination, extrapolate, parabola
 from linkfit.paths.objective import Objective, Point
 from linkfit.paths.problem import PathProblem
 from linkfit.paths.quadratic import Quadratic
 from linkfit.paths.tolerance import Tolerance
 
-REMEMBERED = 5  # solutions, of which every other one goes into a prediction
-SPAN = 0.45  # the window's last lambda is at least this share of its first
-NEAR = 0.9  # a coefficient joins the working set when its score is this share of its penalty
-DUE = 0.95  # and a predicted share of this much is worth a pass to widen the working set
-SPARE = 24  # at least this many join, since a pass for one column costs as much
-NEWCOMERS = 100  # a working set may double, or grow by this many
-DOUBTFUL = 0.97  # a zero coefficient whose score is below this share of its penalty is safe
-STALE = 2.0  # the aim for the coefficients allows for a Hessian this many times too large
-CLOSE = 30  # a point whose error is below this has nearly the Hessian of the solution
-SAVED = 0.6  # the share of a repeated correction that a new Hessian would have saved
-MOST_ROUNDS: dict[type, int] = {np.float32: 20, np.float64: 400}  # single soon gives way to double
-MOST_REJECTIONS = 60
-HELD = 12  # this many coarsely checked solutions share one search for a flat direction
+REMEMBERED = 5  # This many solutions are kept, and every other one goes into a prediction.
+SPAN = 0.45  # The window's last lambda is at least this share of its first.
+NEAR = 0.9  # A coefficient joins the working set when its score is this share of its penalty.
+DUE = 0.95  # A predicted share of this much is worth a pass to widen the working set.
+SPARE = 24  # At least this many join, since a pass for one column costs as much.
+NEWCOMERS = 100  # A working set may double, or grow by this many.
+DOUBTFUL = 0.97  # A zero coefficient whose score is below this share of its penalty is safe.
+STALE = 2.0  # The aim for the coefficients allows for a Hessian this many times too large.
+CLOSE = 30  # A point whose error is below this has nearly the Hessian of the solution.
+SAVED = 0.6  # A new Hessian would have saved this share of a repeated correction.
+# One lambda may take this many rounds. Single precision soon gives way to double.
+MOST_ROUNDS: dict[type, int] = {np.float32: 20, np.float64: 400}
+MOST_REJECTIONS = 60  # This many rejected trials in a row shrink the step to rounding.
+MOST_PENDING = 12  # This many coarsely checked solutions share one search for a flat direction.
 
 
 @dataclass
 class _Search:
-    """The state of the search for one lambda's solution."""
+    """It holds the state of the search for one lambda's solution."""
 
     lam: float
     point: Point  # the best so far
@@ -55,7 +56,7 @@ class _Search:
 
 
 class Descent:
-    """The state that neighbouring lambdas share: the last solutions and the quadratic model."""
+    """It follows the path by proximal Newton, sharing solutions and a Hessian among lambdas."""
 
     def __init__(self, elastic: PathProblem, objective: Objective, tolerance: Tolerance) -> None:
         self.elastic, self.objective, self.tolerance = elastic, objective, tolerance
@@ -73,7 +74,7 @@ class Descent:
             yield from [start] * at
         if self.may_be_coarse:
             with suppress(ConvergenceError):  # double precision and thorough checks take over
-                for point in self._vouched(lambdas[at:], start):
+                for point in self._verified(lambdas[at:], start):
                     at, start = at + 1, point
                     yield point
                 return
@@ -85,19 +86,24 @@ class Descent:
                 (start,) = self.objective.evaluate([start.coef])
         yield from self._solve(lambdas[at:], start)
 
-    def _vouched(self, lambdas: Floats, start: Point) -> Iterator[Point]:
+    def _verified(self, lambdas: Floats, start: Point) -> Iterator[Point]:
         """Hold coarsely checked solutions back until no flat direction can hide an error."""
-        held = []
+        pending = []
         for k, point in enumerate(self._solve(lambdas, start)):
-            held.append((float(lambdas[k]), point))
+            pending.append((float(lambdas[k]), point))
             # The caller may stop at any point, so do not run far ahead of it in cost.
-            has_doubled = len(point.support) > 2 * len(held[0][1].support)
-            if self.was_coarse and len(held) < HELD and k + 1 < len(lambdas) and not has_doubled:
+            has_doubled = len(point.support) > 2 * len(pending[0][1].support)
+            if (
+                self.was_coarse
+                and len(pending) < MOST_PENDING
+                and k + 1 < len(lambdas)
+                and not has_doubled
+            ):
                 continue
-            if self.was_coarse and has_flat_direction(self.elastic, self.objective, held):
+            if self.was_coarse and has_flat_direction(self.elastic, self.objective, pending):
                 raise ConvergenceError("Coarse checks could miss an error from here on.")
-            yield from (point for _, point in held)
-            held = []
+            yield from (point for _, point in pending)
+            pending = []
 
     def _solve(self, lambdas: Floats, start: Point) -> Iterator[Point]:
         """Slide the window along the lambdas, with one pass over the rows in each round."""
@@ -121,7 +127,7 @@ class Descent:
                 self.done.append((window.pop(0).lam, start))
                 yield start
             rounds += 1
-            # The dearer a Hessian is, the longer a slow search is left with the old one.
+            # The more a Hessian costs, the longer a slow search is left with the old one.
             struggling = rounds > 2 + self.model.cost // 32 and busy[0].is_slow
             most = MOST_ROUNDS[self.objective.dtype]
             if window and (rounds > most or window[0].rejections > MOST_REJECTIONS):
@@ -132,11 +138,13 @@ class Descent:
         known = [*self.done, *((s.lam, s.point) for s in window if s.has_moved)][::-2][:3]
         guesses = {}
         for k, search in enumerate(window):
-            if search.error == np.inf:  # for a quadratic loss, only screening needs the mixture
+            if search.error == np.inf:  # for a quadratic loss, only screening needs the combination
                 count = 1 if self.is_quadratic and search is not window[-1] else 3
                 points = [point for _, point in known[:count]] or [search.point]
                 guess = None if self.is_quadratic else parabola(known, search.lam)
-                guesses[k] = guess or best_mixture(points, self._net(search), self.model.columns)
+                guesses[k] = guess or best_combination(
+                    points, self._net(search), self.model.columns
+                )
         self._update_model(window, guesses.get(len(window) - 1), struggling)
         columns = self.model.columns
         trail = [(lam, point.coef[columns]) for lam, point in list(self.done)[-2:]]
@@ -152,7 +160,7 @@ class Descent:
     def _update_model(
         self, window: list[_Search], guess: AffineCombination | None, struggling: bool
     ) -> None:
-        """Renew a Hessian that has wasted its price in corrections, or widen its working set.
+        """Renew a Hessian that has wasted its cost in corrections, or widen its working set.
 
         `guess` predicts the window's last point. If the first search struggles, the Hessian is
         made at its own point, which gives it a true Newton step.
@@ -216,7 +224,7 @@ class Descent:
         return self.accuracy.net.times(search.lam)
 
     def _secant(self, search: _Search) -> AffineCombination:
-        """Mix the search's point with its earlier ones and, if it is near, the last solution.
+        """Combine the search's point with its earlier ones and, if near, the last solution.
 
         An old Hessian is most wrong along the path, where that solution shows the true curvature.
         """
@@ -225,7 +233,7 @@ class Descent:
         others = list(search.earlier)
         if self.done and search.lam >= SPAN * self.done[-1][0] and not search.is_slow:
             others.append(self.done[-1][1])
-        return best_mixture([search.point, *others], self._net(search), self.model.columns)
+        return best_combination([search.point, *others], self._net(search), self.model.columns)
 
     def _step(self, search: _Search, base: AffineCombination, coef: Floats) -> None:
         """Make the optimum of the quadratic about `base` the trial, moving `coef` there."""
@@ -251,7 +259,7 @@ class Descent:
             search.earlier = [best, *search.earlier[:1]] if before < np.inf else []
             search.point, search.has_moved, search.rejections = found, True, 0
         else:
-            if search.rejections:  # the first trial rested on a mixture, and gets a plain step
+            if search.rejections:  # the first trial rested on a combination, and gets a plain step
                 search.trial = best.coef + (found.coef - best.coef) / 3
             search.earlier, search.enough, search.rejections = [], None, search.rejections + 1
         self._judge(search)

@@ -1,4 +1,4 @@
-"""A quadratic held as columns and row weights, for working sets too large for a Gram matrix."""
+"""A quadratic kept as columns and row weights, for working sets too large for a Gram matrix."""
 
 from typing import Any
 
@@ -11,9 +11,10 @@ from linkfit.paths.elastic_net import ElasticNet
 from linkfit.paths.quadratic import Quadratic, conjugate_gradients
 from linkfit.solve.passes import Weights
 
-_SWEEPS = 40  # in a turn, before conjugate gradients take over
-_RELAX = 1.25  # going a little past each optimum speeds up the slow directions
-_NEARLY = 2.0  # after a sweep whose worst error was this, a check is likely to pass
+_SWEEPS = 40  # After this many sweeps in a turn, conjugate gradients take over.
+_RELAX = 1.25  # Going a little past each optimum speeds up the slow directions.
+_NEARLY = 2.0  # After a sweep whose worst error was this, a check is likely to pass.
+# One linear system gets this many steps, and the next turn goes on from there.
 _CONJUGATE_STEPS = 500
 
 

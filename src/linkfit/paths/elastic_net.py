@@ -8,7 +8,7 @@ from linkfit.arrays import Floats, Ints
 
 
 class ElasticNet(NamedTuple):
-    """The penalty sum(l1 * abs(coef) + l2 * coef**2 / 2), with weights for each coefficient."""
+    """The penalty is sum(l1 * abs(coef) + l2 * coef**2 / 2), with weights for each coefficient."""
 
     l1: Floats
     l2: Floats

@@ -1,7 +1,7 @@
 """Predictions from points that have been evaluated, which cost no pass over the rows.
 
-The score is nearly linear in the coefficients, so any mixture of points whose shares sum to one is
-nearly a point too. Taking the quadratic model about the best mixture is Anderson acceleration.
+The score is nearly linear in the coefficients, so an affine combination of points has a known score
+too. Taking the quadratic model about the best such combination is Anderson acceleration.
 """
 
 import math
@@ -15,32 +15,32 @@ from linkfit.arrays import Floats, Ints
 from linkfit.paths.elastic_net import ElasticNet
 from linkfit.paths.objective import Point
 
-_LARGEST_SHARE = 10.0  # a larger one would magnify the points' errors more than it gains
-_DAMPING = 1e-3  # points on a smooth path are nearly in line, which this keeps solvable
-_FARTHEST = 3.0  # a line is followed for at most this many times the gap between its points
+_LARGEST_SHARE = 10.0  # A larger share would magnify the points' errors more than it gains.
+_DAMPING = 1e-3  # Points on a smooth path are nearly in line, and this keeps their system solvable.
+_FARTHEST = 3.0  # A line is followed for at most this many times the gap between its points.
 
 
 class AffineCombination(NamedTuple):
-    """An affine combination of points."""
+    """It combines points with shares that sum to one."""
 
     points: Sequence[Point]
     shares: Sequence[float] = ()  # of all but the first point, which has the rest
 
     def coef(self, columns: Ints | slice) -> Floats:
-        return self._mixed([point.coef[columns] for point in self.points])
+        return self._combined([point.coef[columns] for point in self.points])
 
     def score(self, columns: Ints | slice) -> Floats:
-        return self._mixed([point.score[columns] for point in self.points])
+        return self._combined([point.score[columns] for point in self.points])
 
-    def _mixed(self, vectors: list[Floats]) -> Floats:
+    def _combined(self, vectors: list[Floats]) -> Floats:
         total = vectors[0]
         for vector, share in zip(vectors[1:], self.shares, strict=True):
             total = total + share * (vector - vectors[0])
         return total
 
 
-def best_mixture(points: Sequence[Point], net: ElasticNet, columns: Ints) -> AffineCombination:
-    """Return the mixture with the least objective, by the secant estimate of its curvature.
+def best_combination(points: Sequence[Point], net: ElasticNet, columns: Ints) -> AffineCombination:
+    """Return the combination with the least objective, by the secant estimate of its curvature.
 
     The last points are left out for as long as that estimate is not to be trusted.
     """

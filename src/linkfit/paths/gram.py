@@ -1,4 +1,4 @@
-"""A quadratic held as its Gram matrix, so that the inner problem never visits the rows."""
+"""A quadratic kept as its Gram matrix, so that the inner problem never visits the rows."""
 
 from typing import Any
 
@@ -9,9 +9,9 @@ from linkfit.paths.cholesky import Cholesky
 from linkfit.paths.elastic_net import ElasticNet
 from linkfit.paths.quadratic import Quadratic, conjugate_gradients
 
-_QUICK_SOLVE = 300  # a ridge problem is one linear system, and up to this size a cheap one
-_UPDATED_FROM = 64  # a smaller factor is as quickly made anew, which needs no numba
-_COLUMNS_PER_STEP = 50  # factorising k columns costs about k / 50 conjugate-gradient steps
+_QUICK_SOLVE = 300  # A ridge problem is one linear system, and up to this size a cheap one.
+_UPDATED_FROM = 64  # A smaller factor is as quickly made anew, which needs no numba.
+_COLUMNS_PER_STEP = 50  # Factorising k columns costs about k / 50 conjugate-gradient steps.
 
 
 class GramQuadratic(Quadratic):
@@ -61,7 +61,7 @@ class GramQuadratic(Quadratic):
     def descend(self, coef: Floats, score: Floats, net: ElasticNet, allowed: Floats) -> bool:
         if len(coef) <= self.small or (len(self.body) <= _QUICK_SOLVE and not net.l1.any()):
             return False
-        sweeps = 20 + len(self.body) // 4  # about the price of a factorisation
+        sweeps = 20 + len(self.body) // 4  # about the cost of a factorisation
         if not net.l1.any():
             return self._descend_ridge(coef, score, net, allowed, sweeps)
         from linkfit.paths.kernels import descend_gram

@@ -9,7 +9,7 @@ from linkfit.arrays import Floats
 from linkfit.design.jit import kernel
 
 Array = NDArray[Any]
-ONE = np.uint64(1)  # indices are unsigned, which spares numba its check for negative ones
+ONE = np.uint64(1)  # Indices are unsigned, which spares numba its check for negative ones.
 
 
 @kernel

@@ -16,14 +16,14 @@ from linkfit.paths.quadratic import Quadratic
 from linkfit.solve import many
 from linkfit.solve.dataset import Dataset, InMemoryData
 
-GRAM_CELLS = 2**24  # a larger working set is handled without a Gram matrix
-COPY_CELLS = 2**28  # larger dense designs are read where they lie
-_SMALL = 48  # a working set for which a small problem need not wait for numba
-_LARGE_CELLS = 2**18  # rows x columns from which a problem is no longer small
+GRAM_CELLS = 2**24  # A working set with a larger Gram matrix is handled without one.
+COPY_CELLS = 2**28  # Dense designs larger than this are read where they lie.
+_SMALL = 48  # A small problem with a working set up to this size need not wait for numba.
+_LARGE_CELLS = 2**18  # From this many rows x columns, a problem is no longer small.
 
 
 class Point(NamedTuple):
-    """Coefficients at which the mean loss has been evaluated."""
+    """A point holds coefficients, with the mean loss and its score there."""
 
     coef: Floats
     loss: float
@@ -36,7 +36,7 @@ class Point(NamedTuple):
 
 
 class Objective:
-    """The mean loss, and quadratic models of it on a working set."""
+    """It evaluates the mean loss, and makes quadratic models of it on a working set."""
 
     def __init__(self, likelihood: Likelihood, rows: Dataset, weight: float, *, copy: bool) -> None:
         """`copy` says that there will be enough passes to repay a copy of the dense columns."""

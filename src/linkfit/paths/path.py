@@ -13,11 +13,11 @@ from linkfit.paths.objective import Point
 from linkfit.paths.problem import PathProblem
 from linkfit.paths.tolerance import Tolerance
 
-EXACT_CELLS = 500_000  # rows x coefficients up to which a path is solved to rounding error
-_SINGLE_RANGE = 1e7  # products of a few such numbers fit in single precision
-_WIDE = 256  # dense columns from which a block of rows no longer fits the cache
-_FEW_DF = 0.002  # so few coefficients for each row barely move a dispersion, however they count
-_PATIENCE = 50  # selection ends this many columns after doubling its best set
+EXACT_CELLS = 500_000  # Up to this many rows x coefficients, a path is solved to rounding error.
+_SINGLE_RANGE = 1e7  # Products of a few numbers of this size fit in single precision.
+_WIDE = 256  # From this many dense columns, a block of rows no longer fits the cache.
+_FEW_DF = 0.002  # So few coefficients for each row barely move a dispersion, however they count.
+_PATIENCE = 50  # Selection ends this many columns after doubling its best set.
 
 
 def is_small(elastic: PathProblem) -> bool:

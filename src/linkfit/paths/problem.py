@@ -20,12 +20,12 @@ from linkfit.solve.problem import Problem
 from linkfit.solve.recession import RecessionCone
 from linkfit.solve.restarts import solve_globally
 
-GRID_SIZE = 100
+GRID_SIZE = 100  # A default path has this many lambdas, as is customary.
 
 
 @dataclass(frozen=True)
 class PathProblem:
-    """A problem with an elastic-net penalty of any size.
+    """A path problem adds to a problem an elastic-net penalty, whose lambda is left open.
 
     Every predictor has the same columns, centred only if the first is an intercept. Several
     predictors are a softmax's classes, so adding to all of them changes nothing.
@@ -53,19 +53,19 @@ class PathProblem:
 
     @cached_property
     def size(self) -> Floats:
-        """Each coefficient's scale: its column's spread, or the value of a constant that counts."""
+        """Return each column's standard deviation or, for a constant that counts, its value."""
         mean, spread = self.moments.mean, self.moments.spread
         matters = self.factors == 0 if self.problem.intercepts[0].columns else True
         return np.tile(np.where(spread > 0, spread, np.abs(mean) * matters), self.predictors)
 
     @cached_property
     def unit(self) -> Floats:
-        """What multiplies each coefficient before it is penalised."""
+        """Return what multiplies each coefficient before it is penalised."""
         return np.where(np.tile(self.standardised, self.predictors), self.size, 1.0)
 
     @cached_property
     def net(self) -> ElasticNet:
-        """The penalty at a lambda of one."""
+        """Return the penalty at a lambda of one."""
         factors, unit = np.tile(self.factors, self.predictors), self.unit
         return ElasticNet(self.l1_ratio * factors * unit, (1 - self.l1_ratio) * factors * unit**2)
 
@@ -75,7 +75,7 @@ class PathProblem:
 
     @cached_property
     def restricted(self) -> Problem:
-        """The problem of the unpenalised columns alone. Only they can be aliased, or separate."""
+        """Return the problem of the unpenalised columns. Only they can be aliased, or separate."""
         return self.restricted_to(np.flatnonzero(self.factors == 0))
 
     def restricted_to(self, columns: Ints) -> Problem:
@@ -91,7 +91,7 @@ class PathProblem:
 
     @cached_property
     def null(self) -> Solution | None:
-        """The fit of the unpenalised columns alone, if there are any."""
+        """Fit the unpenalised columns alone, if there are any."""
         if not len(self.unpenalised):
             return None
         if self.problem.likelihood.concave:
@@ -106,7 +106,7 @@ class PathProblem:
 
     @cached_property
     def free(self) -> Mask:
-        """The coefficients that may move."""
+        """Mark the coefficients that may move."""
         free = self.size > 0
         if self.null is not None and self.null.problem.free is not None:
             free[self.unpenalised] = self.null.problem.free
@@ -114,12 +114,12 @@ class PathProblem:
 
     @cached_property
     def penalised(self) -> Mask:
-        """The coefficients that may move and have a penalty."""
+        """Mark the coefficients that may move and have a penalty."""
         return self.free & np.tile(self.factors > 0, self.predictors)
 
     @cached_property
     def rows(self) -> Dataset:
-        """The rows, with those that the unpenalised columns separate marked as settled."""
+        """Return the rows, with any that the unpenalised columns separate marked as such."""
         rows, null = self.problem.rows, self.null
         if null is None or null.estimate.separation is None:
             return rows
@@ -135,7 +135,7 @@ class PathProblem:
 
     @cached_property
     def origin(self) -> Point:
-        """The solution at an infinite lambda."""
+        """Return the solution at an infinite lambda, where the path begins."""
         coef = np.zeros(self.problem.width)
         if self.null is not None:
             coef[self.unpenalised] = self.null.estimate.coef
@@ -149,7 +149,7 @@ class PathProblem:
 
     @cached_property
     def curvature(self) -> float:
-        """A row's mean curvature at the origin."""
+        """Return a row's mean curvature at the origin."""
         null = self.null
         if null is None:
             visit = partial(_curvature, self.problem.likelihood, self.origin.coef)
@@ -159,12 +159,12 @@ class PathProblem:
 
     @cached_property
     def noise(self) -> float:
-        """About the size of a row's score at the origin."""
+        """Estimate the size of a row's score at the origin."""
         return float(np.sqrt(2 * abs(self.origin.loss) * self.curvature))
 
     @cached_property
     def lambda_max(self) -> float:
-        """The smallest lambda at which the origin is the solution."""
+        """Return the smallest lambda at which every penalised coefficient is zero."""
         score, l1 = np.abs(self.origin.score[self.penalised]), self.net.l1[self.penalised]
         return float((score / l1).max(initial=0.0)) if self.l1_ratio else np.inf
 
@@ -188,7 +188,7 @@ class PathProblem:
         return np.geomspace(top, bottom, GRID_SIZE)
 
     def active(self, coef: Floats) -> Mask:
-        """Return the coefficients that are neither fixed nor held at zero by the lasso."""
+        """Return the coefficients that are neither fixed nor kept at zero by the lasso."""
         return self.free & ((coef != 0) | (self.net.l1 == 0))
 
     def largest_gain(self, coef: Floats) -> float:
@@ -200,44 +200,46 @@ class PathProblem:
     def unshrunk(self) -> Solution:
         """Return the solution at a lambda of zero."""
         solution = solve_globally(self._identified(self.problem))
-        coef = self._centred(solution.estimate.coef, slice(None))
+        coef = self._sum_to_zero(solution.estimate.coef, slice(None))
         return replace(solution, estimate=replace(solution.estimate, coef=coef))
 
     def raw(self, coefs: Floats) -> Floats:
         """Return `estimate(coef).raw` for each row of `coefs`."""
-        raw = self.problem.centring.to_raw(self._centred(coefs, self.factors == 0).T).T
+        raw = self.problem.centring.to_raw(self._sum_to_zero(coefs, self.factors == 0).T).T
         if self.null is not None and not np.isfinite(self.null.estimate.raw).all():
             shared = self.estimate(self.origin.coef).raw
             raw[:, ~np.isfinite(shared)] = shared[~np.isfinite(shared)]
         return raw
 
     def estimate(self, coef: Floats) -> Estimate:
-        """Join working coefficients to whatever the unpenalised columns leave undetermined."""
-        centring, coef = self.problem.centring, self._centred(coef, self.factors == 0)
+        """Join centred coefficients to whatever the unpenalised columns leave undetermined."""
+        centring, coef = self.problem.centring, self._sum_to_zero(coef, self.factors == 0)
         if self.null is None:
             return Estimate(centring, coef, np.zeros(0, int))
         own = self.null.estimate
-        limits = (self._widened(limit) for limit in (own.aliasing, own.separation))
-        return Estimate(centring, coef, self.unpenalised[own.aliased], *limits)
+        cones = (self._widened(cone) for cone in (own.aliasing, own.separation))
+        return Estimate(centring, coef, self.unpenalised[own.aliased], *cones)
 
-    def _centred(self, coef: Floats, columns: Mask | slice) -> Floats:
+    def _sum_to_zero(self, coef: Floats, columns: Mask | slice) -> Floats:
         """Make a softmax's coefficients of `columns` sum to zero over the classes."""
         if self.predictors == 1:
             return coef
-        table = coef.reshape(-1, self.predictors, len(self.factors)).copy()
-        table[..., columns] -= table[..., columns].mean(axis=1, keepdims=True)
+        by_class = coef.reshape(-1, self.predictors, len(self.factors)).copy()
+        by_class[..., columns] -= by_class[..., columns].mean(axis=1, keepdims=True)
         # It is the raw intercepts that users see. Without one, the centres are zero.
-        table[..., 0] += (table @ self.problem.centring.centres[0]).mean(axis=1, keepdims=True)
-        return table.reshape(coef.shape)
+        by_class[..., 0] += (by_class @ self.problem.centring.centres[0]).mean(
+            axis=1, keepdims=True
+        )
+        return by_class.reshape(coef.shape)
 
-    def _widened(self, limit: RecessionCone | None) -> RecessionCone | None:
-        """Express a limit of the unpenalised columns in terms of all columns."""
-        if limit is None:
+    def _widened(self, cone: RecessionCone | None) -> RecessionCone | None:
+        """Express a recession cone of the unpenalised columns in terms of all columns."""
+        if cone is None:
             return None
         from scipy import sparse
 
         places = sparse.eye_array(self.problem.width, format="csc")[:, self.unpenalised]
-        return limit.embedded(places)
+        return cone.embedded(places)
 
 
 def _curvature(likelihood: Likelihood, coef: Floats, block: RowBlock) -> float:

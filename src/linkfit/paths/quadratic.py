@@ -13,14 +13,15 @@ import numpy as np
 from linkfit.arrays import Floats, Ints
 from linkfit.paths.elastic_net import ElasticNet
 
-_TURNS = 100
-_DESCENT_GAIN = 300  # to shrink residuals further than this, a linear system is the quicker way
-_NEWTON_STEPS = 8  # linear systems in a turn, each with fewer coefficients than the last
-_NEWTON_WORK = 10**7  # small systems may be many more: this over their size squared
+_TURNS = 100  # The two methods take this many turns before the caller is told that they failed.
+_DESCENT_GAIN = 300  # To shrink residuals further than this, a linear system is the quicker way.
+# A turn has this many linear systems, each with fewer coefficients than the last.
+_NEWTON_STEPS = 8
+_NEWTON_WORK = 10**7  # Small systems may be many more: this over their size squared.
 
 
 class Quadratic(ABC):
-    """The mean loss's Hessian among a working set of coefficients."""
+    """A quadratic model holds the mean loss's Hessian among a working set of coefficients."""
 
     columns: Ints  # the working set, in the order of every vector here
     diagonal: Floats

@@ -10,19 +10,20 @@ from linkfit.paths.objective import Point
 from linkfit.paths.problem import PathProblem
 from linkfit.paths.quadratic import Quadratic
 
-KKT_ERROR = 0.01  # what a large path promises, as a share of lambda
-_AIM = 0.008
-_LEAK, _ROUNDING = 0.1, 0.15  # the shares of the aim that make up the rest
-_EXACT = 1e-11  # an exact fit's KKT residual, as a share of a row's score
+KKT_ERROR = 0.01  # A large path promises KKT residuals within this share of lambda.
+_AIM = 0.008  # The solver aims this much lower, to leave room for the two shares below.
+# An intercept's residual and rounding may add these shares of the aim.
+_LEAK, _ROUNDING = 0.1, 0.15
+_EXACT = 1e-11  # An exact fit's KKT residual is within this share of a row's score.
 # A large path also promises coefficients to 1% of the largest. Their error is estimated with a
 # Hessian that may be old, so the aim is lower.
 _COEF_AIM, _COEF_EXACT = 0.003, 1e-6
-_STEEPEST = 1e4  # a curvature that has grown this much is at a link's edge
+_STEEPEST = 1e4  # A curvature that has grown this much is at a link's edge.
 _EPSILON: dict[type, float] = {np.float32: 2.0**-23, np.float64: 2.0**-52}
 
 
 class Tolerance:
-    """The KKT residuals that a solution may have, and the aim for its coefficients."""
+    """It sets the KKT residuals that a solution may have, and the aim for its coefficients."""
 
     def __init__(self, elastic: PathProblem, *, exact: bool) -> None:
         free, size, penalised = elastic.free, elastic.size, elastic.penalised

@@ -1,7 +1,7 @@
-"""The two coordinates of coefficients.
+"""Conversion between centred and raw coefficients.
 
-Solvers see centred columns, which makes their coefficients the *working* ones. The *raw* ones, of
-the user's own columns, differ only in the intercepts, which absorb the centres.
+Solvers see centred columns, and so find the *centred* coefficients. The *raw* ones, of the user's
+own columns, differ only in the intercepts, which absorb the centres.
 """
 
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class InterceptIndex(NamedTuple):
 
 @dataclass(frozen=True)
 class Centring:
-    """The coefficients of all predictors, one predictor after another."""
+    """It holds the column centres and the intercepts of all predictors, one after another."""
 
     centres: tuple[Floats, ...]  # by predictor
     intercepts: tuple[InterceptIndex, ...]  # by predictor; one without columns must not be centred
@@ -38,18 +38,18 @@ class Centring:
 
     @property
     def intercept_columns(self) -> list[int]:
-        """The coefficients that differ between the two coordinates."""
+        """List the coefficients whose raw and centred values differ."""
         return sorted({column for intercept in self.intercepts for column in intercept.columns})
 
-    def to_raw(self, working: Floats) -> Floats:
-        """Of a vector of coefficients, or of each column of a matrix."""
-        return self._shifted(working, -1.0)
+    def to_raw(self, centred: Floats) -> Floats:
+        """Convert a vector of centred coefficients, or each column of a matrix, to raw ones."""
+        return self._shifted(centred, -1.0)
 
     def to_centred(self, raw: Floats) -> Floats:
         return self._shifted(raw, 1.0)
 
     def functional(self, on_raw: Floats) -> Floats:
-        """Weights on raw coefficients (along the last axis) as weights on the working ones."""
+        """Rewrite linear combinations of raw coefficients (on the last axis) in centred ones."""
         out = np.array(on_raw, dtype=float)
         for part, centre, (columns, sign) in zip(
             self.parts, self.centres, self.intercepts, strict=True
@@ -58,7 +58,7 @@ class Centring:
         return out
 
     def raw_functionals(self) -> Any:
-        """Return each raw coefficient as weights on the working ones, in a SciPy CSR array."""
+        """Return each raw coefficient as a combination of centred ones, in a SciPy CSR array."""
         out = sparse.eye_array(self.width, format="csr")
         for part, centre, intercept in zip(self.parts, self.centres, self.intercepts, strict=True):
             takes, gives = np.zeros((self.width, 1)), np.zeros((1, self.width))

@@ -14,15 +14,16 @@ from linkfit.arrays import Floats, Ints, Mask
 from linkfit.errors import DataError
 from linkfit.solve.rank import NEGLIGIBLE
 
-MOST_CELLS = 2**27  # of a part of the cone that must be held as a dense matrix
-MOST_ROUNDS = 100  # of pivots. Stopping early only leaves more to the dense parts.
+MOST_CELLS = 2**27  # A connected part of the cone may have this many cells as a dense matrix.
+# Pivoting stops after this many rounds, which only leaves more to the dense parts.
+MOST_ROUNDS = 100
 _PROBES = 128  # A proof is tried on this many vectors before it is tried on all.
 _NEAREST = (2, 3, 4, 6, 8, 12)  # Broad proofs start from this many rays per axis.
 _PIVOT = 0.1  # A pivot is at least this share of the largest cell that its row could offer.
 
 
 class Cone:
-    """Says which vectors lie inside. It remembers the rays that earlier answers needed."""
+    """It tests vectors for membership, and remembers the rays that earlier answers needed."""
 
     def __init__(self, rays: Any) -> None:
         self.rays, width = rays, rays.shape[1]
@@ -35,7 +36,7 @@ class Cone:
         self._dense: dict[int, _DenseCone] = {}
 
     def contains(self, vectors: Any) -> Mask:
-        """Test each row. Most are decided by their signs alone."""
+        """Say which rows of `vectors` lie in the cone. Most are decided by their signs alone."""
         rows, signs = _rows_of_cells(vectors), (vectors.data > 0).astype(int)
         inside = np.ones(vectors.shape[0], bool)
         inside[rows[~self.towards[signs, vectors.indices]]] = False
@@ -60,11 +61,11 @@ class Cone:
 
 
 class _DenseCone:
-    """Nonnegative least squares on a working set, which takes on rays as it needs them."""
+    """It tests membership by nonnegative least squares on a growing working set of rays."""
 
     def __init__(self, rays: Floats) -> None:
         self.rays = rays / np.sqrt(np.einsum("ij,ij->i", rays, rays))[:, None]
-        self.working = np.zeros(0, int)
+        self.working_set = np.zeros(0, int)
 
     @cached_property
     def _keys(self) -> Any:
@@ -93,32 +94,32 @@ class _DenseCone:
         for answer, proof in self._broad_proofs:
             if answer:
                 pending = pending[~_proves(True, proof, self.rays[pending])]
-        return np.union1d(pending, self.working)
+        return np.union1d(pending, self.working_set)
 
     @cached_property
     def _broad_proofs(self) -> list[tuple[bool, Floats]]:
-        """A supporting plane, and sets of the rays nearest to it, which enclose the most."""
+        """Find proofs that serve many vectors: a supporting plane, and the rays nearest to it."""
         middle = self.rays.mean(axis=0)
         inside, plane = self.prove(-middle / np.linalg.norm(middle))
         if inside:
             return []
         heights, found = self.rays @ plane, [(False, plane)]
-        nearest, needed = np.argsort(heights), [self.working]
+        nearest, needed = np.argsort(heights), [self.working_set]
         for size in _NEAREST:
-            self.working = nearest[: size * len(plane)]
+            self.working_set = nearest[: size * len(plane)]
             found.append(self.prove(middle / np.linalg.norm(middle)))
-            needed.append(self.working)
-        self.working = np.unique(np.concatenate(needed))
+            needed.append(self.working_set)
+        self.working_set = np.unique(np.concatenate(needed))
         return found
 
     def prove(self, vector: Floats) -> tuple[bool, Floats]:
         """Return True and rays that make the vector, or False and a direction that rules it out."""
         from scipy.optimize import nnls
 
-        working = self.working  # Threads may share this object, so work on a local copy.
+        working_set = self.working_set  # Threads may share this object, so use a local copy.
         while True:
-            rays, away = self.rays[working], -vector
-            if len(working):
+            rays, away = self.rays[working_set], -vector
+            if len(working_set):
                 amounts = nnls(rays.T, vector, maxiter=30 * max(rays.shape))[0]
                 away, rays = amounts @ rays - vector, rays[amounts > 0]
             if (distance := np.linalg.norm(away)) <= 10 * NEGLIGIBLE:
@@ -126,12 +127,12 @@ class _DenseCone:
             if len(rays):  # Cancellation has left the residual only roughly orthogonal to them.
                 away -= np.linalg.lstsq(rays.T, away)[0] @ rays
             slack = self.rays @ (away := away / distance)
-            slack[working] = 0
+            slack[working_set] = 0
             if not len(broken := np.flatnonzero(slack < -NEGLIGIBLE)):
                 return False, away
             most = min(len(broken), len(vector))
             worst = broken[np.argpartition(slack[broken], most - 1)[:most]]
-            self.working = working = np.append(working, worst)
+            self.working_set = working_set = np.append(working_set, worst)
 
 
 def _proves(inside: bool, proof: Floats, vectors: Floats) -> Mask:
@@ -149,7 +150,7 @@ def interior_of_dual(rays: Floats) -> Floats:
     return lifted.prove(np.eye(rays.shape[1] + 1)[-1])[1][:-1]
 
 
-def escapes(rays: Any) -> list[Floats]:
+def separating_directions(rays: Any) -> list[Floats]:
     """Find directions that between them make as many rays positive as can be, and none negative.
 
     Rays that one direction makes positive need not constrain the next, because more of the first
@@ -166,7 +167,7 @@ def escapes(rays: Any) -> list[Floats]:
 
 
 def _most_positive(rays: Any) -> Floats:
-    """Solve a linear program, which takes on the constraints as it breaks them."""
+    """Maximise the rays' total product with a direction, by an LP with constraint generation."""
     from scipy.optimize import linprog
 
     count, width = rays.shape

@@ -10,10 +10,10 @@ import numpy as np
 from linkfit.arrays import Floats
 from linkfit.solve.problem import Problem
 
-MOST_COLUMNS = 500  # Each step takes a pass per column.
+MOST_COLUMNS = 500  # Each step takes a pass per column, so wider problems are left alone.
 MOST_STEPS = 150
-_SOLVED = 1e-22  # the squared length of the score, in standard errors
-_PROBE = 1e-6  # the step of a forward difference, in standard errors
+_SOLVED = 1e-22  # The score is zero once its squared length, in standard errors, is below this.
+_PROBE = 1e-6  # A forward difference takes a step of this many standard errors.
 
 
 def nearest_root(problem: Problem, coef: Floats) -> Floats:

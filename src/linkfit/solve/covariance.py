@@ -11,7 +11,7 @@ from linkfit.solve.centring import Centring
 
 @dataclass(frozen=True)
 class Covariance:
-    """diag(diagonal) + root diag(signs) root'.
+    """The covariance is diag(diagonal) + root diag(signs) root'.
 
     The diagonal is what is left of an eliminated factor, so `root` has no columns for its levels.
     Keeping a root, not its square, halves the digits that ill-conditioned columns cost.
@@ -22,7 +22,7 @@ class Covariance:
     signs: Floats | None = None  # of the root's columns; only some sandwiches have negative ones
 
     def signed(self, values: Floats) -> Floats:
-        """Values for each of the root's columns, on the last axis, times their signs."""
+        """Multiply values for the root's columns, on the last axis, by those columns' signs."""
         return values if self.signs is None else values * self.signs
 
     def __matmul__(self, other: Floats) -> Floats:
@@ -43,7 +43,7 @@ class Covariance:
         return out if self.diagonal is None else out + np.square(functionals) @ self.diagonal
 
     def of(self, functionals: Floats) -> Floats:
-        """The covariance of linear combinations, one per row of `functionals`."""
+        """Return the covariance of linear combinations, one per row of `functionals`."""
         projected = functionals @ self.root
         out = self.signed(projected) @ projected.T
         return out if self.diagonal is None else out + (functionals * self.diagonal) @ functionals.T
@@ -63,7 +63,7 @@ class Covariance:
         return out
 
     def arrowhead(self, eliminated: slice) -> ArrowheadMatrix:
-        """All cells but those between two different columns of `eliminated`."""
+        """Return the covariance without the cells between two different `eliminated` columns."""
         body = self.root @ self.signed(np.delete(self.root, eliminated, axis=0)).T
         out = ArrowheadMatrix(
             body, eliminated, Covariance(self.root[eliminated], None, self.signs).variances()

@@ -1,4 +1,4 @@
-"""The rows of a problem, and the only ways to visit them: wherever they are, a pass is a sum."""
+"""Datasets hold a problem's rows. Wherever the rows are, a pass over them is a sum over blocks."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -18,8 +18,11 @@ from linkfit.threads import in_order, numerics
 
 T = TypeVar("T")
 ROW_VECTORS = ("y", "weights", "freq", "trials", "separated", "exposure", "clusters")
-MOST_CHUNKS = 32
-SAMPLE_RUN = 16  # a sample takes runs of rows, because memory is read in runs anyway
+MOST_CHUNKS = 32  # This is enough to keep threads busy, and each chunk adds a result to merge.
+SAMPLE_RUN = 16  # A sample takes runs of this many rows, because memory is read in runs anyway.
+_CHUNKED_CELLS = 2**19  # A pass over fewer cells is too short to repay a thread.
+_ALWAYS_SPLIT_CELLS = 2**21  # A pass over this many gets two chunks, however large its result.
+_CHUNK_ROWS = 256  # A chunk has at least this many rows, so that its work outweighs its call.
 
 
 def add(a: Any, b: Any) -> Any:
@@ -35,7 +38,7 @@ def add(a: Any, b: Any) -> Any:
 
 @dataclass(slots=True)
 class RowBlock:
-    """A block of rows with everything that belongs to them."""
+    """A block of rows has a design block per predictor, and the rows' responses and weights."""
 
     designs: Sequence[DesignBlock]  # one per predictor
     y: Floats
@@ -44,12 +47,12 @@ class RowBlock:
     freq: Floats | None
     trials: Floats | None
     separated: Mask | None
-    rows: slice  # where they are in the table, or partition, that is being visited
+    rows: slice  # where they are in the dataset, or partition, that is being visited
     exposure: Floats | None = None
     clusters: Ints | None = None
 
     def product(self, coef: Floats) -> Floats:
-        """Each design times its share of `coef`: (predictor, row)."""
+        """Multiply each design by its share of `coef`. The result is (predictor, row)."""
         if len(self.designs) == 1:
             return self.designs[0].matvec(coef)[None]
         out, at = np.empty((len(self.designs), len(self.y))), 0
@@ -59,7 +62,7 @@ class RowBlock:
         return out
 
     def eta(self, coef: Floats) -> Floats:
-        """The linear predictors: (predictor, row)."""
+        """Return the linear predictors, offsets included, as (predictor, row)."""
         eta = self.product(coef)
         for k, offset in enumerate(self.offsets):
             if offset is not None:
@@ -67,20 +70,20 @@ class RowBlock:
         return eta
 
     def rmatvec(self, values: Sequence[Floats] | Floats) -> Floats:
-        """The transpose of `product`."""
+        """Return X' values for all predictors, which is the transpose of `product`."""
         if len(self.designs) == 1:
             return self.designs[0].rmatvec(values[0])
         return np.concatenate([b.rmatvec(v) for b, v in zip(self.designs, values, strict=True)])
 
     def shares(self, coefs: Any) -> Iterator[tuple[DesignBlock, Any]]:
-        """Each block with its rows of `coefs`."""
+        """Yield each predictor's design block with its rows of `coefs`."""
         at = 0
         for block in self.designs:
             yield block, coefs[at : at + block.width]
             at += block.width
 
     def matmul(self, coefs: Floats) -> Floats:
-        """`product` for each column of `coefs`: (predictor, column, row)."""
+        """Compute `product` for each column of `coefs`. The result is (predictor, column, row)."""
         if len(self.designs) == 1:
             return self.designs[0].matmul(coefs)[None]
         if self._shares_one_design:
@@ -100,23 +103,22 @@ class RowBlock:
 
     @property
     def _shares_one_design(self) -> bool:
-        """Whether one product can serve all predictors, as it can a multinomial's."""
+        """Say whether one product can serve all predictors, as it can a multinomial's."""
         return all(design is self.designs[0] for design in self.designs)
 
     def weighted(self, values: Floats) -> Floats:
         return values if self.weights is None else values * self.weights
 
     def total(self, values: Floats) -> Any:
-        """The weighted sum along the rows."""
+        """Return the weighted sum of `values` over the rows."""
         return np.add.reduce(values, -1) if self.weights is None else values @ self.weights
 
 
 class Dataset(ABC):
-    """Rows in memory or elsewhere. Visitors must not rely on shared state."""
+    """A dataset's rows may be in memory or elsewhere, so visitors must not share state."""
 
-    pass_is_expensive = (
-        False  # a pass costs much whatever it computes, and a second sample costs nothing
-    )
+    # If set, reading the rows dominates a pass, as on Dask, and a second sample costs nothing.
+    pass_is_expensive = False
 
     @property
     @abstractmethod
@@ -125,13 +127,13 @@ class Dataset(ABC):
     @property
     @abstractmethod
     def head(self) -> "InMemoryData":
-        """A table with these rows' columns, for their shapes. Its rows mean nothing."""
+        """Return in-memory data with the same columns, for their shapes. Its rows mean nothing."""
 
     @abstractmethod
     def fold(
         self, visit: Callable[["InMemoryData"], T], merge: Callable[[T, T], T] = add, size: int = 0
     ) -> T:
-        """Merge what `visit` makes of each chunk, in order. `size`: the cells in one result."""
+        """Map `visit` over the chunks and merge in order. One result has about `size` cells."""
 
     @abstractmethod
     def collect(self, visit: Callable[[RowBlock], NDArray[Any]]) -> Any:
@@ -142,23 +144,23 @@ class Dataset(ABC):
 
     @abstractmethod
     def sample(self, size: int) -> "InMemoryData":
-        """About `size` rows from all over, in memory, and the same ones every time."""
+        """Return about `size` evenly spread rows in memory, the same ones every time."""
 
     def sum(
         self, visit: Callable[[RowBlock], T], merge: Callable[[T, T], T] = add, size: int = 0
     ) -> T:
-        """`fold`, a batch at a time."""
+        """Map `visit` over the blocks of every chunk, and merge the results as `fold` does."""
         return self.fold(partial(_over_blocks, visit, merge), merge, size)
 
     def each_design(self, change: Callable[[Design], Design]) -> "Dataset":
         return self.map(methodcaller("each_design", change))
 
     def bare(self) -> "Dataset":
-        """The same rows with no columns, for passes that need only the response."""
+        """Return the same rows with no columns, for passes that need only the response."""
         return self.map(_without_columns)
 
     def average(self, function: Callable[[Floats], Floats | Mask]) -> Floats:
-        """The weighted mean of a function of the response."""
+        """Return the weighted mean of a function of the response."""
         total, weight = (self if self.n < 1000 else self.bare()).fold(
             partial(_weighted_sum, function)
         )
@@ -166,25 +168,25 @@ class Dataset(ABC):
 
 
 def _over_blocks(
-    visit: Callable[[RowBlock], T], merge: Callable[[T, T], T], table: "InMemoryData"
+    visit: Callable[[RowBlock], T], merge: Callable[[T, T], T], data: "InMemoryData"
 ) -> T:
-    return reduce(merge, map(visit, table.blocks()))
+    return reduce(merge, map(visit, data.blocks()))
 
 
-def _without_columns(table: "InMemoryData") -> "InMemoryData":
-    return table.with_designs(())
+def _without_columns(data: "InMemoryData") -> "InMemoryData":
+    return data.with_designs(())
 
 
 def _weighted_sum(
-    function: Callable[[Floats], Floats | Mask], table: "InMemoryData"
+    function: Callable[[Floats], Floats | Mask], data: "InMemoryData"
 ) -> tuple[Floats, float]:
-    values, weights = function(table.y), table.weights
-    return (values.sum(-1), table.n) if weights is None else (values @ weights, weights.sum())
+    values, weights = function(data.y), data.weights
+    return (values.sum(-1), data.n) if weights is None else (values @ weights, weights.sum())
 
 
 @dataclass(frozen=True)
 class InMemoryData(Dataset):
-    """Rows in memory."""
+    """These rows are in memory, and a pass shares their chunks among threads."""
 
     designs: tuple[Design, ...]  # one per predictor; predictors may share one
     y: Floats
@@ -194,7 +196,7 @@ class InMemoryData(Dataset):
     trials: Floats | None = None
     separated: Mask | None = None  # (margin, row): the margins that separation sends to infinity
     threads: int = 1
-    first: int = 0  # where this chunk starts in the table that it was cut from
+    first: int = 0  # where this chunk starts in the dataset that it was cut from
     exposure: Floats | None = None  # if `y` is a sum divided by it; `weights` includes it
     clusters: Ints | None = None  # each row's, numbered from 0
 
@@ -213,7 +215,7 @@ class InMemoryData(Dataset):
 
     @cached_property
     def _work(self) -> int:
-        """Roughly, the cells that a pass touches."""
+        """Estimate the number of cells that a pass touches."""
         entries = (len(d.factors) + 1 for d in self.designs if not d.is_dense)
         return self.n * (8 + sum(len(d.dense_columns) for d in self.designs) + 4 * sum(entries))
 
@@ -222,7 +224,7 @@ class InMemoryData(Dataset):
         return self._block(0, self.n, Design.block)
 
     def blocks(self, views: bool = False) -> Iterator[RowBlock]:
-        """With `views` the blocks are good only for `product`, `eta` and `rmatvec`."""
+        """Yield the rows in blocks. With `views`, only `product`, `eta` and `rmatvec` are valid."""
         if self.n <= self._block_rows and all(d.is_loaded for d in self.designs):
             yield self._only_block  # small fits make many passes over these very views
             return
@@ -234,11 +236,11 @@ class InMemoryData(Dataset):
         self, visit: Callable[["InMemoryData"], T], merge: Callable[[T, T], T] = add, size: int = 0
     ) -> T:
         # The cuts depend on the data's shape alone, so the sums do not depend on the threads.
-        if self._work < 2**19:
+        if self._work < _CHUNKED_CELLS:
             return visit(self)
         worth = min(self._work // (8 * size + 1), self.n // self._block_rows, MOST_CHUNKS)
-        count = 1 << max(worth.bit_length() - 1, self._work >= 2**21 or size > 400, 0)
-        count = min(count, max(self.n // 256, 1))
+        count = 1 << max(worth.bit_length() - 1, self._work >= _ALWAYS_SPLIT_CELLS or size > 400, 0)
+        count = min(count, max(self.n // _CHUNK_ROWS, 1))
         if count == 1:
             return visit(self)
         cuts = pairwise(self.n * k // count for k in range(count + 1))
@@ -276,11 +278,11 @@ class InMemoryData(Dataset):
         return self._select(cut, lambda design: design.between(start, stop), self.first + start)
 
     def reweighted(self, counts: Floats) -> "InMemoryData":
-        """Each row counted `counts` times as often; rows with a count of zero are left out."""
+        """Count each row `counts` times as often, and leave out those with a count of zero."""
         weights = counts if self.weights is None else self.weights * counts
         freq = counts if self.freq is None else self.freq * counts
-        table = replace(self, weights=weights, freq=freq)
-        return table if counts.all() else table.take(np.flatnonzero(counts))
+        data = replace(self, weights=weights, freq=freq)
+        return data if counts.all() else data.take(np.flatnonzero(counts))
 
     def _per_design(self, make: Callable[[Design], T]) -> tuple[T, ...]:
         made: dict[int, T] = {}

@@ -1,4 +1,4 @@
-"""The answer to a problem, as far as the data determine it."""
+"""The estimated coefficients, with the directions that the data leave undetermined."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,7 +14,7 @@ from linkfit.solve.recession import RecessionCone
 
 @dataclass(frozen=True)
 class Estimate:
-    """Working coefficients, always finite, and what must be added to them in the limit."""
+    """An estimate is finite centred coefficients, plus any aliased or diverging directions."""
 
     centring: Centring
     coef: Floats
@@ -24,7 +24,7 @@ class Estimate:
 
     @cached_property
     def raw(self) -> Floats:
-        """The user's coefficients: NaN where aliased, infinite where they diverge."""
+        """Return the user's coefficients: NaN where aliased, and infinite where they diverge."""
         raw = self.centring.to_raw(self.coef)
         if self.separation is not None:
             raw = raw + self.separation.divergence(self.centring.raw_functionals())
@@ -34,21 +34,21 @@ class Estimate:
 
     @property
     def without_rows(self) -> "Estimate":
-        """The estimate as a saved model has it, without the separated rows' own directions."""
+        """Return the estimate as it is saved, without the separated rows' own directions."""
         return replace(self, separation=self.separation and self.separation.without_rows)
 
     def combine(self, functionals: Floats) -> Floats:
-        """Combinations of working coefficients, one per row: infinite or NaN if not determined."""
-        return functionals @ self.coef + sum(limit.divergence(functionals) for limit in self.cones)
+        """Evaluate combinations of centred coefficients. Undetermined ones are infinite or NaN."""
+        return functionals @ self.coef + sum(cone.divergence(functionals) for cone in self.cones)
 
     def divergence(self, block: RowBlock, readouts: Floats) -> Floats | None:
-        """Where combinations of each row's predictors go, or None if this estimate is a point."""
+        """Say where combinations of each row's predictors diverge, or return None if none can."""
         if not self.cones:
             return None
-        return np.sum([limit.row_divergence(block, readouts) for limit in self.cones], axis=0)
+        return np.sum([cone.row_divergence(block, readouts) for cone in self.cones], axis=0)
 
     def eta(self, likelihood: Likelihood, block: RowBlock) -> Floats:
-        """Each row's predictors in the limit, ready for the likelihood's `mean`."""
+        """Return each row's predictors for the likelihood's `mean`, with divergence applied."""
         return self.eta_and_divergence(likelihood, block)[0]
 
     def eta_and_divergence(
@@ -60,4 +60,4 @@ class Estimate:
 
     @property
     def cones(self) -> list[RecessionCone]:
-        return [limit for limit in (self.aliasing, self.separation) if limit is not None]
+        return [cone for cone in (self.aliasing, self.separation) if cone is not None]

@@ -18,14 +18,14 @@ from linkfit.design.gram import ArrowheadMatrix
 from linkfit.solve.covariance import Covariance
 from linkfit.threads import each
 
-INFLATION = 1e6  # the largest variance inflation at which X'WX alone still gives nine digits
-NULL_RESIDUAL = 1e-11  # of a combination's size, below which it counts as zero
-STORED_DIGITS = 4e-15  # rounding in a number that went through a 15-digit file
-_PANEL = 192  # columns of a large product that one thread takes at a time
+INFLATION = 1e6  # Up to this variance inflation, X'WX alone still gives nine digits.
+NULL_RESIDUAL = 1e-11  # A combination of columns is zero if it is below this share of their size.
+STORED_DIGITS = 4e-15  # A number that went through a 15-digit file has this much rounding.
+_PANEL = 192  # One thread takes this many columns of a large product at a time.
 
 
 class RankRevealing(NamedTuple):
-    """The inverse of a semidefinite Hessian, and the directions that it lacks."""
+    """It holds the inverse of a semidefinite Hessian, and the Hessian's null directions."""
 
     inverse: Covariance
     empty: Ints  # free columns with no curvature at all
@@ -37,7 +37,7 @@ class RankRevealing(NamedTuple):
 
 
 class Factorization(ABC):
-    """A Hessian that is definite among the free columns, in a form that inverts it."""
+    """A factorization inverts a Hessian that is positive definite among the free columns."""
 
     @abstractmethod
     def solve(self, vector: Floats) -> Floats: ...
@@ -55,7 +55,7 @@ class Factorization(ABC):
 
 @dataclass(slots=True)
 class InverseRoot(Factorization):
-    """The inverse is at hand already."""
+    """This factorization holds a root of the inverse itself, so a solve is a product."""
 
     covariance: Covariance
 
@@ -77,7 +77,7 @@ class InverseRoot(Factorization):
 
 @dataclass(slots=True)
 class BlockCholesky(Factorization):
-    """A wide factor is eliminated first. A solve is far cheaper than the inverse's root."""
+    """Block Cholesky eliminates a wide factor first. A solve is far cheaper than the inverse."""
 
     reduced: "_Schur"
     root: Floats  # of the Schur complement's inverse; upper triangular
@@ -91,7 +91,7 @@ class BlockCholesky(Factorization):
         return out
 
     def variances(self) -> Floats:
-        """Those of the eliminated levels are as if the other coefficients were known."""
+        """Return the inverse's diagonal, where an eliminated level's ignores all other columns."""
         out = np.zeros(self.reduced.width)
         out[self.reduced.eliminated] = self.reduced.scale[:, 0] ** 2
         out[self.reduced.columns] = Covariance(self.root).variances()
@@ -157,9 +157,9 @@ def orthogonalize(
     inverse, weak = Covariance(reduced.lift(root), reduced.diagonal), reduced.lift(weak)
     null = [weak[:, :0]]
     while weak.shape[1]:
-        pulled, inner = project(weak)
-        correction = inverse @ pulled
-        weak, inner = weak - correction, inner - pulled.T @ correction
+        product, inner = project(weak)
+        correction = inverse @ product
+        weak, inner = weak - correction, inner - product.T @ correction
         sizes = np.sqrt(np.maximum(inner.diagonal(), 0))
         real = sizes > noise @ np.abs(weak)
         null.append(weak[:, ~real])
@@ -170,7 +170,7 @@ def orthogonalize(
 
 
 class _Schur:
-    """The free columns' Hessian once the lead has been eliminated."""
+    """The Schur complement is the free columns' Hessian once the wide factor is eliminated."""
 
     def __init__(self, hessian: ArrowheadMatrix, free: Mask | None, threads: int = 1) -> None:
         self.width, self.eliminated, self.threads = len(hessian.body), hessian.eliminated, threads
@@ -193,7 +193,7 @@ class _Schur:
             self._by_panels(self._reduce, len(self.matrix))
 
     def lift(self, directions: Floats, upper: bool = False) -> Floats:
-        """Directions among the reduced columns, with the lead's part that makes them orthogonal."""
+        """Extend directions to the eliminated levels, so that they are H-orthogonal to those."""
         out = np.zeros((self.width, directions.shape[1]))
         out[self.columns] = directions
 
@@ -226,7 +226,10 @@ def _inverse_root(matrix: Floats) -> Floats | None:
 
 
 def _split(matrix: Floats, norms: Floats, inflation: float) -> tuple[Floats, Floats]:
-    """An inverse root for the well-conditioned columns, and the others' residuals on those."""
+    """Split the columns by pivoted Cholesky into well-conditioned ones and the rest.
+
+    Return a root of the former's inverse, and the latter's residuals on them.
+    """
     size = len(matrix)
     if not size:
         return matrix, matrix

@@ -18,7 +18,7 @@ from linkfit.solve.problem import Problem
 from linkfit.solve.restarts import best_of
 from linkfit.threads import numerics
 
-FEW_ROWS = 5000  # beyond this the penalty is too small to make another peak the higher
+FEW_ROWS = 5000  # Beyond this many rows the penalty is too small to make another peak the higher.
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class FirthProblem(Problem):
     """Under a canonical link the loss is penalised by half the information's log determinant.
 
     Under any other no loss has the adjusted score as its gradient; the loss is then reported as
-    zero, and steps are judged by the score alone. Holding a coefficient leaves the adjustment
+    zero, and steps are judged by the score alone. Fixing a coefficient leaves the adjustment
     that of the whole model, as profile intervals need.
     """
 
@@ -34,7 +34,7 @@ class FirthProblem(Problem):
 
     @staticmethod
     def of(problem: Problem, aliased: Ints | None = None) -> "FirthProblem":
-        """`aliased` spares a pass, where those columns are known already."""
+        """Add Firth's adjustment to a problem. Giving its `aliased` columns spares a pass."""
         firth = FirthProblem(
             **{field.name: getattr(problem, field.name) for field in fields(Problem)}
         )
@@ -91,7 +91,7 @@ class FirthProblem(Problem):
 
 
 def solve_firth(plain: Problem) -> tuple[Problem, Solution]:
-    """The adjusted problem and its solution, whose loss is the unpenalised one.
+    """Return Firth's adjusted problem and its solution, whose loss is the unpenalised one.
 
     A row of high leverage can give the penalised likelihood a second peak, with a slope near
     zero. So the search starts from the maximum likelihood estimate wherever there is one.

@@ -11,7 +11,7 @@ ALONE = 1e-9  # Where 1 - leverage is below this, the rows alone decide some coe
 
 
 class RowVariance:
-    """For a model with one predictor. Make one per pass, and call it on each batch."""
+    """It computes diag(X V X') for one predictor. Make one per pass, and call it on each block."""
 
     def __init__(self, covariance: Covariance, head: InMemoryData) -> None:
         self.covariance, self.form = covariance, None
@@ -33,7 +33,7 @@ class RowVariance:
 
 
 def combination_variance(covariance: Covariance, block: RowBlock, slopes: Floats | None) -> Floats:
-    """The variance of sum_k slopes[j, k] eta_k on each row, for each j; of each eta_k if None."""
+    """Return each row's variance of sum_k slopes[j, k] eta_k for each j, or else of each eta_k."""
     out = np.zeros((len(block.designs if slopes is None else slopes), len(block.y)))
     width = max(2**20 // (len(block.y) * len(block.designs) + 1), 8)
     for start in range(0, covariance.root.shape[1], width):

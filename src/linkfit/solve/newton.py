@@ -14,12 +14,18 @@ from linkfit.solve.factorize import INFLATION, Factorization, InverseRoot, chole
 from linkfit.solve.passes import Sums
 from linkfit.solve.problem import Problem
 
-TOLERANCE = 1e-15  # on a step's squared length in standard errors; that last step is still taken
-NEAR = 1e-9  # steps this short may be mere rounding
+# This bounds the last step's squared length in standard errors. It is still taken.
+TOLERANCE = 1e-15
+NEAR = 1e-9  # Steps this short may be mere rounding.
 EPSILON = float(np.finfo(float).eps)
-FLOAT32_INFLATION = 1e3  # what a single-precision Hessian can resolve
-STRICT_INFLATION = 1e2  # on small data, where a second look at weak directions is free
-EXPENSIVE_PASS = 5  # what a dear pass costs, in passes over rows in memory
+FLOAT32_INFLATION = 1e3  # A single-precision Hessian can resolve this much variance inflation.
+STRICT_INFLATION = 1e2  # Small data get this stricter bound, since orthogonalising them is free.
+EXPENSIVE_PASS = 5  # A pass on Dask costs about as much as this many over rows in memory.
+_FLOAT32_COLUMNS = 24  # With fewer dense columns, single precision saves too little to use.
+_ARMIJO = 1e-4  # A step must gain this share of what its slope promises, the customary value.
+_WOLFE = 0.9  # If rounding hides the gain, the slope may reverse to this share of its first size.
+_MOST_BACKTRACKS = 60  # Each at least halves the step, so this many leave only rounding.
+_MOST_BLOCKED = 6  # This many steps in a row cut short by the link's range show a jam at its edge.
 
 _Pass = Literal["gradient", "hessian", "final"]
 Outcome = Literal["converged", "slow", "singular", "stalled", "blocked", "invalid"]
@@ -27,10 +33,11 @@ Outcome = Literal["converged", "slow", "singular", "stalled", "blocked", "invali
 
 @dataclass
 class Result:
-    """Where Newton's method ended. Only a "converged" one is an optimum.
+    """It says where Newton's method ended. Only a "converged" result is an optimum.
 
-    "slow": out of patience. "singular": a direction has no curvature. "stalled": no step lowers
-    the loss. "blocked": the edge of the predictor's range is in the way. "invalid": at the start.
+    A "slow" run used up its Hessians, and a "singular" one met a direction without curvature. In a
+    "stalled" run no step lowers the loss, and in a "blocked" one the edge of the predictor's range
+    is in the way. An "invalid" run had no finite loss at its start.
     """
 
     outcome: Outcome
@@ -44,7 +51,7 @@ class Result:
 
     @property
     def inverse(self) -> Covariance:
-        """Of the information, if converged."""
+        """Return the inverse of the last Hessian, which on convergence is the information."""
         assert self.factored is not None
         return self.factored.inverse()
 
@@ -54,7 +61,7 @@ class Result:
 
 
 class Newton:
-    """One run. `guess` is an approximate inverse Hessian to begin with."""
+    """It runs Newton's method with a line search, from an approximate inverse Hessian if given."""
 
     def __init__(
         self,
@@ -109,11 +116,11 @@ class Newton:
                 last_exact = size
             kind = "final" if done else self._upgrade_pass(self._plan(size, previous, decrement))
             previous = size
-            if not self._search(decrement, kind, trusted=size <= NEAR):
+            if not self._line_search(decrement, kind, trusted=size <= NEAR):
                 if fresh:
                     return self._result("blocked" if self.blocked else "stalled")
                 self.kind, self.sums = "hessian", self._evaluate(self.coef, "hessian")
-            if self.blocked >= 6:
+            if self.blocked >= _MOST_BLOCKED:
                 return self._result("blocked")
 
     def _result(self, outcome: Outcome) -> Result:
@@ -124,13 +131,17 @@ class Newton:
     def _curvature(self, kind: _Pass) -> Curvature:
         return self.likelihood.information if kind == "final" else "observed"
 
-    def _rough(self, kind: _Pass) -> bool:
+    def _is_float32(self, kind: _Pass) -> bool:
+        """Say whether this pass makes its Hessian in single precision."""
         designs = self.problem.rows.head.designs
-        wide = self.problem.hessian_cost and max(len(d.dense_columns) for d in designs) >= 24
+        wide = (
+            self.problem.hessian_cost
+            and max(len(d.dense_columns) for d in designs) >= _FLOAT32_COLUMNS
+        )
         return kind == "hessian" and bool(wide) and not self.likelihood.quadratic
 
     def _is_final(self) -> bool:
-        """Whether the inverse in hand is that of the exact information, at this very point."""
+        """Say whether the factorization is that of the exact information at the current point."""
         return self.kind == "final" or (self.likelihood.quadratic and self.hessians > 0)
 
     def _solved_at_once(self, decrement: float) -> bool:
@@ -145,33 +156,35 @@ class Newton:
         self.passes += 1
         if kind == "gradient":
             return self.problem.evaluate(coef)
-        curvature, float32 = self._curvature(kind), self._rough(kind)
+        curvature, float32 = self._curvature(kind), self._is_float32(kind)
         return self.problem.evaluate(coef, curvature, float32=float32, pearson=kind == "final")
 
     def _invert(self) -> bool:
+        """Factorise the new Hessian, and say whether it could be made positive definite."""
         problem, hessian = self.problem, self.sums.hessian
         assert hessian is not None
         self.hessians += 1
         self.secants.clear()
-        limit = FLOAT32_INFLATION if self._rough(self.kind) else INFLATION
+        inflation = FLOAT32_INFLATION if self._is_float32(self.kind) else INFLATION
         if self._is_final() and not problem.hessian_cost:
-            limit = STRICT_INFLATION
-        inverse = cholesky(hessian, problem.free, limit, problem.rows.head.threads)
-        inverse = inverse or self._invert_with_care(limit)
+            inflation = STRICT_INFLATION
+        inverse = cholesky(hessian, problem.free, inflation, problem.rows.head.threads)
+        inverse = inverse or self._invert_ill_conditioned(inflation)
         if inverse is None:
             return False
         self.factored, self.variances = inverse, inverse.variances()
         self.diagonal = np.abs(hessian.diagonal())
         return True
 
-    def _invert_with_care(self, limit: float) -> Factorization | None:
+    def _invert_ill_conditioned(self, inflation: float) -> Factorization | None:
+        """Invert a Hessian that Cholesky refused: orthogonalise it, or else blend or damp it."""
         problem, hessian, kind = self.problem, self.sums.hessian, self._curvature(self.kind)
-        if self._rough(self.kind):
-            hessian, limit = problem.evaluate(self.coef, kind).hessian, INFLATION
+        if self._is_float32(self.kind):
+            hessian, inflation = problem.evaluate(self.coef, kind).hessian, INFLATION
         assert hessian is not None
         is_semidefinite = kind == "expected" or self.likelihood.canonical
         if is_semidefinite or not is_indefinite(hessian, problem.free):
-            inverse = self._orthogonalized(hessian, kind, limit)
+            inverse = self._orthogonalized(hessian, kind, inflation)
             if inverse is not None or is_semidefinite:
                 return inverse
         # The observed curvature is not definite here. Lean on the expected one, if need be.
@@ -188,15 +201,17 @@ class Newton:
         return self._orthogonalized(expected, "expected", INFLATION)
 
     def _orthogonalized(
-        self, hessian: ArrowheadMatrix, kind: Curvature, limit: float
+        self, hessian: ArrowheadMatrix, kind: Curvature, inflation: float
     ) -> Factorization | None:
         if not np.isfinite(hessian.body).all():
             return None
-        factors = self.problem.factorize(hessian, self.problem.curvatures(self.coef, kind), limit)
+        factors = self.problem.factorize(
+            hessian, self.problem.curvatures(self.coef, kind), inflation
+        )
         return None if factors.singular else InverseRoot(factors.inverse)
 
     def _direction(self) -> Floats:
-        """The inverse Hessian, corrected by the secants since (L-BFGS), times the score."""
+        """Return the L-BFGS step, which corrects the last Hessian by the secants since."""
         assert self.factored is not None
         score, amounts = self.sums.score, []
         for moved, change, overlap in reversed(self.secants):
@@ -208,7 +223,7 @@ class Newton:
         return step
 
     def _size(self, decrement: float) -> float:
-        """The step's squared length in standard errors, whatever the units and weights.
+        """Return the step's squared length in standard errors, whatever the units and weights.
 
         The mean loss stands in for the dispersion; the floor is the rounding in the predictors.
         """
@@ -219,7 +234,7 @@ class Newton:
         return float(length / (self.problem.dispersion_near(self.sums.loss) + floor))
 
     def _plan(self, size: float, previous: float, decrement: float) -> _Pass:
-        """What the next pass should compute."""
+        """Choose what the next pass computes, by weighing a Hessian's cost against its gain."""
         if self.likelihood.quadratic:
             return "gradient" if self.hessians else "hessian"
         if self.kind != "gradient":  # convergence is quadratic: the rate is the relative error
@@ -236,7 +251,7 @@ class Newton:
         return "gradient" if cost and (young or needed < cost + 4) else "hessian"
 
     def _upgrade_pass(self, kind: _Pass) -> _Pass:
-        """Where a pass is dear whatever it computes, each one computes all that may be of use."""
+        """Where reading the rows dominates a pass, compute the Hessian with every gradient."""
         if not self.problem.rows.pass_is_expensive or self.likelihood.quadratic:
             return kind
         if self.problem.hessian_cost > EXPENSIVE_PASS:
@@ -244,24 +259,27 @@ class Newton:
         same = self.likelihood.canonical or self.likelihood.information == "observed"
         return "final" if kind == "final" or (same and self.information) else "hessian"
 
-    def _search(self, decrement: float, kind: _Pass, trusted: bool) -> bool:
-        """Move along the step, backing off until the loss falls.
+    def _line_search(self, decrement: float, kind: _Pass, trusted: bool) -> bool:
+        """Run a backtracking line search, and say whether it found a step that lowers the loss.
 
         A `trusted` step is too short for its gain to show above rounding.
         """
         here, fraction, blocked = self.sums, 1.0, False
         noise = 1e-6 * abs(here.loss) + 100 * EPSILON * self.magnitude
-        for attempt in range(60):
+        for attempt in range(_MOST_BACKTRACKS):
             coef = self.coef + fraction * self.step
             there = self._evaluate(coef, kind)
             gain = here.loss - there.loss
             if not there.valid:
                 blocked = blocked or self.likelihood.bounded
                 shrink = 0.5 if blocked and attempt < 8 else 0.1
-            elif there.worst - here.worst > abs(here.worst) + 10 and not self.likelihood.quadratic:
+            elif (
+                there.max_loss - here.max_loss > abs(here.max_loss) + 10
+                and not self.likelihood.quadratic
+            ):
                 shrink = 0.3  # a few rows would pay for the rest, stranded where the loss is flat
-            elif gain >= 1e-4 * fraction * decrement or (
-                gain >= -noise and (trusted or self.step @ there.score >= -0.9 * decrement)
+            elif gain >= _ARMIJO * fraction * decrement or (
+                gain >= -noise and (trusted or self.step @ there.score >= -_WOLFE * decrement)
             ):
                 self._accept(coef, there, kind if attempt == 0 else "hessian")
                 self.blocked = self.blocked + 1 if blocked else 0

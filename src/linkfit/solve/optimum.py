@@ -20,35 +20,36 @@ from linkfit.solve.recession import RecessionCone
 from linkfit.solve.start import constant_start, sample_start, valid_start
 from linkfit.threads import numerics
 
-PATIENCE = 14  # Hessians before separation is suspected; healthy data need about half as many
+PATIENCE = 14  # Separation is suspected after this many Hessians. Healthy data need about half.
 EARLY_PATIENCE = 3  # A large healthy fit, started from a sample's optimum, seldom needs more.
-MOST_HESSIANS = 250
+MOST_HESSIANS = 250  # Patience stops doubling here, and the fit is refined or refused.
 RUNAWAY = 1e15  # A term of this size leaves the others no digits.
 
 
 @dataclass(frozen=True)
 class Solution:
     estimate: Estimate
-    inverse: Covariance  # of the information, in working coordinates, at dispersion one
+    inverse: Covariance  # of the information, in centred coordinates, at dispersion one
     loss: float  # the penalty included
     pearson: float
     rank: int  # the coefficients estimated, the infinite ones included
     passes: int
-    problem: Problem  # the one with a finite optimum: margins settled, redundant columns held
+    # the one with a finite optimum: separated margins marked, redundant columns fixed
+    problem: Problem
     separated_rows: int = 0  # each counted `freq` times
     last_step: Floats | float = 0.0  # It was taken after the information was computed.
 
     @property
     def curvatures(self) -> Weigher:
-        """The very weights that `inverse` was made from, so that a leverage of 1 is exact."""
+        """Return the row weights that `inverse` was made from, so that a leverage of 1 is exact."""
         at = self.estimate.coef - self.last_step
         return self.problem.curvatures(at, self.problem.likelihood.information)
 
     @property
     def diverging(self) -> int:
-        """The number of independent directions in which the coefficients diverge."""
-        limit = self.estimate.separation
-        return 0 if limit is None else int(limit.directions.shape[1])
+        """Count the independent directions in which the coefficients diverge."""
+        cone = self.estimate.separation
+        return 0 if cone is None else int(cone.directions.shape[1])
 
 
 def solve(
@@ -61,12 +62,12 @@ def solve(
     complete: bool = False,
     resume: bool = False,
 ) -> Solution:
-    """The optimum, or its limit under separation. Raises rather than return anything else.
+    """Return the optimum, or its limit under separation, and raise if neither is found.
 
-    `start` (working coefficients) and `guess` (an inverse Hessian, with zeros for held columns)
+    `start` (centred coefficients) and `guess` (an inverse Hessian, with zeros for fixed columns)
     make a refit warm. Without `information`, the solution's `inverse` is approximate and its
     `pearson` is not computed. `complete` returns complete separation as a limit like any other.
-    `resume` takes margins that are settled already as found, and works out their limit.
+    `resume` accepts the margins that are already marked as separated, and finds their cone.
     """
     tiny = problem.rows.n * problem.width**2 < 100_000  # BLAS would use one thread anyway
     with np.errstate(all="ignore") if tiny else numerics():
@@ -74,9 +75,11 @@ def solve(
 
 
 class _Solver:
+    """It alternates Newton's method with the searches for aliasing and separation."""
+
     def __init__(self, problem: Problem, information: bool, tolerance: float, complete: bool):
-        self.problem = problem  # gains settled margins and held aliases
-        self.finite = problem  # and holds the diverging directions as well
+        self.problem = problem  # It gains separated margins, and its aliased columns are fixed.
+        self.finite = problem  # This one has the diverging directions fixed as well.
         self.information, self.tolerance, self.complete = information, tolerance, complete
         self.aliases: rank.NullSpace | None = None
         self.diverging: rank.NullSpace | None = None
@@ -84,12 +87,12 @@ class _Solver:
         self.restart_point: Floats | None = None  # a better point, beyond a plateau
 
     def solve(self, start: Floats | None, guess: Covariance | None, resume: bool) -> Solution:
-        separated = separation.settle_levels(self.problem)
+        separated = separation.mark_levels(self.problem)
         if separated is None and resume and self.problem.rows.head.separated is not None:
             separated = self.problem
         if separated is not None:
-            self._settle(separated)
-            start, guess = self._carried(start), None
+            self._fix_diverging(separated)
+            start, guess = self._equivalent_point(start), None
         (newton, result), patience = self._first_run(start, guess), PATIENCE
         while True:
             converged = result.outcome == "converged"
@@ -102,7 +105,10 @@ class _Solver:
                     start, self.restart_point = self.restart_point, None
                 elif not self.problem.likelihood.concave:  # stay on the slope of this peak
                     start = result.coef
-                (newton, result), patience = self._first_run(self._carried(start), None), PATIENCE
+                (newton, result), patience = (
+                    self._first_run(self._equivalent_point(start), None),
+                    PATIENCE,
+                )
             elif patience < MOST_HESSIANS and (converged or self._is_promising(result)):
                 patience *= 2
                 if converged:  # a few far rows alone decide some coefficient, and they lag
@@ -114,11 +120,11 @@ class _Solver:
     def _first_run(self, start: Floats | None, guess: Covariance | None) -> tuple[Newton, Result]:
         """Run Newton's method for as long as healthy data could need."""
         newton, result = self._begin(start, guess), None
-        if self._can_ask_a_sample():
+        if self._can_search_a_sample():
             result = newton.run(EARLY_PATIENCE)
             if result.outcome == "slow" and self._find_separation_in_sample(result):
                 self.passes += result.passes
-                newton = self._begin(self._carried(start), None)
+                newton = self._begin(self._equivalent_point(start), None)
         if result is None or result.outcome == "slow":
             result = newton.run(PATIENCE)
         # Under an adjusted score, steps that stop shrinking may swing and not be rounding.
@@ -141,6 +147,7 @@ class _Solver:
         return refined
 
     def _last_resort(self, result: Result, start: Floats | None) -> Result:
+        """Try iterative refinement, or a start inside the link's range, before giving up."""
         if self._can_refine() and not self._has_edge() and (refined := self._refined(result)):
             return refined
         if self.finite.likelihood.bounded:
@@ -174,7 +181,7 @@ class _Solver:
     def _sample_size(self) -> int:
         return separation.FEW_ROWS + 20 * self.problem.width
 
-    def _can_ask_a_sample(self) -> bool:
+    def _can_search_a_sample(self) -> bool:
         large = self.problem.rows.n >= 3 * self._sample_size()
         return large and self.problem.can_diverge and self.problem.likelihood.concave
 
@@ -187,8 +194,8 @@ class _Solver:
             return False
         if found.separation is None:
             return False
-        directions = sparse.hstack([limit.directions for limit in found.cones])
-        return self._adopt(separation.settle_along(self.problem, directions), result)
+        directions = sparse.hstack([cone.directions for cone in found.cones])
+        return self._adopt(separation.mark_along(self.problem, directions), result)
 
     def _newton(self, start: Floats, guess: Covariance | None = None) -> Newton:
         return Newton(
@@ -196,13 +203,14 @@ class _Solver:
         )
 
     def _begin(self, start: Floats | None, guess: Covariance | None) -> Newton:
+        """Set up Newton's method at `start` or, if that is missing or invalid, at a default one."""
         problem = self.finite
         if start is not None:
             if problem.fixed is not None:
                 start = np.where(np.isnan(problem.fixed), start, problem.fixed)
             if (newton := self._newton(start, guess)).sums.valid:
                 return newton
-        plain = self._carried(constant_start(self.problem))
+        plain = self._equivalent_point(constant_start(self.problem))
         assert plain is not None
         sampled, guess, bound = sample_start(problem, plain)
         newton = self._newton(sampled, guess)
@@ -219,8 +227,8 @@ class _Solver:
             )
         return self._newton(inside)
 
-    def _carried(self, coef: Floats | None) -> Floats | None:
-        """An equally good point at which the columns that are now held are zero."""
+    def _equivalent_point(self, coef: Floats | None) -> Floats | None:
+        """Move along the null directions to an equally good point whose fixed columns are zero."""
         for null in (self.aliases, self.diverging):
             if coef is not None and null is not None and len(null.last):
                 amounts = coef[null.last] / null.directions[null.last].diagonal()
@@ -229,6 +237,7 @@ class _Solver:
         return coef
 
     def _find_aliases(self) -> bool:
+        """Fix the aliased columns at zero, once only, and say whether there were any."""
         if self.aliases is not None:
             return False
         self.aliases = rank.null_space(self.problem, rank.nothing)
@@ -237,19 +246,19 @@ class _Solver:
         return bool(len(self.aliases.last))
 
     def _find_separation(self, result: Result) -> bool:
-        separated = separation.settle_directions(self.problem, result)
-        return self._adopt(separated or separation.settle_recoded(self.problem, result), result)
+        separated = separation.mark_directions(self.problem, result)
+        return self._adopt(separated or separation.mark_recoded(self.problem, result), result)
 
     def _adopt(self, separated: Problem | None, result: Result) -> bool:
-        """Take on newly settled margins, and say whether more directions diverge than before."""
+        """Adopt newly separated margins, and say whether more directions diverge than before."""
         before = 0 if self.diverging is None else len(self.diverging.last)
         if separated is None:
             return False
-        self._settle(separated)
+        self._fix_diverging(separated)
         assert self.diverging is not None
         real = separation.confirmed(self.problem, self.diverging.directions)
         if (rows := separation.count_separated(real)[0]) < self.separated_rows:
-            # The others are only very far out. They stall Newton's method, so leap without them.
+            # The others are only very far out. They stall Newton's method, so restart without them.
             restart_point = self._begin(None, None).run(PATIENCE).coef
             self.problem, self.separated_rows = real, rows
             self.finite = real.fix_centred(self.diverging.last)
@@ -257,7 +266,8 @@ class _Solver:
                 self.restart_point = restart_point
         return len(self.diverging.last) > before
 
-    def _settle(self, separated: Problem) -> None:
+    def _fix_diverging(self, separated: Problem) -> None:
+        """Fix the directions that these separated margins leave without a finite optimum."""
         self.problem = separated
         self.separated_rows, any_left = separation.count_separated(separated)
         if not any_left and not self.complete:
@@ -271,18 +281,18 @@ class _Solver:
         self.finite = self.problem.fix_centred(self.diverging.last)
 
     def _from_inside(self, start: Floats | None) -> Result:
-        """Steps can jam against an edge though the optimum is inside; so keep them off it.
+        """Approach the optimum by a barrier method, since steps can jam against the link's edge.
 
         Moving the responses towards their mean adds a barrier, which is then faded out.
         """
-        problem, coef = self.finite, self._begin(self._carried(start), None).coef
+        problem, coef = self.finite, self._begin(self._equivalent_point(start), None).coef
         mean = problem.rows.average(np.asarray)[0]
         for share in (0.1, 1e-2, 1e-4, 1e-6):
-            rows = problem.rows.map(partial(_softened, share, mean))
-            softer = Newton(replace(problem, rows=rows), coef, tolerance=1e-6, information=False)
-            found = _past_blocks(softer)
+            rows = problem.rows.map(partial(_shrunk_response, share, mean))
+            barrier = Newton(replace(problem, rows=rows), coef, tolerance=1e-6, information=False)
+            found = _run_near_edge(barrier)
             coef = found.coef if problem.evaluate(found.coef).valid else coef
-        result = _past_blocks(self._newton(coef))
+        result = _run_near_edge(self._newton(coef))
         if result.outcome != "converged" or self._on_edge(result):
             raise _edge_error(result.coef)
         if not separation.mle_exists(problem, result):
@@ -300,6 +310,7 @@ class _Solver:
         return likelihood.bounded and bool(self.finite.rows.bare().sum(count))
 
     def _on_edge(self, result: Result) -> bool:
+        """Say whether some row's predictor has reached the edge of the link's range."""
         likelihood = self.finite.likelihood
         if not likelihood.bounded:
             return False
@@ -324,8 +335,8 @@ class _Solver:
             aliasing = RecessionCone(directions, directions[:0])
             estimate = replace(estimate, aliased=np.sort(self.aliases.last), aliasing=aliasing)
         if self.diverging is not None and len(self.diverging.last):
-            limit = separation.limit_of(problem, self.diverging.directions)
-            estimate = replace(estimate, separation=limit)
+            cone = separation.recession_cone(problem, self.diverging.directions)
+            estimate = replace(estimate, separation=cone)
         loss = max(sums.loss, 0.0) if problem.likelihood.quadratic else sums.loss
         return Solution(
             estimate,
@@ -340,16 +351,16 @@ class _Solver:
         )
 
 
-def _past_blocks(newton: Newton) -> Result:
-    """An optimum very near an edge is reached only after many shortened steps."""
+def _run_near_edge(newton: Newton) -> Result:
+    """Resume a blocked run, since an optimum near an edge takes many shortened steps."""
     for _ in range(8):
         if (result := newton.run(MOST_HESSIANS // 2)).outcome != "blocked":
             break
     return result
 
 
-def _softened(share: float, mean: float, table: InMemoryData) -> InMemoryData:
-    return replace(table, y=table.y + share * (mean - table.y))
+def _shrunk_response(share: float, mean: float, data: InMemoryData) -> InMemoryData:
+    return replace(data, y=data.y + share * (mean - data.y))
 
 
 def _edge_error(coef: Floats) -> ConvergenceError:

@@ -23,19 +23,22 @@ _NOTHING = np.zeros(0)
 
 @dataclass(slots=True)
 class Sums:
-    """What a pass knows of the loss at one point."""
+    """One pass gives the loss at a point, its score and, if asked, its Hessian."""
 
     loss: float
     score: Floats  # minus the gradient
-    worst: float = 0.0  # the largest loss of any row
-    flattest: float = np.inf  # the smallest curvature of any row
+    max_loss: float = 0.0  # the largest loss of any row
+    min_curvature: float = np.inf  # the smallest curvature of any row
     pearson: float = 0.0
     hessian: ArrowheadMatrix | None = None
 
     def __add__(self, other: "Sums") -> "Sums":
-        worst, flattest = max(self.worst, other.worst), min(self.flattest, other.flattest)
+        max_loss, min_curvature = (
+            max(self.max_loss, other.max_loss),
+            min(self.min_curvature, other.min_curvature),
+        )
         loss, score = self.loss + other.loss, self.score + other.score
-        return Sums(loss, score, worst, flattest, self.pearson + other.pearson)
+        return Sums(loss, score, max_loss, min_curvature, self.pearson + other.pearson)
 
     @property
     def valid(self) -> bool:
@@ -51,7 +54,7 @@ def evaluate(
     float32: bool = False,
     pearson: bool = False,
 ) -> Sums:
-    """One pass. A `float32` Hessian may be good to single precision only."""
+    """Sum the loss and its derivatives in one pass. `float32` allows a less precise Hessian."""
     visit = partial(_evaluate_chunk, likelihood, coef, curvature, float32, pearson)
     sums, grams = rows.fold(visit, size=_cells(rows.head, len(coef)) if curvature else len(coef))
     if curvature:
@@ -72,17 +75,17 @@ def gram(
 
 
 def project(
-    rows: Dataset, weigh: Weigher, directions: Floats, felt: Floats | None = None
+    rows: Dataset, weigh: Weigher, directions: Floats, projector: Floats | None = None
 ) -> tuple[Floats, Floats]:
-    """X'WU and U'WU for U = X directions. Unlike X'WX, these are exact however small U is.
+    """Return X'WU and U'WU for U = X directions, which stay accurate however small U is.
 
-    `felt` projects out of U the moves of several predictors that cancel, as an ordinal model's do.
+    `projector` removes from U the moves of several predictors that cancel, as in an ordinal model.
     """
-    return rows.sum(partial(_project_block, weigh, directions, felt), size=directions.size)
+    return rows.sum(partial(_project_block, weigh, directions, projector), size=directions.size)
 
 
 def curvatures(likelihood: Likelihood, coef: Floats, kind: Curvature, block: RowBlock) -> Weights:
-    """The Hessian's weights."""
+    """Return each row's weights in the Hessian."""
     found = likelihood.derivatives(block.y, block.eta(coef), kind, block.separated)
     return {pair: block.weighted(values) for pair, values in found.curvature.items()}
 
@@ -103,10 +106,10 @@ def _evaluate_chunk(
     curvature: Curvature | None,
     float32: bool,
     pearson: bool,
-    table: InMemoryData,
+    data: InMemoryData,
 ) -> tuple[Sums, Grams]:
     total, grams = None, Grams()
-    for block in table.blocks(views=curvature is None):
+    for block in data.blocks(views=curvature is None):
         eta = block.eta(coef)
         found = likelihood.derivatives(block.y, eta, curvature, block.separated)
         score = found.score if block.weights is None else [s * block.weights for s in found.score]
@@ -114,7 +117,7 @@ def _evaluate_chunk(
         if curvature:
             weights = {pair: block.weighted(w) for pair, w in found.curvature.items()}
             _accumulate(grams, block.designs, weights, float32)
-            sums.flattest = np.minimum.reduce(weights[0, 0])
+            sums.min_curvature = np.minimum.reduce(weights[0, 0])
         if pearson and (squares := likelihood.pearson(block.y, eta)) is not None:
             if block.separated is not None:
                 squares[block.separated[0]] = 0
@@ -125,10 +128,10 @@ def _evaluate_chunk(
 
 
 def _gram_chunk(
-    weigh: Weigher, columns: Sequence[Ints] | None, float32: bool, table: InMemoryData
+    weigh: Weigher, columns: Sequence[Ints] | None, float32: bool, data: InMemoryData
 ) -> Grams:
     grams, subsets = Grams(), None
-    for block in table.blocks():
+    for block in data.blocks():
         designs = block.designs
         if columns is not None:
             subsets = subsets or list(map(DenseSubset, designs, columns))
@@ -167,9 +170,9 @@ def _cells(head: InMemoryData, width: int) -> int:
 
 
 def _project_block(
-    weigh: Weigher, directions: Floats, felt: Floats | None, block: RowBlock
+    weigh: Weigher, directions: Floats, projector: Floats | None, block: RowBlock
 ) -> tuple[Floats, Floats]:
     moved = block.matmul(directions)
-    moved = moved if felt is None else np.tensordot(felt, moved, 1)
-    pulled = weighted_moves(weigh(block), moved)
-    return block.rmatmul(pulled), np.matmul(moved, pulled.transpose(0, 2, 1)).sum(0)
+    moved = moved if projector is None else np.tensordot(projector, moved, 1)
+    product = weighted_moves(weigh(block), moved)
+    return block.rmatmul(product), np.matmul(moved, product.transpose(0, 2, 1)).sum(0)

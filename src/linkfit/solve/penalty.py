@@ -27,5 +27,5 @@ class Penalty:
 
     @property
     def null_space(self) -> Mask:
-        """The coefficients that can move at no cost. Only they can be aliased, or diverge."""
+        """Mark the coefficients that move at no cost. Only they can be aliased, or diverge."""
         return self.precision == 0

@@ -21,7 +21,7 @@ from linkfit.solve.penalty import Penalty
 
 @dataclass(frozen=True)
 class Problem:
-    """The weighted sum of a likelihood's loss over rows, and perhaps a penalty."""
+    """A problem minimises the weighted sum of a likelihood's loss, and perhaps a penalty."""
 
     likelihood: Likelihood
     rows: Dataset
@@ -44,7 +44,7 @@ class Problem:
 
     @cached_property
     def hessian_cost(self) -> float:
-        """What a Hessian adds to a pass, in passes. Zero where Python's overhead hides it."""
+        """Estimate what a Hessian adds to a pass, in passes: zero if Python's overhead hides it."""
         designs = self.rows.head.designs
         if all(d.is_dense for d in designs) and self.rows.n * self.width**2 < SMALL_WORK / 20:
             return 0.0
@@ -52,7 +52,7 @@ class Problem:
 
     @property
     def factoring_cost(self) -> float:
-        """What factorising a Hessian costs, in passes."""
+        """Estimate what factorising a Hessian costs, in passes."""
         head = self.rows.head
         rest = self.width - head.designs[0].eliminated.stop + head.designs[0].eliminated.start
         cells = sum(len(design.dense_columns) + 8 for design in head.designs) * self.rows.n
@@ -64,11 +64,11 @@ class Problem:
 
     @property
     def is_adjusted(self) -> bool:
-        """Whether the score has a term whose curvature the Hessian leaves out."""
+        """Say whether the score has a term whose curvature the Hessian leaves out."""
         return False
 
     def dispersion_near(self, loss: float) -> float:
-        """The scale on which a change of the loss is to be judged."""
+        """Estimate the dispersion from the loss, as the scale on which to judge its changes."""
         return 2 * abs(loss) / self.rows.n if self.likelihood.is_deviance else 1.0
 
     def name(self, column: int) -> str:
@@ -82,7 +82,7 @@ class Problem:
         float32: bool = False,
         pearson: bool = False,
     ) -> Sums:
-        """The loss and score at working coefficients, and the Hessian if a curvature is named."""
+        """Return the loss and score at centred coefficients, and the named curvature's Hessian."""
         sums = passes.evaluate(
             self.rows, self.likelihood, coef, curvature, float32=float32, pearson=pearson
         )
@@ -98,25 +98,27 @@ class Problem:
         hessian: ArrowheadMatrix,
         weigh: Callable[[RowBlock], Weights],
         inflation: float = INFLATION,
-        exactly: Callable[[Floats, RowBlock], tuple[Floats, Floats]] | None = None,
+        project_block: Callable[[Floats, RowBlock], tuple[Floats, Floats]] | None = None,
         null: float = NULL_RESIDUAL,
     ) -> RankRevealing:
-        """The careful factorisation of a Hessian that has `weigh`'s weights and the penalty.
+        """Factorise by Cholesky QR a Hessian that has `weigh`'s weights and the penalty.
 
-        `exactly` stands in for `passes.project`'s visit to a batch.
+        `project_block` replaces the visit that `passes.project` makes to each block.
         """
         readouts = self.likelihood.readouts(len(self.intercepts))
-        felt = np.linalg.pinv(readouts) @ readouts if len(self.intercepts) > 1 else None
+        projector = np.linalg.pinv(readouts) @ readouts if len(self.intercepts) > 1 else None
 
         def project(directions: Floats) -> tuple[Floats, Floats]:
-            if exactly is None:
-                pulled, inner = passes.project(self.rows, weigh, directions, felt)
+            if project_block is None:
+                product, inner = passes.project(self.rows, weigh, directions, projector)
             else:
-                pulled, inner = self.rows.sum(partial(exactly, directions), size=directions.size)
+                product, inner = self.rows.sum(
+                    partial(project_block, directions), size=directions.size
+                )
             if self.penalty is None:
-                return pulled, inner
+                return product, inner
             extra = self.penalty @ directions
-            return pulled + extra, inner + directions.T @ extra
+            return product + extra, inner + directions.T @ extra
 
         diagonal, centring = hessian.diagonal(), self.centring
         offsets = [
@@ -129,13 +131,13 @@ class Problem:
         return partial(passes.curvatures, self.likelihood, coef, kind)
 
     def fix_centred(self, columns: Sequence[int] | Ints, values: Floats | float = 0.0) -> "Problem":
-        """Hold working coefficients still. `fix` and `drop` do so for raw ones."""
+        """Fix centred coefficients at given values. `fix` and `drop` do so for raw ones."""
         fixed = np.full(self.width, np.nan) if self.fixed is None else self.fixed.copy()
         fixed[np.asarray(columns, dtype=int)] = values
         return replace(self, fixed=fixed)
 
     def fix(self, values: Mapping[int, float]) -> "Problem":
-        """Hold raw coefficients at given values. Fixing an intercept changes the layout."""
+        """Fix raw coefficients at given values. Fixing an intercept removes the centring."""
         problem = self.uncentred() if values.keys() & set(self.centring.intercept_columns) else self
         return problem.fix_centred(list(values), np.fromiter(values.values(), float))
 
@@ -148,11 +150,11 @@ class Problem:
         return replace(self, rows=self.rows.reweighted(counts))
 
     def uncentred(self) -> "Problem":
-        """The same problem, with raw coefficients as the working ones."""
+        """Return the same problem without centring, so that its coefficients are the raw ones."""
         return replace(self, rows=self.rows.each_design(Design.uncentred))
 
     def null(self, has_intercept: Sequence[bool]) -> "Problem":
-        """The model of the offsets and, for the predictors that have one, an intercept."""
+        """Return the null model, which has the offsets and only the intercepts asked for."""
         places = np.cumsum(has_intercept) - 1
         intercepts = [
             InterceptIndex((int(j),) * has) for j, has in zip(places, has_intercept, strict=True)
@@ -161,6 +163,6 @@ class Problem:
         return Problem(self.likelihood, rows, tuple(intercepts))
 
 
-def _only_intercepts(intercepts: Sequence[bool], table: InMemoryData) -> InMemoryData:
-    designs = tuple(Design.of([Intercept()] * has, table.n, expand=False) for has in intercepts)
-    return replace(table, designs=designs, separated=None)
+def _only_intercepts(intercepts: Sequence[bool], data: InMemoryData) -> InMemoryData:
+    designs = tuple(Design.of([Intercept()] * has, data.n, expand=False) for has in intercepts)
+    return replace(data, designs=designs, separated=None)

@@ -1,4 +1,4 @@
-"""Which directions of the coefficients change nothing."""
+"""Rank detection: finding the directions of the coefficients that change no row's loss."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -16,12 +16,12 @@ from linkfit.solve.dataset import RowBlock
 from linkfit.solve.penalty import Penalty
 from linkfit.solve.problem import Problem
 
-NEGLIGIBLE = 1e-8  # of a direction's largest effect on a typical row
+NEGLIGIBLE = 1e-8  # An effect below this share of a direction's largest counts as rounding.
 Chooser = Callable[[RowBlock, Margins], Mask | None]
 
 
 class NullSpace(NamedTuple):
-    """Directions, as the columns of a SciPy CSR array, and the coefficient that each one ends on.
+    """It holds null directions, as columns of a CSR array, and each one's last coefficient.
 
     Without those coefficients the rest are identified. A direction moves a typical row's
     predictor by about one, if it moves it at all.
@@ -32,9 +32,9 @@ class NullSpace(NamedTuple):
 
 
 def null_space(problem: Problem, ignored: Chooser, scales: Floats | None = None) -> NullSpace:
-    """The directions that move no margin but the `ignored` ones, whatever the rows' weights."""
+    """Find the directions that move no margin but the `ignored` ones, whatever the weights."""
     weigh = partial(_structure, problem.likelihood, ignored)
-    exactly = partial(_project_margins, problem.likelihood, ignored)
+    project_block = partial(_project_margins, problem.likelihood, ignored)
     hessian = passes.gram(problem.rows, weigh)
     if problem.penalty is not None:  # a penalised coefficient is always identified
         pinned = Penalty(np.where(problem.penalty.null_space, 0.0, hessian.diagonal() + 1.0))
@@ -42,7 +42,7 @@ def null_space(problem: Problem, ignored: Chooser, scales: Floats | None = None)
         pinned.add_to(hessian)
     if not np.isfinite(hessian.body).all():
         column_scales(problem)  # which names the column
-    _, empty, null = problem.factorize(hessian, weigh, exactly=exactly)
+    _, empty, null = problem.factorize(hessian, weigh, project_block=project_block)
     if not len(empty) + null.shape[1]:
         return NullSpace(sparse.csr_array((problem.width, 0)), empty)
     scales = column_scales(problem) if scales is None else scales
@@ -59,7 +59,7 @@ def null_space(problem: Problem, ignored: Chooser, scales: Floats | None = None)
 
 
 def column_scales(problem: Problem) -> Floats:
-    """The root mean square of each column's nonzero cells."""
+    """Return the root mean square of each column's nonzero cells, and refuse extreme ones."""
     squares, counts = problem.rows.sum(_squares_and_counts)
     for column in np.flatnonzero((counts > 0) & ~((squares > 1e-240) & (squares < 1e240))):
         raise DataError(
@@ -70,10 +70,12 @@ def column_scales(problem: Problem) -> Floats:
 
 
 def nothing(block: RowBlock, margins: Margins) -> None:
-    return None
+    """Choose no margin, so that `null_space` finds the aliased directions."""
+    return
 
 
 def separated(block: RowBlock, margins: Margins) -> Mask | None:
+    """Choose the separated margins, so that `null_space` finds the diverging directions."""
     return block.separated
 
 
@@ -92,6 +94,7 @@ def _forms(likelihood: Likelihood, ignored: Chooser, block: RowBlock) -> Floats:
 
 
 def _structure(likelihood: Likelihood, ignored: Chooser, block: RowBlock) -> passes.Weights:
+    """Return the row weights whose Gram matrix is that of the margins that are not ignored."""
     forms = _forms(likelihood, ignored, block)
     used = np.asarray(forms.any(axis=2))
     return {
@@ -105,7 +108,7 @@ def _structure(likelihood: Likelihood, ignored: Chooser, block: RowBlock) -> pas
 def _project_margins(
     likelihood: Likelihood, ignored: Chooser, directions: Floats, block: RowBlock
 ) -> tuple[Floats, Floats]:
-    """Through the margins, so that predictors which move together cancel before any squaring."""
+    """Project through the margins, so that predictors that move together cancel unsquared."""
     forms = _forms(likelihood, ignored, block)
     moves = np.einsum("mki,kdi->mdi", forms, block.matmul(directions))
     inner = np.matmul(moves, moves.transpose(0, 2, 1)).sum(0)
@@ -113,7 +116,7 @@ def _project_margins(
 
 
 def _echelon(null: Floats, order: Ints) -> tuple[Floats, Ints]:
-    """The basis in which each direction ends on its own coefficient, late in `order`."""
+    """Reduce a basis to echelon form, where each direction has its own pivot, late in `order`."""
     vectors = np.ascontiguousarray(null[order].T)
     vectors /= np.abs(vectors).max(axis=1, keepdims=True, initial=0)
     last = np.full(len(vectors), -1)

@@ -1,4 +1,4 @@
-"""What the data say of directions in which the likelihood has no maximum."""
+"""Recession cones: the directions in which the likelihood has no unique, finite maximum."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -44,12 +44,12 @@ class RecessionCone:
         return replace(self, directions=(places @ self.directions).tocsr(), exact=exact)
 
     def divergence(self, functionals: Any) -> Floats:
-        """Where combinations of working coefficients go: 0, inf, -inf, or NaN for either way."""
+        """Say where combinations of centred coefficients go: 0, inf, -inf, or NaN for either."""
         used = self.exact or self
         return used._classify(moves_of(functionals, used.directions))
 
     def row_divergence(self, block: RowBlock, readouts: Floats) -> Floats:
-        """The same for combinations of each row's predictors: (readout, row)."""
+        """Give the `divergence` of combinations of each row's predictors, as (readout, row)."""
         if self.exact is None or self.keys is None:
             used = self.exact or self
             return used._classify(used._moves(block, readouts)).reshape(len(readouts), -1)

@@ -23,7 +23,8 @@ ACCURACY = 1e-6  # Rounding may move no row's predictor by more than this share 
 REPRESENTABLE = 0.05  # Coefficients that cancel must still give a predictor to within this share.
 MOST_STEPS = 200  # At the longest step allowed, this crosses forty orders of magnitude.
 SMALL = 1.0  # A linear model's response below this may be zero but for the rounding in the data.
-_SETTLED, _LONGEST = 1e-10, 0.5
+_CONVERGED = 1e-10  # The steps end once no row moves by this share of its size.
+_LONGEST = 0.5  # No step moves a row by more than this share, since the loss cannot judge it.
 _NULL = 1e-13  # The columns have full rank, so a weak direction is real until it is rounding.
 _BITS = 26  # Sums of 2^15 such numbers, times whole numbers up to 2^11, are exact.
 
@@ -42,7 +43,7 @@ def is_in_doubt(problem: Problem, result: Result) -> bool:
 
 
 def refine(problem: Problem, coef: Floats) -> Result | None:
-    """Take Fisher-scoring steps until no row moves. Return None if they do not settle."""
+    """Take Fisher-scoring steps until no row moves. Return None if they do not converge."""
     likelihood, before = problem.likelihood, np.inf
     largest = problem.rows.bare().sum(lambda block: float(np.abs(block.y).max()), max)
     for passes in range(MOST_STEPS):
@@ -58,7 +59,10 @@ def refine(problem: Problem, coef: Floats) -> Result | None:
         steps = np.column_stack([step, factors.inverse @ noise])
         visit = partial(_moves, likelihood, coef, steps, largest)
         move, rounding, coarseness = problem.rows.sum(visit, lambda a, b: np.maximum(a, b))
-        if move < max(_SETTLED, min(10 * rounding, _LONGEST)) or before / 2 < move < ACCURACY / 100:
+        if (
+            move < max(_CONVERGED, min(10 * rounding, _LONGEST))
+            or before / 2 < move < ACCURACY / 100
+        ):
             if rounding > ACCURACY or coarseness > REPRESENTABLE:
                 raise too_far_apart()
             variances, diagonal = factors.inverse.variances(), sums.hessian.diagonal()

@@ -15,22 +15,23 @@ from linkfit.solve.rank import column_scales
 from linkfit.solve.start import constant_start
 from linkfit.threads import numerics
 
-SAMPLE = 4000  # starts are tried on this many rows, or on thirty a column
-STARTS, STARTS_IF_RUGGED = 6, 40
-FINISHED = 4  # the highest peaks are followed on all rows
+SAMPLE = 4000  # Starts are tried on this many rows, or on thirty a column.
+STARTS, STARTS_IF_RUGGED = 6, 40  # The search takes more random starts where peaks may be many.
+FINISHED = 4  # This many of the sample's highest peaks are followed on all rows.
 MANY_ROWS = 50_000  # Beyond this, a fit that gives no cause for doubt gets no further starts.
 OUTLYING = 25  # A right model gives a row such a loss less than once in 1e10 rows.
-RIDGE = 1e-3  # This is in units of the curvature of one row.
+# This ridge, in units of one row's curvature, keeps a search finite and barely moves it.
+RIDGE = 1e-3
 RUGGED = 30  # With fewer rows per coefficient than this, peaks are many.
-SPIKE = 20  # a slope, per typical size of its column
+SPIKE = 20  # A slope this large, per typical size of its column, fits only a few extreme rows.
 
 
 def solve_globally(problem: Problem, known: Solution | None = None) -> Solution:
-    """The best of the optima that many starts reach, and of one that is already `known`."""
+    """Return the best of the optima that many starts reach, and of one already `known`."""
     if problem.likelihood.concave:
         return known or solve(problem)
     with numerics():
-        peaks: list[Floats | None] = [*_peaks(problem)[:FINISHED]]
+        peaks: list[Floats | None] = [*_local_optima(problem)[:FINISHED]]
         one_peak = len(peaks) < 2
         if not peaks or (one_peak and problem.rows.n > SAMPLE):
             peaks = [] if known else [None]  # The usual start uses a larger sample.
@@ -41,28 +42,34 @@ def solve_globally(problem: Problem, known: Solution | None = None) -> Solution:
                 raise
         if known and one_peak and problem.rows.n > MANY_ROWS and _fits_well(known):
             return known
-        found = best_of(problem, _rivals(problem, _surrogate_optima(problem), known), known)
-        return best_of(problem, _rivals(problem, _released(problem, found), found), found)
+        found = best_of(
+            problem, _promising_starts(problem, _surrogate_optima(problem), known), known
+        )
+        return best_of(
+            problem, _promising_starts(problem, _finite_starts(problem, found), found), found
+        )
 
 
-def _rivals(problem: Problem, starts: Iterable[Floats], best: Solution | None) -> list[Floats]:
-    """On many rows, keep only the starts from which a rough search passes the best so far."""
+def _promising_starts(
+    problem: Problem, starts: Iterable[Floats], best: Solution | None
+) -> list[Floats]:
+    """On many rows, keep only the starts from which a loose search passes the best so far."""
     if best is None or problem.rows.n <= SAMPLE:
         return list(starts)
-    eased = _with_faint_ridge(problem, RIDGE**2)
-    runs = (Newton(eased, start, tolerance=1e-4, information=False) for start in starts)
+    ridged = _with_faint_ridge(problem, RIDGE**2)
+    runs = (Newton(ridged, start, tolerance=1e-4, information=False) for start in starts)
     ends = (newton.run(2 * PATIENCE).coef for newton in runs)
     return [end for end in ends if problem.evaluate(end).loss < best.loss]
 
 
 def _fits_well(solution: Solution) -> bool:
-    """Rival peaks come from rows that fit badly, and from limits."""
-    worst = solution.problem.evaluate(solution.estimate.coef).worst
-    return solution.estimate.separation is None and worst < OUTLYING
+    """Say whether there is neither separation nor an outlier, the causes of rival peaks."""
+    max_loss = solution.problem.evaluate(solution.estimate.coef).max_loss
+    return solution.estimate.separation is None and max_loss < OUTLYING
 
 
 def _with_faint_ridge(problem: Problem, strength: float = RIDGE) -> Problem:
-    """Make aliased and separated columns harmless, by a pull towards the constant start."""
+    """Make aliased and separated columns harmless, by shrinking towards the constant start."""
     precision = strength * _mean_weight(problem) * column_scales(problem) ** 2
     return replace(problem, penalty=Penalty(precision, constant_start(problem)))
 
@@ -72,19 +79,20 @@ def _mean_weight(problem: Problem) -> float:
 
 
 def _surrogate_optima(problem: Problem) -> Iterator[Floats]:
+    """Yield the optima of the likelihood's simpler surrogates, to serve as starts."""
     for likelihood in problem.likelihood.surrogates():
         simpler = _with_faint_ridge(replace(problem, likelihood=likelihood))
         newton = Newton(simpler, constant_start(simpler), tolerance=1e-2, information=False)
         yield newton.run(3 * PATIENCE).coef
 
 
-def _released(problem: Problem, solution: Solution) -> Iterator[Floats]:
-    """A limit may be only a plateau beside a higher peak, so start again from finite values."""
-    if (limit := solution.estimate.separation) is not None:
-        diverging = np.diff(limit.directions.indptr) > 0
+def _finite_starts(problem: Problem, solution: Solution) -> Iterator[Floats]:
+    """Yield finite starts near a separated solution, which may lie beside a higher peak."""
+    if (cone := solution.estimate.separation) is not None:
+        diverging = np.diff(cone.directions.indptr) > 0
         yield np.where(diverging, constant_start(problem), solution.estimate.coef)
         if problem.rows.n < RUGGED * problem.width:
-            yield from _peaks(problem, steep=True)[:FINISHED]
+            yield from _local_optima(problem, steep=True)[:FINISHED]
 
 
 def best_of(
@@ -94,7 +102,7 @@ def best_of(
     *,
     first: bool = False,
 ) -> Solution:
-    """The best optimum from these starts, or with `first` the first that is reached."""
+    """Return the best optimum from these starts or, with `first`, the first that is reached."""
     failure = None
     for start in starts:
         try:
@@ -112,8 +120,8 @@ def best_of(
     return best
 
 
-def _peaks(problem: Problem, steep: bool = False) -> list[Floats]:
-    """Distinct peaks of a sample, the highest first. A second one makes the search go on longer.
+def _local_optima(problem: Problem, steep: bool = False) -> list[Floats]:
+    """Find a sample's distinct local optima, the best first. A second one extends the search.
 
     Unless `steep`, a peak with an enormous slope counts only if the usual start finds it: from far
     enough away, some direction nearly always fits a few extreme rows perfectly.

@@ -1,7 +1,7 @@
 """Separation: finding the margins that some direction sends to infinity at no cost to any other.
 
-A margin is *settled* only with such a direction in hand. That none was missed is proved at the
-end, by `mle_exists`, so the guesses that narrow the search cannot make an answer wrong.
+A margin is marked as separated only with such a direction in hand. `mle_exists` proves at the end
+that none was missed, so the guesses that narrow the search cannot make an answer wrong.
 """
 
 from dataclasses import replace
@@ -14,7 +14,7 @@ from scipy import sparse
 from linkfit.arrays import Floats, Mask
 from linkfit.likelihoods.likelihood import Likelihood, Margins
 from linkfit.solve import rank
-from linkfit.solve.cone import distinct_rays, escapes, simplified
+from linkfit.solve.cone import distinct_rays, separating_directions, simplified
 from linkfit.solve.dataset import InMemoryData, RowBlock, add
 from linkfit.solve.microaggregation import MOST_RAYS, averaged, large_parts
 from linkfit.solve.newton import Result
@@ -23,25 +23,25 @@ from linkfit.solve.rank import NEGLIGIBLE, Chooser
 from linkfit.solve.recession import RecessionCone, keys_of, moves_of
 from linkfit.solve.start import subsample
 
-FEW_ROWS = 5000  # up to here the linear program takes every open margin
-FAR = 2.0  # a margin beyond this may be on its way to infinity
-MOVING = 1e-4  # and so may one that Newton's step moves by this much
+FEW_ROWS = 5000  # Up to this many rows, the linear program takes every open margin.
+FAR = 2.0  # A margin beyond this may be on its way to infinity.
+MOVING = 1e-4  # So may a margin that Newton's step moves by this much.
 # As large a share of new rows needs a proof of its own as pruning leaves of the training rows.
 UNPRUNED = 0.05  # Beyond this share, new rows are judged by the smaller cone.
 
 
 def mle_exists(problem: Problem, result: Result) -> bool:
-    """Whether a converged point is a true optimum, not one on a plateau or diverging direction.
+    """Say whether a converged point is an optimum, and not on a plateau or diverging direction.
 
     Along such a direction Newton's step moves some margin by about one, however little it gains.
-    A step moves a row by at most sqrt(decrement / curvature), which usually settles it for free.
+    A step moves a row by at most sqrt(decrement / curvature), which usually decides it for free.
     """
     likelihood = problem.likelihood
     kept_finite = likelihood.has_limits and not problem.can_diverge  # by Firth's adjustment
     if likelihood.quadratic or kept_finite:
         return True
     bound_holds = len(problem.intercepts) == 1 and not likelihood.is_relative
-    if bound_holds and result.sums.flattest * MOVING**2 > abs(result.decrement):
+    if bound_holds and result.sums.min_curvature * MOVING**2 > abs(result.decrement):
         return True
     move = problem.rows.sum(partial(_largest_move, likelihood, result.coef, result.step), max)
     return bool(move < MOVING)
@@ -56,28 +56,27 @@ def _largest_move(likelihood: Likelihood, coef: Floats, step: Floats, block: Row
 
 
 def _along(margins: Margins, eta: Floats) -> Floats:
-    """The margins of predictors (predictor, row), or of several sets (predictor, set, row)."""
+    """Return the margins of predictors (predictor, row), or of sets (predictor, set, row)."""
     return np.einsum("mki,k...i->m...i", margins.forms, eta)
 
 
-def settle_levels(problem: Problem) -> Problem | None:
-    """Settle the rows of factor levels whose responses all lean one way. This only counts."""
+def mark_levels(problem: Problem) -> Problem | None:
+    """Mark as separated the levels whose responses are all at one extreme, just by counting."""
     designs = problem.rows.head.designs
     if not problem.can_diverge or not any(design.factors for design in designs):
         return None
-    visit = partial(_obstacles, problem.likelihood)
-    if (
-        some := subsample(problem)
-    ) is not problem.rows:  # an obstacle among some rows is one in all
+    visit = partial(_blocking_rows, problem.likelihood)
+    # A row that blocks a level in the subsample does so in the whole, which spares a pass.
+    if (some := subsample(problem)) is not problem.rows:
         tallies = some.fold(visit).items()
         if all((up * down)[_movable(problem, k)].all() for k, (up, down) in tallies):
             return None
-    leaning = {}
+    one_sided = {}
     for k, (up, down) in problem.rows.fold(visit).items():
         levels = _movable(problem, k) & ((up == 0) != (down == 0))
         if levels.any():
-            leaning[k] = levels
-    return _settle(problem, partial(_in_levels, leaning)) if leaning else None
+            one_sided[k] = levels
+    return _mark(problem, partial(_in_levels, one_sided)) if one_sided else None
 
 
 def _movable(problem: Problem, k: int) -> Mask:
@@ -92,51 +91,51 @@ def _movable(problem: Problem, k: int) -> Mask:
     return np.concatenate([np.append(own[f], has_intercept and own[f].all()) for f in factors])
 
 
-def _obstacles(likelihood: Likelihood, table: InMemoryData) -> dict[int, tuple[Floats, Floats]]:
+def _blocking_rows(likelihood: Likelihood, data: InMemoryData) -> dict[int, tuple[Floats, Floats]]:
     """For each predictor and level, count the rows that forbid moving it up, and down."""
     tallies: dict[int, tuple[Floats, Floats]] = {}
-    with_factors = {k: design for k, design in enumerate(table.designs) if design.factors}
-    for block in table.with_designs(()).blocks():
+    with_factors = {k: design for k, design in enumerate(data.designs) if design.factors}
+    for block in data.with_designs(()).blocks():
         forms, is_open = likelihood.margins(block.y)
         for k, design in with_factors.items():
-            form, start = forms[:, k], block.rows.start - table.first
+            form, start = forms[:, k], block.rows.start - data.first
             closed = (form != 0) & ~is_open
             counts = ((closed | against).any(axis=0) * 1.0 for against in (form < 0, form > 0))
             tallies[k] = add(tallies.get(k), tuple(design.level_sums(c, start) for c in counts))
     return tallies
 
 
-def _in_levels(leaning: dict[int, Mask], block: RowBlock, margins: Margins) -> Mask:
+def _in_levels(one_sided: dict[int, Mask], block: RowBlock, margins: Margins) -> Mask:
     found = np.zeros(margins.open.shape, bool)
-    for k, levels in leaning.items():
+    for k, levels in one_sided.items():
         found |= block.designs[k].has_level(levels) & (margins.forms[:, k] != 0)
     return found
 
 
-def settle_directions(problem: Problem, result: Result) -> Problem | None:
-    """Settle what any combination of columns separates, or return None if nothing new is."""
+def mark_directions(problem: Problem, result: Result) -> Problem | None:
+    """Mark what any combination of columns separates, or return None if nothing new is."""
     if not problem.can_diverge:
         return None
     if problem.penalty is None and _separates_all(problem, result.coef):
-        return _settle(problem, _open)
-    return _settle_among(
-        problem, _open if problem.rows.n <= FEW_ROWS else partial(_suspects, result)
+        return _mark(problem, _open)
+    return _mark_among(
+        problem, _open if problem.rows.n <= FEW_ROWS else partial(_candidates, result)
     )
 
 
-def settle_along(problem: Problem, directions: Any) -> Problem | None:
-    """Settle what is separated in the given directions, such as those of a sample."""
-    mixed = _mixed(directions)
+def mark_along(problem: Problem, directions: Any) -> Problem | None:
+    """Mark what is separated in the given directions, such as those of a sample."""
+    combined = _random_combinations(directions)
 
-    def suspects(block: RowBlock, margins: Margins) -> Mask:
-        found = margins.open & _moved(mixed, block, margins)
+    def candidates(block: RowBlock, margins: Margins) -> Mask:
+        found = margins.open & _moved(combined, block, margins)
         return found if block.separated is None else found | block.separated
 
-    return _settle_among(problem, suspects)
+    return _mark_among(problem, candidates)
 
 
-def _mixed(directions: Any) -> Floats:
-    """Two random mixtures move whatever any of the directions does."""
+def _random_combinations(directions: Any) -> Floats:
+    """Return two random combinations, which move whatever any of the directions does."""
     return directions @ np.random.default_rng(0).uniform(1, 2, (directions.shape[1], 2))
 
 
@@ -144,60 +143,60 @@ def _moved(directions: Floats, block: RowBlock, margins: Margins) -> Mask:
     return np.asarray((np.abs(_along(margins, block.matmul(directions))) > NEGLIGIBLE).any(axis=1))
 
 
-def _settle_among(problem: Problem, suspects: Chooser) -> Problem | None:
-    """Search the directions that move no margin but the suspects."""
-    directions = rank.null_space(problem, suspects).directions
+def _mark_among(problem: Problem, candidates: Chooser) -> Problem | None:
+    """Search for separation among the directions that move no margin but the candidates."""
+    directions = rank.null_space(problem, candidates).directions
     if not directions.shape[1]:
         return None
 
-    def unsettled(block: RowBlock, margins: Margins) -> Mask | None:
-        chosen = suspects(block, margins)
+    def unmarked(block: RowBlock, margins: Margins) -> Mask | None:
+        chosen = candidates(block, margins)
         return chosen if block.separated is None or chosen is None else chosen & ~block.separated
 
-    if not (found := escapes(_rays(problem, directions, unsettled))):
+    if not (found := separating_directions(_rays(problem, directions, unmarked))):
         return None
-    return _settle(problem, partial(_moved_by, directions @ np.transpose(found)))
+    return _mark(problem, partial(_moved_by, directions @ np.transpose(found)))
 
 
-def settle_recoded(problem: Problem, result: Result) -> Problem | None:
-    """The same for a divergence that only the likelihood can tell (see `Likelihood.recoded`)."""
+def mark_recoded(problem: Problem, result: Result) -> Problem | None:
+    """Mark a divergence that only the likelihood can see (through `Likelihood.recoded`)."""
     likelihood = problem.likelihood
     if type(likelihood).recoded is Likelihood.recoded:
         return None
 
-    def recode(table: InMemoryData) -> InMemoryData:
+    def recode(data: InMemoryData) -> InMemoryData:
         # `trials` is free in such a model, and carries the true responses meanwhile.
-        y = table.collect(lambda block: likelihood.recoded(block.y, block.eta(result.coef)))
-        if table.separated is not None:  # a settled row's predictors mean nothing
-            y = np.where(table.separated.any(axis=0), table.y, y)
-        return replace(table, y=y, trials=table.y)
+        y = data.collect(lambda block: likelihood.recoded(block.y, block.eta(result.coef)))
+        if data.separated is not None:  # a separated row's predictors mean nothing
+            y = np.where(data.separated.any(axis=0), data.y, y)
+        return replace(data, y=y, trials=data.y)
 
-    def keep_if_separated(table: InMemoryData) -> InMemoryData:
-        assert table.separated is not None and table.trials is not None
-        y = np.where(table.separated.any(axis=0), table.y, table.trials)
-        return replace(table, y=y, trials=None)
+    def keep_if_separated(data: InMemoryData) -> InMemoryData:
+        assert data.separated is not None and data.trials is not None
+        y = np.where(data.separated.any(axis=0), data.y, data.trials)
+        return replace(data, y=y, trials=None)
 
-    found = settle_directions(replace(problem, rows=problem.rows.map(recode)), result)
+    found = mark_directions(replace(problem, rows=problem.rows.map(recode)), result)
     return found and replace(found, rows=found.rows.map(keep_if_separated))
 
 
 def confirmed(problem: Problem, directions: Any) -> Problem:
-    """The problem with only those margins settled that the diverging directions do move.
+    """Keep marked as separated only those margins that the diverging directions do move.
 
     Beside a row that is 1e12 times as far out, all others look as if they lay on a boundary.
     """
-    likelihood, mixed = problem.likelihood, _mixed(directions)
+    likelihood, combined = problem.likelihood, _random_combinations(directions)
 
     def moved(block: RowBlock) -> Mask:
         assert block.separated is not None
-        return block.separated & _moved(mixed, block, likelihood.margins(block.y))
+        return block.separated & _moved(combined, block, likelihood.margins(block.y))
 
-    rows = problem.rows.map(lambda table: replace(table, separated=table.collect(moved)))
+    rows = problem.rows.map(lambda data: replace(data, separated=data.collect(moved)))
     return replace(problem, rows=rows)
 
 
-def limit_of(problem: Problem, directions: Any) -> RecessionCone:
-    """Return the limit whose directions move only the separated margins.
+def recession_cone(problem: Problem, directions: Any) -> RecessionCone:
+    """Return the recession cone of directions that move only the separated margins.
 
     Where it would have a ray for very many rows, it has averages and the coefficients' signs.
     """
@@ -217,7 +216,7 @@ def limit_of(problem: Problem, directions: Any) -> RecessionCone:
 
 
 def count_separated(problem: Problem) -> tuple[int, bool]:
-    """How many rows have a settled margin, and whether any margin is left."""
+    """Count the rows with a separated margin, and say whether any other margin is left."""
     rows, left = problem.rows.bare().sum(partial(_tally, problem.likelihood))
     return int(rows), bool(left)
 
@@ -231,6 +230,7 @@ def _tally(likelihood: Likelihood, block: RowBlock) -> tuple[int, int]:
 
 
 def _separates_all(problem: Problem, coef: Floats) -> bool:
+    """Say whether the coefficients themselves are a direction of complete separation."""
     direction = coef if problem.free is None else coef * problem.free
 
     def behind(block: RowBlock) -> int:
@@ -245,18 +245,20 @@ def _open(block: RowBlock, margins: Margins) -> Mask:
     return margins.open
 
 
-def _suspects(result: Result, block: RowBlock, margins: Margins) -> Mask:
+def _candidates(result: Result, block: RowBlock, margins: Margins) -> Mask:
+    """Choose the open margins that are far out already, or that Newton's step still moves."""
     far = _along(margins, block.eta(result.coef)) > FAR
     found = margins.open & (far | (_along(margins, block.product(result.step)) > MOVING))
     return found if block.separated is None else found | block.separated
 
 
-def _moved_by(escapes: Floats, block: RowBlock, margins: Margins) -> Mask:
-    moves = _along(margins, block.matmul(escapes))
+def _moved_by(directions: Floats, block: RowBlock, margins: Margins) -> Mask:
+    moves = _along(margins, block.matmul(directions))
     return margins.open & (moves > NEGLIGIBLE).any(axis=1)
 
 
-def _settle(problem: Problem, choose: Chooser) -> Problem:
+def _mark(problem: Problem, choose: Chooser) -> Problem:
+    """Return the problem with the chosen margins added to its separated ones."""
     likelihood = problem.likelihood
 
     def separated(block: RowBlock) -> Mask:
@@ -264,15 +266,15 @@ def _settle(problem: Problem, choose: Chooser) -> Problem:
         assert found is not None
         return found if block.separated is None else found | block.separated
 
-    def marked(table: InMemoryData) -> InMemoryData:
-        found = table.collect(separated)
-        return replace(table, separated=found, y=likelihood.without_moot(table.y, found))
+    def marked(data: InMemoryData) -> InMemoryData:
+        found = data.collect(separated)
+        return replace(data, separated=found, y=likelihood.without_moot(data.y, found))
 
     return replace(problem, rows=problem.rows.map(marked))
 
 
 def _rays(problem: Problem, directions: Any, choose: Chooser) -> Any:
-    """How the directions move the chosen margins: a row for each distinct way."""
+    """Return how the directions move the chosen margins, with a row for each distinct way."""
     likelihood = problem.likelihood
 
     def visit(block: RowBlock) -> list[Any]:

@@ -1,4 +1,4 @@
-"""Where Newton's method begins."""
+"""Starting values for Newton's method."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,13 +15,14 @@ from linkfit.solve.newton import Newton
 from linkfit.solve.penalty import Penalty
 from linkfit.solve.problem import Problem
 
-SAMPLE_SHARE = 16
-SAMPLE_PER_COLUMN = 12
-FEW_ROWS = 64  # least squares needs only the rough size of the response
+SAMPLE_SHARE = 16  # A sample of one row in this many costs less than a pass to solve.
+SAMPLE_PER_COLUMN = 12  # It needs this many rows per column for its Hessian to be of use.
+FEW_ROWS = 64  # Least squares needs only the approximate size of the response.
+_SAMPLED_FROM = 16_000  # With fewer rows, solving a sample first saves too little.
 
 
 def subsample(problem: Problem) -> Dataset:
-    """The rows or, where a pass is dear, enough of them for a start."""
+    """Return all rows or, where a pass is expensive, a sample that is enough for a start."""
     if not problem.rows.pass_is_expensive:
         return problem.rows
     return problem.rows.sample(FEW_ROWS if problem.likelihood.quadratic else _sample_size(problem))
@@ -32,13 +33,13 @@ def _sample_size(problem: Problem) -> int:
 
 
 def _average(some: Dataset, every: Dataset, function: Callable[[Floats], Floats | Mask]) -> Floats:
-    """An average of 0 or 1 may only mean that a rare outcome is not among `some` of the rows."""
+    """Average over `some` rows, or over all if a 0 or 1 hints that they lack a rare outcome."""
     found = some.average(function)
     return every.average(function) if some is not every and np.isin(found, (0, 1)).any() else found
 
 
 def constant_start(problem: Problem) -> Floats:
-    """Coefficients that put each predictor near the likelihood's constant start."""
+    """Return coefficients that put each predictor near the likelihood's constant start."""
     rows = subsample(problem)
     target = problem.likelihood.start(partial(_average, rows, problem.rows))
     coef = np.zeros(problem.width) if problem.fixed is None else np.nan_to_num(problem.fixed)
@@ -57,7 +58,7 @@ def constant_start(problem: Problem) -> Floats:
 
 
 def valid_start(problem: Problem, coef: Floats) -> Floats | None:
-    """A point with every row in range, found by moving only the rows that are not."""
+    """Find a point with every row in the link's range, by moving the rows that are outside."""
     target = problem.likelihood.start(problem.rows.average)
     for _ in range(60):
         coef = _closest(problem, coef, target, only_invalid=True)
@@ -67,12 +68,17 @@ def valid_start(problem: Problem, coef: Floats) -> Floats | None:
 
 
 def sample_start(problem: Problem, coef: Floats) -> tuple[Floats, Covariance | None, float]:
-    """The optimum of a sample, its inverse Hessian where that is a good guess, and a bound.
+    """Return a sample's optimum, its inverse Hessian if that is a good guess, and a loss bound.
 
     If the loss of all rows there is above the bound, the sample misled.
     """
     n, size = problem.rows.n, _sample_size(problem)
-    if n < 16_000 or problem.likelihood.quadratic or not problem.hessian_cost or size > n // 4:
+    if (
+        n < _SAMPLED_FROM
+        or problem.likelihood.quadratic
+        or not problem.hessian_cost
+        or size > n // 4
+    ):
         return coef, None, np.inf
     if problem.factoring_cost > problem.hessian_cost / 2:  # which a sample does not lessen
         return coef, None, np.inf
@@ -82,7 +88,7 @@ def sample_start(problem: Problem, coef: Floats) -> tuple[Floats, Covariance | N
     first = sample.evaluate(coef)
     if not first.valid:
         return coef, None, np.inf
-    # A few rows' worth of pull towards the start keeps levels that the sample lacks finite.
+    # A ridge worth a few rows, centred on the start, keeps levels that the sample lacks finite.
     diagonal = rows.sum(partial(_diagonal, sample.curvatures(coef, "expected")))
     precision = _per_row_curvature(rows, diagonal)
     if problem.penalty is not None:
@@ -98,7 +104,7 @@ def sample_start(problem: Problem, coef: Floats) -> tuple[Floats, Covariance | N
 
 
 def _diagonal(weigh: Callable[[RowBlock], passes.Weights], block: RowBlock) -> Floats:
-    """The Hessian's, without the rest of it."""
+    """Return the Hessian's diagonal, without computing the rest of it."""
     weights, squares = weigh(block), (design.applied(np.square) for design in block.designs)
     return np.concatenate([design.rmatvec(weights[k, k]) for k, design in enumerate(squares)])
 
@@ -118,26 +124,27 @@ def _mean_offsets(rows: Dataset) -> Floats:
     return rows.bare().fold(_offset_sums) / rows.n
 
 
-def _offset_sums(table: InMemoryData) -> Floats:
-    return np.array([0.0 if offset is None else offset.sum() for offset in table.offsets])
+def _offset_sums(data: InMemoryData) -> Floats:
+    return np.array([0.0 if offset is None else offset.sum() for offset in data.offsets])
 
 
 def _closest(problem: Problem, coef: Floats, target: Floats, only_invalid: bool = False) -> Floats:
-    """A least-squares step of the predictors towards constants."""
-    pull = partial(_pull, problem.likelihood if only_invalid else None, coef)
+    """Take a least-squares step that moves the predictors towards the constants in `target`."""
+    weights_of = partial(_step_weights, problem.likelihood if only_invalid else None, coef)
 
     def weigh(block: RowBlock) -> passes.Weights:
-        return {(k, k): pull(block) for k in range(len(target))}
+        return {(k, k): weights_of(block) for k in range(len(target))}
 
     def residuals(block: RowBlock) -> Floats:
-        return block.rmatvec(pull(block) * (target[:, None] - block.eta(coef)))
+        return block.rmatvec(weights_of(block) * (target[:, None] - block.eta(coef)))
 
     plain = replace(problem, penalty=None)
     inverse = plain.factorize(passes.gram(problem.rows, weigh), weigh).inverse
     return coef + inverse @ problem.rows.sum(residuals)
 
 
-def _pull(likelihood: Likelihood | None, coef: Floats, block: RowBlock) -> Floats:
+def _step_weights(likelihood: Likelihood | None, coef: Floats, block: RowBlock) -> Floats:
+    """Weigh all rows alike or, given a likelihood, mainly those that are out of range."""
     if likelihood is None:
         return np.ones(len(block.y))
     found = likelihood.derivatives(block.y, block.eta(coef), None, block.separated)

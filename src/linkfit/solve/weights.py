@@ -1,4 +1,4 @@
-"""What multiplies each row of a batch, as an array even where the batch holds None."""
+"""What multiplies each row of a block, as an array even where the block holds None."""
 
 import numpy as np
 
@@ -7,17 +7,17 @@ from linkfit.solve.dataset import RowBlock
 
 
 def row_weights(block: RowBlock) -> Floats:
-    """All that multiplies a row, its copies and trials included."""
+    """Return each row's whole weight, its copies and trials included."""
     return np.ones(len(block.y)) if block.weights is None else block.weights
 
 
 def row_exposure(block: RowBlock) -> Floats:
-    """The exposure that divides the response and multiplies the weight, if it is a sum."""
+    """Return the exposure that divides a summed response and multiplies its weight."""
     return np.ones(len(block.y)) if block.exposure is None else block.exposure
 
 
 def copies(block: RowBlock) -> Floats:
-    """How many rows each one stands for."""
+    """Return how many rows each one stands for, which is its frequency weight."""
     return np.ones(len(block.y)) if block.freq is None else block.freq
 
 
@@ -33,5 +33,5 @@ def log_jacobian(block: RowBlock) -> float:
 
 
 def own_weights(block: RowBlock) -> Floats:
-    """The weight of one of a row's copies."""
+    """Return the weight of one of a row's copies."""
     return row_weights(block) if block.freq is None else row_weights(block) / block.freq

@@ -30,18 +30,18 @@ class Distribution(ABC):
 
     @abstractmethod
     def cdf(self, y: Values) -> Floats:
-        """P(Y <= y)"""
+        """Return P(Y <= y)."""
 
     @abstractmethod
     def sf(self, y: Values) -> Floats:
-        """P(Y > y), accurate far into the tail."""
+        """Return P(Y > y), which stays accurate far into the tail."""
 
     def below(self, y: Values) -> Floats:
-        """P(Y < y)"""
+        """Return P(Y < y)."""
         return self.cdf(np.ceil(y) - 1 if self.discrete else y)
 
     def pmf(self, y: Values) -> Floats:
-        """P(Y = y)"""
+        """Return P(Y = y)."""
         return self.cdf(y) - self.below(y)
 
     def log_density(self, y: Values) -> Floats:
@@ -49,13 +49,13 @@ class Distribution(ABC):
         return np.log(self.pmf(y))
 
     def quantile(self, q: Values) -> Floats:
-        """The least y with P(Y <= y) >= q, for one q between 0 and 1 or one per row."""
+        """Return the least y with P(Y <= y) >= q, for one q between 0 and 1 or one per row."""
         search = whole_quantile if self.discrete else continuous_quantile
         with np.errstate(all="ignore"):
             return search(lambda y, rows: self.take(rows).cdf(y), q, self.mean, self.variance)
 
     def draw(self, rng: np.random.Generator) -> Floats:
-        """A response per row, NaN where a parameter is."""
+        """Draw a response for each row, which is NaN where a parameter is."""
         known = np.isfinite(self.mean + self.variance)
         if known.all():
             return self._draw(rng)
@@ -87,7 +87,7 @@ class WithMean(Distribution):
 
 @dataclass(frozen=True)
 class MomentsOnly(WithMean):
-    """A family that has a mean and a variance, and no distribution that can be computed."""
+    """Only the mean and the variance are known, so whatever needs more is refused."""
 
     spread: Floats
     refusal: str

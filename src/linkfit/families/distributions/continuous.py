@@ -77,7 +77,7 @@ class InverseGaussianDistribution(WithMean):
 
 @dataclass(frozen=True)
 class TweedieDistribution(WithMean):
-    """A Poisson number of gamma claims."""
+    """The response is the sum of a Poisson number of gamma claims."""
 
     phi: Floats
     power: Floats
@@ -96,13 +96,13 @@ class TweedieDistribution(WithMean):
         return self.cdf(y) * (y > 0)
 
     def _parts(self) -> tuple[Floats, Floats, Floats]:
-        """The mean number of claims, and one claim's shape and scale."""
+        """Return the mean number of claims, and one claim's shape and scale."""
         p, phi = self.power, self.phi
         scale = np.maximum(phi * (p - 1) * self.mu ** (p - 1), 1e-300)
         return self.mu ** (2 - p) / (phi * (2 - p)), (2 - p) / (p - 1), scale
 
     def _over_claims(self, tail: np.ufunc, y: Values) -> Floats:
-        """The sum over one claim or more. A wide, smooth peak is summed at a stride."""
+        """Sum a gamma tail over one claim or more. A wide, smooth peak is summed at a stride."""
         claims, shape, scale = self._parts()
         x, spread = np.maximum(y, 0) / scale, np.sqrt(claims)
         stride = np.where(claims < 100, 1, np.maximum(np.floor(spread / np.sqrt(1 + shape)), 1))

@@ -9,7 +9,7 @@ from linkfit.arrays import Floats
 from linkfit.errors import DataError
 from linkfit.families.distributions.base import Distribution, Values, WithMean
 
-_HUGE_COUNT = 1e15  # beyond this mean a Poisson count is its mean, to eight digits
+_HUGE_COUNT = 1e15  # Beyond this mean a Poisson count is its mean, to eight digits.
 
 
 def _count(y: Values) -> Floats:
@@ -108,7 +108,7 @@ class BinomialDistribution(Distribution):
 
 @dataclass(frozen=True)
 class ZeroModified(Distribution):
-    """With probability `positive` a count that is truncated at zero, and otherwise zero."""
+    """The response is a zero-truncated count with probability `positive`, and otherwise zero."""
 
     count: Distribution
     positive: Floats

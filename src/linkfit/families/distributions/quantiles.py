@@ -8,12 +8,12 @@ from scipy import special
 from linkfit.arrays import Floats, Ints
 
 Cdf = Callable[[Floats, Ints], Floats]  # P(Y <= y) on some of the rows
-_MOST_STEPS = 400
-_MOST_WHOLE = 2.0**53
+_MOST_STEPS = 400  # Every other step soon bisects, so this many are ample for double precision.
+_MOST_WHOLE = 2.0**53  # Beyond this, double precision cannot tell neighbouring counts apart.
 
 
 def whole_quantile(cdf: Cdf, q: Floats | float, mean: Floats, variance: Floats) -> Floats:
-    """Of counts: from a normal guess, widen the step until it brackets the answer, then halve."""
+    """Find quantiles of counts by bracketing them from a normal guess, and then bisecting."""
     q, known = np.broadcast_to(q, mean.shape), np.isfinite(mean + variance + q)
     low, high = np.full(len(mean), -1.0), np.full(len(mean), np.inf)  # low < answer <= high
     probe = np.clip(np.round(mean + np.sqrt(variance) * special.ndtri(q)), 0, _MOST_WHOLE)
@@ -33,7 +33,10 @@ def whole_quantile(cdf: Cdf, q: Floats | float, mean: Floats, variance: Floats) 
 def continuous_quantile(
     cdf: Cdf, q: Floats | float, mean: Floats, variance: Floats, positive: bool = True
 ) -> Floats:
-    """A `positive` response may have a mass at zero, and is searched on the log scale."""
+    """Find quantiles by the secant method.
+
+    A `positive` response may have a mass at zero, and is searched on the log scale.
+    """
     q, spread = np.broadcast_to(q, mean.shape), np.sqrt(variance)
     out, rows = mean + 0 * spread, np.flatnonzero(np.isfinite(mean + q) & (spread > 0))
     if positive:
@@ -47,16 +50,16 @@ def continuous_quantile(
         return np.exp(y) if positive else y
 
     def gap(z: Floats, rows: Ints) -> Floats:
-        """Nearly z less its root, for a distribution that is nearly normal."""
+        """Return the miss in normal scores, which is nearly linear in z."""
         share = np.clip(cdf(value(z, rows), rows), 1e-300, 1 - 1e-16)
         return special.ndtri(share) - special.ndtri(q[rows])
 
-    out[rows] = value(_rising_root(gap, special.ndtri(q[rows]), rows), rows)
+    out[rows] = value(_increasing_root(gap, special.ndtri(q[rows]), rows), rows)
     return out
 
 
-def _rising_root(gap: Cdf, z: Floats, rows: Ints) -> Floats:
-    """Secant steps that stay inside what is known to bracket the root."""
+def _increasing_root(gap: Cdf, z: Floats, rows: Ints) -> Floats:
+    """Find the root of an increasing function by the secant method, safeguarded by bisection."""
     out, open_ = z.copy(), np.arange(len(z))
     low, high, slope = np.full(len(z), -np.inf), np.full(len(z), np.inf), np.ones(len(z))
     miss = gap(z, rows)
