@@ -16,7 +16,7 @@ from linkfit.arrays import Floats, Ints, Mask
 from linkfit.errors import ConvergenceError
 from linkfit.paths.accuracy import COARSE, Accuracy, has_flat_direction
 from linkfit.paths.elastic_net import ElasticNet
-from linkfit.paths.extrapolate import AffineCombination, best_combination, extrapolate, parabola
+from linkfit.paths.extrapolate import AffineCombination, best_combination, extrapolate
 from linkfit.paths.objective import Objective, Point
 from linkfit.paths.problem import PathProblem
 from linkfit.paths.quadratic import Quadratic
@@ -135,16 +135,13 @@ class Descent:
 
     def _propose(self, window: list[_Search], struggling: bool) -> None:
         """Give a trial to each search that needs one: a prediction at first, then corrections."""
-        known = [*self.done, *((s.lam, s.point) for s in window if s.has_moved)][::-2][:3]
+        known = [*(point for _, point in self.done), *(s.point for s in window if s.has_moved)]
         guesses = {}
         for k, search in enumerate(window):
             if search.error == np.inf:  # for a quadratic loss, only screening needs the combination
                 count = 1 if self.is_quadratic and search is not window[-1] else 3
-                points = [point for _, point in known[:count]] or [search.point]
-                guess = None if self.is_quadratic else parabola(known, search.lam)
-                guesses[k] = guess or best_combination(
-                    points, self._net(search), self.model.columns
-                )
+                points = known[::-2][:count] or [search.point]
+                guesses[k] = best_combination(points, self._net(search), self.model.columns)
         self._update_model(window, guesses.get(len(window) - 1), struggling)
         columns = self.model.columns
         trail = [(lam, point.coef[columns]) for lam, point in list(self.done)[-2:]]

@@ -2,9 +2,11 @@
 
 The score is nearly linear in the coefficients, so an affine combination of points has a known score
 too. Taking the quadratic model about the best such combination is Anderson acceleration.
+
+It saves about 15% of the CPU time of a logistic lasso path on 100,000 x 100, and 40% on
+5,000 x 2,000. The line in `extrapolate` saves about 10% of a Gaussian one on 500 x 20,000.
 """
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -57,17 +59,6 @@ def best_combination(points: Sequence[Point], net: ElasticNet, columns: Ints) ->
             if not failed and np.abs(shares).max() < _LARGEST_SHARE:
                 return AffineCombination(points[: count + 1], shares.tolist())
     return AffineCombination(points[:1])
-
-
-def parabola(known: Sequence[tuple[float, Point]], lam: float) -> AffineCombination | None:
-    """Follow the parabola in log lambda through three solutions, unless `lam` is too far away."""
-    if len({own for own, _ in known}) < 3:
-        return None
-    gaps = [math.log(own / lam) for own, _ in known]
-    shares = [math.prod(b / (b - a) for b in gaps if b != a) for a in gaps[1:]]
-    if max(map(abs, shares)) > _FARTHEST**3:
-        return None
-    return AffineCombination([point for _, point in known], shares)
 
 
 def extrapolate(trail: Sequence[tuple[float, Floats]], lam: float) -> Floats:
