@@ -4,6 +4,7 @@ import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose
 from partitioned import assert_same_fit
@@ -149,3 +150,18 @@ def test_no_setting_of_dask_is_touched(tmp_path, monkeypatch):
     fit = lf.lm(FORMULA, data[data.x7 > -9])
     fit.robust(cluster="firm"), fit.predict(), fit.predict(data)
     assert settings == []
+
+
+def test_only_the_columns_in_use_are_read_and_partitions_keep_their_numbers(tmp_path):
+    data = written(with_cell("x1", lambda x: np.inf), tmp_path)
+    data = data[data.x7 > -9]
+    last = tmp_path / "7.parquet"
+    start = pq.read_metadata(last).row_group(0).column(5).data_page_offset
+    with last.open("r+b") as file:  # This makes the column x5 unreadable.
+        file.seek(start)
+        file.write(b"\xff" * 16)
+    with pytest.raises(OSError):
+        data.compute()
+    assert_same_fit(lf.lm("x2 ~ x0", data), lf.lm("x2 ~ x0", ROWS))
+    with pytest.raises(lf.DataError, match="infinite in row 1 of partition 6"):
+        lf.lm("y ~ x1", data)

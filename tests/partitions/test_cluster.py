@@ -4,6 +4,7 @@ import os
 import socket
 from dataclasses import dataclass
 
+import dask
 import dask.dataframe as dd
 import pytest
 from distributed import Client, LocalCluster
@@ -11,8 +12,8 @@ from numpy.testing import assert_allclose
 from partitioned import assert_same_fit, assert_same_table, frame, split
 
 import linkfit as lf
-from linkfit.cli import main, many
-from linkfit.dask import parts
+from linkfit.cli import main
+from linkfit.dask import folders, partitions
 
 
 @pytest.fixture(scope="module")
@@ -64,10 +65,21 @@ def test_a_shuffled_frame_and_a_persisted_one(client, folder):
 
 
 def test_tables_that_do_not_fit_are_streamed(client, monkeypatch):
-    monkeypatch.setattr(parts, "ROOM", 1e-9)
+    monkeypatch.setattr(partitions, "ROOM", 1e-9)
     found = lf.ordinal("grade ~ x + g", split(frame()).persist())
     assert not kept(client)
     assert_same_fit(found, lf.ordinal("grade ~ x + g", frame()))
+
+
+def test_the_scheduler_that_was_set_is_used(client):
+    data = split(frame())
+    with dask.config.set(scheduler="synchronous"):
+        local = lf.lm("y ~ x", data)
+    assert not kept(client)
+    with dask.config.set(scheduler=client):
+        remote = lf.lm("y ~ x", data)
+    assert_same_fit(remote, local)
+    assert kept(client)
 
 
 def test_separation_and_errors_cross_the_wire(client):
@@ -120,7 +132,7 @@ def test_the_command_line_takes_a_scheduler(cluster, folder, tmp_path, capsys):
 
 
 def test_a_scheduler_that_does_not_answer_is_refused(folder, monkeypatch, capsys):
-    monkeypatch.setattr(many, "_PATIENCE", 0.3)
+    monkeypatch.setattr(folders, "_TIMEOUT", 0.3)
     with socket.socket() as silent, pytest.raises(SystemExit, match="2"):
         silent.bind(("127.0.0.1", 0))
         main(["fit", str(folder), "y ~ x", "--scheduler", f"127.0.0.1:{silent.getsockname()[1]}"])

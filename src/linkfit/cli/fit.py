@@ -1,4 +1,4 @@
-"""`linkfit fit`"""
+"""`linkfit fit` fits a model to a file."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,8 +12,8 @@ from linkfit.cli.as_json import as_json
 from linkfit.cli.console import in_flags, require_writable, show, tell
 from linkfit.cli.fitting import Method, Model, Weighting, fit_model
 from linkfit.cli.groups import chosen
-from linkfit.cli.many import Scheduler, dask_frame, opened
-from linkfit.cli.reading import Reading, read_columns, tell_read
+from linkfit.cli.reading import Reading, Scheduler, opened, read_columns, tell_read
+from linkfit.dask.folders import dask_frame
 from linkfit.dask.frames import refuse
 from linkfit.errors import DataError
 from linkfit.formula import columns_needed, dot_without
@@ -30,7 +30,7 @@ Examples:
   linkfit fit policies.csv "claims ~ ns(age, 4) + region" --family poisson \\
       --exposure years --save model.json --report report.html
   linkfit fit survey.sav "rating ~ age" --model ordinal --order poor,fair,good
-  linkfit fit visits.csv "visits ~ age | insured" --model zeroinfl --family negbin
+  linkfit fit visits.csv "visits ~ age | insured" --model hurdle --family negbin
   linkfit fit genes.parquet "case ~ ." --family binomial --l1-ratio 1 --cv 10 --json
   linkfit fit "claims/2024-*.parquet" "claims ~ age + region" --family poisson
 """
@@ -106,7 +106,8 @@ def fit(
         per_row = chosen(weighting)
         others = [*per_row.values(), *(inference.cluster or ()), *method.fold_column]
         data = _data(table, formula, len(MODEL_TYPES[model.kind].parts), others)
-        formula = dot_without(formula, inference.cluster or ())  # the fitter never hears of them
+        # The fitter would otherwise take the clusters for predictors.
+        formula = dot_without(formula, inference.cluster or ())
         result = fit_model(formula, data, model, method, seed, per_row | {"threads": threads})
         if chosen(inference, "robust", "hc", "cluster", "df"):
             kind = None if inference.hc is None else cast(SandwichKind, f"HC{inference.hc}")
@@ -123,7 +124,7 @@ def fit(
 
 
 def _data(table: Table | Folder, formula: str, parts: int, others: list[str]) -> Any:
-    """Only the columns in use. `others` are such as weights and clusters."""
+    """Read only the columns in use: the formula's, and `others` such as weights and clusters."""
     needed = columns_needed(formula, table.names, reserved=others, parts=parts)
     if isinstance(table, Folder):
         return dask_frame(table, list(dict.fromkeys([*needed, *others])))

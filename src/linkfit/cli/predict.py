@@ -1,4 +1,4 @@
-"""`linkfit predict`"""
+"""`linkfit predict` applies a saved model to a file."""
 
 import re
 from collections.abc import Iterable
@@ -14,8 +14,7 @@ from linkfit.api.fits import Fit
 from linkfit.choices import IntervalKind, Scale, Unseen
 from linkfit.cli.console import require_writable, tell
 from linkfit.cli.groups import chosen
-from linkfit.cli.many import Scheduler, opened
-from linkfit.cli.reading import Reading, read_columns, tell_read
+from linkfit.cli.reading import Reading, Scheduler, opened, read_columns, tell_read
 from linkfit.errors import DataError, counted, require_choice
 from linkfit.io.atomic import replacing, require_suffix
 from linkfit.io.data.folder import Folder, files_of
@@ -164,7 +163,7 @@ def _data(fitted: Fitted, table: Table, request: Request, sizes: dict[str, Any])
         needed.append(fitted.encoding.weights)
     levels = {name: found for encoder in encoders for name, found in encoder.levels.items()}
     frame = read_columns(table, needed, levels)
-    return frame if needed else frame.assign(row=0)  # a frame needs a column to have rows
+    return frame if needed else frame.assign(row=0)  # A frame needs a column to have rows.
 
 
 def _predictions(fit: Fit, data: Any, request: Request, sizes: dict[str, Any]) -> dict[str, Any]:

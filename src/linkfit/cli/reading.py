@@ -1,6 +1,7 @@
-"""Reading the data file: the options of `linkfit.read`, and telling what was read."""
+"""The commands read a file with the options of `linkfit.read`, and tell what was read."""
 
 from collections.abc import Collection, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,10 +9,16 @@ from typing import Annotated, Any
 from typer import Option
 
 from linkfit.cli.console import in_flags, tell
-from linkfit.io.data.folder import Folder
+from linkfit.dask.folders import open_folder
+from linkfit.io.data.folder import Folder, is_many
 from linkfit.io.data.options import ReadOptions, options_of
+from linkfit.io.data.read import open_table
 from linkfit.io.data.table import Levels, Table
 
+Scheduler = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="A Dask scheduler, whose workers can read the same paths."),
+]
 _MOST_NOTES = 5
 
 
@@ -62,8 +69,17 @@ class Reading:
         return options_of(**vars(self) | {"header": False if self.header == 0 else self.header})
 
 
+def opened(
+    file: Path, reading: Reading, scheduler: str | None, threads: int | None = None
+) -> AbstractContextManager[Table | Folder]:
+    """One file is read at once. Several, or any on a cluster, are read shard by shard."""
+    if scheduler is None and not is_many(file):
+        return nullcontext(open_table(file, reading.options))
+    return open_folder(file, reading.options, scheduler, threads)
+
+
 def read_columns(table: Table, needed: Collection[str], levels: Levels | None = None) -> Any:
-    """The needed columns, labelled by the file's row numbers so that messages can be followed."""
+    """Read the needed columns, labelled by the file's row numbers for the sake of messages."""
     return table.frame(needed, levels).set_axis(table.rows)
 
 

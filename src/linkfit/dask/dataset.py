@@ -1,4 +1,4 @@
-"""The rows of a problem as a table per partition, all with the same columns and centres."""
+"""A partitioned dataset has a table per partition, all with the same columns and centres."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,23 +8,24 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 
 from linkfit.dask.frames import refuse
-from linkfit.dask.parts import Kept
+from linkfit.dask.partitions import Persisted
 from linkfit.design.design import Design
 from linkfit.solve.dataset import ROW_VECTORS, SAMPLE_RUN, Dataset, InMemoryData, RowBlock, add
 
 T = TypeVar("T")
 Change = Callable[[InMemoryData], InMemoryData]
-LEAST_SAMPLE = 2**15  # a pass for a smaller one would soon be repeated for a larger
+LEAST_SAMPLE = 2**15  # A pass for a smaller sample would soon be repeated for a larger one.
 
 
 @dataclass(frozen=True)
 class PartitionedData(Dataset):
     pass_is_expensive = True
-    tables: Kept[InMemoryData]
+    tables: Persisted[InMemoryData]
     count: int
-    few: InMemoryData  # from all over
+    few: InMemoryData  # These rows come from all over the data.
     changes: tuple[Change, ...] = ()
-    samples: dict[int, InMemoryData] = field(default_factory=dict)  # by size, before the changes
+    # The samples are keyed by size, and have none of the changes.
+    samples: dict[int, InMemoryData] = field(default_factory=dict)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "samples": {}}
@@ -40,7 +41,9 @@ class PartitionedData(Dataset):
     def fold(
         self, visit: Callable[[InMemoryData], T], merge: Callable[[T, T], T] = add, size: int = 0
     ) -> T:
-        return self.tables.parts.fold(partial(_folded, self.changes, visit, merge, size), merge)
+        return self.tables.partitions.fold(
+            partial(_folded, self.changes, visit, merge, size), merge
+        )
 
     def collect(self, visit: Callable[[RowBlock], Any]) -> NoReturn:
         refuse("This")
@@ -54,7 +57,7 @@ class PartitionedData(Dataset):
         if size > max(self.samples, default=0):
             taken = min(max(size, self.n // 16, LEAST_SAMPLE), max(size, 2**18))
             share = taken / self.n
-            self.samples[taken] = joined(self.tables.parts.fold(partial(_sampled, share)))
+            self.samples[taken] = joined(self.tables.partitions.fold(partial(_sampled, share)))
         return changed(self.changes, self.samples[max(self.samples)].sample(size))
 
 
@@ -84,12 +87,12 @@ def first_row(table: InMemoryData) -> InMemoryData:
 
 
 def _copied(table: InMemoryData, n: int) -> InMemoryData:
-    """The first rows, with no reference to any others."""
+    """Copy the first rows, so that no reference to the others remains."""
     return table.take(np.arange(n)).each_design(Design.loaded)
 
 
 def joined(tables: Sequence[InMemoryData]) -> InMemoryData:
-    """Tables whose designs are loaded and hold no other rows, one under another."""
+    """Stack tables whose designs are loaded and hold no other rows."""
     first = tables[0]
     places = {id(design): k for k, design in enumerate(first.designs)}
     designs = first.each_design(
@@ -105,7 +108,7 @@ def _end_to_end(arrays: Sequence[Any]) -> Any:
 
 
 def row_bytes(table: InMemoryData) -> int:
-    """Roughly what one row of such a table takes."""
+    """Estimate how many bytes one row of such a table takes."""
     designs = {id(design): design for design in table.designs}.values()
     vectors = [*(getattr(table, name) for name in ROW_VECTORS), *table.offsets]
     cells = sum(vector is not None for vector in vectors)

@@ -1,4 +1,4 @@
-"""Sums over rows that show whether a Dask frame still has the data that it first had.
+"""Fingerprints are sums over rows that show whether a Dask frame still has the same data.
 
 Being sums, they do not depend on the order of the rows or on how those are partitioned.
 """
@@ -16,10 +16,11 @@ from linkfit.frames import Column, Factor, Frame
 from linkfit.frames.columns import has_long_numbers
 
 Hashes = NDArray[np.uint64]
-_BLOCK = 2**15  # the rows that are hashed at once, few enough to stay in cache
-_ODD = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, as in Fibonacci hashing
+_BLOCK = 2**15  # This many rows are hashed at once, few enough to stay in cache.
+# This is 2**64 over the golden ratio, as in Fibonacci hashing.
+_ODD = np.uint64(0x9E3779B97F4A7C15)
 _MISSING = np.float64(np.nan).view(np.uint64)
-# How far, as a share of their size, floats may move when the sums behind them change order.
+# Floats may move by this share of their size when the sums behind them change order.
 _ROUNDING = {"float64": 1e-11, "float32": 1e-6}
 # Such rounding seldom reaches these leading bits of a value: seven digits, or three in float32.
 _LEADING_BITS, _LEADING_SINGLE_BITS = 24, 10
@@ -29,20 +30,20 @@ _BUCKETS = 512  # With so many, a sketch estimates a count to about 6%.
 class Fingerprint(NamedTuple):
     """The parts after `rows` have an entry per column, or none if no rounding is allowed for."""
 
-    rows: Hashes  # one sum, of a hash of all the values in each row
-    columns: Hashes  # the sum of a hash of each value
-    sums: Floats  # of the values, and of their sizes
-    slack: Floats  # how far rounding may move those
+    rows: Hashes  # This is one sum, of a hash of all the values in each row.
+    columns: Hashes  # Each entry sums the hashes of a column's values.
+    sums: Floats  # These are the sums of the values, and of their absolute values.
+    tolerance: Floats  # Rounding may move those sums this far.
     # These sketch each column and, last, the rows: with all their bits, and with the leading ones.
     sketches: Ints
 
     def matches(self, other: "Fingerprint") -> bool:
-        """Whether the rows are the same, or differ as much as rounding in some columns explains."""
+        """Tell whether the rows are the same, apart from rounding in some columns."""
         if self.rows == other.rows:
             return True
         if not (moved := self.columns != other.columns).any():
             return False
-        sums_agree = np.abs(self.sums - other.sums) < self.slack
+        sums_agree = np.abs(self.sums - other.sums) < self.tolerance
         # Rounding leaves the leading bits of most values that it touches, and an edit does not.
         touched, edited = np.square(self.sketches - other.sketches, dtype=float).sum(axis=2).T
         is_slight = 2 * edited < touched
@@ -52,7 +53,7 @@ class Fingerprint(NamedTuple):
 def fingerprint(frame: Frame, names: Sequence[str], rounding: bool = False) -> Fingerprint:
     """Sum over some columns. `rounding` allows for floats that Dask computes in a chance order."""
     rows, count = np.zeros(frame.n, np.uint64), len(names) * rounding
-    columns, sums, slack = np.zeros(count, np.uint64), np.zeros((2, count)), np.zeros(count)
+    columns, sums, tolerance = np.zeros(count, np.uint64), np.zeros((2, count)), np.zeros(count)
     leading_rows, sketches = np.zeros(frame.n * rounding, np.uint64), []
     for j, name in enumerate(names):
         bits = _bits(column := frame.column(name))
@@ -61,23 +62,25 @@ def fingerprint(frame: Frame, names: Sequence[str], rounding: bool = False) -> F
             if not isinstance(column, Factor) and column.dtype.name in _ROUNDING:
                 finite = column[np.isfinite(column)]
                 sums[:, j] = finite.sum(dtype=float), np.abs(finite).sum(dtype=float)
-                slack[j] = _ROUNDING[column.dtype.name] * sums[1, j]
-            _mix(leading_rows, leading := _leading(column, bits, slack[j] / frame.n))
+                tolerance[j] = _ROUNDING[column.dtype.name] * sums[1, j]
+            _mix(leading_rows, leading := _leading(column, bits, tolerance[j] / frame.n))
             columns[j] = (hashes := _stirred(bits.copy())).sum()
             sketches.append([_sketch(hashes), _sketch(_stirred(leading))])
     rows = _stirred(rows)
     if rounding:
         sketches.append([_sketch(rows), _sketch(_stirred(leading_rows))])
-    return Fingerprint(rows.sum(keepdims=True), columns, sums, slack, np.array(sketches, np.int64))
+    return Fingerprint(
+        rows.sum(keepdims=True), columns, sums, tolerance, np.array(sketches, np.int64)
+    )
 
 
-def total(prints: Iterable[Fingerprint]) -> Fingerprint:
-    """The fingerprint of several partitions together."""
-    return Fingerprint(*(np.sum(part, axis=0) for part in zip(*prints, strict=True)))
+def total(fingerprints: Iterable[Fingerprint]) -> Fingerprint:
+    """Add up the fingerprints of several partitions."""
+    return Fingerprint(*(np.sum(part, axis=0) for part in zip(*fingerprints, strict=True)))
 
 
 def _bits(column: Column) -> Hashes:
-    """The same 64 bits for the same value, though its type may differ between partitions."""
+    """Give each value 64 bits that do not depend on its type, which partitions may not share."""
     if isinstance(column, Factor):
         hashes = [crc32(repr(level).encode()) for level in column.levels]
         return column.lookup(hashes, _MISSING, np.uint64)
@@ -86,7 +89,7 @@ def _bits(column: Column) -> Hashes:
     if column.dtype.kind == "f":
         missing = np.isnan(numbers)
         return np.where(missing, _MISSING, bits) if missing.any() else bits
-    if has_long_numbers(column):  # what rounding took from them counts too
+    if has_long_numbers(column):  # The digits that rounding took from them count too.
         return bits + (column - numbers.astype(column.dtype)).astype(np.uint64)
     return bits
 
@@ -109,7 +112,7 @@ def _mix(hashes: Hashes, bits: Hashes) -> None:
         some = hashes[start : start + _BLOCK]
         some ^= bits[start : start + _BLOCK]
         some *= _ODD
-        some ^= some >> np.uint64(32)  # a product carries only upwards
+        some ^= some >> np.uint64(32)  # A product carries only upwards.
 
 
 def _stirred(hashes: Hashes) -> Hashes:

@@ -1,4 +1,4 @@
-"""The partitions of a Dask frame, each as a frame that knows where it lies."""
+"""Each partition of a Dask frame is read as a frame that knows its own number."""
 
 from collections.abc import Iterator
 from typing import Any, NoReturn
@@ -12,7 +12,7 @@ from linkfit.frames.frame import Derived, Run
 
 
 def refuse(what: str) -> NoReturn:
-    """The one refusal of all that a Dask frame is not offered."""
+    """Refuse an operation that needs all the rows in memory."""
     raise DataError(
         f"{what} needs all the rows in memory at once, so it is not offered for a Dask frame. Use "
         "data.compute() if they fit, or a sample such as data.sample(frac=0.01).compute()."
@@ -20,7 +20,7 @@ def refuse(what: str) -> NoReturn:
 
 
 class Partition(Derived):
-    """One partition, which must have rows."""
+    """This is one partition, which must have rows."""
 
     def __init__(self, data: pd.DataFrame, number: int) -> None:
         super().__init__(Frame.of(data))
@@ -33,14 +33,14 @@ class Partition(Derived):
         return f"{super().row_label(i)} of partition {self.number}"
 
     def labelled(self, rows: Ints, names: tuple[str, ...]) -> pd.DataFrame:
-        """A copy of some cells, under labels that say where the rows came from."""
+        """Copy some cells, under labels that say where the rows came from."""
         some = self.data.iloc[rows]
         labels = [f"{label} of partition {self.number}" for label in some.index.tolist()]
         return some.set_axis(labels).set_axis(self.names, axis=1)[list(names)]
 
 
 class Elsewhere(Frame):
-    """Stands for a whole Dask frame, so that no answer is ever read from a part of it."""
+    """This stands for a whole Dask frame, so that no answer is ever read from a part of it."""
 
     def __init__(self, few: Frame, n: int) -> None:
         super().__init__(few.names, n)

@@ -1,4 +1,4 @@
-"""A result per row as a lazy Dask series or frame, under the labels of its rows."""
+"""A result per row becomes a lazy Dask series or frame, under the labels of its rows."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -18,7 +18,7 @@ Compute = Callable[[Partition], Any]
 def per_partition(
     data: Any, columns: Iterable[str], compute: Compute, example: pd.Series | pd.DataFrame
 ) -> Any:
-    """What `compute` makes of each partition, with the name or the columns of `example`."""
+    """Map `compute` over the partitions. The result has the name or the columns of `example`."""
     from dask.dataframe.utils import make_meta
 
     data = projected(data, columns)
@@ -28,10 +28,10 @@ def per_partition(
 
 
 def checked(source: DaskSource, compute: Compute) -> Compute:
-    """`compute`, for rows that must be the ones that the source first had."""
+    """Wrap `compute`, so that it refuses rows that have changed since the fit."""
     if source.fingerprints is None:
         return compute
-    if source.is_mixed:  # no one partition can be checked alone, so all are checked now
+    if source.is_mixed:  # No partition can be checked alone, so all are checked now.
         source.partitions().fold(_nothing)
         return compute
     in_order = [source.fingerprints[k].rows for k in sorted(source.fingerprints)]

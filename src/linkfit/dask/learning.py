@@ -1,4 +1,4 @@
-"""Knots, scales and levels from partitions, with one pass for each question of all the terms."""
+"""Knots, scales and levels are learned from partitions, in passes that all the terms share."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linkfit.arrays import Floats
-from linkfit.dask.parts import Parts
+from linkfit.dask.partitions import Partitions
 from linkfit.dask.quantiles import quantiles
 from linkfit.formula.bases import MAX_DEGREE
 from linkfit.formula.in_memory import FrameRows, Values, none_between
@@ -17,11 +17,11 @@ from linkfit.frames import Factor, Frame, Level
 from linkfit.frames.stacking import joined_levels
 from linkfit.solve.dataset import add
 
-_GLANCE = 1024
+_FIRST_ROWS = 1024
 
 
 class _UnansweredError(Exception):
-    """A lesson has to wait for a pass. It then starts again, with one more answer."""
+    """A stateful transform must wait for a pass. It then starts again, with one more answer."""
 
     def __init__(self, visit: Callable[[Values], Any], merge: Callable[[Any, Any], Any]) -> None:
         self.visit, self.merge = visit, merge
@@ -32,11 +32,11 @@ class _Summary(NamedTuple):
     total: float
     low: float
     high: float
-    distinct: Floats  # as many as a polynomial can need
+    distinct: Floats  # It holds as many distinct values as a polynomial can need.
 
 
 def _summarised(sample: Values) -> _Summary:
-    distinct = np.unique(sample.values[:_GLANCE])
+    distinct = np.unique(sample.values[:_FIRST_ROWS])
     if len(distinct) <= MAX_DEGREE:
         distinct = np.unique(sample.values)
     total, (low, high) = sample.total(np.asarray), sample.span()
@@ -51,7 +51,7 @@ def _both(a: _Summary, b: _Summary) -> _Summary:
 
 @dataclass
 class _Replay:
-    """A `Sample` that gives the answers so far, in the order in which they were asked for."""
+    """This `ColumnSample` gives the answers so far, in the order in which they were asked for."""
 
     label: str
     answers: Iterator[Any]
@@ -90,10 +90,10 @@ class _Replay:
 
 @dataclass(frozen=True)
 class Learner:
-    """The formula's `Rows`. `few` has a used row for each level that needs nothing learned."""
+    """These `TrainingRows` lie in partitions. `few` shows each level of the stateless factors."""
 
     few: FrameRows
-    parts: Parts[FrameRows]
+    parts: Partitions[FrameRows]
 
     @property
     def head(self) -> Frame:

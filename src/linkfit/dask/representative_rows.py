@@ -1,4 +1,4 @@
-"""The few rows that decide everything about a model's columns and its response's coding.
+"""A few representative rows decide a model's columns and the coding of its response.
 
 They show each level of each factor and each extreme of the response, so the checks written for
 rows in memory reach on them the verdict that they would reach on all rows.
@@ -22,11 +22,11 @@ from linkfit.models.frame import ModelFrame
 from linkfit.models.responses import MOST_CLASSES, are_whole
 
 MOST_LEVELS = 2_000_000
-_GLANCE = 4096
+_FIRST_ROWS = 4096
 
 
 def representative_rows(inputs: ModelFrame) -> Ints:
-    """Positions in the frame, all of used rows."""
+    """Return the positions of the representative rows in the frame. All of them are used rows."""
     found = [np.zeros(1, int), *_of_response(inputs)]
     for label, factor in _factors(inputs.formula, inputs.frame):
         found.append(_of_levels(factor if inputs.rows is None else factor.take(inputs.rows)))
@@ -40,13 +40,13 @@ def representative_rows(inputs: ModelFrame) -> Ints:
 
 
 def _unlearned(formula: Formula, frame: Frame) -> Iterator[tuple[Expr, Scope]]:
-    """The factors' columns, and the calls whose values need nothing from other rows."""
+    """Yield the columns that are factors, and the calls that need nothing from other rows."""
     for part in formula.parts:
         scope = part.new_scope()
         for run in frame.runs(part.bare):
             if isinstance(run.values, Factor):
                 yield run.names[0], scope
-        yield from ((call, scope) for call in part.calls if not scope.learners([call]))
+        yield from ((call, scope) for call in part.calls if not scope.stateful_calls([call]))
 
 
 def _factors(formula: Formula, frame: Frame) -> Iterator[tuple[str, Factor]]:
@@ -56,9 +56,9 @@ def _factors(formula: Formula, frame: Frame) -> Iterator[tuple[str, Factor]]:
 
 
 def _of_levels(factor: Factor) -> Ints:
-    """The first row of each level, and the first of none."""
+    """Find the first row of each level, and the first row that is missing."""
     first = np.full(len(factor.levels) + 1, -1)
-    for stop in (min(_GLANCE, len(factor)), len(factor)):  # usually every level shows early
+    for stop in (min(_FIRST_ROWS, len(factor)), len(factor)):  # Usually every level shows early.
         first[factor.codes[:stop][::-1]] = np.arange(stop)[::-1]
         if (first[:-1] >= 0).all():
             break
@@ -70,21 +70,25 @@ def _of_response(inputs: ModelFrame) -> Iterator[Ints]:
     for side in inputs.response:
         if isinstance(side, Factor):
             yield _of_levels(side)[: MOST_CLASSES + 1]
-        elif len(pd.unique(side[:_GLANCE])) > MOST_CLASSES:
+        elif len(pd.unique(side[:_FIRST_ROWS])) > MOST_CLASSES:
             numeric.append(side)
-            yield from (_of_levels(as_factor(side[:_GLANCE]))[: MOST_CLASSES + 1], _extremes(side))
+            yield from (
+                _of_levels(as_factor(side[:_FIRST_ROWS]))[: MOST_CLASSES + 1],
+                _extremes(side),
+            )
         else:
             numeric.append(side)
             each = _of_levels(as_factor(side))
             yield from (each[: MOST_CLASSES + 1], each[_extremes(side[each])])
-    if len(numeric) == 2:  # a row with both successes and failures
+    if len(numeric) == 2:  # Keep a row with both successes and failures.
         yield np.array([np.logical_and(*numeric).argmax()])
-    if numeric and inputs.weights is not None:  # a share that is no whole number of successes
+    # Keep a proportion that is not a whole number of successes.
+    if numeric and inputs.weights is not None:
         yield np.array([are_whole(numeric[0], inputs.weights).argmin()])
 
 
 def _extremes(values: Floats) -> Ints:
-    """The least, the greatest, the nearest to zero and the farthest from a whole number."""
+    """Find the least and greatest values, the nearest to zero, a proportion and the least whole."""
     between = (values > 0) & (values < 1)
     found = values.argmin(), values.argmax(), np.abs(values).argmin(), between.argmax()
     return np.array([*found, _fraction(values).argmax()])

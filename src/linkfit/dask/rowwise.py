@@ -1,4 +1,4 @@
-"""Methods with a result per row, on a Dask frame: the same method, on each partition."""
+"""A method with a result per row runs on a Dask frame by running on each partition."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -26,7 +26,7 @@ _PER_ROW = ("offset", "exposure", "weights", "trials")
 
 
 def per_row(method: Method) -> Method:
-    """Makes the method give a lazy Dask series or frame where its rows are in a Dask frame."""
+    """Make the method return a lazy Dask series or frame if its rows are in a Dask frame."""
 
     @wraps(method)
     def either(fit: Any, *args: Any, **kwargs: Any) -> Any:
@@ -52,14 +52,14 @@ def require_in_memory(fitted: Fitted, what: str, data: Any = None) -> None:
 
 @dataclass(frozen=True)
 class _Call:
-    """A method's call on one frame: as new data or, given `localiser`, as training rows."""
+    """This calls a method on one frame, as new data or, given `localiser`, as training rows."""
 
     kind: type
     fitted: Fitted
     name: str
     arguments: dict[str, Any]
     localiser: Callable[[Frame], Training] | None
-    entropy: int | None  # if the method draws at random
+    entropy: int | None  # It is None unless the method draws at random.
 
     def __call__(self, partition: Partition) -> Any:
         return self.on(partition, partition.number)
@@ -118,7 +118,7 @@ def _named_columns(arguments: dict[str, Any]) -> list[str]:
 
 
 def _columns(fitted: Fitted, data: Any) -> tuple[str, ...]:
-    """What predictions read. The method itself complains if a keyword's column is lacking."""
+    """List the columns that predictions read. The method itself reports one that is absent."""
     encoding, present = fitted.encoding, list(map(str, getattr(data, "columns", ())))
     needed = [name for encoder in encoding.encoders for name in encoder.variables]
     own = (encoding.offset, encoding.exposure, encoding.weights)

@@ -1,4 +1,4 @@
-"""A fitter's inputs from a Dask frame: one pass surveys it, and later ones encode it."""
+"""One pass scans a Dask frame to make its model frame, and later passes encode it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -33,19 +33,19 @@ from linkfit.solve.dataset import Dataset, InMemoryData, add
 from linkfit.solve.optimum import Solution
 from linkfit.solve.problem import Problem
 
-TYPICAL = 128  # rows from all over, which give the columns their centres
+TYPICAL = 128  # This many rows from all over the data give the columns their centres.
 
 
 @dataclass(frozen=True)
 class Reader:
-    """How a frame that holds some of the rows becomes `ModelFrame`."""
+    """A reader makes a `ModelFrame` of a frame that holds some of the rows."""
 
     formula: Formula
     names: dict[str, str]
-    mean_weight: float = 1.0  # of sampling weights
+    mean_weight: float = 1.0  # This is the mean of the sampling weights.
 
     def __call__(self, frame: Frame, whole: bool = False) -> ModelFrame:
-        """`whole`: the frame has every class of the response."""
+        """Make the model frame. A `whole` frame has every class of the response."""
         chosen = choose(frame, self.formula, self.names)
         inputs = read(frame, self.formula, self.names, chosen, 1, whole)
         if inputs.weights is None or self.mean_weight == 1:
@@ -53,7 +53,7 @@ class Reader:
         return replace(inputs, weights=inputs.weights / self.mean_weight)
 
     def for_learning(self, needs: Needs, frame: Frame) -> FrameRows | None:
-        """The frame's used rows, if it has any."""
+        """Return the frame's used rows, if it has any."""
         inputs = self(frame)
         freq = frame.numbers(self.names["freq"]) if "freq" in self.names else None
         return FrameRows(frame, needs, self.formula.scope, inputs.used, freq) if inputs.n else None
@@ -65,7 +65,7 @@ class Reader:
 
 
 class Scan(NamedTuple):
-    """What one pass finds."""
+    """The first pass finds these totals and rows."""
 
     rows: int
     missing: int
@@ -73,14 +73,14 @@ class Scan(NamedTuple):
     weight: float
     holes: dict[str, int]
     used: int
-    fingerprints: dict[int, Fingerprint]  # by partition
+    fingerprints: dict[int, Fingerprint]  # They are keyed by partition.
     typical: pd.DataFrame | None
     representative_rows: pd.DataFrame | None
 
 
 @dataclass(frozen=True)
 class ScannedFrame(ModelFrame):
-    """The fields of `ModelFrame` describe `few`: some typical rows, and the survey's witnesses."""
+    """The fields of `ModelFrame` describe `few`, which has the typical and representative rows."""
 
     few: Frame
     source: DaskSource
@@ -104,7 +104,7 @@ class ScannedFrame(ModelFrame):
         return self.scan.holes
 
     def refuse(self, bad: Mask, what: str, remedy: str) -> None:
-        if bad.any():  # how many are bad among these few says nothing
+        if bad.any():  # A count of bad rows among so few would mislead, so only one is named.
             refuse_rows(self.few, np.arange(len(bad)) == bad.argmax(), None, what, remedy)
 
     def require_in_memory(self, what: str) -> None:
@@ -131,7 +131,7 @@ class ScannedFrame(ModelFrame):
         table = head.local(typical).table
         tabulator = replace(head, centres=[design.centre for design in table.designs])
         tables = self.source.partitions().map(tabulator.table)
-        kept = tables.kept(self.n * row_bytes(table), free=self.source.is_in_memory)
+        kept = tables.persist(self.n * row_bytes(table), locally=self.source.is_in_memory)
         return EncodedPartitions(
             kept, self.n, table.each_design(Design.loaded), local=tabulator.local
         )
@@ -149,12 +149,12 @@ class ScannedFrame(ModelFrame):
 
 @dataclass(frozen=True)
 class EncodedPartitions(PartitionedData):
-    local: Callable[[Frame], Local] | None = None  # how each of the tables was made
+    local: Callable[[Frame], Local] | None = None  # This made each of the tables.
 
 
 @dataclass(frozen=True)
 class Tabulator:
-    """Turns a partition into its table."""
+    """A tabulator encodes a partition as its table."""
 
     reader: Reader
     encoding: Encoding
@@ -162,7 +162,7 @@ class Tabulator:
     centres: Sequence[Floats | bool]
 
     def table(self, frame: Frame) -> InMemoryData | None:
-        """The table of a partition that has any used rows."""
+        """Return the partition's table, or None if none of its rows is used."""
         table = self.local(frame).table
         return table if table.n else None
 
@@ -207,7 +207,7 @@ def scan(data: Any, request: Request) -> ScannedFrame:
 
 
 def _with_learned_response(source: DaskSource, reader: Reader) -> Reader:
-    """For a response such as `scale(y)`, whose rows are first found without it."""
+    """Learn a response such as `scale(y)`, whose complete rows are first found without it."""
     formula = reader.formula
     plain = replace(reader, formula=formula.with_plain_response())
     learner = plain.learner(formula.response_needs, _few(_scanned(source, plain)), source)
@@ -215,8 +215,8 @@ def _with_learned_response(source: DaskSource, reader: Reader) -> Reader:
 
 
 def _scanned(source: DaskSource, reader: Reader) -> Scan:
-    take_print = None if source.is_in_memory else source.fingerprinter
-    visit = partial(_visit, reader, source.columns, take_print)
+    fingerprinter = None if source.is_in_memory else source.fingerprinter
+    visit = partial(_visit, reader, source.columns, fingerprinter)
     found = source.partitions().fold(visit, partial(_merged, reader))
     if found is None:
         raise no_rows(0, False, {}, reader.formula)
@@ -230,19 +230,21 @@ def _few(found: Scan) -> Frame:
 
 
 def _visit(
-    reader: Reader, columns: tuple[str, ...], take_print: Fingerprinter | None, frame: Partition
+    reader: Reader, columns: tuple[str, ...], fingerprinter: Fingerprinter | None, frame: Partition
 ) -> Scan:
     inputs = reader(frame)
     freq = 1.0 if inputs.freq is None else inputs.freq
     weight = 0.0 if inputs.weights is None else float(np.sum(inputs.weights * freq))
     counts = frame.n, inputs.n_missing, inputs.nobs, weight
-    prints = {} if take_print is None else {frame.number: take_print(frame)}
+    fingerprints = {} if fingerprinter is None else {frame.number: fingerprinter(frame)}
     if not inputs.n:
-        return Scan(*counts, holes(frame, reader.formula, reader.names), 0, prints, None, None)
+        return Scan(
+            *counts, holes(frame, reader.formula, reader.names), 0, fingerprints, None, None
+        )
     spaced = _spaced(inputs.n, TYPICAL)
     typical = frame.labelled(spaced if inputs.rows is None else inputs.rows[spaced], columns)
     rare = frame.labelled(representative_rows(inputs), columns)
-    return Scan(*counts, inputs.missing_by_column, inputs.n, prints, typical, rare)
+    return Scan(*counts, inputs.missing_by_column, inputs.n, fingerprints, typical, rare)
 
 
 def _merged(reader: Reader, a: Scan, b: Scan) -> Scan:

@@ -1,4 +1,4 @@
-"""The training rows of a fit to a Dask frame, which are met one partition at a time."""
+"""The training rows of a fit to a Dask frame are visited one partition at a time."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from linkfit.arrays import Mask
 from linkfit.dask.dataset import Change, PartitionedData, changed, first_row
 from linkfit.dask.frames import refuse
-from linkfit.dask.parts import Kept, Parts
+from linkfit.dask.partitions import Partitions, Persisted
 from linkfit.dask.source import DaskSource
 from linkfit.errors import DataError
 from linkfit.frames import Frame
@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 
 class Local(NamedTuple):
-    """A partition, as the fit first encoded it."""
+    """This is a partition as the fit first encoded it."""
 
     complete: Mask | None
     used: Mask | None
@@ -30,24 +30,24 @@ class Local(NamedTuple):
 
 @dataclass(frozen=True)
 class _Localiser:
-    """Makes a frame's own `Training`, with the whole fit's estimate."""
+    """This makes a partition's own `Training`, with the whole fit's estimate."""
 
     local: Callable[[Frame], Local]
     problem: Problem
     solution: Solution
-    posed: Sequence[Change]
+    original: Sequence[Change]
     finite: Sequence[Change]
 
     def __call__(self, frame: Frame) -> Training:
         complete, used, table = self.local(frame)
-        problem = replace(self.problem, rows=changed(self.posed, table))
+        problem = replace(self.problem, rows=changed(self.original, table))
         finite = replace(self.solution.problem, rows=changed(self.finite, table))
         return Training(frame, complete, used, problem, replace(self.solution, problem=finite))
 
 
 @dataclass(frozen=True, kw_only=True)
 class PartitionedTraining(Training):
-    """Its `frame` refuses to be read, and its rows to be collected."""
+    """These rows stay in their partitions: `frame` cannot be read, nor the rows collected."""
 
     in_memory = False
 
@@ -57,11 +57,11 @@ class PartitionedTraining(Training):
 
     @property
     def localiser(self) -> Callable[[Frame], Training]:
-        posed, finite = self.problem.rows, self.solution.problem.rows
-        assert isinstance(posed, PartitionedData) and isinstance(finite, PartitionedData)
+        original, finite = self.problem.rows, self.solution.problem.rows
+        assert isinstance(original, PartitionedData) and isinstance(finite, PartitionedData)
         solution = replace(self.solution, problem=replace(self.solution.problem, rows=finite.head))
-        problem = replace(self.problem, rows=posed.head)
-        return _Localiser(self.local, problem, solution, posed.changes, finite.changes)
+        problem = replace(self.problem, rows=original.head)
+        return _Localiser(self.local, problem, solution, original.changes, finite.changes)
 
     @property
     def example(self) -> Training:
@@ -70,7 +70,7 @@ class PartitionedTraining(Training):
     def require_in_memory(self, what: str) -> None:
         refuse(what)
 
-    def pieces(self, also: Sequence[str] = ()) -> Parts[Training]:
+    def pieces(self, also: Sequence[str] = ()) -> Partitions[Training]:
         return self.source.partitions(also).map(self.localiser).map(_if_any_used)
 
     def fold(
@@ -94,21 +94,21 @@ class PartitionedTraining(Training):
         if other is None and not also:
             head = make(self.example)
         else:
-            head = next(filter(None, (tables.only([k]).fold(first_row) for k in tables.keys)))
-        return PartitionedData(Kept(tables), self.problem.rows.n, head)
+            head = next(filter(None, (tables.only([k]).fold(first_row) for k in tables.inputs)))
+        return PartitionedData(Persisted(tables), self.problem.rows.n, head)
 
     def fold_beside(self, other: Training, visit: Callable[[Training, Training], T]) -> T:
         return self._beside(other).fold(partial(_of_pair, visit))
 
-    def _beside(self, other: Training) -> Parts[tuple[Training | None, Training | None]]:
+    def _beside(self, other: Training) -> Partitions[tuple[Training | None, Training | None]]:
         if not isinstance(other, PartitionedTraining):
             raise _unlike_error()
         also: list[str] = []
-        if self.source.is_mixed:  # only the same columns are sure to come in the same order
+        if self.source.is_mixed:  # Only the same columns are sure to come in the same order.
             ours, theirs = (set(map(str, fit.source.data.columns)) for fit in (self, other))
             also = sorted({*self.source.columns, *other.source.columns} & ours & theirs)
         first, second = self.pieces(also), other.pieces(also)
-        if len(first.keys) != len(second.keys):
+        if len(first.inputs) != len(second.inputs):
             raise _unlike_error()
         return first.beside(second)
 

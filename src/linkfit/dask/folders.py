@@ -1,43 +1,34 @@
-"""A folder or pattern of files in place of one file, read on Dask here or on a cluster."""
+"""A folder of files is read shard by shard on Dask, locally or on a cluster."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import pandas as pd
-from typer import Option
 
-from linkfit.cli.reading import Reading
 from linkfit.errors import DataError, LinkfitError
 from linkfit.extras import require
-from linkfit.io.data.folder import Folder, Shard, is_many
-from linkfit.io.data.read import open_table
+from linkfit.io.data.folder import Folder, Shard
+from linkfit.io.data.options import ReadOptions
 from linkfit.io.data.table import Table
 from linkfit.progress import progress
 from linkfit.threads import thread_count
 
-Scheduler = Annotated[
-    str | None,
-    Option(metavar="ADDRESS", help="A Dask scheduler, whose workers can read the same paths."),
-]
-_PATIENCE = 10  # seconds to wait for a scheduler, and then for its first worker
+_TIMEOUT = 10  # We wait this many seconds for a scheduler, and again for its first worker.
 
 
 @contextmanager
-def opened(
-    file: Path, reading: Reading, scheduler: str | None, threads: int | None = None
-) -> Iterator[Table | Folder]:
-    """One file is read at once. Several, or any on a cluster, are read piece by piece."""
-    if scheduler is None and not is_many(file):
-        yield open_table(file, reading.options)
-        return
+def open_folder(
+    path: Path, options: ReadOptions, address: str | None, threads: int | None
+) -> Iterator[Folder]:
+    """Open the files on the scheduler at `address`, or locally if that is None."""
     require("dask.dataframe", "dask")
     with ExitStack() as stack:
-        slots = thread_count(threads) if scheduler is None else _connect(scheduler, stack)
-        folder = Folder(file, reading.options, partial(_mapped, slots))
+        slots = thread_count(threads) if address is None else _connect(address, stack)
+        folder = Folder(path, options, partial(_mapped, slots))
         try:
             yield folder
         except LinkfitError as error:
@@ -81,8 +72,8 @@ def _connect(address: str, stack: ExitStack) -> int:
     """Make the scheduler Dask's default until the stack closes, and count its workers' threads."""
     distributed = require("distributed", "dask")
     try:
-        client = stack.enter_context(distributed.Client(address, timeout=_PATIENCE))
-        client.wait_for_workers(1, timeout=_PATIENCE)
+        client = stack.enter_context(distributed.Client(address, timeout=_TIMEOUT))
+        client.wait_for_workers(1, timeout=_TIMEOUT)
     except (OSError, ValueError, TypeError) as error:
         raise DataError(
             f"No Dask scheduler with a worker answers at '{address}' ({error}). Start them with "
