@@ -1,15 +1,28 @@
 """Shortcuts from a formula and data to a dense model matrix."""
 
+import json
+
 import numpy as np
 
 from linkfit.design.pieces import DenseColumns, Indicators, Intercept
 from linkfit.formula import parse
 from linkfit.frames import Frame
+from linkfit.io.saved.formulas import read_encoder, write_encoder
+from linkfit.io.saved.schema import EncoderRecord
+from linkfit.io.saved.values import from_json, to_json
 
 
 def learn(text, data, *, used=None, freq=None, keep_levels=(), **options):
     frame = Frame.of(data)
     return parse(text, frame, **options).parts[0].learn(frame, used, freq, keep_levels=keep_levels)
+
+
+def saved(encoder):
+    return json.dumps(to_json(write_encoder(encoder)), allow_nan=False)
+
+
+def loaded(text, functions=None):
+    return read_encoder(from_json(json.loads(text), EncoderRecord), functions)
 
 
 def expand(piece, n):

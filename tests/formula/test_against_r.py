@@ -7,10 +7,9 @@ import formulaic
 import numpy as np
 import pandas as pd
 import pytest
-from formula.matrices import dense, learn, matrix
+from formula.matrices import dense, learn, loaded, matrix, saved
 from numpy.testing import assert_allclose, assert_array_equal
 
-from linkfit.formula import Encoder
 from linkfit.frames import Frame
 
 R = json.loads(Path(__file__).with_name("matrices.json").read_text())
@@ -32,10 +31,10 @@ def test_matrix_is_rs_on_training_rows_and_beyond_their_range(case):
 @every_case
 def test_a_record_encodes_bit_for_bit_the_same(case):
     encoder = learn(case["formula"], TRAIN)
-    loaded = Encoder.from_record(json.loads(json.dumps(encoder.to_record(), allow_nan=False)))
-    assert_array_equal(dense(loaded, NEW), dense(encoder, NEW))
+    reloaded = loaded(saved(encoder))
+    assert_array_equal(dense(reloaded, NEW), dense(encoder, NEW))
     for attribute in ("names", "terms", "levels", "variables", "constant"):
-        assert getattr(loaded, attribute) == getattr(encoder, attribute)
+        assert getattr(reloaded, attribute) == getattr(encoder, attribute)
 
 
 @every_case

@@ -5,12 +5,15 @@ import random
 from contextlib import suppress
 
 import numpy as np
-from formula.matrices import dense, learn
+from formula.matrices import dense, learn, loaded, saved
 from numpy.testing import assert_array_equal
 
 from linkfit.errors import LinkfitError
-from linkfit.formula import Encoder, Formula, parse
+from linkfit.formula import parse
 from linkfit.frames import Frame
+from linkfit.io.saved.formulas import read_encoder, read_formula, write_encoder, write_formula
+from linkfit.io.saved.schema import EncoderRecord, FormulaRecord
+from linkfit.io.saved.values import from_json, to_json
 
 FRAME = Frame.of(
     {
@@ -87,8 +90,8 @@ def try_formula(text):
         return False
     missing = encoder.encode(FRAME).missing
     assert np.isfinite(columns if missing is None else columns[~missing]).all(), text
-    assert_array_equal(dense(Encoder.from_record(encoder.to_record()), FRAME), columns, text)
-    assert Formula.from_record(formula.to_record()).parts[0].labels == formula.parts[0].labels
+    assert_array_equal(dense(loaded(saved(encoder)), FRAME), columns, text)
+    assert read_formula(write_formula(formula), None).parts[0].labels == formula.parts[0].labels
     return True
 
 
@@ -106,22 +109,27 @@ def damaged(record, rng):
     return record
 
 
+def read_or_none(read, record, kind):
+    with suppress(ValueError):  # `load` reports it as damage.
+        return read(from_json(record, kind), None)
+
+
 def try_records(rng, count):
     """How many of the damaged records are refused as they are read."""
     text = "scale(y) ~ g * poly(x, 2) + ns(x, 2) + C(k, Sum) + cut(x - mean(x), 2) + offset(k)"
-    encoder, formula = learn(text, FRAME).to_record(), parse(text, FRAME).to_record()
+    encoder, formula = to_json(
+        [write_encoder(learn(text, FRAME)), write_formula(parse(text, FRAME))]
+    )
     refused = 0
     for _ in range(count):
-        with suppress(LinkfitError):
-            Formula.from_record(damaged(formula, rng)).response(FRAME)
-        try:
-            loaded = Encoder.from_record(damaged(encoder, rng))
-        except LinkfitError:
-            refused += 1
-            continue
-        assert loaded.variables
-        with suppress(LinkfitError):
-            dense(loaded, FRAME)
+        if found := read_or_none(read_formula, damaged(formula, rng), FormulaRecord):
+            with suppress(LinkfitError):
+                found.response(FRAME)
+        if found := read_or_none(read_encoder, damaged(encoder, rng), EncoderRecord):
+            assert found.variables
+            with suppress(LinkfitError):
+                dense(found, FRAME)
+        refused += found is None
     return refused
 
 

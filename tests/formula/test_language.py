@@ -4,13 +4,16 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from formula.matrices import dense, learn, matrix
+from formula.matrices import dense, learn, loaded, matrix, saved
 from numpy.testing import assert_allclose, assert_array_equal
 
 from linkfit.design.pieces import DenseColumns, Indicators
 from linkfit.errors import DataError, FormulaError
-from linkfit.formula import Encoder, Formula, parse
+from linkfit.formula import parse
 from linkfit.frames import Frame
+from linkfit.io.saved.formulas import read_formula, write_formula
+from linkfit.io.saved.schema import FormulaRecord
+from linkfit.io.saved.values import from_json, to_json
 
 DATA = pd.DataFrame(
     {
@@ -47,7 +50,7 @@ def test_column_names(right, names):
 def test_awkward_names_survive_a_record(name):
     column = name.removeprefix("`").removesuffix("`").replace("\\", "")
     data = {"y": 0, column: [1.0, 2]}
-    encoder = Encoder.from_record(learn(f"y ~ {name} + log({name})", data).to_record())
+    encoder = loaded(saved(learn(f"y ~ {name} + log({name})", data)))
     assert encoder.names[1] == column
     assert_array_equal(dense(encoder, data)[:, 2], np.log([1, 2]))
 
@@ -109,8 +112,8 @@ def test_responses():
 
 
 def test_a_formula_record_resolves_the_dot_and_keeps_the_scale_of_the_response():
-    record = json.loads(json.dumps(parse("scale(y) ~ . - k", FRAME).to_record()))
-    formula = Formula.from_record(record)
+    record = json.loads(json.dumps(to_json(write_formula(parse("scale(y) ~ . - k", FRAME)))))
+    formula = read_formula(from_json(record, FormulaRecord), None)
     assert formula.parts[0].labels == ("age", "race", "smoke")
     assert_allclose(formula.response(FRAME.take([0]))[0], (1 - DATA.y.mean()) / DATA.y.std())
 
@@ -163,10 +166,11 @@ def test_an_undefined_value_is_refused_only_on_a_used_row(term):
 def test_own_functions():
     functions = {"wave": lambda x, period: np.c_[np.sin(x / period), np.cos(x / period)]}
     encoder = learn("y ~ wave(age, period=7) - 1", DATA, functions=functions)
-    loaded = Encoder.from_record(encoder.to_record(), functions)
-    assert_array_equal(dense(loaded, DATA), functions["wave"](DATA.age, 7))
+    assert_array_equal(
+        dense(loaded(saved(encoder), functions), DATA), functions["wave"](DATA.age, 7)
+    )
     with pytest.raises(FormulaError, match="calls 'wave'"):
-        Encoder.from_record(encoder.to_record())
+        loaded(saved(encoder))
     with pytest.raises(DataError, match="per row"):
         learn("y ~ f(age)", DATA, functions={"f": np.diff})
 
@@ -188,7 +192,7 @@ def test_own_functions():
         ("y ~ 2 * age", "not a term"),
         ("y ~ 1 / age", r"write I\(1 / age\)"),
         ("y ~ y + age", "both sides"),
-        ("y ~ age | k", "zeroinfl"),
+        ("y ~ age | k", "Zero-inflated, hurdle and beta"),
         ("y ~ (1 | race)", "Random effects"),
         ("y ~ offset(k):age", "interaction"),
         ("y ~ I(1 < age < 3)", "between two comparisons"),

@@ -6,11 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from formula.matrices import dense, learn, matrix
+from formula.matrices import dense, learn, loaded, matrix, saved
 from numpy.testing import assert_allclose, assert_array_equal
 
 import linkfit as lf
-from linkfit.formula import Encoder
 
 R = json.loads(Path(__file__).with_name("values.json").read_text())
 RNG = np.random.default_rng(0)
@@ -100,6 +99,6 @@ def test_a_reference_that_cannot_be_a_position_is_a_level(term, base):
 
 
 def test_a_saved_formula_that_is_now_refused_computes_what_it_did():
-    record = json.dumps(learn("y ~ 0 + as.numeric(dose)", SURVEY).to_record())
-    saved = Encoder.from_record(json.loads(record.replace("(dose)", "(factor(dose))")))
-    assert_array_equal(dense(saved, SURVEY)[:, 0], SURVEY.dose)
+    record = saved(learn("y ~ 0 + as.numeric(dose)", SURVEY))
+    encoder = loaded(record.replace("(dose)", "(factor(dose))"))
+    assert_array_equal(dense(encoder, SURVEY)[:, 0], SURVEY.dose)

@@ -3,12 +3,12 @@
 import os
 
 from linkfit.api.fits import Fit, fit_of
-from linkfit.errors import FormulaError
 from linkfit.families.family import Family
 from linkfit.families.links import Link
 from linkfit.families.records import OwnCode, OwnCodeError
 from linkfit.formula import Functions
 from linkfit.io.saved.envelope import damaged, read_model
+from linkfit.io.saved.formulas import MissingFunctionError
 from linkfit.io.saved.migration import from_version_1
 from linkfit.io.saved.reading import from_record
 
@@ -51,7 +51,7 @@ def load(
     try:
         record = from_version_1(record, code, functions) if version == 1 else record
         return fit_of(from_record(record, code, functions))
-    except (OwnCodeError, FormulaError):  # The file is sound, and the caller's code is lacking.
+    except (OwnCodeError, MissingFunctionError):  # The file is sound, but code is lacking.
         raise
     except (ValueError, OverflowError) as error:
         raise damaged(path, str(error).partition(". ")[0].rstrip(".")) from None

@@ -1,4 +1,4 @@
-"""From a frame and a formula to the pieces of a design, with state that is plain JSON."""
+"""This package turns a formula and a frame into the pieces of a design."""
 
 from linkfit.formula.encoder import Encoded, Encoder, Term
 from linkfit.formula.evaluate import Functions

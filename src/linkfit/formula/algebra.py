@@ -1,4 +1,4 @@
-"""R's algebra of terms: from the right side of a formula to a list of products of variables."""
+"""R's algebra of terms expands the right side of a formula into products of variables."""
 
 from collections.abc import Iterable, Sequence
 from itertools import chain
@@ -8,10 +8,10 @@ from linkfit.errors import FormulaError
 from linkfit.formula.syntax import Expr, Node, brief, is_call
 
 MAX_TERMS = 1_000_000
-MAX_WORK = 1_000_000  # variables multiplied while expanding; `.^2` on 700 columns fits
+MAX_WORK = 1_000_000  # So many variables may be multiplied. `.^2` on 700 columns fits.
 
 Product = tuple[Expr, ...]
-# An ordered set of products, each the sorted numbers of its variables.
+# This is an ordered set of products, each given by the sorted numbers of its variables.
 _Terms = dict[tuple[int, ...], None]
 
 
@@ -19,11 +19,11 @@ class Expansion(NamedTuple):
     terms: tuple[Product, ...]
     intercept: bool
     offsets: tuple[Expr, ...]
-    mentioned: tuple[Expr, ...]  # removed variables too, so that a misspelt one is caught
+    mentioned: tuple[Expr, ...]  # It has removed variables too, so that a misspelt one is caught.
 
 
 def expand(tree: Expr, dot: Sequence[str]) -> Expansion:
-    """The terms by degree, each with its variables in order of first appearance."""
+    """List the terms by degree, each with its variables in order of first appearance."""
     expander = _Expander(dot)
     found = sorted(expander.terms(tree, True), key=len)
     if len(found) > MAX_TERMS:
@@ -52,12 +52,12 @@ class _Expander:
         self.numbers: dict[Expr, int] = {}
         self.offsets: set[Expr] = set()
         self.intercept = True
-        self.work = -len(dot)  # the first dot is free
+        self.work = -len(dot)  # The first dot does not count towards the limit.
 
     def terms(self, expr: Expr, adding: bool) -> _Terms:
         if isinstance(expr, str) or expr.kind == "call":
             if is_call(expr, "offset"):
-                if not adding:  # R would add it all the same
+                if not adding:  # R would add it all the same.
                     raise FormulaError(
                         f"'{brief(expr)}' cannot be taken away. For a coefficient of -1, put the "
                         "sign inside, as in + offset(-x)."

@@ -1,4 +1,4 @@
-"""Polynomials and splines, as R's `poly`, `bs` and `ns` define them."""
+"""Polynomial and spline bases are defined as in R's `poly`, `bs` and `ns`."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +16,7 @@ MAX_DF = 1000
 
 @dataclass(frozen=True)
 class Polynomial:
-    """Orthonormal polynomials in (x - centre) / spread by their recurrence, or plain powers."""
+    """The basis is plain powers, or orthonormal polynomials in (x - centre) / spread."""
 
     degree: int
     raw: bool
@@ -26,9 +26,8 @@ class Polynomial:
     norms: list[float]
 
     def __post_init__(self) -> None:
-        require(type(self.degree) is int, "degree must be a whole number.")
         whole("degree", self.degree, 0, MAX_DEGREE)
-        steps = 0 if flag("raw", self.raw) else self.degree
+        steps = 0 if self.raw else self.degree
         numbers("centre and shifts", [self.centre, *self.shifts])
         require(len(self.shifts) == steps == len(self.norms) - 1, "its state has the wrong size.")
         require(min(numbers("norms", [self.spread, *self.norms])) > 0, "its values are too close.")
@@ -42,7 +41,7 @@ class Polynomial:
         return (x - self.centre) / self.spread
 
     def columns(self, x: Floats) -> Floats:
-        """A column for each degree from 0."""
+        """Evaluate the three-term recurrence, which gives a column for each degree from 0."""
         z, out = self.standard(x), np.empty((self.degree + 1, len(x)))
         out[0] = 1 / self.norms[0]
         for k, shift in enumerate(self.shifts):
@@ -50,12 +49,12 @@ class Polynomial:
         return out
 
     def residual(self, z: Floats, lower: Floats, shift: float) -> Floats:
-        """The polynomial after those in `lower`, before it is normalised."""
+        """Return the polynomial that follows those in `lower`, before it is normalised."""
         k = len(lower) - 1
         return (z - shift) * lower[k] - (self.norms[k] * lower[k - 1] if k else 0)
 
     def raised(self, x: ColumnSample) -> "Polynomial":
-        """The basis of one degree more."""
+        """Return the basis of the next degree."""
         shift = x.total(lambda v: self.standard(v) * self.columns(v)[-1] ** 2)
         square = x.total(lambda v: self.residual(self.standard(v), self.columns(v), shift) ** 2)
         shifts, norms = [*self.shifts, shift], [*self.norms, square**0.5]
@@ -80,17 +79,15 @@ def poly(x: ColumnSample, degree: Any = 1, *, raw: Any = False) -> Polynomial:
 
 @dataclass(frozen=True)
 class Spline:
-    """B-splines, continued past the ends as polynomials, or natural ones, continued as lines."""
+    """Beyond the boundary, B-splines continue as polynomials and natural splines as lines."""
 
     degree: int
     natural: bool
     intercept: bool
-    knots: list[float]  # the boundary's too, once each
+    knots: list[float]  # The boundary knots are included, once each.
 
     def __post_init__(self) -> None:
-        require(type(self.degree) is int, "degree must be a whole number.")
-        whole("degree", self.degree, 3 if flag("natural", self.natural) else 1, MAX_DEGREE)
-        flag("intercept", self.intercept)
+        whole("degree", self.degree, 3 if self.natural else 1, MAX_DEGREE)
         knots = numbers("knots", self.knots)
         require(2 <= len(knots) <= MAX_DF + 2, f"it has more knots than the limit of {MAX_DF:,}.")
         require(
@@ -107,7 +104,7 @@ class Spline:
         spline = BSpline(knots, weights, self.degree)
         if not self.natural:
             return spline(x).T
-        # The combinations with no curvature at either end, rotated as R's Householder QR does.
+        # Keep the combinations with no curvature at either end, rotated as by R's Householder QR.
         rotation, _ = np.linalg.qr(spline(ends, 2).T + 0.0, mode="complete")
         spline = BSpline(knots, weights @ rotation[:, 2:], self.degree)
         inside = np.clip(x, *ends)

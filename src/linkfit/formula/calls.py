@@ -1,4 +1,4 @@
-"""The functions that a formula may call, and what can be told of a call without any data."""
+"""These are the functions that a formula may call. Their calls are checked without any data."""
 
 import inspect
 from collections.abc import Callable, Collection, Iterator
@@ -16,11 +16,11 @@ from linkfit.frames.columns import Level, plain
 
 
 def _of_one(ufunc: Callable[[Any], Any]) -> Callable[..., Any]:
-    return lambda x: ufunc(x)  # a ufunc would take a second argument as its output
+    return lambda x: ufunc(x)  # A ufunc would take a second argument as its output.
 
 
 def _round(x: Any, digits: Any = 0) -> Any:
-    """R's rounding: to the nearer neighbour as float64 holds them, and on a tie to the even one."""
+    """Round as R does: to the nearer neighbour in float64, and on a tie to the even one."""
     digits = np.floor(digits + 0.5)
     unit = 10.0**digits
     steps = np.floor(x * unit)
@@ -41,7 +41,7 @@ def _log(x: Any, base: Any = None) -> Any:
     return np.select([base == 10, base == 2], [np.log10(x), np.log2(x)], np.log(x) / np.log(base))
 
 
-# Functions of numbers, row by row. Each is also known with 'np.' in front.
+# These functions of numbers work row by row. Each is also known with 'np.' in front.
 NUMERIC: dict[str, Callable[..., Any]] = {
     **{
         name: _of_one(getattr(np, name))
@@ -64,7 +64,7 @@ NUMERIC: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("pmax", "maximum"), lambda x, *more: reduce(np.maximum, more, x)),
 }  # fmt: skip
 
-# Functions that the evaluator carries out itself; only their parameters are given here.
+# The evaluator carries out these functions itself, so only their parameters are given here.
 _FORMS: dict[str, Callable[..., None]] = {
     "I": lambda x: None,
     "offset": lambda x: None,
@@ -84,7 +84,7 @@ _KNOWN = {**NUMERIC, **_FORMS, **{name: learn for name, (_, learn) in LEARNED.it
 
 
 def builtin(node: Node) -> str:
-    """The name of a listed function, without the module that it may be spelt with."""
+    """Return the name of a built-in function, without the module that it may be spelt with."""
     return str(node.value).removeprefix("np.").removeprefix("numpy.")
 
 
@@ -94,7 +94,7 @@ def _signature(name: str) -> inspect.Signature:
 
 
 def arguments(node: Node) -> inspect.BoundArguments:
-    """A call's arguments, matched to the function's parameters."""
+    """Match a call's arguments to the function's parameters."""
     signature = _signature(builtin(node))
     pairs = list(zip(node.words, node.args, strict=True))
     named = {word.replace(".", "_").lower(): arg for word, arg in pairs if word}
@@ -110,17 +110,17 @@ def arguments(node: Node) -> inspect.BoundArguments:
 
 
 class FactorCall(NamedTuple):
-    """What `C()`, `factor()` and `relevel()` ask for."""
+    """These are the arguments of `C()`, `factor()` or `relevel()`."""
 
     inner: Expr
     contrast: str = "treatment"
     ref: Level | None = None
     levels: tuple[Level, ...] | None = None
-    ref_may_be_position: bool = False  # R's relevel() takes a number as one
+    ref_may_be_position: bool = False  # R's relevel() takes a number as a position.
 
 
 def factor_call(expr: Expr) -> FactorCall:
-    """The request in an expression that gives a factor; outer calls overrule inner ones."""
+    """Read the options of an expression that gives a factor. Outer calls overrule inner ones."""
     if not isinstance(expr, Node) or not is_call(expr, *FACTOR_CALLS):
         return FactorCall(expr)
     given = arguments(expr).arguments
@@ -175,12 +175,12 @@ def _levels(expr: Expr) -> tuple[Level, ...]:
 
 
 def operands_of(node: Node) -> tuple[Expr, ...]:
-    """The arguments that are evaluated, which a factor's options are not."""
+    """Return the arguments that are evaluated, which a factor's options are not."""
     return (factor_call(node).inner,) if is_call(node, *FACTOR_CALLS) else node.args
 
 
 def walk(expr: Expr) -> Iterator[Expr]:
-    """Every part of an expression that is evaluated, inner ones first."""
+    """Yield every part of an expression that is evaluated, inner ones first."""
     if isinstance(expr, Node):
         for arg in operands_of(expr):
             yield from walk(arg)

@@ -1,4 +1,4 @@
-"""How a factor's levels become columns."""
+"""Contrasts turn a factor's levels into columns."""
 
 from dataclasses import dataclass
 
@@ -7,20 +7,20 @@ import numpy as np
 from linkfit.arrays import Floats
 from linkfit.frames.columns import Level
 
-# Each contrast that is a dense matrix, with the most levels that it takes.
+# These contrasts are dense matrices, so each has a limit on its levels.
 MAX_LEVELS = {"sum": 2000, "helmert": 2000, "poly": 95}
 CONTRASTS = ("treatment", *MAX_LEVELS)
 
 
 @dataclass(frozen=True)
 class Coding:
-    """A factor's levels in the training rows. The first is the base of treatment contrasts."""
+    """A coding has a factor's training levels. The first is the base of treatment contrasts."""
 
     levels: tuple[Level, ...]
     contrast: str = "treatment"
 
     def suffixes(self, full: bool) -> list[str]:
-        """What goes in brackets in the name of each column."""
+        """Return what goes in brackets in the name of each column."""
         if full:
             return [str(level) for level in self.levels]
         match self.contrast:
@@ -34,7 +34,7 @@ class Coding:
         return [".L", ".Q", ".C", *(f"^{power}" for power in range(4, count + 1))][:count]
 
     def matrix(self) -> Floats:
-        """A dense contrast: entry [j, i] is what level i has in column j."""
+        """Return the dense contrast matrix. Entry [j, i] is what level i has in column j."""
         k = len(self.levels)
         if self.contrast == "sum":
             return np.hstack([np.eye(k - 1), -np.ones((k - 1, 1))])
@@ -43,7 +43,7 @@ class Coding:
         scores, basis = np.arange(k) - (k - 1) / 2, np.full((k, k), k**-0.5)
         for j in range(1, k):
             column = scores * basis[j - 1]
-            for _ in range(2):  # the second pass removes what rounding left
+            for _ in range(2):  # The second pass removes what rounding left.
                 column -= (basis[:j] @ column) @ basis[:j]
             basis[j] = column / np.linalg.norm(column)
         return basis[1:]

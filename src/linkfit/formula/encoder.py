@@ -1,4 +1,4 @@
-"""Terms with all that they learned from the training rows: turns any frame into design pieces."""
+"""An encoder turns any frame into design pieces, with what it learned from the training rows."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -10,11 +10,10 @@ import numpy as np
 from linkfit.arrays import Floats, Mask
 from linkfit.design.pieces import DenseColumns, Indicators, Intercept, Piece, Sparse
 from linkfit.errors import DataError, listing, nearest, require_choice
-from linkfit.formula import records
 from linkfit.formula.algebra import Product
 from linkfit.formula.calls import columns_in, factor_call
 from linkfit.formula.contrasts import Coding
-from linkfit.formula.evaluate import Functions, Scope
+from linkfit.formula.evaluate import Scope
 from linkfit.formula.in_memory import MissingMask
 from linkfit.formula.products import multiply, require_cells
 from linkfit.formula.syntax import Expr, Node, brief
@@ -24,16 +23,27 @@ from linkfit.frames.columns import Factor, Level, match_levels
 from linkfit.frames.frame import Frame, union
 
 
+class Learned(NamedTuple):
+    """This is all that an encoder learned from the training rows."""
+
+    terms: Terms
+    scope: Scope
+    codings: dict[Expr, Coding]  # Each variable that is a factor has one.
+    widths: dict[Expr, int]  # Each variable that is a matrix has one.
+    kept: frozenset[Product]  # In these terms, factors keep a column for every level.
+    categorical: frozenset[str]  # These columns of the data were not numeric.
+
+
 class Term(NamedTuple):
     label: str
     columns: range
-    variables: tuple[str, ...]  # the data columns that it reads
-    factors: tuple[str, ...]  # the labels of what it multiplies
+    variables: tuple[str, ...]  # The term reads these columns of the data.
+    factors: tuple[str, ...]  # These label the variables that it multiplies.
 
 
 @dataclass(frozen=True)
 class Encoded:
-    """Pieces over all of a frame's rows. A row in `missing` may hold anything."""
+    """The pieces cover all of a frame's rows. A row in `missing` may hold anything."""
 
     pieces: tuple[Piece, ...]
     offset: Floats | None
@@ -42,7 +52,7 @@ class Encoded:
 
 
 class Encoder:
-    def __init__(self, learned: records.Learned) -> None:
+    def __init__(self, learned: Learned) -> None:
         self.learned = learned
         self._layout = TermColumns(learned.terms, learned.codings, learned.widths, learned.kept)
         self.names = self._layout.names
@@ -50,7 +60,7 @@ class Encoder:
 
     @cached_property
     def terms(self) -> tuple[Term, ...]:
-        """The terms in column order. The intercept is not one."""
+        """List the terms in column order. The intercept is not a term."""
         found, start = [], int(self.intercept)
         for product in self.learned.terms.products:
             block = self._layout.blocks.get(product)
@@ -63,7 +73,7 @@ class Encoder:
 
     @cached_property
     def constant(self) -> range:
-        """Columns that sum to one on every training row, if any do by construction."""
+        """Return the columns that sum to one on every training row, if any do by construction."""
         if self.intercept:
             return range(1)
         dummies = [term for term, block in self._layout.blocks.items() if block.full == (True,)]
@@ -72,7 +82,7 @@ class Encoder:
 
     @cached_property
     def levels(self) -> dict[str, list[Level]]:
-        """Each factor's levels, the base first."""
+        """List each factor's levels, the base first."""
         label = self.learned.terms.label
         return {label(v): list(coding.levels) for v, coding in self.learned.codings.items()}
 
@@ -82,13 +92,13 @@ class Encoder:
 
     @cached_property
     def contrasts(self) -> dict[str, str]:
-        """Each factor's contrast: "treatment", "sum", "helmert" or "poly"."""
+        """Name each factor's contrast: "treatment", "sum", "helmert" or "poly"."""
         label = self.learned.terms.label
         return {label(v): coding.contrast for v, coding in self.learned.codings.items()}
 
     @cached_property
     def variables(self) -> dict[str, str]:
-        """Whether each data column that is read, by offsets too, is a "number" or a "factor"."""
+        """Tell whether each column that the terms or offsets read is a "number" or a "factor"."""
         terms = self.learned.terms
         numeric = set(terms.bare)
         for call in (*terms.calls, *terms.offsets):
@@ -98,31 +108,21 @@ class Encoder:
         return {name: "number" if name in numeric else "factor" for name in terms.columns}
 
     def encode(self, frame: Frame, *, unseen: str = "error", used: Mask | None = None) -> Encoded:
-        """The design on a frame's rows. A fault on a row outside `used` only makes it missing."""
+        """Encode a frame's rows. A fault on a row outside `used` only makes that row missing."""
         require_choice("unseen", unseen, ("error", "nan", "base"))
-        if self.learned.terms.calls:  # a test such as x == 5 would take text without complaint
+        if self.learned.terms.calls:  # A test such as x == 5 would silently take text.
             for run in frame.runs(self.learned.terms.columns):
                 if isinstance(run.values, Factor) and self.variables[run.names[0]] == "number":
                     frame.numbers(run.names[0])
         return _Encoding(self.learned, self._layout, frame, unseen, used).result()
 
-    def to_record(self) -> dict[str, Any]:
-        """The encoder as standard JSON."""
-        return records.write_learned(self.learned)
-
-    @staticmethod
-    def from_record(record: Any, functions: Functions | None = None) -> "Encoder":
-        """The encoder that wrote a record. `functions` are those that the formula was given."""
-        with records.reading():
-            return Encoder(records.read_learned(record, functions))
-
 
 class _Encoding:
-    """The work of encoding one frame."""
+    """This holds the state while one frame is encoded."""
 
     def __init__(
         self,
-        learned: records.Learned,
+        learned: Learned,
         layout: TermColumns,
         frame: Frame,
         policy: str,
@@ -176,7 +176,7 @@ class _Encoding:
         ]
         label = brief(":".join(map(self.terms.label, term)))
         pieces = multiply(label, parts, self.frame.n)
-        if sum(isinstance(part, DenseColumns) for part in parts) > 1:  # a product can overflow
+        if sum(isinstance(part, DenseColumns) for part in parts) > 1:  # A product can overflow.
             for piece in pieces:
                 if isinstance(piece, DenseColumns | Indicators) and piece.values is not None:
                     self.missing_mask.require_finite(label, piece.values)

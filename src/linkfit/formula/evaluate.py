@@ -1,4 +1,4 @@
-"""The value of an expression on the rows of a frame. Nothing here runs the formula as Python."""
+"""Expressions are evaluated on the rows of a frame, and are never run as Python."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -47,23 +47,25 @@ _TESTS: dict[str, np.ufunc] = {
 
 @dataclass(frozen=True, eq=False)
 class Scope:
-    """What expressions need besides rows: the user's functions, and what each call has learned."""
+    """A scope holds the user's functions, and the state that each call has learned."""
 
     functions: Functions
     states: dict[str, Transform] = field(default_factory=dict)
     evaluator: "type[Evaluator]" = field(default_factory=lambda: Evaluator, kw_only=True)
 
-    def learners(self, exprs: Iterable[Expr]) -> list[Node]:
-        """The calls that keep a state, inner ones first."""
+    def stateful_calls(self, exprs: Iterable[Expr]) -> list[Node]:
+        """List the calls that keep a state, inner ones first."""
         calls = (n for e in exprs for n in walk(e) if isinstance(n, Node) and n.kind == "call")
         own = self.functions
         return [n for n in dict.fromkeys(calls) if n.value not in own and builtin(n) in LEARNED]
 
     def learn(self, exprs: Iterable[Expr], rows: TrainingRows) -> None:
-        """In waves of calls that do not wait for each other, which can share passes."""
-        waiting = self.learners(exprs)
+        """Learn the states in rounds. The calls of a round are independent, and share passes."""
+        waiting = self.stateful_calls(exprs)
         while waiting:
-            ready = [node for node in waiting if set(waiting).isdisjoint(self.learners(node.args))]
+            ready = [
+                node for node in waiting if set(waiting).isdisjoint(self.stateful_calls(node.args))
+            ]
             with np.errstate(all="ignore"):
                 states = rows.learn([self._transform(node, rows.head) for node in ready])
             self.states.update(zip([node.text for node in ready], states, strict=True))
@@ -83,7 +85,7 @@ class Scope:
         return StatefulTransform(brief(subject), partial(self.numbers, subject), learn)
 
     def column(self, expr: Expr, frame: Frame) -> Any:
-        """A factor, a column of numbers, or several in the rows of a matrix."""
+        """Evaluate an expression to a factor, a column of numbers, or a matrix of such columns."""
         if isinstance(expr, str):
             return frame.column(expr)
         owner, value = frame.memo.get(expr, (None, None))
@@ -241,7 +243,7 @@ class Evaluator:
         return truth(factor.lookup(inside, False, bool), False)
 
     def without_codes(self, expr: Expr) -> Any:
-        """A value, unless R would take its codes here: a categorical of numbers, or dates."""
+        """Evaluate an expression, but refuse dates and categoricals, whose codes R would take."""
         value = self.value(expr)
         if isinstance(value, Factor) and value.dates:
             raise dates_error(brief(expr))
@@ -286,7 +288,7 @@ class Evaluator:
         return column
 
     def handed(self, expr: Expr) -> Any:
-        """An argument for the user's function, which is free to change it."""
+        """Copy an argument for the user's function, which is free to change it."""
         value = self.value(expr)
         if isinstance(value, Factor):
             if value.dates:

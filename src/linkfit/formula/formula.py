@@ -1,4 +1,4 @@
-"""A whole formula: the response, and the terms of each linear predictor."""
+"""A formula has a response, and the terms of each linear predictor."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -11,7 +11,6 @@ import numpy as np
 
 from linkfit.arrays import Floats, Mask
 from linkfit.errors import FormulaError
-from linkfit.formula import records
 from linkfit.formula.algebra import expand
 from linkfit.formula.calls import STRUCTURAL, FactorCall, check, columns_in, factor_call
 from linkfit.formula.evaluate import Functions, Scope
@@ -32,7 +31,7 @@ class Formula:
     text: str
     left: Expr
     parts: tuple[Part, ...]
-    scope: Scope  # of the response
+    scope: Scope  # This is the response's scope. Each part has its own.
 
     @cached_property
     def response_name(self) -> str:
@@ -44,13 +43,13 @@ class Formula:
 
     @cached_property
     def variables(self) -> tuple[str, ...]:
-        """Every column that the formula reads."""
+        """List every column that the formula reads."""
         terms = (name for part in self.parts for name in part.columns)
         return tuple(dict.fromkeys((*self.response_needs.columns, *terms)))
 
     @cached_property
     def response_labels(self) -> tuple[str, ...]:
-        """A label for each array that `response` gives."""
+        """Label each array that `response` returns."""
         return tuple(str(factor_call(side).inner) for side in self._sides)
 
     @cached_property
@@ -60,15 +59,15 @@ class Formula:
 
     @cached_property
     def learns(self) -> bool:
-        """Whether the response has a call, such as `scale(y)`, that learns from the rows."""
-        return bool(self.scope.learners(self._sides))
+        """Tell whether the response has a call, such as `scale(y)`, that learns from the rows."""
+        return bool(self.scope.stateful_calls(self._sides))
 
     def missing(self, frame: Frame) -> Mask | None:
-        """The rows that lack a value that the formula needs. Do not write to it."""
+        """Mark the rows that lack a value that the formula needs. Do not write to the mask."""
         return _missing(frame, self.parts, self.response_needs, self.scope)
 
     def learn(self, frame: Frame, used: Mask | None, freq: Floats | None = None) -> "Formula":
-        """The formula with a response such as `scale(y)` learned from these rows alone."""
+        """Return the formula with a response such as `scale(y)` learned from these rows alone."""
         if not self.learns:
             return self
         return self.learn_from(FrameRows(frame, self.response_needs, self.scope, used, freq))
@@ -79,14 +78,14 @@ class Formula:
         return replace(self, scope=scope)
 
     def with_plain_response(self) -> "Formula":
-        """A formula with the same complete rows, whose response needs nothing learned."""
+        """Return a formula with the same complete rows, whose response learns nothing."""
         as_term = Part(((self.left,),), False, (), self.scope.functions, self.scope.evaluator)
         return replace(self, left=read("offset(0)"), parts=(*self.parts, as_term))
 
     def response(
         self, frame: Frame, used: Mask | None = None, whole: bool = True
     ) -> tuple[Floats | Factor, ...]:
-        """New float64 arrays, two for `cbind`, or a factor, whose levels may be unused.
+        """Return a new float64 array, two for `cbind`, or a factor, whose levels may be unused.
 
         A value that is infinite or undefined is refused on a used row (by default, a complete
         one) and NaN on any other. A frame that is not the `whole` data may lack a reference level,
@@ -118,28 +117,6 @@ class Formula:
             numbers[missing_mask.missing] = np.nan
         return numbers
 
-    def to_record(self) -> dict[str, Any]:
-        """The formula as standard JSON, with '.' written out."""
-        return {
-            "text": self.text,
-            "response": records.write_expr(self.left),
-            "scope": records.write_scope(self.scope, self._sides),
-            "parts": [records.write_terms(part) for part in self.parts],
-        }
-
-    @staticmethod
-    def from_record(record: Any, functions: Functions | None = None) -> "Formula":
-        """The formula that wrote a record. `functions` are those that it was given."""
-        with records.reading():
-            own = records.read_functions(record["scope"], functions)
-            left = records.read_expr(record["response"], own, "cbind")
-            parts = [
-                records.read_terms(Part, r, functions) for r in records.listed(record["parts"])
-            ]
-            records.ensure(isinstance(record["text"], str) and bool(parts), "text or parts")
-            scope = records.read_scope(record["scope"], own, (left,))
-            return Formula(record["text"], left, tuple(parts), scope)
-
 
 def _missing(frame: Frame, parts: Iterable[Part], response: Needs, scope: Scope) -> Mask | None:
     sides = [(response, scope), *((part.needs, part.new_scope()) for part in parts)]
@@ -152,7 +129,7 @@ def _missing(frame: Frame, parts: Iterable[Part], response: Needs, scope: Scope)
 
 
 def _arranged(factor: Factor, side: Expr, call: FactorCall) -> Factor:
-    """A response factor in the order that `factor(y, levels=...)` or `relevel` asks for."""
+    """Order a response's levels as `factor(y, levels=...)` or `relevel` asks."""
     if factor.dates and call.inner is side:
         raise dates_error(brief(side))
     if call.levels is None and call.ref is None:
@@ -188,7 +165,7 @@ def parse_for(
     parts: int,
     repeat: bool = True,
 ) -> Formula:
-    """As `parse`, from the columns' names alone, so that the response has learned nothing.
+    """Parse a formula from the columns' names alone, so that its response has learned nothing.
 
     A part that the text leaves out is a constant or, with `repeat`, the first part again.
     """
@@ -203,7 +180,7 @@ def parse_for(
 def columns_needed(
     text: str, names: Iterable[str], *, reserved: Iterable[str] = (), parts: int = 1
 ) -> tuple[str, ...]:
-    """The columns that a formula reads, so that a file's others need not be converted."""
+    """List the columns that a formula reads, so that a file's others need not be converted."""
     return _resolved(text, dict.fromkeys(names), frozenset(), reserved, parts, True).variables
 
 
@@ -247,7 +224,7 @@ def _parse(
     count: int,
     repeat: bool,
 ) -> tuple[Formula, tuple[str, ...]]:
-    """The formula, without the user's functions, and every column that it mentions."""
+    """Return the formula, without the user's functions, and every column that it mentions."""
     left, sides = _split(text, shadowed, count)
     check(left, own, "cbind")
     refuse_pitfalls(left, own, is_term=False)
@@ -279,7 +256,8 @@ def _split(text: str, shadowed: frozenset[str], count: int) -> tuple[Expr, tuple
     sides = operands(halves[1], "|")
     if len(sides) > count:
         raise FormulaError(
-            f"'|' splits the formula into {len(sides)} parts, but this model takes {count}. Only "
-            "zeroinfl and hurdle take 'y ~ count terms | zero terms'; for 'or' write I(a | b)."
+            f"'|' splits the formula into {len(sides)} parts, but this model takes {count}. "
+            "Zero-inflated, hurdle and beta models take two, as in 'y ~ count terms | zero terms'; "
+            "for 'or' write I(a | b)."
         )
     return halves[0], sides

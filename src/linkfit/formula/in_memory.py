@@ -1,4 +1,4 @@
-"""Rows held in memory: which are usable, and the answers to what learning asks about them."""
+"""For rows in memory, this finds the usable ones and the statistics that transforms learn."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,11 +13,11 @@ from linkfit.formula.needs import Needs
 from linkfit.frames.columns import Factor, Level
 from linkfit.frames.frame import Frame, union
 
-_GLANCE = 8192
+_FIRST_ROWS = 8192
 
 
 class MissingMask:
-    """Which rows of a frame lack a value, and which faults matter because their row is used."""
+    """This marks the rows that lack a value, and refuses used rows that are not finite."""
 
     def __init__(self, frame: Frame, needs: Needs, scope: Scope, used: Mask | None) -> None:
         self.frame, self.used = frame, used
@@ -59,7 +59,7 @@ class MissingMask:
 
 
 class FrameRows:
-    """The rows of one frame that are used and complete."""
+    """These `TrainingRows` are the rows of one frame that are used and complete."""
 
     def __init__(
         self, frame: Frame, needs: Needs, scope: Scope, used: Mask | None, freq: Floats | None
@@ -77,8 +77,8 @@ class FrameRows:
     def levels(self, read: Callable[[Frame], Factor], learned: bool) -> list[Level]:
         factor = read(self.head)
         seen = np.zeros(len(factor.levels) + 1, bool)
-        start, stop = 0, _GLANCE
-        while start < len(factor):  # usually every level shows early
+        start, stop = 0, _FIRST_ROWS
+        while start < len(factor):  # Usually every level shows early.
             codes = factor.codes[start:stop]
             seen[codes if self._used is None else codes[self._used[start:stop]]] = True
             if stop < len(factor) and seen[:-1].all():
@@ -114,7 +114,7 @@ def none_between(label: str, low: float, high: float) -> DataError:
 
 
 class Values:
-    """A `Sample` in memory."""
+    """This is a `ColumnSample` in memory."""
 
     def __init__(self, label: str, values: Floats, freq: Floats | None) -> None:
         self.label, self.values, self.freq = label, values, freq
@@ -148,4 +148,4 @@ class Values:
         return below + fraction * (above - below)
 
     def has_distinct(self, count: int) -> bool:
-        return any(len(np.unique(x)) >= count for x in (self.values[:_GLANCE], self.values))
+        return any(len(np.unique(x)) >= count for x in (self.values[:_FIRST_ROWS], self.values))

@@ -1,4 +1,4 @@
-"""All that learning may ask about the training rows, wherever they lie."""
+"""Stateful transforms learn through these protocols, whether rows are in memory or on Dask."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -11,7 +11,7 @@ from linkfit.frames.frame import Frame
 
 
 class ColumnSample(Protocol):
-    """One numeric expression over the used rows, each counted as often as its frequency."""
+    """A sample is a numeric expression on the used rows, each counted as often as its frequency."""
 
     label: str
 
@@ -20,20 +20,20 @@ class ColumnSample(Protocol):
     def mean(self) -> float: ...
 
     def total(self, of: Callable[[Floats], Floats]) -> float:
-        """The sum of a function of the values."""
+        """Sum a function of the values."""
 
     def span(self) -> tuple[float, float]:
-        """The least and the greatest value."""
+        """Return the least and the greatest value."""
 
     def quantiles(self, shares: Floats, low: float = -np.inf, high: float = np.inf) -> Floats:
-        """R's default quantiles of the values between low and high."""
+        """Return R's default quantiles of the values between `low` and `high`."""
 
     def has_distinct(self, count: int) -> bool:
-        """Whether there are at least this many different values."""
+        """Tell whether there are at least this many different values."""
 
 
 class StatefulTransform(NamedTuple):
-    """What one call learns from the values of one expression."""
+    """A stateful transform, such as `scale(x)`, learns from the values of one expression."""
 
     label: str
     read: Callable[[Frame], Floats]
@@ -41,14 +41,14 @@ class StatefulTransform(NamedTuple):
 
 
 class TrainingRows(Protocol):
-    """The training rows. Each `read` works on any frame that holds some of them."""
+    """These are the training rows. Each `read` works on any frame that holds some of them."""
 
     @property
     def head(self) -> Frame:
-        """Some or all of the rows, which show what kind each column is."""
+        """Return some or all of the rows, which show what kind each column is."""
 
     def levels(self, read: Callable[[Frame], Factor], learned: bool) -> list[Level]:
-        """The levels that occur on used rows, in order. A `learned` factor rests on a lesson."""
+        """List the levels of the used rows in order. A `learned` factor has a stateful call."""
 
     def learn(self, stateful: Sequence[StatefulTransform]) -> list[Any]:
-        """The outcomes of independent lessons; a DataError if a value is not finite."""
+        """Learn the states of independent transforms, and refuse a value that is not finite."""

@@ -1,4 +1,4 @@
-"""Which rows lack a value that their expressions need.
+"""A row is missing only if it lacks a value that its expressions need.
 
 As in R, ifelse(smoker, packs, 0) has a value for a non-smoker whose packs are missing.
 """
@@ -18,11 +18,11 @@ from linkfit.frames.frame import Frame, union
 
 
 class Needs(NamedTuple):
-    """What some expressions read."""
+    """These are the columns that some expressions read."""
 
     columns: tuple[str, ...]
-    required: tuple[str, ...]  # those that every row needs
-    conditionals: tuple[Node, ...]  # the parts that may have a value where a column has none
+    required: tuple[str, ...]  # Every row needs these columns.
+    conditionals: tuple[Node, ...]  # These may have a value where a column has none.
 
     @staticmethod
     def of(exprs: Iterable[Expr], evaluator: type[Evaluator]) -> "Needs":
@@ -36,14 +36,14 @@ class Needs(NamedTuple):
         return Needs(tuple(columns), required, conditionals)
 
     def missing(self, frame: Frame, scope: Scope, used: Mask | None = None) -> Mask | None:
-        """The rows on which some expression has no value for want of data. Do not write to it."""
+        """Mark the rows that lack the data for some expression. Do not write to the mask."""
         missing = gaps(frame, self.required)
         for node in self.conditionals:
             if (lacking := gaps(frame, tuple(columns_in(node)))) is None:
                 continue
-            if unlearned := [n for n in scope.learners([node]) if n.text not in scope.states]:
-                settled = union([missing, None if used is None else ~used])
-                doubtful = lacking if settled is None else lacking & ~settled
+            if unlearned := [n for n in scope.stateful_calls([node]) if n.text not in scope.states]:
+                left_out = union([missing, None if used is None else ~used])
+                doubtful = lacking if left_out is None else lacking & ~left_out
                 _refuse_doubt(frame, node, unlearned[0], doubtful)
             else:
                 lacking = lacking & _is_undefined(scope.column(node, frame))
@@ -52,7 +52,7 @@ class Needs(NamedTuple):
 
 
 def gaps(frame: Frame, columns: tuple[str, ...]) -> Mask | None:
-    """The rows that lack a value in any of these columns."""
+    """Mark the rows that lack a value in any of these columns."""
     return union([run.missing for run in frame.runs(columns)])
 
 
@@ -61,7 +61,7 @@ def _is_undefined(value: Column) -> Mask:
 
 
 def _refuse_doubt(frame: Frame, node: Node, learner: Node, rows: Mask) -> None:
-    """Which rows are used would depend on what is learned from the rows that are used."""
+    """Refuse rows whose use would depend on what is learned from the rows that are used."""
     if rows.any():
         raise DataError(
             f"'{brief(node)}' reads a missing value in {frame.row_label(int(rows.argmax()))}, "
@@ -71,7 +71,7 @@ def _refuse_doubt(frame: Frame, node: Node, learner: Node, rows: Mask) -> None:
 
 
 def _parts(expr: Expr) -> Iterator[Expr]:
-    """The outermost conditionals, and the columns outside them."""
+    """Yield the outermost conditionals, and the columns outside them."""
     if isinstance(expr, str) or _is_conditional(expr):
         yield expr
     else:
@@ -84,6 +84,6 @@ def _is_conditional(node: Node) -> bool:
         return builtin(node) in ("ifelse", "where")
     if node.kind != "chain":
         return False
-    if node.words[0] in ("^", "**"):  # a missing value to the power 0 is 1
+    if node.words[0] in ("^", "**"):  # A missing value to the power 0 is 1.
         return all(map(columns_in, node.args))
     return not {"&", "|", "%in%"}.isdisjoint(node.words)

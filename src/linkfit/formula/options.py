@@ -1,4 +1,4 @@
-"""Checks on the constants that a call is given, and on those read back from a record."""
+"""These functions check a call's constant arguments, and the states of a saved model."""
 
 import math
 from typing import Any

@@ -1,4 +1,4 @@
-"""Learning levels, knots and the like from the training rows."""
+"""A part of a formula learns its levels, knots and scales from the training rows."""
 
 import math
 from collections.abc import Iterable
@@ -9,12 +9,11 @@ from linkfit.arrays import Floats, Mask
 from linkfit.errors import DataError, listing, nearest
 from linkfit.formula.calls import FactorCall, factor_call
 from linkfit.formula.contrasts import Coding
-from linkfit.formula.encoder import Encoder
+from linkfit.formula.encoder import Encoder, Learned
 from linkfit.formula.evaluate import Scope
 from linkfit.formula.in_memory import FrameRows
 from linkfit.formula.learning import TrainingRows
 from linkfit.formula.products import require_cells
-from linkfit.formula.records import Learned
 from linkfit.formula.syntax import Expr, brief
 from linkfit.formula.terms import Terms
 from linkfit.frames.columns import Factor, Level, match_levels, refuse_disguised
@@ -22,13 +21,13 @@ from linkfit.frames.frame import Frame
 
 
 class Part(Terms):
-    """The terms of one linear predictor."""
+    """A part has the terms of one linear predictor."""
 
     def with_intercept(self) -> "Part":
         return self if self.intercept else replace(self, intercept=True)
 
     def select(self, term_labels: Iterable[str]) -> "Part":
-        """Only these terms, with the same intercept and offsets."""
+        """Keep only these terms, with the same intercept and offsets."""
         return replace(self, products=self.named(term_labels))
 
     def learn(
@@ -48,7 +47,7 @@ class Part(Terms):
         return self.learn_from(rows, keep_levels=keep_levels)
 
     def learn_from(self, rows: TrainingRows, *, keep_levels: Iterable[str] = ()) -> Encoder:
-        """As `learn`, from rows that need not be in one frame."""
+        """Learn from training rows that need not be in one frame."""
         head, scope = rows.head, self.new_scope()
         factors = {
             r.names[0]: r.values for r in head.runs(self.columns) if isinstance(r.values, Factor)
@@ -77,7 +76,7 @@ class Part(Terms):
 
 def _coding(variable: Expr, rows: TrainingRows, scope: Scope) -> Coding:
     call = factor_call(variable)
-    found = rows.levels(partial(scope.factor, variable), bool(scope.learners([variable])))
+    found = rows.levels(partial(scope.factor, variable), bool(scope.stateful_calls([variable])))
     if not found or math.inf in found or -math.inf in found:
         raise DataError(
             f"'{brief(variable)}' is {'infinite on some' if found else 'undefined on all'} rows. "
@@ -87,7 +86,7 @@ def _coding(variable: Expr, rows: TrainingRows, scope: Scope) -> Coding:
 
 
 def arrange(found: list[Level], call: FactorCall) -> list[Level]:
-    """The levels in the order that a call asks for: as it lists them, the reference first."""
+    """Order the levels as a call lists them, with the reference first."""
     name = brief(call.inner)
     if call.levels is not None:
         ranks = match_levels(found, call.levels)

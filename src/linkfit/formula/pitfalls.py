@@ -1,4 +1,4 @@
-"""Calls that R reads otherwise than they look, and that a new formula may therefore not make.
+"""R reads some calls otherwise than they look, so a new formula may not make them.
 
 A saved model is not checked here: it goes on computing what it was fitted with.
 """

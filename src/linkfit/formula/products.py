@@ -1,4 +1,4 @@
-"""The pieces of one term: a product of dense columns and factors, the first changing fastest."""
+"""An interaction multiplies dense columns and factors, with the first changing fastest."""
 
 import math
 from collections.abc import Sequence
@@ -12,8 +12,8 @@ from linkfit.arrays import Ints
 from linkfit.design.pieces import DenseColumns, Indicators, Piece, Sparse
 from linkfit.errors import DataError
 
-MAX_CELLS = 1 << 29  # 4 GB of float64
-_ALWAYS_ALLOWED = 32  # columns that a term may fill however many rows there are
+MAX_CELLS = 1 << 29  # This is 4 GB of float64.
+_ALWAYS_ALLOWED = 32  # A term may fill this many columns, however many rows there are.
 
 
 def require_cells(label: str, width: int, n: int) -> None:
@@ -27,13 +27,13 @@ def require_cells(label: str, width: int, n: int) -> None:
 def multiply(label: str, parts: Sequence[DenseColumns | Indicators], n: int) -> list[Piece]:
     if len(parts) == 1:
         return [parts[0]]
-    panels = [part for part in parts if isinstance(part, DenseColumns)]
-    require_cells(label, math.prod(panel.width for panel in panels), n)
+    matrices = [part for part in parts if isinstance(part, DenseColumns)]
+    require_cells(label, math.prod(matrix.width for matrix in matrices), n)
     with np.errstate(all="ignore"):
-        dense = reduce(_crossed, (panel.values for panel in panels)) if panels else None
-    if len(panels) == len(parts) and dense is not None:
+        dense = reduce(_crossed, (matrix.values for matrix in matrices)) if matrices else None
+    if len(matrices) == len(parts) and dense is not None:
         return [DenseColumns(dense)]
-    # Where each row's one cell of the factors lies, and how far from it each dense column does.
+    # A row lies in one `cell` of the factors, and each dense column is at a shift from that.
     cell, present = np.zeros(n, np.int32), np.ones(n, bool)
     shifts, stride, cells = np.zeros(1, np.int32), 1, 1
     for part in parts:
@@ -57,7 +57,7 @@ def _crossed(fast: NDArray[Any], slow: NDArray[Any]) -> NDArray[Any]:
 
 
 def _interleaved(cell: Ints, present: Any, shifts: Ints, dense: NDArray[Any], width: int) -> Sparse:
-    """A basis before a factor: each level's columns lie together, so a row has several."""
+    """Multiply a basis by a later factor, keeping each level's columns together as R does."""
     from scipy.sparse import csr_array
 
     values = np.ascontiguousarray(dense.T[present], np.float64).ravel()

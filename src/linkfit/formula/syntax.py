@@ -1,4 +1,4 @@
-"""The text of a formula as a tree. One grammar, with R's precedence, serves terms and calls."""
+"""A formula is parsed into a tree. One grammar, with R's precedence, serves terms and calls."""
 
 import math
 import re
@@ -19,7 +19,7 @@ CONSTANTS: dict[str, Any] = {
     **dict.fromkeys(("pi", "np.pi"), math.pi),
 }
 
-# Not \w, which leaves out the vowel signs of many scripts.
+# This is not \w, which leaves out the vowel signs of many scripts.
 _LETTER = r"[^\s\x00-\x2d/:-@\[-^`{-\x7f]"
 _NAME = re.compile(rf"(?!\.?[0-9]|\.\Z){_LETTER}+")
 NUMBER = re.compile(r"(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?")
@@ -38,7 +38,7 @@ _BINDING = {
 
 
 class Node:
-    """Anything but a bare column name, which is a `str`. Nodes with the same text are equal.
+    """A node is any expression but a column's name, which is a `str`. Equal texts are equal nodes.
 
     kind      value                   words
     literal   the constant            its spelling
@@ -62,7 +62,7 @@ class Node:
 
     @cached_property
     def text(self) -> str:
-        """A canonical spelling, which parses back to the same tree."""
+        """Return a canonical spelling, which parses back to the same tree."""
         args = [spell(arg) for arg in self.args]
         match self.kind:
             case "call":
@@ -93,7 +93,7 @@ Expr = Node | str
 
 
 def spell(expr: Expr) -> str:
-    """An expression as it is written in a formula."""
+    """Write an expression as it is written in a formula."""
     if isinstance(expr, Node):
         return expr.text
     if _NAME.fullmatch(expr) and expr not in CONSTANTS:
@@ -102,7 +102,7 @@ def spell(expr: Expr) -> str:
 
 
 def dot_without(text: str, columns: Iterable[str]) -> str:
-    """The formula, with each '.' rewritten to leave these columns out."""
+    """Rewrite each '.' of a formula to leave these columns out."""
     taken = "".join(f" - {spell(name)}" for name in columns)
     if not taken:
         return text
@@ -110,7 +110,7 @@ def dot_without(text: str, columns: Iterable[str]) -> str:
 
 
 def brief(expr: Expr) -> str:
-    """An expression, short enough for a message."""
+    """Shorten an expression for a message."""
     text = str(expr)
     return text if len(text) <= 80 else text[:77] + "..."
 
@@ -120,7 +120,7 @@ def is_call(expr: Expr, *names: str) -> bool:
 
 
 def operands(expr: Expr, operator: str) -> tuple[Expr, ...]:
-    """The sides of `a | b` or `a ~ b`, or the expression alone."""
+    """Return the sides of `a | b` or `a ~ b`, or the expression alone."""
     if isinstance(expr, Node) and expr.kind == "chain" and expr.words[0] == operator:
         return expr.args
     return (expr,)
@@ -144,7 +144,7 @@ def _too_deep() -> NoReturn:
 
 
 class _Parser:
-    """Precedence climbing. Operators of one precedence make a flat chain, so sums never recurse."""
+    """This parses by precedence climbing. Chains are flat, so that a long sum never recurses."""
 
     def __init__(self, text: str, columns: frozenset[str]) -> None:
         self.tokens: list[str] = [*_TOKEN.findall(text), "", ""]
@@ -199,7 +199,7 @@ class _Parser:
         if token == ".":
             return Node("dot", words=(token,))
         if NUMBER.fullmatch(token):
-            whole = token.isdigit() and len(token) < 40  # a level may be an integer of 128 bits
+            whole = token.isdigit() and len(token) < 40  # A level may be an integer of 128 bits.
             return Node("literal", int(token) if whole else float(token), words=(token,))
         if _CLOSED.fullmatch(token):
             content = _ESCAPE.sub(r"\1", token[1:-1])

@@ -1,4 +1,4 @@
-"""Which columns each term gets, and their names, by R's rules."""
+"""R's rules decide which columns each term gets, and their names."""
 
 import math
 from collections import Counter, defaultdict
@@ -17,7 +17,7 @@ MAX_COLUMNS = 1_000_000
 
 
 class TermBlock(NamedTuple):
-    """A term's place, and for each of its variables whether it has a dummy for every level."""
+    """A term has a range of columns. A `full` variable has a dummy for every level."""
 
     columns: range
     full: tuple[bool, ...]
@@ -60,7 +60,7 @@ class TermColumns:
         parts = [self._column_names(v, whole) for v, whole in zip(term, full, strict=True)]
         if len(parts) == 1:
             self.names += parts[0]
-        else:  # the first variable changes fastest
+        else:  # The first variable changes fastest.
             self.names += [":".join(names[::-1]) for names in product(*parts[::-1])]
         self.blocks[term] = TermBlock(range(start, len(self.names)), full)
 
@@ -69,7 +69,7 @@ class TermColumns:
         if term in self._kept:
             return tuple([variable in codings for variable in term])
         full = [v in codings and len(term) > 1 and not self._has_margin(term, v) for v in term]
-        if not self._spanned:  # without an intercept, the first factor stands in for it
+        if not self._spanned:  # Without an intercept, the first factor stands in for it.
             for i, variable in enumerate(term):
                 if variable in codings:
                     self._spanned = full[i] = True
@@ -77,7 +77,7 @@ class TermColumns:
         return tuple(full)
 
     def _has_margin(self, term: Product, variable: Expr) -> bool:
-        """Whether an earlier term holds all of this term's other variables."""
+        """Tell whether an earlier term holds all of this term's other variables."""
         if self._holders is None:
             self._holders = defaultdict(set)
             for i, other in enumerate(self._terms.products):

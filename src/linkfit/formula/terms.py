@@ -1,4 +1,4 @@
-"""One side of a formula: its terms, before any data have been seen."""
+"""The terms of one side of a formula are known before any data have been seen."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ from linkfit.formula.syntax import Expr, Node
 
 
 class Stretch(NamedTuple):
-    """Neighbouring terms that are each a bare column, handled in bulk; or any other one term."""
+    """A stretch is a run of terms that are bare columns, handled in bulk, or any one other term."""
 
     names: tuple[str, ...]
     term: Product = ()
@@ -36,7 +36,7 @@ class Terms:
 
     @cached_property
     def variables(self) -> tuple[Expr, ...]:
-        """What the terms multiply: columns and calls."""
+        """List the columns and calls that the terms multiply."""
         return tuple(dict.fromkeys(chain.from_iterable(self.products)))
 
     @cached_property
@@ -49,7 +49,7 @@ class Terms:
 
     @cached_property
     def needs(self) -> Needs:
-        """What the terms and offsets read."""
+        """Find the columns that the terms and offsets read."""
         if not (self.calls or self.offsets):
             return Needs(self.bare, self.bare, ())
         return Needs.of(self.variables + self.offsets, self.evaluator)
@@ -82,11 +82,11 @@ class Terms:
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
-        """The label of each term."""
+        """Label each term."""
         return tuple([":".join(map(self.label, term)) for term in self.products])
 
     def named(self, labels: Iterable[str]) -> tuple[Product, ...]:
-        """The terms with these labels, or these spellings, in the formula's order."""
+        """Return the terms with these labels, or these spellings, in the formula's order."""
         wanted = [labels] if isinstance(labels, str) else list(labels)
         if not wanted:
             return ()

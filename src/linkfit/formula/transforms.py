@@ -1,4 +1,4 @@
-"""The functions that remember something about the training rows."""
+"""Stateful transforms remember something about the training rows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -30,12 +30,12 @@ class Scale:
 
 @dataclass(frozen=True)
 class Aggregate:
-    """Constants such as a mean, which new rows do not change."""
+    """An aggregate holds constants such as a mean, which new rows do not change."""
 
     values: list[float]
 
     def __post_init__(self) -> None:
-        require(len(numbers("its values", [*self.values])) > 0, "it needs a value.")
+        require(len(numbers("its values", self.values)) > 0, "it needs a value.")
 
     def __call__(self, x: Floats) -> float | tuple[float, ...]:
         return self.values[0] if len(self.values) == 1 else tuple(self.values)
@@ -43,19 +43,16 @@ class Aggregate:
 
 @dataclass(frozen=True)
 class Bins:
-    breaks: list[str]  # as text, since JSON has no infinity
+    breaks: list[str]  # They are text, because JSON has no infinity.
     labels: list[str]
     right: bool
     include_lowest: bool
 
     def __post_init__(self) -> None:
-        flag("right", self.right)
-        flag("include.lowest", self.include_lowest)
         edges = [float(edge) for edge in self.breaks]
         require(all(a < b for a, b in pairwise(edges)), "breaks must all differ.")
-        labels = {label for label in self.labels if isinstance(label, str)}
         require(
-            0 < len(labels) == len(self.labels) == len(edges) - 1,
+            0 < len(set(self.labels)) == len(self.labels) == len(edges) - 1,
             "give at least two breaks, and a different label for each interval.",
         )
 
@@ -91,6 +88,7 @@ def _quantile(x: ColumnSample, probs: Any = (0, 0.25, 0.5, 0.75, 1)) -> Aggregat
 def _cut(
     x: ColumnSample, breaks: Any, labels: Any = None, include_lowest: Any = False, right: Any = True
 ) -> Bins:
+    right, include_lowest = flag("right", right), flag("include.lowest", include_lowest)
     if isinstance(breaks, tuple):
         require(all(type(edge) in (int, float) for edge in breaks), "breaks must be numbers.")
         edges = sorted(map(float, breaks))
@@ -118,7 +116,7 @@ def _interval_labels(edges: list[float], right: bool, include_lowest: bool) -> l
 
 Transform = Polynomial | Spline | Scale | Aggregate | Bins
 
-# For each function: the state that it keeps, and how that is learned from a sample and options.
+# Each function has a type of state, and a way to learn it from a sample and options.
 LEARNED: dict[str, tuple[type[Transform], Callable[..., Transform]]] = {
     "poly": (Polynomial, poly),
     "bs": (Spline, bs),

@@ -1,4 +1,4 @@
-"""The formula language of saved models of version 1, which must go on meaning what it meant.
+"""The formulas in saved models of version 1 must go on meaning what they meant.
 
 It is today's, except where that has since been made to follow R. No new formula is read this way.
 """

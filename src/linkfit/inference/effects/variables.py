@@ -10,7 +10,7 @@ import numpy as np
 from linkfit.arrays import Ints
 from linkfit.errors import DataError, listing, nearest
 from linkfit.formula.calls import columns_in, factor_call
-from linkfit.formula.records import Learned
+from linkfit.formula.encoder import Learned
 from linkfit.formula.syntax import Expr, Node
 from linkfit.frames import Level
 from linkfit.models.encoding import Encoding, ModelTerm

@@ -1,1 +1,1 @@
-"""Saved models."""
+"""This package saves and loads fitted models."""

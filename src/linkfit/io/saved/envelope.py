@@ -1,4 +1,4 @@
-"""The envelope of a saved model: standard JSON with a version and a checksum."""
+"""The envelope of a saved model is standard JSON with a version and a checksum."""
 
 import hashlib
 import json
@@ -47,7 +47,7 @@ def read_model(path: str | os.PathLike[str]) -> tuple[int, Any]:
         )
     try:
         whole = envelope.get("sha256") == checksum(envelope.get("model"))
-    except (ValueError, RecursionError):  # such as a NaN, which no saved model holds
+    except (ValueError, RecursionError):  # It may hold a NaN, which no saved model does.
         whole = False
     if not whole:
         raise damaged(path, "its checksum does not match, so it was changed after it was saved")
@@ -55,7 +55,7 @@ def read_model(path: str | os.PathLike[str]) -> tuple[int, Any]:
 
 
 def checksum(model: Any) -> str:
-    """Of the content, whatever its layout, line ends and order of keys."""
+    """Hash the content, whatever its layout, line ends and order of keys."""
     return hashlib.sha256(_compact(model, sort_keys=True).encode()).hexdigest()
 
 

@@ -1,4 +1,4 @@
-"""A record of version 1 as one of version 2. The model keeps the meaning that it had.
+"""A record of version 1 is migrated to version 2. The model keeps the meaning that it had.
 
 Version 1 had no sums over an exposure, and its sandwiches kept the model's own tests. A record
 that lacks an entry raises a KeyError or a TypeError here, and the schema checks the rest.
@@ -7,7 +7,10 @@ that lacks an entry raises a KeyError or a TypeError here, and the schema checks
 from typing import Any
 
 from linkfit.families.records import FamilyRecord, OwnCode
-from linkfit.formula import Encoder, Functions
+from linkfit.formula import Functions
+from linkfit.io.saved.formulas import read_encoder
+from linkfit.io.saved.schema import EncoderRecord
+from linkfit.io.saved.values import from_json
 
 _OUTCOMES = "rarest_outcomes", "commonest_outcomes", "total_outcomes"
 _INFLATION = "inflation of "
@@ -22,7 +25,7 @@ def from_version_1(old: Any, code: OwnCode, functions: Functions | None) -> dict
     model = {"type": old["kind"], **likelihood}
     if old["kind"] == "ordinal":
         own = set(predictors[1]["columns"]) if likelihood["nonparallel"] else set()
-        terms = Encoder.from_record(parts[0], functions).terms
+        terms = read_encoder(from_json(parts[0], EncoderRecord), functions).terms
         model["nonparallel"] = [term.label for term in terms if own.intersection(term.columns)]
     family = likelihood.get("family") and FamilyRecord(**likelihood["family"]).family(code)
     names = ["count", "zero"] if "counts" in likelihood else ["mean"]

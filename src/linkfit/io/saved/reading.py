@@ -1,4 +1,4 @@
-"""A fitted model from its record. Parts that do not fit together raise a ValueError."""
+"""A fitted model is rebuilt from its record. Entries that disagree raise a ValueError."""
 
 from dataclasses import replace
 from itertools import accumulate
@@ -11,9 +11,10 @@ from scipy import sparse
 from linkfit.arrays import Floats
 from linkfit.families.family import PowerVariance
 from linkfit.families.records import OwnCode, OwnCodeError
-from linkfit.formula import Encoder, Formula, Functions
+from linkfit.formula import Functions
 from linkfit.io.saved import schema
-from linkfit.io.saved.values import from_json
+from linkfit.io.saved.formulas import read_encoder, read_formula
+from linkfit.io.saved.values import ensure, from_json
 from linkfit.models.encoding import Encoding
 from linkfit.models.fitted import Deferred, Finding, Fitted, Statistics
 from linkfit.models.response import Response
@@ -32,7 +33,7 @@ _LARGEST = 1e300  # The square of anything larger could not be a variance.
 
 
 def from_record(record: object, code: OwnCode, functions: Functions | None) -> Fitted:
-    saved = from_json(record)
+    saved = from_json(record, schema.SavedModel)
     model = _model(saved, code)
     encoding = _encoding(saved, model, functions)
     estimate = _estimate(saved.coefficients, model, encoding)
@@ -49,11 +50,6 @@ def from_record(record: object, code: OwnCode, functions: Functions | None) -> F
     return fitted
 
 
-def _ensure(holds: object, entry: str) -> None:
-    if not holds:
-        raise ValueError(f"its '{entry}' does not fit the rest")
-
-
 def _model(saved: schema.SavedModel, code: OwnCode) -> ModelType:
     classes = saved.response.classes
     "".join(map(str, classes)).encode()  # JSON can spell half a character, which pandas refuses.
@@ -61,25 +57,25 @@ def _model(saved: schema.SavedModel, code: OwnCode) -> ModelType:
     kind = next(kind for kind in MODEL_TYPES.values() if type(saved.model) is kind.Record)
     model = kind.from_record(saved.model, response, code)
     is_binary = model.is_binomial and len(classes) == 2
-    _ensure(len(set(classes)) == len(classes) * (model.has_classes or is_binary), "classes")
-    _ensure(saved.method in ("ml", "penalised") or model.glm is not None, "method")
+    ensure(len(set(classes)) == len(classes) * (model.has_classes or is_binary), "classes")
+    ensure(saved.method in ("ml", "penalised") or model.glm is not None, "method")
     for keyword, given in code._asdict().items():
         if given is not None and given != getattr(model.likelihood, keyword, None):
             raise OwnCodeError(f"The model has no {keyword} of your own, so leave out {keyword}=.")
     if (own := saved.ancillary) is None:
         return model
-    _ensure(not (own.estimate < 0 or own.se < 0), "ancillary")
+    ensure(not (own.estimate < 0 or own.se < 0), "ancillary")
     return replace(model, ancillary=Ancillary(own.name, own.estimate, own.se))
 
 
 def _encoding(saved: schema.SavedModel, model: ModelType, functions: Functions | None) -> Encoding:
-    formula, summed = Formula.from_record(saved.formula, functions), saved.response.summed
+    formula, summed = read_formula(saved.formula, functions), saved.response.summed
     names = tuple(part.name for part in saved.parts)
-    _ensure(names == model.parts and len(formula.parts) == len(names), "parts")
+    ensure(names == model.parts and len(formula.parts) == len(names), "parts")
     has_power = model.glm is not None and isinstance(model.glm.family, PowerVariance)
-    _ensure(not summed or (has_power and saved.row_columns.exposure), "summed")
-    encoders = tuple(Encoder.from_record(part.terms, functions) for part in saved.parts)
-    _ensure(encoders[0].intercept or not model.implicit_intercept, "parts")
+    ensure(not summed or (has_power and saved.row_columns.exposure), "summed")
+    encoders = tuple(read_encoder(part.terms, functions) for part in saved.parts)
+    ensure(encoders[0].intercept or not model.implicit_intercept, "parts")
     predictors = tuple(model.predictors(encoders))
     return Encoding(formula, encoders, predictors, summed, **asdict(saved.row_columns))
 
@@ -89,9 +85,9 @@ def _estimate(record: schema.CoefficientsRecord, model: ModelType, encoding: Enc
     centres = tuple(np.split(_vector(record.centres, width, "centres"), starts))
     intercepts = model.intercepts(encoding)
     pairs = zip(intercepts, centres, strict=True)
-    _ensure(all(own.columns or not centre.any() for own, centre in pairs), "centres")
+    ensure(all(own.columns or not centre.any() for own, centre in pairs), "centres")
     aliased = record.aliased
-    _ensure(aliased == sorted(set(aliased)) and max(aliased, default=-1) < width, "aliased")
+    ensure(aliased == sorted(set(aliased)) and max(aliased, default=-1) < width, "aliased")
     return Estimate(
         Centring(centres, intercepts),
         _vector(record.centred, width, "centred"),
@@ -102,7 +98,7 @@ def _estimate(record: schema.CoefficientsRecord, model: ModelType, encoding: Enc
 
 
 def _vector(values: Floats, size: int, entry: str, finite: bool = True) -> Floats:
-    _ensure(values.shape == (size,) and (not finite or np.isfinite(values).all()), entry)
+    ensure(values.shape == (size,) and (not finite or np.isfinite(values).all()), entry)
     return values
 
 
@@ -110,39 +106,39 @@ def _cone(record: schema.ConeRecord | None, width: int) -> RecessionCone | None:
     if record is None:
         return None
     directions, cone = _sparse(record.directions), _sparse(record.cone)
-    _ensure(directions.shape[0] == width and 0 < directions.shape[1] <= width, "directions")
-    _ensure(cone.shape[1] == directions.shape[1] and np.diff(cone.indptr).all(), "cone")
+    ensure(directions.shape[0] == width and 0 < directions.shape[1] <= width, "directions")
+    ensure(cone.shape[1] == directions.shape[1] and np.diff(cone.indptr).all(), "cone")
     return RecessionCone(directions, cone)
 
 
 def _sparse(record: schema.SparseRecord) -> Any:
     values = _vector(record.values, len(record.rows), "values")
     for places, size in zip((record.rows, record.columns), record.shape, strict=True):
-        _ensure(len(places) == len(values) and max(places, default=-1) < size, "shape")
-    _ensure(record.rows == sorted(record.rows), "rows")
+        ensure(len(places) == len(values) and max(places, default=-1) < size, "shape")
+    ensure(record.rows == sorted(record.rows), "rows")
     starts = np.searchsorted(record.rows, np.arange(record.shape[0] + 1))
     return sparse.csr_array((values, np.array(record.columns, np.intp), starts), record.shape)
 
 
 def _check_coefficients(record: schema.CoefficientsRecord, fitted: Fitted) -> None:
-    """Those written for other readers must be the ones that the rest amounts to."""
-    _ensure((record.names, record.groups) == fitted.labels, "names")
+    """Check that the estimates written for other readers are the ones that the rest implies."""
+    ensure((record.names, record.groups) == fitted.labels, "names")
     written = _vector(record.estimates, len(record.names), "estimates", finite=False)
     with np.errstate(all="ignore"):
         rounding = 1e-9 * np.abs(record.centres * record.centred).sum()
         agree = np.isfinite(rounding) and np.allclose(fitted.coef, written, 1e-9, rounding, True)
-    _ensure(agree, "estimates")
+    ensure(agree, "estimates")
 
 
 def _uncertainty(saved: schema.SavedModel, model: ModelType, width: int) -> Uncertainty:
     record, method = saved.uncertainty, saved.method
-    _ensure(isinstance(record, schema.PenaltyRecord) == (method == "penalised"), "uncertainty")
-    _ensure(isinstance(record, schema.PosteriorRecord) == (method == "bayes"), "uncertainty")
+    ensure(isinstance(record, schema.PenaltyRecord) == (method == "penalised"), "uncertainty")
+    ensure(isinstance(record, schema.PosteriorRecord) == (method == "bayes"), "uncertainty")
     if isinstance(record, schema.PenaltyRecord):
         return Unavailable(record.lam, record.l1_ratio)
     if isinstance(record, schema.PosteriorRecord):
         return _posterior(record, width)
-    _ensure(not record.df < -width, "df")
+    ensure(not record.df < -width, "df")
     covariance = _covariance(record.covariance, width)
     if not isinstance(record, schema.SandwichRecord):
         return Wald(covariance, record.df, method != "firth" or model.likelihood.canonical)
@@ -160,19 +156,19 @@ def _uncertainty(saved: schema.SavedModel, model: ModelType, width: int) -> Unce
 def _covariance(record: schema.CovarianceRecord, width: int) -> Covariance:
     root, diagonal, signs = record.root, record.diagonal, record.signs
     root = root.reshape(0, 0) if root.shape == (0,) else root
-    _ensure(root.ndim == 2 and len(root) == width, "root")
+    ensure(root.ndim == 2 and len(root) == width, "root")
     for cells in root, root if diagonal is None else _vector(diagonal, width, "diagonal", False):
         # All are NaN in a fit with no residual degrees of freedom.
-        _ensure((abs(cells) < _LARGEST).all() or np.isnan(cells).all(), "covariance")
-    _ensure(signs is None or (abs(_vector(signs, root.shape[1], "signs")) == 1).all(), "signs")
+        ensure((abs(cells) < _LARGEST).all() or np.isnan(cells).all(), "covariance")
+    ensure(signs is None or (abs(_vector(signs, root.shape[1], "signs")) == 1).all(), "signs")
     return Covariance(root, diagonal, signs)
 
 
 def _posterior(record: schema.PosteriorRecord, width: int) -> Posterior:
     draws, chains = record.draws, record.chains
-    _ensure(draws.shape[1:] == (width,) and np.isfinite(draws).all(), "draws")
-    _ensure(len(draws) >= 4 * chains and len(draws) % chains == 0, "chains")
-    _ensure(max(record.unbounded, default=-1) < width, "unbounded")
+    ensure(draws.shape[1:] == (width,) and np.isfinite(draws).all(), "draws")
+    ensure(len(draws) >= 4 * chains and len(draws) % chains == 0, "chains")
+    ensure(max(record.unbounded, default=-1) < width, "unbounded")
     extras: dict[str, Floats] = {
         name: _vector(values, len(draws), "extras") for name, values in record.extras
     }
@@ -183,7 +179,7 @@ def _posterior(record: schema.PosteriorRecord, width: int) -> Posterior:
 def _statistics(record: schema.StatisticsRecord, model: ModelType, width: int) -> Statistics:
     negative = record.pearson_chi2 < 0 or record.dispersion < 0 or record.df_pearson < -width
     negative |= record.deviance < 0 and model.likelihood.is_deviance
-    _ensure(record.rank <= width and not negative, "statistics")
+    ensure(record.rank <= width and not negative, "statistics")
     return Statistics(
         nobs=record.nobs,
         rows=record.rows,
@@ -200,7 +196,7 @@ def _statistics(record: schema.StatisticsRecord, model: ModelType, width: int) -
 
 def _deferred(statistics: schema.StatisticsRecord, record: schema.DiagnosticsRecord) -> Deferred:
     counts = None if record.outcomes is None else OutcomeCounts(*record.outcomes)
-    _ensure(not counts or 0 <= counts[0] <= counts[1] <= counts[2] < np.inf, "outcomes")
+    ensure(not counts or 0 <= counts[0] <= counts[1] <= counts[2] < np.inf, "outcomes")
     return Deferred(
         loglik=statistics.loglik,
         null_deviance=statistics.null_deviance,

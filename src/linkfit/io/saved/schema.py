@@ -1,6 +1,7 @@
-"""Version 2 of the saved model, as docs/saving.md describes it. Its names are fixed for good.
+"""This is version 2 of the saved model, as docs/saving.md describes it.
 
-msgspec checks each type and range. How the parts fit together is checked in `reading`.
+Its names are fixed for good. msgspec checks each type and range, and `reading` and `formulas` check
+how the entries fit together.
 """
 
 from functools import reduce
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from linkfit.arrays import Floats
+from linkfit.formula.term_columns import MAX_TERM_COLUMNS
 from linkfit.models.types import MODEL_TYPES
 
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
@@ -36,9 +38,46 @@ class AncillaryRecord(Struct):
     se: float
 
 
+class ExpressionRecord(Struct):
+    expression: str
+
+
+Variable = str | ExpressionRecord  # A string is the name of a column.
+Language = Annotated[int, Meta(ge=1, le=2)]
+
+
+class TermsRecord(Struct):
+    terms: list[Annotated[list[Variable], Meta(min_length=1)]]
+    intercept: bool
+    offsets: list[Variable]
+    functions: list[str]
+    language: Language
+
+
+class EncoderRecord(TermsRecord):
+    states: dict[str, Any]  # Each is a dataclass of `formula.transforms`, chosen by its function.
+    factors: list[tuple[Variable, Annotated[tuple[Level, ...], Meta(min_length=1)]]]
+    widths: list[tuple[Variable, Annotated[int, Meta(ge=1, le=MAX_TERM_COLUMNS)]]]
+    kept: list[Count]
+    categorical: list[str]
+
+
+class ScopeRecord(Struct):
+    functions: list[str]
+    language: Language
+    states: dict[str, Any]
+
+
+class FormulaRecord(Struct):
+    text: str
+    response: Variable
+    scope: ScopeRecord
+    parts: list[TermsRecord]
+
+
 class PartRecord(Struct):
     name: str
-    terms: Any  # `formula.records` reads it.
+    terms: EncoderRecord
 
 
 class RowColumns(Struct):
@@ -142,7 +181,7 @@ class SavedModel(Struct):
     method: Literal["ml", "firth", "penalised", "bayes"]
     ancillary: AncillaryRecord | None
     response: ResponseRecord
-    formula: Any  # `formula.records` reads it.
+    formula: FormulaRecord
     parts: list[PartRecord]
     row_columns: RowColumns
     coefficients: CoefficientsRecord

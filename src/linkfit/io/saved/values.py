@@ -1,14 +1,15 @@
-"""Records as standard JSON, which has no arrays and no literals for numbers that are not finite."""
+"""Records become standard JSON, which has no NumPy arrays, no NaN and no infinity."""
 
 import math
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 
 from linkfit.arrays import Floats
 from linkfit.io.saved.envelope import require_room
-from linkfit.io.saved.schema import SavedModel
+
+T = TypeVar("T")
 
 
 def to_json(value: Any) -> Any:
@@ -32,13 +33,21 @@ def to_json(value: Any) -> Any:
     return value
 
 
-def from_json(record: Any) -> SavedModel:
-    """Check a record against the schema. A fault is a ValueError that names the entry."""
+def from_json(record: Any, kind: type[T], strict: bool = False) -> T:
+    """Check a record against its type. A fault is a ValueError that names the entry.
+
+    Without `strict`, the words for numbers that are not finite are read as those numbers.
+    """
     try:
-        # Without `strict`, the words for numbers that are not finite are read as those numbers.
-        return msgspec.convert(record, SavedModel, strict=False, dec_hook=_array)
+        return msgspec.convert(record, kind, strict=strict, dec_hook=_array)
     except msgspec.ValidationError as error:
         raise ValueError(str(error)) from None
+
+
+def ensure(holds: object, entry: str) -> None:
+    """Refuse an entry that has the right type, but contradicts the rest of its record."""
+    if not holds:
+        raise ValueError(f"its '{entry}' does not fit the rest")
 
 
 def _array(kind: Any, values: Any) -> Floats:

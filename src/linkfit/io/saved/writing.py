@@ -1,4 +1,4 @@
-"""A fitted model as the record that is saved."""
+"""A fitted model becomes the record that is saved."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ import numpy as np
 from linkfit.inference import criteria
 from linkfit.inference.diagnostics.findings import cheap_findings
 from linkfit.io.saved import schema
+from linkfit.io.saved.formulas import write_encoder, write_formula
 from linkfit.io.saved.values import to_json
 from linkfit.models.fitted import Fitted
 from linkfit.solve.covariance import Covariance
@@ -29,8 +30,8 @@ def to_record(fitted: Fitted) -> dict[str, Any]:
         response=schema.ResponseRecord(
             response.name, response.classes, response.fractional, encoding.summed, fitted.whitened
         ),
-        formula=encoding.formula.to_record(),
-        parts=[schema.PartRecord(name, encoder.to_record()) for name, encoder in parts],
+        formula=write_formula(encoding.formula),
+        parts=[schema.PartRecord(name, write_encoder(encoder)) for name, encoder in parts],
         row_columns=schema.RowColumns(
             *(encoding.offset, encoding.exposure),
             *(encoding.weights, encoding.freq, encoding.sampling_weights),
