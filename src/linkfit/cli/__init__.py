@@ -1,4 +1,4 @@
-"""The command line."""
+"""This package is the command line."""
 
 from linkfit.cli.app import main
 

@@ -1,4 +1,4 @@
-"""The `linkfit` program: its commands, and what it does with errors, warnings and pipes."""
+"""The `linkfit` program runs a command, and deals with errors, warnings and pipes."""
 
 import io
 import os
@@ -62,8 +62,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _refuse(in_flags(str(error)))
     except MemoryError:
         _refuse("There is not enough memory. Use fewer rows or terms.")
-    except OSError as error:  # such as a full disk behind standard output
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the flush at exit would fail again
+    except OSError as error:  # The disk behind standard output may be full.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # The flush at exit would fail again.
         _refuse(f"{error}.")
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)

@@ -1,4 +1,4 @@
-"""A fit's results for another program to read."""
+"""A fit's results are written as JSON for another program to read."""
 
 import json
 import math
@@ -18,7 +18,7 @@ _STATISTICS = (
 
 
 def as_json(fit: Fit, level: float, exp: bool, ci: str) -> str:
-    """One object. A number that does not exist is null; an infinite one is a string."""
+    """Write one JSON object. A number that does not exist is null; an infinite one is a string."""
     fitted, table = fit._fitted, coefficients.table(fit._fitted, level, exp, ci)
     statistics = {name: getattr(fit, name, None) for name in _STATISTICS}
     if fitted.shrinkage is not None:
@@ -44,7 +44,7 @@ def as_json(fit: Fit, level: float, exp: bool, ci: str) -> str:
 
 
 def _by_name(fit: Fit, values: list[Any]) -> dict[str, Any]:
-    """Nested by class or part, where the model has them."""
+    """Key the values by name, and nest them by class or part if the model has those."""
     names, groups = fit._fitted.labels
     if groups is None:
         return dict(zip(names, values, strict=True))

@@ -1,10 +1,11 @@
-"""What the commands say, and where they may write."""
+"""The commands print their results and messages here, and check where they may write."""
 
 import re
 import sys
 from pathlib import Path
 
 from linkfit.errors import DataError
+from linkfit.models.types import MODEL_TYPES
 from linkfit.present.digits import printable
 
 _VALUE = r"""('[^']*'|"[^"]*"|[\w.\-]*\w)"""
@@ -13,7 +14,7 @@ _KEYWORDS = (
     "trials|threads|unseen|scale|ridge|l1_ratio|cv|draws|penalize|sep|decimal|thousands|encoding|"
     "sheet|header|footer|skip|missing|keep|text|numeric"
 )
-# The library's remedies, as they are spelt here.
+# The library's remedies are spelt like this on the command line.
 _SPELLINGS = (
     (r"method='firth'", "--firth"),
     (r"(?:with )?exp=True", "--exp"),
@@ -30,12 +31,12 @@ _SPELLINGS = (
     (r"linkfit\.path\b", "--l1-ratio"),
     (r"family=linkfit\.Tweedie\(([\d.]+)\)", r"--power \1"),
     (r"glm\(family='(\w+)'\)", r"--model glm --family \1"),
-    (r"(?<= )(lm|glm|multinomial|ordinal|zeroinfl|hurdle)\(\)", r"--model \1"),
+    (rf"(?<= )({'|'.join(MODEL_TYPES)})\(\)", r"--model \1"),
 )
 
 
 def in_flags(message: str) -> str:
-    """A message of the library's, with its keywords written as the command line's options."""
+    """Rewrite the keywords in a message of the library's as the command line's options."""
     for keyword, flag in _SPELLINGS:
         message = re.sub(keyword, flag, message)
     return re.sub(
@@ -46,12 +47,12 @@ def in_flags(message: str) -> str:
 
 
 def show(text: str) -> None:
-    """A result. Flushed, so that a closed pipe is met now and not at exit."""
+    """Print a result, and flush it so that a closed pipe is met now and not at exit."""
     print(text, flush=True)
 
 
 def tell(text: str) -> None:
-    """A line of news, which stays out of a pipe."""
+    """Print a message on standard error, so that it stays out of a pipe."""
     if sys.stderr is not None:
         print(printable(text), file=sys.stderr, flush=True)
 

@@ -1,4 +1,4 @@
-"""`linkfit demo`"""
+"""`linkfit demo` fits a model to simulated data."""
 
 import os
 import tempfile

@@ -1,4 +1,4 @@
-"""From the options that choose a model to a call of its fitter."""
+"""The options that choose a model become a call of its fitter."""
 
 import csv
 from dataclasses import dataclass
@@ -55,7 +55,7 @@ class Model:
         return "glm" if chosen(self, *_GLM) else "lm"
 
     def keywords(self) -> dict[str, Any]:
-        """For the fitter of this kind."""
+        """Return the keywords for this model's fitter."""
         kind, given = self.kind, chosen(self)
         named_by = {"model", "family"} if self.family == kind else {"model"}
         takes = _GLM if kind == "glm" else set(signature(getattr(linkfit, kind)).parameters)
@@ -133,7 +133,7 @@ class Method:
 def fit_model(
     formula: str, data: Any, model: Model, method: Method, seed: int, options: dict[str, Any]
 ) -> Fit:
-    """`options` are keywords that every fitter takes."""
+    """Call the fitter that the options choose. Every fitter takes the keywords in `options`."""
     kind, keywords = model.kind, model.keywords() | options
     if not chosen(method):
         return getattr(linkfit, kind)(formula, data, **keywords)

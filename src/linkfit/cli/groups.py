@@ -1,4 +1,4 @@
-"""Options in groups: a command takes a dataclass, and Typer sees its fields."""
+"""Options come in groups: a command takes a dataclass, and Typer sees its fields."""
 
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
@@ -10,7 +10,7 @@ from linkfit.errors import DataError
 
 
 def spread(command: Callable[..., None]) -> Callable[..., None]:
-    """The command, with each parameter that is a dataclass replaced by its fields."""
+    """Wrap a command, so that each parameter that is a dataclass is replaced by its fields."""
     parameters: list[Parameter] = []
     groups: dict[str, Any] = {}
     for name, parameter in signature(command).parameters.items():
@@ -35,7 +35,7 @@ def spread(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def chosen(group: Any, *names: str) -> dict[str, Any]:
-    """Those of the named options, or of all, that the user gave."""
+    """Return those of the named options, or of all options, that the user gave."""
     values = {name: getattr(group, name) for name in names or vars(group)}
     return {name: v for name, v in values.items() if not (v is None or v is False or v == [])}
 

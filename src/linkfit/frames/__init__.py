@@ -1,4 +1,4 @@
-"""One view of pandas, polars and Arrow frames, whose columns are numbers or factors."""
+"""This package gives one view of pandas, polars and Arrow frames, as numbers and factors."""
 
 from linkfit.frames.columns import Column, Factor, Level, as_factor, as_numbers, match_levels
 from linkfit.frames.convert import as_column

@@ -1,4 +1,4 @@
-"""The two kinds of column, numbers and factors, and the conversions between them."""
+"""A column holds numbers or a factor, and either can be converted to the other."""
 
 import math
 import re
@@ -18,7 +18,7 @@ from linkfit.errors import DataError
 Level = bool | int | float | str
 RowLabel = Callable[[int], str]
 
-EXACT_INTEGERS = 2**53  # from here on, float64 cannot tell neighbouring integers apart
+EXACT_INTEGERS = 2**53  # From here on, float64 cannot tell neighbouring integers apart.
 
 _NUMERAL = re.compile(r"\s*[-+−]?[$€£¥]?[.,]?\d[\d,.' \xa0]*+(?:[eE][-+]?\d+)?\s*[%€]?\s*")
 _TRUTH = {"true": 1, "false": 0}
@@ -30,9 +30,9 @@ class Factor:
 
     codes: Ints
     levels: tuple[Level, ...]
-    declared: bool = False  # the user chose the order of the levels
+    declared: bool = False  # It is true if the user chose the order of the levels.
     ordered: bool = False
-    dates: bool = False  # the levels spell dates or durations
+    dates: bool = False  # It is true if the levels spell dates or durations.
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -41,7 +41,7 @@ class Factor:
         return replace(self, codes=self.codes[index])
 
     def lookup(self, per_level: Sequence[Any], missing: Any, dtype: Any) -> NDArray[Any]:
-        """Each row's entry in a table that has one entry per level."""
+        """Look up each row in a table that has one entry per level."""
         return np.array([*per_level, missing], dtype)[self.codes]
 
     @property
@@ -53,7 +53,7 @@ Column = NDArray[Any] | Factor
 
 
 def plain(value: Any) -> Level:
-    """A level as JSON holds it. Whole numbers are ints, so that level 5.0 is level 5."""
+    """Convert a level to a type that JSON holds. Whole numbers are ints, so 5.0 is level 5."""
     if type(value) is str:
         return value
     if isinstance(value, float):
@@ -65,13 +65,13 @@ def plain(value: Any) -> Level:
     if isinstance(value, Integral) and not isinstance(value, np.timedelta64):
         return int(value)
     if isinstance(value, Real) and not isinstance(value, np.timedelta64):
-        # Through its digits, so that 0.1 in single precision is level 0.1.
+        # Going through its digits makes 0.1 in single precision level 0.1.
         return plain(float(str(value) if isinstance(value, np.float32) else value))
     return str(value)
 
 
 def _decimal_level(value: Decimal) -> Level:
-    """A number, unless the decimal has more digits than a float, which text can keep."""
+    """Convert a decimal to a number, or to text if it has more digits than a float can keep."""
     if not math.isfinite(rounded := float(value)):
         return rounded
     if value == value.to_integral_value():
@@ -80,13 +80,13 @@ def _decimal_level(value: Decimal) -> Level:
 
 
 def has_long_numbers(numbers: Any) -> bool:
-    """Whether any is so large that float64 may have merged it with its neighbours."""
+    """Tell whether any number is so large that float64 may have merged it with its neighbours."""
     high, low = (end.reduce(numbers, axis=None, initial=0) for end in (np.fmax, np.fmin))
     return bool(high >= EXACT_INTEGERS or low <= -EXACT_INTEGERS)
 
 
 def sorted_factor(codes: Ints, values: Sequence[Level], dates: bool = False) -> Factor:
-    """The factor whose rows are `values[codes]`, with numbers in order before text in order."""
+    """Make the factor whose rows are `values[codes]`, with sorted numbers before sorted text."""
     distinct = dict.fromkeys(values)
     words = sorted([value for value in distinct if isinstance(value, str)])
     levels = (*sorted([value for value in distinct if not isinstance(value, str)]), *words)
@@ -95,7 +95,7 @@ def sorted_factor(codes: Ints, values: Sequence[Level], dates: bool = False) -> 
 
 
 def ranked_factor(codes: Ints, distinct: Any) -> Factor:
-    """As `sorted_factor`, for an array of distinct values of one type, which can sort itself."""
+    """Do as `sorted_factor` does, faster, for an array of distinct values of one type."""
     order = distinct.argsort()
     values, rank = np.asarray(distinct[order]), np.empty_like(order)
     rank[order] = np.arange(len(order))
@@ -108,12 +108,12 @@ def ranked_factor(codes: Ints, distinct: Any) -> Factor:
 
 
 def recoded(codes: Ints, rank: Any) -> Ints:
-    """Each code's entry in `rank`, in the smallest type. A missing code stays missing."""
+    """Replace each code by its entry in `rank`, in the smallest type. Missing ones stay so."""
     return np.append(rank, -1).astype(np.min_scalar_type(-len(rank) - 1))[codes]
 
 
 def as_factor(column: Column) -> Factor:
-    """Any column as a factor."""
+    """Convert any column to a factor."""
     if isinstance(column, Factor):
         return column
     if len(column) > 1 and column.strides == (0,):
@@ -123,7 +123,7 @@ def as_factor(column: Column) -> Factor:
 
 
 def as_numbers(column: Column, name: str, row_label: RowLabel = "row {}".format) -> Floats:
-    """A column in float64, perhaps a view. Booleans count as 0 and 1; text is refused."""
+    """Convert a column to float64, perhaps as a view. Booleans are 0 and 1, and text is refused."""
     if not isinstance(column, Factor):
         return column.astype(np.float64, copy=False)
     if column.dates:
@@ -168,7 +168,7 @@ def _is_numeral(level: Level) -> bool:
 
 
 def _cells(factor: Factor, row_label: RowLabel, most: int = 5) -> str:
-    """The first cells that hold words or, if there are none, numbers stored as text."""
+    """Quote the first cells that hold words or, if there are none, numbers stored as text."""
     rows = np.flatnonzero(factor.lookup([not _is_numeral(v) for v in factor.levels], False, bool))
     if not len(rows):
         text = [isinstance(level, str) for level in factor.levels]
@@ -178,7 +178,7 @@ def _cells(factor: Factor, row_label: RowLabel, most: int = 5) -> str:
 
 
 def match_levels(values: Sequence[Level], levels: Sequence[Level]) -> list[int]:
-    """Each value's position among the levels, or -1.
+    """Return each value's position among the levels, or -1.
 
     Files lose types, so 5 matches "5" and "5" matches 5, where only one level could be meant.
     """
@@ -197,7 +197,7 @@ def match_levels(values: Sequence[Level], levels: Sequence[Level]) -> list[int]:
 
 
 def _as_number(level: Level) -> float:
-    """The number that a level spells, or a NaN, which equals no other."""
+    """Return the number that a level spells, or a NaN, which equals no other."""
     if not isinstance(level, str):
         return level
     if level.lower() in _TRUTH:

@@ -1,4 +1,4 @@
-"""From the arrays and series of other libraries to numbers or a factor."""
+"""The arrays and series of other libraries are converted to numbers or a factor."""
 
 import datetime
 import sys
@@ -23,7 +23,7 @@ from linkfit.frames.columns import (
     sorted_factor,
 )
 
-_FEW_LEVELS = 100  # NumPy sorts this many texts in less time than a call to Arrow takes
+_FEW_LEVELS = 100  # NumPy sorts this many strings in less time than a call to Arrow takes.
 _DATES = (
     datetime.date,
     datetime.time,
@@ -40,7 +40,7 @@ def is_plain_type(dtype: Any) -> bool:
 
 
 def is_plain_numeric(values: Any) -> bool:
-    """Whether this is a NumPy array that the kernels can read as it is."""
+    """Tell whether this is a NumPy array that the kernels can read as it is."""
     return type(values) is np.ndarray and is_plain_type(values.dtype)
 
 
@@ -49,7 +49,7 @@ def is_scalar(value: Any) -> bool:
 
 
 def as_column(values: Any, name: str) -> Column:
-    """Numbers, in place where possible and with NaN for missing, or a factor."""
+    """Convert values to a factor or to numbers, with NaN for missing and no copy if possible."""
     try:
         return _from_any(values, name)
     except DataError:
@@ -61,7 +61,7 @@ def as_column(values: Any, name: str) -> Column:
 
 
 def exact_factor(values: Any, column: Column) -> Factor | None:
-    """The factor of integers or decimals that `as_column` may have rounded to make `column`."""
+    """Make a factor of the integers or decimals that `as_column` may have rounded in `column`."""
     if isinstance(column, Factor) or column.dtype.kind != "f" or not len(column):
         return None
     values = values.array if isinstance(values, pd.Series) else values
@@ -75,7 +75,7 @@ def exact_factor(values: Any, column: Column) -> Factor | None:
 
 
 def _python_objects(values: Any) -> NDArray[Any]:
-    for method in ("to_pylist", "to_list", "tolist"):  # Arrow's, polars' and NumPy's
+    for method in ("to_pylist", "to_list", "tolist"):  # Arrow, polars and NumPy spell it so.
         if hasattr(values, method):
             values = getattr(values, method)()
     return np.fromiter(values, object, len(values))
@@ -87,7 +87,7 @@ def _as_labels(values: Any, name: str) -> Factor:
 
 
 def repeated(value: Any, n: int, name: str) -> Column:
-    """One value as a column of n rows, which takes no memory."""
+    """Repeat one value as a column of n rows, which takes no memory."""
     if isinstance(value, Integral | Decimal) and type(whole := plain(value)) is int:
         column = as_column([whole], name) if abs(whole) < 2**63 else _as_labels([whole], name)
     else:
@@ -114,7 +114,7 @@ def _from_any(values: Any, name: str) -> Column:
         return _from_polars(values, name)
     if (pa := sys.modules.get("pyarrow")) and isinstance(values, pa.Array | pa.ChunkedArray):
         return _from_arrow(values, name)
-    if hasattr(values, "to_native"):  # narwhals
+    if hasattr(values, "to_native"):  # This is a narwhals series.
         return as_column(values.to_native(), name)
     if hasattr(values, "to_pandas"):
         return as_column(values.to_pandas(), name)
@@ -202,7 +202,7 @@ def _from_numbers(codes: Any, distinct: list[Any], kinds: set[type], name: str) 
 
 
 def _spell_date(value: Any) -> str:
-    """The same text for the same moment, whichever library held it."""
+    """Spell a date or duration in the same way, whichever library held it."""
     if isinstance(value, datetime.date | np.datetime64):
         return str(pd.Timestamp(value)).removesuffix(" 00:00:00")
     if isinstance(value, datetime.timedelta | np.timedelta64):
@@ -220,7 +220,7 @@ def _from_polars(series: Any, name: str) -> Column:
         known = (dtype.categories if declared else text.unique().drop_nulls().sort()).to_list()
         codes = text.cast(pl.Enum(known)).to_physical().cast(pl.Int32).fill_null(-1)
         return Factor(codes.to_numpy(), tuple(known), declared, declared)
-    if dtype.is_decimal() or str(dtype).endswith("Int128"):  # NumPy has no such type
+    if dtype.is_decimal() or str(dtype).endswith("Int128"):  # NumPy has no such type.
         series = series.cast(pl.Float64)
     return _from_numpy(series.to_numpy(), name)
 
@@ -236,7 +236,7 @@ def _from_arrow(array: Any, name: str) -> Column:
         return _from_arrow(pc.run_end_decode(array), name)
     if pa.types.is_nested(kind):
         raise _containers_error(name)
-    if pa.types.is_decimal(kind):  # Arrow's direct cast can miss the nearest float
+    if pa.types.is_decimal(kind):  # Arrow's direct cast can miss the nearest float.
         array = array.cast(pa.string()).cast(pa.float64())
     return as_column(array.to_pandas(), name)
 
@@ -249,7 +249,7 @@ def _from_dictionary(chunks: list[Any], ordered: bool, name: str) -> Factor:
     import pyarrow as pa
 
     dictionaries: list[Any] = []
-    entries, start = [], 0  # each row's place in the dictionaries, laid end to end
+    entries, start = [], 0  # An entry is a row's place in the dictionaries, laid end to end.
     for chunk in chunks:
         if not dictionaries or not chunk.dictionary.equals(dictionaries[-1]):
             start += len(dictionaries[-1]) if dictionaries else 0
@@ -262,7 +262,7 @@ def _from_dictionary(chunks: list[Any], ordered: bool, name: str) -> Factor:
 
 
 def _in_declared_order(values: Factor, sizes: list[int], name: str) -> Factor:
-    """The entries of ordered dictionaries of these sizes, with the levels as they list them."""
+    """Order the levels as the ordered dictionaries, which have these sizes, list them."""
     orders = [pd.unique(own[own >= 0]) for own in np.split(values.codes, np.cumsum(sizes)[:-1])]
     fullest = max(orders, key=len)
     rank = np.full(len(values.levels), -1)

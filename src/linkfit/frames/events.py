@@ -1,4 +1,4 @@
-"""Which label of a binary outcome is the event. The fitters and the scores must agree on it."""
+"""The fitters and the scores must agree on which label of a binary outcome is the event."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""One pass over columns that finds NaN and inf, and takes a fingerprint that shows later edits."""
+"""One pass over columns finds NaN and inf, and takes a fingerprint that shows later edits."""
 
 from typing import Any
 
@@ -11,43 +11,43 @@ from linkfit.threads import each, numerics, thread_count
 _CHUNK = 2048
 _CACHED_CELLS = 1 << 16
 _TASK_CELLS = 1 << 21
-# Distinct, so that order matters; small, so that no sum of finite numbers overflows.
+# The weights differ so that order matters, and are small so that no finite sum overflows.
 _WEIGHTS = (1 + np.arange(_CHUNK) ** 2 * 0.6180339887498949 % 1) / (4 * _CHUNK)
 _ROUNDING = 32 * np.finfo(np.float64).eps
 
 
-def fingerprint(panel: NDArray[Any]) -> tuple[Floats, Mask]:
-    """Weighted sums over chunks of each column, and which columns hold NaN or inf."""
+def fingerprint(matrix: NDArray[Any]) -> tuple[Floats, Mask]:
+    """Return weighted sums over chunks of each column, and which columns hold NaN or inf."""
     with numerics():
-        sums = _chunk_sums(panel)
-        holed: Any = ~np.isfinite(sums).all(axis=1)
-        for j in np.flatnonzero(holed):
-            sums[j] = _chunk_sums(_filled(panel[j : j + 1]))[0]
-            # Where the holes are is summed apart: no stand-in value suits every scale.
-            sums[j] *= 1 + _chunk_sums(np.isfinite(panel[j : j + 1]))[0]
-    return sums, holed
+        sums = _chunk_sums(matrix)
+        nonfinite: Any = ~np.isfinite(sums).all(axis=1)
+        for j in np.flatnonzero(nonfinite):
+            sums[j] = _chunk_sums(_filled(matrix[j : j + 1]))[0]
+            # The positions of such values are summed apart, since no stand-in suits every scale.
+            sums[j] *= 1 + _chunk_sums(np.isfinite(matrix[j : j + 1]))[0]
+    return sums, nonfinite
 
 
-def first_edited(panel: NDArray[Any], before: Floats) -> int | None:
-    """The first column whose fingerprint has moved by more than BLAS may round differently."""
-    now, _ = fingerprint(panel)
+def first_edited(matrix: NDArray[Any], before: Floats) -> int | None:
+    """Find the first column whose fingerprint has moved by more than BLAS's rounding."""
+    now, _ = fingerprint(matrix)
     for j in np.flatnonzero((now != before).any(axis=1)):
-        size = _chunk_sums(np.abs(_filled(panel[j : j + 1]), dtype=np.float64))[0]
+        size = _chunk_sums(np.abs(_filled(matrix[j : j + 1]), dtype=np.float64))[0]
         if (np.abs(now[j] - before[j]) > _ROUNDING * size).any():
             return int(j)
     return None
 
 
-def _filled(panel: NDArray[Any]) -> NDArray[Any]:
-    return np.where(np.isfinite(panel), panel, 0)
+def _filled(matrix: NDArray[Any]) -> NDArray[Any]:
+    return np.where(np.isfinite(matrix), matrix, 0)
 
 
-def _chunk_sums(panel: NDArray[Any]) -> Floats:
-    width, n = panel.shape
-    if panel.dtype == np.float64:
-        return _float_sums(panel)
+def _chunk_sums(matrix: NDArray[Any]) -> Floats:
+    width, n = matrix.shape
+    if matrix.dtype == np.float64:
+        return _float_sums(matrix)
     step = _CHUNK * max(1, _CACHED_CELLS // (_CHUNK * width))
-    parts = (panel[:, start : start + step] for start in range(0, n, step))
+    parts = (matrix[:, start : start + step] for start in range(0, n, step))
     group = _CACHED_CELLS // min(n, _CHUNK)
     return np.hstack(
         [
@@ -57,15 +57,15 @@ def _chunk_sums(panel: NDArray[Any]) -> Floats:
     )
 
 
-def _float_sums(panel: Floats) -> Floats:
-    width, n = panel.shape
+def _float_sums(matrix: Floats) -> Floats:
+    width, n = matrix.shape
     chunks, rest = divmod(n, _CHUNK)
     sums = np.empty((width, chunks + (rest > 0)))
-    by_row = width > 1 and abs(panel.strides[0]) < abs(panel.strides[1])
+    by_row = width > 1 and abs(matrix.strides[0]) < abs(matrix.strides[1])
 
     def fill(first: int) -> None:
         last = min(first + step, chunks)
-        body = panel[:, first * _CHUNK : last * _CHUNK]
+        body = matrix[:, first * _CHUNK : last * _CHUNK]
         if by_row:
             sums[:, first:last] = (_WEIGHTS @ body.T.reshape(-1, _CHUNK, width)).T
         else:
@@ -74,5 +74,5 @@ def _float_sums(panel: Floats) -> Floats:
     step = max(_TASK_CELLS // (_CHUNK * width), 8)
     each(fill, range(0, chunks, step), thread_count(None))
     if rest:
-        sums[:, -1] = panel[:, n - rest :] @ _WEIGHTS[:rest]
+        sums[:, -1] = matrix[:, n - rest :] @ _WEIGHTS[:rest]
     return sums

@@ -1,4 +1,4 @@
-"""A snapshot of the user's data, read column by column or in panels."""
+"""A frame is a snapshot of the user's data, read by column or in blocks of columns."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -19,11 +19,11 @@ from linkfit.frames.convert import as_column, exact_factor, is_plain_numeric, is
 from linkfit.frames.fingerprint import fingerprint, first_edited
 from linkfit.frames.sources import ColumnSource, source_of
 
-_UNREAD, _FINITE, _HOLED = range(3)
+_UNREAD, _FINITE, _NONFINITE = range(3)
 
 
 class Run(NamedTuple):
-    """Neighbouring numeric columns as one panel (`values[j]` is `names[j]`), or one factor."""
+    """A run is one factor, or neighbouring numeric columns with `names[j]` in `values[j]`."""
 
     names: tuple[str, ...]
     values: NDArray[Any] | Factor
@@ -36,7 +36,7 @@ class Run(NamedTuple):
 
 
 def union(masks: Iterable[Mask | None]) -> Mask | None:
-    """The rows in any of the masks, where None is no rows. The result may be one of them."""
+    """Mark the rows in any of the masks, where None is no rows. The result may be one of them."""
     total = None
     for mask in masks:
         if mask is not None:
@@ -45,27 +45,27 @@ def union(masks: Iterable[Mask | None]) -> Mask | None:
 
 
 def unknown_column(name: str, names: list[str]) -> str:
-    """The message for a name that is not among the columns."""
+    """Write the message for a name that is not among the columns."""
     hint = nearest(name, names) or f" The columns are {listing(names, 10)}."
     return f"The data have no column '{name:.100}'.{hint}"
 
 
 class Frame(ABC):
-    """Named columns of equal length. What has been read is remembered."""
+    """A frame has named columns of equal length, and caches what has been read."""
 
     def __init__(self, names: list[str], n: int) -> None:
         self.names, self.n = names, n
-        self.memo: dict[Any, Any] = {}  # runs, factors and evaluated expressions
+        self.memo: dict[Any, Any] = {}  # It caches runs, factors and evaluated expressions.
 
     @staticmethod
     def of(data: Any) -> "Frame":
-        """A pandas or polars frame, an Arrow table, or a dict of columns."""
+        """Wrap a pandas or polars frame, an Arrow table, or a dict of columns."""
         return data if isinstance(data, Frame) else _Stored(source_of(data))
 
     @property
     @abstractmethod
     def index(self) -> Any:
-        """The pandas index, or None."""
+        """Return the pandas index, or None."""
 
     @abstractmethod
     def verify(self) -> None:
@@ -73,7 +73,7 @@ class Frame(ABC):
 
     @abstractmethod
     def row_label(self, i: int) -> str:
-        """A row as the user knows it, such as "row 7": by its index label, else from 0."""
+        """Name a row as the user knows it, such as "row 7": by its index label, else from 0."""
 
     @abstractmethod
     def _read(self, names: tuple[str, ...]) -> Iterator[Run]: ...
@@ -89,22 +89,22 @@ class Frame(ABC):
         return {**self.__dict__, "memo": {}}
 
     def runs(self, names: tuple[str, ...]) -> list[Run]:
-        """The named columns, in order, in as few panels as need no copying."""
+        """Return the named columns, in order, in as few runs as need no copying."""
         found = self.memo.get(names)
         if found is None:
             found = self.memo[names] = list(self._read(names))
         return found
 
     def column(self, name: str) -> Column:
-        """Numbers in their own type, NaN where missing, or a factor. Do not write to it."""
+        """Return a factor, or numbers of their own type with NaN if missing. Do not write to it."""
         return self.runs((name,))[0].column
 
     def numbers(self, name: str) -> Floats:
-        """A column in float64. Do not write to it."""
+        """Return a column in float64. Do not write to it."""
         return as_numbers(self.column(name), name, self.row_label)
 
     def factor(self, name: str) -> Factor:
-        """Any column as a factor, in which long integers and decimals keep all their digits."""
+        """Return any column as a factor, in which long integers and decimals keep their digits."""
         key = (Factor, name)
         if key not in self.memo:
             exact = self.exact_factor(name)
@@ -112,51 +112,51 @@ class Frame(ABC):
         return self.memo[key]
 
     def exact_factor(self, name: str) -> Factor | None:
-        """The factor of a column whose numbers `column` may have rounded, or else None."""
+        """Return the factor of a column whose numbers `column` may have rounded, or else None."""
         return None
 
     def assign(self, columns: Mapping[str, Any]) -> "Frame":
-        """This frame with some columns replaced or added, each a scalar, an array or a factor."""
+        """Return this frame with columns replaced or added, each a scalar, array or factor."""
         return _Assigned(self, columns)
 
     def take(self, index: Any) -> "Frame":
-        """Some rows, by positions, a mask or a slice."""
+        """Select some rows, by positions, a mask or a slice."""
         return _Taken(self, index)
 
     def only(self, names: Collection[str]) -> "Frame":
-        """The frame for a pickle to hold, which has these columns and no others."""
+        """Return a frame with these columns and no others, for a pickle to hold."""
         return self
 
     def without_labels(self) -> "Frame":
-        """This frame with its rows named by position, since a label may identify a person."""
+        """Return this frame with rows named by position, since a label may identify a person."""
         return _Unlabelled(self)
 
 
 def grouping(frame: Frame, name: str, values: Any = None) -> Factor:
-    """The groups that a column makes of a frame's rows, or that `values`, one per row, make."""
+    """Group a frame's rows by a column, or by `values`, of which there is one per row."""
     return (frame if values is None else frame.assign({name: values})).factor(name)
 
 
 def _inspected(names: tuple[str, ...], values: NDArray[Any] | Factor) -> Run:
-    """A run with its missing and infinite rows found."""
+    """Make a run, and find its missing and infinite rows."""
     if isinstance(values, Factor):
         codes = values.codes
-        holed = len(codes) and (codes[0] if codes.strides == (0,) else codes.min()) < 0
-        return Run(names, values, codes < 0 if holed else None)
+        any_missing = len(codes) and (codes[0] if codes.strides == (0,) else codes.min()) < 0
+        return Run(names, values, codes < 0 if any_missing else None)
     if values.dtype.kind != "f":
         return Run(names, values)
     finite = np.isfinite(values[:, :1] if values.strides[1] == 0 else values)
     if finite.all():
         return Run(names, values)
-    return _with_holes(names, values, np.flatnonzero(~finite.all(axis=1)))
+    return _with_masks(names, values, np.flatnonzero(~finite.all(axis=1)))
 
 
-def _with_holes(names: tuple[str, ...], panel: NDArray[Any], holed: Iterable[Any]) -> Run:
-    missing, infinite = np.zeros((2, panel.shape[1]), bool)
-    for j in holed:
-        missing |= np.isnan(panel[j])
-        infinite |= np.isinf(panel[j])
-    return Run(names, panel, *(mask if mask.any() else None for mask in (missing, infinite)))
+def _with_masks(names: tuple[str, ...], matrix: NDArray[Any], nonfinite: Iterable[Any]) -> Run:
+    missing, infinite = np.zeros((2, matrix.shape[1]), bool)
+    for j in nonfinite:
+        missing |= np.isnan(matrix[j])
+        infinite |= np.isinf(matrix[j])
+    return Run(names, matrix, *(mask if mask.any() else None for mask in (missing, infinite)))
 
 
 def _as_run(column: Column) -> NDArray[Any] | Factor:
@@ -167,10 +167,11 @@ class _Stored(Frame):
     def __init__(self, source: ColumnSource, lacking: Collection[str] = ()) -> None:
         super().__init__(source.names, source.n)
         self._source = source
-        self._lacking = lacking  # the columns that a pickle left out
-        self._converted: dict[int, NDArray[Any] | Factor] = {}  # by position
-        self._states = bytearray(len(self.names))  # what the sweep found in each column
-        self._prints: list[tuple[tuple[str, ...], Floats]] = []
+        self._lacking = lacking  # A pickle left these columns out.
+        self._converted: dict[int, NDArray[Any] | Factor] = {}  # The keys are positions.
+        # Each says whether a column is unread, all finite or not.
+        self._states = bytearray(len(self.names))
+        self._fingerprints: list[tuple[tuple[str, ...], Floats]] = []
 
     @property
     def index(self) -> Any:
@@ -190,29 +191,29 @@ class _Stored(Frame):
         positions = [j for j, name in enumerate(self.names) if name in names]
         lacking = {*self._lacking, *self.names}.difference(names)
         frame = _Stored(self._source.only(positions), lacking)
-        for swept, sums in list(self._prints):
-            kept = [name in names for name in swept]
-            frame._prints.append((tuple(compress(swept, kept)), sums[kept]))
+        for checked, sums in list(self._fingerprints):
+            kept = [name in names for name in checked]
+            frame._fingerprints.append((tuple(compress(checked, kept)), sums[kept]))
         return frame
 
     def verify(self) -> None:
-        for swept, before in list(self._prints):
-            for at, names, values in self._fetch(swept):
+        for checked, before in list(self._fingerprints):
+            for at, names, values in self._fetch(checked):
                 sums = before[at : at + len(names)]
-                if (edited := first_edited(_as_panel(values), sums)) is not None:
+                if (edited := first_edited(_as_matrix(values), sums)) is not None:
                     raise DataError(
                         f"Column '{names[edited]}' was edited or reordered in place after the fit, "
                         "which reads large data where they lie. Fit again, or fit to a copy."
                     )
 
     def _read(self, names: tuple[str, ...]) -> Iterator[Run]:
-        inspect = _inspected if self._source.copied else self._swept
+        inspect = _inspected if self._source.copied else self._fingerprinted
         return (inspect(some, values) for _, some, values in self._fetch(names))
 
     def _fetch(
         self, names: tuple[str, ...]
     ) -> Iterator[tuple[int, tuple[str, ...], NDArray[Any] | Factor]]:
-        """Each run's place among the names, its own names, and its values."""
+        """Yield each run's place among the names, its own names, and its values."""
         positions, at = self._locate(names), 0
         if len(names) == 1 and positions[0] in self._converted:
             yield 0, names, self._converted[positions[0]]
@@ -248,26 +249,28 @@ class _Stored(Frame):
                 ) from None
             raise DataError(unknown_column(name, self.names)) from None
 
-    def _swept(self, names: tuple[str, ...], values: NDArray[Any] | Factor) -> Run:
+    def _fingerprinted(self, names: tuple[str, ...], values: NDArray[Any] | Factor) -> Run:
         first = self.positions[names[0]]
         states, span = self._states, slice(first, first + len(names))
         if _UNREAD in states[span]:
-            sums, holed = fingerprint(_as_panel(values))
-            self._prints.append((names, sums))
-            states[span] = (holed + np.uint8(_FINITE)).tobytes()
+            sums, nonfinite = fingerprint(_as_matrix(values))
+            self._fingerprints.append((names, sums))
+            states[span] = (nonfinite + np.uint8(_FINITE)).tobytes()
         if isinstance(values, Factor):
             return _inspected(names, values)
-        if _HOLED not in states[span]:
+        if _NONFINITE not in states[span]:
             return Run(names, values)
-        return _with_holes(names, values, (j for j, s in enumerate(states[span]) if s == _HOLED))
+        return _with_masks(
+            names, values, (j for j, s in enumerate(states[span]) if s == _NONFINITE)
+        )
 
 
-def _as_panel(values: NDArray[Any] | Factor) -> NDArray[Any]:
+def _as_matrix(values: NDArray[Any] | Factor) -> NDArray[Any]:
     return values.codes[None] if isinstance(values, Factor) else values
 
 
 class Derived(Frame):
-    """A frame that reads another. By default it has the same rows and columns."""
+    """A derived frame reads another. By default it has the same rows and columns."""
 
     def __init__(self, parent: Frame, names: list[str] | None = None, n: int | None = None) -> None:
         super().__init__(parent.names if names is None else names, parent.n if n is None else n)

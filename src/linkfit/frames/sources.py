@@ -1,4 +1,4 @@
-"""Where the columns of a pandas frame, a dict or another library's table lie in memory."""
+"""A source finds the columns of a pandas frame, a dict or another library's table in memory."""
 
 from abc import ABC, abstractmethod
 from bisect import bisect_left
@@ -15,29 +15,29 @@ from numpy.lib.stride_tricks import as_strided
 from linkfit.errors import DataError
 from linkfit.frames.convert import is_plain_numeric, is_plain_type, is_scalar, repeated
 
-SMALL_CELLS = 1 << 19  # 4 MB of float64: up to here the data are copied
-_FEW_COLUMNS = 8  # pandas hands over this many one by one faster than as a frame
+SMALL_CELLS = 1 << 19  # Data are copied up to this size, which is 4 MB of float64.
+_FEW_COLUMNS = 8  # pandas hands over this many columns faster one by one than as a frame.
 
 
 @dataclass(frozen=True, eq=False)
 class ColumnSource(ABC):
-    """The user's columns. Unless they were `copied`, their owner may still edit them."""
+    """These are the user's columns. Unless they were `copied`, their owner may still edit them."""
 
     names: list[str]
     n: int
-    labels: Any  # the pandas index, or None
+    labels: Any  # This is the pandas index, or None.
     copied: bool
 
     @abstractmethod
     def column(self, position: int) -> Any:
-        """A column as its own library holds it."""
+        """Return a column as its own library holds it."""
 
     @abstractmethod
     def only(self, positions: list[int]) -> "ColumnSource":
-        """These columns, with no reference to the others."""
+        """Keep these columns, with no reference to the others."""
 
     def blocks(self, start: int, stop: int) -> Iterator[Any]:
-        """A range of columns. Plain numbers come as stacks, in which each row is a column."""
+        """Yield a range of columns. Plain numbers come as matrices, with a row for each column."""
         for kind, group in groupby(map(self.column, range(start, stop)), _plain_type):
             if kind is None:
                 yield from group
@@ -63,7 +63,7 @@ class _Columns(ColumnSource):
 class _Pandas(ColumnSource):
     """A Series costs ten microseconds, so a wide frame is asked for whole ranges of columns."""
 
-    # Our own, so that copy-on-write pandas copies before the user edits. Its columns are numbered.
+    # This is our own frame, so that pandas copies on the user's writes. Its columns are numbered.
     data: pd.DataFrame
 
     def column(self, position: int) -> Any:
@@ -101,7 +101,7 @@ class _Pandas(ColumnSource):
         return self.data.iloc[:1]
 
     def _views(self, start: int, stop: int) -> Iterator[Any]:
-        """Columns of one type, in the longest ranges that pandas hands over without a copy."""
+        """Yield columns of one type, in the longest ranges that pandas gives without a copy."""
         while start < stop:
             first = self.column(start)
             is_alone = getattr(first.base, "size", 0) <= first.size
@@ -116,7 +116,7 @@ class _Pandas(ColumnSource):
         if start + 1 == stop or self.column(start + 1).base is not first.base:
             return start + 1
         known = start + 1
-        while known < stop:  # the range doubles, so that a short one is cheap to find
+        while known < stop:  # The range doubles, so that a short one is cheap to find.
             end = min(2 * known - start, stop)
             if is_copy(end):
                 return known + bisect_left(range(known + 1, end), True, key=is_copy)
@@ -129,7 +129,7 @@ def _plain_type(column: Any) -> str | None:
 
 
 def _views(columns: list[Any]) -> Iterator[Any]:
-    """The columns as stacks, each the longest run of evenly spaced views of one array."""
+    """Yield the columns as matrices, each the longest run of evenly spaced views of one array."""
     start = 0
     while start < len(columns):
         first, width, step = columns[start], 1, 0
@@ -172,7 +172,7 @@ def _from_pandas(data: pd.DataFrame) -> ColumnSource:
 
 
 def _from_row(row: pd.Series) -> ColumnSource:
-    """One row of a frame, as `frame.iloc[0]` gives it."""
+    """Read a Series as one row of a frame, as `frame.iloc[0]` gives it."""
     if (
         row.index.inferred_type not in ("string", "mixed", "mixed-integer")
         or not row.index.is_unique

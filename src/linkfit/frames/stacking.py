@@ -1,4 +1,4 @@
-"""Joining frames that each hold some of the rows, and may each know some of the levels."""
+"""Frames that each hold some of the rows, and may each know some of the levels, are stacked."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +7,7 @@ import pandas as pd
 
 
 def stacked(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """The frames one under another. Categories that differ between them are joined."""
+    """Put the frames one under another, and join categories that differ between them."""
     frames = list(frames)
     for name in frames[0].columns:
         kinds = [frame[name].dtype for frame in frames]
@@ -26,7 +26,7 @@ def _with_categories(frame: pd.DataFrame, name: Any, levels: list[Any]) -> pd.Da
 
 
 def joined_levels(first: list[Any], second: list[Any]) -> list[Any]:
-    """Levels in an order that both lists keep: sorted, if both are."""
+    """Merge two lists of levels in an order that both keep, which is sorted if both are."""
     both = list(dict.fromkeys([*first, *second]))
     if len(both) == len(first):
         return first
