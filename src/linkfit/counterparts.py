@@ -101,8 +101,7 @@ CONTRASTS = {
 
 KEYWORDS = {
     "family link method ridge": "For that, use glm().",
-    "cluster cov_type robust vce vcov": "Call robust() on the fit instead.",
-    "subset": "Filter the data instead.",
+    "cluster cov_type robust strata vce vcov": "Call robust() on the fit instead.",
     "freq_weights fweight fweights": "For counts of rows, use freq=.",
     "var_weights aweight aweights": "For precision weights, use weights=.",
     "pweight pweights": "For survey weights, use sampling_weights=.",

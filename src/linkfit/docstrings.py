@@ -52,6 +52,9 @@ _SHARED = {
             A known part of the linear predictor.
         exposure : str or array, optional
             Each row's time at risk, whose log is an offset. It needs a log or cloglog link.
+        subset : str or array, optional
+            True for the rows to fit. The others stay in a survey's design, as filtering would not
+            let them.
         {threads}
         functions : dict, optional
             Your own functions, by the names that the formula calls them.""",

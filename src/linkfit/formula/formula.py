@@ -63,9 +63,9 @@ class Formula:
         """Whether the response has a call, such as `scale(y)`, that learns from the rows."""
         return bool(self.scope.learners(self._sides))
 
-    def missing(self, frame: Frame) -> Mask | None:
+    def missing(self, frame: Frame, left_out: Mask | None = None) -> Mask | None:
         """The rows that lack a value that the formula needs. Do not write to it."""
-        return _missing(frame, self.parts, self.response_needs, self.scope)
+        return _missing(frame, self.parts, self.response_needs, self.scope, left_out)
 
     def learn(self, frame: Frame, used: Mask | None, freq: Floats | None = None) -> "Formula":
         """The formula with a response such as `scale(y)` learned from these rows alone."""
@@ -141,9 +141,12 @@ class Formula:
             return Formula(record["text"], left, tuple(parts), scope)
 
 
-def _missing(frame: Frame, parts: Iterable[Part], response: Needs, scope: Scope) -> Mask | None:
+def _missing(
+    frame: Frame, parts: Iterable[Part], response: Needs, scope: Scope, left_out: Mask | None = None
+) -> Mask | None:
+    """Rows that are `left_out` already count as missing, so their values raise no error."""
     sides = [(response, scope), *((part.needs, part.new_scope()) for part in parts)]
-    missing = union([gaps(frame, needs.required) for needs, _ in sides])
+    missing = union([left_out, *(gaps(frame, needs.required) for needs, _ in sides)])
     for needs, own in sides:
         if needs.conditionals:
             used = None if missing is None else ~missing

@@ -62,9 +62,10 @@ def sandwich_caveats(fitted: Fitted) -> Iterator[Finding]:
     if np.isnan(fitted.uncertainty.df):
         yield Finding(
             "no_design_df",
-            f"The survey has no more sampling units ({unit}s) than the model has coefficients, so "
-            "no degrees of freedom are left for tests and intervals.",
-            "Use fewer terms, or give robust() a df= of one less than the units.",
+            f"The survey has too few sampling units ({unit}s) for the model's coefficients, so no "
+            "degrees of freedom are left for tests and intervals.",
+            "Use fewer terms, or give robust() a df= of the units less "
+            f"{'one' if sandwich.strata == 1 else 'the strata'}.",
         )
     if not len(lost := np.flatnonzero(np.isnan(fitted.se) & np.isfinite(fitted.coef))):
         return

@@ -59,6 +59,7 @@ class Encoding:
     weights: str | None = None  # columns that scoring other rows reads again
     freq: str | None = None
     sampling_weights: str | None = None
+    subset: str | None = None  # It chose the training rows, and says nothing of other rows.
 
     def names(self, k: int) -> list[str]:
         """Name the columns of predictor k."""

@@ -9,7 +9,7 @@ import pandas as pd
 
 from linkfit import counterparts
 from linkfit.arrays import Floats, Ints, Mask
-from linkfit.errors import DataError, nearest
+from linkfit.errors import DataError, listing, nearest
 from linkfit.formula import Encoder, Formula
 from linkfit.formula.formula import parse_for
 from linkfit.frames import Column, Factor, Frame
@@ -25,16 +25,18 @@ from linkfit.solve.optimum import Solution
 from linkfit.solve.problem import Problem
 from linkfit.threads import thread_count, using
 
-PER_ROW = ("weights", "freq", "sampling_weights", "offset", "exposure")
+_WEIGHTS = ("weights", "freq", "sampling_weights")
+PER_ROW = (*_WEIGHTS, "offset", "exposure", "subset")
 
 
 class Options(TypedDict, total=False):
-    """What every fitter takes. The first five are each a column's name or an array.
+    """What every fitter takes. The first six are each a column's name or an array.
 
     weights: precision (R's prior) weights; a row of weight zero is a deleted row.
     freq: each row counts that many times.
     sampling_weights: survey weights, which bring sandwich errors.
     offset, exposure: added to the linear predictor, the exposure as its log.
+    subset: the rows to fit. A survey's design keeps the others.
     threads: how many to use; by default, one per available core. Answers do not depend on it.
     functions: your own functions, by the names that the formula calls them.
     """
@@ -44,6 +46,7 @@ class Options(TypedDict, total=False):
     sampling_weights: Any
     offset: Any
     exposure: Any
+    subset: Any
     threads: int | None
     functions: Mapping[str, Callable[..., Any]] | None
 
@@ -86,7 +89,12 @@ class ModelFrame:
 
     @property
     def n_missing(self) -> int:
-        return 0 if self.complete is None else self.frame.n - int(np.count_nonzero(self.complete))
+        if self.complete is None:
+            return 0
+        outside = _outside(self.frame, self.names)
+        return int(
+            np.count_nonzero(~self.complete if outside is None else ~self.complete & ~outside)
+        )
 
     @property
     def missing_by_column(self) -> dict[str, int]:
@@ -210,7 +218,7 @@ def read_frame(data: Any, request: Request) -> ModelFrame:
     inputs = read(frame, parsed, names, chosen, threads)
     if not inputs.n:
         weightless = inputs.n_missing < frame.n
-        raise no_rows(frame.n, weightless, holes(frame, parsed, names), parsed)
+        raise no_rows(frame.n, weightless, holes(frame, parsed, names), parsed, names)
     if "sampling_weights" in names and (weights := inputs.weights) is not None:
         return replace(inputs, weights=weights / np.average(weights, weights=inputs.freq))
     return inputs
@@ -225,11 +233,24 @@ class UsableRows(NamedTuple):
 
 
 def choose(frame: Frame, formula: Formula, names: dict[str, str]) -> UsableRows:
+    outside = _outside(frame, names)
     values = {keyword: frame.numbers(name) for keyword, name in names.items()}
     gaps = (np.isnan(column) for column in values.values())
-    missing = union([formula.missing(frame), *(gap for gap in gaps if gap.any())])
+    missing = union([formula.missing(frame, outside), *(gap for gap in gaps if gap.any())])
     complete = None if missing is None else ~missing
     return UsableRows(complete, _with_weight(frame, names, values, complete), values)
+
+
+def _outside(frame: Frame, names: dict[str, str]) -> Mask | None:
+    """Mark the rows that the subset leaves out. Where it has no value, the row is missing."""
+    if (name := names.get("subset")) is None:
+        return None
+    if isinstance(column := frame.column(name), Factor):
+        column = column.lookup([v if v in (0, 1) else -1 for v in column.levels], np.nan, float)
+    what = f"The subset '{name}' is neither true nor false"
+    remedy = "Give a comparison, such as subset=data['age'] >= 18, or the name of such a column."
+    refuse_rows(frame, (column != 0) & (column != 1) & ~np.isnan(column), None, what, remedy)
+    return column == 0
 
 
 def read(
@@ -249,7 +270,7 @@ def read(
     rows = None if used is None else np.flatnonzero(used)
     if rows is not None:
         response = tuple(column.take(rows) for column in response)
-    kept = {key: _kept(values[key], rows) for key in values.keys() - {"offset", "exposure"}}
+    kept = {key: _kept(values[key], rows) for key in values.keys() & _WEIGHTS}
     weights, freq = kept.get("weights", kept.get("sampling_weights")), kept.get("freq")
     return ModelFrame(frame, formula, names, complete, used, rows, response, weights, freq, threads)
 
@@ -268,7 +289,7 @@ def _with_weight(
 ) -> Mask | None:
     """Check the weights, and mark the complete rows in which none is zero."""
     used = complete
-    for keyword in ("weights", "freq", "sampling_weights"):
+    for keyword in _WEIGHTS:
         if (column := values.get(keyword)) is None:
             continue
         what = f"{keyword} '{names[keyword]}' is"
@@ -292,12 +313,23 @@ def _with_weight(
 def holes(frame: Frame, formula: Formula, names: dict[str, str]) -> dict[str, int]:
     """Count the missing values in each of the model's columns that has any."""
     masks = {n: frame.runs((n,))[0].missing for n in (*formula.variables, *names.values())}
-    return {name: int(mask.sum()) for name, mask in masks.items() if mask is not None}
+    outside = _outside(frame, names)
+    inside = True if outside is None else ~outside
+    counts = {name: int(np.sum(mask & inside)) for name, mask in masks.items() if mask is not None}
+    return {name: count for name, count in counts.items() if count}
 
 
-def no_rows(n: int, weightless: bool, gaps: dict[str, int], formula: Formula) -> DataError:
+def no_rows(
+    n: int, weightless: bool, gaps: dict[str, int], formula: Formula, names: Mapping[str, str] = {}
+) -> DataError:
     if not n:
         return DataError("The data have no rows. Check the filter or the file that they came from.")
+    if weightless and "subset" in names:
+        lacking = f", or each of its rows lacks a value in {listing(gaps)}" if gaps else ""
+        return DataError(
+            f"No usable rows: the subset '{names['subset']}' has no rows with weight{lacking}. "
+            "Check its condition."
+        )
     if weightless:
         return DataError(
             "No usable rows: every complete row has a weight of zero. Check the weights."

@@ -29,11 +29,12 @@ class Training:
     in_memory: ClassVar[bool] = True
 
     frame: Frame
-    complete: Mask | None  # the rows with no missing value, if not all
+    complete: Mask | None  # the rows of any subset that have no missing value, if not all
     used: Mask | None  # those of them with weight, which are the problem's rows
     problem: Problem  # It has all used rows; `solution.problem` is its finite part.
     solution: Solution
     clusters: Mapping[str, Any] = field(default_factory=dict)  # as `robust()` was given them
+    strata: Mapping[str, Any] = field(default_factory=dict)
 
     @cached_property
     def rows(self) -> Ints | None:
@@ -73,6 +74,15 @@ class Training:
     ) -> T:
         """Merge what `visit` makes of each partition. It may read the columns in `also`."""
         return visit(self)
+
+    def fold_frames(
+        self,
+        visit: Callable[[Frame], T],
+        merge: Callable[[T, T], T] = add,
+        also: Sequence[str] = (),
+    ) -> T:
+        """Do as `fold` with each partition's frame, even if the fit uses none of its rows."""
+        return visit(self.frame)
 
     def fold_beside(self, other: "Training", visit: Callable[["Training", "Training"], T]) -> T:
         """Add up what `visit` makes of each partition and of the same one of another fit."""

@@ -20,6 +20,7 @@ _PER_ROW = {
     "sampling_weights": ("Weights", ", as sampling weights"),
     "offset": ("Offset", ""),
     "exposure": ("Exposure", ""),
+    "subset": ("Subset", "; only the rows where it is true"),
 }
 
 

@@ -25,6 +25,7 @@ class Sandwich(Wald):
     label: str
     has_likelihood: bool = False
     clusters: int | None = None  # the fewest, of all the ways of clustering
+    strata: int = 1
     # A direction that one row or cluster decides leaves no residual, so the sandwich misses its
     # variance. This is the model's own covariance in those directions.
     missed: Covariance | None = None
@@ -45,6 +46,18 @@ class Sandwich(Wald):
     def unit(self) -> str:
         return "cluster" if self.clusters else "row"
 
+    @property
+    def most_tested(self) -> float:
+        """The most coefficients that one test can take, since each stratum costs a cluster."""
+        return np.inf if self.clusters is None else self.clusters - self.strata
+
+    @property
+    def capacity(self) -> str:
+        """Say how many coefficients the clusters can test."""
+        within = f" in {self.strata:,} strata" * (self.strata > 1)
+        most = counted(self.most_tested, "coefficient")
+        return f"{self.clusters:,} clusters{within} can test at most {most} at once"
+
     def variances(self, of: Callable[[Covariance], Floats], averages: bool = False) -> Floats:
         """Give NaN for a coefficient if one row or cluster decides any part of it.
 
@@ -61,7 +74,7 @@ class Sandwich(Wald):
         return found
 
     def joint_statistic(self, quantities: Quantities) -> float:
-        too_many = len(quantities.value) >= (self.clusters or np.inf)
+        too_many = len(quantities.value) > self.most_tested
         if too_many or np.isnan(self.standard_errors(quantities)).any():
             return np.nan
         return super().joint_statistic(quantities)
@@ -71,21 +84,18 @@ class Sandwich(Wald):
 
         Where the test would not hold its size, Hotelling's T-squared distribution is used instead.
         """
-        if self.hotelling and self.clusters and 1 < count < self.clusters:
-            df = self.clusters - count
-            shrink, cutoff = df / (self.clusters - 1), special.fdtri(count, self.df, 0.95)
+        if self.hotelling and self.clusters and 1 < count <= self.most_tested:
+            df = self.most_tested - count + 1
+            shrink, cutoff = df / self.most_tested, special.fdtri(count, self.df, 0.95)
             if special.fdtrc(count, df, shrink * cutoff) > LARGEST_SIZE:
                 name = f"{name}, by Hotelling's T-squared"
                 return chi_square_test(name, shrink * statistic, count, df)
         return super().joint_test(name, statistic, count)
 
     def why_no_test(self, count: int) -> str:
-        if not self.clusters or count < self.clusters:
+        if count <= self.most_tested:
             return super().why_no_test(count)
-        return (
-            f"{self.clusters:,} clusters can test at most "
-            f"{counted(self.clusters - 1, 'coefficient')} at once, not {count:,}. Test fewer"
-        )
+        return f"{self.capacity}, not {count:,}. Test fewer"
 
     def warn_of_missing_errors(self, values: Floats, se: Floats) -> None:
         lost = int(np.count_nonzero(np.isfinite(values) & np.isnan(se)))

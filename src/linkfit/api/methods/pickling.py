@@ -17,7 +17,7 @@ def for_pickle(fitted: Fitted) -> Fitted:
     columns = {*encoding.formula.variables, *(getattr(encoding, keyword) for keyword in PER_ROW)}
     if training.clusters:
         cheap_findings(fitted)  # It remembers what it learns from the clusters.
-    training = replace(training, frame=training.frame.only(columns), clusters={})
+    training = replace(training, frame=training.frame.only(columns), clusters={}, strata={})
     return replace(fitted, training=training)
 
 

@@ -53,7 +53,12 @@ class FitTests(FitNumbers):
         return coefficients.table(self._fitted.require("table()"), level, exp, ci, reference)
 
     def robust(
-        self, kind: SandwichKind | None = None, cluster: Any = None, *, df: float | None = None
+        self,
+        kind: SandwichKind | None = None,
+        cluster: Any = None,
+        *,
+        strata: Any = None,
+        df: float | None = None,
     ) -> Self:
         """Return the same fit with a sandwich covariance.
 
@@ -61,9 +66,12 @@ class FitTests(FitNumbers):
         ----------
         kind : {"HC0", "HC1", "HC2", "HC3"}, optional
             The default is HC3, which with `cluster` is the cluster jackknife. It is HC0 for class
-            and zero models without `cluster`, and for sampling weights with it.
+            and zero models without `cluster`, and for sampling weights with it or `strata`.
         cluster : str, array or list, optional
             A column's name, a label for each row of the data, or a list of these.
+        strata : str or array, optional
+            The strata of a fit with `sampling_weights`. Its primary sampling units are `cluster`,
+            whose labels may repeat from one stratum to the next, or else the rows.
         df : float, optional
             The degrees of freedom of t and F; infinity gives z and chi-square. With `cluster` the
             default is one less than the fewest clusters, or a survey design's degrees of freedom.
@@ -83,8 +91,9 @@ class FitTests(FitNumbers):
         dtype: float64
         """
         fitted = self._fitted.require("robust()")
-        columns = {} if cluster is None else _cluster_columns(fitted, cluster)
-        return type(self)(sandwich.robust(fitted, kind, columns, df))
+        outer = _label_columns(fitted, "strata", strata, {})
+        columns = _label_columns(fitted, "cluster", cluster, outer)
+        return type(self)(sandwich.robust(fitted, kind, columns, df, outer))
 
     def test(self, text: str | Sequence[str]) -> Test:
         """Test linear hypotheses about the coefficients jointly.
@@ -185,8 +194,12 @@ class FitTests(FitNumbers):
         return terms.anova(self._fitted.require("anova()"))
 
 
-def _cluster_columns(fitted: Fitted, cluster: Any) -> dict[str, Any]:
-    """Name each way of clustering. A list holds several, unless it is a label for each row."""
+def _label_columns(
+    fitted: Fitted, keyword: str, cluster: Any, taken: dict[str, Any]
+) -> dict[str, Any]:
+    """Name each way of grouping. A list holds several, unless it is a label for each row."""
+    if cluster is None:
+        return {}
     training = fitted.rows_for("robust()")
     frame = training.frame
     if isinstance(cluster, np.ndarray) and cluster.ndim == 2:
@@ -202,12 +215,12 @@ def _cluster_columns(fitted: Fitted, cluster: Any) -> dict[str, Any]:
         if isinstance(way, str):
             columns[way] = None
         elif not hasattr(way, "__len__"):
-            raise DataError(f"cluster={way!r:.60} is neither a column's name nor a label per row.")
+            raise DataError(f"{keyword}={way!r:.60} is neither a column nor a label per row.")
         else:
-            training.require_in_memory("cluster= as anything but columns' names")
+            training.require_in_memory(f"{keyword}= as anything but columns' names")
             name = getattr(way, "name", None)
-            name = name if name and isinstance(name, str) and name not in columns else f"array {k}"
-            columns[name] = way
+            is_free = name and isinstance(name, str) and name not in columns | taken
+            columns[str(name) if is_free else f"array {k + len(taken)}"] = way
     if not columns:
-        raise DataError("cluster= is empty. Name at least one column, or leave it out.")
+        raise DataError(f"{keyword}= is empty. Name at least one column, or leave it out.")
     return columns

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from linkfit.arrays import Floats, Ints
-from linkfit.errors import DataError, counted, listing
+from linkfit.errors import DataError, listing
 from linkfit.inference.robust.clusters import Clustering, clusterings
 from linkfit.inference.robust.jackknife import Jackknife
 from linkfit.inference.testing.hypotheses import functionals_of
@@ -23,23 +23,26 @@ _PANEL_CELLS = 2**24  # One pass takes at most this many clusters times coeffici
 
 
 def few_clusters(fitted: Fitted) -> Iterator[Finding]:
-    if fitted.sandwich is None or (count := fitted.sandwich.clusters) is None:
+    if (sandwich := fitted.sandwich) is None or (count := sandwich.clusters) is None:
         return
-    if count < ENOUGH_CLUSTERS:
-        jackknife = fitted.sandwich.label.startswith("HC3")
+    if sandwich.most_tested + 1 < ENOUGH_CLUSTERS:
+        # A survey's errors have no other kind once it has strata.
+        jackknife = sandwich.label.startswith("HC3") or sandwich.strata > 1
+        less = f", less {sandwich.strata:,} for the strata" * (sandwich.strata > 1)
         yield Finding(
             "few_clusters",
-            f"Few clusters: the robust errors rest on only {count}. Below {ENOUGH_CLUSTERS} they "
-            f"are noisy{'' if jackknife else ', and this kind tends to be too small'}.",
+            f"Few clusters: the robust errors rest on only {count:,}{less}. Below "
+            f"{ENOUGH_CLUSTERS} they are noisy"
+            f"{'' if jackknife else ', and this kind tends to be too small'}.",
             "Read intervals, which allow for that, and not the errors alone."
             if jackknife
             else "Use kind='HC3', the cluster jackknife.",
         )
-    if (slopes := sum(len(t.columns) for t in fitted.encoding.terms)) >= count:
+    if (slopes := sum(len(t.columns) for t in fitted.encoding.terms)) > sandwich.most_tested:
         yield Finding(
             "no_joint_test",
-            f"{count:,} clusters can test at most {counted(count - 1, 'coefficient')} at once, and "
-            f"the model has {slopes:,} slopes. A joint test of more is NaN.",
+            f"{sandwich.capacity}, and the model has {slopes:,} slopes. A joint test of more is "
+            "NaN.",
             "Test fewer coefficients at a time.",
         )
 
@@ -66,7 +69,7 @@ def thin_support(fitted: Fitted) -> Iterator[Finding]:
         with suppress(DataError):  # The user has changed the frame since.
             fitted.rows_for("check()")
             for name, column in training.clusters.items():
-                (clustering,) = clusterings(training, {name: column})
+                (clustering,) = clusterings(training, {name: column}, training.strata)
                 counts = np.fmin(counts, _effective(fitted, training.solution, clustering, tested))
         thin = counts < ENOUGH_FOR_ONE - 1e-9
         names = fitted.describe(tested[thin])

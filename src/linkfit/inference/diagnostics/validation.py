@@ -65,8 +65,8 @@ def _resampler(
         total = rows.freq.sum()
         return lambda rng: rng.multinomial(round(total), rows.freq / total) / rows.freq
     named = {cluster: None} if isinstance(cluster, str) else {"cluster": cluster}
-    ((_, size, clustered),) = clusterings(training, named)
-    codes = clustered.head.clusters
+    (clustering,) = clusterings(training, named)
+    size, codes = clustering.count, clustering.rows.head.clusters
     return lambda rng: rng.multinomial(size, np.full(size, 1 / size))[codes].astype(float)
 
 

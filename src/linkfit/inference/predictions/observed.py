@@ -49,7 +49,7 @@ def observed(fitted: Fitted, data: Any = None, arrays: Mapping[str, Any] | None 
         raise DataError(f"{next(iter(given))}= goes with other rows, so pass data= too.")
     elif fitted.whitened:
         frame = training.frame
-        used, rows = _usable(fitted, frame)
+        used, rows = _usable(fitted, frame, None if training.used is None else ~training.used)
     else:
         frame, used, rows = training.frame, training.used, training.problem.rows
     with numerics():
@@ -92,10 +92,10 @@ def _with_weights(fitted: Fitted, frame: Frame, given: Mapping[str, Any]) -> Fra
     return frame
 
 
-def _usable(fitted: Fitted, frame: Frame) -> tuple[Mask, Dataset]:
+def _usable(fitted: Fitted, frame: Frame, left_out: Mask | None = None) -> tuple[Mask, Dataset]:
     formula = fitted.encoding.formula
     columns = {k: frame.numbers(array_column(k)) for k in _WEIGHTS if array_column(k) in frame}
-    missing = union([formula.missing(frame), *map(np.isnan, columns.values())])
+    missing = union([formula.missing(frame, left_out), *map(np.isnan, columns.values())])
     used = np.ones(frame.n, bool) if missing is None else ~missing
     weights = np.ones(frame.n)
     for keyword, values in columns.items():

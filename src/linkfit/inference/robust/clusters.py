@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from linkfit.arrays import Ints
+from linkfit.arrays import Floats, Ints
 from linkfit.design.cluster_vectors import adding
 from linkfit.design.design import Design
 from linkfit.errors import DataError
@@ -33,6 +34,8 @@ class Clustering(NamedTuple):
     names: tuple[str, ...]
     count: int  # type: ignore[assignment]
     rows: Dataset  # with their `clusters`
+    outer: NDArray[Any]  # each cluster's label in the first column, which is any stratum's
+    weights: Floats | None = None  # These multiply the clusters' squared scores.
 
     def map(self, work: Callable[["Clustering"], T]) -> Iterator[T]:
         """Apply `work` to runs of whole clusters, in order, each gathered so as to stay in cache.
@@ -53,7 +56,9 @@ class Clustering(NamedTuple):
             some = table.take(order[starts[run[0]] : starts[run[1]]]).each_design(_row_by_row)
             assert some.clusters is not None
             some = replace(some, clusters=some.clusters - run[0], threads=1)
-            return work(Clustering(self.names, run[1] - run[0], some))
+            weights = None if self.weights is None else self.weights[slice(*run)]
+            outer = self.outer[slice(*run)]
+            return work(Clustering(self.names, len(outer), some, outer, weights))
 
         return in_order(gathered, pairwise(np.union1d(cuts, self.count).tolist()), table.threads)
 
@@ -62,30 +67,39 @@ def _row_by_row(design: Design) -> Design:
     return design.loaded().astype(np.float64, "F")
 
 
-def clusterings(training: Training, columns: ClusterColumns) -> Iterator[Clustering]:
-    """Yield each way of clustering, then each crossing (Cameron, Gelbach and Miller 2011)."""
+def clusterings(
+    training: Training, columns: ClusterColumns, strata: ClusterColumns | None = None
+) -> Iterator[Clustering]:
+    """Yield each way of clustering, then each crossing (Cameron, Gelbach and Miller 2011).
+
+    The same label in two `strata` names two clusters.
+    """
     if len(columns) > MOST_WAYS:
         raise DataError(f"cluster= has {len(columns):,} columns; the limit is {MOST_WAYS}.")
     for size in range(1, len(columns) + 1):
         for names in combinations(columns, size):
-            found = _clustering(training, {name: columns[name] for name in names})
+            found = crossing(training, {**(strata or {}), **{n: columns[n] for n in names}})
             if found.count < 2:
                 raise DataError(
                     f"'{names[0]}' puts every row in a single cluster, and a variance needs at "
                     "least two. Cluster by something finer."
                 )
-            yield found
+            yield found._replace(names=names)
 
 
-def _clustering(training: Training, columns: ClusterColumns) -> Clustering:
+def crossing(training: Training, columns: ClusterColumns) -> Clustering:
+    """Make a cluster of each combination of labels that the used rows have."""
     names, rows = tuple(columns), training.solution.problem.rows
     if isinstance(rows, InMemoryData):
-        codes = reduce(_crossed, (own for own, _ in _ways(columns, training)))
-        return Clustering(names, int(codes.max()) + 1, replace(rows, clusters=codes))
+        ways = _ways(columns, training)
+        codes = reduce(_crossed, (own for own, _ in ways))
+        first = np.empty(codes.max() + 1, np.intp)
+        first[codes] = ways[0][0]
+        return Clustering(names, len(first), replace(rows, clusters=codes), ways[0][1][first])
     # Partitions must agree on the numbers, so one pass first gathers the labels.
     labels = training.fold(partial(_distinct, columns), _joined, also=names)
     rows = training.map_rows(partial(_numbered, columns, labels), also=names)
-    return Clustering(names, len(labels), rows)
+    return Clustering(names, len(labels), rows, labels.get_level_values(0).to_numpy(object))
 
 
 def _ways(columns: ClusterColumns, piece: Training) -> list[tuple[Ints, Any]]:
@@ -96,7 +110,8 @@ def _coded(training: Training, name: str, values: Any) -> tuple[Ints, Any]:
     """Return the number of each used row's cluster, and each cluster's label."""
     frame = training.frame
     factor, remedy = grouping(frame, name, values), "Fill it in, or fit without those rows."
-    refuse_rows(frame, factor.codes < 0, training.used, f"The cluster '{name}' is missing", remedy)
+    what = f"The {'stratum' if name in training.strata else 'cluster'} '{name}' is missing"
+    refuse_rows(frame, factor.codes < 0, training.used, what, remedy)
     codes, distinct = pd.factorize(training.kept(factor.codes))
     return codes, np.array(factor.levels, object)[distinct]
 

@@ -47,7 +47,7 @@ class Jackknife:
 
     @cached_property
     def space(self) -> ClusterSpace:
-        _, count, rows = self.clustering
+        count, rows = self.clustering.count, self.clustering.rows
         find_slots = partial(rows.fold, partial(_slots, count), size=rows.n)
         space = ClusterSpace.of(rows.head.designs, count, rows.n, find_slots)
         if space.size > MOST_CELLS:
@@ -83,6 +83,8 @@ class Jackknife:
         problem, space = self.solution.problem, self.space
         of_rows = partial(_scores, problem.likelihood, self.solution.estimate.coef)
         scores = self._sums(of_rows)
+        if self.clustering.weights is not None:
+            scores = space.scaled(scores, np.sqrt(self.clustering.weights))
         if power == 1:
             return self._bell_mccaffrey(space.matrix(scores))
         if not power:

@@ -6,6 +6,7 @@ M R and as D M D, so no matrix has a row and a column for every level of such a 
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from linkfit.arrays import Floats
 from linkfit.errors import DataError
 from linkfit.solve import passes
 from linkfit.solve.covariance import Covariance
-from linkfit.solve.dataset import Dataset
+from linkfit.solve.dataset import Dataset, add
 from linkfit.solve.factorize import INFLATION
 
 MOST_CELLS = 2**26
@@ -73,6 +74,16 @@ def of_clusters(root: Floats, parts: Iterable[tuple[float, ClusterMeat]]) -> Mea
             levels[weight].append(part.levels)
     own = [(weight, sparse.vstack(some, "csr")) for weight, some in levels.items()]
     return Meat(inner, cross, _squares(own, len(root))) if own else Meat(inner)
+
+
+def joined(rows: Meat, clusters: Meat) -> Meat:
+    """Add what `of_clusters` made to what `of_rows` made."""
+    inner = rows.inner + clusters.inner
+    if clusters.own is None:
+        return rows._replace(inner=inner)
+    assert rows.own is not None
+    own = replace(clusters.own, diagonal=add(rows.own.diagonal, clusters.own.diagonal))
+    return Meat(inner, add(rows.cross, clusters.cross), own)
 
 
 def _squares(parts: list[tuple[float, Any]], width: int) -> Covariance:

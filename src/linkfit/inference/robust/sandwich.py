@@ -1,6 +1,6 @@
 """A fit with robust errors: which sandwich it gets, and on how many degrees of freedom."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from numbers import Real
@@ -10,8 +10,14 @@ import numpy as np
 
 from linkfit.arrays import Floats
 from linkfit.errors import DataError, require_choice
-from linkfit.inference.robust import meat
-from linkfit.inference.robust.clusters import RUN_CELLS, ClusterColumns, Clustering, clusterings
+from linkfit.inference.robust import meat, survey
+from linkfit.inference.robust.clusters import (
+    RUN_CELLS,
+    ClusterColumns,
+    Clustering,
+    clusterings,
+    crossing,
+)
 from linkfit.inference.robust.jackknife import Jackknife
 from linkfit.inference.robust.lone_rows import halves_have_full_rank, lone_curvatures
 from linkfit.likelihoods.likelihood import Likelihood, outer_products
@@ -33,30 +39,41 @@ NOISE = 1e-14  # A robust variance this far below the model's own is rounding.
 
 
 class _Spread(NamedTuple):
-    covariance: Covariance
+    meat: meat.Meat
     missed: Covariance | None  # at dispersion one
     counts: tuple[int, ...] = ()  # the clusters of each way
+    strata: int = 1
 
 
-def robust(fitted: Fitted, kind: str | None, cluster: ClusterColumns, df: float | None) -> Fitted:
+def robust(
+    fitted: Fitted,
+    kind: str | None,
+    cluster: ClusterColumns,
+    df: float | None,
+    strata: ClusterColumns,
+) -> Fitted:
     """Return the fit with a sandwich covariance, and warn of any error that it cannot give."""
     if df is not None and (isinstance(df, bool) or not isinstance(df, Real) or not df > 0):
         raise DataError(f"df={df!r} must be a number above 0, or float('inf') for z tests.")
-    if df is not None and kind is None and not cluster and fitted.sandwich is not None:
+    if df is not None and kind is None and not (cluster or strata) and fitted.sandwich is not None:
         return replace(fitted, uncertainty=replace(fitted.sandwich, df=df, hotelling=False))
-    kind = _checked_kind(fitted, kind, bool(cluster))
-    training = fitted.rows_for("robust()")
+    kind = _checked_kind(fitted, kind, bool(cluster or strata))
+    if strata:
+        _check_design(fitted, kind, cluster, strata)
+    training = replace(fitted.rows_for("robust()"), clusters=cluster, strata=strata)
     with numerics():
-        if cluster:
-            spread = _of_clusters(training, cluster, KINDS[kind])
-            ways = (f"{name} ({n:,})" for name, n in zip(cluster, spread.counts, strict=True))
-            label = f"{kind}, clustered by {' and '.join(ways)}"
+        if strata:
+            spread = _of_strata(training, fitted.encoding.freq)
+        elif cluster:
+            spread = _of_clusters(training, KINDS[kind], partial(_corrected, fitted, cluster))
         else:
-            spread, label = _of_rows(training.solution, KINDS[kind]), kind
+            spread = _of_rows(training.solution, KINDS[kind])
+        ways = (f"{name} ({n:,})" for name, n in zip(cluster, spread.counts, strict=True))
+        label = f"{kind}, clustered by {' and '.join(ways)}" if cluster else kind
+        label += "".join(f", stratified by {name} ({spread.strata:,})" for name in strata)
         nobs = fitted.statistics.nobs
         factor = np.divide(nobs - bool(cluster), fitted.df_resid) if kind == "HC1" else 1.0
-        fitted = replace(fitted, training=replace(training, clusters=cluster))
-        fitted = _with_spread(fitted, spread, factor, label, df)
+        fitted = _with_spread(replace(fitted, training=training), spread, factor, label, df)
     warn_of(sandwich_caveats(fitted))
     return fitted
 
@@ -64,10 +81,10 @@ def robust(fitted: Fitted, kind: str | None, cluster: ClusterColumns, df: float 
 def with_sampling_errors(fitted: Fitted) -> Fitted:
     """Return the errors of a sample in which each row was drawn on its own, with replacement."""
     assert fitted.training is not None
-    nobs = fitted.statistics.nobs
+    drawn = survey.units_drawn(fitted.training, fitted.encoding.freq, {})
     with numerics():
         spread = _of_rows(fitted.training.solution, 0)
-        return _with_spread(fitted, spread, np.divide(nobs, nobs - 1), "sampling weights")
+        return _with_spread(fitted, spread, np.divide(drawn, drawn - 1), "sampling weights")
 
 
 def with_row_errors(fitted: Fitted) -> Fitted:
@@ -89,6 +106,25 @@ def _checked_kind(fitted: Fitted, kind: str | None, clustered: bool) -> str:
     return kind
 
 
+def _check_design(
+    fitted: Fitted, kind: str, cluster: ClusterColumns, strata: ClusterColumns
+) -> None:
+    if not fitted.sampling:
+        raise DataError(
+            "strata= describes how a survey was drawn, so the fit needs sampling_weights=. If "
+            "every row had the same chance, fit with sampling_weights=1."
+        )
+    if kind != "HC0":
+        raise DataError(f"strata= has the survey's own errors, and no {kind}. Leave kind out.")
+    if len(strata) > 1:
+        raise DataError("strata= takes one column. Make one that has a label for each stratum.")
+    if len(cluster) > 1:
+        raise DataError(
+            "With strata=, cluster= is one column: the primary sampling units. Leave out any "
+            "later stages of sampling, whose variance those units include."
+        )
+
+
 def _with_spread(
     fitted: Fitted, spread: _Spread, factor: float, label: str, df: float | None = None
 ) -> Fitted:
@@ -96,7 +132,7 @@ def _with_spread(
     numbers, clusters = fitted.statistics, min(spread.counts, default=None)
     hotelling = df is None
     if df is None and fitted.sampling:  # As in svyglm, each coefficient costs a sampling unit.
-        df = (clusters or numbers.nobs) - numbers.rank
+        df = (clusters or numbers.nobs) - spread.strata - (numbers.rank - 1)
         df = df if df > 0 else np.nan
     elif df is None and clusters:
         df = clusters - 1
@@ -104,13 +140,15 @@ def _with_spread(
         factor = np.nan  # Every residual is zero.
     # An overdispersed fit's own covariance is too small a yardstick.
     scale = np.nanmax([numbers.dispersion, numbers.pearson / max(numbers.df_pearson, 1), 0.0])
-    noise = NOISE * scale * fitted.training.solution.inverse.variances()
+    bread = fitted.training.solution.inverse
+    noise = NOISE * scale * bread.variances()
     missed = spread.missed and spread.missed.scaled(scale)
     sandwich = Sandwich(
-        spread.covariance.scaled(factor),
+        meat.between(bread.root, spread.meat).scaled(factor),
         fitted.df_dispersion if df is None else df,
         label=label,
         clusters=clusters,
+        strata=spread.strata,
         missed=missed,
         noise=noise,
         hotelling=hotelling,
@@ -119,27 +157,69 @@ def _with_spread(
     return replace(fitted, uncertainty=sandwich, deferred=deferred)
 
 
-def _of_clusters(training: Training, columns: ClusterColumns, power: int) -> _Spread:
+def _corrected(fitted: Fitted, columns: ClusterColumns, clustering: Clustering) -> Floats:
+    """Give every cluster the factor G / (G - 1), where G counts all that a survey drew."""
+    assert fitted.training is not None
+    count: float = clustering.count
+    if fitted.sampling:
+        units = {name: columns[name] for name in clustering.names}
+        count = survey.units_drawn(fitted.training, fitted.encoding.freq, units)
+    return np.full(clustering.count, count / (count - 1))
+
+
+def _of_strata(training: Training, freq: str | None) -> _Spread:
+    """Centre the units' scores within their strata, as Binder (1983) does.
+
+    A stratum of n units, whose scores s have the total t, adds (n sum(s s') - t t') / (n - 1).
+    """
+    solution, strata = training.solution, crossing(training, training.strata)
+    by_label = survey.units_by_stratum(training, freq, training.clusters, strata)
+    sizes, factors = by_label.to_numpy(float), by_label / (by_label - 1)
+    runs = _runs(solution, strata._replace(weights=1 / (sizes - 1)), 0, full_rank=True)
+    totals = ((-1.0, part) for part, _ in runs)
+    if training.clusters:
+        spread = _of_clusters(training, 0, lambda units: factors.loc[units.outer].values, totals)
+    else:
+        spread = _of_rows(solution, 0, strata._replace(weights=factors.to_numpy(float)))
+        between = meat.of_clusters(solution.inverse.root, totals)
+        spread = spread._replace(meat=meat.joined(spread.meat, between))
+    return spread._replace(strata=max(_informative(solution, strata), 1))
+
+
+def _of_clusters(
+    training: Training,
+    power: int,
+    correction: Callable[[Clustering], Floats],
+    others: Iterable[tuple[float, meat.ClusterMeat]] = (),
+) -> _Spread:
+    """`correction` weighs the clusters where no `power` adjusts their scores."""
     solution, missed, counts = training.solution, list[Covariance](), []
     problem, curvatures = solution.problem, solution.curvatures
 
     def parts() -> Iterator[tuple[float, meat.ClusterMeat]]:
-        for clustering in clusterings(training, columns):
-            ways, count = len(clustering.names), clustering.count
-            if ways == 1:
-                counts.append(_informative(solution, clustering))
-            # The crossings of two ways are counted twice, so they are taken away; and so on.
-            weight = (-1) ** (ways + 1) * (1 if power else count / (count - 1))
+        for clustering in clusterings(training, training.clusters, training.strata):
+            if (ways := len(clustering.names)) == 1:
+                counts.append(max(_informative(solution, clustering), 2))
+            if not power:
+                clustering = clustering._replace(weights=correction(clustering))
             full_rank = halves_have_full_rank(problem, clustering.rows, curvatures)
-            work = partial(_of_run, solution, full_rank, power)
-            # Sorting the rows pays only for several passes, or for sums too large for the cache.
-            once = full_rank and not power and count * problem.width < RUN_CELLS
-            for part, unseen in [work(clustering)] if once else clustering.map(work):
+            for part, unseen in _runs(solution, clustering, power, full_rank):
                 missed.extend([unseen] if unseen and ways == 1 else [])
-                yield weight, part
+                # The crossings of two ways are counted twice, so they are taken away; and so on.
+                yield (-1) ** (ways + 1), part
+        yield from others
 
     found = meat.of_clusters(solution.inverse.root, parts())
-    return _Spread(meat.between(solution.inverse.root, found), _total(missed), tuple(counts))
+    return _Spread(found, _total(missed), tuple(counts))
+
+
+def _runs(
+    solution: Solution, clustering: Clustering, power: int, full_rank: bool
+) -> Iterable[tuple[meat.ClusterMeat, Covariance | None]]:
+    work = partial(_of_run, solution, full_rank, power)
+    # Sorting the rows pays only for several passes, or for sums too large for the cache.
+    once = full_rank and not power and clustering.count * solution.problem.width < RUN_CELLS
+    return [work(clustering)] if once else clustering.map(work)
 
 
 def _informative(solution: Solution, clustering: Clustering) -> int:
@@ -147,7 +227,7 @@ def _informative(solution: Solution, clustering: Clustering) -> int:
     if solution.estimate.separation is None:
         return clustering.count
     visit = partial(_curvature_by_cluster, solution.curvatures, clustering.count)
-    return max(int(np.count_nonzero(clustering.rows.sum(visit, size=clustering.count))), 2)
+    return int(np.count_nonzero(clustering.rows.sum(visit, size=clustering.count)))
 
 
 def _curvature_by_cluster(weigh: passes.Weigher, count: int, block: RowBlock) -> Floats:
@@ -171,19 +251,28 @@ def _total(parts: list[Covariance]) -> Covariance | None:
     return Covariance(root, np.sum(diagonals, axis=0) if diagonals else None)
 
 
-def _of_rows(solution: Solution, power: int) -> _Spread:
+def _of_rows(solution: Solution, power: int, strata: Clustering | None = None) -> _Spread:
+    """Each row has the weight of its stratum, if there are `strata`."""
     problem, bread, coef = solution.problem, solution.inverse, solution.estimate.coef
     rows, curvatures = problem.rows, solution.curvatures
     healthy = halves_have_full_rank(problem, rows, curvatures)
     wanted = len(problem.intercepts) == 1 and (power or not healthy)
     variance = RowVariance(bread, rows.head) if wanted else None
     squares = partial(_squared_scores, problem.likelihood, coef, curvatures, variance, power)
-    covariance = meat.between(bread.root, meat.of_rows(rows, bread, squares))
+    if strata is None:
+        seen = meat.of_rows(rows, bread, squares)
+    else:
+        seen = meat.of_rows(strata.rows, bread, partial(_by_stratum, squares, strata.weights))
     if healthy:
-        return _Spread(covariance, None)
+        return _Spread(seen, None)
     lone = meat.of_rows(rows, bread, partial(lone_curvatures, bread, variance, curvatures))
     found = lone.inner.any() or (lone.own is not None and lone.own.variances().any())
-    return _Spread(covariance, meat.between(bread.root, lone) if found else None)
+    return _Spread(seen, meat.between(bread.root, lone) if found else None)
+
+
+def _by_stratum(weigh: passes.Weigher, factors: Floats | None, block: RowBlock) -> passes.Weights:
+    assert factors is not None
+    return {pair: values * factors[block.clusters] for pair, values in weigh(block).items()}
 
 
 def _squared_scores(
