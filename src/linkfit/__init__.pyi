@@ -22,6 +22,8 @@ from linkfit.api.fitters.zeros import hurdle as hurdle
 from linkfit.api.fitters.zeros import zeroinfl as zeroinfl
 from linkfit.api.loading import load as load
 from linkfit.api.path_result import PenaltyPath as PenaltyPath
+from linkfit.api.pooling import PooledFit as PooledFit
+from linkfit.api.pooling import pool as pool
 from linkfit.errors import ConvergenceError as ConvergenceError
 from linkfit.errors import DataError as DataError
 from linkfit.errors import FormulaError as FormulaError

@@ -89,8 +89,7 @@ def summarise(
     ci: str = "wald",
     rows: int | None = MOST_ROWS,
 ) -> Summary:
-    if rows is not None and not (isinstance(rows, Integral) and int(rows) > 0):
-        raise DataError(f"rows={rows!r} must be a whole number above 0, or None for all.")
+    require_rows(rows)
     if exp:
         require_ratios(fitted)
     table = coefficients.table(fitted, level, ci=ci)
@@ -104,6 +103,11 @@ def summarise(
         list(facts.statistics(fitted, level)),
         cheap_findings(fitted),
     )
+
+
+def require_rows(rows: int | None) -> None:
+    if rows is not None and not (isinstance(rows, Integral) and int(rows) > 0):
+        raise DataError(f"rows={rows!r} must be a whole number above 0, or None for all.")
 
 
 def _wrapped(text: str, lead: str, most_lines: int | None = None) -> str:

@@ -20,8 +20,8 @@ def functionals_of(fitted: Fitted, columns: Ints) -> Floats:
     return centring.functional(1.0 * (columns[:, None] == np.arange(centring.width)))
 
 
-def _evaluate(fitted: Fitted, found: expressions.Combinations) -> tuple[Floats, Floats]:
-    """Return the combinations as functionals of the centred coefficients, and their values."""
+def evaluated(fitted: Fitted, found: expressions.Combinations) -> Quantities:
+    """Return the combinations' values, with their functionals of the centred coefficients."""
     estimate = fitted.estimate
     weights = np.pad(found.weights, ((0, 0), (0, estimate.centring.width - len(fitted.coef))))
     functionals = estimate.centring.functional(weights)
@@ -32,7 +32,7 @@ def _evaluate(fitted: Fitted, found: expressions.Combinations) -> tuple[Floats, 
         # A name means what the table shows: the coefficient in the fit without aliased columns.
         named = weights[:, estimate.aliased].any(axis=1)
         values += np.where(named, estimate.aliasing.divergence(functionals), 0.0)
-    return functionals, values
+    return Quantities(values, functionals)
 
 
 def estimate(fitted: Fitted, text: str | Sequence[str], level: float, exp: bool) -> pd.DataFrame:
@@ -41,17 +41,18 @@ def estimate(fitted: Fitted, text: str | Sequence[str], level: float, exp: bool)
     found = expressions.parse(text, fitted.labels, equations=False)
     index = pd.Index(found.texts, dtype=object)
     with numerics():
-        functionals, values = _evaluate(fitted, found)
+        values, functionals = evaluated(fitted, found)
         quantities = fitted.uncertainty.linear(values, functionals, found.constants)
         table = fitted.uncertainty.table(quantities, level, index)
     fitted.uncertainty.warn_of_missing_errors(values, table["se"].to_numpy())
     return exponentiated(table) if exp else table
 
 
-def test(fitted: Fitted, text: str | Sequence[str]) -> Test:
+def tested(fitted: Fitted, text: str | Sequence[str]) -> Quantities:
+    """Evaluate hypotheses, which must be finite and independent."""
     found = expressions.parse(text, fitted.labels, equations=True)
     with numerics():
-        functionals, values = _evaluate(fitted, found)
+        values, functionals = evaluated(fitted, found)
         if len(unknown := np.flatnonzero(~np.isfinite(values))):
             raise DataError(
                 f"{listing([found.texts[k] for k in unknown])} has no finite estimate, because a "
@@ -64,10 +65,16 @@ def test(fitted: Fitted, text: str | Sequence[str]) -> Test:
             raise DataError(
                 "One of the hypotheses repeats or contradicts the others. Leave it out."
             )
-        statistic = fitted.wald.joint_statistic(Quantities(values, functionals))
+    return Quantities(values, functionals)
+
+
+def test(fitted: Fitted, text: str | Sequence[str]) -> Test:
+    found = tested(fitted, text)
+    with numerics():
+        statistic, count = fitted.wald.joint_statistic(found), len(found.value)
     if np.isnan(statistic):
-        warn(f"The test is NaN: {fitted.wald.why_no_test(len(values))}.")
-    return fitted.wald.joint_test("Wald test", statistic, len(values))
+        warn(f"The test is NaN: {fitted.wald.why_no_test(count)}.")
+    return fitted.wald.joint_test("Wald test", statistic, count)
 
 
 def require_ratios(fitted: Fitted) -> None:

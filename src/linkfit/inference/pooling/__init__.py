@@ -1,0 +1,1 @@
+"""Combining the fits to several imputations of one data set."""
