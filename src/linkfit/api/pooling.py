@@ -35,6 +35,10 @@ def pool(fits: Iterable[Fit]) -> "PooledFit":
     --------
     {imputed}
     >>> lf.pool(fits).table()[["estimate", "se", "fmi"]].round(2)
+               estimate    se   fmi
+    Intercept     75.85  8.89  0.02
+    Solar.R        0.10  0.03  0.08
+    Wind          -5.25  0.66  0.02
     """
     given: Any = fits.values() if isinstance(fits, Mapping) else fits
     listed = list(given) if isinstance(given, Iterable) else [given]
@@ -58,6 +62,10 @@ class PooledFit:
     --------
     {imputed}
     >>> lf.pool(fits).table()["df"].round(1)
+    Intercept    109.9
+    Solar.R       89.9
+    Wind         110.2
+    Name: df, dtype: float64
     """
 
     def __init__(self, fits: Sequence[Fitted]) -> None:
@@ -72,6 +80,10 @@ class PooledFit:
         --------
         {imputed}
         >>> lf.pool(fits).coef.round(2)
+        Intercept    75.85
+        Solar.R       0.10
+        Wind         -5.25
+        dtype: float64
         """
         return self.table()["estimate"].rename(None)
 
@@ -84,6 +96,10 @@ class PooledFit:
         --------
         {imputed}
         >>> lf.pool(fits).se.round(2)
+        Intercept    8.89
+        Solar.R      0.03
+        Wind         0.66
+        dtype: float64
         """
         return self.table()["se"].rename(None)
 
@@ -96,6 +112,10 @@ class PooledFit:
         --------
         {imputed}
         >>> lf.pool(fits).vcov.round(3)
+                   Intercept  Solar.R   Wind
+        Intercept     79.052   -0.148 -4.680
+        Solar.R       -0.148    0.001  0.002
+        Wind          -4.680    0.002  0.437
         """
         return rubin.vcov(self._fits)
 
@@ -119,6 +139,10 @@ class PooledFit:
         --------
         {imputed}
         >>> lf.pool(fits).table().round(2)
+                   estimate    se  statistic    p  lower  upper      df   fmi
+        Intercept     75.85  8.89       8.53  0.0  58.23  93.47  109.92  0.02
+        Solar.R        0.10  0.03       3.65  0.0   0.04   0.15   89.93  0.08
+        Wind          -5.25  0.66      -7.94  0.0  -6.56  -3.94  110.23  0.02
         """
         return rubin.table(self._fits, level, exp)
 
@@ -145,6 +169,8 @@ class PooledFit:
         --------
         {imputed}
         >>> lf.pool(fits).estimate(["100 * Solar.R"]).round(2)
+                       estimate    se  statistic    p  lower  upper     df   fmi
+        100 * Solar.R      9.76  2.67       3.65  0.0   4.44  15.07  89.93  0.08
         """
         table = rubin.estimate(self._fits, expression, level, exp)
         return table.iloc[0] if isinstance(expression, str) and len(table) == 1 else table
@@ -167,6 +193,7 @@ class PooledFit:
         --------
         {imputed}
         >>> lf.pool(fits).test("Solar.R = 0, Wind = -5")
+        Pooled Wald test (F): statistic 7.1609 on 2 and 104.185 df, p = 0.001219
         """
         return rubin.test(self._fits, text)
 
@@ -193,6 +220,15 @@ class PooledFit:
         --------
         {imputed}
         >>> lf.pool(fits).summary()
+        Linear regression of Ozone
+          Formula  Ozone ~ Solar.R + Wind
+          Rows     116 used, none missing
+          Pooled   3 imputations; fmi is the fraction of missing information
+        <BLANKLINE>
+                   estimate       se      t         p     df   fmi      2.5%    97.5%
+        Intercept  75.85     8.891     8.53  8.8e-14   109.9  0.02  58.23     93.47
+        Solar.R     0.09756  0.02674   3.65  0.000442   89.9  0.08   0.04443   0.1507
+        Wind       -5.249    0.6608   -7.94  1.8e-12   110.2  0.02  -6.558    -3.939
         """
         from linkfit.present.pooled import summarise
 
