@@ -348,4 +348,45 @@ fit_bayes("MASS::ships", "incidents ~ late + offset(log(service))", "poisson", n
   case("ships_poisson_offset", posterior())
 write_topic("bayes")
 
+# ---- surveys ------------------------------------------------------------------------------------
+
+patients <- c(derive("stratum", "$subject %% 7"), derive("unit", "($subject - $stratum) / 7"),
+              derive("w", "1 + $subject %% 5 + $period / 2"), as_levels("period", 1:4))
+weeks <- c(derive("week", "$Day - $Day %% 7"), derive("w", "1 + $Day %% 4"))
+women <- c(derive("stratum", "ROW %% 11"), derive("w", "$age / 10 + ROW %% 3"))
+
+fit_survey("carData::Mroz", "lwg ~ age + wc + inc", strata = "stratum", prep = women) |>
+  case("mroz_strata", estimates(), covariance(), wald())
+fit_survey("carData::Mroz", "lfp ~ k5 + age + wc", "binomial", strata = "stratum", subset = "poor",
+           prep = c(women, derive("poor", "$inc < 14"))) |>
+  case("mroz_domain_of_strata", estimates(), wald(exp = TRUE))
+fit_survey("carData::Mroz", "lwg ~ age + wc", subset = "poor", prep = c(women, derive("poor", "$inc < 14"))) |>
+  case("mroz_domain_of_rows", estimates(), wald())
+fit_survey("MASS::epil", "y ~ lbase + trt + period", "poisson", "unit", "stratum", prep = patients) |>
+  case("epilepsy_strata_and_units", estimates(), covariance(), wald(), survey_term("period"))
+fit_survey("MASS::epil", "y ~ lbase + period", "poisson", "unit", "stratum", "old",
+           prep = c(patients, derive("old", "($age > 26) & ($stratum > 0)"))) |>
+  case("epilepsy_domain_misses_units_and_a_stratum", estimates(), wald(), survey_term("period"))
+fit_survey("MASS::epil", "y ~ lbase + trt", "poisson", "subject", subset = "old",
+           prep = c(patients, derive("old", "$age > 26"))) |>
+  case("epilepsy_domain_without_strata", estimates(), wald())
+fit_survey("datasets::airquality", "Ozone ~ Wind + Temp", cluster = "week", strata = "Month", prep = weeks) |>
+  case("airquality_missing_units", estimates(), wald())
+fit_survey("datasets::airquality", "Ozone ~ Wind + Temp", prep = weeks) |>
+  case("airquality_missing_rows", estimates(), wald())
+fit_survey("datasets::airquality", "Temp ~ Wind", cluster = "week", strata = "Month",
+           prep = c(weeks, derive("w", "$w * ($week + $Month > 6)"))) |>
+  case("airquality_units_without_weight", estimates(), wald())
+write_topic("surveys")
+
+# ---- pooling ------------------------------------------------------------------------------------
+
+fit_pooled("datasets::airquality", "Ozone ~ Wind + Temp + Month", "gaussian", "Ozone",
+           "(ROW * 37 * k) %% 90", 5, as_levels("Month", 5:9)) |>
+  case("airquality", estimates(), covariance(), wald(), missing_information(), pooled_term("Month"))
+fit_pooled("MASS::Pima.tr2", "type ~ glu + skin + children", "binomial", "skin", "10 + (ROW * 13 * k) %% 41", 8,
+           c(derive("children", "1 * ($npreg > 1) + 1 * ($npreg > 4)"), as_levels("children", 0:2))) |>
+  case("pima", estimates(), wald(0.9, exp = TRUE), missing_information(), pooled_term("children"))
+write_topic("pooling")
+
 write_levels()
