@@ -294,6 +294,86 @@ def survey_of_30_units(rng):
     yield "linear", rejects(fit.robust(cluster="firm").table().p["z"])
 
 
+def stratified(rng, strata, units):
+    """Strata differ in their means and their weights. Half the rows of most units are `inside`."""
+    data = clustered(rng, rng.integers(10, 30, strata * units))
+    data = data.assign(stratum=data.firm // units, g=rng.choice(list("abcd"), len(data)))
+    data["y"] += np.linspace(-1, 1, strata)[data.stratum]
+    data["weight"] = rng.lognormal(0, 0.4, len(data)) * (1 + data.stratum % 3)
+    present = rng.random(strata * units) < 0.85
+    return data.assign(inside=present[data.firm] & (rng.random(len(data)) < 0.5))
+
+
+def survey_tests(data, **design):
+    for rows, subset in (("all", None), ("domain", "inside")):
+        options = {"sampling_weights": "weight", "subset": subset}
+        for name, fit in (
+            ("linear", lf.lm("y ~ z + g", data, **options)),
+            ("logistic", lf.glm("I(y > 1) ~ z + g", data, "binomial", **options)),
+        ):
+            tests = usual_tests(fit.robust(strata="stratum", **design))
+            yield from ((f"{rows}, {name}, {test}", error) for test, error in tests)
+
+
+@study
+def survey_15_strata_of_2_units(rng):
+    yield from survey_tests(stratified(rng, 15, 2), cluster="firm")
+
+
+@study
+def survey_8_strata_of_8_units(rng):
+    yield from survey_tests(stratified(rng, 8, 8), cluster="firm")
+
+
+@study
+def survey_stratified_rows(rng):
+    data = stratified(rng, 6, 6)
+    data["y"] = np.linspace(-1, 1, 6)[data.stratum] + rng.normal(size=len(data))
+    yield from survey_tests(data)
+
+
+def imputed(rng, data, count):
+    """Lose `z` where `x` is high, and draw it from the posterior of its regression on the rest."""
+    lost = rng.random(len(data)) < expit(data.x.to_numpy() - 0.7)
+    known = np.column_stack([data.x, data.y, pd.get_dummies(data.g)]).astype(float)
+    coef, (squares,), *_ = np.linalg.lstsq(known[~lost], data.z[~lost])
+    root = np.linalg.cholesky(np.linalg.inv(known[~lost].T @ known[~lost]))
+    for _ in range(count):
+        sd = np.sqrt(squares / rng.chisquare((~lost).sum() - len(coef)))
+        drawn = known @ (coef + sd * root @ rng.normal(size=len(coef)))
+        yield data.assign(z=np.where(lost, drawn + sd * rng.normal(size=len(data)), data.z))
+
+
+def pooled_tests(name, fits):
+    pooled = lf.pool(fits)
+    yield f"{name}, table", rejects(pooled.table().p["z"])
+    yield f"{name}, two coefficients", rejects(pooled.test("z, g[T.b]").p)
+    yield f"{name}, four coefficients", rejects(pooled.test("z, g[T.b], g[T.c], g[T.d]").p)
+
+
+@study
+def pooled_40_rows(rng):
+    data = predictors(rng, 40).assign(y=lambda d: d.x + rng.normal(size=40))
+    fits = [lf.lm("y ~ x + z + g", filled) for filled in imputed(rng, data, 10)]
+    yield from pooled_tests("3 fits", fits[:3])
+    yield from pooled_tests("10 fits", fits)
+
+
+@study
+def pooled_logistic_300_rows(rng):
+    data = predictors(rng, 300).assign(y=lambda d: rng.random(300) < expit(d.x))
+    fits = [lf.glm("y ~ x + z + g", filled, "binomial") for filled in imputed(rng, data, 5)]
+    yield from pooled_tests("5 fits", fits)
+
+
+@study
+def pooled_survey(rng):
+    data = stratified(rng, 15, 2)
+    data[["x", "z"]] = rng.normal(size=(len(data), 2))
+    fits = [lf.lm("y ~ x + z + g", d, sampling_weights="weight") for d in imputed(rng, data, 5)]
+    yield from pooled_tests("5 fits", [f.robust(cluster="firm", strata="stratum") for f in fits])
+
+
 def run(name, repeats):
     warnings.simplefilter("ignore", lf.LinkfitWarning)
     errors = defaultdict(list)
