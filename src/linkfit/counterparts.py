@@ -51,7 +51,7 @@ LOOKALIKES = {
     "ratio": {
         "odds_ratio or odds lnor": (
             "Marginal odds ratios are not offered, and 'ratio' is one of risks. For a logistic "
-            "model's conditional odds ratios, use table(exp=True)."
+            "model's conditional odds ratios, use table(exp=True) or contrasts(kind='odds_ratio')."
         ),
         "elasticity eyex eydx dyex": "Elasticities are not offered.",
     },

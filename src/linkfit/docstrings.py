@@ -83,6 +83,16 @@ _SHARED = {
     "at": """
         at : dict, optional
             Variables to set first, each to one value or to every value of a list.""",
+    "averaging": """
+        by : str or list of str, optional
+            The variables whose groups each get their own means.
+        {at}
+        over : {"data", "balanced"}
+            "data" gives every row of a group each level, and averages the predictions. "balanced"
+            weighs other factors' levels equally and holds numbers at their means, like emmeans.""",
+    "population": """
+        data : DataFrame or dict, optional
+            The rows to average over, by default the training rows. They need no response.""",
     "ax": """
         ax : matplotlib.axes.Axes, optional
             Where to draw, by default on a new figure.""",

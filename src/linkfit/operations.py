@@ -18,6 +18,7 @@ Operation = Literal[
     "check()",
     "ci='profile'",
     "compare",
+    "contrasts()",
     "drop1()",
     "effects()",
     "estimate()",
@@ -53,7 +54,7 @@ DESCRIPTIVE: Operations = frozenset(
     {
         *("summary()", "table()", "estimate()", "save()", "plot()", "report()", "check()", "rank"),
         *("predict()", "simulate()", "effects()", "means()", "residuals()", "score()"),
-        *("actual_expected()", "pseudo_r2()"),
+        *("actual_expected()", "pseudo_r2()", "contrasts()"),
     }
 )
 INTERVALS: Operations = frozenset({"vcov", "vif()", "interval()"})

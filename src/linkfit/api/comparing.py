@@ -28,7 +28,8 @@ def compare(small: Fit, big: Fit) -> Test:
     Returns
     -------
     Test
-        The likelihood ratio test, or the F test where the dispersion is estimated.
+        The likelihood ratio test, or the F test where the dispersion is estimated. If `big` has
+        robust errors or sampling weights, it is the Wald test with that covariance.
 
     Examples
     --------

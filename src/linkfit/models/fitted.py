@@ -41,7 +41,7 @@ Method = Literal["ml", "firth", "penalised", "bayes"]
 _OF_ANY_ROWS = DESCRIPTIVE | INTERVALS | WALD_TESTS | also("f_test()", "kind='prediction'")
 _SURVEY = AllowList(
     "a fit with sampling weights",
-    _OF_ANY_ROWS | ROW_DELETION | also("working_weights"),
+    _OF_ANY_ROWS | ROW_DELETION | also("working_weights", "compare"),
     because(NO_FIT_TEST, *FIT_TESTS),
 )
 _CORRELATED = AllowList(

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from linkfit.arrays import Floats
+from linkfit.arrays import Floats, Ints
 
 
 class InterceptIndex(NamedTuple):
@@ -35,6 +35,11 @@ class Centring:
     @property
     def width(self) -> int:
         return sum(map(len, self.centres))
+
+    @property
+    def predictor_of(self) -> Ints:
+        """The predictor that each coefficient belongs to."""
+        return np.repeat(range(len(self.centres)), list(map(len, self.centres)))
 
     @property
     def intercept_columns(self) -> list[int]:

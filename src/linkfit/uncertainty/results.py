@@ -47,6 +47,11 @@ class Test:
         return f"{self.name}: statistic {self.statistic:.5g}{on}, p = {self.p:.4g}"
 
 
+def count_of(test: Test) -> float:
+    """Return how many hypotheses a test has."""
+    return test.df[0] if isinstance(test.df, tuple) else test.df
+
+
 def chi_square_test(name: str, statistic: float, df: float, denominator: float = np.inf) -> Test:
     """Test a chi-square statistic, as an F if its scale was estimated on finite `denominator`."""
     statistic = max(float(statistic), 0.0) if df else np.nan

@@ -9,7 +9,7 @@ from scipy import special
 
 from linkfit.arrays import Floats
 from linkfit.errors import counted, warn
-from linkfit.operations import LIKELIHOOD_RATIOS, AllowList, because
+from linkfit.operations import AllowList, also, because
 from linkfit.solve.covariance import Covariance
 from linkfit.uncertainty.base import Quantities
 from linkfit.uncertainty.results import Test, chi_square_test
@@ -38,8 +38,8 @@ class Sandwich(Wald):
             "robust(), sampling weights or counts that are not whole. Use the Wald tests of "
             "table(), test() or drop1()."
         )
-        reasons = because(reason, *LIKELIHOOD_RATIOS, "brant()")
-        return AllowList("a fit with robust errors", VALID - LIKELIHOOD_RATIOS, reasons)
+        reasons = because(reason, "ci='profile'", "brant()")
+        return AllowList("a fit with robust errors", VALID - also("ci='profile'"), reasons)
 
     @property
     def unit(self) -> str:
@@ -66,18 +66,19 @@ class Sandwich(Wald):
             return np.nan
         return super().joint_statistic(quantities)
 
-    def joint_test(self, name: str, statistic: float, count: int) -> Test:
+    def joint_test(self, name: str, quantities: Quantities) -> Test:
         """An F test ignores the noise in a covariance of few clusters, which grows with `count`.
 
         Where the test would not hold its size, Hotelling's T-squared distribution is used instead.
         """
+        count = len(quantities.value)
         if self.hotelling and self.clusters and 1 < count < self.clusters:
             df = self.clusters - count
             shrink, cutoff = df / (self.clusters - 1), special.fdtri(count, self.df, 0.95)
             if special.fdtrc(count, df, shrink * cutoff) > LARGEST_SIZE:
                 name = f"{name}, by Hotelling's T-squared"
-                return chi_square_test(name, shrink * statistic, count, df)
-        return super().joint_test(name, statistic, count)
+                return chi_square_test(name, shrink * self.joint_statistic(quantities), count, df)
+        return super().joint_test(name, quantities)
 
     def why_no_test(self, count: int) -> str:
         if not self.clusters or count < self.clusters:

@@ -80,9 +80,10 @@ class Wald(Uncertainty):
         along = (values / scale) @ axes / sizes
         return float(along @ along) if sizes[-1] > _SINGULAR * sizes[0] else np.nan
 
-    def joint_test(self, name: str, statistic: float, count: int) -> Test:
-        """Refer the chi-square of `count` combinations to this fit's distribution."""
-        return chi_square_test(name, statistic, count, self.df)
+    def joint_test(self, name: str, quantities: Quantities) -> Test:
+        """Test that all the quantities are zero. Every joint Wald test is made here."""
+        statistic = self.joint_statistic(quantities)
+        return chi_square_test(name, statistic, len(quantities.value), self.df)
 
     def why_no_test(self, count: int) -> str:
         """Explain why `count` finite combinations have no joint statistic."""

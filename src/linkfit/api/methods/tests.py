@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from linkfit.api.methods.numbers import FitNumbers
-from linkfit.choices import IntervalMethod, SandwichKind
+from linkfit.choices import AnovaType, IntervalMethod, SandwichKind
 from linkfit.docstrings import documented
 from linkfit.errors import DataError
 from linkfit.inference.robust import sandwich
@@ -94,6 +94,7 @@ class FitTests(FitNumbers):
         text : str or list of str
             The hypotheses, such as "a = b, 2 * c = 1". Write names as `coef` shows them, and
             `count:age` where they come in groups. An expression without "=" is tested against zero.
+            A term's label, such as "race" or "ns(bmi, 3)", stands for all its coefficients.
 
         Returns
         -------
@@ -164,10 +165,17 @@ class FitTests(FitNumbers):
         """
         return terms.drop1(self._fitted.require("drop1()"))
 
-    def anova(self) -> pd.DataFrame:
-        """Test each term given those before it, at the whole model's dispersion, theta or power.
+    def anova(self, type: AnovaType = 1) -> pd.DataFrame:
+        """Test every term, at the whole model's dispersion, theta or power.
 
         After `robust()`, or with sampling weights, the tests are Wald's.
+
+        Parameters
+        ----------
+        type : {1, 2, 3}
+            Type 1 tests a term given those before it, and type 2 given all that do not contain it.
+            Type 3 tests it given all others, as if every factor had sum contrasts: the levels of a
+            factor that it interacts with weigh alike, and such a number stands at zero.
 
         Returns
         -------
@@ -182,7 +190,7 @@ class FitTests(FitNumbers):
         wt   1   847.725    126.041  0.000
         hp   1    83.274     12.381  0.001
         """
-        return terms.anova(self._fitted.require("anova()"))
+        return terms.anova(self._fitted.require("anova()"), type)
 
 
 def _cluster_columns(fitted: Fitted, cluster: Any) -> dict[str, Any]:

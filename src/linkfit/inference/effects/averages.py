@@ -69,9 +69,7 @@ class AtEstimate:
     def linear_slopes(self, table: InMemoryData, columns: Sequence[Ints]) -> Quantities:
         """Average the slopes of variables that each have some coefficients to themselves."""
         slopes, gradients = table.sum(self._predictor_slopes)
-        centring = self.estimate.centring
-        predictor = np.repeat(range(len(centring.parts)), list(map(len, centring.centres)))
-        coef = self.estimate.coef
+        coef, predictor = self.estimate.coef, self.estimate.centring.predictor_of
         limit = coef + self._coefficient_divergence()
         value = np.array([slopes[:, predictor[own]] @ limit[own] for own in columns])
         detail = np.array([coef[own] @ gradients[:, predictor[own]] for own in columns])

@@ -6,13 +6,19 @@ from typing import Any
 
 import pandas as pd
 
-from linkfit.errors import DataError, listing, require_choice
+from linkfit.errors import DataError, require_choice
 from linkfit.frames import Level
 from linkfit.frames.convert import is_scalar
-from linkfit.inference.effects.margins import MeanResponse, with_limits
+from linkfit.inference.effects.margins import MeanResponse, logs_of, with_limits
 from linkfit.inference.effects.population import Population
 from linkfit.inference.effects.reference_grid import ReferenceGrid
-from linkfit.inference.effects.settings import names_of, read_at, require_settings, settings
+from linkfit.inference.effects.settings import (
+    names_of,
+    read_at,
+    read_by,
+    require_settings,
+    settings,
+)
 from linkfit.inference.effects.tables import by_class, explain, index_of, stacked
 from linkfit.inference.effects.variables import Variable, Variables
 from linkfit.models.fitted import Fitted
@@ -28,9 +34,7 @@ def effects(
     require_level(level)
     known = Variables(fitted.encoding)
     variables, values = _chosen(known, names, reference), read_at(at, known, reference.levels)
-    by = [] if by is None else names_of("by=", by)
-    if twice := [name for name in by if name in values]:
-        raise DataError(f"{listing(twice)} is in both by= and at=. Keep one of them.")
+    by = read_by(by, values)
     shown = [name for name in values if not is_scalar(at[name])]
     ratio, chosen = kind == "ratio", list(settings(values))
     steps = _steps(variables, reference)
@@ -44,8 +48,6 @@ def effects(
                 parts = [_effect(fitted, v, next(found), v.name in steps, ratio) for v in variables]
                 key = (*group, *(setting[name] for name in shown))
                 tables[key] = _table(fitted, parts, level, ratio)
-    if not tables:
-        raise DataError(f"by={listing(by)} is missing on every row. Choose another column.")
     return explain(fitted, stacked(tables, by + shown))
 
 
@@ -102,12 +104,7 @@ def _effect(
     means = with_limits(fitted, found) if steps else found
     if not ratio:
         return labels, _from_first(means) if steps else found
-    if (means.value < 0).any():
-        raise DataError(
-            f"A mean response is negative as '{variable.name}' changes, so a ratio means nothing. "
-            "Use kind='difference'."
-        )
-    return labels, _from_first(fitted.uncertainty.log(means))
+    return labels, _from_first(logs_of(fitted, variable.name, means))
 
 
 def _labels(factor: Variable) -> list[str]:

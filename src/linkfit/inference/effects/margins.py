@@ -19,7 +19,7 @@ from linkfit.inference.effects.population import Population
 from linkfit.inference.effects.variables import Variable
 from linkfit.models.fitted import Fitted
 from linkfit.progress import progress
-from linkfit.solve.dataset import InMemoryData
+from linkfit.solve.dataset import InMemoryData, RowBlock
 from linkfit.solve.recession import RecessionCone
 from linkfit.uncertainty.base import Quantities
 
@@ -30,6 +30,27 @@ _PROBE_ROWS = 200
 def design_rows(table: InMemoryData) -> Any:
     """Join all predictors' centred columns side by side, as a SciPy CSR array."""
     return sparse.hstack([design.to_csr() for design in table.designs], format="csr")
+
+
+def offsets_of(rows: InMemoryData | RowBlock) -> Floats:
+    """Return the offsets as (predictor, row), with zeros where there are none."""
+    return np.array([np.zeros(len(rows.y)) if one is None else one for one in rows.offsets])
+
+
+def mean_rows(population: Population, variable: Variable, levels: Sequence[Level]) -> Quantities:
+    """Average the offsets, as the value, and the design's rows, with each level given in turn."""
+    if not variable.additive:
+        tables = (population.where({variable.key: level}).table for level in levels)
+        return Quantities.joined([Quantities(*table.sum(_mean_row)) for table in tables])
+    offsets, rows = (part.repeat(len(levels), axis=0) for part in population.table.sum(_mean_row))
+    coded = _dense(population.grid({variable.key: levels}).table)
+    rows[:, variable.columns] = coded[:, variable.columns]
+    return Quantities(offsets, rows)
+
+
+def _mean_row(block: RowBlock) -> tuple[Floats, Floats]:
+    weights = [block.weighted(np.ones(len(block.y)))] * len(block.designs)
+    return block.total(offsets_of(block))[None], block.rmatvec(weights)[None]
 
 
 @dataclass(frozen=True)
@@ -175,6 +196,16 @@ def with_limits(fitted: Fitted, means: Quantities) -> Quantities:
     if fitted.estimate.separation is not None:
         means.detail[~means.detail.any(axis=-1)] = np.nan
     return means
+
+
+def logs_of(fitted: Fitted, name: str, means: Quantities) -> Quantities:
+    """Take the logs of means, whose differences are those of ratios."""
+    if (means.value < 0).any():
+        raise DataError(
+            f"A mean response is negative as '{name}' changes, so a ratio means nothing. "
+            "Use kind='difference'."
+        )
+    return fitted.uncertainty.log(means)
 
 
 def require_cells(fitted: Fitted, variable: Variable, levels: int) -> None:

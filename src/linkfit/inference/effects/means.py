@@ -1,25 +1,29 @@
 """Marginal means: the mean response at each level, over the data or over a balanced grid."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from linkfit.arrays import Floats
+from linkfit.choices import MeansOver
 from linkfit.errors import DataError, listing, require_choice
-from linkfit.formula.calls import columns_in
 from linkfit.formula.syntax import Expr
 from linkfit.frames import Level
 from linkfit.frames.convert import is_scalar
-from linkfit.inference.effects.margins import MeanResponse, design_rows, require_cells, with_limits
+from linkfit.inference.effects.balanced import BalancedGrid
+from linkfit.inference.effects.margins import MeanResponse, mean_rows, require_cells, with_limits
 from linkfit.inference.effects.population import Population
-from linkfit.inference.effects.reference_grid import ReferenceGrid
-from linkfit.inference.effects.settings import names_of, read_at, require_settings, settings
+from linkfit.inference.effects.reference_grid import Group, ReferenceGrid
+from linkfit.inference.effects.settings import (
+    names_of,
+    read_at,
+    read_by,
+    require_settings,
+    settings,
+)
 from linkfit.inference.effects.tables import by_class, explain, index_of, stacked
 from linkfit.inference.effects.variables import Variable, Variables
 from linkfit.inference.predictions import draws
@@ -29,166 +33,157 @@ from linkfit.threads import numerics
 from linkfit.uncertainty.base import Quantities
 from linkfit.uncertainty.results import critical_value, require_level
 
-MOST_GRID_ROWS = 2_000_000
 _FEW_VALUES = 20  # a numeric column with no more is listed value by value
 
 
+class Means(NamedTuple):
+    """One group's means, as (level, output). A nested factor has only the group's own levels."""
+
+    levels: list[Level]
+    found: Quantities
+
+
 def means(
-    fitted: Fitted, reference: ReferenceGrid, names: Any, at: Any, over: str, level: float
+    fitted: Fitted,
+    reference: ReferenceGrid,
+    names: Any,
+    at: Any,
+    over: str,
+    level: float,
+    by: Any = None,
 ) -> pd.DataFrame:
-    require_choice("over", over, ("data", "balanced"))
     require_level(level)
-    known = Variables(fitted.encoding)
-    values, names = read_at(at, known, reference.levels), names_of("variable", names)
-    shown = [n for n in values if n not in names and not is_scalar(at[n])]
-    for name in names:
-        values[name] = values.pop(name, []) or _levels(known.named(name), reference)
-    focus, levels = known.named(names[-1]), values.pop(names[-1])
-    require_settings(prod(map(len, values.values())), listing(values))
-    require_cells(fitted, focus, len(levels))
-    shown, tables, chosen = shown + names[:-1], {}, list(settings(values))
-    fixed = [{known.named(name).key: value for name, value in one.items()} for one in chosen]
+    asked = MarginalMeans(fitted, reference, names_of("variable", names), by, at, over)
     with numerics():
-        if over == "data":
-            compute = partial(_over_data, fitted.without_rows, fixed, focus, levels)
-            averages = [with_limits(fitted, one) for one in reference.averaged(compute)[()]]
-        else:
-            averages = list(_balanced(fitted, reference, known, fixed, focus, levels))
-        index = index_of(fitted, levels, focus.name)
-        for setting, found in zip(chosen, averages, strict=True):
-            tables[tuple(setting[name] for name in shown)] = _table(fitted, found, index, level)
-    return explain(fitted, stacked(tables, shown))
+        tables = {
+            key: _table(fitted, found, index_of(fitted, levels, asked.focus.name), level)
+            for key, (levels, found) in asked.at_levels(asked.levels_of(asked.focus)).items()
+        }
+    return explain(fitted, stacked(tables, asked.keys))
 
 
-def _levels(variable: Variable, reference: ReferenceGrid) -> list[Level]:
-    levels = reference.levels(variable)
-    if variable.numeric and len(levels) > _FEW_VALUES:
-        raise DataError(
-            f"'{variable.name}' is a number with {len(levels):,} values. Choose some, as in "
-            f"at={{'{variable.name}': [{levels[0]:g}, {levels[-1]:g}]}}."
-        )
-    return levels
+class MarginalMeans:
+    """The means of the last of some variables, in each group of `by` and at each setting."""
+
+    def __init__(
+        self,
+        fitted: Fitted,
+        reference: ReferenceGrid,
+        names: list[str],
+        by: Any,
+        at: Any,
+        over: str,
+    ) -> None:
+        require_choice("over", over, MeansOver)
+        self.fitted, self.reference, self.balanced = fitted, reference, over == "balanced"
+        self.known = known = Variables(fitted.encoding)
+        self.at, self.focus = read_at(at, known, reference.levels), known.named(names[-1])
+        # A balanced grid has no rows to group, so its groups are set, as any other variable is.
+        self.by = read_by(by, () if self.balanced else self.at)
+        if twice := [name for name in self.by if name in names]:
+            raise DataError(
+                f"{listing(twice)} is both the variable and in by=. Leave it out there."
+            )
+        others = [name for name in self.at if name not in (*names, *self.by)]
+        self.keys = [*self.by, *(name for name in others if not is_scalar(at[name])), *names[:-1]]
+        chosen = [*self.by * self.balanced, *others, *names[:-1]]
+        self.values = {name: self.levels_of(known.named(name)) for name in chosen}
+        require_settings(prod(map(len, self.values.values())), listing(self.values))
+
+    def levels_of(self, variable: Variable) -> list[Level]:
+        if variable.name in self.at:
+            return self.at[variable.name]
+        levels = self.reference.levels(variable)
+        if variable.numeric and len(levels) > _FEW_VALUES:
+            raise DataError(
+                f"'{variable.name}' is a number with {len(levels):,} values. Choose some, as in "
+                f"at={{'{variable.name}': [{levels[0]:g}, {levels[-1]:g}]}}."
+            )
+        return levels
+
+    def at_levels(self, levels: list[Level], link: bool = False) -> dict[Group, Means]:
+        """Find the means, by the values of `keys`.
+
+        With `link` they are the mean linear predictors, as finite values of the working
+        coefficients: a difference may be determined where they themselves are not.
+        """
+        require_cells(self.fitted, self.focus, len(levels))
+        chosen = list(settings(self.values))
+        fixed = [{self.known.named(name).key: v for name, v in one.items()} for one in chosen]
+        found = {}
+        over = self._over_grid if self.balanced else self._over_data
+        for group, averages in over(fixed, levels, link):
+            for setting, one in zip(chosen, averages, strict=True):
+                if one is not None:
+                    found[(*group, *(setting[name] for name in self.keys[len(group) :]))] = one
+            require_settings(len(found), "by= with at=")
+        if not found:
+            raise DataError("The factors are nested, and no row has those levels. Change at=.")
+        return found
+
+    def _over_data(
+        self, fixed: Sequence[dict[Expr, Level]], levels: list[Level], link: bool
+    ) -> Iterator[tuple[Group, Sequence[Means | None]]]:
+        fitted, finish = self.fitted, _predictors if link else with_limits
+        compute = partial(_averages, fitted.without_rows, fixed, self.focus, levels, link)
+        for group, averages in self.reference.averaged(compute, self.by).items():
+            yield group, [Means(levels, finish(fitted, one)) for one in averages]
+
+    def _over_grid(
+        self, fixed: Sequence[dict[Expr, Level]], levels: list[Level], link: bool
+    ) -> Iterator[tuple[Group, Sequence[Means | None]]]:
+        grid = BalancedGrid.of(self.fitted, self.known, self.reference)
+        yield (), [self._in_grid(grid, one, levels, link) for one in fixed]
+
+    def _in_grid(
+        self, whole: BalancedGrid, fixed: dict[Expr, Level], levels: list[Level], link: bool
+    ) -> Means | None:
+        """Each level of a factor in the nest has cells of its own. Other levels share theirs."""
+        focus, parts = self.focus, [(fixed, levels)]
+        if focus.key in whole.nested:
+            parts = [({**fixed, focus.key: level}, [level]) for level in levels]
+        grids = [(whole.where(setting, focus), own) for setting, own in parts]
+        if not (grids := [(grid, own) for grid, own in grids if len(grid.nest)]):
+            return None
+        found = [_balanced(self.fitted, grid, focus, own, link) for grid, own in grids]
+        return Means([level for _, own in grids for level in own], Quantities.joined(found))
 
 
-_Grid = Mapping[Expr, list[Level]]
-
-
-def _over_data(
+def _averages(
     fitted: Fitted,
     fixed: Sequence[dict[Expr, Level]],
     focus: Variable,
     levels: list[Level],
+    link: bool,
     population: Population,
 ) -> list[Quantities]:
+    if link:
+        return [mean_rows(population.where(one), focus, levels) for one in fixed]
     return [MeanResponse(fitted, population.where(one)).at_levels(focus, levels) for one in fixed]
 
 
 def _balanced(
-    fitted: Fitted,
-    reference: ReferenceGrid,
-    known: Variables,
-    fixed: Sequence[dict[Expr, Level]],
-    focus: Variable,
-    levels: list[Level],
-) -> Iterator[Quantities]:
-    base = _reference(known, reference)
-    for one in fixed:
-        grid = {**base, **{key: [value] for key, value in one.items()}}
-        for step in _bands(known, fixed={*one, focus.key}):
-            grid[step.key] = reference.levels(step)
-        grid.pop(focus.key, None)
-        if fitted.glm is not None:
-            yield _on_link_scale(fitted, reference, known, grid, focus, levels)
-        else:  # a model with several predictors has no one link scale, so its means are averaged
-            found = MeanResponse(fitted, _rows(reference, grid)).at_levels(focus, levels)
-            yield with_limits(fitted, found)
-
-
-def _reference(known: Variables, reference: ReferenceGrid) -> _Grid:
-    """Build emmeans' grid: a factor's levels, both values of a number with two, else its mean."""
-    numeric = [name for name, variable in known.items() if variable.numeric]
-    extents = dict(zip(numeric, reference.extents(numeric), strict=True))
-    grid: dict[Expr, list[Level]] = {}
-    for name, variable in known.items():
-        if (x := extents.get(name)) is None:
-            grid[name] = reference.levels(variable)
-        else:
-            two = x.only_ends and x.low < x.high and variable.terms
-            grid[name] = [x.low, x.high] if two else [x.mean]
-    return grid
-
-
-def _bands(known: Variables, fixed: set[Expr]) -> Iterator[Variable]:
-    """Yield the factors such as cut(age, 3) that are made of numbers, none of which is `fixed`.
-
-    A comparison is not among them: as in emmeans, it follows its numbers to their means.
-    """
-    for step in known.made.values():
-        is_comparison = all(isinstance(level, bool) for level in step.levels or ())
-        if not is_comparison and fixed.isdisjoint([step.key, *columns_in(step.key)]):
-            yield step
-
-
-def _rows(reference: ReferenceGrid, grid: _Grid) -> Population:
-    if (size := prod(map(len, grid.values()))) > MOST_GRID_ROWS:
-        raise DataError(
-            f"The balanced grid has {size:,} cells; the limit is {MOST_GRID_ROWS:,}. "
-            "Fix some factors with at=, or use over='data'."
-        )
-    return reference.grid(grid)
-
-
-def _on_link_scale(
-    fitted: Fitted,
-    reference: ReferenceGrid,
-    known: Variables,
-    grid: _Grid,
-    focus: Variable,
-    levels: list[Level],
+    fitted: Fitted, grid: BalancedGrid, focus: Variable, levels: list[Level], link: bool
 ) -> Quantities:
-    glm = fitted.glm
-    assert glm is not None
-    row, offset = _mean_rows(fitted, reference, known, grid, focus, levels)
+    """Average a GLM on its link's scale. Any other model has several, so average its means."""
+    if link:
+        return _predictors(fitted, grid.mean_rows(focus, levels))
+    if (glm := fitted.glm) is None:
+        return with_limits(fitted, MeanResponse(fitted, grid.rows()).at_levels(focus, levels))
+    offset, row = grid.mean_rows(focus, levels)
     if fitted.posterior is not None:
-        eta = row @ fitted.posterior.draws.T + offset[:, None]
-        return Quantities.of_draws(draws.mean_draws(glm, eta))
-    eta = (fitted.estimate.combine(row) + offset)[None]
+        return Quantities.of_draws(draws.mean_draws(glm, row @ fitted.posterior.draws.T + offset))
+    eta = fitted.estimate.combine(row) + offset.T
     slope = np.where(np.isinf(eta), np.nan, glm.link.slope(eta))
     return Quantities(glm.mean(eta).T, (slope.T * row)[:, None])
 
 
-def _mean_rows(
-    fitted: Fitted,
-    reference: ReferenceGrid,
-    known: Variables,
-    grid: _Grid,
-    focus: Variable,
-    levels: list[Level],
-) -> tuple[Floats, Floats]:
-    """Average each level's design row and offset. A term needs only the grid of its variables."""
-
-    def varying(names: Any) -> frozenset[Expr]:
-        return frozenset(name for name in names if len(grid.get(name, ())) > 1)
-
-    of_offset = varying(name for name, variable in known.items() if variable.in_offset)
-    columns: dict[tuple[frozenset[Expr], bool], list[int]] = defaultdict(list)
-    columns[of_offset, True] = [0] if fitted.encoding.encoders[0].intercept else []
-    focal = {term.label for term in focus.terms}
-    for term in fitted.encoding.terms:
-        made = [known.made[label].key for label in term.factors if label in known.made]
-        read = varying([*term.variables, *made])
-        columns[read, term.label in focal or read == of_offset].extend(term.columns)
-    row, offset = np.zeros((len(levels), fitted.estimate.centring.width)), np.zeros(len(levels))
-    for (read, moves), own in columns.items():
-        small = {key: values if key in read else values[:1] for key, values in grid.items()}
-        shown = levels if moves else levels[:1]
-        table = _rows(reference, {focus.key: shown, **small}).table
-        cells = table.n // len(shown)
-        average = sparse.kron(sparse.eye_array(len(shown)), np.full((1, cells), 1 / cells))
-        row[:, own] = (average @ design_rows(table)[:, own]).toarray()
-        if read == of_offset and table.offsets[0] is not None:
-            offset = average @ table.offsets[0]
-    return row, offset
+def _predictors(fitted: Fitted, averages: Quantities) -> Quantities:
+    """Turn mean offsets and design rows into the model's linear predictors."""
+    (offsets, rows), estimate = averages, fitted.estimate
+    readouts = fitted.model.link_readouts(offsets.shape[1])
+    functionals = rows[:, None] * readouts[:, estimate.centring.predictor_of]
+    return Quantities(functionals @ estimate.coef + offsets @ readouts.T, functionals)
 
 
 def _table(fitted: Fitted, found: Quantities, index: pd.Index, level: float) -> pd.DataFrame:

@@ -11,22 +11,22 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from linkfit.arrays import Floats, Ints, Mask
-from linkfit.errors import listing
+from linkfit.errors import DataError, listing, warn
 from linkfit.formula import Encoder
 from linkfit.formula.calls import columns_in
 from linkfit.formula.evaluate import Scope
 from linkfit.formula.needs import gaps
 from linkfit.formula.syntax import Expr, Node, brief
-from linkfit.frames import Factor, Frame, Level, as_factor
+from linkfit.frames import Factor, Frame, Level, as_factor, match_levels
 from linkfit.frames.convert import is_scalar, repeated
 from linkfit.inference.effects.settings import require_settings
 from linkfit.inference.effects.variables import Variable
+from linkfit.inference.predictions.predict import targets
 from linkfit.models.encoding import Encoding, refuse_rows
 from linkfit.models.fitted import Fitted
 from linkfit.models.training import Training
 from linkfit.solve.dataset import InMemoryData, RowBlock
 from linkfit.solve.weights import copies, row_exposure, row_trials, row_weights
-from linkfit.threads import thread_count
 
 S = TypeVar("S", bound=np.generic)
 
@@ -51,6 +51,7 @@ class Extent(NamedTuple):
     only_ends: bool  # it takes no value between them
     mean: float
     mass: float
+    whole: bool  # It takes only whole numbers.
 
 
 @dataclass(frozen=True)
@@ -79,11 +80,16 @@ class Population:
         return Population(fitted.encoding, centres, frame, used, weights / mass, threads, mass=mass)
 
     @staticmethod
-    def over(fitted: Fitted, frame: Frame, weights: Floats) -> "Population":
-        """Make a population of rows other than the training rows. They must be complete."""
-        _refuse_gaps(fitted.encoding, frame, None)
-        centres, shares = fitted.estimate.centring.centres, weights / weights.sum()
-        return Population(fitted.encoding, centres, frame, None, shares, thread_count(None))
+    def over(fitted: Fitted, data: Any) -> "Population":
+        """Make a population of the complete rows of other data, which need no response."""
+        rows = targets(fitted, data)
+        weights = _given_weights(fitted.encoding, rows.frame)
+        used = weights > 0 if rows.missing is None else (weights > 0) & ~rows.missing
+        if not used.any():
+            raise DataError("No usable rows: each has a missing value. Check the data.")
+        _refuse_gaps(fitted.encoding, rows.frame, used)
+        centres, shares = fitted.estimate.centring.centres, weights[used] / weights[used].sum()
+        return Population(fitted.encoding, centres, rows.frame, used, shares, rows.table.threads)
 
     @cached_property
     def rows(self) -> Ints | None:
@@ -138,9 +144,15 @@ class Population:
     def grid(self, values: Mapping[Expr, Sequence[Level]]) -> "Population":
         """Cross the values, the last changing fastest. Other columns are as in the first row."""
         sizes = [len(levels) for levels in values.values()]
-        n, columns = prod(sizes), dict[Expr, Any]()
-        for k, (key, levels) in enumerate(values.items()):
-            codes = np.arange(n) // prod(sizes[k + 1 :]) % sizes[k]
+        return self.cells(values, dict(zip(values, crossed(sizes), strict=True)), prod(sizes))
+
+    def cells(
+        self, values: Mapping[Expr, Sequence[Level]], places: Mapping[Expr, Ints], n: int
+    ) -> "Population":
+        """Make `n` rows that have the values at these places, and are otherwise the first row."""
+        columns: dict[Expr, Any] = {}
+        for key, levels in values.items():
+            codes = places[key]
             numbers = all(isinstance(v, int | float) and not isinstance(v, bool) for v in levels)
             columns[key] = Factor(codes, tuple(levels))
             if numbers and isinstance(key, str):
@@ -155,12 +167,21 @@ class Population:
         sizes = np.bincount(self.kept(factor.codes))
         return [factor.levels[code] for code in np.flatnonzero(sizes)]
 
+    def combinations(self, sets: Sequence[Mapping[str, Sequence[Level]]]) -> list[pd.DataFrame]:
+        """For each set of columns, list the combinations that occur, as places among its levels."""
+        codes = {}
+        for name, levels in {name: v for one in sets for name, v in one.items()}.items():
+            factor = self.frame.factor(name)
+            codes[name] = np.array(match_levels(factor.levels, levels))[self.kept(factor.codes)]
+        return [pd.DataFrame({name: codes[name] for name in one}).drop_duplicates() for one in sets]
+
     def extents(self, names: Sequence[str]) -> list[Extent]:
         found = []
         for x in (self.kept(self.frame.numbers(name)) for name in names):
             low, high = float(x.min()), float(x.max())
             only_ends = bool(((x == low) | (x == high)).all())
-            found.append(Extent(low, high, only_ends, float(x @ self.weights), self.mass))
+            whole = all((some == some.round()).all() for some in (x[:64], x))
+            found.append(Extent(low, high, only_ends, float(x @ self.weights), self.mass, whole))
         return found
 
     def indicators(self, names: Sequence[str]) -> list[str]:
@@ -181,6 +202,29 @@ class Population:
             if np.min(key) >= 0:
                 pairs = zip(factors, np.ravel(key), strict=True)
                 yield tuple(factor.levels[code] for factor, code in pairs), self.take(positions)
+
+
+def crossed(sizes: Sequence[int]) -> list[Ints]:
+    """Give each of some factors its places in all their combinations. The last changes fastest."""
+    cells = np.arange(prod(sizes))
+    return [cells // prod(sizes[k + 1 :]) % size for k, size in enumerate(sizes)]
+
+
+def _given_weights(encoding: Encoding, frame: Frame) -> Floats:
+    """Count the cases that each of some new rows stands for, by the fit's columns of weights."""
+    weights = np.ones(frame.n)
+    for keyword in ("freq", "sampling_weights"):
+        if (name := getattr(encoding, keyword)) is None:
+            continue
+        if name not in frame:
+            warn(f"The fit has {keyword}, but data= has no column '{name}', so rows count alike.")
+            continue
+        values = frame.numbers(name)
+        refuse_rows(
+            frame, (values < 0) | np.isinf(values), None, f"'{name}' is negative or infinite"
+        )
+        weights *= values
+    return weights
 
 
 def _refuse_gaps(encoding: Encoding, frame: Frame, used: Mask | None) -> None:

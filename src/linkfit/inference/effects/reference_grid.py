@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from linkfit.errors import DataError, listing
-from linkfit.formula.syntax import Expr
 from linkfit.frames import Level
 from linkfit.frames.stacking import joined_levels
 from linkfit.inference.effects.population import Extent, Population
@@ -32,8 +32,10 @@ class ReferenceGrid:
     fitted: Fitted | None = None  # It has the partitions, unless the example is all of the rows.
 
     @staticmethod
-    def of(fitted: Fitted, what: str) -> "ReferenceGrid":
-        """Return the training rows as a reference grid."""
+    def of(fitted: Fitted, what: str, data: Any = None) -> "ReferenceGrid":
+        """Return `data`, or else the training rows, as a reference grid."""
+        if data is not None:
+            return ReferenceGrid(Population.over(fitted, data))
         training = fitted.rows_for(what)
         example = Population.on(fitted, training.example)
         return ReferenceGrid(example, None if training.in_memory else fitted)
@@ -63,11 +65,15 @@ class ReferenceGrid:
         visit = partial(Population.indicators, names=names)
         return self._fold(visit, lambda a, b: [name for name in a if name in b])
 
-    def grid(self, values: Mapping[Expr, Sequence[Level]]) -> Population:
-        return self.example.grid(values)
+    def combinations(self, sets: Sequence[Mapping[str, Sequence[Level]]]) -> list[pd.DataFrame]:
+        if not sets:
+            return []
+        return self._fold(partial(Population.combinations, sets=sets), _more_combinations)
 
     def averaged(self, compute: Averager, by: Sequence[str] = ()) -> dict[Group, list[Quantities]]:
         orders, sums = self._fold(partial(_totals, compute, by), partial(_more_totals, by), by)
+        if not sums:
+            raise DataError(f"by={listing(by)} is missing on every row. Choose another column.")
         ranks = [{level: k for k, level in enumerate(order)} for order in orders]
         groups = sorted(sums, key=lambda group: list(map(dict.__getitem__, ranks, group)))
         return {
@@ -88,13 +94,17 @@ def _more_levels(variable: Variable, first: list[Level], second: list[Level]) ->
     return levels
 
 
+def _more_combinations(first: list[pd.DataFrame], second: list[pd.DataFrame]) -> list[pd.DataFrame]:
+    return [pd.concat(pair).drop_duplicates() for pair in zip(first, second, strict=True)]
+
+
 def _wider(first: list[Extent], second: list[Extent]) -> list[Extent]:
     found = []
     for a, b in zip(first, second, strict=True):
         ends = sorted({a.low, a.high, b.low, b.high})
         mass, only_ends = a.mass + b.mass, a.only_ends and b.only_ends and len(ends) <= 2
         mean = a.mean + (b.mean - a.mean) * b.mass / mass
-        found.append(Extent(ends[0], ends[-1], only_ends, mean, mass))
+        found.append(Extent(ends[0], ends[-1], only_ends, mean, mass, a.whole and b.whole))
     return found
 
 

@@ -1,6 +1,6 @@
 """What `at=` and `by=` ask for, checked against the model's variables."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from itertools import product
 from math import prod
 from numbers import Real
@@ -32,6 +32,13 @@ def names_of(keyword: str, given: Any) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+def read_by(by: Any, at: Container[str]) -> list[str]:
+    names = [] if by is None else names_of("by=", by)
+    if twice := [name for name in names if name in at]:
+        raise DataError(f"{listing(twice)} is in both by= and at=. Keep one of them.")
+    return names
+
+
 def read_at(
     at: Any, variables: Variables, levels_of: Callable[[Variable], list[Level]]
 ) -> dict[str, list[Level]]:
@@ -46,22 +53,27 @@ def read_at(
             raise DataError(f"at= gives '{name}' no value. Give one, or a list.")
         require_settings(len(values), f"at= for '{name}'")
         levels = None if variable.numeric else levels_of(variable)
-        found[name] = list(dict.fromkeys(_checked(name, values, levels)))
+        found[name] = list(dict.fromkeys(checked_values("at=", name, values, levels)))
     require_settings(prod(map(len, found.values())), "at=")
     return found
 
 
-def _checked(name: str, values: list[Any], levels: list[Level] | None) -> list[Level]:
+def checked_values(
+    keyword: str, name: str, values: list[Any], levels: list[Level] | None
+) -> list[Level]:
+    """Match values to a factor's levels or, if there are none, make sure that they are numbers."""
     if levels is None:
         for value in values:
             if not isinstance(value, Real) or not np.isfinite(float(value)):
-                raise DataError(f"at= gives '{name}' {value!r}, but it needs a finite number.")
+                raise DataError(
+                    f"{keyword} gives '{name}' {value!r}, but it needs a finite number."
+                )
         return [plain(float(value)) for value in values]
     places = match_levels([plain(value) for value in values], levels)
     if -1 in places:
         stray = values[places.index(-1)]
         raise DataError(
-            f"at= gives '{name}' the level {stray!r}, which the fit did not see."
+            f"{keyword} gives '{name}' the level {stray!r}, which the fit did not see."
             f"{nearest(stray, map(str, levels))} It knows {listing(levels, 8)}."
         )
     return [levels[place] for place in places]

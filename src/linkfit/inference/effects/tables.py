@@ -1,5 +1,6 @@
 """The tables of effects and means: their index, their order and their warnings."""
 
+import html
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,14 +13,43 @@ from linkfit.models.caveats import limits_note
 from linkfit.models.fitted import Fitted
 
 
+class NotedFrame(pd.DataFrame):  # type: ignore[misc]
+    """A frame that prints `attrs["note"]` under its rows, to say what they are."""
+
+    @staticmethod
+    def of(table: pd.DataFrame, note: str) -> "NotedFrame":
+        found = NotedFrame(table)
+        found.attrs["note"] = note
+        return found
+
+    @property
+    def _constructor(self) -> type["NotedFrame"]:  # This is how pandas asks to be subclassed.
+        return NotedFrame
+
+    @property
+    def _lines(self) -> list[str]:
+        return str(self.attrs.get("note", "")).splitlines()
+
+    def __repr__(self) -> str:
+        return "\n".join([super().__repr__(), *self._lines])
+
+    def _repr_html_(self) -> str | None:
+        page = super()._repr_html_()
+        return page and f"{page}<p>{'<br>'.join(map(html.escape, self._lines))}</p>"
+
+
+def class_index(fitted: Fitted) -> pd.Index:
+    """Index the classes by categories, which keep their order in unstack() and sort_index()."""
+    classes, ordered = fitted.response.classes, fitted.model.is_ordered
+    return pd.CategoricalIndex(classes, classes, ordered=ordered, name=fitted.response.name)
+
+
 def index_of(fitted: Fitted, labels: Sequence[Any], name: str | None = None) -> pd.Index:
     """Index a table that has a row per label and, within that, per class."""
-    if fitted.model.has_classes:
-        response, classes = fitted.response.name, fitted.response.classes
-        # Categories keep the model's order through unstack() and sort_index().
-        ranked = pd.CategoricalIndex(classes, classes, ordered=fitted.model.is_ordered)
-        return pd.MultiIndex.from_product([labels, ranked], names=[name, response])
-    return pd.Index(labels, name=name)
+    index = pd.Index(labels, name=name)
+    if not fitted.model.has_classes:
+        return index
+    return pd.MultiIndex.from_product([index, class_index(fitted)])
 
 
 def by_class(fitted: Fitted, table: pd.DataFrame) -> pd.DataFrame:

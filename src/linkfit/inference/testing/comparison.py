@@ -11,6 +11,7 @@ from linkfit.errors import DataError
 from linkfit.families.family import FAMILIES
 from linkfit.inference import criteria, refits
 from linkfit.inference.testing import nesting
+from linkfit.inference.testing.hypotheses import MOST_JOINT, wald_test
 from linkfit.models.fitted import Fitted
 from linkfit.threads import numerics
 from linkfit.uncertainty.results import Test, chi_square_test
@@ -30,10 +31,32 @@ def compare(small: Fitted, big: Fitted) -> Test:
                 "The two models are the same model, so there is nothing to test. Give the second "
                 "a term that the first lacks."
             )
+        if not big.wald.has_likelihood:
+            return _wald(small, big, df, frees_theta)
+        if not small.wald.has_likelihood:
+            raise DataError(
+                "The first model has robust errors and the second has not. For a Wald test, call "
+                "robust() on the second; for a likelihood ratio, on neither."
+            )
         statistic = np.divide(_gain(small, big, found), big.statistics.dispersion)
     if frees_theta and (small.glm is None or small.glm.family == FAMILIES["poisson"]):
         return _at_boundary(float(statistic), df)
     return chi_square_test(_NAME, statistic, df, big.uncertainty.df)
+
+
+def _wald(small: Fitted, big: Fitted, df: int, frees_theta: bool) -> Test:
+    """Test by the larger fit's covariance, which does not trust the likelihood."""
+    if frees_theta:
+        raise DataError(
+            "The second model estimates theta and the first does not, which a Wald test of the "
+            "coefficients cannot judge. Give both the same family, or compare without robust()."
+        )
+    if df > MOST_JOINT:
+        raise DataError(
+            f"A Wald test takes up to {MOST_JOINT:,} coefficients, and the models differ by "
+            f"{df:,}. Compare closer models."
+        )
+    return wald_test(big, nesting.restrictions(small, big))
 
 
 def _gain(small: Fitted, big: Fitted, found: nesting.Differences) -> float:

@@ -5,9 +5,9 @@ The formula parser then reads each side of an equation. No text is ever evaluate
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,8 +33,17 @@ class Combinations(NamedTuple):
     constants: Floats
 
 
-def parse(text: str | Sequence[str], labels: Labels, *, equations: bool) -> Combinations:
-    """Read expressions between commas. An equation becomes its left side less its right."""
+def parse(
+    text: str | Sequence[str],
+    labels: Labels,
+    *,
+    equations: bool,
+    terms: Mapping[str, list[int]] | None = None,
+) -> Combinations:
+    """Read expressions between commas. An equation becomes its left side less its right.
+
+    One of the `terms`, alone or set to zero, stands for each of its coefficients.
+    """
     if isinstance(text, list | tuple) and all(isinstance(item, str) for item in text):
         text = ", ".join(text)
     if not isinstance(text, str) or len(text) > MOST_CHARACTERS:
@@ -42,8 +51,13 @@ def parse(text: str | Sequence[str], labels: Labels, *, equations: bool) -> Comb
             f"Give text of up to {MOST_CHARACTERS:,} characters in the coefficients' names, such "
             f"as 'a - b', or a list of such texts; not {text!r:.60}."
         )
-    names, found = _Names(labels), list[tuple[str, _LinearForm]]()
+    names, found = _Names(labels, terms or {}), list[tuple[str, _LinearForm]]()
     for source, sides in _split(text, names, equations):
+        if sides[1:] in ([], ["0 "]) and (term := _tree(sides[0], source)) in names.terms:
+            if not (columns := names.terms[term]):
+                raise DataError(f"'{source:.80}' is aliased with earlier terms. Leave it out.")
+            found += [(names.listed[j], {j: 1.0}) for j in columns]
+            continue
         forms = [_linear_form(_tree(side, source), names, source) for side in sides]
         gaps = [_add(dict(left), right, -1) for left, right in pairwise(forms)]
         found += [(source, form) for form in gaps or forms]
@@ -62,18 +76,23 @@ def parse(text: str | Sequence[str], labels: Labels, *, equations: bool) -> Comb
 class _Names:
     """The position of each coefficient, under every spelling of its name."""
 
-    def __init__(self, labels: Labels) -> None:
+    def __init__(self, labels: Labels, terms: Mapping[str, list[int]]) -> None:
         self.listed = labels.qualified(":")
         self.places: dict[str, int] = {}
         # Messages put a space after the group. Where spellings collide, the last one wins.
         for quote, colon in (("`", ": "), ("`", ":"), ("", ": "), ("", ":")):
             self.places |= {quote + n + quote: j for j, n in enumerate(labels.qualified(colon))}
-        self.lengths = sorted(set(map(len, self.places)), reverse=True)
+        self.terms: dict[Any, list[int]] = {
+            n: own for n, own in terms.items() if n not in self.places
+        }
+        self.lengths = sorted(set(map(len, [*self.places, *self.terms])), reverse=True)
 
     def longest(self, text: str, at: int) -> str | None:
         """Return the longest name that starts at this position and ends where a word does."""
         for name in (text[at : at + length] for length in self.lengths):
-            if name in self.places and _WORD_END.match(text, at + len(name)):
+            if (name in self.places or name in self.terms) and _WORD_END.match(
+                text, at + len(name)
+            ):
                 return name
         return None
 
@@ -123,6 +142,11 @@ def _tree(side: str, source: str) -> syntax.Expr:
 
 def _linear_form(expr: syntax.Expr, names: _Names, source: str) -> _LinearForm:
     if isinstance(expr, str):
+        if expr in names.terms:
+            raise DataError(
+                f"'{expr}' is a whole term, which can only be tested alone. In '{source:.80}', "
+                f"name its coefficients: {listing([names.listed[j] for j in names.terms[expr]])}."
+            )
         return {names.places[expr]: 1.0}
     if expr.kind == "literal":
         return {_CONSTANT: float(expr.value)}
@@ -157,7 +181,8 @@ def _unknown(text: str, at: int, names: _Names) -> DataError:
     word = re.split(r"\s*(?:[=,*/+]|\s-)", text[at : at + 100])[0].strip("` ")
     if not word:
         return _unreadable(text, at, "a coefficient or a number")
+    known = [*islice(names.listed, 2000), *islice(names.terms, 200)]
     return DataError(
-        f"The model has no coefficient '{word}'.{nearest(word, islice(names.listed, 2000))} "
+        f"The model has no coefficient '{word}'.{nearest(word, known)} "
         f"They are {listing(names.listed, 10)}."
     )

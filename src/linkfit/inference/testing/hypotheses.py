@@ -1,6 +1,9 @@
 """Linear combinations of coefficients: their estimates, and Wald tests of them."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
+from itertools import permutations, product
 
 import numpy as np
 import pandas as pd
@@ -13,6 +16,8 @@ from linkfit.threads import numerics
 from linkfit.uncertainty.base import Quantities
 from linkfit.uncertainty.results import Test, exponentiated
 
+MOST_JOINT = 3000  # One Wald test takes at most this many coefficients.
+
 
 def functionals_of(fitted: Fitted, columns: Ints) -> Floats:
     """Express raw coefficients as combinations of the centred ones, one per row."""
@@ -20,14 +25,21 @@ def functionals_of(fitted: Fitted, columns: Ints) -> Floats:
     return centring.functional(1.0 * (columns[:, None] == np.arange(centring.width)))
 
 
+def limits_of(fitted: Fitted, functionals: Floats) -> Floats:
+    """Evaluate combinations of the centred coefficients, with any aliased ones held at zero."""
+    estimate = fitted.estimate
+    values = functionals @ estimate.coef
+    if estimate.separation is not None and len(values):
+        values += estimate.separation.divergence(functionals)
+    return values
+
+
 def _evaluate(fitted: Fitted, found: expressions.Combinations) -> tuple[Floats, Floats]:
     """Return the combinations as functionals of the centred coefficients, and their values."""
     estimate = fitted.estimate
     weights = np.pad(found.weights, ((0, 0), (0, estimate.centring.width - len(fitted.coef))))
     functionals = estimate.centring.functional(weights)
-    values = functionals @ estimate.coef + found.constants
-    if estimate.separation is not None:
-        values += estimate.separation.divergence(functionals)
+    values = limits_of(fitted, functionals) + found.constants
     if estimate.aliasing is not None:
         # A name means what the table shows: the coefficient in the fit without aliased columns.
         named = weights[:, estimate.aliased].any(axis=1)
@@ -49,7 +61,7 @@ def estimate(fitted: Fitted, text: str | Sequence[str], level: float, exp: bool)
 
 
 def test(fitted: Fitted, text: str | Sequence[str]) -> Test:
-    found = expressions.parse(text, fitted.labels, equations=True)
+    found = expressions.parse(text, fitted.labels, equations=True, terms=_terms(fitted))
     with numerics():
         functionals, values = _evaluate(fitted, found)
         if len(unknown := np.flatnonzero(~np.isfinite(values))):
@@ -64,10 +76,38 @@ def test(fitted: Fitted, text: str | Sequence[str]) -> Test:
             raise DataError(
                 "One of the hypotheses repeats or contradicts the others. Leave it out."
             )
-        statistic = fitted.wald.joint_statistic(Quantities(values, functionals))
-    if np.isnan(statistic):
-        warn(f"The test is NaN: {fitted.wald.why_no_test(len(values))}.")
-    return fitted.wald.joint_test("Wald test", statistic, len(values))
+        return wald_test(fitted, Quantities(values, functionals))
+
+
+def _terms(fitted: Fitted) -> dict[str, list[int]]:
+    """List each term's estimated coefficients under its label: in all parts, and in each."""
+    found, parts = defaultdict[str, list[int]](list), fitted.model.parts
+    for term in fitted.encoding.terms:
+        columns = np.setdiff1d(term.columns, fitted.estimate.aliased).tolist()
+        prefixes = [""] if len(parts) == 1 else ["", *(parts[term.part] + c for c in (":", ": "))]
+        orders = permutations(term.factors) if len(term.factors) <= 3 else [[term.label]]
+        labels = {text for one in map(":".join, orders) for text in (one, one.replace(", ", ","))}
+        for prefix, label in product(prefixes, labels):
+            found[prefix + label] += columns
+    return found
+
+
+def wald_test(fitted: Fitted, quantities: Quantities) -> Test:
+    """Test that all the quantities are zero, and say why if that cannot be done."""
+    test = fitted.wald.joint_test("Wald test", quantities)
+    if np.isnan(test.statistic):
+        finite = bool(np.isfinite(quantities.value).all())
+        why = fitted.wald.why_no_test if finite else partial(why_no_wald_test, fitted)
+        warn(f"The test is NaN: {why(len(quantities.value))}.")
+    return test
+
+
+def why_no_wald_test(fitted: Fitted, count: int) -> str:
+    if count > MOST_JOINT:
+        return f"a Wald test takes at most {MOST_JOINT:,} coefficients. Use test() for some"
+    if fitted.estimate.separation is not None:
+        return "a Wald test needs finite coefficients. Use test() for some, or merge rare levels"
+    return fitted.wald.why_no_test(count)
 
 
 def require_ratios(fitted: Fitted) -> None:

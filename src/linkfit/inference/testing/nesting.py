@@ -13,14 +13,17 @@ from linkfit.families.links import LINKS
 from linkfit.formula import Formula
 from linkfit.frames import Column, Factor
 from linkfit.inference import model_matrix
+from linkfit.inference.testing.hypotheses import limits_of
 from linkfit.likelihoods.glm import GLM
 from linkfit.models.fitted import Fitted
 from linkfit.models.training import Training
 from linkfit.solve.centring import InterceptIndex
-from linkfit.solve.dataset import Dataset, InMemoryData
+from linkfit.solve.covariance import Covariance
+from linkfit.solve.dataset import Dataset, InMemoryData, RowBlock
 from linkfit.solve.optimum import solve
 from linkfit.solve.problem import Problem
 from linkfit.solve.rank import column_scales
+from linkfit.uncertainty.base import Quantities
 
 _OUTSIDE = 1e-12  # Rounding may leave this share of a sum of squares outside a span.
 _LEAST_SQUARES = GLM(FAMILIES["gaussian"], LINKS["identity"])
@@ -153,17 +156,17 @@ def _any_combination(rows: Dataset) -> Dataset:
 
     It lies outside the second design's span if any of the columns does.
     """
-    scales = column_scales(_least_squares(rows.map(_first)))
+    scales = column_scales(_least_squares(rows.map(partial(_only, 0))))
     coef = np.random.default_rng(0).uniform(1, 2, len(scales)) / scales
     return rows.map(partial(_combined, coef))
 
 
-def _first(table: InMemoryData) -> InMemoryData:
-    return InMemoryData(table.designs[:1], table.y, (None,))
+def _only(k: int, table: InMemoryData) -> InMemoryData:
+    return InMemoryData(table.designs[k : k + 1], np.zeros(table.n), (None,))
 
 
 def _combined(coef: Floats, table: InMemoryData) -> InMemoryData:
-    y = _first(table).collect(lambda block: block.product(coef)[0])
+    y = _only(0, table).collect(lambda block: block.product(coef)[0])
     return InMemoryData(table.designs[1:], y, (None,))
 
 
@@ -187,3 +190,64 @@ def _refuse(small: Fitted, big: Fitted) -> NoReturn:
     if small.statistics.rank > big.statistics.rank:
         remedy = "Give the smaller model first, or compare them with linkfit.rank."
     raise DataError(f"The models are not nested: {lacks} the second cannot make. {remedy}")
+
+
+def restrictions(small: Fitted, big: Fitted) -> Quantities:
+    """Return combinations of the big model's coefficients that are all zero just in the small one.
+
+    Each is a predictor's product with a vector over the rows that the big model's columns can make,
+    and that is orthogonal to the small one's. So the two need have no column in common.
+    """
+    one, two, found = small.rows_for("compare"), big.rows_for("compare"), []
+    for k in range(len(small.model.column_spaces(small.encoding))):
+        rows = one.map_rows(partial(_with_predictors, small.without_rows, big.without_rows, k), two)
+        functionals, offsets = _products(rows)
+        for readout in big.model.space_readouts(k, big.encoding):
+            found.append(
+                Quantities(offsets, functionals * readout[big.estimate.centring.predictor_of])
+            )
+    offsets, functionals = Quantities.joined(found)
+    return Quantities(limits_of(big, functionals) + offsets, functionals)
+
+
+def _with_predictors(
+    small: Fitted, big: Fitted, k: int, one: Training, two: Training
+) -> InMemoryData:
+    """Follow the two spaces' designs with the big model's own. `y` is the gap between offsets."""
+    pair = _side_by_side(small, big, k, one, two)
+    designs = (*pair.designs, *two.data.designs)
+    return InMemoryData(designs, -_gap_of_offsets(pair).y, (None,) * len(designs))
+
+
+def _products(rows: Dataset) -> tuple[Floats, Floats]:
+    """Multiply the big model's columns, and the gap, by the vectors that only its space has."""
+    (inner, fewer), (outer, more) = (_inverse_gram(rows.map(partial(_only, k))) for k in (0, 1))
+    noise = np.random.default_rng(0).standard_normal
+    mix = outer.root @ noise((outer.root.shape[1], more - fewer))
+    if outer.diagonal is not None:
+        mix += np.sqrt(outer.diagonal)[:, None] * noise(mix.shape)
+    fitted = np.zeros((len(inner.root), more - fewer))
+    for _ in range(3):  # The second pass takes off what rounding left, and the third measures.
+        left, products, gaps, squares = rows.sum(partial(_residual_products, mix, fitted))
+        fitted = fitted + inner @ left
+    # Columns that the two models share must not seem to take part, since they may diverge.
+    sizes = np.sqrt(np.outer(rows.fold(_sums_of_squares), squares))
+    return np.where(np.abs(products) > _OUTSIDE * sizes, products, 0.0).T, gaps
+
+
+def _inverse_gram(rows: Dataset) -> tuple[Covariance, int]:
+    if not rows.head.designs[0].width:
+        return Covariance(np.zeros((0, 0))), 0
+    solution = solve(_least_squares(rows))
+    return solution.inverse, solution.rank
+
+
+def _residual_products(mix: Floats, fitted: Floats, block: RowBlock) -> tuple[Floats, ...]:
+    inner, outer, *own = block.designs
+    left = np.ascontiguousarray(outer.matmul(mix) - inner.matmul(fitted))
+    products = np.concatenate([design.rmatmul(left) for design in own])
+    return inner.rmatmul(left), products, left @ block.y, np.vecdot(left, left)
+
+
+def _sums_of_squares(table: InMemoryData) -> Floats:
+    return np.concatenate([d.moments(None, d.centre)[1] for d in table.designs[2:]])

@@ -1,8 +1,9 @@
-"""Tests of whole terms: each against all the others, or in the formula's order."""
+"""Tests of whole terms: each against the others, or in the formula's order."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
+from numbers import Integral
 
 import numpy as np
 import pandas as pd
@@ -12,68 +13,113 @@ from linkfit.arrays import Floats, Ints
 from linkfit.errors import ConvergenceError, DataError, listing, warn
 from linkfit.inference import criteria, refits
 from linkfit.inference.testing import negbin
-from linkfit.inference.testing.hypotheses import functionals_of
+from linkfit.inference.testing.hypotheses import MOST_JOINT, functionals_of, why_no_wald_test
+from linkfit.inference.testing.sum_coding import SumCoding
 from linkfit.models.encoding import ModelTerm
 from linkfit.models.fitted import Fitted
-from linkfit.solve.covariance import Covariance
+from linkfit.models.training import Training
 from linkfit.threads import numerics
 from linkfit.uncertainty.base import Quantities
-from linkfit.uncertainty.results import Test
+from linkfit.uncertainty.results import Test, chi_square_test, count_of
 
-MOST_JOINT = 3000  # One Wald test takes at most this many coefficients.
+_NONE = np.zeros(0, int)
 
 
 def drop1(fitted: Fitted) -> pd.DataFrame:
     """Test each term that no interaction contains. An estimated theta is estimated anew."""
-    terms = _droppable(fitted.encoding.terms)
+    terms = fitted.encoding.terms
+    terms = [term for term, above in zip(terms, _containing(terms), strict=True) if not len(above)]
     sets = [term.columns for term in terms]
     if _needs_refits(fitted):
-        df, rise = _losses(fitted, "drop1()", sets, fitted.model.estimates("theta"))
-        statistic = _scaled(fitted, rise)
+        costs = _costs(fitted, fitted.rows_for("drop1()"), sets, fitted.model.estimates("theta"))
+        tests = _of_costs(fitted, costs)
     else:
-        with numerics():
-            df, statistic = np.reshape([_wald(fitted, columns) for columns in sets], (-1, 2)).T
-        rise = _as_deviance(fitted, statistic)
-    return _table(fitted, terms, df, fitted.statistics.deviance + rise, statistic)
+        tests = [_wald(fitted, columns) for columns in sets]
+    table = _table(fitted, terms, tests)
+    return table.assign(deviance=fitted.statistics.deviance + table["deviance"])
 
 
-def anova(fitted: Fitted) -> pd.DataFrame:
-    covariance, terms = fitted.covariance, fitted.encoding.terms
-    sets = [term.columns for term in terms]
-    if _needs_refits(fitted):
-        tails = [np.concatenate(sets[k:]) for k in range(len(sets))]
-        df, fall = -np.diff(_losses(fitted, "anova()", tails, free_theta=False), append=0)
-        return _table(fitted, terms, df, np.maximum(fall, 0), _scaled(fitted, fall))
-    bread = covariance if _closed_form(fitted) else fitted.rows_for("anova()").solution.inverse
-    with numerics():
-        df, statistic = _in_sequence(fitted, bread, sets)
-    return _table(fitted, terms, df, _as_deviance(fitted, statistic), statistic)
+def anova(fitted: Fitted, kind: object = 1) -> pd.DataFrame:
+    if isinstance(kind, bool) or not isinstance(kind, Integral) or int(kind) not in _TYPES:
+        raise DataError(f"type={kind!r:.60} is not known. Choose from the numbers 1, 2 and 3.")
+    return _table(fitted, fitted.encoding.terms, _TYPES[int(kind)](fitted))
 
 
 def overall(fitted: Fitted, quiet: bool = False) -> Test:
     """Test that every slope of a linear model is zero."""
-    first = fitted.encoding.encoders[0].intercept
-    with numerics():
-        if fitted.wald.has_likelihood:
-            fall = np.array(criteria.null_deviance(fitted) - fitted.statistics.deviance)
-            df, statistic = fitted.statistics.rank - first, float(_scaled(fitted, fall))
-        else:
-            df, statistic = _wald(fitted, np.arange(int(first), len(fitted.coef)))
-            if df and np.isnan(statistic) and not quiet:
-                warn(f"The test is NaN: {_why_no_wald_test(fitted, df)}.")
-    return fitted.wald.joint_test("All slopes are zero", statistic, df)
+    first, name = fitted.encoding.encoders[0].intercept, "All slopes are zero"
+    if fitted.wald.has_likelihood:
+        with numerics():
+            fall = criteria.null_deviance(fitted) - fitted.statistics.deviance
+        return _of_deviance(fitted, fitted.statistics.rank - first, fall, name)[0]
+    test, _ = _wald(fitted, np.arange(int(first), len(fitted.coef)), name)
+    if count_of(test) and np.isnan(test.statistic) and not quiet:
+        warn(f"The test is NaN: {why_no_wald_test(fitted, int(count_of(test)))}.")
+    return test
 
 
-def _droppable(terms: Sequence[ModelTerm]) -> list[ModelTerm]:
-    """List the terms that no interaction contains."""
+_Row = tuple[Test, float]  # A term has a test, and the deviance that it takes off.
+
+
+def _sequential(fitted: Fitted) -> list[_Row]:
+    """Test each term given those before it."""
+    sets = [term.columns for term in fitted.encoding.terms]
+    if not _needs_refits(fitted):
+        return _in_sequence(fitted, sets)
+    tails = [np.concatenate(sets[k:]) for k in range(len(sets))]
+    costs = _costs(fitted, fitted.rows_for("anova()"), tails)
+    return _of_costs(fitted, -np.diff(costs, axis=0, append=0))
+
+
+def _hierarchical(fitted: Fitted) -> list[_Row]:
+    """Test each term given all that do not contain it."""
+    terms = fitted.encoding.terms
+    pairs = list(zip((term.columns for term in terms), _containing(terms), strict=True))
+    if not _needs_refits(fitted):
+        return [
+            _in_sequence(fitted, [own, above], 1)[0] if len(above) else _wald(fitted, own)
+            for own, above in pairs
+        ]
+    sets = [columns for own, above in pairs for columns in (np.union1d(own, above), above)]
+    costs = _costs(fitted, fitted.rows_for("anova()"), sets)
+    return _of_costs(fitted, costs[::2] - costs[1::2])
+
+
+def _marginal(fitted: Fitted) -> list[_Row]:
+    """Test each term given all the others, as they would be under sum contrasts."""
+    terms, coding = fitted.encoding.terms, SumCoding.of(fitted)
+    recoded = [k for k, term in enumerate(terms) if coding.changes(term)]
+    plain = sorted(set(range(len(terms))) - set(recoded))
+    rows: dict[int, _Row] = {}
+    if _needs_refits(fitted):
+        training = fitted.rows_for("anova()")
+        costs = _costs(fitted, training, [terms[k].columns for k in plain])
+        rows |= zip(plain, _of_costs(fitted, costs), strict=True)
+        # Least squares needs no refit, even with aliased columns.
+        if recoded and not (fitted.likelihood.quadratic and fitted.statistics.dispersion > 0):
+            costs = _costs(fitted, coding.refitted(training), [terms[k].columns for k in recoded])
+            rows |= zip(recoded, _of_costs(fitted, costs), strict=True)
+    else:
+        rows |= {k: _wald(fitted, terms[k].columns) for k in plain}
+    rows |= {k: _joint(fitted, coding.hypothesis(terms[k])) for k in recoded if k not in rows}
+    if empty := [terms[k].label for k in recoded if not count_of(rows[k][0])]:
+        warn(f"{listing(empty)} has no type 3 test, as an interaction has empty cells. Use type=2.")
+    return [rows[k] for k in range(len(terms))]
+
+
+_TYPES = {1: _sequential, 2: _hierarchical, 3: _marginal}
+
+
+def _containing(terms: Sequence[ModelTerm]) -> list[Ints]:
+    """For each term, list the coefficients of the interactions that contain it."""
     holders = defaultdict(list)
     for term in terms:
         for factor in term.factors:
-            holders[term.part, factor].append(term.factors)
+            holders[term.part, factor].append(term)
     return [
-        term
+        np.concatenate([_NONE, *(other.columns for other in near if term.factors < other.factors)])
         for term in terms
-        if not any(term.factors < other for other in holders[term.part, min(term.factors)])
+        for near in [holders[term.part, min(term.factors)]]
     ]
 
 
@@ -88,85 +134,94 @@ def _closed_form(fitted: Fitted) -> bool:
     return plain and least_squares and fitted.wald.has_likelihood
 
 
-def _scaled(fitted: Fitted, deviance: Floats) -> Floats:
-    with np.errstate(all="ignore"):
-        return deviance / fitted.statistics.dispersion
-
-
-def _as_deviance(fitted: Fitted, statistic: Floats) -> Floats:
-    return statistic * (fitted.statistics.dispersion if fitted.wald.has_likelihood else np.nan)
-
-
-def _losses(fitted: Fitted, what: str, sets: Sequence[Ints], free_theta: bool) -> Floats:
-    training = fitted.rows_for(what)
+def _costs(
+    fitted: Fitted, training: Training, sets: Sequence[Ints], free_theta: bool = False
+) -> Floats:
+    """Return the coefficients and the deviance that leaving out each set costs, a row for each."""
     drop = partial(refits.cost_without, refits.least_loss(fitted, training))
     if free_theta:
         drop = partial(negbin.cost_without, fitted)
 
     def attempt(columns: Ints) -> refits.Cost:
         try:
-            return drop(training, columns)
+            return drop(training, columns) if len(columns) else refits.Cost(0, 0.0)
         except ConvergenceError:
             return refits.Cost(np.nan, np.nan)
 
-    return np.reshape(refits.each("Refitting", attempt, sets, training.problem), (-1, 2)).T
+    return np.reshape(refits.each("Refitting", attempt, sets, training.problem), (-1, 2))
 
 
-def _estimated(fitted: Fitted, columns: Ints) -> Ints:
-    return columns[~np.isin(columns, fitted.estimate.aliased)]
+def _of_costs(fitted: Fitted, costs: Floats) -> list[_Row]:
+    return [_of_deviance(fitted, df, deviance) for df, deviance in costs]
 
 
-def _why_no_wald_test(fitted: Fitted, count: int) -> str:
-    if count > MOST_JOINT:
-        return f"a Wald test takes at most {MOST_JOINT:,} coefficients. Use test() for some"
-    if fitted.estimate.separation is not None:
-        return "a Wald test needs finite coefficients. Use test() for some, or merge rare levels"
-    return fitted.wald.why_no_test(count)
+def _of_deviance(fitted: Fitted, df: float, deviance: float, name: str = "") -> _Row:
+    with numerics():
+        statistic = np.divide(deviance, fitted.statistics.dispersion)
+    return chi_square_test(name, statistic, df, fitted.wald.df), np.maximum(deviance, 0.0)
 
 
-def _wald(fitted: Fitted, columns: Ints) -> tuple[int, float]:
-    columns = _estimated(fitted, columns)
+def _joint(fitted: Fitted, quantities: Quantities, name: str = "") -> _Row:
+    with numerics():
+        test = fitted.wald.joint_test(name, quantities)
+    if not fitted.wald.has_likelihood:
+        return test, np.nan
+    chi_square = test.statistic * (count_of(test) if isinstance(test.df, tuple) else 1)
+    return test, chi_square * fitted.statistics.dispersion if count_of(test) else 0.0
+
+
+def _untested(fitted: Fitted, count: int, name: str = "") -> _Row:
+    return _of_deviance(fitted, count, np.nan, name)
+
+
+def _wald(fitted: Fitted, columns: Ints, name: str = "") -> _Row:
+    columns = np.setdiff1d(columns, fitted.estimate.aliased)
     if len(columns) > MOST_JOINT:
-        return len(columns), np.nan
-    functionals = functionals_of(fitted, columns)
-    return len(columns), fitted.wald.joint_statistic(Quantities(fitted.coef[columns], functionals))
+        return _untested(fitted, len(columns), name)
+    return _joint(fitted, Quantities(fitted.coef[columns], functionals_of(fitted, columns)), name)
 
 
-def _in_sequence(fitted: Fitted, bread: Covariance, sets: Sequence[Ints]) -> Floats:
-    """Test each term's coefficients by Wald, less their regression on those of later terms."""
-    sets = [_estimated(fitted, columns) for columns in sets]
-    order = np.concatenate([np.zeros(0, int), *sets[::-1]])
+def _in_sequence(fitted: Fitted, sets: Sequence[Ints], first: int | None = None) -> list[_Row]:
+    """Test the `first` sets of coefficients by Wald, each less its regression on the later ones."""
+    bread = (
+        fitted.covariance
+        if fitted.sandwich is None
+        else fitted.rows_for("anova()").solution.inverse
+    )
+    sets = [np.setdiff1d(columns, fitted.estimate.aliased) for columns in sets]
+    order = np.concatenate([_NONE, *sets[::-1]])
     if len(order) > MOST_JOINT:
         raise DataError(
-            f"anova() with robust errors takes up to {MOST_JOINT:,} coefficients, and the model "
-            f"has {len(order):,}. Use drop1() or test()."
+            f"anova() with robust errors takes up to {MOST_JOINT:,} coefficients at once, and this "
+            f"needs {len(order):,}. Use drop1() or test()."
         )
+    ends = np.cumsum([len(columns) for columns in sets[::-1]], dtype=int)[::-1]
     # From the last term back, nothing is finite once a coefficient has diverged.
     order = order[np.logical_and.accumulate(np.isfinite(fitted.coef[order]))]
     functionals = functionals_of(fitted, order)
     if len(order):
-        upper = np.linalg.qr(bread.root_of(functionals).T, mode="r")
-        functionals = linalg.solve_triangular(upper, functionals, trans="T")
-    found, at = [], 0
-    for columns in sets[::-1]:
-        own, at = functionals[at : at + len(columns)], at + len(columns)
-        statistic = fitted.wald.joint_statistic(Quantities(own @ fitted.estimate.coef, own))
-        found.append((len(columns), statistic if at <= len(order) else np.nan))
-    return np.reshape(found[::-1], (-1, 2)).T
+        with numerics():
+            upper = np.linalg.qr(bread.root_of(functionals).T, mode="r")
+            functionals = linalg.solve_triangular(upper, functionals, trans="T")
+    rows = []
+    for columns, end in zip(sets[:first], ends, strict=False):
+        own = functionals[end - len(columns) : end]
+        if end > len(order):
+            rows.append(_untested(fitted, len(columns)))
+        else:
+            rows.append(_joint(fitted, Quantities(own @ fitted.estimate.coef, own)))
+    return rows
 
 
-def _table(
-    fitted: Fitted, terms: Sequence[ModelTerm], df: Floats, deviance: Floats, statistic: Floats
-) -> pd.DataFrame:
-    index, counts = fitted.term_index(terms), np.nan_to_num(df).astype(int)
-    pairs = zip(statistic, counts, strict=True)
-    tests = [fitted.wald.joint_test("", value, count) for value, count in pairs]
-    if (failed := np.isnan(statistic) & (df != 0)).any() and fitted.statistics.dispersion > 0:
+def _table(fitted: Fitted, terms: Sequence[ModelTerm], rows: Sequence[_Row]) -> pd.DataFrame:
+    cells = [(count_of(test), deviance, test.statistic, test.p) for test, deviance in rows]
+    index = fitted.term_index(terms)
+    table = pd.DataFrame(cells, index, ["df", "deviance", "statistic", "p"], float)
+    failed = table["statistic"].isna() & (table["df"] != 0)
+    if failed.any() and fitted.statistics.dispersion > 0:
         why = "the model has no optimum without it. Try the family's default link"
         if not fitted.wald.has_likelihood:
-            why = _why_no_wald_test(fitted, int(counts[failed][0]))
+            why = why_no_wald_test(fitted, int(table["df"][failed].iloc[0]))
         names = [key if isinstance(key, str) else ": ".join(key) for key in index[failed]]
         warn(f"{listing(names)} has no test: {why}.")
-    columns = {"statistic": [test.statistic for test in tests], "p": [test.p for test in tests]}
-    shown = df if np.isnan(df).any() else counts
-    return pd.DataFrame({"df": shown, "deviance": deviance, **columns}, index)
+    return table if table["df"].isna().any() else table.astype({"df": int})

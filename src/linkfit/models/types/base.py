@@ -220,6 +220,16 @@ class ModelType(ABC):
         """How many of the predictors `predict` gives on the link's scale."""
         return 1
 
+    def link_readouts(self, predictors: int) -> Floats:
+        """Return the combinations of predictors, one per row, that a contrast of links compares."""
+        return np.eye(self.link_predictors, predictors)
+
+    def link_names(self, labels: Labels) -> list[Any] | None:
+        """Name those combinations, if they are not just the link of the mean."""
+        if self.link_predictors == 1 and not self.has_classes:
+            return None
+        return labels.groups and list(dict.fromkeys(labels.groups))
+
     def on_scale(self, scale: str, eta: Floats) -> Floats:
         """Predict on one of the model's own `scales`."""
         raise NotImplementedError
@@ -296,6 +306,10 @@ class ModelType(ABC):
     def column_spaces(self, encoding: Encoding) -> Sequence[Predictor]:
         """List the sets of columns that a larger model must be able to make, each from its own."""
         return encoding.predictors[: len(self.parts)]
+
+    def space_readouts(self, space: int, encoding: Encoding) -> Floats:
+        """Return the combinations of predictors, one per row, that lie in that set of columns."""
+        return np.eye(len(encoding.predictors))[[p.part == space for p in encoding.predictors]]
 
     def with_free_theta(self) -> tuple[Likelihood, Likelihood]:
         """Return a count model's Poisson likelihood, and the one with log theta as a predictor."""

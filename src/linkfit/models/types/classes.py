@@ -192,9 +192,19 @@ class OrdinalModel(_ClassModel):
         own = [InterceptIndex((j,), -1.0) for j in cuts] if self.nonparallel else []
         return InterceptIndex(tuple(cuts), -1.0), *own, *(InterceptIndex((j,)) for j in cuts)
 
+    @property
+    def _cuts(self) -> list[str]:
+        return [f"{low}|{high}" for low, high in pairwise(self.response.classes)]
+
+    def link_readouts(self, predictors: int) -> Floats:
+        """They are the links of being above each cut. Parallel ones all move alike."""
+        return -self.likelihood.readouts(predictors)[: None if self.nonparallel else 1]
+
+    def link_names(self, labels: Labels) -> list[str] | None:
+        return self._cuts if self.nonparallel else None
+
     def labels(self, encoding: Encoding) -> Labels:
-        cuts = [f"{low}|{high}" for low, high in pairwise(self.response.classes)]
-        free = encoding.names(1) if self.nonparallel else []
+        cuts, free = self._cuts, encoding.names(1) if self.nonparallel else []
         return Labels(encoding.names(0) + [f"{cut}:{name}" for cut in cuts for name in free] + cuts)
 
     @property
@@ -240,6 +250,10 @@ class OrdinalModel(_ClassModel):
         """They are the columns of all cuts together, and those that each cut has to itself."""
         own = encoding.predictors[1].columns or ()
         return Predictor(0), Predictor(0, (0, *own), offset=False)
+
+    def space_readouts(self, space: int, encoding: Encoding) -> Floats:
+        links = self.link_readouts(len(encoding.predictors))
+        return np.diff(links, axis=0) if space else links[:1]
 
     def record(self) -> ModelRecord:
         return OrdinalRecord(LinkRecord.of(self.likelihood.link), self.nonparallel)

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linkfit.arrays import Floats, Ints
-from linkfit.errors import DataError
 from linkfit.inference.effects.population import Population
 from linkfit.inference.predictions.observed import Observed, observed
 from linkfit.inference.predictions.predict import predict, targets
@@ -94,12 +93,9 @@ class Subject:
         fitted = self.fitted
         if self.data is None:
             return Population.of(fitted, "plot('effect')"), np.argsort(self.seen.mean[0])
-        rows = targets(fitted, self.data)
-        predicted = np.atleast_2d(predict(fitted, rows, "response").T)[0]
-        if not (used := ~np.isnan(predicted)).any():
-            raise DataError("No usable rows: each has a missing value. Check the data.")
-        population = Population.over(fitted, rows.frame.take(used), np.ones(used.sum()))
-        return population, np.argsort(predicted[used])
+        population = Population.over(fitted, self.data)
+        predicted = np.atleast_2d(predict(fitted, targets(fitted, self.data), "response").T)[0]
+        return population, np.argsort(population.kept(predicted))
 
     def titled(self, title: str) -> str:
         """Add to a title a note of any classes that are left out."""
