@@ -363,7 +363,8 @@ fit_survey("carData::Mroz", "lfp ~ k5 + age + wc", "binomial", strata = "stratum
 fit_survey("carData::Mroz", "lwg ~ age + wc", subset = "poor", prep = c(women, derive("poor", "$inc < 14"))) |>
   case("mroz_domain_of_rows", estimates(), wald())
 fit_survey("MASS::epil", "y ~ lbase + trt + period", "poisson", "unit", "stratum", prep = patients) |>
-  case("epilepsy_strata_and_units", estimates(), covariance(), wald(), survey_term("period"))
+  case("epilepsy_strata_and_units", estimates(), covariance(), wald(), survey_term("period"),
+       survey_versus("y ~ period", c("lbase", "trt")))
 fit_survey("MASS::epil", "y ~ lbase + period", "poisson", "unit", "stratum", "old",
            prep = c(patients, derive("old", "($age > 26) & ($stratum > 0)"))) |>
   case("epilepsy_domain_misses_units_and_a_stratum", estimates(), wald(), survey_term("period"))

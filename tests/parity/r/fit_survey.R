@@ -21,15 +21,14 @@ fit_survey <- function(source, formula, family = "gaussian", cluster = NULL, str
   m
 }
 
-# The coefficients of a term, as linkfit's test() takes them.
-term_text <- function(m, term) {
-  columns <- attr(design(as.formula(m$formula), m$d), "assign")
-  toString(names(m$coef)[columns == match(term, labels(terms(as.formula(m$formula))))])
-}
-
 survey_term <- function(m, term) {
   found <- survey::regTermTest(m$fit, reformulate(term))
-  test_result(sprintf("fit.test('%s')", term_text(m, term)), c(found$Ftest), found$df, c(found$p))
+  test_result(sprintf("fit.test('%s')", term), c(found$Ftest), found$df, c(found$p))
+}
+
+survey_versus <- function(m, smaller, terms) {
+  found <- survey::regTermTest(m$fit, reformulate(terms))
+  test_result(sprintf("lf.compare(%s, fit)", m$python(smaller)), c(found$Ftest), found$df, c(found$p))
 }
 
 # Imputation k fills the gaps in `column` with `fill`, an expression in k and the row.
@@ -59,6 +58,6 @@ missing_information <- function(m) {
 pooled_term <- function(m, term) {
   smaller <- lapply(m$fits, function(fit) glm(update(formula(fit), paste(". ~ . -", term)), fit$family, fit$data))
   found <- mitml::testModels(m$fits, smaller, "D1", df.com = df.residual(m$fits[[1]]))$test
-  expr <- sprintf("fit.test('%s')", term_text(m, term))
+  expr <- sprintf("fit.test('%s')", term)
   c(test_result(expr, found[1], found[2], found[4]), check(paste0(expr, ".df[1]"), found[3]))
 }

@@ -14,6 +14,7 @@ from linkfit.errors import warn
 from linkfit.inference.testing import coefficients, expressions, hypotheses
 from linkfit.models.fitted import Fitted
 from linkfit.threads import numerics
+from linkfit.uncertainty.base import Quantities
 from linkfit.uncertainty.results import Test, chi_square_test, exponentiated, wald_table
 from linkfit.uncertainty.wald import quadratic_form
 
@@ -51,20 +52,29 @@ def test(fits: Sequence[Fitted], text: str | Sequence[str]) -> Test:
     name, pairs = "Pooled Wald test", [(fit, hypotheses.tested(fit, text)) for fit in fits]
     values = np.array([own.value for _, own in pairs])
     m, count = values.shape
-    df = np.min([np.min(_df(fitted, own.detail)) for fitted, own in pairs])
     with numerics():
-        for fitted, own in pairs:
-            if np.isnan(fitted.wald.joint_statistic(own)):
-                warn(f"The test is NaN: {fitted.wald.why_no_test(count)}.")
-                return chi_square_test(name, np.nan, count, df)
+        shrinks, dfs = np.transpose([_complete_data_test(*pair) for pair in pairs])
+        if len(lost := np.flatnonzero(np.isnan(shrinks))):
+            warn(f"The test is NaN: {fits[lost[0]].wald.why_no_test(count)}.")
+            return chi_square_test(name, np.nan, count, dfs.min())
         within = sum(fitted.covariance.of(own.detail) for fitted, own in pairs) / m
         increase = sum(quadratic_form(row, within) for row in _deviations(values)) / count
-        statistic = quadratic_form(values.mean(axis=0), within) / (1 + increase)
-    # On few clusters a single fit's test shrinks its F, and the imputations add no clusters.
-    single = fits[0].wald.joint_test(name, count, count)
-    if isinstance(single.df, tuple):
-        statistic, df = statistic * single.statistic, np.minimum(df, single.df[1])
-    return chi_square_test(name, statistic, count, float(_joint_df(increase, m, count, df)))
+        statistic = shrinks.min() * quadratic_form(values.mean(axis=0), within) / (1 + increase)
+        df = float(_joint_df(increase, m, count, dfs.min()))
+    return chi_square_test(name, statistic, count, df)
+
+
+def _complete_data_test(fitted: Fitted, tested: Quantities) -> tuple[float, float]:
+    """Return the factor on Wald's statistic in one fit's test, and its denominator's df.
+
+    The factor is Hotelling's on few clusters, and the imputations add no clusters.
+    """
+    count = len(tested.value)
+    probe = tested._replace(value=fitted.wald.standard_errors(tested))  # These are never all zero.
+    test, statistic = fitted.wald.joint_test("", probe), fitted.wald.joint_statistic(probe)
+    if isinstance(test.df, tuple):
+        return count * test.statistic / statistic, test.df[1]
+    return test.statistic / statistic, fitted.df_resid
 
 
 def _combined(
