@@ -26,9 +26,9 @@ def few_clusters(fitted: Fitted) -> Iterator[Finding]:
     if (sandwich := fitted.sandwich) is None or (count := sandwich.clusters) is None:
         return
     if sandwich.most_tested + 1 < ENOUGH_CLUSTERS:
-        # A survey's errors have no other kind once it has strata.
-        jackknife = sandwich.label.startswith("HC3") or sandwich.strata > 1
-        less = f", less {sandwich.strata:,} for the strata" * (sandwich.strata > 1)
+        jackknife, stratified = sandwich.label.startswith("HC3"), sandwich.strata > 1
+        less = f", less {sandwich.strata:,} for the strata" * stratified
+        how = ", without strata= and with a label of its own for each cluster" * stratified
         yield Finding(
             "few_clusters",
             f"Few clusters: the robust errors rest on only {count:,}{less}. Below "
@@ -36,7 +36,7 @@ def few_clusters(fitted: Fitted) -> Iterator[Finding]:
             f"{'' if jackknife else ', and this kind tends to be too small'}.",
             "Read intervals, which allow for that, and not the errors alone."
             if jackknife
-            else "Use kind='HC3', the cluster jackknife.",
+            else f"Use kind='HC3', the cluster jackknife{how}.",
         )
     if (slopes := sum(len(t.columns) for t in fitted.encoding.terms)) > sandwich.most_tested:
         yield Finding(
