@@ -51,7 +51,7 @@ LOOKALIKES = {
     "ratio": {
         "odds_ratio or odds lnor": (
             "Marginal odds ratios are not offered, and 'ratio' is one of risks. For a logistic "
-            "model's conditional odds ratios, use table(exp=True)."
+            "model's conditional odds ratios, use table(exp=True) or contrasts(kind='odds_ratio')."
         ),
         "elasticity eyex eydx dyex": "Elasticities are not offered.",
     },
@@ -101,8 +101,7 @@ CONTRASTS = {
 
 KEYWORDS = {
     "family link method ridge": "For that, use glm().",
-    "cluster cov_type robust vce vcov": "Call robust() on the fit instead.",
-    "subset": "Filter the data instead.",
+    "cluster cov_type robust strata vce vcov": "Call robust() on the fit instead.",
     "freq_weights fweight fweights": "For counts of rows, use freq=.",
     "var_weights aweight aweights": "For precision weights, use weights=.",
     "pweight pweights": "For survey weights, use sampling_weights=.",
