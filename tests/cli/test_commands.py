@@ -379,3 +379,77 @@ def test_df_sets_the_degrees_of_freedom_of_robust_tests(run):
     found = run("fit d.csv 'amount ~ x + g' --robust --df 3 --json").json
     want = fit_of("robust").robust(df=3).table().p
     assert found["table"]["x"]["p"] == pytest.approx(want["x"])
+
+
+def test_without_a_formula_the_columns_are_listed(run):
+    Path("odd.csv").write_text(
+        "n,when,word,none\n1,01/02/2024,b,\n,03/04/2024,a,\n3,05/06/2024,b,\n"
+    )
+    ran = run("fit odd.csv")
+    assert ran.status == 0 and "--dayfirst" in ran.err
+    assert [line.split(maxsplit=3) for line in ran.out.splitlines()[1:]] == [
+        ["n", "number", "1", "1, 3"],
+        ["when", "unclear", "see", "the warning"],
+        ["word", "factor", "0", "b, a"],
+        ["none", "empty", "3"],
+    ]
+    assert "need a FORMULA" in run("fit odd.csv --family poisson").err
+
+
+def test_the_table_is_the_librarys_and_its_text_stays_text(run):
+    data = rows().assign(g=rows().g.replace({"north": "=1+1", "south": "a,b"}))
+    data.to_csv("g.csv", index=False)
+    options = "--family poisson --exposure years --exp --table t.csv"
+    assert run(f"fit g.csv 'count ~ x + g' {options}").status == 0
+    want = lf.glm("count ~ x + g", data, "poisson", exposure="years").table(
+        exp=True, reference=True
+    )
+    found = pd.read_csv("t.csv", index_col="coefficient")
+    assert list(found.level.dropna()) == ["'=1+1", "a,b", "東京"]
+    assert list(found.columns) == list(want.columns)
+    np.testing.assert_allclose(found.iloc[:, 2:], want.iloc[:, 2:].astype(float))
+    run("fit d.csv 'grade ~ g' --model multinomial --table t.csv")
+    assert list(pd.read_csv("t.csv")["class"].unique()) == ["low", "mid"]
+    assert "would overwrite" in run("fit d.csv 'x ~ z' --table d.csv").err
+
+
+def test_contrasts_are_the_librarys(run):
+    fit, command = lf.lm("amount ~ g * x", rows()), "fit d.csv 'amount ~ g * x' --contrasts"
+    found = run(f"{command} g --by k --adjust holm --json").json["contrasts"]["g"]
+    want = fit.contrasts("g", by="k", adjust="holm")
+    assert [(int(row["group"]["k"]), row["contrast"]) for row in found] == list(want.index)
+    np.testing.assert_allclose([row["p"] for row in found], want.p)
+    found = run(f"{command} x --versus 0 --json").json["contrasts"]["x"]
+    np.testing.assert_allclose([row["se"] for row in found], fit.contrasts("x", versus=0).se)
+    printed = run(f"{command} g").out
+    assert "south vs north" in printed and "Tukey" in printed
+    assert "--versus" in run(f"{command} x").err
+    assert "goes with --contrasts" in run("fit d.csv 'x ~ g' --by k").err
+
+
+@pytest.mark.parametrize("weights", ["years", 1])
+def test_a_surveys_strata_and_domain(run, weights):
+    data = rows()[["amount", "x", "k", "site"]].assign(inside=rows().z > 2)
+    data = data.assign(years=rows().years) if weights == "years" else data
+    data.to_csv("s.csv", index=False)
+    design = f"--sampling-weights {weights} --cluster site --strata k --subset inside"
+    fit = lf.lm("amount ~ x", data, sampling_weights=weights, subset="inside")
+    found = run(f"fit s.csv 'amount ~ .' {design} --json").json
+    np.testing.assert_allclose(flat(found["se"]), fit.robust(cluster="site", strata="k").se)
+
+
+def test_a_saved_model_is_shown_as_it_was_fitted(run):
+    command = "fit d.csv 'count ~ x + g' --family poisson --exposure years --save m.json"
+    assert run(command).out == run("show m.json").out
+    assert run(f"{command} --json --exp").json == run("show m.json --json --exp").json
+    assert run("show m.json --report r.html --title Claims --label x=dose").status == 0
+    page = Path("r.html").read_text(encoding="utf-8")
+    assert "<h1>Claims</h1>" in page and "rise of 1 in dose" in page
+    assert run("show d.csv").status == 2
+
+
+def test_an_exposure_of_one_gives_rates(run):
+    run("fit d.csv 'count ~ x' --family poisson --exposure years --save m.json")
+    rows()[["x"]].to_csv("new.csv", index=False)
+    rates = lf.load("m.json").predict(rows()) / rows().years
+    np.testing.assert_allclose(run("predict m.json new.csv --exposure 1").frame.prediction, rates)

@@ -122,3 +122,11 @@ def test_the_latex_compiles(tmp_path):
     (tmp_path / "table.tex").write_text(opening + table + r"\end{document}")
     command = ["pdflatex", "-halt-on-error", "-interaction=batchmode", "table.tex"]
     subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+
+
+def test_a_pooled_fit_has_rubins_errors_and_no_one_fits_aic():
+    fits = [lf.lm("amount ~ x", rows().assign(x=rows(seed=k).z / 9 + rows().x)) for k in range(3)]
+    pooled = lf.pool(fits)
+    frame = lf.table({"one": fits[0], "all": pooled}, keep="x", digits=5).to_frame()
+    assert list(frame["all"].iloc[:2]) == [f"{pooled.coef['x']:.5f}", f"({pooled.se['x']:.5f})"]
+    assert list(frame.loc[["Observations", "AIC", "Imputations"], "all"]) == ["300", "", "3"]

@@ -1,11 +1,12 @@
 """Several fits at once: tested against each other, ranked, or shown side by side."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
 from linkfit.api.fits import Fit
+from linkfit.api.pooling import PooledFit
 from linkfit.choices import TableStatistic
 from linkfit.docstrings import documented
 from linkfit.errors import DataError
@@ -66,12 +67,12 @@ def rank(models: Mapping[str, Fit]) -> pd.DataFrame:
     wt   3   -80.0  166.0  170.4        0.0        0.0     1.0
     hp   3   -87.6  181.2  185.6       15.2       15.2     0.0
     """
-    return comparison.rank(_by_name(models, "rank"))
+    return comparison.rank({name: _fitted(f, name, "rank") for name, f in _named(models).items()})
 
 
 @documented
 def table(
-    models: Mapping[str, Fit] | Sequence[Fit] | Fit,
+    models: Mapping[str, Fit | PooledFit] | Sequence[Fit | PooledFit] | Fit | PooledFit,
     keep: Sequence[str] | None = None,
     drop: Sequence[str] | None = None,
     labels: Mapping[str, str] | None = None,
@@ -87,7 +88,7 @@ def table(
     Parameters
     ----------
     models : dict of Fit, list of Fit or Fit
-        The fits, by name. Those of a list are numbered.
+        The fits, by name. Those of a list are numbered. Any may be a result of `pool`.
     keep, drop : list of str, optional
         The terms or coefficients to show, in that order, or to leave out. A factor or a spline that
         is left out gets a row of "yes" and "no"; a note names any other term.
@@ -132,11 +133,14 @@ def table(
     ----------------------------------
     Standard errors in parentheses.
     """
-    models = [models] if isinstance(models, Fit) else models
-    if isinstance(models, list | tuple):
+    models = [models] if isinstance(models, Fit | PooledFit) else models
+    if not isinstance(models, Mapping) and isinstance(models, Iterable):
         models = {f"({k})": fit for k, fit in enumerate(models, 1)}
-    form = Format.of(exp, level, digits, stars)
-    return side_by_side(_by_name(models, "table()"), keep, drop, labels, stats, form)
+    columns = {
+        name: fit._fits if isinstance(fit, PooledFit) else [_fitted(fit, name, "table()")]
+        for name, fit in _named(models).items()
+    }
+    return side_by_side(columns, keep, drop, labels, stats, Format.of(exp, level, digits, stars))
 
 
 def _fitted(fit: Any, name: str, operation: Operation) -> Fitted:
@@ -148,7 +152,7 @@ def _fitted(fit: Any, name: str, operation: Operation) -> Fitted:
     return fit._fitted.require(operation)
 
 
-def _by_name(models: Any, operation: Operation) -> dict[str, Fitted]:
+def _named(models: Any) -> Mapping[str, Any]:
     if not isinstance(models, Mapping) or not models:
         raise DataError("Give one or more fits by name, such as {'small': a, 'full': b}.")
-    return {name: _fitted(fit, name, operation) for name, fit in models.items()}
+    return models

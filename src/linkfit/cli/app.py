@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from linkfit.cli import demo, fit, predict
+from linkfit.cli import demo, fit, predict, show
 from linkfit.cli.console import in_flags, tell
 from linkfit.cli.groups import spread
 from linkfit.errors import LinkfitError, LinkfitWarning
@@ -25,6 +25,7 @@ app = typer.Typer(
 )
 app.command(epilog=fit.EXAMPLES)(spread(fit.fit))
 app.command(epilog=predict.EXAMPLES)(spread(predict.predict))
+app.command(epilog=show.EXAMPLES)(spread(show.show))
 app.command()(demo.demo)
 
 

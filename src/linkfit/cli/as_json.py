@@ -5,6 +5,8 @@ import math
 from dataclasses import astuple
 from typing import Any
 
+import pandas as pd
+
 from linkfit.api.fits import Fit
 from linkfit.inference.diagnostics.findings import cheap_findings
 from linkfit.inference.testing import coefficients
@@ -17,7 +19,7 @@ _STATISTICS = (
 )
 
 
-def as_json(fit: Fit, level: float, exp: bool, ci: str) -> str:
+def as_json(fit: Fit, level: float, exp: bool, ci: str, contrasts: dict[str, pd.DataFrame]) -> str:
     """Write one JSON object. A number that does not exist is null; an infinite one is a string."""
     fitted, table = fit._fitted, coefficients.table(fit._fitted, level, exp, ci)
     statistics = {name: getattr(fit, name, None) for name in _STATISTICS}
@@ -40,7 +42,19 @@ def as_json(fit: Fit, level: float, exp: bool, ci: str) -> str:
         "levels": fit.levels,
         "findings": [finding._asdict() for finding in cheap_findings(fitted)],
     }
+    if contrasts:
+        results["contrasts"] = {name: _records(table) for name, table in contrasts.items()}
     return json.dumps(_standard(results), indent=2, allow_nan=False)
+
+
+def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """Give each contrast its label, and its group and class under `group`."""
+    keys = table.index.to_frame(index=False).astype(str).to_numpy().tolist()
+    outer = [str(name or "part") for name in table.index.names[:-1]]
+    return [
+        {"contrast": key[-1], "group": dict(zip(outer, key, strict=False)), **row}
+        for key, row in zip(keys, table.to_dict("records"), strict=True)
+    ]
 
 
 def _by_name(fit: Fit, values: list[Any]) -> dict[str, Any]:
@@ -57,6 +71,8 @@ def _by_name(fit: Fit, values: list[Any]) -> dict[str, Any]:
 def _standard(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _standard(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_standard, value))
     if isinstance(value, float):
         return None if math.isnan(value) else to_json(value)
     return value

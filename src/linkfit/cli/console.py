@@ -12,7 +12,7 @@ _VALUE = r"""('[^']*'|"[^"]*"|[\w.\-]*\w)"""
 _KEYWORDS = (
     "model|family|link|event|base|order|weights|freq|sampling_weights|offset|exposure|cluster|level|"
     "trials|threads|unseen|scale|ridge|l1_ratio|cv|draws|penalize|sep|decimal|thousands|encoding|"
-    "sheet|header|footer|skip|missing|keep|text|numeric"
+    "sheet|header|footer|skip|missing|keep|text|numeric|strata|subset|versus|by|adjust|over"
 )
 # The library's remedies are spelt like this on the command line.
 _SPELLINGS = (
@@ -21,6 +21,9 @@ _SPELLINGS = (
     (r"table\(ci='profile'\)", "--profile"),
     (r"ci=['\"]profile['\"]", "--profile"),
     (r"kind='prediction'", "--interval prediction"),
+    (r"kind=(?='(?:difference|ratio|link|odds_ratio)'|'[^']*' is not known)", "--kind "),
+    (r"Choose some, as in at=\{.*\}", "Give --versus a value to compare the others with"),
+    (r"labels= ", "--label "),
     (r"name, a number or an array", "name or a number"),
     (r"fill=True", "--fill"),
     (r"dayfirst=True", "--dayfirst"),

@@ -1,6 +1,6 @@
 """`linkfit fit` fits a model to a file."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, cast
 
@@ -8,27 +8,39 @@ from typer import Argument, Option
 
 from linkfit.api.fits import Fit
 from linkfit.choices import IntervalMethod, SandwichKind
-from linkfit.cli.as_json import as_json
-from linkfit.cli.console import in_flags, require_writable, show, tell
+from linkfit.cli.columns import describe_columns
+from linkfit.cli.console import show, tell
+from linkfit.cli.contrasts import Contrasts
 from linkfit.cli.fitting import Method, Model, Weighting, fit_model
 from linkfit.cli.groups import chosen
-from linkfit.cli.reading import Reading, Scheduler, opened, read_columns, tell_read
+from linkfit.cli.reading import (
+    Reading,
+    Scheduler,
+    columns_or_numbers,
+    opened,
+    read_columns,
+    tell_read,
+)
+from linkfit.cli.results import Output
 from linkfit.dask.folders import dask_frame
 from linkfit.dask.frames import refuse
 from linkfit.errors import DataError
 from linkfit.formula import columns_needed, dot_without
-from linkfit.io.atomic import require_suffix
-from linkfit.io.data.folder import Folder, files_of
+from linkfit.io.data.folder import Folder, files_of, is_many
+from linkfit.io.data.read import open_table
 from linkfit.io.data.table import Table
 from linkfit.models.types import MODEL_TYPES
-from linkfit.present.summary import MOST_ROWS
 
 EXAMPLES = """\b
 Examples:
+  linkfit fit houses.csv
   linkfit fit houses.csv "log(price) ~ area + district" --robust
   linkfit fit trial.xlsx "died ~ age + arm" --family binomial --event yes --profile
   linkfit fit policies.csv "claims ~ ns(age, 4) + region" --family poisson \\
       --exposure years --save model.json --report report.html
+  linkfit fit plots.csv "crop ~ variety + block" --contrasts variety --table terms.csv
+  linkfit fit nhanes.csv "ill ~ age" --family binomial --sampling-weights wt \\
+      --cluster psu --strata stratum --subset adult
   linkfit fit survey.sav "rating ~ age" --model ordinal --order poor,fair,good
   linkfit fit visits.csv "visits ~ age | insured" --model hurdle --family negbin
   linkfit fit genes.parquet "case ~ ." --family binomial --l1-ratio 1 --cv 10 --json
@@ -46,31 +58,25 @@ class Inference:
         list[str] | None,
         Option(metavar="COLUMN", help="Clustered errors, by the jackknife. Repeatable."),
     ] = None
+    strata: Annotated[
+        str | None, Option(metavar="COLUMN", help="A survey's strata; --cluster gives its units.")
+    ] = None
     df: Annotated[
         float | None, Option(help="The degrees of freedom of robust tests; inf for z.")
-    ] = None
-    exp: Annotated[
-        bool | None,
-        Option(
-            "--exp/--no-exp",
-            "--odds-ratios",
-            help="Odds or rate ratios. By default, printed wherever they mean something.",
-        ),
     ] = None
     profile: Annotated[
         bool, Option("--profile", help="Profile-likelihood intervals and p-values.")
     ] = False
-    level: Annotated[float, Option(help="Of the intervals.")] = 0.95
 
+    @property
+    def design_columns(self) -> list[str]:
+        return [*(self.cluster or ()), *filter(None, [self.strata])]
 
-@dataclass(frozen=True)
-class Output:
-    json: Annotated[bool, Option("--json", help="Print one JSON object, not the summary.")] = False
-    full: Annotated[bool, Option("--full", help="Print every coefficient, however many.")] = False
-    save: Annotated[
-        Path | None, Option(readable=False, help="Write the model, for `linkfit predict`.")
-    ] = None
-    report: Annotated[Path | None, Option(readable=False, help="Write an HTML report.")] = None
+    def applied(self, fit: Fit) -> Fit:
+        if not chosen(self, "robust", "hc", "cluster", "strata", "df"):
+            return fit
+        kind = None if self.hc is None else cast(SandwichKind, f"HC{self.hc}")
+        return fit.robust(kind, self.cluster or None, strata=self.strata, df=self.df)
 
 
 def fit(
@@ -81,63 +87,80 @@ def fit(
             help="CSV, TSV, Excel, Parquet, Stata, SPSS or SAS; or a folder or pattern of files.",
         ),
     ],
-    formula: Annotated[str, Argument(metavar="FORMULA", help='Such as "y ~ age + C(region)".')],
+    formula: Annotated[
+        str | None,
+        Argument(
+            metavar="[FORMULA]",
+            help='Such as "y ~ age + C(region)". Without one, the columns are listed.',
+        ),
+    ] = None,
+    *,
     model: Model,
     weighting: Weighting,
     inference: Inference,
     method: Method,
+    contrasts: Contrasts,
     output: Output,
+    save: Annotated[
+        Path | None,
+        Option(readable=False, help="Write the model, for `linkfit predict` and `linkfit show`."),
+    ] = None,
     reading: Reading,
     seed: Annotated[int, Option(min=0, metavar="N", help="For folds and posterior draws.")] = 0,
     threads: Annotated[int | None, Option(help="Default: one per core.")] = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Fit a model to a file, and print its summary."""
-    outputs = {"--save": output.save, "--report": output.report}
-    if any(str(path) in ("-", "/dev/stdout") for path in outputs.values()):
-        raise DataError("The results go to standard output, so give --save and --report a file.")
-    require_writable(files_of(file), outputs)
-    for path, suffix in ((output.save, ".json"), (output.report, ".html")):
-        if path is not None:
-            require_suffix(path, suffix)
+    if formula is None:
+        for group in (model, weighting, inference, method, contrasts, output):
+            if save is not None or chosen(group).keys() - {"level"}:
+                raise DataError(
+                    'These options need a FORMULA, such as "y ~ x1 + x2". Without them and '
+                    "without one, the file's columns are listed."
+                )
+        _list_columns(file, reading)
+        return
+    contrasts.require_variable()
+    output.require_writable(files_of(file), save)
+    ci: IntervalMethod = "profile" if inference.profile else "wald"
     with opened(file, reading, scheduler, threads) as table:
         if isinstance(table, Folder) and output.report is not None:
             refuse("--report")
-        per_row = chosen(weighting)
-        others = [*per_row.values(), *(inference.cluster or ()), *method.fold_column]
-        data = _data(table, formula, len(MODEL_TYPES[model.kind].parts), others)
-        # The fitter would otherwise take the clusters for predictors.
-        formula = dot_without(formula, inference.cluster or ())
+        per_row = columns_or_numbers(chosen(weighting), table)
+        named = [given for given in per_row.values() if isinstance(given, str)]
+        others = [*named, *inference.design_columns, *method.fold_column]
+        data = _data(table, formula, len(MODEL_TYPES[model.kind].parts), others, contrasts.by or [])
+        # The fitter would otherwise take the clusters and strata for predictors.
+        formula = dot_without(formula, inference.design_columns)
         result = fit_model(formula, data, model, method, seed, per_row | {"threads": threads})
-        if chosen(inference, "robust", "hc", "cluster", "df"):
-            kind = None if inference.hc is None else cast(SandwichKind, f"HC{inference.hc}")
-            result = result.robust(kind, inference.cluster or None, df=inference.df)
+        result = inference.applied(result)
         tell_read(file, table, result.levels)
-        text = _results(result, inference, output)
-        if output.save is not None:
-            result.save(output.save)
-            tell(f"Saved the model to {output.save}.")
-    if output.report is not None:
-        result.report(output.report)
-        tell(f"Wrote the report to {output.report}.")
+        text = output.text(result, ci, contrasts.tables(result, output.level))
+        if save is not None:
+            result.save(save)
+            tell(f"Saved the model to {save}.")
+        output.write(result, ci)
     show(text)
 
 
-def _data(table: Table | Folder, formula: str, parts: int, others: list[str]) -> Any:
-    """Read only the columns in use: the formula's, and `others` such as weights and clusters."""
+def _list_columns(file: Path, reading: Reading) -> None:
+    """List a file's columns or, of many files, those of the first."""
+    first, *others = files_of(file) if is_many(file) else [file]
+    table = open_table(first, reading.options)
+    text = describe_columns(table)
+    tell_read(first, table, None)
+    if others:
+        tell(f"That is the first of {len(others) + 1:,} files.")
+    show(text)
+    tell('Add a formula to fit a model: linkfit fit FILE "y ~ x1 + x2"')
+
+
+def _data(table: Table | Folder, formula: str, parts: int, others: list[str], by: list[str]) -> Any:
+    """Read only the columns in use. `others`, such as weights, are no part of a formula's dot."""
     needed = columns_needed(formula, table.names, reserved=others, parts=parts)
+    others = [*others, *by]
     if isinstance(table, Folder):
         return dask_frame(table, list(dict.fromkeys([*needed, *others])))
     frame = read_columns(table, [*needed, *others])
     # A column that the formula only takes away must still be there.
     return {name: frame.get(name, 0) for name in table.names}
-
-
-def _results(result: Fit, inference: Inference, output: Output) -> str:
-    ci: IntervalMethod = "profile" if inference.profile else "wald"
-    if output.json:
-        return as_json(result, inference.level, bool(inference.exp), ci)
-    rows = None if output.full else MOST_ROWS
-    summary = result.summary(inference.level, inference.exp, ci, rows)
-    findings = [finding._replace(remedy=in_flags(finding.remedy)) for finding in summary.findings]
-    return str(replace(summary, findings=findings))

@@ -91,6 +91,10 @@ class Weighting:
     exposure: Annotated[
         str | None, Option(metavar="COLUMN", help="Its log is added to the linear predictor.")
     ] = None
+    subset: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="Fit the rows where it is true; a survey keeps its design."),
+    ] = None
 
 
 @dataclass(frozen=True)

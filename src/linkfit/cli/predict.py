@@ -1,6 +1,5 @@
 """`linkfit predict` applies a saved model to a file."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +13,14 @@ from linkfit.api.fits import Fit
 from linkfit.choices import IntervalKind, Scale, Unseen
 from linkfit.cli.console import require_writable, tell
 from linkfit.cli.groups import chosen
-from linkfit.cli.reading import Reading, Scheduler, opened, read_columns, tell_read
+from linkfit.cli.reading import (
+    Reading,
+    Scheduler,
+    columns_or_numbers,
+    opened,
+    read_columns,
+    tell_read,
+)
 from linkfit.errors import DataError, counted, require_choice
 from linkfit.io.atomic import replacing, require_suffix
 from linkfit.io.data.folder import Folder, files_of
@@ -26,9 +32,9 @@ from linkfit.models.fitted import Fitted
 EXAMPLES = """\b
 Examples:
   linkfit predict model.json renewals.csv --out predictions.csv
+  linkfit predict model.json quotes.csv --exposure 1
   linkfit predict model.json new.xlsx --interval prediction --unseen nan | head
 """
-_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 
 
 @dataclass(frozen=True)
@@ -48,10 +54,12 @@ class Request:
     ] = None
     level: Annotated[float, Option(help="Of the interval.")] = 0.95
     offset: Annotated[
-        str | None, Option(metavar="COLUMN", help="The offset, if its column has another name.")
+        str | None,
+        Option(metavar="COLUMN|NUMBER", help="The offset, in place of the fit's column."),
     ] = None
     exposure: Annotated[
-        str | None, Option(metavar="COLUMN", help="The exposure, if its column has another name.")
+        str | None,
+        Option(metavar="COLUMN|NUMBER", help="The exposure, in place of the fit's; 1 gives rates."),
     ] = None
     weights: Annotated[
         str | None,
@@ -109,7 +117,7 @@ class _Predicted(NamedTuple):
 
 
 def _predicted(fit: Fit, request: Request, table: Table) -> _Predicted:
-    sizes = _sizes(table, request)
+    sizes = columns_or_numbers(chosen(request, "offset", "exposure", "weights", "trials"), table)
     added = _predictions(fit, _data(fit._fitted, table, request, sizes), request, sizes)
     lines = csv_lines(table.cells(), {name: np.asarray(column) for name, column in added.items()})
     return _Predicted(next(lines), lines, int(np.isnan(list(added.values())[-1]).sum()))
@@ -142,32 +150,25 @@ def _write(out: Path | str, pieces: Iterable[_Predicted | None]) -> int:
     return total
 
 
-def _sizes(table: Table, request: Request) -> dict[str, Any]:
-    """Return the weights or trials that were given, each as a column's name or else a number."""
-    return {
-        keyword: float(given) if given not in table.names and _NUMBER.fullmatch(given) else given
-        for keyword, given in chosen(request, "weights", "trials").items()
-    }
-
-
 def _data(fitted: Fitted, table: Table, request: Request, sizes: dict[str, Any]) -> Any:
     encoders = fitted.encoding.encoders
     needed = [name for encoder in encoders for name in encoder.variables]
     for keyword in ("offset", "exposure"):
-        column = getattr(request, keyword) or getattr(fitted.encoding, keyword)
+        column = None if keyword in sizes else getattr(fitted.encoding, keyword)
         if column == array_column(keyword):
             raise DataError(f"The fit's {keyword} was an array. Name its column with --{keyword}.")
         needed += [column] if column else []
     needed += [given for given in sizes.values() if isinstance(given, str)]
-    if request.interval == "prediction" and not sizes and fitted.encoding.weights in table.names:
+    is_sized = chosen(request, "weights", "trials")
+    if request.interval == "prediction" and not is_sized and fitted.encoding.weights in table.names:
         needed.append(fitted.encoding.weights)
     levels = {name: found for encoder in encoders for name, found in encoder.levels.items()}
     frame = read_columns(table, needed, levels)
     return frame if needed else frame.assign(row=0)  # A frame needs a column to have rows.
 
 
-def _predictions(fit: Fit, data: Any, request: Request, sizes: dict[str, Any]) -> dict[str, Any]:
-    fitted, arrays = fit._fitted, chosen(request, "offset", "exposure") | sizes
+def _predictions(fit: Fit, data: Any, request: Request, arrays: dict[str, Any]) -> dict[str, Any]:
+    fitted = fit._fitted
     unseen = cast(Unseen, request.unseen)
     if request.interval is not None:
         if fitted.model.has_classes or request.scale != "response":

@@ -1,5 +1,6 @@
 """The commands read a file with the options of `linkfit.read`, and tell what was read."""
 
+import re
 from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ Scheduler = Annotated[
     Option(metavar="ADDRESS", help="A Dask scheduler, whose workers can read the same paths."),
 ]
 _MOST_NOTES = 5
+_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,14 @@ def opened(
     if scheduler is None and not is_many(file):
         return nullcontext(open_table(file, reading.options))
     return open_folder(file, reading.options, scheduler, threads)
+
+
+def columns_or_numbers(options: Mapping[str, str], table: Table | Folder) -> dict[str, Any]:
+    """Take each option's value as a column's name or else, if it looks like one, as a number."""
+    return {
+        keyword: float(given) if given not in table.names and _NUMBER.fullmatch(given) else given
+        for keyword, given in options.items()
+    }
 
 
 def read_columns(table: Table, needed: Collection[str], levels: Levels | None = None) -> Any:

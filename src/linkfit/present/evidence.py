@@ -11,6 +11,7 @@ from linkfit.inference.testing.hypotheses import functionals_of
 from linkfit.models.fitted import Fitted
 from linkfit.threads import numerics
 from linkfit.uncertainty.base import Quantities
+from linkfit.uncertainty.results import chi_square_test
 from linkfit.uncertainty.wald import Wald
 
 K = TypeVar("K")
@@ -71,17 +72,12 @@ def clearest(fitted: Fitted, slopes: Ints, most: int) -> Ints:
     return np.sort(slopes[np.lexsort(keys[:, slopes])[:most]])
 
 
-def _wald(fitted: Fitted) -> Wald:
-    """A posterior's terms are ranked as if it were normal."""
-    return fitted.wald if fitted.posterior is None else Wald(fitted.covariance)
-
-
 def _by_largest(fitted: Fitted, sizes: Floats) -> Evidence:
     """Test by the largest z, with Bonferroni's correction."""
     z = float(sizes.max(initial=0))
     if fitted.shrinkage is not None or not z:
         return Evidence(1.0, z)
-    p = float(np.fmin(_wald(fitted).joint_test("", z**2, 1).p * len(sizes), 1))
+    p = float(np.fmin(chi_square_test("", z**2, 1, fitted.uncertainty.df).p * len(sizes), 1))
     return Evidence(p, z, len(sizes) == 1 and fitted.posterior is None and p < 1)
 
 
@@ -105,10 +101,12 @@ def _joint(fitted: Fitted, columns: Ints, firsts: dict[int, int]) -> Evidence | 
         bases = np.array([firsts[j] for j in tested[paired].tolist()])
         values[paired] -= fitted.coef[bases]
         functionals[paired] -= functionals_of(fitted, bases)
-    wald, count = _wald(fitted), len(tested)
-    statistic = wald.joint_statistic(Quantities(values, functionals))
-    if not statistic > 0 or np.isnan(p := wald.joint_test("", statistic, count).p):
+    # A posterior's terms are ranked as if it were normal.
+    wald = fitted.wald if fitted.posterior is None else Wald(fitted.covariance)
+    test, count = wald.joint_test("", Quantities(values, functionals)), len(tested)
+    if not test.statistic > 0 or np.isnan(p := test.p):
         return None
+    statistic = test.statistic * (count if isinstance(test.df, tuple) else 1)
     # This root of the chi-square's deviance is about the z that has the same tail.
     z = np.sqrt(max(statistic - count - count * np.log(max(statistic / count, 1)), 0))
     return Evidence(p, float(z), count == len(estimated) and fitted.posterior is None)

@@ -30,7 +30,7 @@ def summarise(fits: Sequence[Fitted], level: float, exp: bool | None, rows: int 
     if first.sandwich is not None:
         known["Errors"] = f"robust; {first.sandwich.label}"
     known["Pooled"] = f"{len(fits):,} imputations; fmi is the fraction of missing information"
-    plain = sections(first, table[COLUMNS], level, exp is None or exp, rows)
+    plain = sections(first, table[COLUMNS], level, exp, rows)
     extras = (table.iloc[span.places] for span in first.model.spans(first.labels))
     findings = dict.fromkeys(finding for fitted in fits for finding in caveats(fitted))
     return Summary(

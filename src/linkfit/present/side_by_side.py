@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from linkfit.errors import DataError, require_choice
+from linkfit.inference.pooling import rubin
 from linkfit.inference.term_levels import Coefficient, coefficients_of
 from linkfit.inference.testing import coefficients
 from linkfit.models.fitted import Fitted
@@ -169,9 +170,16 @@ class _Cell(NamedTuple):
 
 
 def side_by_side(
-    models: Mapping[Any, Fitted], keep: Any, drop: Any, labels: Any, stats: Any, form: Format
+    models: Mapping[Any, Sequence[Fitted]],
+    keep: Any,
+    drop: Any,
+    labels: Any,
+    stats: Any,
+    form: Format,
 ) -> SideBySide:
-    fits = list(models.values())
+    """Each model is one fit, or several to imputed data, which are pooled."""
+    columns = list(models.values())
+    fits = [own[0] for own in columns]
     names = Names.of(labels, fits)
     cells = [
         _Cell(k, j, coefficient)
@@ -179,9 +187,9 @@ def side_by_side(
         for j, coefficient in enumerate(coefficients_of(fitted))
     ]
     shown = _shown([cell.coefficient for cell in cells], keep, drop, form.exp)
-    estimates = _estimates(fits, [cells[i] for i in shown], names, form)
+    estimates = _estimates(columns, [cells[i] for i in shown], names, form)
     included, unshown = _left_out(cells, set(shown), names, len(fits))
-    statistics, errors = _statistics(fits, stats, names)
+    statistics, errors = _statistics(columns, stats, names)
     bodies = [body for body in (list(estimates), included, statistics) if body]
     if not bodies:
         raise DataError("The table is empty. Keep a term, or name a statistic in stats=.")
@@ -199,16 +207,24 @@ def _shown(known: list[Coefficient], keep: Any, drop: Any, exp: bool) -> list[in
     return [i for i in kept if i not in dropped]
 
 
-def _estimates(fits: list[Fitted], cells: list[_Cell], names: Names, form: Format) -> Iterator[Row]:
+def _estimates(
+    columns: list[Sequence[Fitted]], cells: list[_Cell], names: Names, form: Format
+) -> Iterator[Row]:
     level = 0.95 if form.level is None else form.level
-    values = [coefficients.table(fitted, level, form.exp)[COLUMNS].to_numpy() for fitted in fits]
+    tables = (
+        rubin.table(own, level, form.exp)
+        if len(own) > 1
+        else coefficients.table(own[0], level, form.exp)
+        for own in columns
+    )
+    values = [table[COLUMNS].to_numpy() for table in tables]
     rows: dict[tuple[Any, str], tuple[Coefficient, list[tuple[str, str]]]] = {}
     for k, j, coefficient in cells:
         key = coefficient.group, coefficient.name
-        _, texts = rows.setdefault(key, (coefficient, [("", "")] * len(fits)))
+        _, texts = rows.setdefault(key, (coefficient, [("", "")] * len(columns)))
         texts[k] = form.cells(values[k][j].tolist())
         if math.isnan(values[k][j, 0]):
-            texts[k] = "aliased" if j in fits[k].estimate.aliased else "undetermined", ""
+            texts[k] = "aliased" if j in columns[k][0].estimate.aliased else "undetermined", ""
     for (group, name), (coefficient, texts) in rows.items():
         label = names.coefficient(coefficient)
         if group is not None:
@@ -241,16 +257,25 @@ def _left_out(
     return rows, [f"Not shown: {listed}{more}."] * bool(others)
 
 
-def _statistics(fits: list[Fitted], stats: Any, names: Names) -> tuple[list[Row], list[str]]:
+def _statistics(
+    columns: list[Sequence[Fitted]], stats: Any, names: Names
+) -> tuple[list[Row], list[str]]:
     """Make the rows of statistics. Errors of one kind in every model go in a note instead."""
     rows, notes = [], []
     for name in USUAL if stats is None else as_list(stats):
         require_choice("stats", name, STATISTICS)
-        found = [STATISTICS[name](fitted, names) for fitted in fits]
+        found = [_shared([STATISTICS[name](fitted, names) for fitted in own]) for own in columns]
         for label in dict.fromkeys(chain.from_iterable(found)):
             texts = tuple(one.get(label, "") for one in found)
             if name == "errors" and len(set(texts)) == 1:
                 notes.append(f"{names(label)}: {texts[0]}.")
             else:
                 rows.append(Row(names(label), texts))
+    if any(counts := tuple(f"{len(own):,}" * (len(own) > 1) for own in columns)):
+        rows.append(Row(names("Imputations"), counts))
     return rows, notes
+
+
+def _shared(found: list[dict[str, str]]) -> dict[str, str]:
+    """Keep the statistics that are the same in every imputation, since no other is pooled."""
+    return {key: text for key, text in found[0].items() if all(f.get(key) == text for f in found)}
