@@ -414,9 +414,7 @@ class NegativeBinomial(Family):
         return 2 * (log_ratio_times(y, mu) - (y + self.theta) * log_ratio)
 
     def saturated_loglik(self, y: Floats, weights: Floats, dispersion: float) -> Floats:
-        theta = self.theta
-        ways = -special.betaln(theta, y + 1) - np.log(y + theta)
-        return weights * (ways - theta * np.log1p(y / theta) + special.xlogy(y, y / (y + theta)))
+        return weights * discrete.negbin_log_density(y, y, self.theta)
 
     def distribution(self, mu: Floats, dispersion: Floats, trials: Floats) -> Distribution:
         return discrete.NegativeBinomialDistribution(mu, np.broadcast_to(self.theta, mu.shape))

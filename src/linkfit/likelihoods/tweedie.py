@@ -32,32 +32,48 @@ class TweedieLikelihood(WithAncillary):
         self, y: Floats, eta: Floats, curvature: Curvature | None, separated: Mask | None = None
     ) -> Derivatives:
         log_mean, shape = self.log_mean(eta[0]), np.exp(eta[2, 0])
-        density = _exponent(y, log_mean, eta[1], shape)
+        kernel = tweedie_kernel((2.0, 1.0), y, log_mean, eta[2, 0], 2)
+        density = _over_dispersion(kernel, eta[1])
         positive = np.flatnonzero(y > 0)
         _add_series(density, positive, y[positive], eta[1, positive], shape)
         return self.through_link(density, eta[0], curvature, separated)
 
 
-def _exponent(y: Floats, log_mean: Floats, log_dispersion: Floats, shape: float) -> LogDensity:
-    """-(y mu^(1-p) / (p-1) + mu^(2-p) / (2-p)) / dispersion: two terms of the same form."""
-    u = 1 / (1 + shape)  # p - 1
-    du = -u * (1 - u)
-    value, first = np.zeros(len(y)), np.zeros((3, len(y)))
-    second = {(a, b): np.zeros(len(y)) for a in range(3) for b in range(a, 3)}
-    for factor, exponent in ((y, -u), (1.0, 1 - u)):
-        term = factor * np.exp(exponent * log_mean - log_dispersion) / abs(exponent)
-        in_u = 1 / exponent - log_mean
-        slopes: list[Floats | float] = [exponent, -1.0, in_u * du]  # of the term's log
-        bends: dict[tuple[int, int], Floats | float] = {
-            (0, 2): -du,
-            (2, 2): (du / exponent) ** 2 - in_u * du * (1 - 2 * u),
-        }
-        value -= term
-        for a, slope in enumerate(slopes):
-            first[a] -= term * slope
-        for (a, b), cell in second.items():
-            cell -= term * (slopes[a] * slopes[b] + bends.get((a, b), 0.0))
-    return LogDensity(value, list(first), second)
+def tweedie_kernel(
+    limits: tuple[float, float], y: Floats, log_mean: Floats, logit: Floats, order: int
+) -> LogDensity:
+    """Return -y mu^(1-p) / (p-1) - mu^(2-p) / (2-p), and its derivatives up to `order`.
+
+    The power p moves from one of its `limits` to the other as `logit` rises.
+    """
+    (first_limit, last_limit), share, rest = limits, special.expit(logit), special.expit(-logit)
+    # Each exponent is a weighted mean of its limits, which keeps its digits where it is near zero.
+    falling, rising = ((k - first_limit) * rest + (k - last_limit) * share for k in (1, 2))
+    actual = y * np.exp(np.minimum(falling * log_mean, 600)) / falling
+    expected = np.exp(rising * log_mean) / -rising
+    density = LogDensity(actual + expected, [], {})
+    if order == 0:
+        return density
+    # Both terms have the form factor * mu^exponent / exponent, so they share their derivatives.
+    terms = (actual, falling), (expected, rising)
+    stretch = (first_limit - last_limit) * share * rest
+    in_logit = [term * (log_mean - 1 / exponent) * stretch for term, exponent in terms]
+    density.first.extend([actual * falling + expected * rising, in_logit[0] + in_logit[1]])
+    if order > 1:
+        density.second[0, 0] = actual * falling**2 + expected * rising**2
+        density.second[0, 1] = density.first[0] * log_mean * stretch
+        twice = sum(term * ((log_mean - 1 / e) ** 2 + 1 / e**2) for term, e in terms)
+        density.second[1, 1] = twice * stretch**2 + density.first[1] * (rest - share)
+    return density
+
+
+def _over_dispersion(kernel: LogDensity, log_dispersion: Floats) -> LogDensity:
+    """Divide the kernel by the dispersion, whose log becomes the middle of three parameters."""
+    precision = np.exp(-log_dispersion)
+    value, in_mean, in_shape = (part * precision for part in (kernel.value, *kernel.first))
+    second = {(2 * a, 2 * b): part * precision for (a, b), part in kernel.second.items()}
+    second |= {(0, 1): -in_mean, (1, 1): value.copy(), (1, 2): -in_shape}
+    return LogDensity(value, [in_mean, -value, in_shape], second)
 
 
 def _add_series(

@@ -39,6 +39,25 @@ class PoissonDistribution(WithMean):
         return rng.poisson(capped) + (self.mu - capped)
 
 
+def negbin_normalizer(y: Floats, theta: Values) -> Floats:
+    """Return log(Gamma(y + theta) / (Gamma(theta) theta^y y!)), which does not involve the mean."""
+    return -special.betaln(theta, y + 1) - np.log(y + theta) - y * np.log(theta)
+
+
+def negbin_mean_terms(
+    y: Floats, mu: Floats, log_mean: Floats, theta: Values
+) -> tuple[Floats, Floats]:
+    """Return the log density less its normalizer, and the log of the variance over the mean."""
+    log_inflation = np.log1p(mu / theta)
+    return y * log_mean - (y + theta) * log_inflation, log_inflation
+
+
+def negbin_log_density(y: Floats, mu: Floats, theta: Values) -> Floats:
+    """Return the negative binomial's log density. The counts need not be whole."""
+    log_mean = special.xlogy(y > 0, mu)  # A count of zero may have a mean of zero.
+    return negbin_normalizer(y, theta) + negbin_mean_terms(y, mu, log_mean, theta)[0]
+
+
 @dataclass(frozen=True)
 class NegativeBinomialDistribution(WithMean):
     theta: Floats
@@ -56,10 +75,8 @@ class NegativeBinomialDistribution(WithMean):
         return np.where(y < 0, 1.0, special.betainc(_count(y) + 1, self.theta, share))
 
     def pmf(self, y: Values) -> Floats:
-        k, mu, theta = _count(y), self.mu, self.theta
-        ways = -special.betaln(theta, k + 1) - np.log(k + theta)
-        log = ways + special.xlogy(k, mu / (mu + theta)) - theta * np.log1p(mu / theta)
-        return np.exp(log) * (k == y)
+        k = _count(y)
+        return np.exp(negbin_log_density(k, self.mu, self.theta)) * (k == y)
 
     def _draw(self, rng: np.random.Generator) -> Floats:
         return PoissonDistribution(rng.gamma(self.theta, self.mu / self.theta)).draw(rng)
