@@ -93,6 +93,17 @@ def test_fused_kernels(family, link, curvature):
     assert_allclose(fused, general, rtol=1e-10, atol=1e-12)
 
 
+@pytest.mark.parametrize("name", ["binomial-logit", "poisson-log", "gamma-log", "multinomial"])
+@pytest.mark.parametrize("weights", [None, np.linspace(0.5, 2, 10)])
+@pytest.mark.parametrize("largest", [2, 200])
+def test_total_losses_are_the_sums_of_the_rows(name, weights, largest):
+    model, y, eta = CASES[name]
+    points = [eta / np.abs(eta).max() * scale for scale in (1, -largest, largest)]
+    expected = [np.average(model.derivatives(y, at, None).loss, weights=weights) for at in points]
+    found = model.total_losses(y, np.stack(points, axis=1), weights)
+    assert_allclose(found / (10 if weights is None else weights.sum()), expected, rtol=1e-12)
+
+
 @pytest.mark.parametrize(
     ("link", "law"),
     [

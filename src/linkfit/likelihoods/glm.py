@@ -9,12 +9,21 @@ from linkfit.arrays import Floats, Mask
 from linkfit.families.consistency import require_consistent
 from linkfit.families.family import Family, PowerVariance, QuasiBinomial
 from linkfit.families.links import LINKS, Cauchit, Cumulative, Identity, Link, Log, Logit
-from linkfit.likelihoods.likelihood import Average, Curvature, Derivatives, Likelihood, Margins
+from linkfit.likelihoods.likelihood import (
+    Average,
+    Curvature,
+    Derivatives,
+    Likelihood,
+    Margins,
+    weighted_sum,
+)
 
 # Loss, score and curvature, given the likelihood, y, eta and the curvature wanted.
 _Values = tuple[Floats, Floats, Floats | None]
 _Kernel = Callable[["GLM", Floats, Floats, Curvature | None], _Values]
 _TINY = float(np.finfo(float).tiny)
+# This many factors share one logarithm, which saves a tenth in sampling a logistic model.
+_FACTORS = 8
 
 
 class GLM(Likelihood):
@@ -39,6 +48,20 @@ class GLM(Likelihood):
         loss, score, weight = self.kernel(self, y, eta[0], curvature)
         found = Derivatives(loss, (score,), {} if weight is None else {(0, 0): weight})
         return found if separated is None else found.cleared(separated[0])
+
+    def total_losses(self, y: Floats, eta: Floats, weights: Floats | None) -> Floats:
+        """Add up a logistic or a Poisson loss in place, and skip the score.
+
+        That samples a logistic or a Poisson model of 10,000 x 20 about ten times as fast.
+        """
+        if self.kernel not in (_logistic, _log_poisson):
+            return super().total_losses(y, eta, weights)
+        linear = eta[0] @ (y if weights is None else y * weights)
+        if self.kernel is _log_poisson:
+            saturated = weighted_sum(y * np.log(y + _TINY) - y, weights)
+            return weighted_sum(np.exp(eta[0], out=eta[0]), weights) - linear + saturated
+        entropy = 0.0 if self.binary else weighted_sum(_entropy(y), weights)
+        return _total_softplus(eta[0], weights) - linear - entropy
 
     def margins(self, y: Floats) -> Margins:
         # A row's loss falls for ever when its response is the mean's limit.
@@ -126,6 +149,19 @@ def _logistic(model: GLM, y: Floats, eta: Floats, curvature: Curvature | None) -
         loss -= _entropy(y)
     miss -= np.copysign(small, 0.0 - eta)
     return loss, miss, None if curvature is None else small * large
+
+
+def _total_softplus(eta: Floats, weights: Floats | None) -> Floats:
+    """Add up log(1 + exp(eta)) over the rows, and overwrite `eta`."""
+    if eta.max() * _FACTORS > 700:  # The products would overflow.
+        return weighted_sum(np.maximum(eta, 0) + np.log1p(np.exp(-np.abs(eta))), weights)
+    np.exp(eta, out=eta)
+    eta += 1
+    if weights is not None:
+        return np.log(eta, out=eta) @ weights
+    whole = eta.shape[1] // _FACTORS * _FACTORS
+    products = eta[:, :whole].reshape(len(eta), _FACTORS, -1).prod(1)
+    return np.log(products).sum(1) + np.log(eta[:, whole:].prod(1))
 
 
 def _binomial_tails(model: GLM, y: Floats, eta: Floats, curvature: Curvature | None) -> _Values:

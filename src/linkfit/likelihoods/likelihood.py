@@ -34,6 +34,11 @@ def outer_products(score: Sequence[Floats]) -> dict[tuple[int, int], Floats]:
     return {(a, b): score[a] * score[b] for a in range(len(score)) for b in range(a, len(score))}
 
 
+def weighted_sum(values: Floats, weights: Floats | None) -> Floats:
+    """Add up the rows, which are on the last axis."""
+    return values.sum(-1) if weights is None else values @ weights
+
+
 def is_class(classes: int, y: Floats) -> Mask:
     """(class, row): whether a row's response is that class's number."""
     return y == np.arange(classes)[:, None]
@@ -79,6 +84,15 @@ class Likelihood(ABC):
         The expected curvature must be positive semidefinite: it is the one to step with where
         the observed one is not.
         """
+
+    def total_losses(self, y: Floats, eta: Floats, weights: Floats | None) -> Floats:
+        """Return the weighted sum of the rows' losses at each of many points.
+
+        `eta` is (predictor, point, row), and may be overwritten. A subclass overrides this only to
+        be faster.
+        """
+        found = self.derivatives(np.tile(y, eta.shape[1]), eta.reshape(len(eta), -1), None)
+        return weighted_sum(found.loss.reshape(eta.shape[1:]), weights)
 
     @abstractmethod
     def margins(self, y: Floats) -> Margins: ...
@@ -133,3 +147,43 @@ class Likelihood(ABC):
     def edge_distance(self, y: Floats, eta: Floats) -> Floats:
         """For a bounded likelihood, how far each row is from an edge that attracts it."""
         return np.full(len(y), np.inf)
+
+
+class DispersionModel(ABC):
+    """A row's log density is its log normalizer, less the kernel's loss over the dispersion.
+
+    The normalizer involves only the auxiliary parameters, which may be any real numbers: the log
+    dispersion if the model is `dispersed`, then the `ancillary` parameter if there is one.
+    """
+
+    kernel: Likelihood  # An ancillary parameter is its second predictor.
+    dispersed: bool
+    ancillary: str | None = None
+
+    @property
+    def n_auxiliary(self) -> int:
+        return self.dispersed + (self.ancillary is not None)
+
+    @abstractmethod
+    def conditional(self, auxiliary: Floats) -> Likelihood:
+        """Return the likelihood of the mean's predictor alone, given the auxiliary parameters."""
+
+    @abstractmethod
+    def log_normalizer(self, y: Floats, weights: Floats, auxiliary: Floats) -> Floats:
+        """Return each row's log normalizer. The `weights` are precisions, not frequencies."""
+
+    def dispersion(self, auxiliary: Floats) -> Floats | float:
+        """Return the dispersion of the auxiliary parameters on the last axis."""
+        return np.exp(auxiliary[..., 0]) if self.dispersed else 1.0
+
+    def named(self, auxiliary: Floats) -> dict[str, Floats]:
+        """Return the auxiliary parameters on the last axis as users know them, by name."""
+        return {"dispersion": np.exp(auxiliary[..., 0])} if self.dispersed else {}
+
+    def spread(self, auxiliary: Floats) -> tuple[Floats, float]:
+        """Return the scale parameter that takes a prior, by default the root of the dispersion.
+
+        Also return the log Jacobian from the auxiliary parameters to it and to any other
+        parameter, whose prior is then uniform.
+        """
+        return np.exp(auxiliary[:1] / 2), auxiliary[0] / 2
