@@ -15,7 +15,7 @@ SEPARATED = pd.DataFrame({"x": [1.0, 1.5, 2, 2.5, 3.5, 4, 4.5, 5], "y": [0, 0, 0
 @pytest.fixture
 def by_gradients(monkeypatch):
     """No proposal is good enough, so the no-U-turn sampler runs."""
-    monkeypatch.setattr(sample, "USABLE", 2.0)
+    monkeypatch.setattr(sample, "LEAST_EFFICIENCY", 2.0)
 
 
 def logistic(data, intercept, slope):

@@ -1,1 +1,1 @@
-"""Drawing from the posterior of a generalised linear model."""
+"""This package draws from a posterior by Markov chain Monte Carlo. It knows no family."""

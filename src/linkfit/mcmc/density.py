@@ -1,154 +1,146 @@
-"""The log posterior density of a generalised linear model, up to a constant."""
+"""This module evaluates the log posterior density of a dispersion model, up to a constant."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from linkfit.arrays import Floats
-from linkfit.families.family import Family
-from linkfit.likelihoods.glm import GLM
-from linkfit.mcmc.losses import (
-    AncillaryParameter,
-    PowerParameter,
-    Squares,
-    ThetaParameter,
-    loss_and_slope,
-    losses,
-)
+from linkfit.likelihoods.likelihood import DispersionModel
+from linkfit.mcmc.interpolation import PiecewiseChebyshev
 from linkfit.mcmc.priors import Priors
-from linkfit.mcmc.tabulated import Tabulated
+from linkfit.solve import many, passes
 from linkfit.solve.centring import Centring
 from linkfit.solve.dataset import RowBlock
 from linkfit.solve.problem import Problem
+from linkfit.solve.weights import copies, own_weights
 
-_STEP = 1e-4
-_FEW_ROWS, _MOST_SQUARES = 2000, 400  # outside these, visiting the rows is as fast
-_LARGEST_SHAPE = 40.0  # of |s|; the priors leave next to nothing beyond
+# Expanding a least-squares loss makes a fit of 3,000 x 10 2.3 times as fast. At 500 x 50 it gains
+# under 1.2 times, and with many columns it costs as much as a pass.
+QUADRATIC_LEAST_ROWS, QUADRATIC_MOST_WIDTH = 2000, 400
+LARGEST_ANCILLARY = 40.0  # The priors leave next to no mass beyond this log or logit.
+_STEP = 1e-4  # Central differences in the auxiliary parameters take this step.
+
+
+class QuadraticLoss(NamedTuple):
+    """A least-squares loss equals its second-order expansion, so later calls need no rows.
+
+    Nothing cancels if the `centre` is near the optimum and the `directions` whiten the Hessian.
+    """
+
+    centre: Floats
+    directions: Floats
+    loss: float
+    score: Floats
+    hessian: Floats
+
+    @staticmethod
+    def of(problem: Problem, centre: Floats, directions: Floats) -> "QuadraticLoss":
+        sums, weigh = problem.evaluate(centre), problem.curvatures(centre, "expected")
+        _, hessian = passes.project(problem.rows, weigh, directions)
+        return QuadraticLoss(centre, directions, sums.loss, sums.score @ directions, hessian)
+
+    def __call__(self, coefs: Floats) -> Floats:
+        """Return the loss at each row of `coefs`."""
+        z = np.linalg.solve(self.directions, (coefs - self.centre).T).T
+        return self.loss + ((z @ self.hessian / 2 - self.score) * z).sum(1)
 
 
 @dataclass(frozen=True)
 class Density:
-    """A point is the coefficients that the priors are on, then the extras.
+    """A point holds the coefficients that the priors are on, then the auxiliary parameters."""
 
-    The extras are the log dispersion, if the family has one, and then the shape's s. The
-    log-likelihood is -loss / dispersion plus a remainder in which the coefficients have no part.
-    """
-
-    problem: Problem
+    model: DispersionModel
+    problem: Problem  # Its coefficients are the regression's alone.
+    joint: Problem  # This has the model's kernel, and any ancillary parameter as a last intercept.
     priors: Priors
-    centring: Centring  # its "raw" coefficients are the ones that the priors are on
-    shape: AncillaryParameter | None
-    spread_prior: Priors  # of the dispersion's square root, or of 1 / theta's; cut off at zero
-    squares: Squares | None = None
+    centring: Centring  # Its raw coefficients are the ones that the priors are on.
+    spread_prior: Priors  # It is cut off at zero.
+    quadratic: QuadraticLoss | None = None
 
-    @cached_property
-    def glm(self) -> GLM:
-        assert isinstance(self.problem.likelihood, GLM)
-        return self.problem.likelihood
-
-    @cached_property
-    def dispersed(self) -> bool:
-        return self.glm.family.estimates_dispersion
-
-    @cached_property
+    @property
     def width(self) -> int:
         return self.problem.width
 
-    @cached_property
-    def n_extras(self) -> int:
-        return self.dispersed + (self.shape is not None)
+    @property
+    def bounded(self) -> bool:
+        """Tell whether the link can leave the family's range, so that the support has an edge."""
+        return self.model.kernel.bounded
 
     def __call__(self, points: Floats) -> Floats:
-        """At each row of `points`; minus infinity where the model is not defined."""
-        coefs, extras = points[:, : self.width], points[:, self.width :]
-        out = self.given_losses(self.losses(points), extras) + self.priors.log_density(coefs)
+        """Evaluate each row of `points`. Outside the support the result is minus infinity."""
+        coefs, auxiliary = points[:, : self.width], points[:, self.width :]
+        out = self.given_losses(self.losses(points), auxiliary) + self.priors.log_density(coefs)
         return np.where(np.isfinite(out), out, -np.inf)
 
     def losses(self, points: Floats) -> Floats:
-        working = self._working(points.T).T
-        if self.squares is not None:
-            return self.squares.at(working)
-        return losses(self.problem.rows, self.glm, self.shape, working)
+        coefs = self._joint_coefs(points.T).T
+        if self.quadratic is not None:
+            return self.quadratic(coefs)
+        return many.losses(self.joint.rows, self.joint.likelihood, coefs)
 
-    def near(self, point: Floats, root: Floats) -> "Density":
-        """The same density, made faster where its mode and covariance allow."""
-        if not self.glm.quadratic or self.width > _MOST_SQUARES or self.problem.rows.n < _FEW_ROWS:
+    def given_losses(self, losses: Floats, auxiliary: Floats) -> Floats:
+        """Return the log density without the coefficients' prior, from the kernel's losses."""
+        scaled = losses / self.model.dispersion(auxiliary)
+        return self._auxiliary_term(auxiliary) - scaled if self.model.n_auxiliary else -scaled
+
+    def expanded_at(self, point: Floats, root: Floats) -> "Density":
+        """Replace a least-squares loss by its expansion about a mode with this covariance root."""
+        pays = self.joint.rows.n >= QUADRATIC_LEAST_ROWS and self.width <= QUADRATIC_MOST_WIDTH
+        if not (self.joint.likelihood.quadratic and pays):
             return self
-        directions = self._working(root[:, : self.width])
-        return replace(self, squares=Squares.of(self.problem, self._working(point), directions))
-
-    def given_losses(self, loss: Floats, extras: Floats) -> Floats:
-        """All of the log density but the coefficients' prior."""
-        scaled = loss * np.exp(-extras[:, 0]) if self.dispersed else loss
-        return self._remainder(extras) - scaled if self.n_extras else -scaled
+        centre, directions = self._joint_coefs(point), self._joint_coefs(root[:, : self.width])
+        return replace(self, quadratic=QuadraticLoss.of(self.joint, centre, directions))
 
     def with_gradient(self, point: Floats) -> tuple[float, Floats]:
-        """At one point. The constant that is left out need not be the one of `__call__`."""
-        width, coef = self.width, point[: self.width]
-        visit = partial(loss_and_slope, self.glm, self.shape, self._working(point))
-        sums = self.problem.rows.sum(visit) * -(np.exp(-point[width]) if self.dispersed else 1.0)
-        value, gradient = sums[0] + self.priors.log_density(coef), np.zeros(len(point))
-        intercept_columns = sums[1:][self._anchored].sum()
-        gradient[:width] = sums[1 : width + 1] + intercept_columns * self.centring.centres[0]
-        gradient[:width] += self.priors.slope(coef)
-        if count := self.n_extras:
-            near = self._remainder(point[width:] + self._stencil)
-            value += near[0]
-            gradient[width:] = (near[1 : count + 1] - near[count + 1 :]) / (2 * _STEP)
-            gradient[width] -= sums[0] if self.dispersed else 0.0
-            gradient[-1] += sums[-1] if self.shape else 0.0
-        return float(value), gradient
+        """Return the log density at one point, and its gradient."""
+        width, count = self.width, self.model.n_auxiliary
+        coef, auxiliary = point[:width], point[width:]
+        sums = self.joint.evaluate(self._joint_coefs(point))
+        score, gradient = sums.score / self.model.dispersion(auxiliary), np.zeros(len(point))
+        through_intercept = score[self._intercept_columns].sum() * self.centring.centres[0]
+        gradient[:width] = score[:width] + through_intercept + self.priors.slope(coef)
+        value = -sums.loss
+        if count:
+            value, *near = self._auxiliary_term(auxiliary + self._stencil)
+            gradient[width:] = np.subtract(near[:count], near[count:]) / (2 * _STEP)
+            scaled_loss = float(sums.loss / self.model.dispersion(auxiliary))
+            value -= scaled_loss
+            gradient[width] += scaled_loss if self.model.dispersed else 0.0
+            gradient[-1] += score[-1] if self.model.ancillary else 0.0
+        return float(value + self.priors.log_density(coef)), gradient
 
-    def extras(self, points: Floats) -> dict[str, Floats]:
-        """The extras of each row of `points`, by name, as users know them."""
-        found = {"dispersion": np.exp(points[:, self.width])} if self.dispersed else {}
-        return found | ({self.shape.name: self.shape.value(points[:, -1])} if self.shape else {})
+    def named_auxiliary(self, points: Floats) -> dict[str, Floats]:
+        """Return the auxiliary parameters of each row of `points`, as users know them."""
+        return self.model.named(points[:, self.width :])
 
-    def family_at(self, extras: Floats) -> Family:
-        if self.shape is None:
-            return self.glm.family
-        return self.shape.family(float(self.shape.value(extras[-1])))
+    def _joint_coefs(self, points: Floats) -> Floats:
+        """Convert a point, or each column of `points`, to the joint problem's coefficients."""
+        centred = self.centring.to_centred(points[: self.width])
+        return np.concatenate([centred, points[-1:]]) if self.model.ancillary else centred
 
     @cached_property
-    def _anchored(self) -> list[int]:
+    def _intercept_columns(self) -> list[int]:
         return self.centring.intercept_columns
 
     @cached_property
     def _stencil(self) -> Floats:
-        steps = _STEP * np.eye(self.n_extras)
-        return np.vstack([np.zeros(self.n_extras), steps, -steps])
-
-    def _working(self, points: Floats) -> Floats:
-        """What the loss takes, of a point or of each column."""
-        working = self.centring.to_centred(points[: self.width])
-        return working if self.shape is None else np.concatenate([working, points[-1:]])
+        steps = _STEP * np.eye(self.model.n_auxiliary)
+        return np.vstack([np.zeros(len(steps)), steps, -steps])
 
     @cached_property
-    def _remainder(self) -> Tabulated:
-        return Tabulated(self._exact_remainder)
+    def _auxiliary_term(self) -> PiecewiseChebyshev:
+        return PiecewiseChebyshev(self._exact_auxiliary_term)
 
-    def _exact_remainder(self, extras: Floats) -> float:
-        """With the extras' prior. For a Tweedie it costs a series on every row."""
-        if self.shape is not None and not abs(extras[-1]) < _LARGEST_SHAPE:
+    def _exact_auxiliary_term(self, auxiliary: Floats) -> float:
+        """Add the log normalizer, which costs a pass, to the auxiliary parameters' log prior."""
+        if self.model.ancillary and not abs(auxiliary[-1]) < LARGEST_ANCILLARY:
             return -np.inf
-        log_spread = -extras[0] / 2 if isinstance(self.shape, ThetaParameter) else extras[0] / 2
-        prior = self.spread_prior.log_density(np.exp([log_spread])) + log_spread
-        if isinstance(self.shape, PowerParameter):  # uniform
-            prior += special.log_expit(extras[-1]) + special.log_expit(-extras[-1])
-        dispersion = np.exp(extras[0]) if self.dispersed else 1.0
-        visit = partial(_saturated, self.family_at(extras), dispersion, self.shape, extras[-1])
-        return float(prior + self.problem.rows.bare().sum(visit))
+        spread, log_jacobian = self.model.spread(auxiliary)
+        normalizer = self.problem.rows.bare().sum(partial(_log_normalizer, self.model, auxiliary))
+        return float(normalizer + self.spread_prior.log_density(spread) + log_jacobian)
 
 
-def _saturated(
-    family: Family, dispersion: float, shape: AncillaryParameter | None, s: Floats, block: RowBlock
-) -> float:
-    """The log-likelihood at mu = y, and the loss there."""
-    y, weights = block.y, block.weighted(np.ones(len(block.y)))
-    freq = 1.0 if block.freq is None else block.freq
-    total = (family.saturated_loglik(y, weights / freq, dispersion) * freq).sum()
-    if shape is not None:
-        total += block.total(np.where(y > 0, shape.loss(y, np.log(y), s), 0.0)) / dispersion
-    return float(total)
+def _log_normalizer(model: DispersionModel, auxiliary: Floats, block: RowBlock) -> float:
+    return float(model.log_normalizer(block.y, own_weights(block), auxiliary) @ copies(block))

@@ -1,6 +1,6 @@
-"""Independence Metropolis-Hastings: exact, and fast because proposals are judged in bulk.
+"""Independence Metropolis-Hastings is exact, and fast because it evaluates proposals in bulk.
 
-It is only as good as its proposal's cover of the posterior, which the importance weights show.
+It mixes only if the proposal covers the posterior's tails, which the importance weights show.
 """
 
 from collections.abc import Callable
@@ -10,67 +10,60 @@ from scipy import special
 
 from linkfit.arrays import Floats
 from linkfit.mcmc.diagnostics import pareto_k
-from linkfit.mcmc.proposals import Trial
+from linkfit.mcmc.proposals import ImportanceSample
 
-MOST_K = 0.5
-# The shape of the weights' tail is immaterial if even the largest is small:
-HARMLESS_WEIGHT = 5.0  # times their mean,
-HARMLESS_SHARE = 2.5e-4  # or of their sum
-CHEAP_ROWS = 2**11  # rows per draw that cost next to nothing, and buy nearly independent draws
-_CELLS_AT_ONCE = 2**27
+MOST_K = 0.5  # Below this Pareto k, the weights have a variance.
+# The weights' tail is immaterial if the largest is below this multiple of their mean, or below
+# this share of their sum.
+HARMLESS_WEIGHT, HARMLESS_SHARE = 5.0, 2.5e-4
+CHEAP_ROWS = 2**11  # This many rows per draw cost next to nothing, so small data are thinned more.
+# A batch of proposals is limited in its time, as rows times steps, and in its memory.
+_BATCH_WORK, _BATCH_CELLS = 2**27, 2**19
 
 
 class Independence:
     name = "independence sampler"
 
-    def __init__(self, trial: Trial, chains: int, rng: np.random.Generator) -> None:
-        self.reparameterization, self._proposal, self._rng = (
-            trial.reparameterization,
-            trial.proposal,
-            rng,
-        )
-        self._z = rng.choice(trial.z, chains, p=trial.weights)
-        self._log_weight = Trial.at(self.reparameterization, self._proposal, self._z).log_weights
-        self._seen: list[Floats] = []
-        needed = int(np.ceil(0.65 / trial.efficiency**1.2))
-        cheap = CHEAP_ROWS // (
-            self.reparameterization.density.problem.rows.n + 8 * len(self.reparameterization)
-        )
+    def __init__(self, pilot: ImportanceSample, chains: int, rng: np.random.Generator) -> None:
+        """Start the chains by importance resampling of the `pilot`, so they need no warm-up."""
+        self.target, self._proposal, self._rng = pilot.target, pilot.proposal, rng
+        self._z = rng.choice(pilot.z, chains, p=pilot.weights)
+        self._log_weight = self.target.log_density(self._z) - self._proposal.log_density(self._z)
+        self._proposed_log_weights: list[Floats] = []
+        needed = int(np.ceil(0.65 / pilot.efficiency**1.2))
+        cheap = CHEAP_ROWS // (self.target.n_rows + 8 * self.target.width)
         self.thinning = max(needed, min(6 * needed, cheap))
-        # Past this, following gradients would be cheaper.
+        # With more thinning than this, the no-U-turn sampler would be cheaper.
         self.most_thinning = max(32, 4 * needed, min(32 * cheap, 256))
 
     def run(self, count: int, thinning: int, advance: Callable[[float], None]) -> Floats:
-        """Every `thinning`th state: (chain, count, coordinate)."""
-        cells = min(
-            _CELLS_AT_ONCE // self.reparameterization.density.problem.rows.n,
-            2**19 // len(self.reparameterization),
-        )
-        size = max(max(cells, 512) // thinning, 1)
-        out = np.empty((len(self._z), count, len(self.reparameterization)))
+        steps = min(_BATCH_WORK // self.target.n_rows, _BATCH_CELLS // self.target.width)
+        size = max(max(steps, 512) // thinning, 1)
+        out = np.empty((len(self._z), count, self.target.width))
         for chain, states in enumerate(out):
             for at in range(0, count, size):
-                part = states[at : at + size]
-                part[:] = self._walk(chain, len(part) * thinning)[thinning - 1 :: thinning]
-                advance(len(part))
+                batch = states[at : at + size]
+                batch[:] = self._walk(chain, len(batch) * thinning)[thinning - 1 :: thinning]
+                advance(len(batch))
         return out
 
     def fault(self, longer: float = 1.0) -> str | None:
-        weights = special.softmax(np.concatenate(self._seen))
+        weights = special.softmax(np.concatenate(self._proposed_log_weights))
         harmless = max(HARMLESS_WEIGHT / len(weights), HARMLESS_SHARE * longer)
         if weights.max() < harmless or (k := pareto_k(weights)) < MOST_K:
             return None
         return f"its importance weights have a Pareto k of {k:.2f}"
 
     def _walk(self, chain: int, steps: int) -> Floats:
-        trial = Trial.of(self.reparameterization, self._proposal, self._rng, steps)
-        self._seen.append(trial.log_weights)
-        z = np.vstack([self._z[chain], trial.z])
-        log_weights = [float(self._log_weight[chain]), *trial.log_weights.tolist()]
-        here, path = 0, []
-        for there, slack in enumerate(self._rng.standard_exponential(steps).tolist(), 1):
-            if log_weights[there] + slack > log_weights[here]:
-                here = there
-            path.append(here)
-        self._z[chain], self._log_weight[chain] = z[here], log_weights[here]
+        """Take Metropolis-Hastings steps, which accept with the ratio of importance weights."""
+        proposed = ImportanceSample.draw(self.target, self._proposal, self._rng, steps)
+        self._proposed_log_weights.append(proposed.log_weights)
+        z = np.vstack([self._z[chain], proposed.z])
+        log_weights = [float(self._log_weight[chain]), *proposed.log_weights.tolist()]
+        current, path = 0, []
+        for candidate, exponential in enumerate(self._rng.standard_exponential(steps).tolist(), 1):
+            if log_weights[candidate] + exponential > log_weights[current]:
+                current = candidate
+            path.append(current)
+        self._z[chain], self._log_weight[chain] = z[current], log_weights[current]
         return z[path]

@@ -1,4 +1,4 @@
-"""The peak of a posterior and the curvature there. Samplers only start from these."""
+"""This module finds a posterior's modes and their Laplace approximations, where samplers start."""
 
 from dataclasses import replace
 from functools import partial
@@ -10,7 +10,6 @@ from scipy import linalg
 
 from linkfit.arrays import Floats, Mask
 from linkfit.errors import ConvergenceError
-from linkfit.likelihoods.glm import GLM
 from linkfit.mcmc.density import Density
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.dataset import InMemoryData
@@ -18,121 +17,129 @@ from linkfit.solve.optimum import Solution, solve
 from linkfit.solve.penalty import Penalty
 from linkfit.solve.problem import Problem
 
-MOST_ROUNDS = 25
-MOST_TORN = 4  # coefficients between two peaks, of which every combination is tried
-HEAVY_DF = 30
-NEGLIGIBLE = 18.0  # a peak's log mass, below the heaviest's
-_FAINT = 1e-6
+MOST_ROUNDS = 25  # A mode is only a start, so the ascent need not converge.
+MOST_BIMODAL = 4  # Every combination of this many coefficients' two modes is tried.
+HEAVY_DF = 30  # A t prior with fewer degrees of freedom can give way to the data.
+NEGLIGIBLE = 18.0  # A mode is dropped if its log mass is this far below the largest.
+EXACT_FIT = 55.0  # A log dispersion this far below its first guess measures only rounding.
+_WEAKENING = 1e-6  # Each attempt multiplies the priors' precisions by this.
 
 
 class Mode(NamedTuple):
     point: Floats
-    root: Floats  # square; root root' is the covariance of the normal approximation
+    root: Floats  # It is square, and root root' is the Laplace approximation's covariance.
 
 
 class Modes(NamedTuple):
-    """Priors that disagree with the data can make several peaks.
+    """A conflict between the priors and the data can make several modes.
 
-    A heavy tail lets the prior give way, and a large dispersion lets the data.
+    A heavy tail lets the prior give way, and a large dispersion lets the data give way.
     """
 
-    peaks: list[Mode]  # the heaviest first
-    loose: Mask  # the coefficients with a heavy-tailed prior that the data do not dominate
-    complete: bool = True  # or there were too many to look for
+    modes: list[Mode]  # The one with the most mass comes first.
+    heavy_tailed: Mask  # These coefficients have a heavy-tailed prior that the data do not swamp.
+    complete: bool = True  # It is false if there were too many modes to look for.
 
 
 def find_modes(density: Density, dispersion: float) -> Modes:
-    """`dispersion` is a first guess, which should not be too small."""
-    priors, width = density.priors, density.width
-    extras = np.zeros(density.n_extras)
-    extras[: int(density.dispersed)] = np.log(dispersion)
-    tight, heavy = priors.precision(priors.loc), priors.df < HEAVY_DF
-    first = _climb(density, tight, extras)
-    if not (heavy.any() or density.n_extras):
+    """Ascend from the priors' side and, if they conflict with the data, from the data's side too.
+
+    `dispersion` is a first guess, which should not be too small.
+    """
+    priors, width, count = density.priors, density.width, density.model.n_auxiliary
+    auxiliary = np.zeros(count)
+    auxiliary[: int(density.model.dispersed)] = np.log(dispersion)
+    tightest, heavy = priors.precision(priors.loc), priors.df < HEAVY_DF
+    first = _ascend(density, tightest, auxiliary)
+    if not (heavy.any() or count):
         return Modes([first], heavy)
-    coef, extras = first.point[:width], first.point[width:]
-    free, variances = _unshrunk(density, heavy | (density.n_extras > 0), extras)
-    loose = heavy & (tight * variances > 1)
-    surprise = (np.abs(coef - priors.loc) / priors.scale).max()
-    if surprise < 3 and _distance(first, np.append(free, extras)) < 1:
-        return Modes([first], loose)
-    peaks = [first]
-    if density.n_extras and density.problem.rows.n > width:
-        extras = _best_extras(density, free, extras, width)[0]
-    _add(peaks, _climb(density, priors.precision(free), extras))
-    if density.n_extras and np.isfinite(density(np.append(priors.loc, extras)[None])[0]):
-        _add(peaks, _climb(density, tight, _best_extras(density, priors.loc, extras, 0)[0]))
-    complete = _add_combinations(density, peaks, extras)
-    return Modes(_heaviest(density, peaks), loose, complete)
+    coef, auxiliary = first.point[:width], first.point[width:]
+    unshrunk, variances = _unshrunk(density, heavy | (count > 0), auxiliary)
+    heavy_tailed = heavy & (tightest * variances > 1)
+    conflict = (np.abs(coef - priors.loc) / priors.scale).max()
+    if conflict < 3 and _distance(first, np.append(unshrunk, auxiliary)) < 1:
+        return Modes([first], heavy_tailed)
+    modes = [first]
+    if count and density.problem.rows.n > width:
+        auxiliary = _auxiliary_mode(density, unshrunk, auxiliary, width).point
+    _add_if_new(modes, _ascend(density, priors.precision(unshrunk), auxiliary))
+    if count and np.isfinite(density(np.append(priors.loc, auxiliary)[None])[0]):
+        at_prior = _auxiliary_mode(density, priors.loc, auxiliary, 0).point
+        _add_if_new(modes, _ascend(density, tightest, at_prior))
+    complete = _add_combinations(density, modes, auxiliary)
+    return Modes(_by_mass(density, modes), heavy_tailed, complete)
 
 
-def _unshrunk(density: Density, faded: Mask, extras: Floats) -> tuple[Floats, Floats]:
-    """Coefficients and their variances with some priors faded until the data have their way."""
-    precision, fewest = density.priors.precision(density.priors.loc), np.inf
+def _unshrunk(density: Density, weakened: Mask, auxiliary: Floats) -> tuple[Floats, Floats]:
+    """Weaken some priors until the data decide, and return the coefficients and their variances."""
+    precision, least = density.priors.precision(density.priors.loc), np.inf
     for attempt in range(4):
-        precision = np.where(faded, _FAINT * precision, precision)
+        precision = np.where(weakened, _WEAKENING * precision, precision)
         try:
-            coef, root = _normal_mode(density, precision, extras, None)
+            coef, root = _ridge_mode(density, precision, auxiliary, None)
         except ConvergenceError:
             if not attempt:
                 raise
             break
         variances = (root * root).sum(1)
-        # Aliased coefficients are held by their priors for ever, and fading those only adds noise.
-        if (fixed := float((precision * variances)[faded].sum())) < fewest - 0.1:
-            found, fewest = (coef, variances), fixed
-        if fixed < 0.3:
+        # Only priors ever determine aliased coefficients, so weakening those just adds noise.
+        if (prior_df := float((precision * variances)[weakened].sum())) < least - 0.1:
+            found, least = (coef, variances), prior_df
+        if prior_df < 0.3:
             break
     return found
 
 
-def _add(peaks: list[Mode], peak: Mode) -> None:
-    if all(_distance(known, peak.point) > 1 for known in peaks):
-        peaks.append(peak)
+def _add_if_new(modes: list[Mode], mode: Mode) -> None:
+    if all(_distance(known, mode.point) > 1 for known in modes):
+        modes.append(mode)
 
 
-def _add_combinations(density: Density, peaks: list[Mode], extras: Floats) -> bool:
-    """Each coefficient that is torn between prior and data may side with either. False if many."""
-    ends = np.array([density.priors.precision(peak.point[: density.width]) for peak in peaks])
-    low, high = ends.min(0), ends.max(0)
-    torn = np.flatnonzero(high > 3 * low)
-    if not 1 < len(torn) <= MOST_TORN:
-        return len(torn) <= MOST_TORN
-    for sides in product((False, True), repeat=len(torn)):
+def _add_combinations(density: Density, modes: list[Mode], auxiliary: Floats) -> bool:
+    """Ascend with each bimodal coefficient at either mode. Return False if they are too many."""
+    precisions = np.array([density.priors.precision(m.point[: density.width]) for m in modes])
+    low, high = precisions.min(0), precisions.max(0)
+    bimodal = np.flatnonzero(high > 3 * low)
+    if not 1 < len(bimodal) <= MOST_BIMODAL:
+        return len(bimodal) <= MOST_BIMODAL
+    for sides in product((False, True), repeat=len(bimodal)):
         precision = low.copy()
-        precision[torn] = np.where(sides, high[torn], low[torn])
-        _add(peaks, _climb(density, precision, extras))
+        precision[bimodal] = np.where(sides, high[bimodal], low[bimodal])
+        _add_if_new(modes, _ascend(density, precision, auxiliary))
     return True
 
 
-def _heaviest(density: Density, peaks: list[Mode]) -> list[Mode]:
-    """In order of their mass, by the normal approximation, and without those of next to none."""
-    masses = density(np.array([peak.point for peak in peaks]))
-    masses += [np.linalg.slogdet(peak.root)[1] for peak in peaks]
-    return [peaks[k] for k in np.argsort(-masses) if masses[k] >= masses.max() - NEGLIGIBLE]
+def _by_mass(density: Density, modes: list[Mode]) -> list[Mode]:
+    """Sort the modes by the Laplace approximation of their mass, and drop negligible ones."""
+    masses = density(np.array([mode.point for mode in modes]))
+    masses += [np.linalg.slogdet(mode.root)[1] for mode in modes]
+    return [modes[k] for k in np.argsort(-masses) if masses[k] >= masses.max() - NEGLIGIBLE]
 
 
 def _distance(mode: Mode, point: Floats) -> float:
-    """The largest, in standard deviations."""
+    """Return the largest distance of any parameter from the mode, in standard deviations."""
     return float((np.abs(point - mode.point) / np.linalg.norm(mode.root, axis=1)).max())
 
 
-def _climb(density: Density, precision: Floats, extras: Floats) -> Mode:
-    """By turns: the coefficients under normal priors, then those priors and the extras."""
+def _ascend(density: Density, precision: Floats, auxiliary: Floats) -> Mode:
+    """Find a mode by EM, which treats each t prior as a normal one of unknown `precision`.
+
+    Each round updates the coefficients, then the auxiliary parameters, then the precisions.
+    """
     mode: Mode | None = None
-    coef, first = None, extras
+    coef, guess = None, auxiliary
     for _ in range(MOST_ROUNDS):
-        coef, root = _normal_mode(density, precision, extras, coef)
-        if density.n_extras:
-            determined = len(coef) - precision @ (root * root).sum(1)
-            extras, extras_root = _best_extras(density, coef, extras, determined)
-            root = linalg.block_diag(root, extras_root)
-        if density.dispersed and not extras[0] > first[0] - 55:
+        coef, root = _ridge_mode(density, precision, auxiliary, coef)
+        if len(auxiliary):
+            effective_df = len(coef) - precision @ (root * root).sum(1)
+            auxiliary, auxiliary_root = _auxiliary_mode(density, coef, auxiliary, effective_df)
+            root = linalg.block_diag(root, auxiliary_root)
+        if density.model.dispersed and not auxiliary[0] > guess[0] - EXACT_FIT:
             raise ConvergenceError(
                 "The predictors reproduce the response exactly, so the dispersion has no "
                 "posterior. Remove the term that gives the response away."
             )
-        before, mode = mode, Mode(np.append(coef, extras), root)
+        before, mode = mode, Mode(np.append(coef, auxiliary), root)
         if before is not None and _distance(mode, before.point) < 0.03:
             break
         precision = density.priors.precision(coef)
@@ -140,68 +147,70 @@ def _climb(density: Density, precision: Floats, extras: Floats) -> Mode:
     return mode
 
 
-def _normal_mode(
-    density: Density, precision: Floats, extras: Floats, start: Floats | None
-) -> tuple[Floats, Floats]:
-    """The coefficients' mode under normal priors, given the extras, and a root of their covariance.
+def _ridge_mode(
+    density: Density, precision: Floats, auxiliary: Floats, start: Floats | None
+) -> Mode:
+    """Find the coefficients' mode under normal priors, given the auxiliary parameters.
 
-    A penalty is diagonal. So raw intercepts are found on uncentred columns, while a default prior,
-    which is weak and on nearly the working intercept, is moved to where `start` puts that.
+    A ridge penalty is diagonal, so a prior on the raw intercept needs uncentred columns. The
+    default prior is weak and nearly on the centred intercept, so it is only shifted, by `start`.
     """
     centring, location = density.centring, density.priors.loc
-    problem, dispersion = density.problem, np.exp(extras[0]) if density.dispersed else 1.0
-    if density.shape is not None:
-        problem = replace(problem, likelihood=GLM(density.family_at(extras), density.glm.link))
+    problem = replace(density.problem, likelihood=density.model.conditional(auxiliary))
+    dispersion = float(density.model.dispersion(auxiliary))
     if raw := np.array_equal(centring.centres[0], problem.centring.centres[0]):
         problem = problem.uncentred()
     elif start is not None:
         location = location + centring.to_centred(start) - start
         start = centring.to_centred(start)
-    found = _inside(replace(problem, penalty=Penalty(precision * dispersion, location)), start)
+    penalty = Penalty(precision * dispersion, location)
+    found = _interior_optimum(replace(problem, penalty=penalty), start)
     coef, root = found.estimate.coef, _square_root(found.inverse.scaled(dispersion))
-    return (coef, root) if raw else (centring.to_raw(coef), centring.to_raw(root))
+    return Mode(coef, root) if raw else Mode(centring.to_raw(coef), centring.to_raw(root))
 
 
-def _inside(problem: Problem, start: Floats | None) -> Solution:
-    """The optimum or, where that is on the edge of the link's range, a point well inside it."""
+def _interior_optimum(problem: Problem, start: Floats | None) -> Solution:
+    """Find the optimum or, if that is on the edge of the link's range, a point well inside it."""
+    likelihood, rows = problem.likelihood, problem.rows
     try:
         return solve(problem, start, tolerance=1e-6)
     except ConvergenceError:
-        if not problem.likelihood.bounded:
+        if not likelihood.bounded:
             raise
-    glm = problem.likelihood
-    assert isinstance(glm, GLM)
-    # Responses moved towards the middle of the range act as a barrier.
-    middle = glm.link.mean(glm.start(problem.rows.average))[0]
-    rows = problem.rows.map(partial(_moved, min(0.1, 3 / np.sqrt(problem.rows.n)), middle))
-    return solve(replace(problem, likelihood=GLM(glm.family, glm.link), rows=rows), tolerance=1e-6)
+    # Responses that are shrunk towards their mean act as a barrier.
+    mean = likelihood.mean(likelihood.start(rows.average)[:, None])[0, 0]
+    rows = rows.map(partial(_shrink_response, min(0.1, 3 / np.sqrt(rows.n)), mean))
+    return solve(replace(problem, rows=rows), tolerance=1e-6)
 
 
-def _moved(share: float, middle: float, table: InMemoryData) -> InMemoryData:
-    return replace(table, y=table.y + share * (middle - table.y))
+def _shrink_response(share: float, mean: float, table: InMemoryData) -> InMemoryData:
+    return replace(table, y=table.y + share * (mean - table.y))
 
 
 def _square_root(covariance: Covariance) -> Floats:
+    """Return a root of the covariance that is a square matrix."""
     root = covariance.root
     if covariance.diagonal is not None:
         root = np.hstack([root, np.diag(np.sqrt(covariance.diagonal))])
     return root if root.shape[0] == root.shape[1] else np.transpose(np.linalg.qr(root.T, mode="r"))
 
 
-def _best_extras(
-    density: Density, coef: Floats, start: Floats, determined: float
-) -> tuple[Floats, Floats]:
-    """Their mode, with the `determined` coefficients roughly integrated out, and a root."""
+def _auxiliary_mode(density: Density, coef: Floats, start: Floats, effective_df: float) -> Mode:
+    """Find the auxiliary parameters' mode by Nelder-Mead, and its curvature by differences.
+
+    As in REML, the dispersion is charged for the coefficients' `effective_df`.
+    """
     from scipy import optimize
 
-    def loss_at(extras: Floats) -> Floats:
-        return density.losses(np.append(coef, extras)[None])
+    def loss_at(auxiliary: Floats) -> Floats:
+        return density.losses(np.append(coef, auxiliary)[None])
 
-    loss = None if density.shape else loss_at(start)
+    constant_loss = None if density.model.ancillary else loss_at(start)
 
-    def cost(extras: Floats) -> float:
-        value = density.given_losses(loss_at(extras) if loss is None else loss, extras[None])[0]
-        value += determined / 2 * extras[0] if density.dispersed else 0.0
+    def cost(auxiliary: Floats) -> float:
+        loss = loss_at(auxiliary) if constant_loss is None else constant_loss
+        value = density.given_losses(loss, auxiliary[None])[0]
+        value += effective_df / 2 * auxiliary[0] if density.model.dispersed else 0.0
         return -value if np.isfinite(value) else np.inf
 
     simplex = start + np.eye(len(start) + 1, len(start), -1) / 2
@@ -211,4 +220,4 @@ def _best_extras(
     ahead = np.array([[cost(best + a + b) - cost(best + a - b) for a in steps] for b in steps])
     behind = np.array([[cost(best - a + b) - cost(best - a - b) for a in steps] for b in steps])
     curvatures, axes = np.linalg.eigh(np.nan_to_num((ahead - behind) / 0.04**2, posinf=0, neginf=0))
-    return best, axes / np.sqrt(np.maximum(curvatures, 0.25))
+    return Mode(best, axes / np.sqrt(np.maximum(curvatures, 0.25)))

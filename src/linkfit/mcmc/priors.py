@@ -1,4 +1,4 @@
-"""Prior distributions: one for users to name, and a set of them as arrays."""
+"""Users name priors one at a time, and samplers hold them as arrays."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ import numpy as np
 from linkfit.arrays import Floats
 from linkfit.errors import DataError
 
-_NORMAL_DF = 1e30  # a t with this many degrees of freedom is a normal to the last digit
+_NORMAL_DF = 1e30  # A t with this many degrees of freedom is a normal to the last digit.
 _EXTREME = 1e100
 
 
@@ -98,7 +98,7 @@ class Cauchy(StudentT):
 
 
 class Priors(NamedTuple):
-    """Independent priors. Values have one entry for each, along their last axis."""
+    """These t priors are independent. Values have an entry for each along their last axis."""
 
     df: Floats
     loc: Floats
@@ -110,11 +110,11 @@ class Priors(NamedTuple):
         return Priors(*np.array(cells, float).reshape(-1, 3).T.copy())
 
     def log_density(self, values: Floats) -> Floats:
-        """Up to a constant."""
+        """Return the joint log density, up to a constant."""
         return np.log1p(((values - self.loc) / self.scale) ** 2 / self.df) @ (-(self.df + 1) / 2)
 
     def precision(self, values: Floats) -> Floats:
-        """Of the normal priors that pull on these values as hard as these priors do."""
+        """Return the precisions of the normal priors that have the same slopes at these values."""
         return (self.df + 1) / (self.df * self.scale**2 + (values - self.loc) ** 2)
 
     def slope(self, values: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""Distributions to propose from, in a chart's coordinates, and how well they cover a posterior."""
+"""These are the proposal distributions, and the importance samples that show how well they fit."""
 
 from typing import NamedTuple
 
@@ -6,17 +6,18 @@ import numpy as np
 from scipy import special
 
 from linkfit.arrays import Floats
-from linkfit.mcmc.reparameterize import Reparameterization
+from linkfit.mcmc.reparameterize import Target
 
-WIDE_SHARE, WIDE_DF, WIDE_SCALE = 0.04, 3.0, 1.5  # these proposals search the tails
+# This share of the proposals comes from a wide t, which searches the tails.
+WIDE_SHARE, WIDE_DF, WIDE_SCALE = 0.04, 3.0, 1.5
 
 
 def squared_lengths(z: Floats) -> Floats:
     return np.einsum("...j,...j->...", z, z)
 
 
-class Spherical(NamedTuple):
-    """A multivariate t, with a little of a much wider one."""
+class DefensiveT(NamedTuple):
+    """This defensive mixture adds a little of a much wider t to a spherical multivariate t."""
 
     width: int
     df: float
@@ -29,7 +30,7 @@ class Spherical(NamedTuple):
         return rng.standard_normal((count, self.width)) * radius[:, None]
 
     def log_density(self, z: Floats) -> Floats:
-        """Up to a constant that depends on the width alone."""
+        """Return the log density, less a constant that depends on the width alone."""
         squares = squared_lengths(z)
         return np.logaddexp(
             np.log1p(-WIDE_SHARE) + self._log_t(squares, self.df, self.scale),
@@ -43,61 +44,54 @@ class Spherical(NamedTuple):
 
 
 class Mixture(NamedTuple):
-    """Copies of one distribution, each moved to shift + root z."""
+    """Each component is the distribution of mean + root z, where z follows the `base`.
 
-    base: Spherical
+    The arrays have the components on their first axis.
+    """
+
+    base: DefensiveT
     shares: Floats
-    shifts: Floats  # (copy, coordinate)
-    roots: Floats  # (copy, coordinate, coordinate)
+    means: Floats
+    roots: Floats
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
-        z, copies = self.base.draw(rng, count), rng.choice(len(self.shares), count, p=self.shares)
-        for copy, (shift, root) in enumerate(zip(self.shifts, self.roots, strict=True)):
-            z[copies == copy] = shift + z[copies == copy] @ root.T
+        z, chosen = self.base.draw(rng, count), rng.choice(len(self.shares), count, p=self.shares)
+        for component, (mean, root) in enumerate(zip(self.means, self.roots, strict=True)):
+            z[chosen == component] = mean + z[chosen == component] @ root.T
         return z
 
     def log_density(self, z: Floats) -> Floats:
-        return special.logsumexp(self.by_copy(z)[0], axis=0)
+        return special.logsumexp(self.by_component(z)[0], axis=0)
 
-    def by_copy(self, z: Floats) -> tuple[Floats, Floats]:
-        """(copy, point): each one's part of the density, as a log, and the squared distance."""
-        own = (z - self.shifts[:, None]) @ np.linalg.inv(self.roots).transpose(0, 2, 1)
+    def by_component(self, z: Floats) -> tuple[Floats, Floats]:
+        """Return the log joint densities and squared Mahalanobis distances, (component, point)."""
+        own = (z - self.means[:, None]) @ np.linalg.inv(self.roots).transpose(0, 2, 1)
         heights = np.log(self.shares) - np.linalg.slogdet(self.roots)[1]
         return self.base.log_density(own) + heights[:, None], squared_lengths(own)
 
 
-Proposal = Spherical | Mixture
+Proposal = DefensiveT | Mixture
 
 
-class Trial(NamedTuple):
-    """Proposals, with the log of the posterior's density over theirs."""
+class ImportanceSample(NamedTuple):
+    """Each draw from the proposal is weighted by the target's density over the proposal's."""
 
-    reparameterization: Reparameterization
+    target: Target
     proposal: Proposal
     z: Floats
     log_weights: Floats
 
     @staticmethod
-    def of(
-        reparameterization: Reparameterization,
-        proposal: Proposal,
-        rng: np.random.Generator,
-        count: int,
-    ) -> "Trial":
-        return Trial.at(reparameterization, proposal, proposal.draw(rng, count))
-
-    @staticmethod
-    def at(reparameterization: Reparameterization, proposal: Proposal, z: Floats) -> "Trial":
-        return Trial(
-            reparameterization,
-            proposal,
-            z,
-            reparameterization.log_density(z) - proposal.log_density(z),
+    def draw(
+        target: Target, proposal: Proposal, rng: np.random.Generator, count: int
+    ) -> "ImportanceSample":
+        z = proposal.draw(rng, count)
+        return ImportanceSample(
+            target, proposal, z, target.log_density(z) - proposal.log_density(z)
         )
 
     @property
-    def target(self) -> Floats:
-        """The posterior's log density."""
+    def log_target(self) -> Floats:
         return self.log_weights + self.proposal.log_density(self.z)
 
     @property
@@ -105,7 +99,10 @@ class Trial(NamedTuple):
         return np.nan_to_num(special.softmax(self.log_weights))
 
     def clipped_weights(self, count: int) -> Floats | None:
-        """With the `count` largest made equal: biased, but steady. None if nearly all are zero."""
+        """Make the `count` largest weights equal, which trades variance for bias.
+
+        Return None if nearly all weights are zero.
+        """
         finite = np.sort(self.log_weights[np.isfinite(self.log_weights)])
         if len(finite) < 3:
             return None
@@ -113,6 +110,6 @@ class Trial(NamedTuple):
 
     @property
     def efficiency(self) -> float:
-        """The share of the proposals that their weights leave effective."""
+        """Return Kish's effective sample size as a share of the draws."""
         squares = self.weights @ self.weights
         return float(1 / (squares * len(self.z))) if squares else 0.0

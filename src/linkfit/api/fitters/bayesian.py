@@ -13,15 +13,16 @@ from linkfit.arrays import Floats
 from linkfit.choices import FamilyName, LinkName
 from linkfit.docstrings import documented
 from linkfit.errors import ConvergenceError, DataError, listing
-from linkfit.families.family import FAMILIES, Family, Tweedie, as_family
+from linkfit.families.family import Family
 from linkfit.families.links import Link
+from linkfit.likelihoods.dispersion import dispersion_model
 from linkfit.likelihoods.glm import GLM
 from linkfit.mcmc.density import Density
-from linkfit.mcmc.losses import AncillaryParameter, PowerParameter, ThetaParameter
 from linkfit.mcmc.mode import Modes, find_modes
 from linkfit.mcmc.priors import Priors, StudentT
 from linkfit.mcmc.sample import sample
 from linkfit.models import priors
+from linkfit.models.ancillary import stand_in, with_constants
 from linkfit.models.fitted import Finding
 from linkfit.models.frame import Options
 from linkfit.models.problem import build_problem, glm_of
@@ -37,11 +38,6 @@ from linkfit.uncertainty.posterior import Posterior
 LEAST_DRAWS, MOST_DRAWS = 40, 1_000_000
 MOST_COEFFICIENTS = 3000
 MOST_CELLS = 10**8  # This limits the draws times the coefficients.
-# The family stands in for its kind, whose parameter is sampled.
-_SHAPED: dict[str, tuple[Family, AncillaryParameter]] = {
-    "negbin": (FAMILIES["poisson"], ThetaParameter()),
-    "tweedie": (Tweedie(1.5), PowerParameter()),
-}
 
 
 @documented
@@ -98,8 +94,7 @@ def bayes(
     >>> print(f"{fit.coef['wt']:.0f} +/- {fit.se['wt']:.0f}")
     -5 +/- 1
     """
-    stand_in, shape = _SHAPED.get(family, (None, None)) if isinstance(family, str) else (None, None)
-    family, rng = stand_in or as_family(family), generator(seed)
+    asked, family, rng = family, stand_in(family)[0], generator(seed)
     _refuse_without_likelihood(family, options)
     inputs = model_frame(formula, data, options)
     inputs.require_in_memory("bayes()")
@@ -115,20 +110,22 @@ def bayes(
     with numerics():
         chosen = priors.choose(problem, encoding, prior, intercept_prior)
         dispersion = priors.null_dispersion(problem) if family.estimates_dispersion else 1.0
-        spread = _spread_prior(dispersion_prior, family, shape, dispersion)
-        density = Density(problem, Priors.of(chosen.priors), chosen.centring, shape, spread)
+        full = dispersion_model(model.likelihood, asked)
+        joint = with_constants(problem, full.kernel, 1) if full.ancillary else problem
+        spread = _spread_prior(dispersion_prior, family, full.ancillary, dispersion)
+        density = Density(full, problem, joint, Priors.of(chosen.priors), chosen.centring, spread)
         modes = find_modes(density, dispersion)
         unbounded = _unbounded(density, modes)
         coded = coded._replace(warned=(*coded.warned, *_prior_findings(problem, unbounded, names)))
-        at_mode = density.extras(modes.peaks[0].point[None])
+        at_mode = density.named_auxiliary(modes.modes[0].point[None])
         _refuse_counts_as_tweedie(at_mode)
         found = sample(density, modes, int(draws), rng, [*names, *at_mode])
         working = chosen.centring.to_centred(found.points[:, : len(names)].T).T
-        extras = density.extras(found.points)
+        extras = density.named_auxiliary(found.points)
         posterior = Posterior(working, extras, found.ess, found.chains, found.sampler, unbounded)
-        if shape is not None:
-            estimated = _ancillary(shape, posterior)
-            likelihood = GLM(shape.family(estimated.value), density.glm.link)
+        if full.ancillary:
+            estimated = _ancillary(full.ancillary, posterior)
+            likelihood = GLM(full.family(estimated.value), full.glm.link)
             model = replace(model, likelihood=likelihood, ancillary=estimated)
             problem = replace(problem, likelihood=likelihood)
         parts = inputs, model, coded, encoding, problem, _summarised(problem, posterior)
@@ -172,11 +169,11 @@ def _check_size(draws: object, width: int) -> None:
 
 
 def _spread_prior(
-    given: StudentT | None, family: Family, shape: AncillaryParameter | None, dispersion: float
+    given: StudentT | None, family: Family, ancillary: str | None, dispersion: float
 ) -> Priors:
     if given is None:
         return Priors.of([StudentT(3, 0, float(np.sqrt(dispersion)))])
-    if not family.estimates_dispersion and shape is None:
+    if not family.estimates_dispersion and ancillary is None:
         raise DataError(f"The family {family!r} has no dispersion. Leave out dispersion_prior.")
     return Priors.of([priors.checked("dispersion_prior", given)])
 
@@ -192,7 +189,7 @@ def _refuse_counts_as_tweedie(at_mode: dict[str, Floats]) -> None:
 def _unbounded(density: Density, modes: Modes) -> tuple[int, ...]:
     """Find the coefficients that keep a prior's infinite variance, for want of data."""
     heavy = density.priors.df <= 2
-    if not (heavy & modes.loose).any():
+    if not (heavy & modes.heavy_tailed).any():
         return ()
     # A light prior holds a coefficient at zero, relative to one that diverges. The default
     # intercept's is on the predictor at the columns' means, which is checked afterwards.
@@ -230,10 +227,10 @@ def _prior_findings(
         )
 
 
-def _ancillary(shape: AncillaryParameter, posterior: Posterior) -> Ancillary:
+def _ancillary(name: str, posterior: Posterior) -> Ancillary:
     """Summarise theta by its median, as it has no mean if Poisson fits, and a power by its mean."""
-    values = posterior.extras[shape.name]
-    if isinstance(shape, ThetaParameter):
+    values = posterior.extras[name]
+    if name == "theta":
         return Ancillary("theta", float(np.median(values)), float(values.std(ddof=1)))
     return Ancillary("power", float(values.mean()), float(values.std(ddof=1)))
 
