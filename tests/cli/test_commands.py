@@ -386,7 +386,7 @@ def test_without_a_formula_the_columns_are_listed(run):
         "n,when,word,none\n1,01/02/2024,b,\n,03/04/2024,a,\n3,05/06/2024,b,\n"
     )
     ran = run("fit odd.csv")
-    assert ran.status == 0 and "--dayfirst" in ran.err
+    assert ran.status == 0 and "read two ways" in ran.err
     assert [line.split(maxsplit=3) for line in ran.out.splitlines()[1:]] == [
         ["n", "number", "1", "1, 3"],
         ["when", "unclear", "see", "the warning"],
