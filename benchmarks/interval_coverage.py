@@ -328,6 +328,7 @@ def survey_8_strata_of_8_units(rng):
 @study
 def survey_stratified_rows(rng):
     data = stratified(rng, 6, 6)
+    data["z"] = rng.normal(size=len(data))
     data["y"] = np.linspace(-1, 1, 6)[data.stratum] + rng.normal(size=len(data))
     yield from survey_tests(data)
 
@@ -366,12 +367,21 @@ def pooled_logistic_300_rows(rng):
     yield from pooled_tests("5 fits", fits)
 
 
-@study
-def pooled_survey(rng):
-    data = stratified(rng, 15, 2)
+def pooled_survey(rng, strata, units):
+    data = stratified(rng, strata, units)
     data[["x", "z"]] = rng.normal(size=(len(data), 2))
     fits = [lf.lm("y ~ x + z + g", d, sampling_weights="weight") for d in imputed(rng, data, 5)]
     yield from pooled_tests("5 fits", [f.robust(cluster="firm", strata="stratum") for f in fits])
+
+
+@study
+def pooled_15_strata_of_2_units(rng):
+    yield from pooled_survey(rng, 15, 2)
+
+
+@study
+def pooled_8_strata_of_8_units(rng):
+    yield from pooled_survey(rng, 8, 8)
 
 
 def run(name, repeats):

@@ -209,3 +209,19 @@ def test_several_predictions_per_row_are_named(fit, options, columns):
     lazy = fit.predict(split(frame()), **options)
     assert list(lazy.columns) == list(lazy.compute().columns) == columns
     assert_same_rows(lazy, fit.predict(**options))
+
+
+@pytest.mark.parametrize("cluster", [None, "firm"])
+@pytest.mark.parametrize("freq", [None, "f"])
+def test_a_domain_keeps_the_units_of_partitions_that_it_does_not_use(cluster, freq):
+    def domain(data):
+        options = {"sampling_weights": "w", "freq": freq, "subset": data.g != "e"}
+        return lf.glm("event ~ ns(z, 2) + x + g", data, "binomial", **options)
+
+    found, expected = domain(split(frame())), domain(frame())
+    assert_same_fit(found, expected)
+    assert_allclose(found.predict().compute(), expected.predict())
+    for design in {"strata": "year"}, {"strata": "g"}, {"kind": "HC0"}:
+        surveys = [fit.robust(cluster=cluster, **design) for fit in (found, expected)]
+        assert_same_table(surveys[0].table(), surveys[1].table())
+        assert str(surveys[0]) == str(surveys[1])

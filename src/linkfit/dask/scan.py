@@ -219,9 +219,11 @@ def _scanned(source: DaskSource, reader: Reader) -> Scan:
     visit = partial(_visit, reader, source.columns, fingerprinter)
     found = source.partitions().fold(visit, partial(_merged, reader))
     if found is None:
-        raise no_rows(0, False, {}, reader.formula)
+        raise no_rows(0, False, {}, reader.formula, reader.names)
     if not found.used:
-        raise no_rows(found.rows, found.missing < found.rows, found.holes, reader.formula)
+        raise no_rows(
+            found.rows, found.missing < found.rows, found.holes, reader.formula, reader.names
+        )
     return found
 
 

@@ -81,6 +81,14 @@ class PartitionedTraining(Training):
     ) -> T:
         return self.pieces(also).fold(visit, merge)
 
+    def fold_frames(
+        self,
+        visit: Callable[[Frame], T],
+        merge: Callable[[T, T], T] = add,
+        also: Sequence[str] = (),
+    ) -> T:
+        return self.source.partitions(also).fold(visit, merge)
+
     def map_rows(
         self,
         make: Callable[..., InMemoryData],

@@ -320,7 +320,7 @@ def holes(frame: Frame, formula: Formula, names: dict[str, str]) -> dict[str, in
 
 
 def no_rows(
-    n: int, weightless: bool, gaps: dict[str, int], formula: Formula, names: Mapping[str, str] = {}
+    n: int, weightless: bool, gaps: dict[str, int], formula: Formula, names: dict[str, str]
 ) -> DataError:
     if not n:
         return DataError("The data have no rows. Check the filter or the file that they came from.")

@@ -110,7 +110,7 @@ def _coded(training: Training, name: str, values: Any) -> tuple[Ints, Any]:
     """Return the number of each used row's cluster, and each cluster's label."""
     frame = training.frame
     factor, remedy = grouping(frame, name, values), "Fill it in, or fit without those rows."
-    what = f"The {'stratum' if name in training.strata else 'cluster'} '{name}' is missing"
+    what = f"The cluster or stratum '{name}' is missing"
     refuse_rows(frame, factor.codes < 0, training.used, what, remedy)
     codes, distinct = pd.factorize(training.kept(factor.codes))
     return codes, np.array(factor.levels, object)[distinct]

@@ -142,11 +142,13 @@ def _uncertainty(saved: schema.SavedModel, model: ModelType, width: int) -> Unce
     covariance = _covariance(record.covariance, width)
     if not isinstance(record, schema.SandwichRecord):
         return Wald(covariance, record.df, method != "firth" or model.likelihood.canonical)
+    ensure(record.strata <= (record.clusters or saved.statistics.nobs), "strata")
     return Sandwich(
         covariance,
         record.df,
         label=record.label,
         clusters=record.clusters,
+        strata=record.strata,
         missed=None if record.missed is None else _covariance(record.missed, width),
         noise=None if record.noise is None else _vector(record.noise, width, "noise", False),
         hotelling=record.hotelling,

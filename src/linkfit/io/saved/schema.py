@@ -86,6 +86,7 @@ class RowColumns(Struct):
     weights: str | None
     freq: str | None
     sampling_weights: str | None
+    subset: str | None = None
 
 
 class SparseRecord(Struct):
@@ -128,6 +129,7 @@ class SandwichRecord(WaldRecord, tag="sandwich"):
     missed: CovarianceRecord | None
     noise: Floats | None
     hotelling: bool
+    strata: Positive = 1
 
 
 class PosteriorRecord(Struct, tag_field="type", tag="posterior"):

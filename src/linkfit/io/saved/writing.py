@@ -34,7 +34,7 @@ def to_record(fitted: Fitted) -> dict[str, Any]:
         parts=[schema.PartRecord(name, write_encoder(encoder)) for name, encoder in parts],
         row_columns=schema.RowColumns(
             *(encoding.offset, encoding.exposure),
-            *(encoding.weights, encoding.freq, encoding.sampling_weights),
+            *(encoding.weights, encoding.freq, encoding.sampling_weights, encoding.subset),
         ),
         coefficients=_coefficients(fitted),
         uncertainty=_uncertainty(fitted),
@@ -92,6 +92,7 @@ def _uncertainty(fitted: Fitted) -> schema.UncertaintyRecord:
         df=df,
         label=sandwich.label,
         clusters=sandwich.clusters,
+        strata=sandwich.strata,
         missed=None if sandwich.missed is None else _covariance(sandwich.missed),
         noise=sandwich.noise,
         hotelling=sandwich.hotelling,
