@@ -11,6 +11,7 @@ import warnings
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -235,6 +236,99 @@ def zeros_300_rows(rng):
     for fitter in (lf.zeroinfl, lf.hurdle):
         tests = usual_tests(fitter("y ~ x + z + g | x", data), ("count", "z"), ("count", "g"))
         yield from ((f"{fitter.__name__}, {name}", error) for name, error in tests)
+
+
+def any_rejects(table):
+    return rejects(table.p.min(skipna=False))
+
+
+def factorial(rng, n):
+    """The cells of `a` and `g` have unequal sizes."""
+    a, g = (
+        rng.choice(list("uv"), n, p=[0.4, 0.6]),
+        rng.choice(list("abcd"), n, p=[0.2, 0.2, 0.25, 0.35]),
+    )
+    return pd.DataFrame({"x": rng.normal(size=n), "a": a, "g": g})
+
+
+def comparisons(fit, kind, term="g"):
+    """`g` has no effect, alone or with `a`."""
+    yield f"Tukey's pairs, {kind}", any_rejects(fit.contrasts("g", kind=kind))
+    yield (
+        f"p_interaction, {kind}",
+        rejects(fit.contrasts("a", kind=kind, by="g").p_interaction.iloc[0]),
+    )
+    yield from ((f"anova, type {type}", rejects(fit.anova(type).p[term])) for type in (2, 3))
+
+
+@study
+def contrasts_linear_80_rows(rng):
+    data = factorial(rng, 80).assign(y=lambda d: d.x + (d.a == "v") + rng.normal(size=80))
+    fit = lf.lm("y ~ x + a * g", data)
+    yield from comparisons(fit, "difference")
+    yield "Holm, against one", any_rejects(fit.contrasts("g", "a", adjust="holm"))
+    data = pd.DataFrame({"g": np.arange(120) % 40, "y": rng.normal(size=120)})
+    yield "Tukey's pairs of 40 levels", any_rejects(lf.lm("y ~ C(g)", data).contrasts("g"))
+
+
+@study
+def contrasts_unequal_variances(rng):
+    data = factorial(rng, 160)
+    data["y"] = data.x + (data.a == "v") + (1 + (data.g == "a")) * rng.normal(size=160)
+    fit = lf.lm("y ~ x + a * g", data).robust()
+    yield from comparisons(fit, "difference")
+    yield "compare", rejects(lf.compare(lf.lm("y ~ x + a", data), fit).p)
+
+
+@study
+def contrasts_logistic_400_rows(rng):
+    data = factorial(rng, 400)
+    data["y"] = rng.random(400) < expit(0.5 * data.x + 0.7 * (data.a == "v") - 0.7)
+    fit = lf.glm("y ~ x + a * g", data, "binomial")
+    yield from comparisons(fit, "ratio")
+    for kind in ("difference", "odds_ratio"):
+        yield from islice(comparisons(fit, kind), 2)
+    ratio = expit(0.5 * data.x).mean() / expit(0.5 * data.x - 0.7).mean()
+    yield "a ratio", misses(fit.contrasts("a", kind="ratio"), ratio)
+    curves = lf.glm("y ~ ns(x, 3) * g + a", data, "binomial")
+    for kind in ("difference", "ratio", "odds_ratio"):
+        yield (
+            f"p_interaction, curves, {kind}",
+            rejects(curves.contrasts("x", 0, kind, "g").p_interaction.iloc[0]),
+        )
+    straight, bent = (lf.glm(f"y ~ a + {x}", data, "binomial") for x in ("x", "ns(x, 4)"))
+    yield "compare, robust", rejects(lf.compare(straight, bent.robust()).p)
+
+
+@study
+def contrasts_of_classes(rng):
+    data = factorial(rng, 500)
+    data["y"] = np.digitize(data.x + (data.a == "v") + rng.logistic(size=500), [0, 1.2])
+    for fitter in (lf.ordinal, lf.multinomial):
+        fit = fitter("y ~ x + a * g", data)
+        for kind in ("difference", "ratio", "link"):
+            found = fit.contrasts("a", kind=kind, by="g")
+            yield f"{fitter.__name__}, {kind}", rejects(found.p_interaction.iloc[0])
+
+
+@study
+def contrasts_of_30_clusters(rng):
+    data = factorial(rng, 600).assign(firm=np.arange(600) // 20)
+    data["a"] = np.where(data.firm < 12, "u", "v")
+    shared = rng.normal(0, 0.4, (30, 4))[data.firm, data.g.map("abcd".index)]
+    data["y"] = rng.poisson(2 * np.exp(0.3 * data.x + 0.3 * (data.a == "v") + shared))
+    fit = lf.glm("y ~ x + a * g", data, "poisson").robust(cluster="firm")
+    yield from comparisons(fit, "ratio")
+    yield "compare", rejects(lf.compare(lf.glm("y ~ x + a", data, "poisson"), fit).p)
+
+
+@study
+def contrasts_of_a_survey(rng):
+    data = factorial(rng, 600).assign(w=rng.lognormal(0, 0.6, 600))
+    data["y"] = data.x + (data.a == "v") + rng.normal(size=600)
+    small, fit = (lf.lm(f"y ~ x + {a}", data, sampling_weights="w") for a in ("a", "a * g"))
+    yield from comparisons(fit, "difference")
+    yield "compare", rejects(lf.compare(small, fit).p)
 
 
 def clustered(rng, sizes):

@@ -1,6 +1,5 @@
 """Comparisons of marginal means: all pairs, or each against one, and whether groups differ."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,17 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linkfit.arrays import Floats, Ints
+from linkfit.arrays import Ints
 from linkfit.choices import Adjustment, ContrastKind
-from linkfit.errors import DataError, listing, require_choice, warn
+from linkfit.errors import DataError, require_choice
 from linkfit.frames import Level
 from linkfit.inference.effects.averages import factorises
+from linkfit.inference.effects.interaction import interactions
 from linkfit.inference.effects.margins import logs_of
 from linkfit.inference.effects.means import MarginalMeans, Means
 from linkfit.inference.effects.reference_grid import Group, ReferenceGrid
 from linkfit.inference.effects.settings import checked_values
 from linkfit.inference.effects.tables import NotedFrame, class_index, explain, stacked
-from linkfit.inference.testing.hypotheses import MOST_JOINT
 from linkfit.models.fitted import Fitted
 from linkfit.threads import numerics
 from linkfit.uncertainty.base import Quantities
@@ -28,7 +27,6 @@ from linkfit.uncertainty.results import exponentiated, require_level
 MOST_CONTRASTS = 500_000  # All the pairs of 1,000 levels are fewer.
 _GRID_STEPS = 20  # A number's range is divided into at most so many round steps.
 _CELLS = 2**19  # The contrasts' gradients are formed so many cells at a time.
-_REDUNDANT = 1e-7  # A combination of contrasts with less than this share of their error is none.
 
 
 def contrasts(
@@ -55,7 +53,8 @@ def contrasts(
         found = comparison.comparable(asked.at_levels(levels, comparison.on_link))
         tables = {key: comparison.table(means) for key, means in found.items()}
         if asked.by:
-            tests = _interactions(comparison, found, len(asked.by))
+            links = _links(comparison, asked, levels)
+            tests = interactions(fitted, found, len(asked.by), comparison.determined, links)
             tables = {key: one.assign(p_interaction=tests[key]) for key, one in tables.items()}
     table = explain(fitted, stacked(tables, asked.keys))
     table = exponentiated(table) if kind in ("ratio", "odds_ratio") else table
@@ -211,51 +210,16 @@ class _Comparison:
         return adjusted(table, self.adjust, self.level, np.concatenate(df), compared)
 
 
-def _interactions(
-    comparison: _Comparison, found: Mapping[Group, Means], by: int
-) -> dict[Group, float]:
-    """Test across the groups, once for each setting of `at`. The keys start with `by` values."""
-    alike = defaultdict(list)
-    for key, means in found.items():
-        alike[key[by:]].append(means)
-    tests = {setting: _interaction(comparison, groups) for setting, groups in alike.items()}
-    return {key: tests[key[by:]] for key in found}
-
-
-def _interaction(comparison: _Comparison, groups: Sequence[Means]) -> float:
-    """Test that every level's difference from the first is the same as in the first group."""
-    fitted, first = comparison.fitted, groups[0]
-    is_crossed = len(groups) > 1 and all(group.levels == first.levels for group in groups)
-    if not is_crossed or not fitted.allows("test()"):
-        return np.nan
-    both = map(np.array, zip(*(group.found for group in groups), strict=True))
-    within = Quantities(*(part[:, 1:] - part[:, :1] for part in both))
-    across = comparison.determined(Quantities(*(part[1:] - part[:1] for part in within)).flat())
-    if not all(np.isfinite(part).all() for part in across):
-        return np.nan
-    if min(across.detail.shape) > MOST_JOINT:
-        warn(f"p_interaction is NaN: it takes up to {MOST_JOINT:,} contrasts. Use fewer groups.")
-        return np.nan
-    scales = np.sqrt(np.abs(fitted.covariance.variances()))
-    errors = np.linalg.norm(within.detail * scales, axis=-1)
-    across = _independent(across, scales, (errors[1:] + errors[:1]).ravel())
-    test = fitted.wald.joint_test("", across)
-    if np.isnan(test.p) and len(across.value):
-        warn(f"p_interaction is NaN: {fitted.wald.why_no_test(len(across.value))}.")
-    return test.p
-
-
-def _independent(gaps: Quantities, scales: Floats, errors: Floats) -> Quantities:
-    """Combine differences so that none is fixed by the model, or by the others.
-
-    Probabilities add up to one, and a curve has fewer coefficients than points. `scales` are the
-    coefficients' standard errors, and `errors` those of the contrasts behind each difference.
-    """
-    weights = 1 / np.where(errors > 0, errors, np.inf)
-    axes, sizes, _ = np.linalg.svd(weights[:, None] * gaps.detail * scales, full_matrices=False)
-    if (kept := sizes > _REDUNDANT).sum() == len(weights):
-        return gaps
-    return Quantities(*(axes[:, kept].T * weights @ part for part in gaps))
+def _links(
+    comparison: _Comparison, asked: MarginalMeans, levels: list[Level]
+) -> dict[Group, Means] | None:
+    """Find the mean linear predictors, if the test of interaction needs them to count its df."""
+    is_curve = asked.focus.numeric and len(levels) > 2
+    is_modelled = all(name in asked.known for name in asked.by)
+    is_plain = is_modelled and not is_curve and comparison.outputs is None
+    if is_plain or comparison.on_link or not comparison.fitted.allows("test()"):
+        return None
+    return asked.at_levels(levels, link=True)
 
 
 def _note(comparison: _Comparison, asked: MarginalMeans, table: pd.DataFrame, groups: int) -> str:
@@ -279,12 +243,10 @@ def _note(comparison: _Comparison, asked: MarginalMeans, table: pd.DataFrame, gr
     families = groups * (1 if comparison.outputs is None else len(comparison.outputs))
     if len(table) > families and table["se"].notna().any():
         is_split = families > 1 and comparison.adjust != "none"
-        outer = [str(name or "part") for name in table.index.names[:-1]]
-        lines.append(
-            ADJUSTMENTS[comparison.adjust] + f", within each {listing(outer)}" * is_split + "."
-        )
+        outer = " and ".join(str(name or "part") for name in table.index.names[:-1])
+        lines.append(ADJUSTMENTS[comparison.adjust] + f", within each {outer}" * is_split + ".")
     if asked.by and table["p_interaction"].notna().any():
         lines.append("p_interaction tests that the contrasts are the same in every group.")
     elif asked.by and table["p"].notna().all():
-        lines.append("p_interaction is NaN: no interaction can be tested on this scale.")
+        lines.append("p_interaction is NaN: the fit has no interaction that it can test.")
     return "\n".join(lines)

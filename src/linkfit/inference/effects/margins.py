@@ -1,8 +1,9 @@
 """What a population's mean response does as one variable changes, by the cheapest exact route."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial, reduce
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -16,15 +17,18 @@ from linkfit.inference.effects.averages import AtEstimate
 from linkfit.inference.effects.derivatives import Derivative
 from linkfit.inference.effects.draw_averages import AtDraws
 from linkfit.inference.effects.population import Population
+from linkfit.inference.effects.settings import MOST_SETTINGS
 from linkfit.inference.effects.variables import Variable
 from linkfit.models.fitted import Fitted
 from linkfit.progress import progress
-from linkfit.solve.dataset import InMemoryData, RowBlock
+from linkfit.solve.dataset import InMemoryData, RowBlock, add
 from linkfit.solve.recession import RecessionCone
 from linkfit.uncertainty.base import Quantities
 
 MOST_CELLS = 2**26  # levels x outputs x coefficients
 _PROBE_ROWS = 200
+# Splitting the rows into cells costs about so many passes, and each cell as much as so many rows.
+_SPLITTING_PASSES, _ROWS_PER_CELL = 4, 50_000
 
 
 def design_rows(table: InMemoryData) -> Any:
@@ -39,9 +43,40 @@ def offsets_of(rows: InMemoryData | RowBlock) -> Floats:
 
 def mean_rows(population: Population, variable: Variable, levels: Sequence[Level]) -> Quantities:
     """Average the offsets, as the value, and the design's rows, with each level given in turn."""
+    if cells := _cells(population, variable, levels):
+        return _pooled(cells, partial(_shifted_rows, variable, levels))
     if not variable.additive:
         tables = (population.where({variable.key: level}).table for level in levels)
         return Quantities.joined([Quantities(*table.sum(_mean_row)) for table in tables])
+    return _shifted_rows(variable, levels, population)
+
+
+def _cells(population: Population, variable: Variable, levels: Sequence[Level]) -> list[Population]:
+    """Split the rows by the factors that a variable interacts with, if that saves passes.
+
+    In each cell it shifts all rows alike, so one pass serves every level.
+    """
+    partners = {name for term in variable.terms for name in term.variables} - {variable.name}
+    encoders = population.encoding.encoders
+    counts = [max(len(encoder.levels.get(name, ())) for encoder in encoders) for name in partners]
+    is_simple = isinstance(variable.key, str) and not variable.in_offset and not population.pinned
+    work = len(population.weights) * (len(levels) - _SPLITTING_PASSES)
+    if not (
+        is_simple and partners and 0 < prod(counts) < min(work / _ROWS_PER_CELL, MOST_SETTINGS)
+    ):
+        return []
+    return [cell for _, cell in population.groups(sorted(partners))]
+
+
+def _pooled(cells: Sequence[Population], average: Callable[[Population], Quantities]) -> Quantities:
+    mass = sum(cell.mass for cell in cells)
+    shares = (tuple(part * (cell.mass / mass) for part in average(cell)) for cell in cells)
+    return Quantities(*reduce(add, shares))
+
+
+def _shifted_rows(
+    variable: Variable, levels: Sequence[Level], population: Population
+) -> Quantities:
     offsets, rows = (part.repeat(len(levels), axis=0) for part in population.table.sum(_mean_row))
     coded = _dense(population.grid({variable.key: levels}).table)
     rows[:, variable.columns] = coded[:, variable.columns]
@@ -71,8 +106,15 @@ class MeanResponse:
     def at_levels(self, variable: Variable, levels: Sequence[Level]) -> Quantities:
         """Average the response with every row given each level in turn."""
         require_cells(self.fitted, variable, len(levels))
+        if not self.fitted.estimate.cones and (cells := _cells(self.population, variable, levels)):
+            return _pooled(cells, partial(self._in_cell, variable, levels))
         found = self._by_shifting(variable, levels) if variable.additive else None
         return found or Quantities.joined(self._one_by_one(variable, levels))
+
+    def _in_cell(self, variable: Variable, levels: Sequence[Level], cell: Population) -> Quantities:
+        found = MeanResponse(self.fitted, cell)._by_shifting(variable, levels)
+        assert found is not None  # Only a coefficient without a finite estimate prevents it.
+        return found
 
     def _one_by_one(self, variable: Variable, levels: Sequence[Level]) -> list[Quantities]:
         found, n = [], len(self.population.weights)

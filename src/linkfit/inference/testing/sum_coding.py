@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -158,8 +158,10 @@ def _in_basis(state: Learned, terms: Sequence[Product]) -> Floats:
         own = list(_variables_in_basis(state, term, full))[::-1]  # The first changes fastest.
         keys = (frozenset(filter(None, cell)) for cell in product(*(names for names, _ in own)))
         rows = [basis.setdefault(key, len(basis)) for key in keys]
-        factors: list[Floats] = [np.ones((1, 1)), *(matrix for _, matrix in own)]
-        parts.append((rows, reduce(np.kron, factors)))
+        matrix: Any = np.ones((1, 1))
+        for _, columns in own:
+            matrix = np.kron(matrix, columns)
+        parts.append((rows, matrix))
     found = [np.zeros((len(basis), matrix.shape[1])) for _, matrix in parts]
     for whole, (rows, matrix) in zip(found, parts, strict=True):
         whole[rows] = matrix
