@@ -16,7 +16,7 @@ from linkfit.inference.testing import coefficients
 from linkfit.models.fitted import Fitted
 from linkfit.present.digits import number, printable, width
 from linkfit.present.names import Names, as_list, chosen
-from linkfit.present.statistics_rows import STATISTICS, USUAL
+from linkfit.present.statistics_rows import DESCRIPTIVE, STATISTICS, USUAL
 from linkfit.present.table import Row, Table
 from linkfit.uncertainty.results import COLUMNS
 
@@ -264,7 +264,7 @@ def _statistics(
     rows, notes = [], []
     for name in USUAL if stats is None else as_list(stats):
         require_choice("stats", name, STATISTICS)
-        found = [_shared([STATISTICS[name](fitted, names) for fitted in own]) for own in columns]
+        found = [_statistic(name, own, names) for own in columns]
         for label in dict.fromkeys(chain.from_iterable(found)):
             texts = tuple(one.get(label, "") for one in found)
             if name == "errors" and len(set(texts)) == 1:
@@ -276,6 +276,9 @@ def _statistics(
     return rows, notes
 
 
-def _shared(found: list[dict[str, str]]) -> dict[str, str]:
-    """Keep the statistics that are the same in every imputation, since no other is pooled."""
+def _statistic(name: str, fits: Sequence[Fitted], names: Names) -> dict[str, str]:
+    """Give one model's rows. A pooled model has only what every imputation has in common."""
+    if len(fits) > 1 and name not in DESCRIPTIVE:
+        return {}
+    found = [STATISTICS[name](fitted, names) for fitted in fits]
     return {key: text for key, text in found[0].items() if all(f.get(key) == text for f in found)}

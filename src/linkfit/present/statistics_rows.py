@@ -54,4 +54,6 @@ STATISTICS: dict[str, Statistic] = {
     "aic": _rounded("AIC", criteria.aic, 1),
     "bic": _rounded("BIC", criteria.bic, 1),
 }
+# These describe the model and its rows, so they hold for fits that are pooled too.
+DESCRIPTIVE = ("response", "model", "errors", "nobs", "clusters")
 USUAL = ("response", "model", "errors", "nobs", "r2", "aic", "bic")
