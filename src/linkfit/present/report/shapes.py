@@ -54,6 +54,8 @@ def round_quantiles(x: Floats, shares: Floats) -> Floats:
     values = np.quantile(x, shares, method="nearest")
     values = values if np.ptp(values) else np.array([x.min(), x.max()])
     digits = statements.significant_digits(values, 3)
+    if values.min() < 0 < values.max():  # Near zero, significant digits would be far too many.
+        values = values.round(digits - 1 - int(np.floor(np.log10(np.abs(values).max())))) + 0.0
     return np.unique(np.clip([float(f"{value:.{digits}g}") for value in values], x.min(), x.max()))
 
 
