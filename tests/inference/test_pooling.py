@@ -75,6 +75,19 @@ def test_fixed_knots_and_those_of_a_complete_column_can_be_pooled():
     assert_allclose(found.se, lf.pool(fits(terms=terms)).se)
 
 
+@pytest.mark.parametrize("name", ["negbin", "zinb"])
+def test_theta_may_be_infinite_in_some_fits(name):
+    steady = DATA.assign(count=np.resize([0, 2, 3, 2], len(DATA)))
+    with pytest.warns(lf.LinkfitWarning, match="theta is inf"):
+        each = [fit(name, "x"), fit(name, "x", steady)]
+    assert_allclose(lf.pool(each).coef, (each[0].coef + each[1].coef) / 2)
+
+
+def test_a_term_stands_for_its_coefficients():
+    pooled = lf.pool(fits())
+    assert pooled.test("g") == pooled.test(list(pooled.coef.index[2:]))
+
+
 A, B = IMPUTED[:2]
 REFUSED = {
     "at least two": lambda: [fit("lm")],

@@ -79,6 +79,13 @@ def test_frequencies_are_repeated_rows(cluster):
     pd.testing.assert_frame_equal(*tables)
 
 
+def test_the_type_of_the_labels_does_not_matter():
+    model, first = fit("lm", data=SURVEY, sampling_weights="w"), SURVEY.stratum == "a"
+    want = model.robust(cluster="firm", strata=first.astype(str)).se
+    for labels in first, first / 3, first.astype("category"), first.map({True: 1, False: "b"}):
+        assert_allclose(model.robust(cluster="firm", strata=labels).se, want)
+
+
 def test_the_design_is_shown_saved_and_pickled(tmp_path):
     model = fit("lm", data=SURVEY, sampling_weights="w", subset="inside")
     model = model.robust(cluster="unit", strata="stratum")

@@ -1,5 +1,6 @@
 """Which fits can be pooled: those whose coefficients are finite and mean the same in each."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple
 from math import isclose
@@ -64,8 +65,9 @@ def _require_errors(fitted: Fitted, k: int) -> None:
 def _traits(fitted: Fitted) -> Iterator[_Trait]:
     """Yield causes before their consequences, so that the first difference is the telling one."""
     encoding, sandwich, model = fitted.encoding, fitted.sandwich, to_builtins(fitted.model.record())
-    if (ancillary := fitted.model.ancillary) is not None and "family" in model:
-        model["family"].pop(ancillary.name, None)  # Each fit estimates its own.
+    # Each fit estimates its own theta or power, and at a limit has the name of another family.
+    if (ancillary := fitted.model.ancillary) is not None:
+        model |= dict.fromkeys(model.keys() & {"family", "counts"}, ancillary.name)
     terms = [term.label for term in encoding.terms]
     offsets = [list(map(str, part.offsets)) for part in encoding.formula.parts]
     yield _Trait("their formula", [str(encoding.formula.left), terms, offsets])
@@ -74,7 +76,7 @@ def _traits(fitted: Fitted) -> Iterator[_Trait]:
     yield _Trait("their method", [fitted.method, fitted.whitened])
     for keyword in ("offset", "exposure", "subset", "weights", "freq", "sampling_weights"):
         yield _Trait(f"{keyword}=", getattr(encoding, keyword))
-    errors = sandwich and [sandwich.label.partition(",")[0], sandwich.unit, sandwich.strata > 1]
+    errors = sandwich and re.sub(r"\([\d,]+\)", "", sandwich.label)  # The counts may differ.
     yield _Trait("their kind of errors", errors, "Call robust() in the same way on each.")
     for scope in (encoding.formula.scope, *(e.learned.scope for e in encoding.encoders)):
         for call, state in sorted(scope.states.items()):

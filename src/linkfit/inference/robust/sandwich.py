@@ -178,7 +178,7 @@ def _of_strata(training: Training, freq: str | None) -> _Spread:
     runs = _runs(solution, strata._replace(weights=1 / (sizes - 1)), 0, full_rank=True)
     totals = ((-1.0, part) for part, _ in runs)
     if training.clusters:
-        spread = _of_clusters(training, 0, lambda units: factors.loc[units.outer].values, totals)
+        spread = _of_clusters(training, 0, lambda own: factors.reindex(own.outer).values, totals)
     else:
         spread = _of_rows(solution, 0, strata._replace(weights=factors.to_numpy(float)))
         between = meat.of_clusters(solution.inverse.root, totals)
