@@ -62,6 +62,10 @@ def test_robust_errors(name, kind, cluster):
     [
         ("lm", lambda fit: fit.anova()),
         ("lm", lambda fit: fit.vif()),
+        ("logit", lambda fit: fit.anova(3)),
+        ("logit", lambda fit: fit.contrasts("x", 0, "ratio", by="h")),
+        ("logit", lambda fit: fit.contrasts("g", kind="odds_ratio", over="balanced")),
+        ("ordinal", lambda fit: fit.contrasts("h", by="g")),
         ("poisson", lambda fit: fit.table(ci="profile", reference=True)),
         ("negbin", lambda fit: fit.drop1()),
         ("ordinal", lambda fit: fit.drop1()),
@@ -209,3 +213,21 @@ def test_several_predictions_per_row_are_named(fit, options, columns):
     lazy = fit.predict(split(frame()), **options)
     assert list(lazy.columns) == list(lazy.compute().columns) == columns
     assert_same_rows(lazy, fit.predict(**options))
+
+
+def test_a_wald_comparison():
+    found, expected = (
+        lf.compare(lf.lm("y ~ z", rows), lf.lm("y ~ ns(z, 3) + g", rows).robust())
+        for rows in (split(frame()), frame())
+    )
+    assert_allclose(found.statistic, expected.statistic)
+
+
+@pytest.mark.filterwarnings("ignore:.*aliased")
+def test_balanced_means_of_nested_factors():
+    rows = frame().assign(half=lambda d: d.g + (d.x > 0).astype(str))
+    found, expected = (
+        lf.lm("y ~ g / half", d).means("g", over="balanced") for d in (split(rows), rows)
+    )
+    assert_same_table(found, expected)
+    assert found.notna().all(axis=None)

@@ -165,3 +165,49 @@ def test_a_tweedie_of_power_two_has_the_quantile_plot_of_the_gamma_that_it_is():
         for family in (lf.Tweedie(2), "gamma")
     )
     assert_allclose(tweedie, gamma, atol=1e-6)
+
+
+def test_an_interaction_plot_shows_each_groups_means():
+    fit = lf.glm("count ~ g * C(k) + x", rows(), "poisson")
+    ax, table = fit.plot("effect", "g", by="k").axes[0], fit.means("g", by="k")
+    for group in range(4):
+        assert_allclose(named(ax, str(group)).get_ydata(), table.loc[group, "estimate"])
+
+
+@pytest.mark.parametrize(
+    ("family", "response", "kind"),
+    [
+        ("binomial", "ill", "odds_ratio"),
+        ("poisson", "count", "ratio"),
+        ("gaussian", "amount", "difference"),
+    ],
+)
+def test_a_curve_against_one_value_shows_its_contrasts(family, response, kind):
+    fit = lf.glm(f"{response} ~ ns(z, 3) + x", rows(), family)
+    ax = fit.plot("effect", variable="z", versus=2).axes[0]
+    z, drawn = ax.lines[0].get_data()
+    assert_allclose(drawn[z != 2], fit.contrasts("z", 2, kind, at={"z": z})["estimate"])
+    assert drawn[z == 2] == (kind != "difference")
+    assert ax.get_yscale() == ("linear" if kind == "difference" else "log")
+
+
+def test_each_class_has_a_panel_of_groups():
+    fit = fit_of("ordinal")
+    figure, table = fit.plot("effect", "g", by="k"), fit.means("g", by="k")
+    for grade, ax in zip(["low", "mid", "high"], figure.axes, strict=True):
+        assert_allclose(named(ax, "k = 2").get_ydata(), table["estimate"].xs((2, grade)))
+
+
+@pytest.mark.parametrize(
+    ("kind", "given", "says"),
+    [
+        ("effect", {"by": "g"}, "Give variable="),
+        ("effect", {"variable": "x", "by": "site"}, "100 values"),
+        ("effect", {"variable": "g", "by": "g"}, "other than 'g'"),
+        ("effect", {"variable": "g", "versus": "east"}, "'east'"),
+        ("forest", {"versus": 1}, "go with plot"),
+    ],
+)
+def test_comparisons_that_cannot_be_drawn(kind, given, says):
+    with pytest.raises(lf.DataError, match=says):
+        fit_of("logistic").plot(kind, **given)

@@ -1,7 +1,7 @@
 """Printing, drawing and saving a fit."""
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from linkfit.api.methods.numbers import FitNumbers
 from linkfit.choices import IntervalMethod, PlotKind
@@ -92,9 +92,12 @@ class FitOutput(FitNumbers):
     def plot(
         self,
         kind: PlotKind | None = None,
-        ax: "Axes | None" = None,
+        ax: "Axes | str | None" = None,
         data: Any = None,
         variable: str | None = None,
+        *,
+        by: str | None = None,
+        versus: Any = None,
     ) -> "Figure":
         """Draw the coefficients, an effect or a diagnostic.
 
@@ -104,10 +107,16 @@ class FitOutput(FitNumbers):
             "residuals", "qq", "influence", "forest", "effect", "roc", "pr", "calibration",
             "rootogram" or "lift". The default is "forest"; with `variable` it is "effect", and with
             only `data` it is "calibration".
-        {ax}
+        ax : matplotlib.axes.Axes or str, optional
+            Where to draw, by default on a new figure. A name in this place is the `variable`.
         {new_data}
         variable : str, optional
             The variable whose effect to draw. Without it, "effect" draws the six clearest.
+        by : str, optional
+            A column whose groups each get a line in "effect", as in an interaction plot.
+        versus : level or number, optional
+            The value that "effect" compares all others with: by odds ratios in a logistic model,
+            by differences in a linear one, and otherwise by ratios of means.
 
         Returns
         -------
@@ -121,10 +130,14 @@ class FitOutput(FitNumbers):
         """
         from linkfit.present.plots import chosen_kind, plot
 
+        if isinstance(ax, str) and variable is None:  # This is plot("effect", "age").
+            ax, variable = None, ax
         chosen = chosen_kind(self._fitted.require("plot()"), kind, data, variable)
         if chosen != "forest":
             require_in_memory(self._fitted, f"plot('{chosen}')", data)
-        return plot(self._fitted, chosen, ax, data, variable)
+        return plot(
+            self._fitted, chosen, cast("Axes | None", ax), data, variable, by=by, versus=versus
+        )
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained HTML page with the model, its findings, effects and plots.

@@ -1,6 +1,6 @@
 """Comparisons of marginal means: all pairs, or each against one, and whether groups differ."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,9 +12,9 @@ from linkfit.choices import Adjustment, ContrastKind
 from linkfit.errors import DataError, require_choice
 from linkfit.frames import Level
 from linkfit.inference.effects.averages import factorises
-from linkfit.inference.effects.interaction import interactions
+from linkfit.inference.effects.interaction import Interaction, interactions
 from linkfit.inference.effects.margins import logs_of
-from linkfit.inference.effects.means import MarginalMeans, Means
+from linkfit.inference.effects.means import MarginalMeans, Means, determined
 from linkfit.inference.effects.reference_grid import Group, ReferenceGrid
 from linkfit.inference.effects.settings import checked_values
 from linkfit.inference.effects.tables import NotedFrame, class_index, explain, stacked
@@ -52,13 +52,12 @@ def contrasts(
     with numerics():
         found = comparison.comparable(asked.at_levels(levels, comparison.on_link))
         tables = {key: comparison.table(means) for key, means in found.items()}
-        if asked.by:
-            links = _links(comparison, asked, levels)
-            tests = interactions(fitted, found, len(asked.by), comparison.determined, links)
-            tables = {key: one.assign(p_interaction=tests[key]) for key, one in tables.items()}
+        tests = interactions(asked, levels, found, comparison.on_link)
+    if asked.by:
+        tables = {key: one.assign(p_interaction=tests[key].p) for key, one in tables.items()}
     table = explain(fitted, stacked(tables, asked.keys))
     table = exponentiated(table) if kind in ("ratio", "odds_ratio") else table
-    return NotedFrame.of(table, _note(comparison, asked, table, len(tables)))
+    return NotedFrame.of(table, _note(comparison, asked, table, tests.values()))
 
 
 def _require_kind(fitted: Fitted, kind: str) -> None:
@@ -173,15 +172,6 @@ class _Comparison:
         self.require_size([len(means.levels) for means in kept.values()])
         return kept
 
-    def determined(self, gaps: Quantities) -> Quantities:
-        """Give differences of predictors their limits and, under a posterior, their draws."""
-        if not self.on_link:
-            return gaps
-        (values, functionals), estimate = gaps, self.fitted.estimate
-        constants = values - functionals @ estimate.coef
-        values = estimate.combine(functionals) + constants
-        return self.fitted.uncertainty.linear(values, functionals, constants)
-
     def table(self, means: Means) -> pd.DataFrame:
         count, outputs = len(means.levels), self.outputs
         later, earlier = np.arange(1, count), np.zeros(count - 1, int)
@@ -200,7 +190,8 @@ class _Comparison:
         uncertainty, size = self.fitted.uncertainty, max(_CELLS // means.detail.shape[1], 1)
         tables, df = [], []
         for rows in (slice(start, start + size) for start in range(0, len(later), size)):
-            gaps = self.determined(Quantities(*(v[later[rows]] - v[earlier[rows]] for v in means)))
+            gaps = Quantities(*(part[later[rows]] - part[earlier[rows]] for part in means))
+            gaps = determined(self.fitted, gaps) if self.on_link else gaps
             index = pd.RangeIndex(len(gaps.value))
             tables.append(uncertainty.table(gaps, self.level, index, averages=True))
             df.append(np.broadcast_to(uncertainty.df_of(gaps.detail), len(index)))
@@ -210,19 +201,12 @@ class _Comparison:
         return adjusted(table, self.adjust, self.level, np.concatenate(df), compared)
 
 
-def _links(
-    comparison: _Comparison, asked: MarginalMeans, levels: list[Level]
-) -> dict[Group, Means] | None:
-    """Find the mean linear predictors, if the test of interaction needs them to count its df."""
-    is_curve = asked.focus.numeric and len(levels) > 2
-    is_modelled = all(name in asked.known for name in asked.by)
-    is_plain = is_modelled and not is_curve and comparison.outputs is None
-    if is_plain or comparison.on_link or not comparison.fitted.allows("test()"):
-        return None
-    return asked.at_levels(levels, link=True)
-
-
-def _note(comparison: _Comparison, asked: MarginalMeans, table: pd.DataFrame, groups: int) -> str:
+def _note(
+    comparison: _Comparison,
+    asked: MarginalMeans,
+    table: pd.DataFrame,
+    tests: Collection[Interaction],
+) -> str:
     fitted, kind = comparison.fitted, comparison.kind
     model = fitted.model
     mean = "probabilities" if model.is_classifier else "means"
@@ -240,13 +224,15 @@ def _note(comparison: _Comparison, asked: MarginalMeans, table: pd.DataFrame, gr
     lines = [f"{what}, averaged over {'a balanced grid' if asked.balanced else rows}."]
     if kind in ("ratio", "odds_ratio") and table["se"].notna().any():
         lines.append("se is that of the ratio's logarithm.")
-    families = groups * (1 if comparison.outputs is None else len(comparison.outputs))
+    families = len(tests) * (1 if comparison.outputs is None else len(comparison.outputs))
     if len(table) > families and table["se"].notna().any():
         is_split = families > 1 and comparison.adjust != "none"
         outer = " and ".join(str(name or "part") for name in table.index.names[:-1])
         lines.append(ADJUSTMENTS[comparison.adjust] + f", within each {outer}" * is_split + ".")
     if asked.by and table["p_interaction"].notna().any():
-        lines.append("p_interaction tests that the contrasts are the same in every group.")
+        moved = not comparison.on_link and any(test.on_link for test in tests)
+        tested = "curves, on the link's scale," if moved else "contrasts"
+        lines.append(f"p_interaction tests that the {tested} are the same in every group.")
     elif asked.by and table["p"].notna().all():
         lines.append("p_interaction is NaN: the fit has no interaction that it can test.")
     return "\n".join(lines)

@@ -28,7 +28,7 @@ from linkfit.uncertainty.base import Quantities
 MOST_CELLS = 2**26  # levels x outputs x coefficients
 _PROBE_ROWS = 200
 # Splitting the rows into cells costs about so many passes, and each cell as much as so many rows.
-_SPLITTING_PASSES, _ROWS_PER_CELL = 4, 50_000
+_SPLITTING_PASSES, _ROWS_PER_CELL = 8, 50_000
 
 
 def design_rows(table: InMemoryData) -> Any:

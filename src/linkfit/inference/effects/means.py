@@ -186,6 +186,14 @@ def _predictors(fitted: Fitted, averages: Quantities) -> Quantities:
     return Quantities(functionals @ estimate.coef + offsets @ readouts.T, functionals)
 
 
+def determined(fitted: Fitted, gaps: Quantities) -> Quantities:
+    """Give differences of mean predictors their limits or, under a posterior, their draws."""
+    (values, functionals), estimate = gaps, fitted.estimate
+    constants = values - functionals @ estimate.coef
+    values = estimate.combine(functionals) + constants
+    return fitted.uncertainty.linear(values, functionals, constants)
+
+
 def _table(fitted: Fitted, found: Quantities, index: pd.Index, level: float) -> pd.DataFrame:
     table = fitted.uncertainty.table(found, level, index, averages=True)[COLUMNS]
     if fitted.posterior is None:  # A Wald interval is symmetric on the link's scale.

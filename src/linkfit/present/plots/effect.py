@@ -1,29 +1,24 @@
-"""The average prediction as one variable moves and the others stay as they are."""
+"""The average prediction as one variable moves: in each group, or as a ratio to one value."""
 
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from linkfit.arrays import Floats
-from linkfit.errors import require_choice
-from linkfit.inference.effects.means import means
-from linkfit.inference.effects.reference_grid import ReferenceGrid
-from linkfit.inference.effects.variables import Variable, Variables
+from linkfit.errors import DataError, require_choice
 from linkfit.models.fitted import Fitted
 from linkfit.present.plots import style
+from linkfit.present.plots.effect_values import MOST_NAMED, Effect, Line, value_label
 from linkfit.present.plots.forest import absolute_z
-from linkfit.present.plots.subject import Subject, mean_name
+from linkfit.present.plots.subject import Subject
 
 _MOST_PANELS = 6
-_MOST_LEVELS, _MOST_NAMED, _MOST_BY_CLASS = 300, 20, 8
-_GRID_POINTS = 21
 _MARKERS_PER_CURVE = 5
-_ROWS, _ROWS_PER_DRAW = 20_000, 600  # A curve is averaged over at most so many rows.
 _LINES = 8  # a panel is as tall as so many lines of text
-_Series = dict[str, Floats]  # Each class has estimates, lower limits and upper limits.
+_MOST_ABREAST = 8  # An interaction plot has up to so many levels along its foot.
+_DASHES = ("solid", (0, (5, 1.5)), (0, (1.5, 1.5)), (0, (5, 1.5, 1.5, 1.5)))
 
 
 def variables(fitted: Fitted) -> list[str]:
@@ -40,87 +35,115 @@ def leading(fitted: Fitted, names: list[str], most: int) -> list[str]:
     return sorted(sorted(names, key=lambda name: -best[name])[:most], key=names.index)
 
 
-def panels(subject: Subject, ax: Axes | None, variable: str | None) -> Figure:
+def panels(
+    subject: Subject, ax: Axes | None, variable: str | None, by: Any = None, versus: Any = None
+) -> Figure:
     """Draw the effect of one variable or, without one, of as many leading ones as fit."""
-    names = variables(subject.fitted)
+    fitted = subject.fitted
     if variable is not None:
-        require_choice("variable", variable, names)
-        names = [variable]
-    names = leading(subject.fitted, names, _MOST_PANELS if ax is None else 1)
+        require_choice("variable", variable, variables(fitted))
+    elif by is not None or versus is not None:
+        raise DataError("by= and versus= need the variable whose effect to draw. Give variable=.")
+    if by is not None and fitted.model.has_classes:
+        return _panel_per_class(subject, ax, Effect(subject, str(variable), by, versus))
+    names = variables(fitted) if variable is None else [variable]
+    names = leading(fitted, names, _MOST_PANELS if ax is None else 1)
     axes = style.new_axes(len(names)) if ax is None else [style.axes_for(ax)]
     for name, panel in zip(names, axes, strict=True):
-        effect(subject, panel, name)
+        effect(subject, panel, name, by, versus)
     return style.figure_of(axes[0])
 
 
-def effect(subject: Subject, ax: Axes, name: str) -> None:
-    variable, population = Variables(subject.fitted.encoding)[name], subject.population
-    title = style.label(name, 30)
-    if not variable.numeric:
-        _by_level(subject, ax, title, *_commonest(subject, variable))
-        return
-    x = population.kept(population.frame.numbers(name))
-    grid = _grid(x)
-    if len(grid) <= 2:
-        _by_level(subject, ax, title, name, grid.tolist(), len(grid))
-        return
-    series = _series(subject, name, grid.tolist())
+def effect(subject: Subject, ax: Axes, name: str, by: Any = None, versus: Any = None) -> None:
+    found = Effect(subject, name, by, versus)
+    lines = found.lines(found.classes)
+    _draw(found, ax, found.title, lines)
+
+
+def _panel_per_class(subject: Subject, ax: Axes | None, found: Effect) -> Figure:
+    if ax is not None:
+        raise DataError("With by=, each class has a panel of its own. Leave out ax=.")
+    axes = style.new_axes(len(found.classes))
+    for k, name, panel in zip(
+        found.classes, subject.class_labels(found.classes), axes, strict=True
+    ):
+        _draw(
+            found,
+            panel,
+            f"{style.label(subject.fitted.response.name, 14)} = {name}{found.against}",
+            found.lines([k]),
+        )
+    return style.figure_of(axes[0])
+
+
+def _draw(found: Effect, ax: Axes, title: str, lines: list[Line]) -> None:
+    values = found.values[0]
+    labels = [] if found.is_curve else [value_label(value, 22) for value in values]
+    fits = len(labels) <= _MOST_ABREAST and len(labels) * max(map(len, labels), default=0) <= 40
+    is_upright = found.is_curve or (found.by is not None and found.base is None and fits)
+    if found.is_curve:
+        _curves(ax, np.array(values), lines, found.x, found.by is not None, found.is_comparison)
+    elif is_upright:
+        _profiles(ax, labels, lines)
+    elif len(labels) > MOST_NAMED:
+        _ranked(ax, lines[0].cells, labels)
+    else:
+        _by_level(ax, labels, lines)
+    axis = ax.yaxis if is_upright else ax.xaxis
+    if found.base is not None:
+        (ax.axhline if is_upright else ax.axvline)(float(found.is_ratio), **style.GUIDE)
+    elif found.subject.fitted.model.is_classifier:
+        style.percent_ticks(axis)
+    if found.is_ratio:
+        (ax.set_yscale if is_upright else ax.set_xscale)("log")
+    if found.is_curve and found.base is not None:
+        ax.plot(
+            found.base, float(found.is_ratio), "o", color=style.GREY, markersize=4.5, mfc="white"
+        )
+    if all(np.isfinite(line.cells[0]).sum() < min(len(values), 2) for line in lines):
+        note = "The fit does not determine this effect."
+        axis.set_ticks([])
+        ax.text(0.5, 0.5, note, transform=ax.transAxes, ha="center", fontsize=style.SMALL)
+    if len(lines) > 1:
+        style.legend(ax)
+    name = style.label(found.name, 30)
+    style.finish(ax, title, *((name, found.quantity) if is_upright else (found.quantity, "")))
+
+
+def _curves(ax: Axes, grid: Floats, lines: list[Line], x: Floats, dashed: bool, tall: bool) -> None:
+    """Tell groups apart by their dashes, and classes by their markers."""
     marked = np.searchsorted(grid, np.linspace(grid[0], grid[-1], _MARKERS_PER_CURVE)).tolist()
-    for k, (label, (middle, lower, upper)) in enumerate(series.items()):
+    for k, (label, (middle, lower, upper)) in enumerate(lines):
         style.band(ax, grid, lower, upper, style.COLOURS[k])
         # By index: matplotlib cannot space markers by length along a curve that is all NaN.
         marks: dict[str, Any] = {"marker": style.MARKERS[k], "markevery": marked} if label else {}
+        marks = {"linestyle": _DASHES[k % len(_DASHES)]} if dashed else marks
         ax.plot(grid, middle, color=style.COLOURS[k], label=label or None, markersize=4, **marks)
     rug = np.unique(np.quantile(x, np.linspace(0.005, 0.995, 100), method="nearest"))
     edge = ax.get_xaxis_transform()
     ax.plot(rug, np.full(len(rug), 0.015), "|", color=style.GREY, alpha=0.6, transform=edge)
-    style.make_room(ax, _LINES + 2 * (len(series) > 1))
-    _finish(subject.fitted, ax, title, series, title)
+    style.make_room(ax, _LINES + 2 * (len(lines) > 1) + 2 * tall)
 
 
-def _grid(x: Floats) -> Floats:
-    """Space values evenly, and closer where the rows are. Of many rows, drop the outermost."""
-    distinct = pd.unique(x)
-    if len(distinct) <= 2:
-        return np.sort(distinct)
-    tail = 0.001 if len(x) > 2000 else 0
-    dense = np.quantile(x, np.linspace(tail, 1 - tail, _GRID_POINTS // 2), method="nearest")
-    low, high = dense[[0, -1]] if dense[0] < dense[-1] else (x.min(), x.max())
-    return np.union1d(dense, np.linspace(low, high, _GRID_POINTS))
+def _profiles(ax: Axes, labels: list[str], lines: list[Line]) -> None:
+    """Draw an interaction plot: a line for each group, across the levels."""
+    for k, (label, (middle, lower, upper)) in enumerate(lines):
+        at, colour = np.arange(len(labels)) + 0.07 * (k - (len(lines) - 1) / 2), style.COLOURS[k]
+        ax.vlines(at, lower, upper, color=colour, linewidth=1.6, alpha=0.6)
+        marks: dict[str, Any] = {"marker": style.MARKERS[k], "linestyle": _DASHES[k % len(_DASHES)]}
+        ax.plot(at, middle, color=colour, linewidth=1.1, markersize=4.5, label=label, **marks)
+    ax.set_xticks(range(len(labels)), labels, parse_math=False)
+    ax.set_xlim(-0.5, len(labels) - 0.5)
+    style.make_room(ax, _LINES + 4)
 
 
-def _commonest(subject: Subject, variable: Variable) -> tuple[str, list[Any], int]:
-    """Return a factor's name, its commonest levels, and how many it has."""
-    population = subject.population
-    levels = population.levels(variable)
-    most = _MOST_BY_CLASS if subject.fitted.model.has_classes else _MOST_LEVELS
-    if len(levels) <= most:
-        return variable.name, levels, len(levels)
-    factor = population.frame.factor(variable.name)
-    sizes = np.bincount(population.kept(factor.codes), population.weights)
-    kept = np.sort(np.argsort(-sizes, kind="stable")[: min(most, np.count_nonzero(sizes))])
-    return variable.name, [factor.levels[code] for code in kept], len(levels)
-
-
-def _by_level(
-    subject: Subject, ax: Axes, title: str, name: str, levels: list[Any], total: int
-) -> None:
-    series, rows = _series(subject, name, levels), np.arange(len(levels))
-    labels = [style.label(f"{v:.12g}" if isinstance(v, float) else v, 22) for v in levels]
-    if len(levels) > _MOST_NAMED:
-        _ranked(ax, series[""], labels)
-    else:
-        for k, (label, (middle, lower, upper)) in enumerate(series.items()):
-            at, colour = rows + 0.7 * ((k + 0.5) / len(series) - 0.5), style.COLOURS[k]
-            ax.hlines(at, lower, upper, color=colour, linewidth=1.6, alpha=0.6)
-            ax.plot(middle, at, style.MARKERS[k], color=colour, markersize=4.5, label=label or None)
-        style.name_rows(ax, labels)
-        lines = max(len(levels) * (1 + len(series)) / 2, _LINES)
-        style.make_room(ax, lines + 2 * (len(series) > 1))
-    if total > _MOST_NAMED or len(levels) < total:
-        some = f"{len(levels)} commonest of " if len(levels) < total else ""
-        title = f"{style.label(name, 16)} ({some}{total:,}{'' if some else ' levels'})"
-    _finish(subject.fitted, ax, title, series)
+def _by_level(ax: Axes, labels: list[str], lines: list[Line]) -> None:
+    for k, (label, (middle, lower, upper)) in enumerate(lines):
+        at, colour = np.arange(len(labels)) + 0.7 * ((k + 0.5) / len(lines) - 0.5), style.COLOURS[k]
+        ax.hlines(at, lower, upper, color=colour, linewidth=1.6, alpha=0.6)
+        ax.plot(middle, at, style.MARKERS[k], color=colour, markersize=4.5, label=label or None)
+    style.name_rows(ax, labels)
+    style.make_room(ax, max(len(labels) * (1 + len(lines)) / 2, _LINES) + 2 * (len(lines) > 1))
 
 
 def _ranked(ax: Axes, values: Floats, labels: list[str]) -> None:
@@ -133,32 +156,3 @@ def _ranked(ax: Axes, values: Floats, labels: list[str]) -> None:
     named = np.linspace(0, len(rows) - 1, 11).round().astype(int)
     ax.set_yticks(named, [labels[j] for j in order[named]], parse_math=False)
     ax.invert_yaxis()
-
-
-def _series(subject: Subject, name: str, values: list[Any]) -> _Series:
-    """Return the marginal means at these values, for the likeliest classes if there are many."""
-    rows = subject.typical(_ROWS if subject.fitted.posterior is None else _ROWS_PER_DRAW)
-    table = means(subject.fitted, ReferenceGrid(rows), name, {name: values}, "data", 0.95)
-    cells = table[["estimate", "lower", "upper"]].to_numpy().reshape(-1, len(values), 3)
-    cells = np.where(np.isinf(cells), np.nan, cells)
-    if not subject.fitted.model.has_classes:
-        return {"": cells[0].T}
-    shown = np.sort(np.argsort(-np.nansum(cells[..., 0], axis=1))[: len(style.COLOURS)])
-    return dict(zip(subject.class_labels(shown.tolist()), cells[shown].swapaxes(1, 2), strict=True))
-
-
-def _finish(fitted: Fitted, ax: Axes, title: str, series: _Series, across: str = "") -> None:
-    """The prediction runs up the side if a variable runs `across`, and otherwise across."""
-    if fitted.model.is_classifier:
-        style.percent_ticks(ax.yaxis if across else ax.xaxis)
-    if all(np.isfinite(values[0]).sum() < min(values.shape[1], 2) for values in series.values()):
-        note = "The fit does not determine this effect."
-        (ax.yaxis if across else ax.xaxis).set_ticks([])
-        ax.text(0.5, 0.5, note, transform=ax.transAxes, ha="center", fontsize=style.SMALL)
-    if len(series) > 1:
-        style.legend(ax)
-    predicted = mean_name(fitted)
-    predicted = (
-        predicted.replace("p", "P", 1) if fitted.model.is_classifier else f"Average {predicted}"
-    )
-    style.finish(ax, title, across or predicted, predicted if across else "")

@@ -49,11 +49,16 @@ def plot(
     ax: Axes | None = None,
     data: Any = None,
     variable: str | None = None,
+    *,
+    by: str | None = None,
+    versus: Any = None,
 ) -> Figure:
     """Draw one plot, of a kind that `chosen_kind` has checked."""
     subject = Subject(fitted, data)
     if kind == "effect":
-        return effect.panels(subject, ax, variable)
+        return effect.panels(subject, ax, variable, by, versus)
+    if by is not None or versus is not None:
+        raise DataError(f"by= and versus= go with plot('effect'), not plot('{kind}').")
     ax = style.axes_for(ax)
     KINDS[kind].draw(subject, ax)
     return style.figure_of(ax)

@@ -172,8 +172,8 @@ def _plain_ticks(ax: Axes, room: int) -> None:
             locator.set_params(nbins=6, steps=[1, 2, 5, 10])
             if axis is ax.xaxis and len("  ".join(formatter.format_ticks(list(locator())))) > room:
                 locator.set_params(nbins=3)
-    if ax.get_xscale() == "log":
-        _log_ticks(ax.xaxis)
+        if axis.get_scale() == "log":
+            _log_ticks(axis)
 
 
 @cache
