@@ -55,7 +55,7 @@ class Page(HTMLParser):
 
     @property
     def plots(self):
-        return set(re.findall(r'<figure class="(\w+)"', self.source))
+        return set(re.findall(r'<figure class="(\w+)', self.source))
 
 
 @pytest.fixture(scope="module")

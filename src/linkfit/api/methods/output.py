@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from linkfit.api.methods.numbers import FitNumbers
 from linkfit.choices import IntervalMethod, PlotKind
@@ -93,10 +93,12 @@ class FitOutput(FitNumbers):
     def plot(
         self,
         kind: PlotKind | None = None,
-        ax: "Axes | None" = None,
+        ax: "Axes | str | None" = None,
         data: Any = None,
         variable: str | None = None,
         *,
+        by: str | None = None,
+        versus: Any = None,
         keep: Sequence[str] | None = None,
         labels: Mapping[str, str] | None = None,
     ) -> "Figure":
@@ -108,11 +110,17 @@ class FitOutput(FitNumbers):
             "residuals", "qq", "influence", "forest", "effect", "roc", "pr", "calibration",
             "rootogram" or "lift". The default is "forest"; with `variable` it is "effect", and with
             only `data` it is "calibration".
-        {ax}
+        ax : matplotlib.axes.Axes or str, optional
+            Where to draw, by default on a new figure. A name in this place is the `variable`.
         {new_data}
         variable : str, optional
             The variable whose effect to draw. Without it, "effect" draws the six clearest. For
             "calibration", any column of the data, by which to set actual against expected.
+        by : str, optional
+            A column whose groups each get a line in "effect", as in an interaction plot.
+        versus : level or number, optional
+            The value that "effect" compares all others with: by odds ratios in a logistic model,
+            by differences in a linear one, and otherwise by ratios of means.
         keep : list of str, optional
             For "forest", the terms or coefficients to draw, in that order.
         {labels}
@@ -129,12 +137,14 @@ class FitOutput(FitNumbers):
         """
         from linkfit.present.plots import chosen_kind, plot
 
-        options = {"variable": variable, "keep": keep, "labels": labels}
+        if isinstance(ax, str) and variable is None:  # This is plot("effect", "age").
+            ax, variable = None, ax
+        options = {"variable": variable, "by": by, "versus": versus, "keep": keep, "labels": labels}
         given = {name: value for name, value in options.items() if value is not None}
         chosen = chosen_kind(self._fitted.require("plot()"), kind, data, given)
         if chosen != "forest":
             require_in_memory(self._fitted, f"plot('{chosen}')", data)
-        return plot(self._fitted, chosen, ax, data, given)
+        return plot(self._fitted, chosen, cast("Axes | None", ax), data, given)
 
     @documented
     def report(

@@ -37,7 +37,7 @@ KINDS = {
         effect.effect,
         lambda fitted: bool(fitted.encoding.terms),
         "a predictor",
-        options=("variable",),
+        options=("variable", "by", "versus"),
     ),
     "roc": Kind(discrimination.roc, lambda fitted: fitted.model.is_classifier, _EVENTS),
     "pr": Kind(discrimination.pr, lambda fitted: fitted.model.is_classifier, _EVENTS),
@@ -53,7 +53,7 @@ def plot(fitted: Fitted, kind: str, ax: Axes | None, data: Any, given: Mapping[s
     """Draw one plot, of a kind that `chosen_kind` has checked, with the options that were given."""
     subject = Subject(fitted, data)
     if kind == "effect":
-        return effect.panels(subject, ax, given.get("variable"))
+        return effect.panels(subject, ax, **given)
     ax = style.axes_for(ax)
     KINDS[kind].draw(subject, ax, **given)
     return style.figure_of(ax)

@@ -100,7 +100,16 @@ class _Page:
         """Draw the clearest variables, first those that no one coefficient describes."""
         story = self.story
         for name in sorted(story.told, key=story.readable.__contains__)[:_MOST_CURVES]:
-            yield from self._picture("effect", partial(effect.effect, self.subject, name=name))
+            by = self._moderator(name)
+            draw = partial(effect.effect, self.subject, name=name, by=by)
+            yield from self._picture("effect" if by is None else "effect groups", draw)
+
+    def _moderator(self, name: str) -> str | None:
+        """Choose the factor that the sentences go through, so that the plot does the same."""
+        found = self.story.interactions.get(name)
+        if found and found.values and not (found.moderator.numeric or self.subject.per):
+            return None if self.fitted.model.has_classes else found.moderator.name
+        return None
 
     def _plots(self, kinds: list[str]) -> list[pictures.Picture]:
         return [p for k in kinds for p in self._picture(k, partial(KINDS[k].draw, self.subject))]

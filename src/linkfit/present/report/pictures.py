@@ -22,6 +22,7 @@ _DRAWING = threading.Lock()  # matplotlib's settings belong to the whole process
 _CAPTIONS = {
     "forest": "Each dot is an estimate, and its bar is the 95% interval. The dashed line marks no "
     "effect.",
+    "effect groups": "Each line is averaged over the rows of its own group.",
     "roc": "How well the predictions tell the outcomes apart. The nearer the curve comes to the "
     "top left corner, the better; the diagonal is guessing.",
     "pr": "Flag the rows from the likeliest down: recall is the share of events found, precision "

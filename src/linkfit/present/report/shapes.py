@@ -13,7 +13,7 @@ from linkfit.inference.effects.margins import MeanResponse, with_limits
 from linkfit.inference.effects.population import Population
 from linkfit.inference.effects.variables import Variable
 from linkfit.present.evidence import Evidence
-from linkfit.present.plots.effect import commonest
+from linkfit.present.plots import effect_values
 from linkfit.present.plots.subject import Subject
 from linkfit.present.report import statements
 from linkfit.present.report.statements import Statement
@@ -138,7 +138,9 @@ def describe_levels(
     subject: Subject, rows: Population, factor: Variable, name: str, evidence: Evidence
 ) -> Statement | None:
     """Give the range of a factor whose levels are too many to go through."""
-    _, levels, total = commonest(subject, factor) if factor.key == factor.name else _all(factor)
+    total = len(levels := subject.population.levels(factor))
+    if isinstance(factor.key, str):  # A factor that is cut from a number has no column to count.
+        levels, _ = effect_values.commonest(subject, factor, effect_values.MOST_LEVELS)
     means = _means(subject, rows, factor, levels).value[:, -1]
     known = np.flatnonzero(np.isfinite(means))
     if len(known) < 4 or not np.ptp(means[known]):
@@ -157,7 +159,3 @@ def describe_levels(
         statements.p_for(evidence, f"{name} as a whole"),
         evidence.is_clear,
     )
-
-
-def _all(factor: Variable) -> tuple[str, list[Level], int]:
-    return factor.name, factor.levels or [], len(factor.levels or [])
