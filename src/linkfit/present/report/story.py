@@ -137,7 +137,9 @@ class Story:
     def forest(self, ax: Axes) -> None:
         """Draw what the sentences say, in their units: the readings, or else average effects."""
         fitted = self.fitted
-        if self.readings:
+        # Under the identity link the two are in the same units, and average effects tell of more.
+        is_linear = fitted.model.has_identity_link and not self.readable.issuperset(self.told)
+        if self.readings and not (is_linear and self.effects):
             shown = evidence.clearest(fitted, np.array(list(self.readings)), forest.MOST_ROWS)
             chosen = {j: self.readings[j] for j in shown.tolist()}
             lines = [
@@ -149,8 +151,11 @@ class Story:
             forest.draw(fitted, ax, lines, what, bool(ratio), len(self.readings))
             return
         group = fitted.response.classes[-1] if fitted.model.has_classes else None
-        lines = [forest.Line(one.change.label, one.values[-1], group) for one in self.effects]
+        order = list(self.evidence)
+        first = sorted(enumerate(self.effects), key=lambda pair: order.index(pair[1].variable))
+        kept = [self.effects[k] for k in sorted(k for k, _ in first[: forest.MOST_ROWS])]
+        lines = [forest.Line(one.change.label, one.values[-1], group) for one in kept]
         is_ratio = self.effects[0].unit is None
         what = "Average " + ("ratio" if is_ratio else "difference")
         what += " in points" * fitted.model.is_classifier
-        forest.draw(fitted, ax, lines, what, is_ratio, len(lines))
+        forest.draw(fitted, ax, lines, what, is_ratio, len(self.effects))
