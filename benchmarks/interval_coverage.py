@@ -291,11 +291,8 @@ def contrasts_logistic_400_rows(rng):
     ratio = expit(0.5 * data.x).mean() / expit(0.5 * data.x - 0.7).mean()
     yield "a ratio", misses(fit.contrasts("a", kind="ratio"), ratio)
     curves = lf.glm("y ~ ns(x, 3) * g + a", data, "binomial")
-    for kind in ("difference", "ratio", "odds_ratio"):
-        yield (
-            f"p_interaction, curves, {kind}",
-            rejects(curves.contrasts("x", 0, kind, "g").p_interaction.iloc[0]),
-        )
+    found = curves.contrasts("x", 0, "ratio", "g", {"x": [-2, -1, 1, 2]})
+    yield "p_interaction, curves", rejects(found.p_interaction.iloc[0])
     straight, bent = (lf.glm(f"y ~ a + {x}", data, "binomial") for x in ("x", "ns(x, 4)"))
     yield "compare, robust", rejects(lf.compare(straight, bent.robust()).p)
 

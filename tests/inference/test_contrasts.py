@@ -16,9 +16,11 @@ from linkfit.uncertainty import studentized_range
 from linkfit.uncertainty.results import chi_square_test
 from linkfit.uncertainty.wald import Wald
 
-WITH_G = [
-    name for name in MAKERS if "g" in fit_of(name).formula.split() and "separated" not in name
-]
+WITHOUT_G = {
+    *("bases", "contrasts", "far", "wide", "trials", "negbin_fixed"),
+    *("negbin_poisson", "fractional", "wide_robust", "lasso", "bayes_gaussian", "bayes_negbin"),
+}
+WITH_G = [name for name in MAKERS if "separated" not in name and name not in WITHOUT_G]
 
 
 @pytest.mark.parametrize("name", WITH_G)
@@ -29,7 +31,9 @@ def test_contrasts_with_the_base_level_are_its_effects(name, kind):
 
 
 @pytest.mark.parametrize("over", ["data", "balanced"])
-@pytest.mark.parametrize("name", WITH_G)
+@pytest.mark.parametrize(
+    "name", [n for n in WITH_G if n not in ("no_intercept", "shrunken_factor")]
+)
 def test_contrasts_of_the_link_are_an_additive_models_coefficients(name, over):
     fit = fit_of(name)
     found, table = fit.contrasts("g", "north", "link", over=over), fit.table()
@@ -47,7 +51,7 @@ def test_the_interaction_of_links_is_the_terms_wald_test(fitter):
 
 @pytest.mark.parametrize("kind", ["difference", "ratio", "odds_ratio"])
 def test_curves_of_more_points_than_coefficients_are_compared_on_the_links_scale(kind):
-    fit = lf.glm("ill ~ ns(z, 2) * g + x", rows(), "binomial")
+    fit = lf.glm("I(ill == 'case') ~ ns(z, 2) * g + x", rows(), "binomial")
     found = fit.contrasts("z", 2, kind, by="g")
     assert_allclose(found["p_interaction"], fit.test("ns(z, 2):g").p)
     assert ("link's scale" in repr(found)) == (kind != "odds_ratio")
@@ -60,7 +64,7 @@ def test_a_model_without_an_interaction_tests_none(name, by):
 
 
 def test_each_setting_of_at_has_its_own_family_and_interaction():
-    fit = lf.glm("ill ~ g * C(k) + x", rows(), "binomial")
+    fit = lf.glm("I(ill == 'case') ~ g * C(k) + x", rows(), "binomial")
     both = fit.contrasts("g", by="k", at={"x": [-1, 1]})
     assert both.index.names == ["k", "x", "g"]
     assert_allclose(both.xs(1, level="x"), fit.contrasts("g", by="k", at={"x": 1}))

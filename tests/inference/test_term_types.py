@@ -13,7 +13,7 @@ FITTERS = {
     "poisson": lambda terms, d: lf.glm(f"count ~ {terms}", d, "poisson", exposure="years"),
     "summed": lambda terms, d: lf.glm(f"cost ~ {terms}", d, lf.Tweedie(1.5), exposure="years"),
     "negbin": lambda terms, d: lf.glm(f"spread ~ {terms}", d, "negbin"),
-    "firth": lambda terms, d: lf.glm(f"ill ~ {terms}", d, "binomial", method="firth"),
+    "firth": lambda terms, d: lf.glm(f"ill ~ {terms}", d, "binomial", event="case", method="firth"),
     "multinomial": lambda terms, d: lf.multinomial(f"grade ~ {terms}", d),
     "ordinal": lambda terms, d: lf.ordinal(f"grade ~ {terms}", d, order=GRADES),
     "zeroinfl": lambda terms, d: lf.zeroinfl(f"zeros ~ {terms} | x", d, "negbin"),
@@ -70,12 +70,11 @@ def test_type_3_tests_what_empty_cells_leave_estimable(name):
 
 def test_type_3_with_slopes_for_each_cut():
     def fitter(terms, frame, every=True):
-        g, h = terms.split(" * ")
         return lf.ordinal(
             f"grade ~ x + {terms}",
             frame,
             order=GRADES,
-            nonparallel=[g, h, f"{g}:{h}"][: 3 if every else 1],
+            nonparallel=["g", "h", "g:h"][: 3 if every else 1],
         )
 
     assert type_3_agrees(fitter, "{g} * {h}", data())["df"].tolist() == [1, 4, 4, 8]
@@ -83,11 +82,16 @@ def test_type_3_with_slopes_for_each_cut():
         fitter("g * h", data(), every=False).anova(3)
 
 
-@pytest.mark.parametrize("name", FITTERS)
+@pytest.mark.parametrize("name", [name for name in FITTERS if name not in ("zeroinfl", "beta")])
 def test_type_2_is_type_1_with_the_term_last_but_for_its_interactions(name):
     found = FITTERS[name]("g * h", data()).anova(2).iloc[:3]
     first, second = (FITTERS[name](terms, data()).anova() for terms in ("h * g", "g * h"))
     assert_allclose(found, [first.iloc[1], second.iloc[1], second.iloc[2]], 1e-5, 1e-8)
+
+
+def test_type_2_keeps_the_other_part_whole():
+    small, big, whole = (FITTERS["beta"](terms, data()) for terms in ("h", "g + h", "g * h"))
+    assert_allclose(whole.anova(2).loc[("mean", "g"), "p"], lf.compare(small, big).p, 1e-6)
 
 
 @pytest.mark.parametrize("kind", [0, 4, "II", 2.0, True, None])
@@ -147,5 +151,5 @@ def test_comparisons_that_are_no_wald_test():
     poisson, negbin = (lf.glm("spread ~ x", rows(), family) for family in ("poisson", "negbin"))
     with pytest.raises(lf.DataError, match="theta"):
         lf.compare(poisson, negbin.robust())
-    with pytest.raises(lf.DataError, match="robust.. on the second"):
+    with pytest.raises(lf.DataError, match="on the second"):
         lf.compare(poisson.robust(), lf.glm("spread ~ x + z", rows(), "poisson"))

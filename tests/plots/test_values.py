@@ -177,7 +177,7 @@ def test_an_interaction_plot_shows_each_groups_means():
 @pytest.mark.parametrize(
     ("family", "response", "kind"),
     [
-        ("binomial", "ill", "odds_ratio"),
+        ("binomial", "I(hits > 2)", "odds_ratio"),
         ("poisson", "count", "ratio"),
         ("gaussian", "amount", "difference"),
     ],

@@ -14,7 +14,7 @@ from linkfit.errors import DataError
 from linkfit.formula import Encoder
 from linkfit.formula.algebra import Product
 from linkfit.formula.contrasts import MAX_LEVELS
-from linkfit.formula.records import Learned
+from linkfit.formula.encoder import Learned
 from linkfit.formula.term_columns import TermColumns
 from linkfit.inference.testing.hypotheses import MOST_JOINT, limits_of
 from linkfit.models.encoding import Encoding, ModelTerm
