@@ -44,7 +44,7 @@ def test_contrasts_of_the_link_are_an_additive_models_coefficients(name, over):
 
 @pytest.mark.parametrize("fitter", [lf.ordinal, lf.multinomial])
 def test_the_interaction_of_links_is_the_terms_wald_test(fitter):
-    fit = fitter("grade ~ x + g * C(k)", rows())
+    fit = fitter("times ~ x + g * C(k)", rows())
     found = fit.contrasts("g", kind="odds_ratio", by="k")
     assert_allclose(found["p_interaction"], fit.test("g:C(k)").p)
 

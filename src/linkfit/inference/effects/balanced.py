@@ -22,6 +22,7 @@ from linkfit.models.fitted import Fitted
 from linkfit.uncertainty.base import Quantities
 
 MOST_GRID_ROWS = 2_000_000
+_PROBE_ROWS = 5000
 _Values = Mapping[Expr, list[Level]]
 
 
@@ -138,10 +139,12 @@ def _parents(known: Variables, reference: ReferenceGrid, values: _Values) -> dic
     pairs = list(permutations(factors, 2))
     nests = [(inner, outer) for inner, outer in pairs if terms[inner] < terms[outer]]
     finer = [(a, b) for a, b in pairs if len(values[a]) > len(values[b])]
-    seen = reference.combinations([{name: values[name] for name in pair} for pair in finer])
-    for (inner, outer), cells in zip(finer, seen, strict=True):
-        if cells[inner].is_unique and cells[inner].size == len(values[inner]):
-            nests.append((inner, outer))
+    few = reference.example.take(np.arange(min(len(reference.example.weights), _PROBE_ROWS)))
+    for rows in (few, reference):  # A few rows rule out most pairs.
+        seen = rows.combinations([{name: values[name] for name in pair} for pair in finer])
+        found = {pair: cells[pair[0]] for pair, cells in zip(finer, seen, strict=True)}
+        finer = [pair for pair, inner in found.items() if inner.is_unique]
+    nests += [pair for pair in finer if len(found[pair]) == len(values[pair[0]])]
     parents = defaultdict(list)
     for inner, outer in dict.fromkeys(nests):
         parents[inner].append(outer)
@@ -152,7 +155,8 @@ def _nest(reference: ReferenceGrid, values: _Values, parents: dict[str, list[str
     """Share each parent's weight equally among the levels that occur in it."""
     sets = [{name: values[name] for name in (inner, *outer)} for inner, outer in parents.items()]
     nest = pd.DataFrame({0: [1.0]})  # No variable's name is a number.
-    for k, (outer, cells) in enumerate(zip(parents.values(), reference.combinations(sets)), 1):  # noqa: B905
+    seen = zip(parents.values(), reference.combinations(sets), strict=True)
+    for k, (outer, cells) in enumerate(seen, 1):
         cells[k] = 1 / cells.groupby(outer).transform("size")
         shared = [name for name in cells if name in nest]
         _require_size(len(nest) * (1 if shared else len(cells)))

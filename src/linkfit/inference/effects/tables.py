@@ -73,7 +73,8 @@ def explain(fitted: Fitted, table: pd.DataFrame) -> pd.DataFrame:
         warn(
             f"{which} NaN for want of predictions that the fit does not determine, such as for an "
             "empty cell of an interaction, for aliased columns moved apart, or outside the link's "
-            "range. Simplify the model, or restrict the rows with by= or at=."
+            "range. Simplify the model, or restrict the rows with by= or at=. For nested factors, "
+            "means() and contrasts() take over='balanced'."
         )
     if fitted.estimate.separation is None:
         fitted.uncertainty.warn_of_missing_errors(

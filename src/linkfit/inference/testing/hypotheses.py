@@ -82,11 +82,12 @@ def test(fitted: Fitted, text: str | Sequence[str]) -> Test:
 def _terms(fitted: Fitted) -> dict[str, list[int]]:
     """List each term's estimated coefficients under its label: in all parts, and in each."""
     found, parts = defaultdict[str, list[int]](list), fitted.model.parts
+    aliased = set(fitted.estimate.aliased.tolist())
     states = [encoder.learned for encoder in fitted.encoding.encoders]
     # The label of C(race) is race, and either will do.
     calls = {s.terms.label(v): v.text for s in states for v in s.codings if not isinstance(v, str)}
     for term in fitted.encoding.terms:
-        columns = np.setdiff1d(term.columns, fitted.estimate.aliased).tolist()
+        columns = [j for j in term.columns.tolist() if j not in aliased]
         prefixes = [""] if len(parts) == 1 else ["", *(parts[term.part] + c for c in (":", ": "))]
         orders = list(permutations(term.factors)) if len(term.factors) <= 3 else [(term.label,)]
         texts = {":".join(own.get(f, f) for f in order) for order in orders for own in ({}, calls)}
