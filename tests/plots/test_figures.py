@@ -53,7 +53,7 @@ def test_a_kind_is_drawn_or_refused_with_those_that_suit(name):
         ({"kind": "effect", "variable": "zz"}, "Did you mean 'z'"),
         ({"kind": "roc", "variable": "x"}, "goes with plot"),
         ({"kind": "influence", "data": {}}, "leave out data="),
-        ({"kind": "effect", "ax": "x"}, "variable="),
+        ({"kind": "effect", "ax": ["x"]}, "variable="),
     ],
 )
 def test_bad_arguments_are_explained(arguments, message):

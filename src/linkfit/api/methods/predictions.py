@@ -313,7 +313,7 @@ class FitPredictions(FitNumbers):
         cyl
         6 vs 4    -4.256  1.386     -3.070  0.013  -7.685 -0.826
         8 vs 4    -6.071  1.652     -3.674  0.003 -10.159 -1.983
-        8 vs 6    -1.815  1.357     -1.337  0.387  -5.174  1.543
+        8 vs 6    -1.815  1.358     -1.337  0.387  -5.175  1.544
         Differences of marginal means, averaged over the rows.
         p and the limits are adjusted by Tukey's method.
         """
