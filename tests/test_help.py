@@ -104,6 +104,8 @@ def test_every_parameter_is_described_with_its_choices(name):
     assert list(described) == list(annotations)
     for keyword, entry in described.items():
         allowed, quoted = literals(annotations[keyword]), set(re.findall(r'"([^"]+)"', entry))
+        if numbers := re.search(r" : \{([\d, ]+)\}", entry):
+            quoted |= set(map(int, numbers[1].split(",")))
         assert quoted == allowed if allowed else " : {" not in entry, keyword
 
 

@@ -172,7 +172,7 @@ class FitTests(FitNumbers):
 
         Parameters
         ----------
-        type : 1, 2 or 3
+        type : {1, 2, 3}
             Type 1 tests a term given those before it, and type 2 given all that do not contain it.
             Type 3 tests it given all others, as if every factor had sum contrasts: the levels of a
             factor that it interacts with weigh alike, and such a number stands at zero.

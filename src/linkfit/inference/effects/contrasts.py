@@ -97,7 +97,7 @@ def _levels(asked: MarginalMeans, base: Level | None) -> list[Level]:
     """List the values to be compared, with any base first."""
     focus = asked.focus
     needs_grid = focus.numeric and base is not None and focus.name not in asked.at
-    levels = _grid(asked.reference, focus.name) if needs_grid else asked.levels_of(focus)
+    levels = _grid(asked) if needs_grid else asked.levels_of(focus)
     levels = levels if base is None else [base, *(level for level in levels if level != base)]
     if len(levels) < 2:
         raise DataError(
@@ -107,11 +107,11 @@ def _levels(asked: MarginalMeans, base: Level | None) -> list[Level]:
     return levels
 
 
-def _grid(reference: ReferenceGrid, name: str) -> list[Level]:
+def _grid(asked: MarginalMeans) -> list[Level]:
     """Space round values over a number's range. They are whole if all its own are."""
-    (x,) = reference.extents([name])
+    (x,) = asked.reference.extents([asked.focus.name])
     if x.only_ends:
-        return list(dict.fromkeys([x.low, x.high]))
+        return asked.levels_of(asked.focus)
     least = max((x.high - x.low) / _GRID_STEPS, float(x.whole))
     power = int(np.floor(np.log10(least)))
     step = next(m * 10.0**power for m in (1, 2, 5, 10) if m * 10.0**power >= least)

@@ -94,6 +94,8 @@ class MarginalMeans:
         if variable.name in self.at:
             return self.at[variable.name]
         levels = self.reference.levels(variable)
+        if variable.numeric and levels in ([0], [1]):  # Other rows may all be treated, or none.
+            return [0, 1]
         if variable.numeric and len(levels) > _FEW_VALUES:
             raise DataError(
                 f"'{variable.name}' is a number with {len(levels):,} values. Choose some, as in "
