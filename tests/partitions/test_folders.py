@@ -218,4 +218,4 @@ def test_other_refusals(run, tmp_path):
     assert "overwrite" in run("fit", folder, "y ~ z", "--save", folder / "1.csv", status=2)[1]
     (folder / "3.parquet").write_text("damaged")
     assert "both Parquet and CSV" in run("fit", folder, "y ~ z", status=2)[1]
-    assert "cannot be read as Parquet" in run("fit", folder / "*.parquet", "y ~ z", status=2)[1]
+    assert "Cannot read" in run("fit", folder / "*.parquet", "y ~ z", status=2)[1]

@@ -1,4 +1,4 @@
-"""What one cell holds: nothing, a missing-value marker, a date, a duration or a word."""
+"""Tell what one cell holds: nothing, a missing-value marker, a date, a duration or a word."""
 
 import re
 import unicodedata
@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from linkfit.errors import DataError
-from linkfit.io.data.numerals import is_number
+from linkfit.io.data.numerals import UNREADABLE, Readings, is_number
 from linkfit.io.data.options import ReadOptions
 
 Cell = str | float
@@ -37,7 +37,7 @@ PARTIAL_TIME = re.compile(rf"-?\d+:[0-5]\d(?:[:. ap].*)?|{_MONTHS}", re.I)
 
 
 def as_utf8(raw: bytes, encoding: str | None, place: str | None = None) -> bytes:
-    """Check that it is text, in UTF-8 or the named encoding. An error names `place`, or the row."""
+    """Return text in UTF-8. Bytes that are not text are refused, with `place` or their row."""
     try:
         if (at := (text := raw.decode(encoding or "utf-8")).find("\0")) < 0:
             return (text.encode() if encoding else raw).removeprefix("\ufeff".encode())
@@ -70,7 +70,7 @@ def as_text(cell: object) -> str:
 
 
 def is_value(cell: Cell) -> bool:
-    """Tell whether it is a number or a date, as a column's name seldom is."""
+    """Tell whether a cell is a number or a date, as a column's name seldom is."""
     return is_number(cell) or date_parts(str(cell)) is not None
 
 
@@ -98,21 +98,19 @@ def date_parts(cell: str) -> Date | None:
     return next(filter(None, (pattern.fullmatch(cell) for pattern in _DATES)), None)
 
 
-def day_is_first(dates: list[Date | None]) -> bool | None:
-    """Tell if the day precedes the month, as it does in 31/01/2024 and always in 01.02.2024."""
-    numbered = [date for date in dates if date and date.re is _DATES[0]]
-    first, second = (sum(int(date[k]) > 12 for date in numbered) for k in (1, 3))
-    return first >= second if first or second or all(d[2] == "." for d in numbered) else None
-
-
-def in_full(date: Date, dayfirst: bool, century: int) -> str:
-    """Write a date in a form that has one meaning, given the first of the years it may lie in."""
+def date_readings(date: Date | None, century: int) -> Readings:
+    """Write a date in full under each order of day and month. Short years count from `century`."""
+    if date is None:
+        return UNREADABLE
     year, (start, end) = date["year"], date.span("year")
     year = year if len(year) > 2 else str(century + (int(year) - century) % 100)
     if date.re is not _DATES[0]:
-        return date.string[:start] + year + date.string[end:]
-    day, month = date.group(1, 3) if dayfirst else date.group(3, 1)
-    return f"{year}-{month:0>2}-{day:0>2}{date.string[end:]}" if int(month) <= 12 else ""
+        return Readings(whole := date.string[:start] + year + date.string[end:], whole)
+    first, second = (
+        f"{year}-{month:0>2}-{day:0>2}{date.string[end:]}" if int(month) <= 12 else None
+        for day, month in (date.group(1, 3), date.group(3, 1))
+    )
+    return Readings(first, second)
 
 
 def seconds(cell: str) -> float | None:

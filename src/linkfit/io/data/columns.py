@@ -1,4 +1,4 @@
-"""Deciding what a column of cells holds, and converting it."""
+"""Decide what a column of cells holds, and convert it."""
 
 from collections import Counter
 from collections.abc import Callable, Collection
@@ -11,7 +11,7 @@ import pandas as pd
 
 from linkfit.errors import DataError
 from linkfit.io.data import cells
-from linkfit.io.data.numerals import Marks, Numbers, is_number, measure, numeral
+from linkfit.io.data.numerals import Interpretation, are_rounded, is_number, measure, numeral
 from linkfit.io.data.options import ReadOptions
 
 _FEW_LEVELS = 10  # So many doses or bands, such as 10 mg and <5, are taken as categories.
@@ -20,10 +20,10 @@ _TRUTH = {"true": True, "false": False}
 
 
 class Column:
-    """A column as its distinct cells, so that each is looked at once."""
+    """A column is held as its distinct cells, so that each is looked at once."""
 
-    def __init__(self, name: str, column: pd.Series, options: ReadOptions, marks: Marks) -> None:
-        self.name, self.options, self.marks, self.rows = name, options, marks, column.index
+    def __init__(self, name: str, column: pd.Series, options: ReadOptions) -> None:
+        self.name, self.options, self.rows = name, options, column.index
         (self.codes, distinct), absent = pd.factorize(column), cells.markers(options, True)
         stored = list(map(cells.tidy, distinct.tolist()))
         self.shown = list(map(cells.as_text, stored))
@@ -52,9 +52,9 @@ class Column:
             truth = pd.array([_TRUTH.get(cell.lower()) for cell in self.shown], "boolean")
             return truth.take(self.codes).astype(bool if self.present.all() else "boolean")
         numeric = self.name in self.options.numeric or not self.held
-        if numeric or (self.holds_numbers() and not self.numbers.are_rounded()):
+        if numeric or (self.holds_numbers() and not are_rounded(self._numbers.cells)):
             self._check_numbers()
-            return finished(self.numbers.floats[self.codes], self.options)
+            return finished(self.floats[self.codes], self.options)
         if len(self.held) > _FEW_LEVELS and not self.holds_numbers():
             self._check_categories()
         return self._text(())
@@ -66,9 +66,13 @@ class Column:
         return not padded and self._mostly(is_number)
 
     @cached_property
-    def numbers(self) -> Numbers:
-        read = measure if self.name in self.options.numeric else numeral
-        return Numbers(list(map(read, self.values)), self.options.decimal, self.marks)
+    def floats(self) -> Any:
+        return np.array([float(digits or "nan") for digits in self._numbers.cells], np.float64)
+
+    @cached_property
+    def _numbers(self) -> Interpretation:
+        readings = list(map(measure if self.name in self.options.numeric else numeral, self.values))
+        return Interpretation(readings, ".,", self.options.decimal, self.options.usual_decimal)
 
     def _mostly(self, is_of_kind: Callable[[str], object]) -> bool:
         """Tell if most rows are of the kind, or most distinct cells, as when "<0.1" fills rows."""
@@ -86,17 +90,17 @@ class Column:
 
     def _check_numbers(self) -> None:
         """Refuse words among the numbers, a mark that can be read two ways, and mixed units."""
-        mark, numerals, floats = self.numbers.mark, self.numbers.numerals, self.numbers.floats
-        self._refuse_strays(np.isnan(floats), "numbers" + " with a decimal comma" * (mark == ","))
-        unsettled = "," if self.marks.point_is_usual else ".,"
+        mark, doubtful = self._numbers.convention, self.options.doubtful_marks
+        kind = "numbers with a decimal comma" if mark == "," else "numbers"
+        self._refuse_strays(np.isnan(self.floats), kind)
         if mark is not None:  # Beside 0.125, a cell such as 1,250 may be a slip of the finger.
-            both = {c[-4] for c in self.held if c[-4:-3] in (".", ",") and len(c) < 9} == {".", ","}
-            unsettled = ".,".replace(mark, "") * (both and not self.options.decimal)
-        two_ways = np.array([bool(n.point and n.comma and n.point != n.comma) for n in numerals])
-        if two_ways.any():
-            marked = [any(each in cell for each in unsettled) for cell in self.shown]
-            self._refuse(two_ways & marked, 'can be read two ways: {}. Set decimal to "." or ",".')
-        units, sized = np.array([each.unit for each in numerals]), self.present & (floats != 0)
+            both = {".", ","} <= {cell[-4:-3] for cell in self.held if len(cell) < 9}
+            doubtful = ".,".replace(mark, "") * (both and not self.options.decimal)
+        self._refuse(
+            self._numbers.two_ways & [any(map(cell.count, doubtful)) for cell in self.shown],
+            'can be read two ways: {}. Set decimal to "." or ",".',
+        )
+        units, sized = self._numbers.units, self.present & (self.floats != 0)
         if "%" not in units:  # A bare amount among dollars is dollars; 5 among percents is unclear.
             sized &= units != ""
         for usual, _ in Counter(units[sized].tolist()).most_common(1):
@@ -127,16 +131,14 @@ class Column:
             "holds dates with no century: {}. Set century to the first of the hundred years in "
             "which they lie, such as 1950.",
         )
-        if (dayfirst := self.options.dayfirst) is None:
-            dayfirst = cells.day_is_first(found)
-        written = [d and cells.in_full(d, bool(dayfirst), self.options.century or 0) for d in found]
-        if dayfirst is None:
-            other = [d and cells.in_full(d, True, self.options.century or 0) for d in found]
-            remedy = "Set dayfirst to say whether the day comes before the month."
-            self._refuse(
-                np.array(written, dtype=object) != other, "can be read two ways: {}. " + remedy
-            )
-        dates = pd.to_datetime(written, format="mixed", utc=True, errors="coerce")
+        readings = [cells.date_readings(date, self.options.century or 0) for date in found]
+        written = Interpretation(readings, (True, False), self.options.dayfirst, None)
+        undotted = ["." not in cell[:3] for cell in self.shown]  # In 1.2.2024 the day comes first.
+        self._refuse(
+            written.two_ways & undotted & (written.convention is None),
+            "can be read two ways: {}. Set dayfirst to say whether the day comes before the month.",
+        )
+        dates = pd.to_datetime(written.cells, format="mixed", utc=True, errors="coerce")
         self._refuse_strays(dates.isna(), "dates")
         return dates.tz_localize(None).as_unit("us").array[self.codes]
 

@@ -13,7 +13,7 @@ import pandas as pd
 from linkfit.errors import DataError
 from linkfit.io.data.cells import Row, as_utf8, filled, markers
 from linkfit.io.data.layout import Layout, find_layout
-from linkfit.io.data.numerals import file_marks, is_number
+from linkfit.io.data.numerals import is_number, with_file_marks
 from linkfit.io.data.options import ReadOptions
 from linkfit.io.data.table import Sheet
 from linkfit.io.data.write import added_places, unescaped
@@ -46,8 +46,11 @@ def _sheet(text: "_Text", layout: Layout, options: ReadOptions) -> Sheet:
     samples = [{*filled(row[k] for row in layout.sample if k < len(row))} - absent for k in places]
     # The predictions that linkfit adds to a file have decimal points, whatever the file has.
     added = added_places(layout.header) if text.sep == "," else range(0)
-    marks = file_marks((c for k in places if k not in added for c in samples[k]), text.sep)
-    mark = options.decimal or marks.shared or ("." if marks.point_is_usual else None)
+    own = {cell for k in places if k not in added for cell in samples[k]}
+    options = with_file_marks(options, own, text.sep)
+    mark = (
+        options.decimal or options.usual_decimal or ("." if options.doubtful_marks == "," else None)
+    )
     mark = None if mark == text.sep else mark
     parse = partial(text.parse, layout, decimal=mark or ".")
     escaped = bool(added) and b"'" in text.data
@@ -65,7 +68,7 @@ def _sheet(text: "_Text", layout: Layout, options: ReadOptions) -> Sheet:
     if doubtful := [k for k in (places if escaped else plain) if k not in sure]:
         body[doubtful] = reread(doubtful)
     layout.header[:] = map(unescaped, layout.header) if escaped else layout.header
-    return Sheet(layout, body, reread, marks, options)
+    return Sheet(layout, body, reread, options)
 
 
 def _are_sure(column: pd.Series, first: set[str], mark_is_settled: bool) -> bool:

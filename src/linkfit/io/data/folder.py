@@ -15,7 +15,6 @@ from linkfit.errors import DataError, counted
 from linkfit.frames.stacking import stacked
 from linkfit.io.data.cells import na_is_a_level
 from linkfit.io.data.columns import Column
-from linkfit.io.data.numerals import Marks
 from linkfit.io.data.options import Names, ReadOptions, as_list
 from linkfit.io.data.read import open_table
 from linkfit.io.data.table import Levels, Table
@@ -153,7 +152,7 @@ def _keys(files: list[Path], base: Path) -> list[dict[str, Any]]:
     text = frozenset(k for k in cells if types.get(k) in ("unicode", "object", "categorical"))
     keep = frozenset(cells.to_numpy().flat) - {"nan", "NaN"}
     options = ReadOptions(decimal=".", missing=null, keep=keep, text=text)
-    keys = {name: Column(name, cells[name], options, Marks()).converted() for name in cells}
+    keys = {name: Column(name, cells[name], options).converted() for name in cells}
     return [{name: values[k : k + 1] for name, values in keys.items()} for k in range(len(files))]
 
 

@@ -1,12 +1,14 @@
-"""Numbers as people write them: 1,234.5, 1.234,5, (12), 12%, €12."""
+"""Read numbers as people write them, such as 1,234.5, 1.234,5, (12), 12% and €12."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable
 from decimal import Decimal
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from linkfit.io.data.options import ReadOptions
 
 _CURRENCY = r"(?:[A-Z]{1,2})?\$|[€£¥₹₩₽₺₪฿₫₴₦₱円元]|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|kr\.?|zł|Kč"
 _DRESSED = re.compile(
@@ -28,51 +30,38 @@ _DIGITS = {m: re.compile(rf"(?:{_GROUPED.format(g)})(?:[{m}]\d*)?") for m, g in 
 _BARE = {".": str.maketrans("", "", ",' "), ",": str.maketrans(",", ".", ".' ")}
 
 
-class Numeral(NamedTuple):
-    """A cell in plain digits under each decimal mark, or None where it is no number under it."""
+class Readings(NamedTuple):
+    """A cell's standard form under two conventions, or None where one of them does not fit."""
 
-    point: str | None
-    comma: str | None
+    first: str | None  # The decimal mark is a point, or the day comes first.
+    second: str | None  # The decimal mark is a comma, or the month comes first.
     unit: str = ""
 
 
-class Marks(NamedTuple):
-    """What the rest of a file says about a cell such as 1.234."""
-
-    shared: str | None = None  # The file shows this one decimal mark.
-    point_is_usual: bool = True  # It is comma-separated, with no sign of a decimal comma.
+UNREADABLE = Readings(None, None)
 
 
-NO_NUMBER = Numeral(None, None)
+class Interpretation:
+    """Cells are read under one of two conventions: the given one, their own, or the usual one."""
+
+    def __init__(self, readings: list[Readings], names: Any, given: Any, usual: Any) -> None:
+        self.convention = [*_shown(readings, names), usual][0] if given is None else given
+        self.cells = [each[self.convention == names[1]] for each in readings]
+        self.two_ways = np.array([bool(a and b and a != b) for a, b, _ in readings], bool)
+        self.units = np.array([each.unit for each in readings])
 
 
-class Numbers:
-    """Numerals read under one decimal mark: the one `given`, their own, or else the file's."""
-
-    def __init__(self, numerals: list[Numeral], given: str | None, marks: Marks) -> None:
-        shown = [mark for mark, _ in Counter(_marks_shown(numerals)).most_common(1)]
-        self.numerals, self.mark = numerals, given or (shown[0] if shown else marks.shared)
-        self.digits = [each.comma if self.mark == "," else each.point for each in numerals]
-        self.floats = np.array([float(digits or "nan") for digits in self.digits], np.float64)
-
-    def are_rounded(self) -> bool:
-        """Tell whether floats change a whole number, or make one of two decimals."""
-        long = {Decimal(digits) for digits in self.digits if digits and len(digits) > 15}
-        whole = (number for number in long if number.as_tuple().exponent == 0)
-        return len(set(map(float, long))) < len(long) or any(n != float(n) for n in whole)
-
-
-def numeral(cell: str | float) -> Numeral:
-    """Read a stripped cell both ways. A workbook's own numbers arrive as floats."""
+def numeral(cell: str | float) -> Readings:
+    """Read a cell under each decimal mark. A workbook's own numbers arrive as floats."""
     if not isinstance(cell, str):
-        return Numeral(digits := repr(cell), digits)
+        return Readings(digits := repr(cell), digits)
     if cell[-4:-3] != "." and _PLAIN.fullmatch(cell):
-        return Numeral(cell, None if "." in cell else cell)
+        return Readings(cell, None if "." in cell else cell)
     if not (parts := _DRESSED.fullmatch(cell if cell.isascii() else cell.translate(_TYPED))):
-        return NO_NUMBER
+        return UNREADABLE
     signs = "".join(filter(None, parts.group("open", "sign", "inner", "close")))
     if signs not in ("", "+", "-", "()") or (parts["before"] and parts["after"]):
-        return NO_NUMBER
+        return UNREADABLE
     unit, digits = parts["before"] or parts["after"] or "", parts["digits"]
     # Shifting the exponent rounds once, so that 1.1% is exactly the float 0.011.
     power = int((parts["power"] or "e0")[1:]) - 2 * (unit == "%")
@@ -83,28 +72,38 @@ def numeral(cell: str | float) -> Numeral:
     )
     if parts["power"] and point and comma:  # The mark in 1.234e5 does not group thousands.
         point, comma = (None, comma) if "," in digits else (point, None)
-    return Numeral(point, comma, unit) if point or comma else NO_NUMBER
+    return Readings(point, comma, unit) if point or comma else UNREADABLE
 
 
-def measure(cell: str | float) -> Numeral:
-    """Read a numeral that may be followed by any unit: 12 kg, 37°C."""
-    if (plain := numeral(cell)) != NO_NUMBER or not (parts := _MEASURE.fullmatch(str(cell))):
+def measure(cell: str | float) -> Readings:
+    """Read a numeral that may be followed by any unit, such as 12 kg or 37°C."""
+    if (plain := numeral(cell)) != UNREADABLE or not (parts := _MEASURE.fullmatch(str(cell))):
         return plain
     size = numeral(parts[1])
-    return size if size == NO_NUMBER else size._replace(unit=size.unit + parts[2])
+    return size if size == UNREADABLE else size._replace(unit=size.unit + parts[2])
 
 
 def is_number(cell: str | float) -> bool:
-    return numeral(cell) != NO_NUMBER
+    return numeral(cell) != UNREADABLE
 
 
-def file_marks(cells: Iterable[str | float], sep: str | None) -> Marks:
-    """Gather what the first cells of a file show about its decimal mark."""
-    shown = set(_marks_shown(map(numeral, set(cells))))
+def are_rounded(numerals: Iterable[str | None]) -> bool:
+    """Tell whether floats would change a whole number, or merge two decimals."""
+    long = {Decimal(digits) for digits in numerals if digits and len(digits) > 15}
+    whole = (number for number in long if number.as_tuple().exponent == 0)
+    return len(set(map(float, long))) < len(long) or any(n != float(n) for n in whole)
+
+
+def with_file_marks(options: ReadOptions, cells: set[Any], sep: str | None) -> ReadOptions:
+    """Add what the first cells of a file show about its decimal mark."""
+    shown = _shown(map(numeral, cells), ".,")
     # Between commas, "1,2" is as often a list as a number, so it settles no other column.
-    trusted = len(shown) == 1 and sep not in shown
-    return Marks(min(shown) if trusted else None, sep == "," and "," not in shown)
+    usual = shown[0] if len(shown) == 1 and sep not in shown else None
+    doubtful = "," if sep == "," and "," not in shown else ".,"
+    return options._replace(usual_decimal=usual, doubtful_marks=doubtful)
 
 
-def _marks_shown(numerals: Iterable[Numeral]) -> list[str]:
-    return ["." if point else "," for point, comma, _ in numerals if bool(point) != bool(comma)]
+def _shown(cells: Iterable[Readings], names: Any) -> list[Any]:
+    """Name the conventions that some cell fits alone, starting with the commoner one."""
+    shown = Counter(names[not first] for first, second, _ in cells if bool(first) != bool(second))
+    return [name for name, _ in shown.most_common()]

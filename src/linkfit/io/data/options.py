@@ -11,7 +11,7 @@ _SEPARATORS = {"tab": "\t", r"\t": "\t", "space": " ", r"\s+": " "}
 
 
 class ReadOptions(NamedTuple):
-    """The keywords of `read`. None leaves a choice to the file's own evidence."""
+    """The keywords of `read`, where None leaves the choice to the cells, and the file's habits."""
 
     sep: str | None = None
     decimal: str | None = None
@@ -29,6 +29,8 @@ class ReadOptions(NamedTuple):
     dayfirst: bool | None = None
     century: int | None = None
     missing_in: Mapping[str, frozenset[str]] = {}
+    usual_decimal: str | None = None  # The file's first rows show this decimal mark and no other.
+    doubtful_marks: str = ","  # If no cell shows the decimal mark, these may group thousands.
 
     def of(self, column: str) -> "ReadOptions":
         """Return the options that hold in one column."""

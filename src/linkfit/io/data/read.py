@@ -6,7 +6,6 @@ import io
 import lzma
 import os
 import zipfile
-import zlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
@@ -16,7 +15,7 @@ import pandas as pd
 from linkfit.errors import DataError, listing, warn
 from linkfit.io.data.delimited import open_delimited
 from linkfit.io.data.options import Names, ReadOptions, options_of
-from linkfit.io.data.table import Table
+from linkfit.io.data.table import Table, unreadable
 from linkfit.io.data.typed import PARQUET, STATS, ParquetTable, StatsTable
 from linkfit.io.data.workbook import ZIP, open_workbook
 
@@ -120,17 +119,14 @@ def open_table(path: Path, options: ReadOptions) -> Table:
     """Open one file. Its columns are not checked until they are asked for."""
     if (suffix := (path := path.expanduser()).suffix.lower()) in (*STATS, *PARQUET):
         return StatsTable(path, options) if suffix in STATS else ParquetTable(path, options)
-    try:
+    with unreadable(path):
         raw = _unpacked(path.read_bytes())
-    except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.error) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise DataError(f"Cannot read '{path}': {reason}.") from None
     if not raw or raw.isspace():
         raise DataError(f"'{path}' is empty.")
     if raw.startswith(b"PAR1") and raw.endswith(b"PAR1"):
         return ParquetTable(path, options)
     is_workbook = raw.startswith((ZIP, b"\xd0\xcf\x11\xe0"))
-    return open_workbook(raw, options) if is_workbook else open_delimited(raw, options)
+    return open_workbook(raw, path, options) if is_workbook else open_delimited(raw, options)
 
 
 def _unpacked(raw: bytes) -> bytes:

@@ -1,22 +1,36 @@
-"""An opened file: its names at once, its columns converted and checked only when asked for."""
+"""An opened file gives its names at once, and converts a column only when it is asked for."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from linkfit.errors import DataError, listing, nearest
+from linkfit.errors import DataError, LinkfitError, listing, nearest
 from linkfit.io.data.cells import filled, tidy
 from linkfit.io.data.columns import Column, finished
 from linkfit.io.data.layout import Layout
-from linkfit.io.data.numerals import Marks, is_number
+from linkfit.io.data.numerals import is_number
 from linkfit.io.data.options import Names, ReadOptions, as_list
 from linkfit.io.data.totals import find_total
 
 Levels = Mapping[str, Collection[object]]
 Reread = Callable[[list[int]], pd.DataFrame]
+
+
+@contextmanager
+def unreadable(path: Path, remedy: str = "") -> Iterator[None]:
+    """Blame the file for any error of the library that reads it, as those errors share no base."""
+    try:
+        yield
+    except (LinkfitError, MemoryError):
+        raise
+    except Exception as error:
+        reason = getattr(error, "strerror", None) or error
+        raise DataError(f"Cannot read '{path}' ({reason}). {remedy}".strip()) from None
 
 
 class Table(ABC):
@@ -66,20 +80,18 @@ class Table(ABC):
 
 
 class Sheet(Table):
-    """A table from a text file or a workbook, whose cells must show their own types.
+    """The cells of a text file or a workbook must show their own types.
 
     A column of `body` holds cells, or numbers whose cells `reread` gives by the columns' places.
     """
 
-    def __init__(
-        self, layout: Layout, body: pd.DataFrame, reread: Reread, marks: Marks, options: ReadOptions
-    ) -> None:
+    def __init__(self, layout: Layout, body: pd.DataFrame, reread: Reread, options: ReadOptions):
         used = (k for k in body if layout.header[k].strip() or filled(body[k].unique()))
         super().__init__({k: layout.header[k] for k in used}, body.index, options)
         self.notes, self._body, self._reread = layout.notes, body, reread
-        self._marks, self._columns = marks, dict[str, Column]()
+        self._columns = dict[str, Column]()
         numbers = list(self._numbers()) if len(body) > 2 and options.footer != 0 else []
-        if numbers and (total := find_total(body, numbers)):
+        if numbers and (total := find_total(body, numbers, self._labels())):
             self.rows, self._body, self._columns = body.index.drop(total), body.drop(total), {}
             self.warnings.append(f"Row {total}, a total, was left out. Set footer to 0 to keep it.")
 
@@ -99,8 +111,7 @@ class Sheet(Table):
 
     def _column(self, name: str) -> Column:
         if name not in self._columns:
-            cells = self._body[self._keys[name]]
-            self._columns[name] = Column(name, cells, self._options.of(name), self._marks)
+            self._columns[name] = Column(name, self._body[self._keys[name]], self._options.of(name))
         return self._columns[name]
 
     def _numbers(self) -> Iterator[Any]:
@@ -109,4 +120,11 @@ class Sheet(Table):
             if (cells := self._body[key]).dtype.kind in "if":
                 yield finished(cells.to_numpy(), self._options.of(name))
             elif any(map(is_number, filled(cells.head(50)))) and self._column(name).holds_numbers():
-                yield self._column(name).numbers.floats[self._column(name).codes]
+                yield self._column(name).floats[self._column(name).codes]
+
+    def _labels(self) -> Iterator[Any]:
+        """Yield the codes of the columns of text that repeats, which may label groups of rows."""
+        for name, key in self._keys.items():
+            first = self._body[key].head(1000)
+            if first.dtype.kind == "O" and first.duplicated().mean() > 0.3:
+                yield self._column(name).codes

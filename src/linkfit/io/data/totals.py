@@ -6,6 +6,7 @@ an accident, which are small where the numbers have many digits or the addends a
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -29,10 +30,10 @@ _Finding = tuple[Any, float, float]
 
 
 @np.errstate(all="ignore")
-def find_total(body: pd.DataFrame, columns: list[Any]) -> int | None:
+def find_total(body: pd.DataFrame, columns: list[Any], labels: Iterator[Any]) -> int | None:
     """Return a first or last row that is surely the total, and refuse any other summaries."""
     numbers, found, sure = _Numbers(body, columns), set[int](), set[int]()
-    for places, odds, bound in numbers.summaries():
+    for places, odds, bound in numbers.summaries(labels):
         if odds < bound and ((labelled := _labelled(body, places)) or odds * _UNLABELLED < bound):
             found.update(body.index[places].tolist())
             # Two or three arms of a trial may add up to the next by design.
@@ -68,7 +69,7 @@ class _Numbers:
         unit = 10 ** (np.floor(np.log10(ends.max(axis=0))) - 7)
         self.step = unit * np.gcd.reduce(np.round(ends / unit).astype(np.int64))
 
-    def summaries(self) -> Iterator[_Finding]:
+    def summaries(self, labels: Iterator[Any]) -> Iterator[_Finding]:
         """Yield the places of rows that may be summaries, with their odds and a bound on those."""
         each = zip(self.columns, map(np.abs, self.columns), self.step / 2, strict=True)
         summed = [(c.sum(), a.sum(), (a > least).sum(), a.argmax()) for c, a, least in each]
@@ -80,7 +81,7 @@ class _Numbers:
         is_sum = ((own > (1 - _ROUGHLY) * np.abs(sums - own)) & (counts > 2)).any(axis=1)
         is_mean = (abs(own - sums / self.present) <= self.spread / 2).all(axis=1, where=own != 0)
         yield from (([at], _MEAN / 2, _MEAN) for at in places[is_sum | is_mean] if self.named([at]))
-        yield from self._levels(sums, sizes, self.step * np.sqrt(counts))
+        yield from self._levels(labels, sums, sizes, self.step * np.sqrt(counts))
         down, up, size = self.places, self.places[::-1], max(_CELLS // len(sums), 50)
         # Subtotals stand below or above their rows, and a grand total may come before them all.
         for order in (down[:size], down[1:size], up[:size], up[1:size]):
@@ -97,10 +98,11 @@ class _Numbers:
     def named(self, places: Any) -> bool:
         return all(any(map(_NAME.fullmatch, map(str, self.text.iloc[at]))) for at in places[:9])
 
-    def _levels(self, sums: Floats, sizes: Floats, slack: Floats) -> Iterator[_Finding]:
+    def _levels(
+        self, labels: Any, sums: Floats, sizes: Floats, slack: Floats
+    ) -> Iterator[_Finding]:
         """Yield the few rows that share a label and hold half of a column, as "both sexes" do."""
-        repeating = [c for _, c in self.text.items() if c.head(1000).duplicated().mean() > 0.3]
-        for codes in (column.factorize(use_na_sentinel=False)[0] for column in repeating[:10]):
+        for codes in islice(labels, 10):
             held = np.array([np.bincount(codes, c) for c in self.columns]).T
             gaps, shares = np.abs(2 * held - sums), np.bincount(codes) / len(codes)
             # Above subtotals a total holds less than half, but far more than its share.

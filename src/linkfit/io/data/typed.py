@@ -14,9 +14,8 @@ from linkfit.errors import DataError, listing
 from linkfit.extras import require
 from linkfit.io.data.cells import as_text, as_utf8
 from linkfit.io.data.columns import Column, finished
-from linkfit.io.data.numerals import Marks
 from linkfit.io.data.options import ReadOptions
-from linkfit.io.data.table import Levels, Table
+from linkfit.io.data.table import Levels, Table, unreadable
 
 PARQUET = (".parquet", ".pq", ".parq")
 STATS = (".dta", ".sav", ".zsav", ".por", ".sas7bdat", ".xpt")
@@ -47,7 +46,7 @@ class Typed(Table):
     def _column(self, name: str, column: pd.Series, levels: Levels) -> Any:
         options, kind = self._options.of(name), pd.api.types.infer_dtype(column)
         if name in options.numeric and kind == "string":
-            return Column(name, column.fillna("").set_axis(self.rows), options, Marks()).converted()
+            return Column(name, column.fillna("").set_axis(self.rows), options).converted()
         if options.missing and (coded := _as_text(column).isin(options.missing)).any():
             column = (column.astype(object) if kind == "integer" else column).mask(coded)
         # Dates and times are matched to a fit's levels as they are.
@@ -91,7 +90,7 @@ class ParquetTable(Typed):
 
     def _read(self, keys: list[str], **settings: Any) -> pd.DataFrame:
         arrow, declared = require("pyarrow", "parquet"), pandas_types(self._file)
-        try:
+        with unreadable(self._path):
             table = self._file.read_row_groups(self._groups, keys, **settings)
             for at, field in enumerate(table.schema):
                 # A dictionary lists values as they were met, unless it is ordered or is pandas'.
@@ -99,8 +98,6 @@ class ParquetTable(Typed):
                 if unordered and declared.get(field.name) != "categorical":
                     table = table.set_column(at, field.name, table[at].cast(field.type.value_type))
             return table.to_pandas(integer_object_nulls=True)
-        except (arrow.ArrowException, OSError, ValueError) as error:
-            raise DataError(f"'{self._path}' cannot be read as Parquet: {error}") from None
 
 
 class StatsTable(Typed):
@@ -144,18 +141,14 @@ class StatsTable(Typed):
     def _read(self, path: Path, **settings: Any) -> Any:
         kind = path.suffix.lower()[1:].replace("zsav", "sav").replace("xpt", "xport")
         read = getattr(require("pyreadstat", "stats-files"), f"read_{kind}")
-        try:
+        remedy = f"numeric to {settings['usecols']}" if "usecols" in settings else "encoding"
+        with unreadable(path, f"Mend it, or set {remedy}."):
             return read(str(path), **self._settings, **settings)
-        except Exception as error:  # Its errors share no base, and differ between versions.
-            remedy = f"numeric to {settings['usecols']}" if "usecols" in settings else "encoding"
-            raise DataError(f"Cannot read '{path}' ({error}). Mend it, or set {remedy}.") from None
 
 
 def open_parquet(path: Path) -> Any:
-    try:
+    with unreadable(path):
         return require("pyarrow.parquet", "parquet").ParquetFile(path)
-    except (require("pyarrow", "parquet").ArrowException, OSError) as error:
-        raise DataError(f"'{path}' cannot be read as Parquet: {error}") from None
 
 
 def pandas_types(file: Any) -> dict[str, str]:

@@ -3,7 +3,8 @@
 import io
 import re
 import zipfile
-import zlib
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,9 @@ import pandas as pd
 from linkfit.errors import DataError, listing, nearest
 from linkfit.io.data.cells import MERGED, NOT_CALCULATED, Row, as_text, filled, tidy
 from linkfit.io.data.layout import find_layout
-from linkfit.io.data.numerals import file_marks, is_number
+from linkfit.io.data.numerals import is_number, with_file_marks
 from linkfit.io.data.options import ReadOptions
-from linkfit.io.data.table import Sheet
+from linkfit.io.data.table import Sheet, unreadable
 
 ZIP = b"PK\x03\x04"
 _SPARE_ROWS = 10  # A sheet of notes may have so many rows, besides one for each column of data.
@@ -27,20 +28,18 @@ _OPEN_GAP = (
 )
 
 
-def open_workbook(raw: bytes, options: ReadOptions) -> Sheet:
+def open_workbook(raw: bytes, path: Path, options: ReadOptions) -> Sheet:
     """Open the table on the chosen sheet, or on the only sheet that holds data."""
     import python_calamine as calamine
 
     excel = b"opendocument" not in raw[:200]
-    try:
+    with unreadable(path, "Remove any password."):
         book = calamine.CalamineWorkbook.from_filelike(_with_gaps_marked(raw))
         shown = (calamine.SheetTypeEnum.WorkSheet, calamine.SheetVisibleEnum.Visible)
         names = [each.name for each in book.sheets_metadata if (each.typ, each.visible) == shown]
         names = names if options.sheet is None else [_named(options.sheet, book.sheet_names)]
         sheets = {name: book.get_sheet_by_name(name, load_merged_cells=excel) for name in names}
         sheet = sheets[_holding_data(sheets)]
-    except (calamine.CalamineError, zipfile.error, zlib.error) as error:
-        raise DataError(f"The workbook cannot be read ({error}). Remove any password.") from None
     cells = np.array(_rows(sheet), dtype=object)
     is_filled = np.array([any(c != MERGED and tidy(c) != "" for c in row) for row in cells])
     for (top, left), (bottom, right) in sheet.merged_cell_ranges if excel else ():
@@ -55,8 +54,8 @@ def open_workbook(raw: bytes, options: ReadOptions) -> Sheet:
     layout = find_layout(np.flatnonzero(is_filled) + 1, row, options)
     layout.notes[:0] = [f"sheet '{sheet.name}'"] * (len(book.sheet_names) > 1)
     body = pd.DataFrame(cells[layout.body - 1], layout.body, dtype=object)
-    marks = file_marks((cell for row in layout.sample for cell in filled(row)), None)
-    return Sheet(layout, body.infer_objects(), lambda at: body[at].map(as_text), marks, options)
+    options = with_file_marks(options, set(filled(chain(*layout.sample))), None)
+    return Sheet(layout, body.infer_objects(), lambda at: body[at].map(as_text), options)
 
 
 def _with_gaps_marked(raw: bytes) -> io.BytesIO:
