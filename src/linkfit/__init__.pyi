@@ -22,6 +22,7 @@ from linkfit.api.fitters.zeros import hurdle as hurdle
 from linkfit.api.fitters.zeros import zeroinfl as zeroinfl
 from linkfit.api.loading import load as load
 from linkfit.api.path_result import PenaltyPath as PenaltyPath
+from linkfit.api.reading import read as read
 from linkfit.errors import ConvergenceError as ConvergenceError
 from linkfit.errors import DataError as DataError
 from linkfit.errors import FormulaError as FormulaError
@@ -36,7 +37,6 @@ from linkfit.families.links import Link as Link
 from linkfit.inference.diagnostics.findings import Findings as Findings
 from linkfit.inference.diagnostics.goodness_of_fit import PseudoR2 as PseudoR2
 from linkfit.inference.testing.brant import BrantTest as BrantTest
-from linkfit.io.data.read import read as read
 from linkfit.mcmc.priors import Cauchy as Cauchy
 from linkfit.mcmc.priors import Normal as Normal
 from linkfit.mcmc.priors import StudentT as StudentT

@@ -197,6 +197,15 @@ def test_na_is_missing_where_r_left_it_unquoted(saved):
     assert read(saved('"k","x"\n1,"ZA"\n2,NA\n')).x.isna().tolist() == [False, True]
 
 
+@pytest.mark.parametrize("cells", [["007", "012"], ["1.50", "1.5"], ["true", "TRUE"]])
+def test_cells_that_repeat_keep_their_spelling(column, cells):
+    assert column(cells * 20, text="x").tolist() == cells * 20
+
+
+def test_a_header_alone_is_an_empty_table(saved):
+    assert read(saved("a;b\n")).shape == (0, 2)
+
+
 def test_booleans(column):
     assert column(["TRUE", "false"]).dtype == bool
     assert column(["TRUE", "", "False"]).tolist() == [True, pd.NA, False]
@@ -427,16 +436,19 @@ def test_columns_are_checked_only_when_asked_for(saved):
     assert table.frame("c", levels={"c": ["05", "NA"]}).c.tolist() == ["05", "NA", "07"]
 
 
-def test_random_damage_gives_a_frame_or_a_data_error(saved, recwarn):
+@pytest.mark.parametrize(("most_edits", "most_refused"), [(1, 0.5), (11, 0.9)])
+def test_random_damage_gives_a_frame_or_a_data_error(saved, recwarn, most_edits, most_refused):
     rng = np.random.default_rng(0)
     pieces = [*',;\t"\n\r .-%(0123e', "NA", "Total", "1/2/2024", "\0", "é", "1e999"]
+    refused = 0
     for _ in range(300):
         text = list(CLEAN)
-        for at in rng.integers(len(text), size=rng.integers(1, 12)):
+        for at in rng.integers(len(text), size=rng.integers(1, most_edits + 1)):
             text[at] = pieces[rng.integers(len(pieces))]
         try:
             table = open_table(saved("".join(text)), options_of())
             assert table.frame().shape == table.cells().shape
         except DataError:
-            pass
+            refused += 1
+    assert refused <= most_refused * 300
     assert {warning.category for warning in recwarn} <= {LinkfitWarning}

@@ -46,6 +46,13 @@ def test_predictions_say_nothing_of_the_other_columns_decimal_mark(tmp_path):
     assert read(path, decimal=",").to_dict("list") == {"x": [1.25, 2.5], "prediction": [0.5, 1.125]}
 
 
+def test_predictions_keep_their_points_beside_decimal_commas_and_an_apostrophe(tmp_path):
+    cells = pd.DataFrame({"x": ["1,25", "2,5"], "g": ["+", "O'Hara"]})
+    lines = csv_lines(cells, {"prediction": np.array([0.5, 1.125])})
+    write_text(path := tmp_path / "out.csv", "".join(lines))
+    assert read(path, decimal=",").to_numpy().tolist() == [[1.25, "+", 0.5], [2.5, "O'Hara", 1.125]]
+
+
 def test_a_failed_write_leaves_the_old_file(tmp_path):
     write_text(path := tmp_path / "out", "old")
     with pytest.raises(KeyboardInterrupt), replacing(path) as stream:

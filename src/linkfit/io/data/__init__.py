@@ -1,1 +1,1 @@
-"""Data files as people save them."""
+"""Data files are read as people save them."""

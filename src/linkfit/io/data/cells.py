@@ -6,12 +6,11 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from linkfit.errors import DataError
-from linkfit.io.data.numerals import UNREADABLE, Readings, is_number
+from linkfit.io.data.numerals import Reading, is_number
 from linkfit.io.data.options import ReadOptions
 
 Cell = str | float
 Row = list[Any]
-Date = re.Match[str]
 
 _ERRORS = {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
 _ALWAYS = {"NA", "N/A", "n/a", "NaN", "nan", "NaT", "<NA>", "NULL", "null", r"\N", "."} | _ERRORS
@@ -19,7 +18,7 @@ _ALWAYS = {"NA", "N/A", "n/a", "NaN", "nan", "NaT", "<NA>", "NULL", "null", r"\N
 _AMONG_NUMBERS = {"-", "--", "–", "—", "?", "..", "...", "na", "n.a.", "N.A.", "N/a", "NAN", "Null"}
 _REGIONS = {"EU", "EMEA", "APAC", "APJ", "LATAM", "MEA", "MENA", "ANZ", "ROW"}
 # These stand for a workbook's cells whose values are not in the file.
-NOT_CALCULATED, MERGED = "(not calculated)", "(merged)"
+NOT_CALCULATED, MERGED = GAPS = "(not calculated)", "(merged)"
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _YEAR = r"(?P<year>(?:[12]\d)?\d\d)"
@@ -38,6 +37,8 @@ PARTIAL_TIME = re.compile(rf"-?\d+:[0-5]\d(?:[:. ap].*)?|{_MONTHS}", re.I)
 
 def as_utf8(raw: bytes, encoding: str | None, place: str | None = None) -> bytes:
     """Return text in UTF-8. Bytes that are not text are refused, with `place` or their row."""
+    if not encoding and raw.isascii() and b"\0" not in raw:  # Decoding would only take time.
+        return raw
     try:
         if (at := (text := raw.decode(encoding or "utf-8")).find("\0")) < 0:
             return (text.encode() if encoding else raw).removeprefix("\ufeff".encode())
@@ -94,23 +95,18 @@ def na_is_a_level(name: str, cells: Collection[str], options: ReadOptions) -> bo
     return bool(codes) and others <= _REGIONS
 
 
-def date_parts(cell: str) -> Date | None:
+def date_parts(cell: str) -> re.Match[str] | None:
     return next(filter(None, (pattern.fullmatch(cell) for pattern in _DATES)), None)
 
 
-def date_readings(date: Date | None, century: int) -> Readings:
-    """Write a date in full under each order of day and month. Short years count from `century`."""
-    if date is None:
-        return UNREADABLE
+def date_reading(date: re.Match[str], century: int) -> Reading:
+    """Write a date in full with its day first and second. Short years count from `century`."""
     year, (start, end) = date["year"], date.span("year")
     year = year if len(year) > 2 else str(century + (int(year) - century) % 100)
     if date.re is not _DATES[0]:
-        return Readings(whole := date.string[:start] + year + date.string[end:], whole)
-    first, second = (
-        f"{year}-{month:0>2}-{day:0>2}{date.string[end:]}" if int(month) <= 12 else None
-        for day, month in (date.group(1, 3), date.group(3, 1))
-    )
-    return Readings(first, second)
+        return (whole := date.string[:start] + year + date.string[end:]), whole, ""
+    a, b, time = date[1].zfill(2), date[3].zfill(2), date.string[end:]
+    return f"{year}-{b}-{a}{time}" * (b <= "12"), f"{year}-{a}-{b}{time}" * (a <= "12"), ""
 
 
 def seconds(cell: str) -> float | None:

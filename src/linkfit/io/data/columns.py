@@ -3,19 +3,19 @@
 from collections import Counter
 from collections.abc import Callable, Collection
 from functools import cached_property
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from linkfit.errors import DataError
+from linkfit.frames.columns import has_long_numbers
 from linkfit.io.data import cells
-from linkfit.io.data.numerals import Interpretation, are_rounded, is_number, measure, numeral
+from linkfit.io.data.numerals import UNREADABLE, Readings, are_rounded, is_number, numeral
 from linkfit.io.data.options import ReadOptions
 
 _FEW_LEVELS = 10  # So many doses or bands, such as 10 mg and <5, are taken as categories.
-_EXACT = 2**53  # Whole numbers from here on do not all fit in a float.
 _TRUTH = {"true": True, "false": False}
 
 
@@ -25,17 +25,16 @@ class Column:
     def __init__(self, name: str, column: pd.Series, options: ReadOptions) -> None:
         self.name, self.options, self.rows = name, options, column.index
         (self.codes, distinct), absent = pd.factorize(column), cells.markers(options, True)
-        stored = list(map(cells.tidy, distinct.tolist()))
-        self.shown = list(map(cells.as_text, stored))
+        self._stored = list(map(cells.tidy, distinct.tolist()))
+        self.shown = [cell if type(cell) is str else cells.as_text(cell) for cell in self._stored]
         self.present = np.array([cell not in absent for cell in self.shown], dtype=bool)
-        self.values = np.where(self.present, np.array(stored, dtype=object), "")
         self.held = [cell for cell in self.shown if cell not in absent]
         self.sample = self.held[:: len(self.held) // 1000 + 1]
 
     def converted(self, levels: Collection[object] = ()) -> Any:
         """Return numbers, dates, durations, booleans or text. A model's `levels` ask for text."""
         self._refuse(
-            [cell in (cells.NOT_CALCULATED, cells.MERGED) for cell in self.shown],
+            [cell in cells.GAPS for cell in self.shown],
             "lacks values: {}. Unmerge such cells, and save formulas from a spreadsheet program; "
             "or set skip to those rows, or missing to the words shown.",
         )
@@ -70,9 +69,12 @@ class Column:
         return np.array([float(digits or "nan") for digits in self._numbers.cells], np.float64)
 
     @cached_property
-    def _numbers(self) -> Interpretation:
-        readings = list(map(measure if self.name in self.options.numeric else numeral, self.values))
-        return Interpretation(readings, ".,", self.options.decimal, self.options.usual_decimal)
+    def _numbers(self) -> Readings:
+        readings = map(numeral, self._values(), repeat(self.name in self.options.numeric))
+        return Readings(readings, ".,", self.options.decimal, self.options.usual_decimal)
+
+    def _values(self) -> Any:
+        return np.where(self.present, np.array(self._stored, dtype=object), "")
 
     def _mostly(self, is_of_kind: Callable[[str], object]) -> bool:
         """Tell if most rows are of the kind, or most distinct cells, as when "<0.1" fills rows."""
@@ -96,10 +98,9 @@ class Column:
         if mark is not None:  # Beside 0.125, a cell such as 1,250 may be a slip of the finger.
             both = {".", ","} <= {cell[-4:-3] for cell in self.held if len(cell) < 9}
             doubtful = ".,".replace(mark, "") * (both and not self.options.decimal)
-        self._refuse(
-            self._numbers.two_ways & [any(map(cell.count, doubtful)) for cell in self.shown],
-            'can be read two ways: {}. Set decimal to "." or ",".',
-        )
+        marked = np.array([any(map(cell.count, doubtful)) for cell in self.shown], bool)
+        complaint = 'can be read two ways: {}. Set decimal to "." or ",".'
+        self._refuse(self._numbers.two_ways & marked, complaint)
         units, sized = self._numbers.units, self.present & (self.floats != 0)
         if "%" not in units:  # A bare amount among dollars is dollars; 5 among percents is unclear.
             sized &= units != ""
@@ -108,31 +109,32 @@ class Column:
 
     def _check_categories(self) -> None:
         """Refuse quantities written as text, which would pass for a factor with many levels."""
-        most, remedy = 0.75 * len(self.sample), "or set text to it if it holds categories."
-        sizes = [measure(cell.lstrip("<>=≤≥~≈ ").removesuffix("+")) for cell in self.sample]
-        units = Counter(size.unit for size in sizes if size.point or size.comma)
+        most, remedy = 0.75 * len(self.sample), "; or set text to it if it holds categories."
+        sizes = (numeral(cell.lstrip("<>=≤≥~≈ ").removesuffix("+"), True) for cell in self.sample)
+        units = Counter(unit for point, comma, unit in sizes if point or comma)
         if len(units) <= 3 and units.total() > most:
             self._refuse(
                 [not is_number(cell) for cell in self.shown],
                 "holds numbers with units or bounds: {}. Write plain numbers; set numeric to the "
-                "column to drop a unit that they share; " + remedy,
+                "column to drop a unit that they share" + remedy,
             )
         if sum(bool(cells.PARTIAL_TIME.fullmatch(cell)) for cell in self.sample) > most:
             self._refuse(
                 [cells.seconds(cell) is None for cell in self.shown],
-                "holds times that are not written in full: {}. Write whole dates, or "
-                "hours:minutes:seconds; " + remedy,
+                "holds times in part: {}. Write whole dates, or hours:minutes:seconds" + remedy,
             )
 
     def _dates(self) -> Any:
-        found = [cells.date_parts(str(value)) for value in self.values]
+        found = [cells.date_parts(str(value)) for value in self._values()]
         self._refuse(
             [bool(date and len(date["year"]) == 2 and not self.options.century) for date in found],
             "holds dates with no century: {}. Set century to the first of the hundred years in "
             "which they lie, such as 1950.",
         )
-        readings = [cells.date_readings(date, self.options.century or 0) for date in found]
-        written = Interpretation(readings, (True, False), self.options.dayfirst, None)
+        readings = (
+            cells.date_reading(d, self.options.century or 0) if d else UNREADABLE for d in found
+        )
+        written = Readings(readings, (True, False), self.options.dayfirst)
         undotted = ["." not in cell[:3] for cell in self.shown]  # In 1.2.2024 the day comes first.
         self._refuse(
             written.two_ways & undotted & (written.convention is None),
@@ -165,6 +167,6 @@ def finished(values: Any, options: ReadOptions) -> Any:
     if codes and (coded := np.isin(values, [float(code) for code in codes if code])).any():
         return np.where(coded, np.nan, values)
     for part in (values[:100], values):  # Most float columns are settled by their first rows.
-        if part.dtype.kind != "f" or not ((np.abs(part) < _EXACT) & (part == np.trunc(part))).all():
+        if part.dtype.kind != "f" or (np.trunc(part) != part).any() or has_long_numbers(part):
             return values
     return values.astype(np.int64) if len(values) else values

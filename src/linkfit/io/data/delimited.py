@@ -1,10 +1,9 @@
-"""CSV and its relatives. The rows are found and checked here, and pandas converts their cells."""
+"""The rows of a CSV or its relatives are found and checked here, and pandas converts the cells."""
 
 import csv
 import io
 import re
 from collections import Counter
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ import pandas as pd
 
 from linkfit.errors import DataError
 from linkfit.io.data.cells import Row, as_utf8, filled, markers
-from linkfit.io.data.layout import Layout, find_layout
+from linkfit.io.data.layout import Layout
 from linkfit.io.data.numerals import is_number, with_file_marks
 from linkfit.io.data.options import ReadOptions
 from linkfit.io.data.table import Sheet
@@ -29,46 +28,48 @@ if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1):  # Its floats were o
     _PARSING["float_precision"] = "round_trip"
 
 
-def open_delimited(raw: bytes, options: ReadOptions) -> Sheet:
-    """Open the table in a text file's bytes."""
-    text = _Text(as_utf8(raw, options.encoding), options.sep)
-    layout = _fitted(text, find_layout(text.filled_rows(), text.row, options), options)
-    # R quotes all its text, so beside a quoted code a bare NA is no code.
-    first_rows = memoryview(text.data)[text.ends[layout.body[:1] - 1].sum() :][:10_000]
-    if re.search(rb'"[A-Z]{2}"', first_rows) and b'"NA"' not in text.data:
-        options = options._replace(missing=options.missing | ({"NA"} - options.keep))
-    return _sheet(text, layout, options)
+class Delimited(Sheet):
+    """pandas converts the columns that begin with plain numbers, and the rest are taken as text."""
+
+    def __init__(self, raw: bytes, options: ReadOptions) -> None:
+        text = self._text = _Text(as_utf8(raw, options.encoding), options.sep)
+        layout = self._layout = Layout(text.filled_rows(), text.row, options)
+        layout.header = _fitted_header(text, layout, options)
+        # R quotes all its text, so beside a quoted code a bare NA is no code.
+        quoted_codes = any(re.search(rb'"[A-Z]{2}"', text.line(n)) for n in layout.body[:200])
+        if quoted_codes and b'"NA"' not in text.data:
+            options = options._replace(missing=options.missing | ({"NA"} - options.keep))
+        places, absent = range(len(layout.header)), markers(options, among_numbers=True)
+        first = [{*filled(r[k] for r in layout.sample if k < len(r))} - absent for k in places]
+        # The predictions that linkfit adds to a file have decimal points, whatever the file has.
+        added = added_places(layout.header) if text.sep == "," else range(0)
+        self._escaped = bool(added) and b"'" in text.data
+        own = {cell for k in places if k not in added for cell in first[k]}
+        options = with_file_marks(options, own, text.sep)
+        mark = options.decimal or options.usual_decimal or "." * (options.doubtful_marks == ",")
+        plain = {k: absent for k in places if first[k] and all(map(_PLAIN.fullmatch, first[k]))}
+        kinds = {k: _text_kind(first[k], len(layout.sample)) for k in places if k not in plain}
+        body = self._parsed(places, kinds, na_values=plain, decimal=mark.strip(text.sep) or ".")
+        settled = mark not in ("", text.sep) or b"." not in text.data
+        if unsure := [k for k in plain if not _are_sure(body[k], first[k], settled or k in added)]:
+            body[unsure] = self._written(unsure)
+        layout.header = list(map(unescaped, layout.header)) if self._escaped else layout.header
+        super().__init__(layout, body, options)
+
+    def _written(self, keys: list[int]) -> pd.DataFrame:
+        return self._parsed(keys, dict.fromkeys(keys, object))
+
+    def _parsed(self, keys: Any, kinds: dict[int, Any], **settings: Any) -> pd.DataFrame:
+        frame = self._text.parse(self._layout, usecols=keys, dtype=kinds, **settings)
+        if self._escaped:
+            frame[list(kinds)] = frame[list(kinds)].map(unescaped)
+        return frame
 
 
-def _sheet(text: "_Text", layout: Layout, options: ReadOptions) -> Sheet:
-    """Let pandas convert the columns that begin with plain numbers, and take the rest as text."""
-    places, absent = range(len(layout.header)), markers(options, among_numbers=True)
-    samples = [{*filled(row[k] for row in layout.sample if k < len(row))} - absent for k in places]
-    # The predictions that linkfit adds to a file have decimal points, whatever the file has.
-    added = added_places(layout.header) if text.sep == "," else range(0)
-    own = {cell for k in places if k not in added for cell in samples[k]}
-    options = with_file_marks(options, own, text.sep)
-    mark = (
-        options.decimal or options.usual_decimal or ("." if options.doubtful_marks == "," else None)
-    )
-    mark = None if mark == text.sep else mark
-    parse = partial(text.parse, layout, decimal=mark or ".")
-    escaped = bool(added) and b"'" in text.data
-
-    def reread(places: list[int]) -> pd.DataFrame:
-        cells = parse(usecols=places, dtype=object, na_filter=False)
-        return cells.map(unescaped).astype(object) if escaped else cells
-
-    plain = {k: absent for k in places if samples[k] and all(map(_PLAIN.fullmatch, samples[k]))}
-    # Asking for text is slow, so it is kept for what pandas might convert: 007, 1.234 or True.
-    dressed = {k for k in places if all(map(_CONVERTIBLE.fullmatch, samples[k]))} - {*plain}
-    body = parse(usecols=places, dtype=dict.fromkeys(dressed, object), na_values=plain)
-    settled = mark is not None or b"." not in text.data
-    sure = {k for k in plain if _are_sure(body[k], samples[k], settled or k in added)}
-    if doubtful := [k for k in (places if escaped else plain) if k not in sure]:
-        body[doubtful] = reread(doubtful)
-    layout.header[:] = map(unescaped, layout.header) if escaped else layout.header
-    return Sheet(layout, body, reread, options)
+def _text_kind(first: set[str], rows: int) -> Any:
+    """Words that repeat are quickest as categories, but pandas would convert 007 or True there."""
+    repeats = len(first) < 0.8 * rows
+    return "category" if repeats and not all(map(_CONVERTIBLE.fullmatch, first)) else str
 
 
 def _are_sure(column: pd.Series, first: set[str], mark_is_settled: bool) -> bool:
@@ -79,14 +80,14 @@ def _are_sure(column: pd.Series, first: set[str], mark_is_settled: bool) -> bool
     return max(-least, column.max()) < _LARGE and not (width > 1 and 0 <= least < 10 ** (width - 1))
 
 
-def _fitted(text: "_Text", layout: Layout, options: ReadOptions) -> Layout:
+def _fitted_header(text: "_Text", layout: Layout, options: ReadOptions) -> list[str]:
     """Fit the header to the rows. Refuse one with more or fewer cells, as these may be shifted."""
     header, rows, widths = layout.header, layout.sample, text.widths[layout.body]
     named = header[:-1] if options.header is None and not header[-1].strip() else header
     one_more = bool(rows) and all(len(row) == len(named) + 1 and row[-1] for row in rows)
     may_be_names = one_more and len({row[0] for row in rows}) == len(rows)
     # R's write.table quotes its row names. Other extra cells may as well be the last ones.
-    quoted = all(text.data[text.ends[n - 1]] == _QUOTE for n in layout.body[: len(rows)])
+    quoted = all(text.line(n).startswith(b'"') for n in layout.body[: len(rows)])
     header = named if may_be_names else header
     if options.row_names or (may_be_names and quoted):
         header = ["", *header]
@@ -101,7 +102,7 @@ def _fitted(text: "_Text", layout: Layout, options: ReadOptions) -> Layout:
                 f"last cells, {'row_names if they start with a name, ' * may_be_names}skip to {n} "
                 "to leave the row out, or sep or header if those were mistaken."
             )
-    return layout._replace(header=header)
+    return header
 
 
 def _guess_sep(data: bytes) -> str:
@@ -125,7 +126,7 @@ def _guess_sep(data: bytes) -> str:
 
 
 class _Text:
-    """The rows of a text. Row n has `widths[n]` cells, and is `data[ends[n - 1] : ends[n]]`."""
+    """A text is split into rows, of which row n has `widths[n]` cells and stops at `ends[n]`."""
 
     def __init__(self, data: bytes, sep: str | None) -> None:
         if b"\r" in data and re.search(b"\r(?!\n)", data):
@@ -176,10 +177,12 @@ class _Text:
         spans_lines = len(rows) < reader.line_num
         return self._split(strict=True) if spans_lines and not strict else np.array(rows[:-1]).T
 
+    def line(self, n: int) -> bytes:
+        return self.data[self.ends[n - 1] : self.ends[n]]
+
     def row(self, n: int) -> Row:
-        line = self.data[self.ends[n - 1] : self.ends[n]].decode()
         try:
-            return next(csv.reader([line], **self.dialect))
+            return next(csv.reader([self.line(n).decode()], **self.dialect))
         except csv.Error as error:
             raise DataError(f"Row {n} cannot be split into cells: {error}.") from None
 
@@ -189,15 +192,15 @@ class _Text:
         first, second = (self.codes.take(starts + k, mode="clip") for k in (0, 1))
         like = np.isin(np.arange(256), list(blank.encode()))
         is_blank = (first == _LINE_END) | (like[first] & like[second])
-        for k in np.flatnonzero(is_blank):
-            is_blank[k] = not self.data[starts[k] : self.ends[k + 1]].decode().strip(blank)
+        for k in np.flatnonzero(is_blank).tolist():
+            is_blank[k] = not self.line(k + 1).decode().strip(blank)
         return np.flatnonzero(~is_blank) + 1
 
     def parse(self, layout: Layout, **settings: Any) -> pd.DataFrame:
         """Give pandas only the rows of data, since its own skipping can lose count."""
         rows, width, stream = layout.body, len(layout.header), io.BytesIO(self.data)
         if len(rows) and rows[-1] - rows[0] < len(rows) and self.widths[rows[0]] == width:
-            stream.seek(self.ends[rows[0] - 1])  # The usual file need not be copied.
+            stream.seek(self.ends[rows[0] - 1])  # Copying the usual file would take a tenth longer.
         else:
             runs = filter(len, np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1))
             pieces = (self.data[self.ends[run[0] - 1] : self.ends[run[-1]]] for run in runs)

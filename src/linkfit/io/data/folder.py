@@ -1,4 +1,4 @@
-"""A folder or pattern of files as one table, read in shards: whole files, or some row groups."""
+"""A folder or pattern of files is one table, read in shards: whole files, or some row groups."""
 
 import glob
 import re
@@ -17,27 +17,26 @@ from linkfit.io.data.cells import na_is_a_level
 from linkfit.io.data.columns import Column
 from linkfit.io.data.options import Names, ReadOptions, as_list
 from linkfit.io.data.read import open_table
-from linkfit.io.data.table import Levels, Table
-from linkfit.io.data.typed import PARQUET, ParquetTable, open_parquet, pandas_types
+from linkfit.io.data.table import Table
+from linkfit.io.data.typed import PARQUET, ParquetTable
 
 SHARD_ROWS = 2**19  # Row groups are joined until they have about this many rows.
 _DATA = re.compile(r"(?i).*\.(?:parquet|pq|parq|[ct]sv(?:\.(?:gz|bz2|xz|zip))?)")
 # Writers such as Spark keep their books under names that start with . or _ and are no keys.
 _NOT_DATA = re.compile(r"(?i)[._][^=]*|~\$.*|.*(?:~|\.(?:bak|backup|old|orig|tmp|crc))")
+_NULL_KEY = frozenset(["__HIVE_DEFAULT_PARTITION__"])
 _TABLE_LOGS = {"Delta": "_delta_log", "Hudi": ".hoodie", "Iceberg": "metadata/*.metadata.json"}
 
 
 class Shard(NamedTuple):
     path: Path
     options: ReadOptions
-    groups: range | None
-    keys: dict[str, Any]
+    part: tuple[Any, ...] = ()  # A Parquet file's shard has its row groups and keys.
 
     def visit(self, visitor: Callable[[Table], Any], names: list[str] | None = None) -> Any:
         """Return the visitor's result and the table's length, notes and warnings."""
-        opener = partial(ParquetTable, groups=self.groups, constants=self.keys)
         try:
-            table = (open_table if self.groups is None else opener)(self.path, self.options)
+            table = open_table(self.path, self.options, *self.part)
             if names is not None and (odd := set(names) ^ set(table.names)):
                 raise DataError(f"The files need the same columns, but some lack '{min(odd)}'.")
             return visitor(table), len(table), table.notes, table.warnings
@@ -47,12 +46,12 @@ class Shard(NamedTuple):
 
 
 class Folder:
-    """Files that act as one `Table`. `mapper` is like `map`, and may run the shards elsewhere."""
+    """The files act as one `Table`. `mapper` is like `map`, and may run the shards elsewhere."""
 
     def __init__(self, path: Path, options: ReadOptions, mapper: Callable[..., Any] = map) -> None:
         files, self._options, self._mapper = files_of(path), options, mapper
-        keyed = zip(files, _keys(files, _base(path)), strict=True)
-        self.shards = [Shard(f, options, part, keys) for f, keys in keyed for part in _groups(f)]
+        whole, is_parquet = (Shard(f, options) for f in files), files[0].suffix.lower() in PARQUET
+        self.shards = list(_parquet_shards(files, _base(path), options) if is_parquet else whole)
         self.names, self._length = self.shards[0].visit(lambda table: table.names)[0], 0
         self.notes, self.warnings = {counted(len(files), "file"): None}, dict[str, None]()
 
@@ -76,15 +75,12 @@ class Folder:
 
     def reader(self, names: list[str]) -> Callable[[Table], pd.DataFrame]:
         """Make a visitor that reads columns alike in every file: as text, if their types differ."""
-        kinds, cells = ({name: set[str]() for name in names} for _ in range(2))
-        for seen in self.each(partial(_survey, names), all_columns=False):
-            for name, (kind, words) in seen.items():
-                kinds[name], cells[name] = kinds[name] | kind, cells[name] | words
-        levels: Levels = {
-            name: ["NA" if na_is_a_level(name, cells[name], self._options.of(name)) else "any text"]
-            for name in names
-            if "O" in kinds[name] or len(kinds[name]) > 1
-        }
+        seen, levels = list(filter(None, self.each(partial(_survey, names), False))), {}
+        for name in names if seen else ():
+            kinds, words = (set().union(*own) for own in zip(*(s[name] for s in seen), strict=True))
+            if "O" in kinds or len(kinds) > 1:
+                keeps_na = na_is_a_level(name, words, self._options.of(name))
+                levels[name] = ["NA" if keeps_na else "any text"]
         return partial(Table.frame, columns=names, levels=levels)
 
 
@@ -132,28 +128,22 @@ def _below(folder: Path, above: set[Path]) -> Iterator[Path]:
                 yield entry
 
 
-def _groups(file: Path) -> list[range | None]:
-    if file.suffix.lower() not in PARQUET:
-        return [None]
-    about = open_parquet(file).metadata
-    count = about.num_row_groups
-    step = max(SHARD_ROWS * count // max(about.num_rows, 1), 1)
-    return [range(k, min(k + step, count)) for k in range(0, max(count, 1), step)]
-
-
-def _keys(files: list[Path], base: Path) -> list[dict[str, Any]]:
-    """Type the values in folders named like year=2024 as cells, unless pandas had them as text."""
+def _parquet_shards(files: list[Path], base: Path, options: ReadOptions) -> Iterator[Shard]:
+    """Split files by row groups. Keys such as year=2024 are cells, unless pandas wrote text."""
     places = (file.relative_to(base).parent.as_posix() for file in files)
     cells = pd.DataFrame([dict(re.findall("([^/=]+)=([^/]*)", place)) for place in places])
-    if cells.empty or files[0].suffix.lower() not in PARQUET:
-        return [{}] * len(files)
     cells = cells.fillna("").map(unquote).rename(columns=unquote)
-    types, null = pandas_types(open_parquet(files[0])), frozenset(["__HIVE_DEFAULT_PARTITION__"])
+    types = ParquetTable(files[0], ReadOptions()).pandas_types
     text = frozenset(k for k in cells if types.get(k) in ("unicode", "object", "categorical"))
     keep = frozenset(cells.to_numpy().flat) - {"nan", "NaN"}
-    options = ReadOptions(decimal=".", missing=null, keep=keep, text=text)
-    keys = {name: Column(name, cells[name], options).converted() for name in cells}
-    return [{name: values[k : k + 1] for name, values in keys.items()} for k in range(len(files))]
+    typing = ReadOptions(decimal=".", missing=_NULL_KEY, keep=keep, text=text)
+    keys = {name: Column(name, cells[name], typing).converted() for name in cells}
+    for at, file in enumerate(files):
+        about = ParquetTable(file, ReadOptions()).file.metadata
+        groups, own = range(about.num_row_groups), {k: v[at : at + 1] for k, v in keys.items()}
+        step = max(SHARD_ROWS * len(groups) // max(about.num_rows, 1), 1)
+        for start in groups[::step] or [0]:
+            yield Shard(file, options, (groups[start : start + step], own))
 
 
 def _survey(names: list[str], table: Table) -> dict[str, tuple[set[str], set[str]]]:

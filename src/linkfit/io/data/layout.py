@@ -1,8 +1,7 @@
-"""Finding the table among a sheet's rows: its header, its body and what surrounds them."""
+"""Find the table among a sheet's rows: its header, its body and what surrounds them."""
 
 import re
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,37 +15,31 @@ _SEARCHED = 200  # The header is looked for in so many first rows, and notes in 
 _SAMPLED_CELLS = 10_000  # So many first cells are enough to show a file's habits.
 
 
-class Layout(NamedTuple):
-    """A table's header, the numbers (from 1) of its rows of data, and the first of those rows."""
+class Layout:
+    """A table has a `header` and a `body` of row numbers, whose first rows are its `sample`."""
 
-    header: list[str]
-    body: Ints
-    sample: list[Row]
-    notes: list[str]
-
-
-def find_layout(numbers: Ints, row: Callable[[int], Row], options: ReadOptions) -> Layout:
-    """Lay out a sheet, given the numbers of its rows that are not blank and a way to get each."""
-    numbers = numbers[~np.isin(numbers, list(options.skip - {options.header}))]
-    top = [list(map(tidy, row(n))) for n in numbers[:_SEARCHED]]
-    if not any(map(filled, top)):
-        raise DataError("The file holds no table: its first rows are empty.")
-    width = max(map(len, top))
-    enough = min(max(_SAMPLED_CELLS // width, 40), 1000)
-    if (first := options.header) is None:
-        first = _guess_header([[*r, *[""] * width][:width] for r in top[:enough]], numbers, options)
-    if first and first not in numbers:
-        raise DataError(f"Row {first} is empty. Set header to the row of names.")
-    header = list(map(as_text, row(first))) if first else [f"V{k + 1}" for k in range(width)]
-    body, notes = numbers[numbers > first], [f"names from row {first}"] * (first > 1)
-    # Dashes above numbers are a rule, or say that the columns have no units.
-    dashes = len(body) > 1 and not "".join(map(str, row(body[0]))).strip("-–— ")
-    if dashes and any(map(is_value, filled(row(body[1])))):
-        body, notes = body[1:], [*notes, f"row {body[0]}, of dashes, left out"]
-    count = _count_notes(body, row, options) if options.footer is None else options.footer
-    body, footer = np.split(body, [max(len(body) - count, 0)])
-    notes += [f"row {n} ('{''.join(map(str, row(n))):.30}') left out as a footer" for n in footer]
-    return Layout(header, body, list(map(row, body[:enough])), notes)
+    def __init__(self, numbers: Ints, row: Callable[[int], Row], options: ReadOptions) -> None:
+        """Lay out a sheet, given the numbers of its filled rows and a way to get each."""
+        numbers = numbers[~np.isin(numbers, list(options.skip - {options.header}))]
+        top = [list(map(tidy, row(n))) for n in numbers[:_SEARCHED]]
+        if not any(map(filled, top)):
+            raise DataError("The file holds no table: it is empty, or its first rows are.")
+        width = max(map(len, top))
+        enough = min(max(_SAMPLED_CELLS // width, 40), 1000)
+        if (first := options.header) is None:
+            first = _guess_header(top[:enough], width, numbers, options)
+        if first and first not in numbers:
+            raise DataError(f"Row {first} is empty. Set header to the row of names.")
+        self.header = [*map(as_text, row(first))] if first else [f"V{k + 1}" for k in range(width)]
+        body, notes = numbers[numbers > first], [f"names from row {first}"] * (first > 1)
+        # Dashes above numbers are a rule, or say that the columns have no units.
+        dashes = len(body) > 1 and not "".join(map(str, row(body[0]))).strip("-–— ")
+        if dashes and any(map(is_value, filled(row(body[1])))):
+            body, notes = body[1:], [*notes, f"row {body[0]}, of dashes, left out"]
+        count = _count_notes(body, row, options) if options.footer is None else options.footer
+        self.body, footer = np.split(body, [max(len(body) - count, 0)])
+        left = (f"row {n} ('{''.join(map(str, row(n))):.30}') left out as a footer" for n in footer)
+        self.sample, self.notes = list(map(row, self.body[:enough])), [*notes, *left]
 
 
 def _count_notes(body: Ints, row: Callable[[int], Row], options: ReadOptions) -> int:
@@ -66,13 +59,14 @@ def _count_notes(body: Ints, row: Callable[[int], Row], options: ReadOptions) ->
     return count
 
 
-def _guess_header(rows: list[Row], numbers: Ints, options: ReadOptions) -> int:
+def _guess_header(rows: list[Row], width: int, numbers: Ints, options: ReadOptions) -> int:
     """Find the first row that is about as full as the others, past titles and comments."""
     start = next((k for k, row in enumerate(rows) if not str(row[0]).startswith("#")), 0)
     absent = markers(options, among_numbers=True)
     # If the first row without "#" is plainly data, the last one with it may hold the names.
     start *= not any(is_value(cell) or cell in absent - {""} for cell in rows[start])
     comment, rows, numbers = rows[:start][-1:], rows[start:], numbers[start:]
+    rows = [row + [""] * (width - len(row)) for row in rows]
     size = np.array([len(filled(row)) for row in rows])
     values = np.array([list(map(is_value, row)) for row in rows])
     words = np.array([[cell not in absent for cell in row] for row in rows]) & ~values

@@ -1,4 +1,4 @@
-"""The choices that settle how a file is read."""
+"""These choices settle how a file is read."""
 
 from collections.abc import Iterable, Mapping
 from numbers import Integral
@@ -11,7 +11,7 @@ _SEPARATORS = {"tab": "\t", r"\t": "\t", "space": " ", r"\s+": " "}
 
 
 class ReadOptions(NamedTuple):
-    """The keywords of `read`, where None leaves the choice to the cells, and the file's habits."""
+    """The keywords of `read` are kept with the file's habits. None leaves a choice to the file."""
 
     sep: str | None = None
     decimal: str | None = None

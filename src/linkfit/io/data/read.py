@@ -1,132 +1,34 @@
-"""`read`: a data frame from a file or a folder, whatever the format."""
+"""Open a data file, whatever its format and however it is packed."""
 
 import bz2
 import gzip
 import io
 import lzma
-import os
 import zipfile
-from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-import pandas as pd
-
-from linkfit.errors import DataError, listing, warn
-from linkfit.io.data.delimited import open_delimited
-from linkfit.io.data.options import Names, ReadOptions, options_of
+from linkfit.errors import DataError, listing
+from linkfit.io.data.delimited import Delimited
+from linkfit.io.data.options import ReadOptions
 from linkfit.io.data.table import Table, unreadable
 from linkfit.io.data.typed import PARQUET, STATS, ParquetTable, StatsTable
-from linkfit.io.data.workbook import ZIP, open_workbook
+from linkfit.io.data.workbook import ZIP, Workbook
 
-Missing = Names | float | Iterable[float]
 MOST_UNPACKED = 4 * 2**30
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 
 
-def read(
-    path: str | os.PathLike[str],
-    *,
-    columns: Names | None = None,
-    sep: str | None = None,
-    decimal: Literal[".", ","] | None = None,
-    thousands: Literal[",", ".", " ", "'"] | None = None,
-    encoding: str | None = None,
-    sheet: str | int | None = None,
-    header: int | None = None,
-    footer: int | None = None,
-    skip: int | Iterable[int] = (),
-    fill: bool = False,
-    row_names: bool = False,
-    missing: Missing | Mapping[str, Missing] = (),
-    keep: Names = (),
-    text: Names = (),
-    numeric: Names = (),
-    dayfirst: bool | None = None,
-    century: int | None = None,
-) -> pd.DataFrame:
-    r"""Read a CSV/TSV, Excel, Parquet, Stata, SPSS or SAS file, or a folder, as a pandas frame.
-
-    The layout and the columns' types come from the file. Where it can be read two ways, a
-    `DataError` names the cells and the keyword that settles it. Rows are numbered from 1.
-
-    Parameters
-    ----------
-    path : str or path
-        The file, or a folder or pattern of Parquet or CSV files.
-    columns : str or list of str, optional
-        The only columns to convert, check and return.
-    sep : str, optional
-        What separates the cells: one character, "tab" or "space".
-    decimal : {".", ","}, optional
-        The decimal mark.
-    thousands : {",", ".", " ", "'"}, optional
-        The mark between thousands. A comma or a point implies the other as `decimal`.
-    encoding : str, optional
-        Python's name for the text's encoding, if it is not UTF-8.
-    sheet : str or int, optional
-        A workbook's sheet, by name or position.
-    header : int, optional
-        The row of column names, or False if there is none.
-    footer : int, optional
-        How many last rows to leave out. Zero keeps all, even rows that look like totals.
-    skip : int or list of int
-        Other rows to leave out.
-    fill : bool
-        Whether short rows lack their last cells.
-    row_names : bool
-        Whether each row starts with a name, for which the header has no cell.
-    missing : str, number, list or dict
-        The cells that mean no value, besides the usual markers; or a dict of them by column.
-    keep : str or list of str
-        The usual markers that are real values here, such as "NA".
-    text, numeric : str or list of str
-        The columns to read as text, or as numbers.
-    dayfirst : bool, optional
-        Whether 01/02/2024 is in February.
-    century : int, optional
-        The first of the hundred years in which two-digit years lie, such as 1950.
-
-    Returns
-    -------
-    DataFrame
-        The data.
-
-    Examples
-    --------
-    >>> import linkfit as lf
-    >>> import pathlib
-    >>> _ = pathlib.Path("claims.csv").write_text("policy;cost\n007;1.200,50\n008;pending")
-    >>> lf.read("claims.csv", missing="pending")
-      policy    cost
-    0    007  1200.5
-    1    008     NaN
-    """
-    keywords = {key: value for key, value in locals().items() if key not in ("path", "columns")}
-    from linkfit.io.data.folder import Folder, is_many
-
-    if not isinstance(path, str | os.PathLike):
-        raise DataError(f"read needs the path of a file, not a {type(path).__name__}.")
-    path, options = Path(path), options_of(**keywords)
-    table = Folder(path, options) if is_many(path) else open_table(path, options)
-    frame = table.frame(columns)
-    for message in table.warnings:
-        warn(message)
-    return frame
-
-
-def open_table(path: Path, options: ReadOptions) -> Table:
-    """Open one file. Its columns are not checked until they are asked for."""
+def open_table(path: Path, options: ReadOptions, *part: Any) -> Table:
+    """Open one file, or a `part` of a Parquet file. Columns are checked when they are asked for."""
     if (suffix := (path := path.expanduser()).suffix.lower()) in (*STATS, *PARQUET):
-        return StatsTable(path, options) if suffix in STATS else ParquetTable(path, options)
+        return StatsTable(path, options) if suffix in STATS else ParquetTable(path, options, *part)
     with unreadable(path):
         raw = _unpacked(path.read_bytes())
-    if not raw or raw.isspace():
-        raise DataError(f"'{path}' is empty.")
     if raw.startswith(b"PAR1") and raw.endswith(b"PAR1"):
         return ParquetTable(path, options)
     is_workbook = raw.startswith((ZIP, b"\xd0\xcf\x11\xe0"))
-    return open_workbook(raw, path, options) if is_workbook else open_delimited(raw, options)
+    return Workbook(raw, path, options) if is_workbook else Delimited(raw, options)
 
 
 def _unpacked(raw: bytes) -> bytes:

@@ -1,4 +1,4 @@
-"""Finding rows that summarise other rows and would pass for data.
+"""Find the rows that summarise other rows and would pass for data.
 
 Sums also agree by accident, as 1 + 2 = 3 does. So each agreement is weighed by rough odds of such
 an accident, which are small where the numbers have many digits or the addends are many.
@@ -30,10 +30,10 @@ _Finding = tuple[Any, float, float]
 
 
 @np.errstate(all="ignore")
-def find_total(body: pd.DataFrame, columns: list[Any], labels: Iterator[Any]) -> int | None:
+def find_total(body: pd.DataFrame, columns: list[Any]) -> int | None:
     """Return a first or last row that is surely the total, and refuse any other summaries."""
     numbers, found, sure = _Numbers(body, columns), set[int](), set[int]()
-    for places, odds, bound in numbers.summaries(labels):
+    for places, odds, bound in numbers.summaries():
         if odds < bound and ((labelled := _labelled(body, places)) or odds * _UNLABELLED < bound):
             found.update(body.index[places].tolist())
             # Two or three arms of a trial may add up to the next by design.
@@ -55,24 +55,22 @@ def _labelled(body: pd.DataFrame, places: Any) -> bool:
 
 
 class _Numbers:
-    """A table's columns of numbers, in which a missing one counts as zero, and those of text."""
+    """A table is held as its `text` and its `columns` of numbers, where a gap counts as zero."""
 
     def __init__(self, body: pd.DataFrame, columns: list[Any]) -> None:
         self.text, self.places = body.select_dtypes(exclude="number"), np.arange(len(body))
         self.present = np.array([np.count_nonzero(np.isfinite(c)) for c in columns])
-        self.columns = [
-            c if (has := np.isfinite(c)).all() else np.where(has, c, 0) for c in columns
-        ]
+        self.columns = [c if (f := np.isfinite(c)).all() else np.where(f, c, 0) for c in columns]
         ends = np.abs(self._rows(np.union1d(self.places[:200], self.places[-200:])))
         self.smallest, self.spread = np.where(ends, ends, np.inf).min(axis=0), ends.std(axis=0)
         # A column's step is the greatest common divisor of its numbers, taken to eight digits.
         unit = 10 ** (np.floor(np.log10(ends.max(axis=0))) - 7)
         self.step = unit * np.gcd.reduce(np.round(ends / unit).astype(np.int64))
 
-    def summaries(self, labels: Iterator[Any]) -> Iterator[_Finding]:
+    def summaries(self) -> Iterator[_Finding]:
         """Yield the places of rows that may be summaries, with their odds and a bound on those."""
         each = zip(self.columns, map(np.abs, self.columns), self.step / 2, strict=True)
-        summed = [(c.sum(), a.sum(), (a > least).sum(), a.argmax()) for c, a, least in each]
+        summed = [(c.sum(), a.sum(), np.count_nonzero(a > low), a.argmax()) for c, a, low in each]
         sums, sizes, counts, top = np.array(summed).T
         own = self._rows(places := np.unique([0, self.places[-1], *top]).astype(int))
         odds = self._odds(own, sums - own, sizes - np.abs(own), counts - 1).prod(axis=1)
@@ -81,7 +79,7 @@ class _Numbers:
         is_sum = ((own > (1 - _ROUGHLY) * np.abs(sums - own)) & (counts > 2)).any(axis=1)
         is_mean = (abs(own - sums / self.present) <= self.spread / 2).all(axis=1, where=own != 0)
         yield from (([at], _MEAN / 2, _MEAN) for at in places[is_sum | is_mean] if self.named([at]))
-        yield from self._levels(labels, sums, sizes, self.step * np.sqrt(counts))
+        yield from self._levels(sums, sizes, self.step * np.sqrt(counts))
         down, up, size = self.places, self.places[::-1], max(_CELLS // len(sums), 50)
         # Subtotals stand below or above their rows, and a grand total may come before them all.
         for order in (down[:size], down[1:size], up[:size], up[1:size]):
@@ -98,21 +96,21 @@ class _Numbers:
     def named(self, places: Any) -> bool:
         return all(any(map(_NAME.fullmatch, map(str, self.text.iloc[at]))) for at in places[:9])
 
-    def _levels(
-        self, labels: Any, sums: Floats, sizes: Floats, slack: Floats
-    ) -> Iterator[_Finding]:
+    def _levels(self, sums: Floats, sizes: Floats, slack: Floats) -> Iterator[_Finding]:
         """Yield the few rows that share a label and hold half of a column, as "both sexes" do."""
-        for codes in islice(labels, 10):
-            held = np.array([np.bincount(codes, c) for c in self.columns]).T
+        labels = (own for _, own in self.text.items() if own.head(1000).duplicated().mean() > 0.3)
+        for codes, _ in map(pd.factorize, islice(labels, 10)):
+            held = np.array([np.bincount(codes, column) for column in self.columns]).T
             gaps, shares = np.abs(2 * held - sums), np.bincount(codes) / len(codes)
             # Above subtotals a total holds less than half, but far more than its share.
             is_large = (gaps < _ROUGHLY * abs(held)) | (held / sizes > 5 * shares[:, None])
-            for level in {k for j, k in enumerate(abs(held).argmax(axis=0)) if is_large[k, j]}:
+            largest = enumerate(abs(held).argmax(axis=0))
+            for level in {k for j, k in largest if is_large[k, j] and shares[k] < 0.4}:
                 own = abs(self._rows(places := np.flatnonzero(codes == level)))
                 # Each value counts once, since doses of 10, 20 and 30 add up in every replicate.
                 odds = np.maximum(self.step, 2 * gaps[level]) / [np.unique(c).sum() for c in own.T]
                 odds = np.where(gaps[level] < slack, np.fmin(odds, 1), _NO_SUM).prod()
-                if len(own) > 1 and shares[level] < 0.4:
+                if len(own) > 1:
                     yield places, 0 if self.named(places) else odds, _LEVEL
 
     def _rows(self, places: Any) -> Floats:

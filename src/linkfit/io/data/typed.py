@@ -1,4 +1,4 @@
-"""Parquet, Stata, SPSS and SAS files, which declare their columns' types."""
+"""Read Parquet, Stata, SPSS and SAS files, which declare their columns' types."""
 
 import re
 from abc import abstractmethod
@@ -23,7 +23,7 @@ _DATED = re.compile(r"(?i)%-?[td]|date|time|[ymd]{3}|8601|tod|hhmm")  # It match
 
 
 class Typed(Table):
-    """A table whose types stand, unless the options or value labels say otherwise."""
+    """A table's declared types stand, unless the options or value labels say otherwise."""
 
     @abstractmethod
     def _load(self, keys: list[str]) -> dict[str, pd.Series]:
@@ -32,16 +32,16 @@ class Typed(Table):
     def _labels(self, key: str) -> dict[Any, str]:
         return {}
 
-    def _converted(self, names: list[str], levels: Levels) -> dict[str, Any]:
-        loaded = self._load([self._keys[name] for name in names])
-        return {name: self._column(name, loaded[self._keys[name]], levels) for name in names}
+    def _converted(self, keys: dict[str, Any], levels: Levels) -> dict[str, Any]:
+        loaded = self._load(list(keys.values()))
+        return {name: self._column(name, loaded[key], levels) for name, key in keys.items()}
 
-    def _written(self) -> pd.DataFrame:
-        columns = self._load(list(self._header))
+    def _written(self, keys: list[str]) -> pd.DataFrame:
+        columns = self._load(keys)
         for key, column in columns.items():
             if (labels := self._labels(key)) and column.dropna().isin(list(labels)).all():
                 columns[key] = column.map(labels)
-        return pd.DataFrame({key: _as_text(columns[key]).fillna("") for key in self._header})
+        return pd.DataFrame({k: _as_text(columns[k]).fillna("") for k in keys}).set_axis(self.rows)
 
     def _column(self, name: str, column: pd.Series, levels: Levels) -> Any:
         options, kind = self._options.of(name), pd.api.types.infer_dtype(column)
@@ -67,41 +67,42 @@ class Typed(Table):
 
 
 class ParquetTable(Typed):
-    """A file, or some of its row groups. `constants` are further columns, of one value each."""
+    """A table may be only some row groups of a file, and have `keys`: columns of one value each."""
 
-    def __init__(
-        self, path: Path, options: ReadOptions, groups: Any = None, constants: Any = ()
-    ) -> None:
-        self._path, self._constants, self._file = path, dict(constants), open_parquet(path)
-        self._groups = range(self._file.num_row_groups) if groups is None else groups
-        sizes = [self._file.metadata.row_group(k).num_rows for k in range(self._groups.stop)]
+    def __init__(self, path: Path, options: ReadOptions, groups: Any = None, keys: Any = ()):
+        self._path, self._constants = path, dict(keys)
+        with unreadable(path):
+            self.file = require("pyarrow.parquet", "parquet").ParquetFile(path)
+        self._groups = range(self.file.num_row_groups) if groups is None else groups
+        sizes = [self.file.metadata.row_group(k).num_rows for k in range(self._groups.stop)]
         rows = pd.RangeIndex(sum(sizes[: self._groups.start]), sum(sizes)) + 1
-        index = self._read([], use_pandas_metadata=True).index.names
-        names = map(str, [*filter(None, index), *self._file.schema_arrow.names, *self._constants])
+        about = self.file.schema_arrow.pandas_metadata or {"columns": (), "index_columns": ()}
+        self.pandas_types = {column["name"]: column["pandas_type"] for column in about["columns"]}
+        index = (
+            each["name"] if isinstance(each, dict) else each for each in about["index_columns"]
+        )
+        names = map(str, [*filter(None, index), *self.file.schema_arrow.names, *self._constants])
         named = (name for name in names if not re.fullmatch(r"__\w*index\w*__", name))
         super().__init__({name: name.strip() or "V1" for name in named}, rows, options)
 
     def _load(self, keys: list[str]) -> dict[str, pd.Series]:
-        if (frame := self._read(keys)).columns.has_duplicates:
+        with unreadable(self._path):
+            table = self.file.read_row_groups(self._groups, keys)
+            for at, field in enumerate(table.schema):
+                # A dictionary lists values as they were met, unless it is ordered or is pandas'.
+                unordered = not getattr(field.type, "ordered", True)
+                if unordered and self.pandas_types.get(field.name) != "categorical":
+                    table = table.set_column(at, field.name, table[at].cast(field.type.value_type))
+            frame = table.to_pandas(integer_object_nulls=True)
+        if frame.columns.has_duplicates:
             raise DataError(f"'{self._path}' has two columns of one name. Rename one of them.")
         frame = frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
         constants = {key: pd.Series(one.repeat(len(self))) for key, one in self._constants.items()}
         return constants | {str(key): column for key, column in frame.items()}
 
-    def _read(self, keys: list[str], **settings: Any) -> pd.DataFrame:
-        arrow, declared = require("pyarrow", "parquet"), pandas_types(self._file)
-        with unreadable(self._path):
-            table = self._file.read_row_groups(self._groups, keys, **settings)
-            for at, field in enumerate(table.schema):
-                # A dictionary lists values as they were met, unless it is ordered or is pandas'.
-                unordered = arrow.types.is_dictionary(field.type) and not field.type.ordered
-                if unordered and declared.get(field.name) != "categorical":
-                    table = table.set_column(at, field.name, table[at].cast(field.type.value_type))
-            return table.to_pandas(integer_object_nulls=True)
-
 
 class StatsTable(Typed):
-    """A file of Stata, SPSS or SAS, to all of which empty text is missing."""
+    """In a file of Stata, SPSS or SAS, empty text is missing and values may have labels."""
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
         self._path, self._options, suffix = path, options, path.suffix.lower()
@@ -144,17 +145,6 @@ class StatsTable(Typed):
         remedy = f"numeric to {settings['usecols']}" if "usecols" in settings else "encoding"
         with unreadable(path, f"Mend it, or set {remedy}."):
             return read(str(path), **self._settings, **settings)
-
-
-def open_parquet(path: Path) -> Any:
-    with unreadable(path):
-        return require("pyarrow.parquet", "parquet").ParquetFile(path)
-
-
-def pandas_types(file: Any) -> dict[str, str]:
-    """Return the types that a Parquet file's columns and keys had in pandas, if it wrote them."""
-    columns = (file.schema_arrow.pandas_metadata or {}).get("columns", ())
-    return {column["name"]: column["pandas_type"] for column in columns}
 
 
 def _as_text(column: pd.Series) -> pd.Series:

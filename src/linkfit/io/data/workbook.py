@@ -1,4 +1,4 @@
-"""Excel and OpenDocument workbooks."""
+"""Read the table on a sheet of an Excel or OpenDocument workbook."""
 
 import io
 import re
@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from linkfit.errors import DataError, listing, nearest
+from linkfit.errors import DataError, listing, require_choice
 from linkfit.io.data.cells import MERGED, NOT_CALCULATED, Row, as_text, filled, tidy
-from linkfit.io.data.layout import find_layout
+from linkfit.io.data.layout import Layout
 from linkfit.io.data.numerals import is_number, with_file_marks
 from linkfit.io.data.options import ReadOptions
 from linkfit.io.data.table import Sheet, unreadable
@@ -28,34 +29,34 @@ _OPEN_GAP = (
 )
 
 
-def open_workbook(raw: bytes, path: Path, options: ReadOptions) -> Sheet:
-    """Open the table on the chosen sheet, or on the only sheet that holds data."""
-    import python_calamine as calamine
+class Workbook(Sheet):
+    """The table is on the chosen sheet, or on the only sheet that holds data."""
 
-    excel = b"opendocument" not in raw[:200]
-    with unreadable(path, "Remove any password."):
-        book = calamine.CalamineWorkbook.from_filelike(_with_gaps_marked(raw))
-        shown = (calamine.SheetTypeEnum.WorkSheet, calamine.SheetVisibleEnum.Visible)
-        names = [each.name for each in book.sheets_metadata if (each.typ, each.visible) == shown]
-        names = names if options.sheet is None else [_named(options.sheet, book.sheet_names)]
-        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=excel) for name in names}
-        sheet = sheets[_holding_data(sheets)]
-    cells = np.array(_rows(sheet), dtype=object)
-    is_filled = np.array([any(c != MERGED and tidy(c) != "" for c in row) for row in cells])
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges if excel else ():
-        # A cell merged over rows, such as a group's name, belongs to each. Over columns, to none.
-        if first := filled(cells[top : top + 1, left : left + 1].flat):
-            cells[top : bottom + 1, left : right + 1] = MERGED
-            cells[top : bottom + 1, left] = first[0]
+    def __init__(self, raw: bytes, path: Path, options: ReadOptions) -> None:
+        excel = b"opendocument" not in raw[:200]
+        with unreadable(path, "Remove any password."):
+            book = CalamineWorkbook.from_filelike(_with_gaps_marked(raw))
+            names = _sheet_names(book, options.sheet)
+            sheet = _holding_data(
+                [book.get_sheet_by_name(n, load_merged_cells=excel) for n in names]
+            )
+        cells = np.array(_rows(sheet), dtype=object)
+        rows = (
+            np.flatnonzero([any(c != MERGED and tidy(c) != "" for c in row) for row in cells]) + 1
+        )
+        for (top, left), (bottom, right) in sheet.merged_cell_ranges if excel else ():
+            # A cell merged over rows, as a group's name is, belongs to each. Over columns, to none.
+            if first := filled(cells[top : top + 1, left : left + 1].flat):
+                cells[top : bottom + 1, left : right + 1] = MERGED
+                cells[top : bottom + 1, left] = first[0]
+        layout = Layout(rows, lambda n: ["" if c == MERGED else c for c in cells[n - 1]], options)
+        layout.notes[:0] = [f"sheet '{sheet.name}'"] * (len(book.sheet_names) > 1)
+        self._cells = pd.DataFrame(cells[layout.body - 1], layout.body, dtype=object)
+        options = with_file_marks(options, set(filled(chain(*layout.sample))), None)
+        super().__init__(layout, self._cells.infer_objects(), options)
 
-    def row(n: int) -> Row:
-        return ["" if cell == MERGED else cell for cell in cells[n - 1]]
-
-    layout = find_layout(np.flatnonzero(is_filled) + 1, row, options)
-    layout.notes[:0] = [f"sheet '{sheet.name}'"] * (len(book.sheet_names) > 1)
-    body = pd.DataFrame(cells[layout.body - 1], layout.body, dtype=object)
-    options = with_file_marks(options, set(filled(chain(*layout.sample))), None)
-    return Sheet(layout, body.infer_objects(), lambda at: body[at].map(as_text), options)
+    def _written(self, keys: list[int]) -> pd.DataFrame:
+        return self._cells[keys].map(as_text)
 
 
 def _with_gaps_marked(raw: bytes) -> io.BytesIO:
@@ -79,26 +80,27 @@ def _with_gaps_marked(raw: bytes) -> io.BytesIO:
     return io.BytesIO(marked.getvalue())
 
 
-def _named(sheet: str | int, names: list[str]) -> str:
-    known = {str(number): name for number, name in enumerate(names, 1)}
-    known |= {name: name for name in names if isinstance(sheet, str) or name not in known}
-    if str(sheet) not in known:
-        raise DataError(
-            f"The workbook has no sheet '{sheet}'.{nearest(sheet, names)} "
-            f"Set sheet to one of {listing(names, 20)}, or to its position, from 1."
-        )
-    return known[str(sheet)]
+def _sheet_names(book: Any, sheet: str | int | None) -> list[str]:
+    """Name the sheet that has this name or position, or else all the visible ones."""
+    if sheet is None:
+        shown = SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible
+        return [each.name for each in book.sheets_metadata if (each.typ, each.visible) == shown]
+    known = {name: name for name in book.sheet_names}
+    places = {str(number): name for number, name in enumerate(known, 1)}
+    known |= {k: name for k, name in places.items() if k not in known or not isinstance(sheet, str)}
+    require_choice("sheet", str(sheet), known)
+    return [known[str(sheet)]]
 
 
-def _holding_data(sheets: dict[str, Any]) -> str:
+def _holding_data(sheets: list[Any]) -> Any:
     """Choose the largest sheet, if the others are notes."""
-    largest = max(sheets.values(), key=lambda sheet: sheet.height * sheet.width, default=None)
+    largest = max(sheets, key=lambda sheet: sheet.height * sheet.width, default=None)
     if largest is None or not largest.height:
         raise DataError("The sheet is empty. Set sheet to the one with the data.")
-    tables = [name for name, own in sheets.items() if own is largest or not _is_notes(own, largest)]
+    tables = [own.name for own in sheets if own is largest or not _is_notes(own, largest)]
     if len(tables) > 1:
         raise DataError(f"Several sheets hold data: {listing(tables, 20)}. Set sheet to one.")
-    return tables[0]
+    return largest
 
 
 def _is_notes(sheet: Any, data: Any) -> bool:

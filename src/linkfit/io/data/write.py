@@ -1,4 +1,4 @@
-"""Writing a file's cells and predictions as a CSV that is safe to open in a spreadsheet."""
+"""Write a file's cells and predictions as a CSV that is safe to open in a spreadsheet."""
 
 import re
 from collections.abc import Iterator, Mapping
