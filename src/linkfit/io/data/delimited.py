@@ -48,7 +48,10 @@ class Delimited(Sheet):
         options = with_file_marks(options, own, text.sep)
         mark = options.decimal or options.usual_decimal or "." * (options.doubtful_marks == ",")
         plain = {k: absent for k in places if first[k] and all(map(_PLAIN.fullmatch, first[k]))}
-        kinds = {k: _text_kind(first[k], len(layout.sample)) for k in places if k not in plain}
+        # Asking for text is slow, so it is kept for what pandas might convert: 007, 1.234 or True.
+        words = {k for k in places if not all(map(_CONVERTIBLE.fullmatch, first[k]))}
+        kinds: Any = {k: object for k in places if k not in words and k not in plain}
+        kinds |= {k: "category" for k in words if len(first[k]) < 0.8 * len(layout.sample)}
         body = self._parsed(places, kinds, na_values=plain, decimal=mark.strip(text.sep) or ".")
         settled = mark not in ("", text.sep) or b"." not in text.data
         if unsure := [k for k in plain if not _are_sure(body[k], first[k], settled or k in added)]:
@@ -62,14 +65,9 @@ class Delimited(Sheet):
     def _parsed(self, keys: Any, kinds: dict[int, Any], **settings: Any) -> pd.DataFrame:
         frame = self._text.parse(self._layout, usecols=keys, dtype=kinds, **settings)
         if self._escaped:
-            frame[list(kinds)] = frame[list(kinds)].map(unescaped)
+            text = [key for key in keys if key not in settings.get("na_values", ())]
+            frame[text] = frame[text].map(unescaped)
         return frame
-
-
-def _text_kind(first: set[str], rows: int) -> Any:
-    """Words that repeat are quickest as categories, but pandas would convert 007 or True there."""
-    repeats = len(first) < 0.8 * rows
-    return "category" if repeats and not all(map(_CONVERTIBLE.fullmatch, first)) else str
 
 
 def _are_sure(column: pd.Series, first: set[str], mark_is_settled: bool) -> bool:
