@@ -37,8 +37,6 @@ PARTIAL_TIME = re.compile(rf"-?\d+:[0-5]\d(?:[:. ap].*)?|{_MONTHS}", re.I)
 
 def as_utf8(raw: bytes, encoding: str | None, place: str | None = None) -> bytes:
     """Return text in UTF-8. Bytes that are not text are refused, with `place` or their row."""
-    if not encoding and raw.isascii() and b"\0" not in raw:  # Decoding would only take time.
-        return raw
     try:
         if (at := (text := raw.decode(encoding or "utf-8")).find("\0")) < 0:
             return (text.encode() if encoding else raw).removeprefix("\ufeff".encode())
