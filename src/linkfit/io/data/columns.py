@@ -1,41 +1,40 @@
-"""Deciding what a column of cells holds, and converting it."""
+"""Decide what a column of cells holds, and convert it."""
 
 from collections import Counter
 from collections.abc import Callable, Collection
 from functools import cached_property
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from linkfit.errors import DataError
+from linkfit.frames.columns import has_long_numbers
 from linkfit.io.data import cells
-from linkfit.io.data.numerals import Marks, Numbers, is_number, measure, numeral
+from linkfit.io.data.numerals import UNREADABLE, Readings, are_rounded, is_number, numeral
 from linkfit.io.data.options import ReadOptions
 
 _FEW_LEVELS = 10  # So many doses or bands, such as 10 mg and <5, are taken as categories.
-_EXACT = 2**53  # Whole numbers from here on do not all fit in a float.
 _TRUTH = {"true": True, "false": False}
 
 
 class Column:
-    """A column as its distinct cells, so that each is looked at once."""
+    """A column is held as its distinct cells, so that each is looked at once."""
 
-    def __init__(self, name: str, column: pd.Series, options: ReadOptions, marks: Marks) -> None:
-        self.name, self.options, self.marks, self.rows = name, options, marks, column.index
+    def __init__(self, name: str, column: pd.Series, options: ReadOptions) -> None:
+        self.name, self.options, self.rows = name, options, column.index
         (self.codes, distinct), absent = pd.factorize(column), cells.markers(options, True)
-        stored = list(map(cells.tidy, distinct.tolist()))
-        self.shown = list(map(cells.as_text, stored))
+        self._stored = list(map(cells.tidy, distinct.tolist()))
+        self.shown = [cell if type(cell) is str else cells.as_text(cell) for cell in self._stored]
         self.present = np.array([cell not in absent for cell in self.shown], dtype=bool)
-        self.values = np.where(self.present, np.array(stored, dtype=object), "")
         self.held = [cell for cell in self.shown if cell not in absent]
         self.sample = self.held[:: len(self.held) // 1000 + 1]
 
     def converted(self, levels: Collection[object] = ()) -> Any:
         """Return numbers, dates, durations, booleans or text. A model's `levels` ask for text."""
         self._refuse(
-            [cell in (cells.NOT_CALCULATED, cells.MERGED) for cell in self.shown],
+            [cell in cells.GAPS for cell in self.shown],
             "lacks values: {}. Unmerge such cells, and save formulas from a spreadsheet program; "
             "or set skip to those rows, or missing to the words shown.",
         )
@@ -52,9 +51,9 @@ class Column:
             truth = pd.array([_TRUTH.get(cell.lower()) for cell in self.shown], "boolean")
             return truth.take(self.codes).astype(bool if self.present.all() else "boolean")
         numeric = self.name in self.options.numeric or not self.held
-        if numeric or (self.holds_numbers() and not self.numbers.are_rounded()):
+        if numeric or (self.holds_numbers() and not are_rounded(self._numbers.cells)):
             self._check_numbers()
-            return finished(self.numbers.floats[self.codes], self.options)
+            return finished(self.floats[self.codes], self.options)
         if len(self.held) > _FEW_LEVELS and not self.holds_numbers():
             self._check_categories()
         return self._text(())
@@ -66,9 +65,16 @@ class Column:
         return not padded and self._mostly(is_number)
 
     @cached_property
-    def numbers(self) -> Numbers:
-        read = measure if self.name in self.options.numeric else numeral
-        return Numbers(list(map(read, self.values)), self.options.decimal, self.marks)
+    def floats(self) -> Any:
+        return np.array([float(digits or "nan") for digits in self._numbers.cells], np.float64)
+
+    @cached_property
+    def _numbers(self) -> Readings:
+        readings = map(numeral, self._values(), repeat(self.name in self.options.numeric))
+        return Readings(readings, ".,", self.options.decimal, self.options.usual_decimal)
+
+    def _values(self) -> Any:
+        return np.where(self.present, np.array(self._stored, dtype=object), "")
 
     def _mostly(self, is_of_kind: Callable[[str], object]) -> bool:
         """Tell if most rows are of the kind, or most distinct cells, as when "<0.1" fills rows."""
@@ -86,17 +92,16 @@ class Column:
 
     def _check_numbers(self) -> None:
         """Refuse words among the numbers, a mark that can be read two ways, and mixed units."""
-        mark, numerals, floats = self.numbers.mark, self.numbers.numerals, self.numbers.floats
-        self._refuse_strays(np.isnan(floats), "numbers" + " with a decimal comma" * (mark == ","))
-        unsettled = "," if self.marks.point_is_usual else ".,"
+        mark, doubtful = self._numbers.convention, self.options.doubtful_marks
+        kind = "numbers with a decimal comma" if mark == "," else "numbers"
+        self._refuse_strays(np.isnan(self.floats), kind)
         if mark is not None:  # Beside 0.125, a cell such as 1,250 may be a slip of the finger.
-            both = {c[-4] for c in self.held if c[-4:-3] in (".", ",") and len(c) < 9} == {".", ","}
-            unsettled = ".,".replace(mark, "") * (both and not self.options.decimal)
-        two_ways = np.array([bool(n.point and n.comma and n.point != n.comma) for n in numerals])
-        if two_ways.any():
-            marked = [any(each in cell for each in unsettled) for cell in self.shown]
-            self._refuse(two_ways & marked, 'can be read two ways: {}. Set decimal to "." or ",".')
-        units, sized = np.array([each.unit for each in numerals]), self.present & (floats != 0)
+            both = {".", ","} <= {cell[-4:-3] for cell in self.held if len(cell) < 9}
+            doubtful = ".,".replace(mark, "") * (both and not self.options.decimal)
+        marked = np.array([any(map(cell.count, doubtful)) for cell in self.shown], bool)
+        complaint = 'can be read two ways: {}. Set decimal to "." or ",".'
+        self._refuse(self._numbers.two_ways & marked, complaint)
+        units, sized = self._numbers.units, self.present & (self.floats != 0)
         if "%" not in units:  # A bare amount among dollars is dollars; 5 among percents is unclear.
             sized &= units != ""
         for usual, _ in Counter(units[sized].tolist()).most_common(1):
@@ -104,39 +109,38 @@ class Column:
 
     def _check_categories(self) -> None:
         """Refuse quantities written as text, which would pass for a factor with many levels."""
-        most, remedy = 0.75 * len(self.sample), "or set text to it if it holds categories."
-        sizes = [measure(cell.lstrip("<>=≤≥~≈ ").removesuffix("+")) for cell in self.sample]
-        units = Counter(size.unit for size in sizes if size.point or size.comma)
+        most, remedy = 0.75 * len(self.sample), "; or set text to it if it holds categories."
+        sizes = (numeral(cell.lstrip("<>=≤≥~≈ ").removesuffix("+"), True) for cell in self.sample)
+        units = Counter(unit for point, comma, unit in sizes if point or comma)
         if len(units) <= 3 and units.total() > most:
             self._refuse(
                 [not is_number(cell) for cell in self.shown],
                 "holds numbers with units or bounds: {}. Write plain numbers; set numeric to the "
-                "column to drop a unit that they share; " + remedy,
+                "column to drop a unit that they share" + remedy,
             )
         if sum(bool(cells.PARTIAL_TIME.fullmatch(cell)) for cell in self.sample) > most:
             self._refuse(
                 [cells.seconds(cell) is None for cell in self.shown],
-                "holds times that are not written in full: {}. Write whole dates, or "
-                "hours:minutes:seconds; " + remedy,
+                "holds times in part: {}. Write whole dates, or hours:minutes:seconds" + remedy,
             )
 
     def _dates(self) -> Any:
-        found = [cells.date_parts(str(value)) for value in self.values]
+        found = [cells.date_parts(str(value)) for value in self._values()]
         self._refuse(
             [bool(date and len(date["year"]) == 2 and not self.options.century) for date in found],
             "holds dates with no century: {}. Set century to the first of the hundred years in "
             "which they lie, such as 1950.",
         )
-        if (dayfirst := self.options.dayfirst) is None:
-            dayfirst = cells.day_is_first(found)
-        written = [d and cells.in_full(d, bool(dayfirst), self.options.century or 0) for d in found]
-        if dayfirst is None:
-            other = [d and cells.in_full(d, True, self.options.century or 0) for d in found]
-            remedy = "Set dayfirst to say whether the day comes before the month."
-            self._refuse(
-                np.array(written, dtype=object) != other, "can be read two ways: {}. " + remedy
-            )
-        dates = pd.to_datetime(written, format="mixed", utc=True, errors="coerce")
+        readings = (
+            cells.date_reading(d, self.options.century or 0) if d else UNREADABLE for d in found
+        )
+        written = Readings(readings, (True, False), self.options.dayfirst)
+        undotted = ["." not in cell[:3] for cell in self.shown]  # In 1.2.2024 the day comes first.
+        self._refuse(
+            written.two_ways & undotted & (written.convention is None),
+            "can be read two ways: {}. Set dayfirst to say whether the day comes before the month.",
+        )
+        dates = pd.to_datetime(written.cells, format="mixed", utc=True, errors="coerce")
         self._refuse_strays(dates.isna(), "dates")
         return dates.tz_localize(None).as_unit("us").array[self.codes]
 
@@ -163,6 +167,6 @@ def finished(values: Any, options: ReadOptions) -> Any:
     if codes and (coded := np.isin(values, [float(code) for code in codes if code])).any():
         return np.where(coded, np.nan, values)
     for part in (values[:100], values):  # Most float columns are settled by their first rows.
-        if part.dtype.kind != "f" or not ((np.abs(part) < _EXACT) & (part == np.trunc(part))).all():
+        if part.dtype.kind != "f" or (np.trunc(part) != part).any() or has_long_numbers(part):
             return values
     return values.astype(np.int64) if len(values) else values
