@@ -293,6 +293,8 @@ def contrasts_logistic_400_rows(rng):
     curves = lf.glm("y ~ ns(x, 3) * g + a", data, "binomial")
     found = curves.contrasts("x", 0, "ratio", "g", {"x": [-2, -1, 1, 2]})
     yield "p_interaction, curves", rejects(found.p_interaction.iloc[0])
+    found = curves.contrasts("x", 0, "difference", "g", {"x": [-1, 1, 2]})
+    yield "p_interaction, three points", rejects(found.p_interaction.iloc[0])
     straight, bent = (lf.glm(f"y ~ a + {x}", data, "binomial") for x in ("x", "ns(x, 4)"))
     yield "compare, robust", rejects(lf.compare(straight, bent.robust()).p)
 

@@ -29,10 +29,10 @@ def interactions(
 ) -> dict[Group, Interaction]:
     """Test across the groups of `by`, once for each setting of `at`.
 
-    The points of a curve, or a model's classes, can outnumber the coefficients behind them. Only
-    the link's curvature then keeps them apart, and a Wald test of them all rejects nearly every
-    true null. So such curves are tested on the link's scale, and classes by as many principal
-    components as the predictors have free contrasts. The same goes for groups outside the model.
+    On the response's scale, the link's curvature keeps apart some contrasts that the coefficients
+    do not, and a Wald test of them all rejects far too often. So curves are tested on the link's
+    scale, and classes by as many principal components as the predictors have free contrasts. The
+    same goes for groups outside the model.
     """
     fitted, alike, tests = asked.fitted, defaultdict(list), dict.fromkeys(found, Interaction())
     if not fitted.allows("test()"):
@@ -49,9 +49,7 @@ def interactions(
         own, most = _Gaps(fitted, groups, on_link), None
         if links is not None and own.is_testable:
             linear = _Gaps(fitted, [links[key] for key in keys], True)
-            if is_curve and len(own.components) > len(linear.components):
-                own = linear
-            most = len(linear.components)
+            own, most = linear if is_curve else own, len(linear.components)
         tests |= dict.fromkeys(keys, Interaction(own.p(most), own.on_link))
     return tests
 
