@@ -67,8 +67,7 @@ class _Pandas(ColumnSource):
     data: pd.DataFrame
 
     def column(self, position: int) -> Any:
-        series = self.data[position]
-        return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
+        return _values(self.data[position])
 
     def only(self, positions: list[int]) -> ColumnSource:
         some = self.data.take(positions, axis=1)
@@ -166,9 +165,15 @@ def source_of(data: Any) -> ColumnSource:
 def _from_pandas(data: pd.DataFrame) -> ColumnSource:
     names, n = list(map(str, np.asarray(data.columns).tolist())), len(data)
     small = n * len(names) <= SMALL_CELLS
+    if small and len(names) <= _FEW_COLUMNS:
+        return _Columns(names, n, data.index, True, [_values(c).copy() for _, c in data.items()])
     own = data.copy(deep=small)
     own.columns = pd.RangeIndex(len(names))
     return _Pandas(names, n, data.index, small, own)
+
+
+def _values(series: pd.Series) -> Any:
+    return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
 
 
 def _from_row(row: pd.Series) -> ColumnSource:

@@ -122,6 +122,8 @@ class _Solver:
         newton, result = self._begin(start, guess), None
         if self._can_search_a_sample():
             result = newton.run(EARLY_PATIENCE)
+            if result.outcome == "slow" and result.decrement < 1:  # Rare levels may only lag.
+                result = newton.run(EARLY_PATIENCE + 2)
             if result.outcome == "slow" and self._find_separation_in_sample(result):
                 self.passes += result.passes
                 newton = self._begin(self._equivalent_point(start), None)

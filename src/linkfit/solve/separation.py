@@ -21,7 +21,7 @@ from linkfit.solve.newton import Result
 from linkfit.solve.problem import Problem
 from linkfit.solve.rank import NEGLIGIBLE, Chooser
 from linkfit.solve.recession import RecessionCone, keys_of, moves_of
-from linkfit.solve.start import subsample
+from linkfit.solve.start import SAMPLE_SHARE, subsample
 
 FEW_ROWS = 5000  # Up to this many rows, the linear program takes every open margin.
 FAR = 2.0  # A margin beyond this may be on its way to infinity.
@@ -67,7 +67,10 @@ def mark_levels(problem: Problem) -> Problem | None:
         return None
     visit = partial(_blocking_rows, problem.likelihood)
     # A row that blocks a level in the subsample does so in the whole, which spares a pass.
-    if (some := subsample(problem)) is not problem.rows:
+    some = subsample(problem)
+    if some is problem.rows and some.n > SAMPLE_SHARE * FEW_ROWS:
+        some = some.sample(some.n // SAMPLE_SHARE)
+    if some is not problem.rows:
         tallies = some.fold(visit).items()
         if all((up * down)[_movable(problem, k)].all() for k, (up, down) in tallies):
             return None
@@ -277,7 +280,10 @@ def _rays(problem: Problem, directions: Any, choose: Chooser) -> Any:
     """Return how the directions move the chosen margins, with a row for each distinct way."""
     likelihood = problem.likelihood
 
-    def visit(block: RowBlock) -> list[Any]:
+    def is_chosen(block: RowBlock) -> Mask:
+        return np.asarray(np.any(np.asarray(choose(block, likelihood.margins(block.y))), axis=0))
+
+    def visit(block: RowBlock) -> Any:
         margins, n = likelihood.margins(block.y), len(block.y)
         margin, row = np.nonzero(np.asarray(choose(block, margins)))
         found = sparse.csr_array((len(row), directions.shape[1]))
@@ -285,6 +291,12 @@ def _rays(problem: Problem, directions: Any, choose: Chooser) -> Any:
             if share.nnz and len(row):
                 picked = margins.forms[margin, k, row], row, np.arange(len(row) + 1)
                 found += sparse.csr_array(picked, (len(row), n)) @ design.times_sparse(share)
-        return [distinct_rays(found)]
+        return distinct_rays(found)
 
-    return distinct_rays(sparse.vstack(problem.rows.sum(visit)))
+    def of_chosen(data: InMemoryData) -> list[Any]:
+        """The chosen rows are usually few, and a sparse product on all would cost a Hessian."""
+        rows = np.flatnonzero(np.concatenate(list(map(is_chosen, data.blocks()))))
+        return list(map(visit, data.take(rows).blocks())) if len(rows) else []
+
+    none = sparse.csr_array((0, directions.shape[1]))
+    return distinct_rays(sparse.vstack([none, *problem.rows.fold(of_chosen, size=problem.rows.n)]))

@@ -90,7 +90,7 @@ def sample_start(problem: Problem, coef: Floats) -> tuple[Floats, Covariance | N
         return coef, None, np.inf
     # A ridge worth a few rows, centred on the start, keeps levels that the sample lacks finite.
     diagonal = rows.sum(partial(_diagonal, sample.curvatures(coef, "expected")))
-    precision = _per_row_curvature(rows, diagonal)
+    precision = _per_row_curvature(rows, diagonal, problem.can_diverge)
     if problem.penalty is not None:
         precision = precision + share * problem.penalty.precision
     penalised = replace(sample, penalty=Penalty(precision, coef))
@@ -98,7 +98,7 @@ def sample_start(problem: Problem, coef: Floats) -> tuple[Floats, Covariance | N
     if found.outcome != "converged":
         return coef, None, np.inf
     guess = None
-    if all(design.is_dense for design in rows.designs):  # rare levels need every row
+    if all(design.is_dense for design in rows.designs):  # Rare levels need every row.
         guess = found.inverse.scaled(share)
     return found.coef, guess, first.loss / share * (1 + 3 / np.sqrt(rows.n))
 
@@ -109,11 +109,13 @@ def _diagonal(weigh: Callable[[RowBlock], passes.Weights], block: RowBlock) -> F
     return np.concatenate([design.rmatvec(weights[k, k]) for k, design in enumerate(squares)])
 
 
-def _per_row_curvature(rows: InMemoryData, diagonal: Floats) -> Floats:
+def _per_row_curvature(rows: InMemoryData, diagonal: Floats, has_events: bool) -> Floats:
+    """Where events are rare, a level's ridge is worth a few events and not a few rows."""
     out, at = np.abs(diagonal) / rows.n, 0
+    least = has_events * (1.0 if rows.weights is None else rows.weights.mean())
     for design in rows.designs:
         for columns in design.factors:
-            out[at + columns] = 4 * out[at + columns].sum()
+            out[at + columns] = 4 * max(out[at + columns].sum(), least)
         at += design.width
     return np.where(out > 0, out, 1e30)
 
