@@ -477,6 +477,202 @@ def pooled_8_strata_of_8_units(rng):
     yield from pooled_survey(rng, 8, 8)
 
 
+def grouped(rng, sizes):
+    """Neither `between`, nor `within`, nor the factors `arm` (between) and `g` have any effect."""
+    site = np.repeat(np.arange(len(sizes)), sizes)
+    data = predictors(rng, len(site)).rename(columns={"z": "within"})
+    arm = np.resize(list("abc"), len(sizes))
+    return data.assign(site=site, between=rng.normal(size=len(sizes))[site], arm=arm[site])
+
+
+def by_site(rng, data, deviation):
+    return rng.normal(0, deviation, data.site.max() + 1)[data.site]
+
+
+def mixed_linear(rng, sizes):
+    data = grouped(rng, sizes)
+    data["y"] = data.x + by_site(rng, data, 0.7) + rng.normal(size=len(data))
+    fit = lf.lm("y ~ x + between + within + (1 | site)", data)
+    yield from ((f"t, {name}", rejects(fit.table().p[name])) for name in ("between", "within"))
+    dropped = lf.lm("y ~ x + arm + g + (1 | site)", data).drop1().p
+    yield from (("F, between", rejects(dropped["arm"])), ("F, within", rejects(dropped["g"])))
+    yield "compare, between", rejects(lf.compare(lf.lm("y ~ x + within + (1 | site)", data), fit).p)
+    data["y"] += by_site(rng, data, 0.5) * data.within
+    fit = lf.lm("y ~ x + between + within + (within | site)", data)
+    yield "t, a random slope's mean", rejects(fit.table().p["within"])
+    yield "t, between, with slopes", rejects(fit.table().p["between"])
+
+
+@study
+def mixed_linear_5_groups(rng):
+    yield from mixed_linear(rng, [10] * 5)
+
+
+@study
+def mixed_linear_6_unequal_groups(rng):
+    yield from mixed_linear(rng, [3, 5, 8, 12, 20, 40])
+
+
+@study
+def mixed_linear_10_unequal_groups(rng):
+    yield from mixed_linear(rng, [1, 2, 3, 4, 6, 8, 10, 15, 25, 50])
+
+
+def mixed_glm(rng, groups):
+    for family, size in (("binomial", 30), ("poisson", 10)):
+        data = grouped(rng, [size] * groups)
+        eta = by_site(rng, data, 0.8 if family == "binomial" else 0.5)
+        is_binary = family == "binomial"
+        data["y"] = rng.binomial(1, expit(eta - 0.5)) if is_binary else rng.poisson(3 * np.exp(eta))
+        fit = lf.glm("y ~ between + within + (1 | site)", data, family)
+        for test, p in (("Wald", fit.table().p), ("drop1", fit.drop1().p)):
+            yield from ((f"{family}, {test}, {x}", rejects(p[x])) for x in ("between", "within"))
+
+
+@study
+def mixed_glm_6_groups(rng):
+    yield from mixed_glm(rng, 6)
+
+
+@study
+def mixed_glm_10_groups(rng):
+    yield from mixed_glm(rng, 10)
+
+
+@study
+def mixed_glm_15_groups(rng):
+    yield from mixed_glm(rng, 15)
+
+
+@study
+def mixed_glm_30_groups(rng):
+    yield from mixed_glm(rng, 30)
+
+
+@study
+def mixed_boundary_20_groups(rng):
+    data = grouped(rng, [10] * 20).assign(y=lambda d: d.x + rng.normal(size=200))
+    small, big = lf.lm("y ~ x", data), lf.lm("y ~ x + (1 | site)", data)
+    yield "linear, an intercept", rejects(lf.compare(small, big).p)
+    data["k"] = rng.poisson(3 * np.exp(data.x / 3))
+    small, big = (lf.glm(formula, data, "poisson") for formula in ("k ~ x", "k ~ x + (1 | site)"))
+    yield "poisson, an intercept", rejects(lf.compare(small, big).p)
+    data["y"] += by_site(rng, data, 1)
+    small = lf.lm("y ~ x + (1 | site)", data)
+    for name, bar in (("a correlated slope", "|"), ("an independent slope", "||")):
+        big = lf.lm(f"y ~ x + (x {bar} site)", data)
+        yield f"linear, {name}", rejects(lf.compare(small, big).p)
+
+
+def mixed_intervals(rng, groups, family):
+    """Each site has one row held out, and as many more rows come from new sites."""
+    data = grouped(rng, [11] * groups + [1] * groups)
+    held = ~data.site.duplicated()
+    old, new = held & (data.site < groups), data.site >= groups
+    deviation, is_linear = (1.0, True) if family == "gaussian" else (0.5, False)
+    eta = 3 + data.x / 3 + by_site(rng, data, deviation)
+    mean = eta if is_linear else np.exp(eta)
+    data["y"] = rng.normal(mean) if is_linear else rng.poisson(mean)
+    fit = lf.glm("y ~ x + (1 | site)", data[~held], family)
+    yield "sd, Wald", misses(fit.components().iloc[0], deviation)
+    if is_linear:
+        yield "sd, profile", misses(fit.components(ci="profile").iloc[0], deviation)
+        yield "sigma, Wald", misses(fit.components().loc["sigma"], 1.0)
+    average = 3 + data.x / 3 if is_linear else np.exp(3 + data.x / 3 + deviation**2 / 2)
+    for name, rows, random, truth in (
+        ("fitted", old, "fitted", mean),
+        ("new", new, "average", average),
+    ):
+        yield f"interval, {name}", misses(fit.interval(data[rows], random=random), truth[rows])
+        found = fit.interval(data[rows], "prediction", random=random)
+        yield f"prediction, {name}", misses(found, data.y[rows])
+
+
+@study
+def mixed_intervals_linear_6_groups(rng):
+    yield from mixed_intervals(rng, 6, "gaussian")
+
+
+@study
+def mixed_intervals_linear_20_groups(rng):
+    yield from mixed_intervals(rng, 20, "gaussian")
+
+
+@study
+def mixed_intervals_poisson_8_groups(rng):
+    yield from mixed_intervals(rng, 8, "poisson")
+
+
+@study
+def mixed_intervals_poisson_25_groups(rng):
+    yield from mixed_intervals(rng, 25, "poisson")
+
+
+@study
+def mixed_components_30_groups(rng):
+    data = grouped(rng, [10] * 30)
+    first, second = by_site(rng, data, 1), by_site(rng, data, 1)
+    data["y"] = first + (0.3 * first + 0.4 * second) * data.x + rng.normal(size=300)
+    found = lf.lm("y ~ x + (x | site)", data).components()
+    yield "sd of a slope", misses(found.loc["sd(site: x)"], 0.5)
+    yield "correlation", misses(found.loc["corr(site: Intercept, x)"], 0.6)
+    data["event"] = rng.random(300) < expit(first)
+    fit = lf.glm("event ~ x + (1 | site)", data, "binomial")
+    yield "binomial, sd", misses(fit.components().iloc[0], 1.0)
+    yield "binomial, interval, fitted", misses(fit.interval(data[::10]), expit(first[::10]))
+
+
+def smooth_results(fit, data, truth):
+    """`u` has no effect. A band promises its level on average across the curve."""
+    yield "a null smooth", rejects(fit.smooths.p["s(u)"])
+    yield "a coefficient", rejects(fit.table().p["z"])
+    yield "the band", misses(fit.smooth("s(t)", data), truth - truth.mean())
+
+
+def curved(rng, n):
+    data = predictors(rng, n).assign(t=rng.random(n), u=rng.random(n))
+    return data, np.sin(2 * np.pi * data.t.to_numpy())
+
+
+@study
+def smooths_linear_100_rows(rng):
+    data, truth = curved(rng, 100)
+    fit = lf.lm("y ~ s(t) + s(u) + z", data.assign(y=truth + rng.normal(size=100)))
+    yield from smooth_results(fit, data, truth)
+
+
+@study
+def smooths_logistic_400_rows(rng):
+    data, truth = curved(rng, 400)
+    data["y"] = rng.binomial(1, expit(truth - 0.5))
+    yield from smooth_results(lf.glm("y ~ s(t) + s(u) + z", data, "binomial"), data, truth)
+
+
+@study
+def smooths_quasipoisson_200_rows(rng):
+    data, truth = curved(rng, 200)
+    data["y"] = overdispersed(rng, np.exp(truth + 1), 2)
+    yield from smooth_results(lf.glm("y ~ s(t) + s(u) + z", data, "quasipoisson"), data, truth)
+
+
+@study
+def smooths_in_20_groups(rng):
+    data, truth = curved(rng, 200)
+    data["site"] = np.arange(200) % 20
+    data["y"] = truth + rng.normal(size=20)[data.site] + rng.normal(size=200)
+    yield from smooth_results(lf.lm("y ~ s(t) + s(u) + z + (1 | site)", data), data, truth)
+
+
+@study
+def smooths_by_level_and_surfaces(rng):
+    data, truth = curved(rng, 200)
+    data["y"] = truth + rng.normal(size=200)
+    yield "curves by level", rejects(lf.lm("y ~ s(t) + g + s(u, by=g)", data).drop1().p["s(u):g"])
+    yield "a cyclic curve", rejects(lf.lm("y ~ s(t) + s(u, bs='cc')", data).smooths.p["s(u)"])
+    yield "a bend", rejects(lf.lm("y ~ u + s(t) + s(u)", data).smooths.p["s(u)"])
+    yield "an interaction", rejects(lf.lm("y ~ s(t) + s(u) + ti(t, u)", data).smooths.p.iloc[-1])
+
+
 def run(name, repeats):
     warnings.simplefilter("ignore", lf.LinkfitWarning)
     errors = defaultdict(list)

@@ -18,7 +18,7 @@ def rows(n=300, seed=0):
     hits, count = rng.binomial(5, 1 / (1 + np.exp(-eta))), rng.poisson(3 * years * np.exp(eta))
     spread = rng.poisson(rng.gamma(2, 2 * np.exp(eta)))
     ill = eta + rng.logistic(size=n) > 0
-    return pd.DataFrame(
+    plain = pd.DataFrame(
         {
             "x": x,
             "z": z,
@@ -43,6 +43,27 @@ def rows(n=300, seed=0):
             "grade": np.array(GRADES)[np.digitize(eta + rng.logistic(size=n), [-0.7, 0.7])],
         }
     )
+    return plain.assign(**_grouped(eta, x, rng))
+
+
+def _grouped(eta, x, rng):
+    """Give responses whose intercept and slope vary by ward, with raters who cross the wards."""
+    n, same = len(x), np.random.default_rng(0)  # All data sets have the same groups.
+    ward, rater = np.arange(n) % 20, np.arange(n) % 7
+    level, slope, leniency = same.normal(size=(3, 20))
+    eta = eta + 0.8 * level[ward] + 0.5 * slope[ward] * x + 0.5 * leniency[rater]
+    visits = rng.poisson(rng.gamma(3, np.exp(eta)))
+    return {
+        "ward": [f"w{k:02}" for k in ward],
+        "rater": rater,
+        "shift": np.arange(n) // 20 % 3,
+        "pain": 5 + eta + rng.normal(size=n),
+        "cured": (eta + rng.logistic(size=n) > 0).astype(int),
+        "visits": visits,
+        "returns": visits * (rng.logistic(size=n) > level[ward] - 1),
+        "bill": rng.gamma(4, np.exp(eta)),
+        "stage": np.digitize(eta + rng.logistic(size=n), [-1, 1]),
+    }
 
 
 GRADES = ["low", "mid", "high"]
@@ -89,6 +110,25 @@ MAKERS = {
     "bayes": lambda d: lf.bayes("ill ~ x + g", d, draws=400, seed=1, **ILL),
     "bayes_gaussian": lambda d: lf.bayes("amount ~ x", d, draws=400, seed=1),
     "bayes_negbin": lambda d: lf.bayes("spread ~ x", d, "negbin", draws=400, seed=1),
+    "mixed": lambda d: lf.lm("pain ~ x + holed + g + (x | ward)", d, weights="years"),
+    "mixed_crossed": lambda d: lf.lm(
+        "pain ~ x + twice + (scale(x) || ward) + (1 | rater) + (1 | ward:shift)", d, reml=False
+    ),
+    "mixed_singular": lambda d: lf.lm("amount ~ x + g + (1 | k)", d),
+    "mixed_logistic": lambda d: lf.glm("cured ~ x + g + (1 | ward)", d, "binomial", freq="times"),
+    "mixed_separated": lambda d: lf.glm("never_south ~ x + g + (1 | ward)", d, "binomial"),
+    "mixed_negbin": lambda d: lf.glm(
+        "visits ~ x + g + (x | ward) + (1 | rater)", d, "negbin", exposure="years"
+    ),
+    "mixed_gamma": lambda d: lf.glm("bill ~ x + (1 | ward/shift)", d, "gamma", "log"),
+    "mixed_ordinal": lambda d: lf.ordinal("stage ~ x + g + (1 | ward)", d),
+    "mixed_hurdle": lambda d: lf.hurdle("returns ~ x + (1 | ward) | x + (1 | ward)", d),
+    "smooth": lambda d: lf.lm("amount ~ x + s(x) + s(holed, bs='cc') + g", d, weights="years"),
+    "smooth_by": lambda d: lf.glm("spread ~ g + s(x, by=g, k=5) + s(log(z), k=5)", d, "negbin"),
+    "smooth_tensor": lambda d: lf.glm("count ~ g + te(x, z, k=4)", d, "poisson", exposure="years"),
+    "smooth_surface": lambda d: lf.glm("ill ~ g + s(x, z, k=8)", d, **ILL),
+    "smooth_classes": lambda d: lf.multinomial("grade ~ g + s(x, k=5)", d),
+    "smooth_mixed": lambda d: lf.glm("visits ~ g + s(x) + (1 | ward)", d, "poisson"),
 }
 
 

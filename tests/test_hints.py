@@ -63,7 +63,8 @@ def logistic(formula="y ~ x", family="binomial", **options):
     ("call", "answer"),
     [
         (lambda: logistic("y ~ rcs(x, 4)"), r"ns\(x, df\)"),
-        (lambda: logistic("y ~ s(x)"), "not offered"),
+        (lambda: logistic("y ~ lo(x)"), "penalised smooth"),
+        (lambda: logistic("y ~ diag(x | g)"), r"\(x \|\| g\)"),
         (lambda: logistic("y ~ logit(x)"), "qlogis"),
         (lambda: logistic("y ~ np.std(x)"), r"sd\(\)"),
         (lambda: logistic("y ~ acosh(x)"), "not offered"),

@@ -31,7 +31,11 @@ def __getattr__(name):
     if name == "__version__":
         return import_module("importlib.metadata").version(__name__)
     if name not in _HOMES:
-        raise AttributeError(f"module 'linkfit' has no attribute '{name}'")
+        from linkfit.counterparts import TOP_LEVEL
+        from linkfit.errors import nearest
+
+        hint = nearest(name, (), TOP_LEVEL)
+        raise AttributeError(f"module 'linkfit' has no attribute '{name}'{hint and '.'}{hint}")
     if _HOMES[name] == __name__:
         return import_module(f"{__name__}.{name}")
     return globals().setdefault(name, getattr(import_module(_HOMES[name]), name))

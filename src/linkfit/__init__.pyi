@@ -21,6 +21,7 @@ from linkfit.api.fitters.penalised import path as path
 from linkfit.api.fitters.zeros import hurdle as hurdle
 from linkfit.api.fitters.zeros import zeroinfl as zeroinfl
 from linkfit.api.loading import load as load
+from linkfit.api.methods.random import GroupEffects as GroupEffects
 from linkfit.api.path_result import PenaltyPath as PenaltyPath
 from linkfit.api.pooling import PooledFit as PooledFit
 from linkfit.api.pooling import pool as pool
@@ -38,6 +39,7 @@ from linkfit.families.family import Tweedie as Tweedie
 from linkfit.families.links import Link as Link
 from linkfit.inference.diagnostics.findings import Findings as Findings
 from linkfit.inference.diagnostics.goodness_of_fit import PseudoR2 as PseudoR2
+from linkfit.inference.mixed.shares import MixedR2 as MixedR2
 from linkfit.inference.testing.brant import BrantTest as BrantTest
 from linkfit.mcmc.priors import Cauchy as Cauchy
 from linkfit.mcmc.priors import Normal as Normal

@@ -23,7 +23,10 @@ IntervalMethod = Literal["wald", "profile"]
 AnovaType = Literal[1, 2, 3]
 SandwichKind = Literal["HC0", "HC1", "HC2", "HC3"]
 Scale = Literal["response", "link", "pmf", "count", "zero"]
-Unseen = Literal["error", "nan", "base"]
+UnseenLevel = Literal["error", "nan", "base"]
+Unseen = Literal[UnseenLevel, "average"]
+AveragedRandom = Literal["average", "zero"]
+RandomChoice = Literal["fitted", "zero", "average"]
 IntervalKind = Literal["confidence", "prediction"]
 EffectKind = Literal["difference", "ratio"]
 ContrastKind = Literal[EffectKind, "link", "odds_ratio"]
@@ -43,6 +46,8 @@ PlotKind = Literal[
     "calibration",
     "rootogram",
     "lift",
+    "random",
+    "smooth",
 ]
 TableStatistic = Literal[
     "response",
@@ -50,6 +55,9 @@ TableStatistic = Literal[
     "errors",
     "nobs",
     "clusters",
+    "groups",
+    "random",
+    "icc",
     "r2",
     "adj_r2",
     "sigma",

@@ -4,6 +4,7 @@ Each key lists the names that share an answer. Case, dots and underscores do not
 """
 
 _NOT_OFFERED = "It is not offered."
+_RANDOM_TERMS = "Random effects are terms of the formula, as in 'y ~ x + (1 | g)' or '(x | g)'."
 
 # For each choice of ours, the foreign names of the same thing.
 SYNONYMS = {
@@ -16,6 +17,9 @@ SYNONYMS = {
     "inverse": "reciprocal inverse_power",
     "inverse_squared": "1/mu^2",
     "lm": "ols regress",
+    "zero": "na population",
+    "fitted": "conditional blup",
+    "average": "marginal",
     "multinomial": "mlogit mnlogit multinom",
     "ordinal": "ologit polr clm",
     "zeroinfl": "zip",
@@ -38,6 +42,7 @@ SYNONYMS = {
 
 # For a choice of ours, the foreign names that would be mistaken for it, and what to do instead.
 LOOKALIKES = {
+    "firth": {"reml freml gcv.cp gcv": "Leave method= out: smooths are always chosen by REML."},
     "HC3": {
         "hac neweywest newey hac-panel hac-groupsum driscoll-kraay": (
             "Errors that are robust to autocorrelation are not offered. If the rows form "
@@ -73,7 +78,9 @@ FUNCTIONS = {
     "rcs cr mkspline": (
         "For a restricted cubic spline use ns(x, df), where df is one less than the knots."
     ),
-    "s te ti t2 lo pspline cc": "Penalised smooths are not offered. Use a spline: ns(x, df).",
+    "t2": "Use te().",
+    "lo pspline": "For a penalised smooth, use s().",
+    "cc": "For a cyclic smooth, use s(x, bs='cc').",
     "lsp": "For a linear spline use bs(x, knots=, degree=1).",
     "pol": "For plain powers use poly(x, degree, raw=TRUE).",
     "polym": "Multiply the bases of single columns, as in poly(a, 2) * poly(b, 2).",
@@ -85,6 +92,10 @@ FUNCTIONS = {
     "if_else cond": "Use ifelse().",
     "i catg as.character": "For a factor use C(). For arithmetic use I().",
     "interaction": "Join the factors with ':'.",
+    "re random": "A random effect is written (1 | g), or with a slope (x | g).",
+    "diag pddiag": "For independent random effects write (x || g).",
+    "us pdsymm": "For correlated random effects write (x | g).",
+    "ar1 cs toep": "Random effects with that structure are not offered. Use (x | g) or (x || g).",
     "q": "Put the name in backquotes, as in `body (kg)`.",
     "as.integer int": "To drop the fraction of a number use trunc().",
     "is.na isnan missing": "Tests for missing values are not offered. Make it a column first.",
@@ -94,13 +105,16 @@ FUNCTIONS = {
     "acosh atanh arccosh arctanh atan2 logb signif sinpi cospi tanpi": _NOT_OFFERED,
 }
 
+ARGUMENTS = {"fx sp": "For a curve of fixed size, use ns(x, df)."}
+
 CONTRASTS = {
     "contr.sas": "It is not offered. Name the last level with ref=.",
     "diff contr.sdif": "Successive differences are not offered.",
 }
 
 KEYWORDS = {
-    "family link method ridge": "For that, use glm().",
+    "family link ridge": "For that, use glm().",
+    "method": "For that, use glm(). Random effects in lm(), and all smooths, have REML by default.",
     "cluster cov_type robust strata vce vcov": "Call robust() on the fit instead.",
     "freq_weights fweight fweights": "For counts of rows, use freq=.",
     "var_weights aweight aweights": "For precision weights, use weights=.",
@@ -111,4 +125,25 @@ KEYWORDS = {
     ),
     "na.action missing": "Rows with a missing value are always left out.",
     "n_jobs": "Use threads=.",
+    "groups re_formula vc_formula exog_re random": _RANDOM_TERMS,
+    "nagq": "Use quadrature=, in glm(), ordinal(), zeroinfl(), hurdle() or beta().",
+    "reml": "Use lm(reml=). Other models are fitted by maximum likelihood.",
+    "quadrature": "It is for the random effects of any model but a linear one.",
+}
+
+PREDICTION_KEYWORDS = {
+    "re.form": "Use random=: 'zero' is re.form=NA, and 'average' is the mean of a new group.",
+    "allow.new.levels": "Pass unseen='average' to treat an unseen level as a new group.",
+}
+
+# These are other packages' functions, which users look for in ours.
+TOP_LEVEL = {
+    "lmer lme mixedlm": f"Use linkfit.lm. {_RANDOM_TERMS}",
+    "glmer glmer.nb glmmtmb glmmpql binomialbayesmixedglm poissonbayesmixedglm": (
+        f"Use linkfit.glm. {_RANDOM_TERMS}"
+    ),
+    "clmm": f"Use linkfit.ordinal. {_RANDOM_TERMS}",
+    "ranef": "Use fit.random[group].modes.",
+    "fixef": "Use fit.coef.",
+    "varcorr": "Use fit.components().",
 }

@@ -38,6 +38,14 @@ _SHARED = {
         event : label, optional
             The value of a binary response that counts as the event. The default is 1, True,
             "yes" or a categorical's second level; other labels need it.""",
+    "reml": """
+        reml : bool, optional
+            Whether a linear model's random effects are fitted by restricted maximum likelihood,
+            which is the default, or by maximum likelihood.""",
+    "quadrature": """
+        quadrature : int, optional
+            The points with which one scalar random effect is integrated out, by default as many
+            as it takes. 1 is Laplace's approximation, which any other random effects get.""",
     "threads": """
         threads : int, optional
             How many threads to use, by default one per core. Answers do not depend on it.""",
@@ -72,8 +80,17 @@ _SHARED = {
         data : DataFrame or dict, optional
             The rows to use, by default the training rows.""",
     "unseen": """
-        unseen : {"error", "nan", "base"}
-            Whether a level that the fit never saw is an error, gives NaN or counts as the base.""",
+        unseen : {"error", "nan", "base", "average"}
+            Whether a level that the fit never saw is an error, gives NaN or counts as the base.
+            With "average", an unseen level of a random term's grouping is a new group.""",
+    "random": """
+        random : {"fitted", "zero", "average"}
+            The random effects, if any: each group's own, zero as in a typical group, or those of
+            a new group, over which the response is averaged. The last two need no grouping.""",
+    "random_averages": """
+        random : {"average", "zero"}, optional
+            Whether the response is averaged over any random effects, or taken where they are zero.
+            The default is "average" over the data, and "zero" over a balanced grid.""",
     "new_offsets": """
         offset, exposure : str or array, optional
             These replace the columns that the fit was given.""",
@@ -132,6 +149,9 @@ _SHARED = {
             Words to show in place of the names of columns, terms or coefficients, such as
             `{"lwt": "Weight (lb)", "race[T.2]": "Black"}`.""",
     # These belong to the scikit-learn estimators.
+    "unseen_level": """
+        unseen : {"error", "nan", "base"}
+            Whether a level that the fit never saw is an error, gives NaN or counts as the base.""",
     "alpha": """
         alpha : float
             The penalty, which is `linkfit.path`'s lambda on the columns as they are given. Zero

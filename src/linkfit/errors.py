@@ -3,14 +3,17 @@
 import re
 import sys
 import warnings
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import wraps
+from inspect import signature
 from itertools import islice
 from pathlib import Path
 from types import FrameType
-from typing import Any, get_args
+from typing import Any, TypeVar, cast, get_args
 
 from linkfit.counterparts import LOOKALIKES, SYNONYMS
 
+Function = TypeVar("Function", bound=Callable[..., Any])
 _PACKAGE = str(Path(__file__).parent)
 # A piece is a word, number or symbol. Spaces, dots, underscores and brackets only separate them.
 _PIECE = re.compile(r"[^\W\d_]+|\d+(?:\.\d+)?|[^\w\s.()\[\]]")
@@ -137,6 +140,24 @@ def nearest(name: object, known: Iterable[str], foreign: Mapping[str, str] | Non
     alike = [option for option, pieces in options.items() if "".join(pieces) == "".join(typed)]
     alike = alike or [option for option, pieces in options.items() if _one_slip(typed, pieces)]
     return f" Did you mean '{alike[0]}'?" if len(alike) == 1 else ""
+
+
+def with_hints(foreign: Mapping[str, str]) -> Callable[[Function], Function]:
+    """Make a function answer a keyword that it does not know as `nearest` does."""
+
+    def decorate(function: Function) -> Function:
+        known = signature(function).parameters
+
+        @wraps(function)
+        def checked(*args: Any, **kwargs: Any) -> Any:
+            for keyword in kwargs.keys() - known.keys():
+                hint = nearest(keyword, known, foreign)
+                raise TypeError(f"unexpected keyword argument '{keyword}'.{hint}")
+            return function(*args, **kwargs)
+
+        return cast(Function, checked)
+
+    return decorate
 
 
 def _pieces(name: object) -> list[str]:

@@ -39,6 +39,7 @@ Operation = Literal[
     "save()",
     "score()",
     "simulate()",
+    "smooth()",
     "summary()",
     "table()",
     "test()",
@@ -54,7 +55,7 @@ DESCRIPTIVE: Operations = frozenset(
     {
         *("summary()", "table()", "estimate()", "save()", "plot()", "report()", "check()", "rank"),
         *("predict()", "simulate()", "effects()", "means()", "residuals()", "score()"),
-        *("actual_expected()", "pseudo_r2()", "contrasts()"),
+        *("actual_expected()", "pseudo_r2()", "contrasts()", "smooth()"),
     }
 )
 INTERVALS: Operations = frozenset({"vcov", "vif()", "interval()"})

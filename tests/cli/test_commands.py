@@ -453,3 +453,82 @@ def test_an_exposure_of_one_gives_rates(run):
     rows()[["x"]].to_csv("new.csv", index=False)
     rates = lf.load("m.json").predict(rows()) / rows().years
     np.testing.assert_allclose(run("predict m.json new.csv --exposure 1").frame.prediction, rates)
+
+
+def test_a_mixed_model_is_fitted_saved_and_shown(run):
+    fit = lf.lm("pain ~ x + (x | ward)", rows(), reml=False)
+    ran = run("fit d.csv 'pain ~ x + (x | ward)' --no-reml --save m.json --report r.html")
+    assert ran.out.strip() == str(fit) == run("show m.json").out.strip()
+    assert "ward (20 levels)" in ran.err
+    found = run("show m.json --json").json
+    assert found["random"]["ward"]["sd"] == pytest.approx(fit.random["ward"].sd.to_dict())
+    assert found["table"]["x"]["df"] == pytest.approx(fit.table().df["x"])
+    assert (found["reml"], "r2" in found) == (False, False)
+    assert found["conditional_r2"] == pytest.approx(fit.pseudo_r2().conditional)
+
+
+def test_a_mixed_model_predicts_known_new_and_typical_groups(run):
+    formula = "visits ~ x + (0 + z | ward) + (1 | rater)"
+    fit = lf.glm(formula, rows(), "poisson")
+    assert run(f"fit d.csv '{formula}' --family poisson --save m.json").status == 0
+    new = rows().assign(ward=lambda d: d.ward.replace("w03", "w99"))
+    new.to_csv("new.csv", index=False)
+    new.drop(columns=["ward", "rater"]).to_csv("bare.csv", index=False)
+    for arguments, options in {
+        "new.csv --unseen average": {"unseen": "average"},
+        "bare.csv --random zero": {"random": "zero"},
+        "bare.csv --random average --interval confidence": {"random": "average"},
+    }.items():
+        found = run(f"predict m.json {arguments}").frame
+        np.testing.assert_allclose(found.prediction, fit.predict(new, **options), rtol=1e-6)
+    assert "--unseen 'average'" in run("predict m.json new.csv").err
+    assert "--random 'average'" in run("predict m.json bare.csv").err
+
+
+@pytest.mark.parametrize(
+    "spelling", ["90071992547409920{:02}", "123456789012345678901{:02}", "{:04}"]
+)
+def test_numbers_that_name_groups_stay_exact(run, spelling):
+    data = rows().assign(ward=lambda d: d.ward.str[1:].astype(int).map(spelling.format))
+    data.loc[0, "ward"] = None
+    data.to_csv("d.csv", index=False)
+    data.tail(3).to_csv("some.csv", index=False)
+    found = run("fit d.csv 'pain ~ x + (1 | ward)' --json --save m.json").json
+    assert found["random"]["ward"]["levels"] == 20
+    expected = lf.lm("pain ~ x + (1 | ward)", data).predict()[-3:]
+    np.testing.assert_allclose(run("predict m.json some.csv").frame.prediction, expected, rtol=1e-6)
+
+
+def test_options_for_random_effects_are_used_or_refused(run):
+    binary = "fit d.csv 'cured ~ x + (1 | ward)' --family binomial"
+    assert run(f"{binary} --quadrature 7 --json").json["quadrature"] == 7
+    assert run("fit d.csv 'pain ~ x' --save m.json").status == 0
+    for command, words in {
+        f"{binary} --no-reml": "--no-reml is for linear models",
+        f"{binary} --quadrature 0": "--quadrature 0 is not a number of points",
+        f"{binary} --quadrature 3 --bayes": "andom",
+        "fit d.csv 'pain ~ x + (1 | ward)' --quadrature 3": "not linear",
+        "fit d.csv 'pain ~ x' --reml": "needs a random term",
+        "predict m.json d.csv --random zero": "is for a model with random effects",
+    }.items():
+        ran = run(command)
+        assert ran.status == 2 and words in ran.err
+
+
+def test_the_modes_are_no_exposure_in_a_rating_table(run):
+    assert run("fit d.csv 'visits ~ g + (1 | ward)' --family poisson --table t.csv").status == 0
+    table = pd.read_csv("t.csv").dropna(subset="rows")
+    assert table.exposure.tolist() == table.rows.tolist()
+
+
+def test_a_model_with_smooths_is_fitted_saved_shown_and_applied(run):
+    formula = "count ~ g + s(x) + s(z, k=5)"
+    fit = lf.glm(formula, rows(), "poisson")
+    found = run(f"fit d.csv '{formula}' --family poisson --json --save m.json --table t.csv").json
+    assert list(found["coef"]) == list(found["table"]) == list(fit.coef.index)
+    np.testing.assert_allclose(pd.DataFrame(found["smooths"]).T, fit.smooths, rtol=1e-4)
+    assert found["edf"] == pytest.approx(fit.edf)
+    assert set(pd.read_csv("t.csv")["term"]) == {"Intercept", "g"}
+    assert run("show m.json --json").json["smooths"] == found["smooths"]
+    assert "Smooths" in run("show m.json").out
+    np.testing.assert_allclose(run("predict m.json d.csv").frame.iloc[:, -1], fit.predict())

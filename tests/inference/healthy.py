@@ -59,11 +59,27 @@ MODELS = {
 }
 
 
-def simulate(name, rows, seed=0):
+# Random terms, each with the rows of a unit and the standard deviation of its intercept.
+GROUPED = {
+    "pairs": ("(1 | unit)", 2, 0.7),
+    "wide": ("(1 | unit)", 5, 1.5),
+    "slopes": ("(a | unit)", 20, 0.7),
+    "crossed": ("(1 | unit) + (1 | item)", 10, 0.7),
+}
+
+
+def simulate(name, rows, seed=0, grouped=None):
     rng = np.random.default_rng(seed)
     a, b, g = *rng.normal(size=(2, rows)), rng.integers(3, size=rows)
-    y = MODELS[name][0](rng, 0.5 * a - 0.3 * b + 0.3 * (g == 1))
-    return pd.DataFrame({"y": y, "a": a, "b": b, "g": np.array(list("pqr"))[g]})
+    eta, groups = 0.5 * a - 0.3 * b + 0.3 * (g == 1), {}
+    if grouped:
+        (_, size, deviation), (level, slope, own) = GROUPED[grouped], rng.normal(size=(3, rows))
+        unit, item = np.divmod(np.arange(rows), size)
+        more = {"slopes": slope[unit] * a, "crossed": own[item]}.get(grouped, 0)
+        effects = deviation * level[unit] + 0.3 * more
+        eta, groups = eta + effects / (3 if name == "rare" else 1), {"unit": unit, "item": item}
+    y = MODELS[name][0](rng, eta)
+    return pd.DataFrame({"y": y, "a": a, "b": b, "g": np.array(list("pqr"))[g], **groups})
 
 
 def fit(name, data, terms=TERMS, **options):
@@ -73,12 +89,12 @@ def fit(name, data, terms=TERMS, **options):
     return fitter(f"{response} ~ {terms}{zero_part}", data, **keywords, **options)
 
 
-def alarms(name, rows, repeats):
+def alarms(name, rows, repeats, grouped=None):
     """How many of the data sets drew each finding."""
-    found = Counter()
+    found, terms = Counter(), f"{TERMS} + {GROUPED[grouped][0]}" if grouped else TERMS
     for seed in range(repeats):
         try:
-            found.update(set(fit(name, simulate(name, rows, seed)).check().codes))
+            found.update(set(fit(name, simulate(name, rows, seed, grouped), terms).check().codes))
         except (lf.SeparationError, lf.ConvergenceError):
             found["no fit"] += 1
     return dict(found)
@@ -86,5 +102,7 @@ def alarms(name, rows, repeats):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", lf.LinkfitWarning)
-    for model in MODELS:
-        print(f"{model:18}", alarms(model, int(sys.argv[1]), int(sys.argv[2])))
+    for grouped in sys.argv[3:] or [None]:  # These are keys of GROUPED.
+        for model in [name for name in MODELS if not (grouped and name == "multinomial")]:
+            found = alarms(model, int(sys.argv[1]), int(sys.argv[2]), grouped)
+            print(f"{model:18}", grouped or "", found, flush=True)

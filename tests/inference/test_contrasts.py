@@ -19,6 +19,7 @@ from linkfit.uncertainty.wald import Wald
 WITHOUT_G = {
     *("bases", "contrasts", "far", "wide", "trials", "negbin_fixed"),
     *("negbin_poisson", "fractional", "wide_robust", "lasso", "bayes_gaussian", "bayes_negbin"),
+    *("mixed_crossed", "mixed_gamma", "mixed_hurdle"),
 }
 WITH_G = [name for name in MAKERS if "separated" not in name and name not in WITHOUT_G]
 
@@ -32,13 +33,13 @@ def test_contrasts_with_the_base_level_are_its_effects(name, kind):
 
 @pytest.mark.parametrize("over", ["data", "balanced"])
 @pytest.mark.parametrize(
-    "name", [n for n in WITH_G if n not in ("no_intercept", "shrunken_factor")]
+    "name", [n for n in WITH_G if n not in ("no_intercept", "shrunken_factor", "smooth_by")]
 )
 def test_contrasts_of_the_link_are_an_additive_models_coefficients(name, over):
     fit = fit_of(name)
     found, table = fit.contrasts("g", "north", "link", over=over), fit.table()
     expected = table[table.index.get_level_values(-1).str.contains("g[T.", regex=False)]
-    assert_allclose(found[: len(expected)], expected, 1e-7, 1e-12)
+    assert_allclose(found[: len(expected)], expected[found.columns], 1e-7, 1e-12)
     assert not found["estimate"][len(expected) :].any()  # The zero part does not read g.
 
 

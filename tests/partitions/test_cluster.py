@@ -9,7 +9,15 @@ import dask.dataframe as dd
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
-from partitioned import assert_same_fit, assert_same_table, frame, split
+from partitioned import (
+    MIXED,
+    assert_same_fit,
+    assert_same_mixed_fit,
+    assert_same_table,
+    frame,
+    grouped_frame,
+    split,
+)
 
 import linkfit as lf
 from linkfit.cli import main
@@ -54,6 +62,17 @@ def test_tables_are_kept_on_the_workers_and_outlived_by_the_fit(client, folder):
     assert_allclose(found.residuals().compute(), expected.residuals(), atol=1e-8)
     client.close()  # after which the files are read again, here
     assert_allclose(found.robust().se, expected.robust().se, rtol=1e-8)
+
+
+@pytest.mark.parametrize("name", ["crossed", "negbin"])
+def test_random_effects(client, name):
+    data = dd.from_pandas(grouped_frame(), 2)
+    found, expected = MIXED[name](data), MIXED[name](grouped_frame())
+    assert_same_mixed_fit(found, expected)
+    assert found.check() == expected.check()
+    assert_allclose(found.effects(), expected.effects(), rtol=1e-5, atol=1e-9)
+    assert_allclose(found.interval().compute(), expected.interval(), rtol=1e-5, atol=1e-7)
+    assert_allclose(found.residuals().compute(), expected.residuals(), atol=1e-6)
 
 
 def test_a_shuffled_frame_and_a_persisted_one(client, folder):

@@ -31,6 +31,10 @@ PLOTS = {
     "clustered": {"calibration", "roc", "residuals", "influence"},
     "lasso": {"residuals", "qq", "calibration"},
     "bayes": {"calibration", "roc", "residuals"},
+    "mixed_crossed": {"random", "residuals", "qq", "calibration"},
+    "mixed_negbin": {"random", "rootogram", "lift", "residuals"},
+    "mixed_ordinal": {"random", "calibration", "roc", "residuals"},
+    "mixed_hurdle": {"random", "rootogram", "lift", "residuals"},
 }
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "chrome"])), None)
 needs_chromium = pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not on PATH")

@@ -129,3 +129,53 @@ def test_fuzzed_models_are_refused_or_work(version, tmp_path):
             assert fit._repr_html_() and str(fit) and len(fit.table()) == len(fit.coef)
             assert len(fit.predict(new)) == len(new) and len(fit.interval(new)) == len(new)
     assert rounds / 2 < refused < rounds
+
+
+def test_fuzzed_random_effects_are_refused_or_work(tmp_path):
+    rng, new, refused = random.Random(0), rows(20), 0
+    texts = [text_of(name, tmp_path) for name in MAKERS if name.startswith("mixed")]
+    rounds = int(os.environ.get("LINKFIT_FUZZ", 300))
+    for _ in range(rounds):
+        envelope = json.loads(rng.choice(texts))
+        mutate(envelope["model"]["random" if rng.random() < 0.9 else "diagnostics"], rng)
+        try:
+            fit = load_text(resealed(envelope), tmp_path)
+        except lf.LinkfitError:
+            refused += 1
+            continue
+        with warnings.catch_warnings(), suppress(lf.LinkfitError):
+            warnings.simplefilter("ignore")
+            assert str(fit) and len(fit.components()) and len(fit.table()) == len(fit.coef)
+            assert all(own.se.shape == own.modes.shape for own in fit.random.values())
+            for choice in ("fitted", "average"):
+                assert len(fit.interval(new, random=choice)) == len(new)
+            assert len(fit.pseudo_r2()) == 2 and len(fit.icc())
+    assert rounds / 2 < refused < rounds
+
+
+def test_fuzzed_smooths_are_refused_or_work(tmp_path):
+    rng, new, refused = random.Random(0), rows(20), 0
+    texts = [text_of(name, tmp_path) for name in MAKERS if name.startswith("smooth")]
+    rounds = int(os.environ.get("LINKFIT_FUZZ", 150))
+    for _ in range(rounds):
+        envelope = json.loads(rng.choice(texts))
+        model = envelope["model"]
+        mutate(rng.choice([model["smooths"], model["parts"][0]["terms"]["states"]]), rng)
+        try:
+            fit = load_text(resealed(envelope), tmp_path)
+        except lf.LinkfitError:
+            refused += 1
+            continue
+        with warnings.catch_warnings(), suppress(lf.LinkfitError):
+            warnings.simplefilter("ignore")
+            assert all(len(fit.smooth(label, new)) == len(new) for label in fit.smooths.index)
+            assert len(fit.interval(new)) == len(new)
+    assert rounds / 2 < refused < rounds
+
+
+@pytest.mark.parametrize(("name", "entry"), [("mixed", "random"), ("smooth", "smooths")])
+def test_a_model_without_an_entry_that_its_formula_needs_is_refused(name, entry, tmp_path):
+    envelope = json.loads(text_of(name, tmp_path))
+    del envelope["model"][entry]
+    with pytest.raises(lf.DataError, match="damaged"):
+        load_text(resealed(envelope), tmp_path)

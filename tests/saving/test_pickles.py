@@ -61,6 +61,26 @@ def test_a_fit_keeps_its_own_columns_alone(library, n):
         assert_array_equal(same.robust(cluster="ssn").se, clustered.se)
 
 
+@pytest.mark.parametrize("family", ["gaussian", "gamma"])
+@pytest.mark.parametrize("terms", ["(1 | site)", "(z | site) + (1 | g)"])
+def test_a_mixed_fit_keeps_its_own_columns_alone(terms, family):
+    rows = people(200).assign(site=np.arange(200) % 10)
+    rows.loc[:, "y"] += rows.site * (1 + rows.z) / 5
+    link = "log" if family == "gamma" else None
+    fit = lf.glm(f"y ~ x + {terms}", rows, family, link)
+    loaded = assert_private(fit)
+    assert_array_equal(loaded.interval(), fit.interval())
+    assert_allclose(loaded.drop1(), fit.drop1())
+    assert loaded.check() == fit.check() and copy.deepcopy(fit).icc().equals(fit.icc())
+    assert assert_private(lf.pool([fit, fit])).coef.equals(fit.coef)
+    assert assert_private(fit.random["site"]).se.equals(fit.random["site"].se)
+
+    fit = lf.glm(f"y ~ x + {terms}", dd.from_pandas(rows, 3), family, link, quadrature=1)
+    loaded = assert_private(fit)
+    assert loaded.icc().equals(fit.icc()) and str(loaded) == str(fit)
+    assert_array_equal(loaded.interval(rows), fit.interval(rows))
+
+
 def test_paths_estimators_and_other_results():
     rows = people()
     path = lf.path("y ~ x + z + g", rows, cv="ssn", weights="w")

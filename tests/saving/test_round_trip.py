@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import pickle
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,10 @@ from every_fit import MAKERS, fit_of, rows
 from scipy import sparse
 
 import linkfit as lf
+from linkfit.lazy import Lazy
 
 pytestmark = pytest.mark.filterwarnings("ignore::linkfit.LinkfitWarning")
+NEED_ROWS = ("odds_not_risk", "zero_inflation", "overdispersion")
 NUMBERS = "nobs n_missing df_resid deviance null_deviance loglik aic bic dispersion theta theta_se"
 
 
@@ -46,6 +49,56 @@ def test_intervals_and_tests(name, tmp_path):
     loaded = reloaded(fit, tmp_path)
     pd.testing.assert_frame_equal(loaded.interval(new), fit.interval(new), rtol=1e-10)
     pd.testing.assert_frame_equal(loaded.vcov, fit.vcov, rtol=1e-10)
+
+
+@pytest.mark.parametrize("name", [name for name in MAKERS if name.startswith("mixed")])
+def test_a_mixed_fit_opens_whole(name, tmp_path):
+    fit, new = fit_of(name), rows(40, seed=1)
+    loaded = reloaded(fit, tmp_path)
+    assert list(loaded.random) == list(fit.random)
+    for group, part in product(fit.random, ("cov", "corr", "modes", "se")):
+        assert getattr(loaded.random[group], part).equals(getattr(fit.random[group], part))
+    assert loaded.components().equals(fit.components())
+    assert loaded.check()[:-1] == [f for f in fit.check() if f.code not in NEED_ROWS]
+    if name != "mixed_hurdle":
+        assert loaded.icc().equals(fit.icc())
+        np.testing.assert_equal(loaded.pseudo_r2(), fit.pseudo_r2())
+    new = new.assign(ward=["new", *new.ward[1:]])
+    kinds = ["confidence"] + ["prediction"] * (name not in ("mixed_ordinal", "mixed_hurdle"))
+    for random, kind in product(("fitted", "zero", "average"), kinds):
+        found, expected = (
+            one.interval(new, kind, unseen="average", random=random) for one in (loaded, fit)
+        )
+        pd.testing.assert_frame_equal(found, expected, rtol=1e-10)
+    for call in (lambda one: one.score(new), lambda one: one.effects("x", data=new)):
+        np.testing.assert_allclose(call(loaded), call(fit), rtol=1e-10)
+
+
+@pytest.mark.parametrize("terms", ["0 + (1 | k)", "x + (0 + squash(far) | ward)", "(far | ward)"])
+def test_unusual_random_terms(terms, tmp_path):
+    own = {"functions": {"squash": np.cos}}
+    fit = lf.lm(f"I(pain / 100) ~ {terms}", rows(), **own)
+    loaded = reloaded(fit, tmp_path, **own)
+    assert fit.deviance < 0
+    pd.testing.assert_frame_equal(loaded.interval(rows()), fit.interval(), rtol=1e-10)
+
+
+def test_a_mixed_record_grows_with_its_groups_and_can_be_read_by_others(tmp_path):
+    fit = lf.lm("pain ~ x + (x | ward)", rows(20_000))
+    fit.save(tmp_path / "model.json")
+    assert (tmp_path / "model.json").stat().st_size < 12_000
+    (ward,) = json.loads((tmp_path / "model.json").read_text())["model"]["random"]["groupings"]
+    modes = pd.DataFrame(ward["modes"], ward["columns"], ward["levels"][0]).T
+    assert modes.equals(fit.random["ward"].modes)
+    factor = np.array(ward["factor"])
+    np.testing.assert_allclose(factor @ factor.T, fit.random["ward"].cov)
+
+
+def test_too_many_groups_are_refused_before_any_text(tmp_path, monkeypatch):
+    monkeypatch.setattr("linkfit.io.saved.envelope.MOST_BYTES", 10_000)
+    monkeypatch.setattr("linkfit.io.saved.envelope._compact", None)
+    with pytest.raises(lf.DataError, match="groups"):
+        fit_of("mixed_negbin").save(tmp_path / "model.json")
 
 
 def test_what_needs_rows_says_so(tmp_path):
@@ -138,6 +191,11 @@ def assert_same(saved, loaded, path):
             if field.name not in ("training", "formula", "encoders", "likelihood"):
                 pair = getattr(saved, field.name), getattr(loaded, field.name)
                 assert_same(*pair, f"{path}.{field.name}")
+    elif isinstance(saved, Lazy):
+        assert_same(saved.value, loaded.value, path)
+    elif path.endswith(".groupings"):
+        for pair in zip(saved, loaded, strict=True):
+            assert_same(*pair, f"{path}[]")
     elif sparse.issparse(saved):
         assert (saved != loaded).nnz == 0, path
     else:

@@ -51,7 +51,7 @@ def test_every_estimate_is_shown(name):
     assert repr(fit) == str(fit) == str(fit.summary())
     assert not re.search(r"\b(nan|None)\b", str(fit))
     assert fit._repr_html_().count('<th scope="col"') == sum(
-        len(section.columns) for section in summary.sections
+        len(own.columns) for own in [*summary.sections, summary.smooths, summary.random] if own
     )
 
 

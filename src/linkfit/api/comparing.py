@@ -100,6 +100,7 @@ def table(
     stats : list of str, optional
         The rows under the coefficients. The default is "response", "model", "errors", "nobs", "r2",
         "aic" and "bic". There are also "clusters", "adj_r2", "sigma", "deviance" and "loglik".
+        Random effects add "groups", "random" and "sigma" to the default, and have "icc" too.
     exp : bool
         Whether to show ratios with their intervals.
     level : float, optional

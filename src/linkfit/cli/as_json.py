@@ -12,17 +12,26 @@ from linkfit.inference.diagnostics.findings import cheap_findings
 from linkfit.inference.testing import coefficients
 from linkfit.io.saved.values import to_json
 from linkfit.present.facts import title
+from linkfit.present.random import mixed_r2, plain_icc
 
 _STATISTICS = (
     *("df_resid", "deviance", "null_deviance", "loglik", "aic", "bic", "dispersion"),
     *("theta", "theta_se", "power", "r2", "adj_r2", "sigma"),
 )
+_NOT_MIXED = ("df_resid", "null_deviance", "r2", "adj_r2")
 
 
 def as_json(fit: Fit, level: float, exp: bool, ci: str, contrasts: dict[str, pd.DataFrame]) -> str:
     """Write one JSON object. A number that does not exist is null; an infinite one is a string."""
     fitted, table = fit._fitted, coefficients.table(fit._fitted, level, exp, ci)
-    statistics = {name: getattr(fit, name, None) for name in _STATISTICS}
+    lacking = () if fitted.random is None else _NOT_MIXED
+    statistics = {name: getattr(fit, name, None) for name in _STATISTICS if name not in lacking}
+    if fitted.random is not None:
+        statistics |= {f"{kind}_r2": share for kind, share in mixed_r2(fitted)._asdict().items()}
+        statistics |= {"reml": fitted.random.reml, "quadrature": fitted.random.points}
+        statistics["random"] = _random(fit)
+    if fitted.smooths is not None:
+        statistics |= {"edf": fit.edf, "smooths": fit.smooths.to_dict("index")}
     if fitted.shrinkage is not None:
         statistics["lambda"], statistics["l1_ratio"] = astuple(fitted.shrinkage)
     results = {
@@ -47,6 +56,19 @@ def as_json(fit: Fit, level: float, exp: bool, ci: str, contrasts: dict[str, pd.
     return json.dumps(_standard(results), indent=2, allow_nan=False)
 
 
+def _random(fit: Fit) -> dict[str, Any]:
+    icc, counts = plain_icc(fit._fitted), (own.count for own in fit._fitted.encoding.groupings)
+    return {
+        name: {
+            "levels": n,
+            "sd": own.sd.to_dict(),
+            "corr": own.corr.to_dict(),
+            "icc": icc.get(name),
+        }
+        for (name, own), n in zip(fit.random.items(), counts, strict=True)
+    }
+
+
 def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
     """Give each contrast its label, and its group and class under `group`."""
     keys = table.index.to_frame(index=False).astype(str).to_numpy().tolist()
@@ -59,11 +81,11 @@ def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
 
 def _by_name(fit: Fit, values: list[Any]) -> dict[str, Any]:
     """Key the values by name, and nest them by class or part if the model has those."""
-    names, groups = fit._fitted.labels
-    if groups is None:
-        return dict(zip(names, values, strict=True))
+    keys = fit.coef.index
+    if keys.nlevels == 1:
+        return dict(zip(keys, values, strict=True))
     nested: dict[str, Any] = {}
-    for group, name, value in zip(groups, names, values, strict=True):
+    for (group, name), value in zip(keys, values, strict=True):
         nested.setdefault(str(group), {})[name] = value
     return nested
 

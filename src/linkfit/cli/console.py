@@ -12,13 +12,16 @@ _VALUE = r"""('[^']*'|"[^"]*"|[\w.\-]*\w)"""
 _KEYWORDS = (
     "model|family|link|event|base|order|weights|freq|sampling_weights|offset|exposure|cluster|level|"
     "trials|threads|unseen|scale|ridge|l1_ratio|cv|draws|penalize|sep|decimal|thousands|encoding|"
-    "sheet|header|footer|skip|missing|keep|text|numeric|strata|subset|versus|by|adjust|over"
+    "sheet|header|footer|skip|missing|keep|text|numeric|strata|subset|versus|by|adjust|over|"
+    "random|quadrature"
 )
 # The library's remedies are spelt like this on the command line.
 _SPELLINGS = (
     (r"method='firth'", "--firth"),
     (r"(?:with )?exp=True", "--exp"),
-    (r"table\(ci='profile'\)", "--profile"),
+    (r"(?:table|components)\(ci='profile'\)", "--profile"),
+    (r"reml=True", "--reml"),
+    (r"reml=False", "--no-reml"),
     (r"ci=['\"]profile['\"]", "--profile"),
     (r"kind='prediction'", "--interval prediction"),
     (r"kind=(?='(?:difference|ratio|link|odds_ratio)'|'[^']*' is not known)", "--kind "),

@@ -11,7 +11,7 @@ from linkfit.choices import IntervalMethod, SandwichKind
 from linkfit.cli.columns import describe_columns
 from linkfit.cli.console import show, tell
 from linkfit.cli.contrasts import Contrasts
-from linkfit.cli.fitting import Method, Model, Weighting, fit_model
+from linkfit.cli.fitting import Method, Mixed, Model, Weighting, fit_model
 from linkfit.cli.groups import chosen
 from linkfit.cli.reading import (
     Reading,
@@ -25,7 +25,7 @@ from linkfit.cli.results import Output
 from linkfit.dask.folders import dask_frame
 from linkfit.dask.frames import refuse
 from linkfit.errors import DataError
-from linkfit.formula import columns_needed, dot_without
+from linkfit.formula import dot_without, unbound
 from linkfit.io.data.folder import Folder, files_of, is_many
 from linkfit.io.data.read import open_table
 from linkfit.io.data.table import Table
@@ -41,6 +41,8 @@ Examples:
   linkfit fit plots.csv "crop ~ variety + block" --contrasts variety --table terms.csv
   linkfit fit nhanes.csv "ill ~ age" --family binomial --sampling-weights wt \\
       --cluster psu --strata stratum --subset adult
+  linkfit fit sleep.csv "reaction ~ days + (days | subject)" --no-reml
+  linkfit fit air.csv "ozone ~ s(wind) + s(temp)" --family gamma --link log
   linkfit fit survey.sav "rating ~ age" --model ordinal --order poor,fair,good
   linkfit fit visits.csv "visits ~ age | insured" --model hurdle --family negbin
   linkfit fit genes.parquet "case ~ ." --family binomial --l1-ratio 1 --cv 10 --json
@@ -96,6 +98,7 @@ def fit(
     ] = None,
     *,
     model: Model,
+    mixed: Mixed,
     weighting: Weighting,
     inference: Inference,
     method: Method,
@@ -113,7 +116,7 @@ def fit(
     """Fit a model to a file, and print its summary."""
     if formula is None:
         for group in (model, weighting, inference, method, contrasts, output):
-            if save is not None or chosen(group).keys() - {"level"}:
+            if save is not None or mixed != Mixed() or chosen(group).keys() - {"level"}:
                 raise DataError(
                     'These options need a FORMULA, such as "y ~ x1 + x2". Without them and '
                     "without one, the file's columns are listed."
@@ -129,12 +132,16 @@ def fit(
         per_row = columns_or_numbers(chosen(weighting), table)
         named = [given for given in per_row.values() if isinstance(given, str)]
         others = [*named, *inference.design_columns, *method.fold_column]
-        data = _data(table, formula, len(MODEL_TYPES[model.kind].parts), others, contrasts.by or [])
+        parts = len(MODEL_TYPES[model.kind].parts)
+        read = unbound(formula, table.names, reserved=others, parts=parts)
+        options = per_row | mixed.keywords(model, method, bool(read.random)) | {"threads": threads}
+        data = _data(table, [*read.variables, *others, *(contrasts.by or [])])
         # The fitter would otherwise take the clusters and strata for predictors.
         formula = dot_without(formula, inference.design_columns)
-        result = fit_model(formula, data, model, method, seed, per_row | {"threads": threads})
+        result = fit_model(formula, data, model, method, seed, options)
         result = inference.applied(result)
-        tell_read(file, table, result.levels)
+        groups = {own.name: range(own.count) for own in result._fitted.encoding.groupings}
+        tell_read(file, table, groups | result.levels)
         text = output.text(result, ci, contrasts.tables(result, output.level))
         if save is not None:
             result.save(save)
@@ -155,12 +162,10 @@ def _list_columns(file: Path, reading: Reading) -> None:
     tell('Add a formula to fit a model: linkfit fit FILE "y ~ x1 + x2"')
 
 
-def _data(table: Table | Folder, formula: str, parts: int, others: list[str], by: list[str]) -> Any:
-    """Read only the columns in use. `others`, such as weights, are no part of a formula's dot."""
-    needed = columns_needed(formula, table.names, reserved=others, parts=parts)
-    others = [*others, *by]
+def _data(table: Table | Folder, needed: list[str]) -> Any:
+    """Read only the columns in use."""
     if isinstance(table, Folder):
-        return dask_frame(table, list(dict.fromkeys([*needed, *others])))
-    frame = read_columns(table, [*needed, *others])
+        return dask_frame(table, list(dict.fromkeys(needed)))
+    frame = read_columns(table, needed)
     # A column that the formula only takes away must still be there.
     return {name: frame.get(name, 0) for name in table.names}

@@ -75,6 +75,36 @@ class Model:
 
 
 @dataclass(frozen=True)
+class Mixed:
+    reml: Annotated[
+        bool | None,
+        Option("--reml/--no-reml", help="Random effects in a linear model: REML (default), or ML."),
+    ] = None
+    quadrature: Annotated[
+        int | None,
+        Option(metavar="N", help="In other models: the points of quadrature; 1 is Laplace."),
+    ] = None
+
+    def keywords(self, model: Model, method: "Method", has_random: bool) -> dict[str, Any]:
+        """Return the keywords that were given, if the fit would use them."""
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        is_linear = model.kind == "lm" or (
+            model.kind == "glm"
+            and model.family in (None, "gaussian")
+            and model.link in (None, "identity")
+        )
+        for name, value in given.items():
+            flag = "--no-reml" if value is False else f"--{name}"
+            if not has_random:
+                raise DataError(f"{flag} needs a random term, such as (1 | group). Leave it out.")
+            if is_linear != (name == "reml"):
+                which = "models that are not linear" if is_linear else "linear models"
+                raise DataError(f"{flag} is for {which}. Leave it out.")
+        # The other fitters refuse random terms themselves, with the reason.
+        return {} if chosen(method) or model.kind == "multinomial" else given
+
+
+@dataclass(frozen=True)
 class Weighting:
     weights: Annotated[
         str | None, Option(metavar="COLUMN", help="Precision weights, or binomial trials.")

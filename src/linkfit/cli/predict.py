@@ -10,7 +10,7 @@ import numpy as np
 from typer import Argument, Option
 
 from linkfit.api.fits import Fit
-from linkfit.choices import IntervalKind, Scale, Unseen
+from linkfit.choices import IntervalKind, RandomChoice, Scale, Unseen
 from linkfit.cli.console import require_writable, tell
 from linkfit.cli.groups import chosen
 from linkfit.cli.reading import (
@@ -33,6 +33,7 @@ EXAMPLES = """\b
 Examples:
   linkfit predict model.json renewals.csv --out predictions.csv
   linkfit predict model.json quotes.csv --exposure 1
+  linkfit predict mixed.json patients.csv --unseen average
   linkfit predict model.json new.xlsx --interval prediction --unseen nan | head
 """
 
@@ -42,10 +43,18 @@ class Request:
     unseen: Annotated[
         str,
         Option(
-            metavar="error|nan|base",
-            help="At a level that the fit never saw: stop, predict nothing, or use the base level.",
+            metavar="error|nan|base|average",
+            help="At a level that the fit never saw: stop, predict nothing, or use the base level; "
+            "or, for a group of random effects, average over them.",
         ),
     ] = "error"
+    random: Annotated[
+        str | None,
+        Option(
+            metavar="fitted|zero|average",
+            help="Random effects: each group's own (the default), none, or as for a new group.",
+        ),
+    ] = None
     scale: Annotated[
         str, Option(metavar="NAME", help="response or link; for zero models also count or zero.")
     ] = "response"
@@ -98,6 +107,10 @@ def predict(
     require_writable([model, *files_of(file)], {"--out": out})
     require_suffix(out or "-", ".csv")
     fit = load(model)
+    if request.random is not None:
+        require_choice("random", request.random, RandomChoice)
+        if fit._fitted.random is None:
+            raise DataError("--random is for a model with random effects. Leave it out.")
     with opened(file, reading, scheduler) as table:
         if isinstance(table, Folder):
             empty = _write(out or "-", table.each(partial(_of_shard, fit, request)))
@@ -151,7 +164,8 @@ def _write(out: Path | str, pieces: Iterable[_Predicted | None]) -> int:
 
 
 def _data(fitted: Fitted, table: Table, request: Request, sizes: dict[str, Any]) -> Any:
-    encoders = fitted.encoding.encoders
+    encoding = fitted.encoding
+    encoders = encoding.encoders if request.random == "zero" else encoding.all_encoders
     needed = [name for encoder in encoders for name in encoder.variables]
     for keyword in ("offset", "exposure"):
         column = None if keyword in sizes else getattr(fitted.encoding, keyword)
@@ -163,13 +177,17 @@ def _data(fitted: Fitted, table: Table, request: Request, sizes: dict[str, Any])
     if request.interval == "prediction" and not is_sized and fitted.encoding.weights in table.names:
         needed.append(fitted.encoding.weights)
     levels = {name: found for encoder in encoders for name, found in encoder.levels.items()}
+    for grouping in encoding.groupings if request.random in (None, "fitted") else ():
+        # For a grouping column that the file lacks, the fit's own error has the better remedy.
+        needed += [name for name in grouping.variables if name in table.names]
+        levels |= zip(grouping.variables, map(list, grouping.levels), strict=True)
     frame = read_columns(table, needed, levels)
     return frame if needed else frame.assign(row=0)  # A frame needs a column to have rows.
 
 
 def _predictions(fit: Fit, data: Any, request: Request, arrays: dict[str, Any]) -> dict[str, Any]:
     fitted = fit._fitted
-    unseen = cast(Unseen, request.unseen)
+    unseen, arrays = cast(Unseen, request.unseen), arrays | chosen(request, "random")
     if request.interval is not None:
         if fitted.model.has_classes or request.scale != "response":
             raise DataError("--interval is for one prediction per row, on the response's scale.")

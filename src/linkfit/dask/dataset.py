@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from math import prod
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
@@ -111,5 +112,5 @@ def row_bytes(table: InMemoryData) -> int:
     """Estimate how many bytes one row of such a table takes."""
     designs = {id(design): design for design in table.designs}.values()
     vectors = [*(getattr(table, name) for name in ROW_VECTORS), *table.offsets]
-    cells = sum(vector is not None for vector in vectors)
+    cells = sum(prod(vector.shape[:-1]) for vector in vectors if vector is not None)
     return 8 * (cells + sum(design.cells_per_row for design in designs))

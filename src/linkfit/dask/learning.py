@@ -13,6 +13,7 @@ from linkfit.dask.quantiles import quantiles
 from linkfit.formula.bases import MAX_DEGREE
 from linkfit.formula.in_memory import FrameRows, Values, none_between
 from linkfit.formula.learning import StatefulTransform
+from linkfit.formula.smooths.points import distinct_points
 from linkfit.frames import Factor, Frame, Level
 from linkfit.frames.stacking import joined_levels
 from linkfit.solve.dataset import add
@@ -86,6 +87,16 @@ class _Replay:
 
     def has_distinct(self, count: int) -> bool:
         return len(self._summary.distinct) >= count
+
+    def distinct(self, variables: slice) -> Floats:
+        return self._ask(partial(Values.distinct, variables=variables), _more_points)
+
+    def sums(self, of: Callable[[Floats, Floats | None], Floats]) -> Floats:
+        return self._ask(partial(Values.sums, of=of), add)
+
+
+def _more_points(first: Floats, second: Floats) -> Floats:
+    return distinct_points(np.hstack([first, second]))
 
 
 @dataclass(frozen=True)

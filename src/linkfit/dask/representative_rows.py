@@ -41,7 +41,7 @@ def representative_rows(inputs: ModelFrame) -> Ints:
 
 def _unlearned(formula: Formula, frame: Frame) -> Iterator[tuple[Expr, Scope]]:
     """Yield the columns that are factors, and the calls that need nothing from other rows."""
-    for part in formula.parts:
+    for part in formula.encoded_parts:
         scope = part.new_scope()
         for run in frame.runs(part.bare):
             if isinstance(run.values, Factor):
@@ -102,7 +102,7 @@ def refuse_whole_columns(encoding: Encoding, few: Frame) -> None:
     """A user's function that looks at other rows would give each partition its own meaning."""
     half = slice(few.n // 2)
     scopes = [(encoding.formula.scope, [encoding.formula.left])]
-    for learned in (encoder.learned for encoder in encoding.encoders):
+    for learned in (encoder.learned for encoder in encoding.all_encoders):
         scopes.append((learned.scope, [*learned.terms.calls, *learned.terms.offsets]))
     for scope, exprs in scopes:
         nodes = (node for expr in exprs for node in walk(expr) if isinstance(node, Node))

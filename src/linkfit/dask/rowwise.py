@@ -80,11 +80,13 @@ def _rowwise(fit: Any, name: str, arguments: dict[str, Any]) -> Any:
     fitted, data = fit._fitted, arguments.pop("data", None)
     if arguments.get("scale") == "pmf" and arguments.get("upto") is None:
         refuse("scale='pmf' without upto=")
+    if name == "simulate" and fitted.random is not None and _has_new_groups(arguments, data):
+        refuse("A draw that all the rows of a new group share")
     also = _named_columns(arguments)
     entropy = int(generator(arguments["seed"]).integers(2**63)) if "seed" in arguments else None
     source = fitted.training.source if data is None else None
     localiser = None if source is None else fitted.training.localiser
-    columns = [*(_columns(fitted, data) if source is None else source.columns), *also]
+    columns = [*(_columns(fitted, data, arguments) if source is None else source.columns), *also]
     call = _Call(type(fit), fitted.without_rows, name, arguments, localiser, entropy)
     # A row with every value missing shows the result's columns, and any fault in the arguments.
     blank = Frame.of(dict.fromkeys([*columns, "(row)"], np.array([np.nan])))
@@ -94,6 +96,11 @@ def _rowwise(fit: Any, name: str, arguments: dict[str, Any]) -> Any:
     if source is None:
         return per_partition(data, columns, call, example)
     return per_partition(source.data, columns, checked(source, call), example)
+
+
+def _has_new_groups(arguments: dict[str, Any], data: Any) -> bool:
+    may_be_unseen = data is not None and arguments["unseen"] == "average"
+    return arguments["random"] == "average" or (arguments["random"] == "fitted" and may_be_unseen)
 
 
 def _labelled_predictions(fitted: Fitted, values: Floats, scale: str) -> pd.Series | pd.DataFrame:
@@ -117,10 +124,12 @@ def _named_columns(arguments: dict[str, Any]) -> list[str]:
     return [value for value in given.values() if isinstance(value, str)]
 
 
-def _columns(fitted: Fitted, data: Any) -> tuple[str, ...]:
+def _columns(fitted: Fitted, data: Any, arguments: dict[str, Any]) -> tuple[str, ...]:
     """List the columns that predictions read. The method itself reports one that is absent."""
     encoding, present = fitted.encoding, list(map(str, getattr(data, "columns", ())))
-    needed = [name for encoder in encoding.encoders for name in encoder.variables]
-    own = (encoding.offset, encoding.exposure, encoding.weights)
+    encoders = encoding.encoders if arguments["random"] == "zero" else encoding.all_encoders
+    needed = [name for encoder in encoders for name in encoder.variables]
+    own = [encoding.offset, encoding.exposure, encoding.weights]
+    own += [name for grouping in encoding.groupings for name in grouping.variables]
     needed += [name for name in own if name in present and name is not None]
     return tuple(dict.fromkeys(needed or present[:1]))

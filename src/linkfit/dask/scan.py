@@ -20,7 +20,7 @@ from linkfit.dask.source import DaskSource, Fingerprinter
 from linkfit.dask.training import Local, PartitionedTraining
 from linkfit.design.design import Design
 from linkfit.errors import DataError
-from linkfit.formula import Encoder, Formula
+from linkfit.formula import Formula, Part
 from linkfit.formula.in_memory import FrameRows
 from linkfit.formula.needs import Needs
 from linkfit.frames import Frame
@@ -82,6 +82,8 @@ class Scan(NamedTuple):
 class ScannedFrame(ModelFrame):
     """The fields of `ModelFrame` describe `few`, which has the typical and representative rows."""
 
+    in_memory = False
+
     few: Frame
     source: DaskSource
     reader: Reader
@@ -110,10 +112,8 @@ class ScannedFrame(ModelFrame):
     def require_in_memory(self, what: str) -> None:
         refuse(what)
 
-    def learn(self, part: int = 0, *, intercept: bool = False, **options: Any) -> Encoder:
-        terms = self.formula.parts[part]
-        learner = self.reader.learner(terms.needs, self.few, self.source)
-        return (terms.with_intercept() if intercept else terms).learn_from(learner, **options)
+    def training_rows(self, terms: Part) -> Learner:
+        return self.reader.learner(terms.needs, self.few, self.source)
 
     def dataset(
         self,

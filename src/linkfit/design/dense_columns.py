@@ -8,16 +8,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkfit.arrays import Floats, Ints, Mask
+from linkfit.design.computed import Computed
 
 CENTRE_SAMPLE = 16  # This many rows choose a centre, which need only be roughly central.
 _TILE_CELLS = 2**16  # A tile this large stays in cache while it is centred and squared.
 
 # A source is the place of some columns among the dense ones, and their data (None for ones).
-Source = tuple[slice, NDArray[Any] | None]
+Source = tuple[slice, Any]
 
 
-def gather(values: NDArray[Any], rows: slice | Ints) -> NDArray[Any]:
+def write_centred(values: Any, rows: slice | Ints, centre: Floats, out: Floats) -> None:
+    if not isinstance(values, Computed):
+        np.subtract(gather(values, rows), centre, out=out)
+        return
+    values[:, rows].write(out)
+    if centre.any():
+        out -= centre
+
+
+def gather(values: Any, rows: slice | Ints) -> Any:
     """Return some rows of the columns, reading memory in the order in which it lies."""
+    if isinstance(values, Computed):
+        return values[:, rows]
     if isinstance(rows, slice) or not len(rows) or abs(values.strides[0]) < abs(values.strides[1]):
         return values[:, rows]
     # Fancy indexing would walk across the columns, missing the cache at every cell.
@@ -37,6 +49,11 @@ def tiles(
     for place, values in sources:
         if values is None:
             yield place, slice(0, n), np.ones((1, n))
+            continue
+        if isinstance(values, Computed):
+            tall = max(_TILE_CELLS // len(values), 64)
+            for span in (slice(start, start + tall) for start in range(0, n, tall)):
+                yield place, span, np.asarray(values[:, span if rows is None else rows[span]])
             continue
         by_row = abs(values.strides[0]) < abs(values.strides[1])
         tall = max(_TILE_CELLS // max(len(values), 1), 64) if by_row else _TILE_CELLS // 4
@@ -67,13 +84,16 @@ def select_sources(sources: Sequence[Source], kept: Mask) -> tuple[Source, ...]:
 def is_stored_by_row(sources: Sequence[Source]) -> bool:
     """Say whether the columns are one wide array in C order, which is cheaper to copy as it is."""
     arrays = [values for _, values in sources if values is not None]
-    return len(arrays) == 1 and len(arrays[0]) >= 16 and arrays[0].strides[0] == arrays[0].itemsize
+    is_wide = len(arrays) == 1 and len(arrays[0]) >= 16 and isinstance(arrays[0], np.ndarray)
+    return is_wide and arrays[0].strides[0] == arrays[0].itemsize
 
 
 def is_viewable(sources: Sequence[Source], centre: Floats) -> bool:
     """Say whether BLAS can read the sources in a few calls, and centring afterwards is accurate."""
     arrays = [(place, values) for place, values in sources if values is not None]
     for place, values in arrays:
+        if isinstance(values, Computed):
+            return False
         # The sample is transposed, so that NumPy does not loop over thousands of short rows.
         sample = values[:, :: max(values.shape[1] // 8, 1)].T.copy()
         if values.dtype != np.float64 or 8 not in values.strides or min(values.strides) < 0:
@@ -89,6 +109,8 @@ def sample_median(values: NDArray[Any], rows: Ints | None) -> Floats:
     Any central point removes the cancellation. This one subtracts exactly from whole numbers and
     constants, and leaves the zeros of a rare dummy alone.
     """
+    if isinstance(values, Computed):  # A smooth's basis is near enough to centred already.
+        return np.zeros(len(values))
     n = values.shape[1] if rows is None else len(rows)
     every = slice(None, None, max(n // CENTRE_SAMPLE, 1))
     sample = np.sort(values[:, every if rows is None else rows[every]])

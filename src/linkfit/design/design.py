@@ -17,6 +17,7 @@ from linkfit.design.dense_columns import (
     sample_median,
     select_sources,
     tiles,
+    write_centred,
 )
 from linkfit.design.pieces import DenseColumns, Indicators, Intercept, Piece, Sparse
 from linkfit.design.sparse_rows import ELIMINATED_LEVELS, SparseRows, kernels, pack, select_slots
@@ -156,7 +157,7 @@ class Design:
             if values is None:
                 dense[place] = 1.0
             else:
-                np.subtract(gather(values, rows), centre[place], out=dense[place])
+                write_centred(values, rows, centre[place], dense[place])
         return DesignBlock(self.storage, dense, entries)
 
     def view(self, start: int, stop: int) -> DesignBlock:
@@ -300,7 +301,7 @@ def _expanded(
             values = piece.values if rows is None else gather(piece.values, rows)
             if centre is True:
                 middle[place] = sample_median(values, None)
-            np.subtract(values, middle[place, None], out=whole[place])
+            write_centred(values, slice(None), middle[place, None], whole[place])
         else:
             _expand(piece if rows is None else _rows_of(piece, rows), whole[place])
     return Design.of_dense(whole, middle)

@@ -51,6 +51,9 @@ class ArrowheadMatrix:
         out[self.rest] = self.body[self.rest, np.arange(len(self.rest))]
         return out
 
+    def dense(self) -> Floats:
+        return self @ np.eye(len(self.body)) if len(self.eliminated_diagonal) else self.body
+
     def add_to_diagonal(self, values: Floats) -> None:
         self.eliminated_diagonal += values[self.eliminated]
         self.body[self.rest, np.arange(len(self.rest))] += values[self.rest]

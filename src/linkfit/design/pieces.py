@@ -19,9 +19,9 @@ class Intercept:
 
 @dataclass(frozen=True)
 class DenseColumns:
-    """Column j is `values[j]`, which may have any real dtype and any strides."""
+    """Column j is `values[j]`: an array of any real dtype and any strides, or `Computed`."""
 
-    values: NDArray[Any]
+    values: Any
 
     @property
     def width(self) -> int:

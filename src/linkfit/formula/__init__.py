@@ -2,7 +2,7 @@
 
 from linkfit.formula.encoder import Encoded, Encoder, Term
 from linkfit.formula.evaluate import Functions
-from linkfit.formula.formula import Formula, columns_needed, parse
+from linkfit.formula.formula import Formula, parse, unbound
 from linkfit.formula.learning import ColumnSample, TrainingRows
 from linkfit.formula.part import Part
 from linkfit.formula.syntax import dot_without
@@ -16,7 +16,7 @@ __all__ = [
     "Part",
     "Term",
     "TrainingRows",
-    "columns_needed",
     "dot_without",
     "parse",
+    "unbound",
 ]

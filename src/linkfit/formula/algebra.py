@@ -20,6 +20,7 @@ class Expansion(NamedTuple):
     intercept: bool
     offsets: tuple[Expr, ...]
     mentioned: tuple[Expr, ...]  # It has removed variables too, so that a misspelt one is caught.
+    bars: tuple[Node, ...]  # These are the insides of random terms, such as 1 | g.
 
 
 def expand(tree: Expr, dot: Sequence[str]) -> Expansion:
@@ -43,7 +44,9 @@ def expand(tree: Expr, dot: Sequence[str]) -> Expansion:
                     )
                 offsets.append(term[0])
         terms = [term for term in terms if term[0] not in expander.offsets]
-    return Expansion(tuple(terms), expander.intercept, tuple(offsets), variables)
+    return Expansion(
+        tuple(terms), expander.intercept, tuple(offsets), variables, tuple(expander.bars)
+    )
 
 
 class _Expander:
@@ -51,6 +54,7 @@ class _Expander:
         self.dot = dot
         self.numbers: dict[Expr, int] = {}
         self.offsets: set[Expr] = set()
+        self.bars: dict[Node, None] = {}
         self.intercept = True
         self.work = -len(dot)  # The first dot does not count towards the limit.
 
@@ -67,6 +71,11 @@ class _Expander:
         if expr.kind == "dot":
             self.spend(len(self.dot))
             return self.variables(self.dot)
+        if expr.kind == "group" and (bar := _as_bar(expr.args[0])):
+            if not adding:
+                raise FormulaError(f"'{brief(expr)}' cannot be taken away. Leave it out.")
+            self.bars[bar] = None
+            return {}
         if expr.kind == "group" or (expr.kind == "unary" and expr.value == "+"):
             return self.terms(expr.args[0], adding)
         if expr.kind == "unary" and expr.value == "-":
@@ -117,8 +126,16 @@ class _Expander:
         return left
 
     def factor(self, expr: Expr, whole: Node, adding: bool) -> _Terms:
-        if not (terms := self.terms(expr, adding)):
+        before, self.bars = self.bars, {}
+        terms = self.terms(expr, adding)
+        if self.bars:
+            raise FormulaError(
+                f"'{brief(whole)}' multiplies a random term. Add that with '+', and put its "
+                "slopes before the bar, as in (1 + x | g)."
+            )
+        if not terms:
             raise _not_a_term(whole)
+        self.bars = before
         return terms
 
     def power(self, node: Node, adding: bool) -> _Terms:
@@ -155,14 +172,19 @@ class _Expander:
             )
 
 
+def _as_bar(expr: Expr) -> Node | None:
+    is_bar = isinstance(expr, Node) and expr.kind == "chain" and expr.words[0] in ("|", "||")
+    return expr if is_bar and isinstance(expr, Node) else None
+
+
 def _not_a_term(node: Node) -> FormulaError:
     text = brief(node)
     if node.kind == "literal" and isinstance(node.value, str):
         remedy = f"A column's name goes in backquotes: `{brief(node.value)}`."
     elif node.kind == "literal":
         remedy = f"Only 0 and 1 may stand alone; if it is a column, write `{text}`."
-    elif "|" in node.words:
-        remedy = "Random effects are not supported; for 'or', wrap it in I()."
+    elif _as_bar(node):
+        remedy = "A random term needs brackets, as in (1 | g); for 'or', wrap it in I()."
     else:
         remedy = f"For arithmetic or a comparison write I({text})."
     return FormulaError(f"'{text}' is not a term. {remedy}")

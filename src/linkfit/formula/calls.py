@@ -11,7 +11,7 @@ from linkfit import counterparts
 from linkfit.errors import FormulaError, listing, nearest
 from linkfit.formula.contrasts import CONTRASTS
 from linkfit.formula.syntax import Expr, Node, brief, is_call
-from linkfit.formula.transforms import LEARNED
+from linkfit.formula.transforms import LEARNED, SMOOTHS
 from linkfit.frames.columns import Level, plain
 
 
@@ -103,10 +103,30 @@ def arguments(node: Node) -> inspect.BoundArguments:
             raise TypeError("a keyword is given twice")
         return signature.bind(*(arg for word, arg in pairs if not word), **named)
     except TypeError as error:
+        known = [
+            name for name, own in signature.parameters.items() if own.kind != own.VAR_POSITIONAL
+        ]
+        hints = "".join(nearest(word, (), counterparts.ARGUMENTS) for word in named)
         raise FormulaError(
             f"'{brief(node)}' has the wrong arguments: {error}. "
-            f"{node.value}() takes {listing(signature.parameters, 9)}."
+            + (
+                f"{node.value}() takes {listing(known, 9)}.{hints}"
+                if known
+                else "Name none of them."
+            )
         ) from None
+
+
+def is_smooth(expr: Expr, own: Collection[str]) -> bool:
+    """Say whether this is a penalised smooth. `own` are the user's functions, which win."""
+    return isinstance(expr, Node) and is_call(expr, *SMOOTHS) and expr.value not in own
+
+
+def smoothed(call: Expr) -> tuple[Expr, ...]:
+    """Return the variables of a smooth, without any `by`."""
+    assert isinstance(call, Node)
+    given = arguments(call).arguments
+    return given["x"], *given.get("more", ())
 
 
 class FactorCall(NamedTuple):
@@ -215,10 +235,12 @@ def check(whole: Expr, own: Collection[str], outermost: str) -> None:
                 f"'{brief(node)}' has no meaning in '{brief(whole)}'. '.', ':' and '~' build "
                 "terms; in a call, multiply with '*' and list values with c()."
             )
+        if "||" in node.words:
+            raise FormulaError(f"'||' has no meaning in '{brief(whole)}'. For 'or', write '|'.")
         if node.kind != "call" or node.value in own:
             continue
         name = builtin(node)
-        if name not in _KNOWN or (name in STRUCTURAL and name != node.value):
+        if name not in _KNOWN or (name in (*STRUCTURAL, *SMOOTHS) and name != node.value):
             raise FormulaError(
                 f"'{brief(node.value)}' is not a function that formulas know."
                 f"{nearest(name, [*_KNOWN, *own], counterparts.FUNCTIONS)} "

@@ -11,7 +11,7 @@ from linkfit.arrays import Floats, Mask
 from linkfit.design.pieces import DenseColumns, Indicators, Intercept, Piece, Sparse
 from linkfit.errors import DataError, listing, nearest, require_choice
 from linkfit.formula.algebra import Product
-from linkfit.formula.calls import columns_in, factor_call
+from linkfit.formula.calls import columns_in, factor_call, smoothed
 from linkfit.formula.contrasts import Coding
 from linkfit.formula.evaluate import Scope
 from linkfit.formula.in_memory import MissingMask
@@ -107,8 +107,9 @@ class Encoder:
         terms = self.learned.terms
         numeric = set(terms.bare)
         for call in (*terms.calls, *terms.offsets):
-            inner = factor_call(call).inner
-            numeric.update(() if isinstance(inner, str) else columns_in(inner))
+            for inner in smoothed(call) if call in terms.smooths else [factor_call(call).inner]:
+                is_factor = isinstance(inner, str) and call not in terms.smooths
+                numeric.update(() if is_factor else columns_in(inner))
         numeric -= self.learned.categorical
         return {name: "number" if name in numeric else "factor" for name in terms.columns}
 
@@ -183,12 +184,17 @@ class _Encoding:
         pieces = multiply(label, parts, self.frame.n)
         if sum(isinstance(part, DenseColumns) for part in parts) > 1:  # A product can overflow.
             for piece in pieces:
-                if isinstance(piece, DenseColumns | Indicators) and piece.values is not None:
+                if (
+                    isinstance(piece, DenseColumns | Indicators)
+                    and type(piece.values) is np.ndarray
+                ):
                     self.missing_mask.require_finite(label, piece.values)
         return pieces
 
     def numeric(self, variable: Expr) -> DenseColumns:
         width = self.widths.get(variable, 1)
+        if variable in self.terms.smooths:
+            return self.smooth(variable)
         require_cells(brief(variable), width, self.frame.n)
         values = self.scope.column(variable, self.frame)
         if isinstance(values, Factor):
@@ -202,6 +208,11 @@ class _Encoding:
         if isinstance(variable, Node):
             self.missing_mask.require_finite(brief(variable), values)
         return DenseColumns(values)
+
+    def smooth(self, call: Any) -> DenseColumns:
+        for inner in (expr for expr in smoothed(call) if isinstance(expr, Node)):
+            self.missing_mask.require_finite(brief(inner), self.scope.numbers(inner, self.frame))
+        return DenseColumns(self.scope.column(call, self.frame))
 
     def coded(
         self, variable: Expr, factor: Factor, term: Product, full: bool

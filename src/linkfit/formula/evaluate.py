@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from linkfit.arrays import Floats
+from linkfit.design.computed import Computed
 from linkfit.errors import DataError, FormulaError
 from linkfit.formula.calls import (
     FACTOR_CALLS,
@@ -16,6 +17,8 @@ from linkfit.formula.calls import (
     builtin,
     columns_in,
     factor_call,
+    is_smooth,
+    smoothed,
     walk,
 )
 from linkfit.formula.learning import ColumnSample, StatefulTransform, TrainingRows
@@ -73,16 +76,25 @@ class Scope:
 
     def _transform(self, node: Node, head: Frame) -> StatefulTransform:
         given = dict(arguments(node).arguments)
-        subject = given.pop("x")
+        subject, more, by = given.pop("x"), given.pop("more", ()), given.pop("by", None)
+        read = partial(self.numbers, subject)
+        if is_smooth(node, ()):
+            read = partial(self._stacked, (subject, *more))
 
         def learn(sample: ColumnSample) -> Transform:
             options = {key: self._constant(arg, node, head) for key, arg in given.items()}
+            if by is not None:
+                options["by"] = not isinstance(self.column(by, head), Factor)
             try:
-                return LEARNED[builtin(node)][1](sample, **options)
+                return LEARNED[builtin(node)][1](sample, *map(brief, more), **options)
             except FormulaError as error:
                 raise FormulaError(f"In '{brief(node)}', {error}") from None
 
-        return StatefulTransform(brief(subject), partial(self.numbers, subject), learn)
+        return StatefulTransform(brief(subject), read, learn)
+
+    def _stacked(self, exprs: Iterable[Expr], frame: Frame) -> Floats:
+        columns = [self.numbers(expr, frame) for expr in exprs]
+        return columns[0][None] if len(columns) == 1 else np.array(columns)
 
     def column(self, expr: Expr, frame: Frame) -> Any:
         """Evaluate an expression to a factor, a column of numbers, or a matrix of such columns."""
@@ -92,7 +104,7 @@ class Scope:
         if owner is not self:
             with np.errstate(all="ignore"):
                 value = self.evaluator(self, frame).value(expr)
-            if not isinstance(value, np.ndarray | Factor):
+            if not isinstance(value, np.ndarray | Factor | Computed):
                 raise FormulaError(f"'{brief(expr)}' is a constant, where a column is needed.")
             frame.memo[expr] = (self, value)
         return value
@@ -215,7 +227,9 @@ class Evaluator:
             return self.as_factor(self.value(inner), inner)
         given = arguments(node)
         if name in LEARNED:
-            return self.scope.states[node.text](self.scope.numbers(given.args[0], self.frame))
+            subjects = smoothed(node) if is_smooth(node, ()) else given.args[:1]
+            columns = (self.scope.numbers(subject, self.frame) for subject in subjects)
+            return self.scope.states[node.text](*columns)
         if name == "as.numeric":
             return _plain(self.as_numbers(self.without_codes(given.args[0]), given.args[0]))
         if name in NUMERIC:

@@ -11,7 +11,7 @@ import numpy as np
 
 from linkfit.arrays import Floats, Mask
 from linkfit.errors import FormulaError
-from linkfit.formula.algebra import expand
+from linkfit.formula.algebra import Expansion, expand
 from linkfit.formula.calls import STRUCTURAL, FactorCall, check, columns_in, factor_call
 from linkfit.formula.evaluate import Functions, Scope
 from linkfit.formula.in_memory import FrameRows, MissingMask
@@ -19,6 +19,8 @@ from linkfit.formula.learning import TrainingRows
 from linkfit.formula.needs import Needs, gaps
 from linkfit.formula.part import Part, arrange
 from linkfit.formula.pitfalls import refuse_pitfalls
+from linkfit.formula.random import RandomTerm, as_terms, random_terms
+from linkfit.formula.smooth_terms import refuse_smooths, with_smooths_last
 from linkfit.formula.syntax import CONSTANTS, Expr, Node, brief, is_call, operands, read
 from linkfit.frames.columns import Factor, dates_error, has_long_numbers
 from linkfit.frames.frame import Frame, union, unknown_column
@@ -32,6 +34,20 @@ class Formula:
     left: Expr
     parts: tuple[Part, ...]
     scope: Scope  # This is the response's scope. Each part has its own.
+    random: tuple[RandomTerm, ...] = ()
+
+    @cached_property
+    def encoded_parts(self) -> tuple[Part, ...]:
+        """List the parts, and then the columns of each random term."""
+        return *self.parts, *(term.columns for term in self.random)
+
+    @property
+    def has_smooths(self) -> bool:
+        return any(part.smooths for part in self.parts)
+
+    @cached_property
+    def _needed(self) -> tuple[Part, ...]:
+        return *self.encoded_parts, *(as_terms(term.grouping) for term in self.random)
 
     @cached_property
     def response_name(self) -> str:
@@ -44,7 +60,7 @@ class Formula:
     @cached_property
     def variables(self) -> tuple[str, ...]:
         """List every column that the formula reads."""
-        terms = (name for part in self.parts for name in part.columns)
+        terms = (name for part in self._needed for name in part.columns)
         return tuple(dict.fromkeys((*self.response_needs.columns, *terms)))
 
     @cached_property
@@ -64,7 +80,7 @@ class Formula:
 
     def missing(self, frame: Frame, left_out: Mask | None = None) -> Mask | None:
         """Mark the rows that lack a value that the formula needs. Do not write to the mask."""
-        return _missing(frame, self.parts, self.response_needs, self.scope, left_out)
+        return _missing(frame, self._needed, self.response_needs, self.scope, left_out)
 
     def learn(self, frame: Frame, used: Mask | None, freq: Floats | None = None) -> "Formula":
         """Return the formula with a response such as `scale(y)` learned from these rows alone."""
@@ -93,7 +109,7 @@ class Formula:
         """
         if used is None:
             has = frame.positions.__contains__
-            present = [part for part in self.parts if all(map(has, part.columns))]
+            present = [part for part in self._needed if all(map(has, part.columns))]
             missing = _missing(frame, present, self.response_needs, self.scope)
             used = None if missing is None else ~missing
         missing_mask = MissingMask(frame, self.response_needs, self.scope, used)
@@ -177,14 +193,15 @@ def parse_for(
     if not own:
         return formula
     bound = tuple(replace(part, functions=own) for part in formula.parts)
-    return replace(formula, parts=bound, scope=Scope(own))
+    random = (t._replace(columns=replace(t.columns, functions=own)) for t in formula.random)
+    return replace(formula, parts=bound, scope=Scope(own), random=tuple(random))
 
 
-def columns_needed(
+def unbound(
     text: str, names: Iterable[str], *, reserved: Iterable[str] = (), parts: int = 1
-) -> tuple[str, ...]:
-    """List the columns that a formula reads, so that a file's others need not be converted."""
-    return _resolved(text, dict.fromkeys(names), frozenset(), reserved, parts, True).variables
+) -> Formula:
+    """Parse by the columns' names alone, so that only those in use need be read from a file."""
+    return _resolved(text, dict.fromkeys(names), frozenset(), reserved, parts, True)
 
 
 def _resolved(
@@ -231,23 +248,36 @@ def _parse(
     left, sides = _split(text, shadowed, count)
     check(left, own, "cbind")
     refuse_pitfalls(left, own, is_term=False)
+    refuse_smooths(left, own)
     mentioned = columns_in(left)
     if not mentioned:
         raise FormulaError(f"The response '{brief(left)}' names no column. Write 'y ~ x'.")
     others = list(filterfalse(set(mentioned).__contains__, dot))
-    parts = []
-    for side in sides:
-        terms, intercept, offsets, variables = expand(side, others)
+
+    def part_of(expansion: Expansion) -> Part:
+        terms, intercept, offsets, variables, _ = expansion
         for call in [variable for variable in variables if isinstance(variable, Node)]:
             check(call, own, "offset")
             refuse_pitfalls(call, own, is_term=True)
-            mentioned += columns_in(call)
-        mentioned += [variable for variable in variables if isinstance(variable, str)]
+            mentioned.extend(columns_in(call))
+        mentioned.extend(variable for variable in variables if isinstance(variable, str))
         if (left,) in terms:
             raise FormulaError(f"'{brief(left)}' is on both sides of '~'. Remove it on the right.")
-        parts.append(Part(terms, intercept, offsets, {}))
+        for offset in offsets:
+            refuse_smooths(offset, own)
+        return Part(with_smooths_last(terms, own), intercept, offsets, {})
+
+    expansions, random = [expand(side, others) for side in sides], {}
+    for k, bar in ((k, bar) for k, found in enumerate(expansions) for bar in found.bars):
+        refuse_smooths(bar, own)
+        for term in random_terms(bar, k, part_of):
+            random[k, bar.args[0], term.independent, frozenset(term.grouping)] = term
+    if groupings := [name for term in random.values() for name in term.grouping]:
+        mentioned += groupings
+        expansions = [expand(side, [n for n in others if n not in groupings]) for side in sides]
+    parts = list(map(part_of, expansions))
     parts += [parts[0] if repeat else Part((), True, (), {})] * (count - len(parts))
-    return Formula(text, left, tuple(parts), Scope({})), tuple(mentioned)
+    return Formula(text, left, tuple(parts), Scope({}), tuple(random.values())), tuple(mentioned)
 
 
 def _split(text: str, shadowed: frozenset[str], count: int) -> tuple[Expr, tuple[Expr, ...]]:
@@ -261,6 +291,6 @@ def _split(text: str, shadowed: frozenset[str], count: int) -> tuple[Expr, tuple
         raise FormulaError(
             f"'|' splits the formula into {len(sides)} parts, but this model takes {count}. "
             "Zero-inflated, hurdle and beta models take two, as in 'y ~ count terms | zero terms'; "
-            "for 'or' write I(a | b)."
+            "a random term needs brackets, as in (1 | g); for 'or' write I(a | b)."
         )
     return halves[0], sides

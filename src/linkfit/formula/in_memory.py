@@ -10,6 +10,7 @@ from linkfit.errors import DataError
 from linkfit.formula.evaluate import Scope
 from linkfit.formula.learning import StatefulTransform
 from linkfit.formula.needs import Needs
+from linkfit.formula.smooths.points import distinct_points
 from linkfit.frames.columns import Factor, Level
 from linkfit.frames.frame import Frame, union
 
@@ -93,7 +94,8 @@ class FrameRows:
         values, freq = read(self.head), self._freq
         self._missing_mask.require_finite(label, values)
         if self._used is not None:
-            values, freq = values[self._used], None if freq is None else freq[self._used]
+            values = values.compress(self._used, axis=-1)
+            freq = None if freq is None else freq[self._used]
         return Values(label, values, freq)
 
 
@@ -149,3 +151,9 @@ class Values:
 
     def has_distinct(self, count: int) -> bool:
         return any(len(np.unique(x)) >= count for x in (self.values[:_FIRST_ROWS], self.values))
+
+    def distinct(self, variables: slice) -> Floats:
+        return distinct_points(self.values[variables])
+
+    def sums(self, of: Callable[[Floats, Floats | None], Floats]) -> Floats:
+        return of(self.values, self.freq)

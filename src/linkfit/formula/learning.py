@@ -31,6 +31,14 @@ class ColumnSample(Protocol):
     def has_distinct(self, count: int) -> bool:
         """Tell whether there are at least this many different values."""
 
+    # The sample of a smooth has a row for each of its variables.
+
+    def distinct(self, variables: slice) -> Floats:
+        """Return the different points of one or two variables in order, as (variable, point)."""
+
+    def sums(self, of: Callable[[Floats, Floats | None], Floats]) -> Floats:
+        """Add up a function that is given some rows' values and frequencies."""
+
 
 class StatefulTransform(NamedTuple):
     """A stateful transform, such as `scale(x)`, learns from the values of one expression."""

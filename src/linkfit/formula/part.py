@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from linkfit.arrays import Floats, Mask
 from linkfit.errors import DataError, listing, nearest
 from linkfit.formula.calls import FactorCall, factor_call
@@ -68,7 +70,7 @@ class Part(Terms):
                     refuse_disguised(value, brief(call), head.row_label)
                 codings[call] = _coding(call, rows, scope)
             elif value.ndim == 2:
-                require_cells(brief(call), len(value), head.n)
+                require_cells(brief(call), len(value) * isinstance(value, np.ndarray), head.n)
                 widths[call] = len(value)
         kept = frozenset(self.named(keep_levels))
         return Encoder(Learned(self, scope, codings, widths, kept, frozenset(factors)))

@@ -4,7 +4,15 @@ A saved model is not checked here: it goes on computing what it was fitted with.
 """
 
 from linkfit.errors import FormulaError
-from linkfit.formula.calls import FACTOR_CALLS, FactorCall, arguments, builtin, factor_call
+from linkfit.formula.calls import (
+    FACTOR_CALLS,
+    FactorCall,
+    arguments,
+    builtin,
+    factor_call,
+    is_smooth,
+    smoothed,
+)
 from linkfit.formula.syntax import Expr, Node, brief, is_call
 
 _TESTS_OF_LEVELS = frozenset(("==", "!=", "%in%"))
@@ -57,5 +65,5 @@ def _refuse_inner_factors(expr: Expr, own: frozenset[str], as_numbers: bool) -> 
         as_numbers = not _TESTS_OF_LEVELS.issuperset(expr.words)
     elif not (expr.kind == "group" or (expr.kind == "call" and builtin(expr) == "I")):
         as_numbers = expr.value not in own
-    for arg in expr.args:
+    for arg in smoothed(expr) if is_smooth(expr, own) else expr.args:
         _refuse_inner_factors(arg, own, as_numbers)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkfit.arrays import Ints
+from linkfit.design.computed import Computed
 from linkfit.design.pieces import DenseColumns, Indicators, Piece, Sparse
 from linkfit.errors import DataError
 
@@ -28,9 +29,11 @@ def multiply(label: str, parts: Sequence[DenseColumns | Indicators], n: int) -> 
     if len(parts) == 1:
         return [parts[0]]
     matrices = [part for part in parts if isinstance(part, DenseColumns)]
+    if len(matrices) == 2 and isinstance(smooth := matrices[0].values, Computed):
+        return [DenseColumns(smooth.times(matrices[1].values[0]))]
     require_cells(label, math.prod(matrix.width for matrix in matrices), n)
     with np.errstate(all="ignore"):
-        dense = reduce(_crossed, (matrix.values for matrix in matrices)) if matrices else None
+        dense = reduce(_crossed, (np.asarray(m.values) for m in matrices)) if matrices else None
     if len(matrices) == len(parts) and dense is not None:
         return [DenseColumns(dense)]
     # A row lies in one `cell` of the factors, and each dense column is at a shift from that.

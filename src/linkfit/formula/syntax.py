@@ -25,14 +25,16 @@ _NAME = re.compile(rf"(?!\.?[0-9]|\.\Z){_LETTER}+")
 NUMBER = re.compile(r"(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?")
 _QUOTED = "|".join(rf"{mark}(?:[^{mark}\\]++|\\.)*+{mark}?" for mark in "`'\"")
 _TOKEN = re.compile(
-    rf"{NUMBER.pattern}{_LETTER}*+|{_LETTER}++|{_QUOTED}|\*\*|[<>=!]=|%in%|%/%|%%|\S", re.DOTALL
+    rf"{NUMBER.pattern}{_LETTER}*+|{_LETTER}++|{_QUOTED}|\*\*|\|\||[<>=!]=|%in%|%/%|%%|\S",
+    re.DOTALL,
 )
 _CLOSED = re.compile(_QUOTED.replace("?|", "|").removesuffix("?"), re.DOTALL)
 _ESCAPE = re.compile(r"\\([\\`'\"])")
 
 _NOT, _COMPARE, _SIGN, _POWER = 4, 5, 10, 11
 _BINDING = {
-    "~": 1, "|": 2, "&": 3, **dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), _COMPARE),
+    "~": 1, "|": 2, "||": 2, "&": 3,
+    **dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), _COMPARE),
     "+": 6, "-": 6, "*": 7, "/": 7, "%in%": 8, "%%": 8, "%/%": 8, ":": 9, "^": _POWER, "**": _POWER,
 }  # fmt: skip
 
@@ -189,6 +191,10 @@ class _Parser:
             return Node("unary", token, (self.expression(binding, depth + 1),))
         if token == "(":
             inner = self.expression(0, depth + 1)
+            if self.tokens[self.at] == ",":  # A tuple is a list.
+                self.at += 1
+                others = (self.expression(1, depth + 1) for _ in self.items(")"))
+                return Node("list", None, (inner, *others))
             self.expect(")")
             return Node("group", None, (inner,))
         if token == "[":

@@ -66,7 +66,7 @@ class TermColumns:
 
     def _full(self, term: Product) -> tuple[bool, ...]:
         codings = self._codings
-        if term in self._kept:
+        if term in self._kept or term[0] in self._terms.smooths:
             return tuple([variable in codings for variable in term])
         full = [v in codings and len(term) > 1 and not self._has_margin(term, v) for v in term]
         if not self._spanned:  # Without an intercept, the first factor stands in for it.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from linkfit.errors import FormulaError, nearest
 from linkfit.formula.algebra import Product
-from linkfit.formula.calls import factor_call
+from linkfit.formula.calls import factor_call, is_smooth, smoothed
 from linkfit.formula.evaluate import Evaluator, Functions, Scope
 from linkfit.formula.needs import Needs
 from linkfit.formula.syntax import Expr, Node
@@ -44,6 +44,10 @@ class Terms:
         return tuple([variable for variable in self.variables if isinstance(variable, Node)])
 
     @cached_property
+    def smooths(self) -> tuple[Node, ...]:
+        return tuple([call for call in self.calls if is_smooth(call, self.functions)])
+
+    @cached_property
     def bare(self) -> tuple[str, ...]:
         return tuple([variable for variable in self.variables if isinstance(variable, str)])
 
@@ -70,12 +74,15 @@ class Terms:
 
     @cached_property
     def _call_labels(self) -> dict[Expr, str]:
-        """`C(race)` goes by 'race', unless another variable does too."""
+        """`C(race)` goes by 'race', unless another variable does too. A smooth has no options."""
         if not self.calls:
             return {}
         short = {call: str(factor_call(call).inner) for call in self.calls}
         uses = Counter(chain(short.values(), self.bare))
-        return {call: label if uses[label] == 1 else call.text for call, label in short.items()}
+        bare = {
+            call: f"{call.value}({', '.join(map(str, smoothed(call)))})" for call in self.smooths
+        }
+        return {c: bare.get(c, label if uses[label] == 1 else c.text) for c, label in short.items()}
 
     def label(self, variable: Expr) -> str:
         return variable if isinstance(variable, str) else self._call_labels[variable]

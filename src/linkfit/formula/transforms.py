@@ -12,6 +12,7 @@ from linkfit.errors import DataError
 from linkfit.formula.bases import MAX_DF, Polynomial, Spline, bs, ns, poly
 from linkfit.formula.learning import ColumnSample
 from linkfit.formula.options import flag, number, numbers, require, whole
+from linkfit.formula.smooths.smooth import Smooth, s, te, ti
 from linkfit.frames.columns import Factor
 
 
@@ -114,7 +115,8 @@ def _interval_labels(edges: list[float], right: bool, include_lowest: bool) -> l
     return labels
 
 
-Transform = Polynomial | Spline | Scale | Aggregate | Bins
+Transform = Polynomial | Spline | Scale | Aggregate | Bins | Smooth
+SMOOTHS = {"s": s, "te": te, "ti": ti}
 
 # Each function has a type of state, and a way to learn it from a sample and options.
 LEARNED: dict[str, tuple[type[Transform], Callable[..., Transform]]] = {
@@ -130,4 +132,5 @@ LEARNED: dict[str, tuple[type[Transform], Callable[..., Transform]]] = {
     "max": (Aggregate, lambda x: Aggregate([x.span()[1]])),
     "median": (Aggregate, lambda x: _quantile(x, 0.5)),
     "quantile": (Aggregate, _quantile),
+    **{name: (Smooth, learn) for name, learn in SMOOTHS.items()},
 }

@@ -184,7 +184,7 @@ def match_levels(values: Sequence[Level], levels: Sequence[Level]) -> list[int]:
     """
     position = {level: i for i, level in enumerate(levels)}
     found = [position.get(value, -1) for value in values]
-    if -1 not in found:
+    if -1 not in found or {*map(type, values), *map(type, levels)} in ({str}, {int}):
         return found
     loose: dict[tuple[bool, float], int] = {}
     for i, level in enumerate(levels):

@@ -143,7 +143,12 @@ def _from_numpy(values: NDArray[Any], name: str) -> Column:
 
 
 def _from_categorical(values: Any, name: str) -> Factor:
-    levels = tuple(map(plain, values.categories.tolist()))
+    levels = tuple(values.categories.tolist())
+    if (
+        values.categories.inferred_type not in ("string", "integer")
+        or values.categories.dtype == object
+    ):
+        levels = tuple(map(plain, levels))
     if len(set(levels)) < len(levels):
         raise DataError(f"Two categories of '{name}' are spelt the same. Rename one of them.")
     return Factor(values.codes, levels, True, bool(values.ordered))

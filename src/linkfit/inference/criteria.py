@@ -4,12 +4,10 @@ from functools import partial
 
 import numpy as np
 
-from linkfit.errors import ConvergenceError
-from linkfit.families.family import Binomial, Family
+from linkfit.errors import ConvergenceError, DataError
+from linkfit.models.ancillary import saturated_loglik
 from linkfit.models.fitted import Fitted
-from linkfit.solve.dataset import RowBlock
 from linkfit.solve.optimum import solve
-from linkfit.solve.weights import copies, log_jacobian, own_weights, row_trials, row_weights
 from linkfit.threads import numerics
 
 
@@ -52,25 +50,20 @@ def loglik_at(fitted: Fitted, deviance: float) -> float:
     dispersion = deviance / fitted.statistics.nobs if fitted.model.estimates_dispersion else 1.0
     if dispersion <= 0:
         return np.inf
-    saturated = partial(_saturated, fitted.glm.family, dispersion)
+    saturated = partial(saturated_loglik, fitted.glm, dispersion)
     return fitted.training.problem.rows.bare().sum(saturated) - deviance / (2 * dispersion)
 
 
-def _saturated(family: Family, dispersion: float, block: RowBlock) -> float:
-    if isinstance(family, Binomial):
-        trials = row_trials(block)
-        return float(family.saturated_loglik(block.y, trials, 1.0) @ (row_weights(block) / trials))
-    each = family.saturated_loglik(block.y, own_weights(block), dispersion)
-    return float(each @ copies(block)) - log_jacobian(block)
+def parameters(fitted: Fitted) -> float:
+    """Count the parameters: coefficients, a dispersion, theta or the power, and any variances.
 
-
-def parameters(fitted: Fitted) -> int:
-    """Count the estimated parameters: coefficients, a dispersion, and theta or the power."""
-    return (
-        fitted.statistics.rank
-        + fitted.model.estimates_dispersion
-        + (fitted.model.ancillary is not None)
-    )
+    With smooths, the coefficients and any random effects count by their corrected edf.
+    """
+    others = fitted.model.estimates_dispersion + (fitted.model.ancillary is not None)
+    if fitted.smooths is not None:
+        return fitted.smooths.corrected_edf + others
+    variances = 0 if fitted.random is None else fitted.random.parameters
+    return fitted.statistics.rank + others + variances
 
 
 def aic(fitted: Fitted) -> float:
@@ -90,6 +83,10 @@ def _criterion(fitted: Fitted, per_parameter: float) -> float:
 
 def r2(fitted: Fitted) -> float:
     """Return a linear model's R-squared, which without an intercept is taken about zero."""
+    if fitted.random is not None:
+        raise DataError(
+            "A fit with random effects has two R-squareds, with and without them. Use pseudo_r2()."
+        )
     null = null_deviance(fitted)
     return 1 - fitted.statistics.deviance / null if null > 0 else np.nan
 

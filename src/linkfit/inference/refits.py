@@ -78,6 +78,16 @@ def cost_without(least: float, training: Training, columns: Ints) -> Cost:
     return Cost(training.solution.rank - found.rank, 2 * max(found.loss - least, 0.0))
 
 
+def marginal_cost_without(training: Training, columns: Ints) -> Cost:
+    """Leave columns out of a mixed model, whose variances are estimated anew."""
+    assert training.mixed is not None
+    mixed, whole = training.mixed
+    found = mixed.fix(dict.fromkeys(columns.tolist(), 0.0)).solve()
+    return Cost(
+        mixed.rank_of(whole) - mixed.rank_of(found), 2 * max(whole.loglik - found.loglik, 0)
+    )
+
+
 def without(training: Training, columns: Ints) -> Solution:
     """Find the optimum, or its limit, with some raw coefficients fixed at zero."""
     whole, problem = training.solution, training.problem.drop(columns)

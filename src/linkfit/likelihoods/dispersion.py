@@ -111,6 +111,27 @@ class Kernel(WithAncillary):
         return -weighted_sum(self.log_kernel(y, log_mean, eta[1][:, :1], 0).value, weights)
 
 
+class Dispersed(WithAncillary):
+    """This loss is a kernel's over the dispersion, whose log is one more predictor."""
+
+    is_deviance = False
+
+    def __init__(self, model: FamilyModel) -> None:
+        super().__init__(model.glm, (0.0,) * model.n_auxiliary)
+        self.kernel = model.kernel
+
+    def derivatives(
+        self, y: Floats, eta: Floats, curvature: Curvature | None, separated: Mask | None = None
+    ) -> Derivatives:
+        own, last = self.kernel.derivatives(y, eta[:-1], curvature, separated), len(eta) - 1
+        precision = np.exp(-eta[last])
+        loss, score = own.loss * precision, [part * precision for part in own.score]
+        weights = {pair: part * precision for pair, part in own.curvature.items()}
+        if curvature:
+            weights |= {(a, last): part.copy() for a, part in enumerate([*score, loss])}
+        return Derivatives(loss, [*score, loss.copy()], weights)
+
+
 def dispersion_model(glm: GLM, family: str | Family) -> FamilyModel:
     """Choose the model for `family=`. Where that leaves a parameter open, `glm` has any value."""
     if family == "negbin":

@@ -7,7 +7,7 @@ import numpy as np
 
 from linkfit.arrays import Floats, Mask
 from linkfit.families.consistency import require_consistent
-from linkfit.families.family import Family, PowerVariance, QuasiBinomial
+from linkfit.families.family import Binomial, Family, PowerVariance, QuasiBinomial
 from linkfit.families.links import LINKS, Cauchit, Cumulative, Identity, Link, Log, Logit
 from linkfit.likelihoods.likelihood import (
     Average,
@@ -37,6 +37,7 @@ class GLM(Likelihood):
         self.kernel = _fastest(family, link)
         self.canonical = LINKS.get(family.canonical_link or "") == link
         self.quadratic = self.kernel is _least_squares
+        self.has_exact_slopes = self.kernel in (_logistic, _log_poisson)
         self.allows_float32 = binary and self.canonical
         self.concave = not isinstance(link, Cauchit)
         reach = _reach_of_built_in if _built_in(family, link) else _reach
@@ -62,6 +63,19 @@ class GLM(Likelihood):
             return weighted_sum(np.exp(eta[0], out=eta[0]), weights) - linear + saturated
         entropy = 0.0 if self.binary else weighted_sum(_entropy(y), weights)
         return _total_softplus(eta[0], weights) - linear - entropy
+
+    def curvature_slopes(
+        self,
+        y: Floats,
+        eta: Floats,
+        pair: tuple[int, int],
+        found: Derivatives,
+        separated: Mask | None = None,
+    ) -> Floats:
+        if not self.has_exact_slopes:
+            return super().curvature_slopes(y, eta, pair, found, separated)
+        weight = found.curvature[0, 0][None]
+        return weight * (1 - 2 * (y - found.score[0])) if self.kernel is _logistic else weight
 
     def margins(self, y: Floats) -> Margins:
         # A row's loss falls for ever when its response is the mean's limit.
@@ -98,6 +112,14 @@ class GLM(Likelihood):
             mu = self.link.mean(eta[0])
             residual, variance = y - mu, self.family.variance(mu)
         return residual * residual / np.maximum(variance, _TINY)
+
+    def saturated_loglik(
+        self, y: Floats, weights: Floats, trials: Floats, dispersion: float
+    ) -> Floats:
+        """Return the log-likelihood at mean `y` of a row, whose weight includes its trials."""
+        if isinstance(self.family, Binomial):
+            return self.family.saturated_loglik(y, trials, 1.0) * (weights / trials)
+        return self.family.saturated_loglik(y, weights, dispersion)
 
     def bias_adjustment(self, y: Floats, eta: Floats) -> Floats:
         link, weight = self.link, self.derivatives(y, eta, "expected").curvature[0, 0]

@@ -13,6 +13,9 @@ Curvature = Literal["observed", "expected"]
 # The weighted mean over all rows of a function of the response, which may return several rows.
 Average = Callable[[Callable[[Floats], Floats | Mask]], Floats]
 
+# This step leaves an error of 1e-8, and is not drowned where a curvature is itself a difference.
+_THIRD_STEP = 2e-4
+
 
 @dataclass(slots=True)
 class Derivatives:
@@ -65,10 +68,12 @@ class Likelihood(ABC):
     canonical = False  # the two curvatures are the same
     quadratic = False  # and do not depend on the predictors
     concave = True  # the log-likelihood has one peak, so one start is enough
+    is_mixture = False  # the second predictor's component can vanish, as `recoded` then shows
     is_deviance = True  # the loss is zero for a perfect fit
     has_limits = True  # some response has an open margin, so estimates can diverge
     bounded = False  # some values of the predictors are out of range
     allows_float32 = False  # Most guard their logarithms with numbers that single precision lacks.
+    has_exact_slopes = False  # `curvature_slopes` is a formula, and not a difference.
 
     @property
     def is_relative(self) -> bool:
@@ -143,6 +148,29 @@ class Likelihood(ABC):
     def bias_adjustment(self, y: Floats, eta: Floats) -> Floats:
         """Return what Firth's method adds to a row's score, per unit variance of its predictor."""
         raise NotImplementedError
+
+    def curvature_slopes(
+        self,
+        y: Floats,
+        eta: Floats,
+        pair: tuple[int, int],
+        found: Derivatives,
+        separated: Mask | None = None,
+    ) -> Floats:
+        """Differentiate one observed curvature in each predictor, giving (predictor, row).
+
+        `found` has the derivatives at `eta`. Third derivatives are symmetric, so by default one
+        central difference, in the pair's first predictor, gives them all.
+        """
+        a, b = pair
+        step = np.zeros(eta.shape)
+        step[a] = _THIRD_STEP * (np.abs(eta[a]) if self.bounded else 1.0)
+        up, down = (self.derivatives(y, eta + s, "observed", separated) for s in (step, -step))
+        out = np.zeros(eta.shape)
+        for c in range(len(eta)):
+            if (key := (min(b, c), max(b, c))) in up.curvature:
+                out[c] = (up.curvature[key] - down.curvature[key]) / (2 * step[a])
+        return out
 
     def edge_distance(self, y: Floats, eta: Floats) -> Floats:
         """For a bounded likelihood, how far each row is from an edge that attracts it."""

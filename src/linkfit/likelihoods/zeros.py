@@ -76,7 +76,7 @@ def _zeros_and_counts(y: Floats) -> Floats:
 class ZeroInflated(TwoPart):
     """The zero part is the chance of an excess zero."""
 
-    concave = False
+    concave, is_mixture = False, True
 
     def derivatives(
         self, y: Floats, eta: Floats, curvature: Curvature | None, separated: Mask | None = None

@@ -28,7 +28,7 @@ from linkfit.solve.newton import Newton
 from linkfit.solve.optimum import Solution, solve
 from linkfit.solve.problem import Problem
 from linkfit.solve.restarts import solve_globally
-from linkfit.solve.weights import copies, log_jacobian, own_weights
+from linkfit.solve.weights import copies, log_jacobian, own_weights, row_trials
 from linkfit.threads import numerics
 
 
@@ -79,16 +79,20 @@ def with_constants(problem: Problem, likelihood: Likelihood, count: int) -> Prob
 
 def _with_intercepts(count: int, table: InMemoryData) -> InMemoryData:
     ones = Design.of([Intercept()], table.n, expand=False)
-    return replace(
-        table, designs=table.designs + (ones,) * count, offsets=table.offsets + (None,) * count
-    )
+    designs, offsets = table.designs + (ones,) * count, table.offsets + (None,) * count
+    separated = None if table.separated is None else np.pad(table.separated, ((0, count), (0, 0)))
+    return replace(table, designs=designs, offsets=offsets, separated=separated)
+
+
+def first_predictors(count: int, rows: InMemoryData) -> InMemoryData:
+    """Undo `with_constants`."""
+    return replace(rows, designs=rows.designs[:count], offsets=rows.offsets[:count])
 
 
 def solve_for_theta(joint: Problem, poisson: Solution) -> Solution | None:
     """Solve a problem whose last coefficient is log theta, or return None if that is infinite."""
     # Separated rows have no say in theta, and only the finite part has usable coefficients.
     finite = with_constants(poisson.problem, joint.likelihood, 1)
-    finite = replace(finite, rows=finite.rows.map(_with_margin))
     coef = poisson.estimate.coef
     with numerics():
         mean = float(joint.rows.average(np.abs)[0])
@@ -134,12 +138,10 @@ def _far_from_poisson(joint: Problem, coef: Floats, to_beat: float) -> Solution 
     return None
 
 
-def _with_margin(table: InMemoryData) -> InMemoryData:
-    return (
-        table
-        if table.separated is None
-        else replace(table, separated=np.pad(table.separated, ((0, 1), (0, 0))))
-    )
+def saturated_loglik(glm: GLM, dispersion: float, block: RowBlock) -> float:
+    """Add up the log-likelihood of a perfect fit, from which a deviance is measured."""
+    each = glm.saturated_loglik(block.y, own_weights(block), row_trials(block), dispersion)
+    return float(each @ copies(block)) - log_jacobian(block)
 
 
 def theta_of(solution: Solution | None) -> Ancillary:

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,15 +21,15 @@ def warn_of(findings: Iterable[Finding]) -> None:
 def caveats(fitted: Fitted) -> Iterator[Finding]:
     """Yield the findings that are also warnings. They need no rows."""
     yield from fitted.warned
-    yield from _similar_levels(fitted)
+    factors: dict[str, Sequence[Any]] = {fitted.response.name: fitted.response.classes}
+    for encoder in fitted.encoding.encoders:
+        factors |= encoder.levels
+    yield from similar_levels(factors)
     yield from _of_estimate(fitted)
     yield from sandwich_caveats(fitted)
 
 
-def _similar_levels(fitted: Fitted) -> Iterator[Finding]:
-    factors: dict[str, Sequence[Any]] = {fitted.response.name: fitted.response.classes}
-    for encoder in fitted.encoding.encoders:
-        factors |= encoder.levels
+def similar_levels(factors: Mapping[str, Sequence[Any]]) -> Iterator[Finding]:
     for name, levels in factors.items():
         if groups := _look_alikes([level for level in levels if isinstance(level, str)]):
             more = f", and {counted(len(groups) - 1, 'more such group')}" * (len(groups) > 1)
@@ -51,6 +51,32 @@ def _look_alikes(levels: Sequence[str]) -> list[list[str]]:
     for key, level in zip(keys, levels, strict=True):
         groups[key].append(level)
     return [group for group in groups.values() if len(group) > 1]
+
+
+def singular(fitted: Fitted) -> Iterator[Finding]:
+    """Name the variances that are on the boundary. That is an answer, so the fit does not warn."""
+    if (random := fitted.random) is None:
+        return
+    vanished, clauses = np.count_nonzero(random.factor, axis=0) == 0, []
+    for grouping, own in zip(random.structure.groupings, random.structure.columns, strict=True):
+        name, is_zero = grouping.name, random.deviations[own] == 0
+        if zero := [column for column, none in zip(grouping.columns, is_zero, strict=True) if none]:
+            clauses.append(f"the variance of {listing(zero)} between levels of '{name}' is zero")
+        for block in grouping.blocks:
+            if vanished[own][block].sum() > is_zero[block].sum():
+                how = "a correlation of 1 or -1" if len(block) == 2 else "a singular covariance"
+                columns = listing([grouping.columns[j] for j in block])
+                clauses.append(f"the effects of {columns} by '{name}' have {how}")
+    if clauses:
+        yield Finding(
+            "singular",
+            f"Singular: {', and '.join(clauses)}. That is the exact optimum: the groups differ in "
+            "no more ways than that, as far as these data can show.",
+            "The other estimates hold, and a simpler random term would fit as well."
+            if fitted.smooths
+            else "The other estimates hold. components(ci='profile') shows what else the data "
+            "allow, and a simpler random term would fit as well.",
+        )
 
 
 def sandwich_caveats(fitted: Fitted) -> Iterator[Finding]:
@@ -101,13 +127,22 @@ def sandwich_caveats(fitted: Fitted) -> Iterator[Finding]:
 
 def _of_estimate(fitted: Fitted) -> Iterator[Finding]:
     estimate, numbers, ancillary = fitted.estimate, fitted.statistics, fitted.model.ancillary
-    if len(estimate.aliased):
+    if len(aliased := np.intersect1d(estimate.aliased, fitted.shown)):
         yield Finding(
             "aliased",
-            f"Aliased: {listing(fitted.describe(estimate.aliased))} can be made from earlier "
+            f"Aliased: {listing(fitted.describe(aliased))} can be made from earlier "
             "columns, so the coefficient is NaN.",
             "The rest is the exact fit without it; remove the redundant term or merge its levels.",
         )
+    if estimate.aliasing is not None and len(lines := np.setdiff1d(estimate.aliased, aliased)):
+        in_doubt = lines[abs(estimate.aliasing.directions[lines]).sum(axis=1) > 0]
+        if curves := fitted.describe(in_doubt):
+            yield Finding(
+                "aliased",
+                f"Aliased: the straight part of {listing(curves)} can be made from other "
+                "variables, so it is left out, and their terms stand for both.",
+                "Remove the redundant term, or merge levels in which the variable is constant.",
+            )
     if estimate.separation is not None:
         yield _separation(fitted)
     if ancillary and ancillary.name == "theta" and np.isinf(ancillary.value):
@@ -144,7 +179,7 @@ def limits_note(fitted: Fitted) -> str:
     names = fitted.describe(diverging(fitted))
     verb = "has" if len(names) == 1 else "have"
     cause = f"{listing(names)} {verb} no finite estimate, so take" if names else "Take"
-    remedy = fitted.model.separation_remedy
+    remedy = fitted.separation_remedy
     return f"{cause} a limit as the end of a range of likely values. {remedy}"
 
 
@@ -167,11 +202,12 @@ def _separation(fitted: Fitted) -> Finding:
     return Finding(
         "separation",
         f"Separation: {cause}, so {ways}. The other estimates are exact at that limit.",
-        fitted.model.separation_remedy,
+        fitted.separation_remedy,
     )
 
 
 def _directions(fitted: Fitted, columns: Ints) -> str:
+    of_curves, columns = np.setdiff1d(columns, fitted.shown), np.intersect1d(columns, fitted.shown)
     coef, clauses = fitted.coef[columns], []
     for chosen, way in (
         (coef < 0, "to -inf"),
@@ -181,6 +217,10 @@ def _directions(fitted: Fitted, columns: Ints) -> str:
         if names := fitted.describe(columns[chosen]):
             verb = "can go" if "NaN" in way else "goes" if len(names) == 1 else "go"
             clauses.append(f"{listing(names)} {verb} {way}")
+    if curves := fitted.describe(of_curves):
+        clauses.append(
+            f"{listing(curves)} {'has' if len(curves) == 1 else 'have'} no finite values"
+        )
     return ", and ".join(clauses) or "the fit is a limit"
 
 

@@ -1,7 +1,7 @@
 """How any frame becomes a model's predictors: the same way for fitting and for new rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from linkfit.design.design import Design
 from linkfit.design.pieces import Intercept, Piece, select
 from linkfit.errors import DataError
 from linkfit.formula import Encoded, Encoder, Formula
+from linkfit.formula.random import GroupEncoder
 from linkfit.frames import Frame
 from linkfit.frames.frame import union
 
@@ -60,6 +61,12 @@ class Encoding:
     freq: str | None = None
     sampling_weights: str | None = None
     subset: str | None = None  # It chose the training rows, and says nothing of other rows.
+    groupings: tuple[GroupEncoder, ...] = field(default=(), kw_only=True)  # of the random terms
+
+    @property
+    def all_encoders(self) -> tuple[Encoder, ...]:
+        """The encoders of the parts, and then of the random terms."""
+        return *self.encoders, *(own for grouping in self.groupings for own in grouping.encoders)
 
     def names(self, k: int) -> list[str]:
         """Name the columns of predictor k."""

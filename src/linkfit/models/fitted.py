@@ -12,10 +12,13 @@ from linkfit.arrays import Floats, Ints
 from linkfit.errors import DataError
 from linkfit.families.distributions.base import Distribution, MomentsOnly
 from linkfit.formula.calls import Logarithm, logarithm
+from linkfit.likelihoods.averaged import Averaged
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.models.encoding import Encoding, ModelTerm
+from linkfit.models.mixed.effects import RandomEffects
 from linkfit.models.response import Response
+from linkfit.models.smooth.curves import Curve, Smooths, curves_of
 from linkfit.models.training import Training
 from linkfit.models.types.base import Labels, ModelType, OutcomeCounts
 from linkfit.operations import (
@@ -56,6 +59,47 @@ _CORRELATED = AllowList(
         "score() on rows that the fit has not seen.",
         "working_weights": "working_weights belong to GLMs with independent rows. See residuals() "
         "and vcov.",
+    },
+)
+_GIVEN_MODES = also("kind='prediction'", "working_weights")
+_MIXED = AllowList(
+    "a fit with random effects",
+    DESCRIPTIVE | INTERVALS | WALD_TESTS | LIKELIHOOD_RATIOS | _GIVEN_MODES,
+    {
+        "robust()": "robust() is not for a fit with random effects, whose errors already allow for "
+        "the groups. For errors that assume less, leave out the random terms and use "
+        "robust(cluster=).",
+        "influence()": "influence() and studentized residuals need independent rows. Use "
+        "residuals('pearson') for the rows, and the modes in `random` for the groups.",
+        "validate()": "validate() resamples independent rows, so not those of groups. Use score() "
+        "on rows or groups that the fit has not seen.",
+        "f_test()": "f_test() is not for a fit with random effects. Use test() or drop1().",
+        "brant()": "brant() needs independent rows. Refit with nonparallel=, and use compare().",
+        **because(
+            "{} has no known distribution given random effects. Use check(), or compare() with a "
+            "larger model, such as the negbin one.",
+            *FIT_TESTS,
+        ),
+    },
+)
+
+_UNPENALISED = "a spline of fixed size, such as ns(x, 4)"
+_SMOOTH = AllowList(
+    "a fit with smooths",
+    DESCRIPTIVE | INTERVALS | WALD_TESTS | FIT_TESTS | _GIVEN_MODES | also("influence()"),
+    {
+        "compare": "compare has no likelihood-ratio test for smooths, whose smoothness was chosen "
+        "from the data. Use drop1() on the larger fit, or linkfit.rank. To test a curve against a "
+        "line, fit x + s(x) and see its row of `smooths`.",
+        "ci='profile'": "ci='profile' is not for a fit with smooths. Use the default intervals, "
+        f"or {_UNPENALISED}.",
+        "robust()": "robust() is not for a fit with smooths, as a sandwich leaves out the bias of "
+        f"smoothing. Give clusters a random effect (1 | g), or use {_UNPENALISED}.",
+        "validate()": "validate() does not choose the smoothness anew in each resample, so it "
+        "would flatter the fit. Use score() on rows that the fit has not seen.",
+        "f_test()": "f_test() is not for a fit with smooths. Use drop1(), or `smooths`.",
+        "brant()": "brant() is not for a fit with smooths. Refit with nonparallel=, and use "
+        "linkfit.rank.",
     },
 )
 
@@ -100,6 +144,14 @@ class Statistics(NamedTuple):
     separated_rows: int = 0
 
 
+class LinkVariances(NamedTuple):
+    """What a mixed model's fixed terms, random terms and residual add on the link's scale."""
+
+    fixed: float
+    random: float
+    residual: float
+
+
 @dataclass
 class Deferred:
     """Statistics that cost a pass over the rows. Each is None until it is first asked for."""
@@ -110,6 +162,8 @@ class Deferred:
     excess_spread: float | None = None  # a z for overdispersion
     inflation: dict[str, float] | None = None  # of the terms whose variance is much inflated
     effective_clusters: dict[str, float] | None = None  # of the coefficients that have few
+    link_variances: LinkVariances | None = None
+    information: dict[str, float] | None = None  # that a typical level has, by grouping
 
 
 @dataclass(frozen=True)
@@ -125,8 +179,12 @@ class Fitted:
     missing: Mapping[str, int] = field(default_factory=dict)  # how many values each column lacks
     training: Training | None = None  # A loaded fit has none.
     deferred: Deferred = field(default_factory=Deferred)
+    random: RandomEffects | None = None
+    smooths: Smooths | None = None
+    averaged: Averaged | None = None  # Only the population-averaged form of a mixed fit has it.
 
     def _allow_lists(self) -> Iterator[AllowList]:
+        yield from [_SMOOTH] * (self.smooths is not None) + [_MIXED] * (self.random is not None)
         yield self.model.allow_list
         yield self.uncertainty.allow_list
         yield from [_SURVEY] * self.sampling + [_CORRELATED] * self.whitened
@@ -163,11 +221,11 @@ class Fitted:
 
     @property
     def likelihood(self) -> Likelihood:
-        return self.model.likelihood
+        return self.averaged or self.model.likelihood
 
     @property
     def glm(self) -> GLM | None:
-        return self.model.glm
+        return None if self.averaged else self.model.glm
 
     @property
     def sampling(self) -> bool:
@@ -225,8 +283,41 @@ class Fitted:
         return self.uncertainty.covariance
 
     @property
-    def df_resid(self) -> int:
-        return self.statistics.nobs - self.statistics.rank
+    def deviance_scale(self) -> float:
+        """What a change of deviance is divided by. A mixed model's is on its own scale."""
+        return self.statistics.dispersion if self.random is None or self.smooths else 1.0
+
+    @property
+    def edf(self) -> float:
+        """The model's effective degrees of freedom, which without a smooth are its rank."""
+        return self.statistics.rank if self.smooths is None else self.smooths.edf
+
+    def edf_of(self, columns: Ints) -> float:
+        """Count the degrees of freedom that some coefficients take."""
+        if self.smooths is None:
+            return len(np.setdiff1d(columns, self.estimate.aliased))
+        return float(self.smooths.shares[columns].sum())
+
+    @cached_property
+    def curves(self) -> list[Curve]:
+        return [] if self.smooths is None else list(curves_of(self.encoding, self.labels))
+
+    def curves_in(self, term: ModelTerm) -> list[Curve]:
+        """List a term's curves. An ordinary term has none."""
+        return [c for c in self.curves if (c.term.part, c.term.label) == (term.part, term.label)]
+
+    @property
+    def df_resid(self) -> float:
+        return self.statistics.nobs - self.edf
+
+    @property
+    def separation_remedy(self) -> str:
+        """Random effects go with no penalty or prior, but can do a penalty's work themselves."""
+        if self.smooths is not None:
+            return "For finite estimates, merge rare levels or remove the term."
+        if self.random is None:
+            return self.model.separation_remedy
+        return "For finite estimates, merge rare levels, or make that factor a random effect."
 
     @property
     def df_dispersion(self) -> float:
@@ -246,6 +337,12 @@ class Fitted:
             return pd.Index(names, dtype=object)
         return pd.MultiIndex.from_arrays([groups, names])
 
+    @cached_property
+    def shown(self) -> Ints:
+        """The positions of the coefficients that users see, which leave out a smooth's basis."""
+        every = np.arange(len(self.labels.names))
+        return every if self.smooths is None else self.smooths.coefficients
+
     def term_index(self, terms: Sequence[ModelTerm]) -> pd.Index:
         """Label a table that has a row per term, and by part if the formula has several."""
         labels, parts = pd.Index([term.label for term in terms], dtype=object), self.model.parts
@@ -262,6 +359,7 @@ class Fitted:
         return self.uncertainty.coefficient_errors(self.estimate)[: len(self.labels.names)]
 
     def describe(self, columns: Ints) -> list[str]:
-        """Name coefficients as a message does."""
+        """Name coefficients as a message does. Those of a curve share its label."""
         names = self.labels.qualified()
-        return [names[j] for j in columns]
+        of_curves = {j: curve.label for curve in self.curves for j in curve.columns.tolist()}
+        return list(dict.fromkeys(of_curves.get(j, names[j]) for j in columns))

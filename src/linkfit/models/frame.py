@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, ClassVar, NamedTuple, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -10,8 +10,10 @@ import pandas as pd
 from linkfit import counterparts
 from linkfit.arrays import Floats, Ints, Mask
 from linkfit.errors import DataError, listing, nearest
-from linkfit.formula import Encoder, Formula
+from linkfit.formula import Encoder, Formula, Part, TrainingRows
 from linkfit.formula.formula import parse_for
+from linkfit.formula.in_memory import FrameRows
+from linkfit.formula.random import GroupEncoder, by_grouping
 from linkfit.frames import Column, Factor, Frame
 from linkfit.frames.frame import union
 from linkfit.models.encoding import Encoding, Predictor, array_column, refuse_rows
@@ -68,6 +70,8 @@ class CodedResponse(NamedTuple):
 class ModelFrame:
     """A model's rows. `response`, `weights` and `freq` are our own, with an entry per used row."""
 
+    in_memory: ClassVar[bool] = True
+
     frame: Frame
     formula: Formula
     names: dict[str, str]  # the column of each per-row keyword that was given
@@ -117,15 +121,24 @@ class ModelFrame:
     def learn(self, part: int = 0, *, intercept: bool = False, **options: Any) -> Encoder:
         """Learn a part's levels, knots and scales from the used rows."""
         terms = self.formula.parts[part]
+        rows = self.training_rows(terms)
+        return (terms.with_intercept() if intercept else terms).learn_from(rows, **options)
+
+    def learn_groupings(self, parts: Sequence[str]) -> tuple[GroupEncoder, ...]:
+        """Learn the levels and columns of the random terms, given the names of the parts."""
+        joined = by_grouping(self.formula.random, parts).items()
+        return tuple(GroupEncoder.learn(*one, self.training_rows) for one in joined)
+
+    def training_rows(self, terms: Part) -> TrainingRows:
+        """Return the used rows, for the terms to learn from."""
         freq = None if self.freq is None else self.frame.numbers(self.names["freq"])
-        return (terms.with_intercept() if intercept else terms).learn(
-            self.frame, self.used, freq, **options
-        )
+        return FrameRows(self.frame, terms.needs, terms.new_scope(), self.used, freq)
 
     def encoding(
         self, encoders: Sequence[Encoder], predictors: Sequence[Predictor], summed: bool = False
     ) -> Encoding:
-        return Encoding(self.formula, tuple(encoders), tuple(predictors), summed, **self.names)
+        names: dict[str, Any] = self.names
+        return Encoding(self.formula, tuple(encoders), tuple(predictors), summed, **names)
 
     def table(
         self,
@@ -153,7 +166,17 @@ class ModelFrame:
             if factor is not None:
                 weights = factor if weights is None else weights * factor
         vectors = offsets, weights, self.freq, trials
-        return InMemoryData(designs, y, *vectors, threads=self.threads, exposure=exposure)
+        table = InMemoryData(designs, y, *vectors, threads=self.threads, exposure=exposure)
+        return self._with_groups(encoding, table) if encoding.groupings else table
+
+    def _with_groups(self, encoding: Encoding, table: InMemoryData) -> InMemoryData:
+        frame, groupings = self.frame, encoding.groupings
+        groups = np.array([grouping.codes(frame) for grouping in groupings], np.uint32)
+        columns = [grouping.covariates(frame, "error", self.used).values for grouping in groupings]
+        covariates = columns[0] if len(columns) == 1 else np.vstack(columns)
+        if self.rows is not None:
+            groups, covariates = groups.take(self.rows, axis=1), covariates.take(self.rows, axis=1)
+        return replace(table, groups=groups, covariates=covariates)
 
     def dataset(
         self,

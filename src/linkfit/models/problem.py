@@ -1,5 +1,6 @@
 """From a model and its model frame to a solver's problem, and from its solution to statistics."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,8 @@ def build_problem(
     parts = range(len(model.parts))
     encoders = [inputs.learn(part, intercept=model.implicit_intercept) for part in parts]
     encoding = inputs.encoding(encoders, model.predictors(encoders), coded.summed)
+    if inputs.formula.random:
+        encoding = replace(encoding, groupings=inputs.learn_groupings(model.parts))
     intercepts = model.intercepts(encoding)
     rows = inputs.dataset(encoding, coded, [bool(own.columns) for own in intercepts])
     names = model.labels(encoding).qualified()

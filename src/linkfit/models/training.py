@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from linkfit.arrays import Floats, Ints, Mask
 from linkfit.frames import Frame
+from linkfit.models.mixed.problem import MixedProblem, MixedSolution
 from linkfit.solve.dataset import Dataset, InMemoryData, add
 from linkfit.solve.optimum import Solution
 from linkfit.solve.problem import Problem
@@ -35,6 +36,9 @@ class Training:
     solution: Solution
     clusters: Mapping[str, Any] = field(default_factory=dict)  # as `robust()` was given them
     strata: Mapping[str, Any] = field(default_factory=dict)
+    # With random effects, `problem` has their modes as offsets, and these integrate them out.
+    mixed: tuple[MixedProblem, MixedSolution] | None = None
+    factor: Floats | None = None  # It is a root of the effects' covariance, for these covariates.
 
     @cached_property
     def rows(self) -> Ints | None:

@@ -28,6 +28,11 @@ def fixed(value: float) -> str:
     return f"{value:,.2f}" if 0.1 <= abs(value) < 1e9 else number(value)
 
 
+def df_text(df: float) -> str:
+    """Format degrees of freedom. Effective ones are seldom whole."""
+    return f"{df:,.1f}".removesuffix(".0")
+
+
 def statistic_text(value: float) -> str:
     """Format a z or t statistic, which has no units."""
     return f"{value:z.2f}" if abs(value) < 1e6 else number(value)
@@ -38,6 +43,11 @@ def p_value(p: float) -> str:
     if p < 1e-300:
         return "<1e-300"
     return "NaN" if math.isnan(p) else f"{p:.1e}" if p < 1e-4 else f"{p:#.3g}"
+
+
+def limit_heads(level: float) -> tuple[str, str]:
+    """Head the columns of an interval's limits, as in 2.5% and 97.5%."""
+    return f"{50 - 50 * level:.6g}%", f"{50 + 50 * level:.6g}%"
 
 
 def printable(text: str) -> str:

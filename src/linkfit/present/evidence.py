@@ -7,8 +7,10 @@ import numpy as np
 
 from linkfit.arrays import Floats, Ints
 from linkfit.inference.term_levels import terms_of
+from linkfit.inference.testing import coefficients
 from linkfit.inference.testing.hypotheses import functionals_of
 from linkfit.models.fitted import Fitted
+from linkfit.present.smooths import TestedCurve, tested_curves
 from linkfit.threads import numerics
 from linkfit.uncertainty.base import Quantities
 from linkfit.uncertainty.results import chi_square_test
@@ -22,7 +24,7 @@ _MOST_TESTS = 100
 class Evidence(NamedTuple):
     p: float  # of a test that all the coefficients are zero; 1 where there is none
     z: float  # It orders terms whose p-values are equal, or too small to hold.
-    is_whole: bool = False  # The test is Wald's, of every coefficient, so it can be quoted.
+    is_whole: bool = False  # It is one test of every coefficient, so it can be quoted.
 
     @property
     def is_clear(self) -> bool:
@@ -38,15 +40,43 @@ def absolute_z(fitted: Fitted) -> Floats:
 
 def ranked(fitted: Fitted, sets: Mapping[K, Ints]) -> dict[K, Evidence]:
     """Test each set of coefficients as a whole, and put the clearest first."""
+    curves = tested_curves(fitted)
+    ordinary = {
+        key: own[np.isin(own, fitted.shown)] if curves else own for key, own in sets.items()
+    }
+    found = _of_coefficients(fitted, ordinary)
+    for key, own in sets.items():
+        if tests := [_of_smooth(one) for one in curves if one.curve.columns[0] in own]:
+            found[key] = _combined(tests + [found[key]] * bool(len(ordinary[key])))
+    return dict(sorted(found.items(), key=lambda pair: (pair[1].p, -pair[1].z)))
+
+
+def _of_smooth(own: TestedCurve) -> Evidence:
+    """A Wald test of its coefficients would count degrees of freedom that the penalty has taken."""
+    if not own.is_determined:
+        return Evidence(1.0, 0.0)
+    return Evidence(own.p, float(np.sqrt(own.statistic)), True)
+
+
+def _combined(tests: list[Evidence]) -> Evidence:
+    """Take the clearest of several tests, with Bonferroni's correction."""
+    best = min(tests, key=lambda test: (test.p, -test.z))
+    return Evidence(min(best.p * len(tests), 1.0), best.z, best.is_whole and len(tests) == 1)
+
+
+def _of_coefficients(fitted: Fitted, sets: Mapping[K, Ints]) -> dict[K, Evidence]:
     sizes, firsts = absolute_z(fitted), _first_levels(fitted)
     sizes[list(firsts)] = 0
-    found = {key: _by_largest(fitted, sizes[columns]) for key, columns in sets.items()}
+    df = np.full(len(sizes), fitted.uncertainty.df, float)
+    if fitted.random is not None:  # Each coefficient may have degrees of freedom of its own.
+        df[fitted.shown] = coefficients.table(fitted).get("df", df[fitted.shown])
+    found = {key: _by_largest(fitted, sizes[own], df[own]) for key, own in sets.items()}
     if fitted.shrinkage is None:
         several = sorted((k for k in sets if len(sets[k]) > 1), key=lambda k: -len(sets[k]))
         with numerics():
             for key in several[:_MOST_TESTS]:
                 found[key] = _joint(fitted, sets[key], firsts) or found[key]
-    return dict(sorted(found.items(), key=lambda pair: (pair[1].p, -pair[1].z)))
+    return found
 
 
 def by_variable(fitted: Fitted) -> dict[str, Evidence]:
@@ -55,7 +85,16 @@ def by_variable(fitted: Fitted) -> dict[str, Evidence]:
     for term in fitted.encoding.terms:
         for name in term.variables:
             columns.setdefault(name, []).append(term.columns)
-    return ranked(fitted, {name: np.concatenate(own) for name, own in columns.items()})
+    sets, shared = {name: np.concatenate(own) for name, own in columns.items()}, set[str]()
+    for own in tested_curves(fitted):
+        # Curves that are not flat do not show that the levels of their `by` differ.
+        for name in set(own.curve.term.variables).difference(own.subjects):
+            sets[name] = np.setdiff1d(sets[name], own.curve.columns)
+        shared.update(own.curve.term.variables if len(own.curve.term.variables) > 1 else ())
+    return {
+        name: found._replace(is_whole=False) if name in shared else found
+        for name, found in ranked(fitted, sets).items()
+    }
 
 
 def clearest(fitted: Fitted, slopes: Ints, most: int) -> Ints:
@@ -72,12 +111,12 @@ def clearest(fitted: Fitted, slopes: Ints, most: int) -> Ints:
     return np.sort(slopes[np.lexsort(keys[:, slopes])[:most]])
 
 
-def _by_largest(fitted: Fitted, sizes: Floats) -> Evidence:
+def _by_largest(fitted: Fitted, sizes: Floats, df: Floats) -> Evidence:
     """Test by the largest z, with Bonferroni's correction."""
     z = float(sizes.max(initial=0))
     if fitted.shrinkage is not None or not z:
         return Evidence(1.0, z)
-    p = float(np.fmin(chi_square_test("", z**2, 1, fitted.uncertainty.df).p * len(sizes), 1))
+    p = float(np.fmin(chi_square_test("", z**2, 1, df[sizes.argmax()]).p * len(sizes), 1))
     return Evidence(p, z, len(sizes) == 1 and fitted.posterior is None and p < 1)
 
 

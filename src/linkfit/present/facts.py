@@ -1,5 +1,6 @@
 """A fit in words: what it models, on which rows, and how well."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,7 +11,8 @@ from linkfit.inference import criteria
 from linkfit.inference.testing.terms import overall
 from linkfit.models.encoding import array_column
 from linkfit.models.fitted import Fitted
-from linkfit.present.digits import fixed, number, p_value
+from linkfit.present import random
+from linkfit.present.digits import df_text, fixed, number, p_value
 
 _MOST_FACTORS = 12
 _QUICK_WALD = 500  # a joint test of more coefficients would make printing slow
@@ -31,8 +33,18 @@ class Fact(NamedTuple):
 
 def title(fitted: Fitted) -> str:
     """Name the model and its method, without a full stop."""
+    if fitted.smooths is not None:
+        return model_name(fitted) + ", by REML"
+    how = "" if fitted.random is None else f", by {random.criterion(fitted.random)}"
+    return model_name(fitted) + how
+
+
+def model_name(fitted: Fitted) -> str:
     method = {"firth": "Firth's bias-reduced ", "bayes": "Bayesian ", "penalised": "penalised "}
     words = method.get(fitted.method, "") + fitted.model.title
+    if kind := " additive" * (fitted.smooths is not None) + " mixed" * (fitted.random is not None):
+        words = words.replace(" regression of ", f"{kind} model of ", 1)
+        words = re.sub("^linear (?=additive)", "", words)
     return words[0].upper() + words[1:]
 
 
@@ -64,7 +76,7 @@ def facts(fitted: Fitted) -> Iterator[Fact]:
 
 
 def _factors(fitted: Fitted) -> Iterator[Fact]:
-    bases, others, names = {}, {}, "\n".join(fitted.labels.names)
+    bases, others, names = {}, {}, "\n".join(fitted.describe(fitted.shown))
     for encoder in fitted.encoding.encoders:
         for label, contrast in encoder.contrasts.items():
             if contrast != "treatment":
@@ -86,8 +98,17 @@ def statistics(fitted: Fitted, level: float) -> Iterator[Fact]:
         where = " at the posterior mean" if fitted.posterior else ""
         yield Fact("Deviance", fixed(fitted.statistics.deviance) + where)
         return
-    yield from _least_squares(fitted) if fitted.model.is_least_squares else _deviances(fitted)
-    if np.isfinite(loglik := criteria.loglik(fitted)):
+    if fitted.smooths is not None:
+        among = ", with the random effects" * (fitted.random is not None)
+        yield Fact("Total edf", f"{fitted.edf:,.2f}{among}")
+    if fitted.random is not None:
+        yield from _mixed(fitted)
+    else:
+        yield from _least_squares(fitted) if fitted.model.is_least_squares else _deviances(fitted)
+    loglik = criteria.loglik(fitted)
+    if random.is_restricted(fitted):  # Its AIC could not choose among terms.
+        yield Fact("Log-likelihood", f"{fixed(loglik)} (restricted)")
+    elif np.isfinite(loglik):
         aic, bic = criteria.aic(fitted), criteria.bic(fitted)
         yield Fact("Log-likelihood", f"{fixed(loglik)} (AIC {fixed(aic)}, BIC {fixed(bic)})")
 
@@ -114,26 +135,39 @@ def _ancillary(fitted: Fitted) -> Iterator[Fact]:
 def _deviances(fitted: Fitted) -> Iterator[Fact]:
     null = criteria.null_deviance(fitted)
     against = f" (null model {fixed(null)})" if np.isfinite(null) else ""
-    yield Fact(
-        "Deviance", f"{fixed(fitted.statistics.deviance)} on {fitted.df_resid:,} df{against}"
-    )
+    residual = df_text(fitted.df_resid)
+    yield Fact("Deviance", f"{fixed(fitted.statistics.deviance)} on {residual} df{against}")
     if fitted.model.estimates_dispersion and np.isfinite(fitted.statistics.dispersion):
         df = fitted.statistics.df_pearson
-        on = "" if df == fitted.df_resid else f" on {df:,.0f} df"
+        on = "" if df_text(df) == residual else f" on {df:,.0f} df"
         on += ", without the separated rows" if on and fitted.statistics.separated_rows else ""
         yield Fact("Dispersion", number(fitted.statistics.dispersion) + on)
+
+
+def _mixed(fitted: Fitted) -> Iterator[Fact]:
+    """A mixed model has no residual degrees of freedom, and no deviance but its log-likelihood."""
+    is_linear = fitted.model.is_least_squares
+    if fitted.model.estimates_dispersion and not is_linear:
+        yield Fact("Dispersion", number(fitted.statistics.dispersion))
+    scale = "" if is_linear else "; on the link's scale"
+    if icc := random.plain_icc(fitted):
+        yield Fact("ICC", ", ".join(f"{name} {share:.3f}" for name, share in icc.items()) + scale)
+    if np.isfinite(r2 := random.mixed_r2(fitted)).all():
+        yield Fact(
+            "R-squared", f"{r2.marginal:.3f} marginal, {r2.conditional:.3f} conditional{scale}"
+        )
 
 
 def _least_squares(fitted: Fitted) -> Iterator[Fact]:
     if fitted.df_resid <= 0:
         return
     sigma = number(np.sqrt(fitted.statistics.dispersion))
-    yield Fact("Residual sd", f"{sigma} on {fitted.df_resid:,} df")
+    yield Fact("Residual sd", f"{sigma} on {df_text(fitted.df_resid)} df")
     if np.isfinite(r2 := criteria.r2(fitted)):
         about = "" if fitted.encoding.encoders[0].intercept else "; about zero, not the mean"
         adjusted = number(criteria.adj_r2(fitted), 1 - r2)
         yield Fact("R-squared", f"{number(r2, 1 - r2)} (adjusted {adjusted}){about}")
-    if fitted.sandwich is not None and len(fitted.coef) > _QUICK_WALD:
+    if fitted.smooths or (fitted.sandwich is not None and len(fitted.coef) > _QUICK_WALD):
         return
     test = overall(fitted, quiet=True)
     if np.isfinite(test.statistic):

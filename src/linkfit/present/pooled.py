@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from linkfit.inference.pooling import rubin
@@ -11,7 +12,8 @@ from linkfit.models.caveats import caveats
 from linkfit.models.fitted import Finding, Fitted
 from linkfit.present import facts
 from linkfit.present.facts import Fact
-from linkfit.present.sections import sections
+from linkfit.present.random import level_counts
+from linkfit.present.sections import sections, shown_spans
 from linkfit.present.summary import Summary, require_rows
 from linkfit.present.table import Row, Table
 from linkfit.uncertainty.results import COLUMNS
@@ -29,12 +31,17 @@ def summarise(fits: Sequence[Fitted], level: float, exp: bool | None, rows: int 
         known["Rows"] = f"{min(sizes):,} to {max(sizes):,} used"
     if first.sandwich is not None:
         known["Errors"] = f"robust; {first.sandwich.label}"
+    if counts := level_counts(first):
+        known["Groups"] = ", ".join(f"{name} ({n:,} levels)" for name, n in counts.items())
     known["Pooled"] = f"{len(fits):,} imputations; fmi is the fraction of missing information"
     plain = sections(first, table[COLUMNS], level, exp, rows)
-    extras = (table.iloc[span.places] for span in first.model.spans(first.labels))
+    if first.curves:
+        labels = ", ".join(dict.fromkeys(curve.term.label for curve in first.curves))
+        known["Smooths"] = f"{labels}; fitted to each imputation, and not pooled"
+    extras = (table[np.isin(first.shown, span.places)] for span in shown_spans(first))
     findings = dict.fromkeys(finding for fitted in fits for finding in caveats(fitted))
     return Summary(
-        facts.title(first),
+        facts.model_name(first),
         list(map(Fact._make, known.items())),
         list(map(_with_df, plain, extras)),
         [],

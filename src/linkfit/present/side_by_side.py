@@ -14,9 +14,10 @@ from linkfit.inference.pooling import rubin
 from linkfit.inference.term_levels import Coefficient, coefficients_of
 from linkfit.inference.testing import coefficients
 from linkfit.models.fitted import Fitted
-from linkfit.present.digits import number, printable, width
+from linkfit.present.digits import number, p_value, printable, width
 from linkfit.present.names import Names, as_list, chosen
-from linkfit.present.statistics_rows import DESCRIPTIVE, STATISTICS, USUAL
+from linkfit.present.smooths import TestedCurve, by_position, tested_curves
+from linkfit.present.statistics_rows import DESCRIPTIVE, ENDINGS, STATISTICS, usual
 from linkfit.present.table import Row, Table
 from linkfit.uncertainty.results import COLUMNS
 
@@ -149,8 +150,17 @@ class Format(NamedTuple):
         below = (
             f"({text(se, math.nan)})" if self.level is None else f"[{text(lower)}, {text(upper)}]"
         )
-        above = text(estimate) + "*" * sum(p < cut for cut in self.stars)
-        return above, "" if math.isnan(se) else below
+        return self._starred(text(estimate), p), "" if math.isnan(se) else below
+
+    def smooth_cells(self, own: TestedCurve) -> tuple[str, str]:
+        """A smooth has no one estimate, so it shows its edf, and stars or else its p-value."""
+        if not own.is_determined:
+            return "undetermined", ""
+        below = "" if self.stars else f"(p {p_value(own.p)})"
+        return self._starred(f"edf {own.edf:z.2f}", own.p), below
+
+    def _starred(self, text: str, p: float) -> str:
+        return text + "*" * sum(p < cut for cut in self.stars)
 
     def notes(self, fits: Sequence[Fitted]) -> Iterator[str]:
         if self.level is not None:
@@ -167,6 +177,7 @@ class _Cell(NamedTuple):
     model: int
     position: int  # among the model's coefficients
     coefficient: Coefficient
+    smooth: TestedCurve | None = None
 
 
 def side_by_side(
@@ -186,6 +197,12 @@ def side_by_side(
         for k, fitted in enumerate(fits)
         for j, coefficient in enumerate(coefficients_of(fitted))
     ]
+    smooths = {
+        (k, int(own.curve.columns[0])): own
+        for k, fitted in enumerate(fits)
+        for own in tested_curves(fitted)
+    }
+    cells = list(_with_smooths(cells, smooths, fits))
     shown = _shown([cell.coefficient for cell in cells], keep, drop, form.exp)
     estimates = _estimates(columns, [cells[i] for i in shown], names, form)
     included, unshown = _left_out(cells, set(shown), names, len(fits))
@@ -195,6 +212,20 @@ def side_by_side(
         raise DataError("The table is empty. Keep a term, or name a statistic in stats=.")
     notes = (*form.notes(fits), *errors, *unshown)
     return SideBySide(Table(tuple(map(str, models)), bodies, notes=notes))
+
+
+def _with_smooths(
+    cells: list[_Cell], smooths: Mapping[tuple[int, int], TestedCurve], fits: Sequence[Fitted]
+) -> Iterator[_Cell]:
+    """Put one cell for each smooth, after all the coefficients, in place of its basis columns."""
+    ordinary = [set(fitted.shown.tolist()) for fitted in fits]
+    yield from (cell for cell in cells if cell.position in ordinary[cell.model])
+    for k, j, coefficient, _ in cells:
+        if (own := smooths.get((k, j))) is not None:
+            group, (call, *by) = coefficient.group, coefficient.parts
+            name = own.curve.label.removeprefix("" if group is None else f"{group}: ")
+            parts = call._replace(level=None), *by
+            yield _Cell(k, j, coefficient._replace(name=name, parts=parts), own)
 
 
 def _shown(known: list[Coefficient], keep: Any, drop: Any, exp: bool) -> list[int]:
@@ -217,13 +248,15 @@ def _estimates(
         else coefficients.table(own[0], level, form.exp)
         for own in columns
     )
-    values = [table[COLUMNS].to_numpy() for table in tables]
+    values = [by_position(own[0], t[COLUMNS]) for own, t in zip(columns, tables, strict=True)]
     rows: dict[tuple[Any, str], tuple[Coefficient, list[tuple[str, str]]]] = {}
-    for k, j, coefficient in cells:
+    for k, j, coefficient, smooth in cells:
         key = coefficient.group, coefficient.name
         _, texts = rows.setdefault(key, (coefficient, [("", "")] * len(columns)))
-        texts[k] = form.cells(values[k][j].tolist())
-        if math.isnan(values[k][j, 0]):
+        texts[k] = form.smooth_cells(smooth) if smooth else form.cells(values[k][j].tolist())
+        if smooth and len(columns[k]) > 1:  # Smooths are not pooled.
+            texts[k] = "yes", ""
+        elif not smooth and math.isnan(values[k][j, 0]):
             texts[k] = "aliased" if j in columns[k][0].estimate.aliased else "undetermined", ""
     for (group, name), (coefficient, texts) in rows.items():
         label = names.coefficient(coefficient)
@@ -240,7 +273,7 @@ def _left_out(
     begun = {term.label for i in shown if (term := cells[i].coefficient.term)}
     wholes: dict[str, tuple[str, list[str]]] = {}
     others: dict[str, None] = {}
-    for i, (k, _, coefficient) in enumerate(cells):
+    for i, (k, _, coefficient, _) in enumerate(cells):
         if i in shown or (term := coefficient.term) is None:
             continue
         if term.label in begun:
@@ -261,16 +294,19 @@ def _statistics(
     columns: list[Sequence[Fitted]], stats: Any, names: Names
 ) -> tuple[list[Row], list[str]]:
     """Make the rows of statistics. Errors of one kind in every model go in a note instead."""
-    rows, notes = [], []
-    for name in USUAL if stats is None else as_list(stats):
+    rows, notes, labels = [], [], []
+    for name in usual([own[0] for own in columns]) if stats is None else as_list(stats):
         require_choice("stats", name, STATISTICS)
         found = [_statistic(name, own, names) for own in columns]
         for label in dict.fromkeys(chain.from_iterable(found)):
             texts = tuple(one.get(label, "") for one in found)
+            labels.append(label)
             if name == "errors" and len(set(texts)) == 1:
                 notes.append(f"{names(label)}: {texts[0]}.")
             else:
                 rows.append(Row(names(label), texts))
+    if len(columns) > 1:
+        notes += [note for end, note in ENDINGS.items() if any(x.endswith(end) for x in labels)]
     if any(counts := tuple(f"{len(own):,}" * (len(own) > 1) for own in columns)):
         rows.append(Row(names("Imputations"), counts))
     return rows, notes

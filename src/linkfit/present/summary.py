@@ -12,7 +12,9 @@ from linkfit.models.fitted import Finding, Fitted
 from linkfit.present import facts
 from linkfit.present.digits import printable, width
 from linkfit.present.facts import Fact
+from linkfit.present.random import random_table
 from linkfit.present.sections import sections
+from linkfit.present.smooths import smooth_table
 from linkfit.present.table import LEFT, Table, escaped
 
 MOST_ROWS = 60
@@ -42,6 +44,10 @@ class Summary:
         The tables of coefficients.
     findings : list of Finding
         What to look out for.
+    random : table or None
+        The standard deviations and correlations of any random effects.
+    smooths : table or None
+        The effective degrees of freedom and the test of each smooth.
 
     Examples
     --------
@@ -55,30 +61,45 @@ class Summary:
     sections: list[Table]
     statistics: list[Fact]
     findings: list[Finding]
+    random: Table | None = None
+    smooths: Table | None = None
+
+    @property
+    def _tables(self) -> list[Table]:
+        return [*self.sections, *filter(None, [self.smooths, self.random])]
+
+    @property
+    def _headed_findings(self) -> dict[str, list[Finding]]:
+        """A variance on its boundary is an answer, so it stands apart from the warnings."""
+        headed: dict[str, list[Finding]] = {"Note": [], "Look out": []}
+        for finding in self.findings:
+            headed["Note" if finding.code == "singular" else "Look out"].append(finding)
+        return {heading: own for heading, own in headed.items() if own}
 
     def __repr__(self) -> str:
-        labels = [printable(row.label) for t in self.sections for row in t.rows if row.cells]
+        labels = [printable(row.label) for t in self._tables for row in t.rows if row.cells]
         label_width = max((w for w in map(width, labels) if w <= _LONGEST_LABEL), default=0)
-        findings = [_wrapped(f"{f.message} {f.remedy}", "  - ") for f in self.findings]
         paragraphs = [
             [printable(self.title), *_facts_as_text(self.facts, "  ")],
-            *([table.to_text(label_width, decimal=True)] for table in self.sections),
+            *([table.to_text(label_width, decimal=True)] for table in self._tables),
             _facts_as_text(self.statistics, ""),
-            ["Look out", *findings] if findings else [],
+            *(
+                [heading, *(_wrapped(f"{f.message} {f.remedy}", "  - ") for f in own)]
+                for heading, own in self._headed_findings.items()
+            ),
         ]
         return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
 
     def _repr_html_(self) -> str:
-        findings = "".join(
-            f"<li>{escaped(f.message)} <em>{escaped(f.remedy)}</em></li>" for f in self.findings
-        )
         parts = [
             f"<p><strong>{escaped(self.title)}</strong></p>",
             _facts_as_html(self.facts),
-            *(table.to_html() for table in self.sections),
+            *(table.to_html() for table in self._tables),
             _facts_as_html(self.statistics),
-            findings and f"<p><strong>Look out</strong></p><ul>{findings}</ul>",
         ]
+        for heading, own in self._headed_findings.items():
+            items = (f"<li>{escaped(f.message)} <em>{escaped(f.remedy)}</em></li>" for f in own)
+            parts.append(f"<p><strong>{heading}</strong></p><ul>{''.join(items)}</ul>")
         return "\n".join([_OPENING, *filter(None, parts), "</div>"])
 
 
@@ -96,12 +117,19 @@ def summarise(
     known = list(facts.facts(fitted))
     if ci == "profile":
         known.append(Fact("Intervals", "profile likelihood, with likelihood-ratio p-values"))
+    elif "df" in table:
+        few = "t where the groups are too few for z"
+        known.append(
+            Fact("Tests", "t, on Satterthwaite's df" if fitted.model.is_least_squares else few)
+        )
     return Summary(
         facts.title(fitted),
         known,
         sections(fitted, table, level, exp, rows),
         list(facts.statistics(fitted, level)),
         cheap_findings(fitted),
+        random_table(fitted, level, ci),
+        smooth_table(fitted, rows),
     )
 
 

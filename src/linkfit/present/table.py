@@ -17,7 +17,9 @@ from linkfit.present.digits import printable, width
 # A notebook has no style sheet of ours, so each cell carries its alignment.
 LEFT, RIGHT = 'style="text-align:left"', 'style="text-align:right"'
 _WHOLE_PART = re.compile(r"-?[\d,]+")
-_FIGURES = re.compile(r"([(\[]?-?(?:\d|inf)(?:[-+\d.,e )\]]|inf)*)(\**)")  # and their stars
+_FIGURES = re.compile(
+    r"((?:edf )?[(\[]?-?(?:\d|inf)(?:[-+\d.,e )\]]|inf)*)(\**)"
+)  # and their stars
 _SHORTEST_NOTE = (
     44  # LaTeX does not break a cell's lines, so a note is wrapped at the table's width.
 )

@@ -19,7 +19,7 @@ from linkfit.api.fitters.generalized import glm
 from linkfit.api.fitters.penalised import read_lambdas, trace
 from linkfit.api.methods.pickling import as_if_loaded
 from linkfit.arrays import Floats
-from linkfit.choices import PenaltyRule, Scale, Unseen
+from linkfit.choices import PenaltyRule, Scale, UnseenLevel
 from linkfit.errors import DataError, require_choice
 from linkfit.frames import Frame
 from linkfit.models.penalised.folds import Fold, Folds
@@ -58,7 +58,7 @@ class Call(NamedTuple):
 
 class BaseGLM(BaseEstimator):  # type: ignore[misc]
     fit_intercept: bool
-    unseen: Unseen
+    unseen: UnseenLevel
     threads: int | None
     result_: Fit
 
@@ -73,7 +73,7 @@ class BaseGLM(BaseEstimator):  # type: ignore[misc]
             )
         if not isinstance(self.fit_intercept, bool | np.bool_):
             raise DataError(f"fit_intercept={self.fit_intercept!r} must be True or False.")
-        require_choice("unseen", self.unseen, Unseen)
+        require_choice("unseen", self.unseen, UnseenLevel)
         frame = as_frame(self, X)
         if frame.n < 2:
             raise DataError("X has 1 sample, which is too few to fit. Give more rows.")

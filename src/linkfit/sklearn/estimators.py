@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from linkfit.choices import FamilyName, LinkName, PenaltyRule, Unseen
+from linkfit.choices import FamilyName, LinkName, PenaltyRule, UnseenLevel
 from linkfit.docstrings import documented
 from linkfit.families.family import Family
 from linkfit.families.links import Link
@@ -20,7 +20,7 @@ class GLMRegressor(Regression):
     {link}
     {alpha}
     {fit_intercept}
-    {unseen}
+    {unseen_level}
     {threads}
 
     Attributes
@@ -43,7 +43,7 @@ class GLMRegressor(Regression):
         l1_ratio: float = 0.0,
         fit_intercept: bool = True,
         *,
-        unseen: Unseen = "error",
+        unseen: UnseenLevel = "error",
         threads: int | None = None,
     ) -> None:
         self.family, self.link, self.alpha, self.l1_ratio = family, link, alpha, l1_ratio
@@ -85,7 +85,7 @@ class GLMClassifier(Classification):
         More than two classes need "logit".
     {alpha}
     {fit_intercept}
-    {unseen}
+    {unseen_level}
     {threads}
 
     Attributes
@@ -109,7 +109,7 @@ class GLMClassifier(Classification):
         l1_ratio: float = 0.0,
         fit_intercept: bool = True,
         *,
-        unseen: Unseen = "error",
+        unseen: UnseenLevel = "error",
         threads: int | None = None,
     ) -> None:
         self.link, self.alpha, self.l1_ratio = link, alpha, l1_ratio
@@ -152,7 +152,7 @@ class GLMRegressorCV(SplitterRouter, Regression):
     {alphas}
     {fit_intercept}
     {cv}
-    {unseen}
+    {unseen_level}
     {threads}
 
     Attributes
@@ -178,7 +178,7 @@ class GLMRegressorCV(SplitterRouter, Regression):
         *,
         cv: Any = 5,
         rule: PenaltyRule = "min",
-        unseen: Unseen = "error",
+        unseen: UnseenLevel = "error",
         threads: int | None = None,
     ) -> None:
         self.family, self.link, self.alphas, self.l1_ratio = family, link, alphas, l1_ratio
@@ -231,7 +231,7 @@ class GLMClassifierCV(SplitterRouter, Classification):
     {alphas}
     {fit_intercept}
     {cv}
-    {unseen}
+    {unseen_level}
     {threads}
 
     Attributes
@@ -258,7 +258,7 @@ class GLMClassifierCV(SplitterRouter, Classification):
         *,
         cv: Any = 5,
         rule: PenaltyRule = "min",
-        unseen: Unseen = "error",
+        unseen: UnseenLevel = "error",
         threads: int | None = None,
     ) -> None:
         self.link, self.alphas, self.l1_ratio = link, alphas, l1_ratio

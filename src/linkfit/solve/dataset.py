@@ -17,7 +17,10 @@ from linkfit.design.design import Design
 from linkfit.threads import in_order, numerics
 
 T = TypeVar("T")
-ROW_VECTORS = ("y", "weights", "freq", "trials", "separated", "exposure", "clusters")
+ROW_VECTORS = (
+    *("y", "weights", "freq", "trials", "separated", "exposure", "clusters"),
+    *("groups", "covariates"),
+)
 MOST_CHUNKS = 32  # This is enough to keep threads busy, and each chunk adds a result to merge.
 SAMPLE_RUN = 16  # A sample takes runs of this many rows, because memory is read in runs anyway.
 _CHUNKED_CELLS = 2**19  # A pass over fewer cells is too short to repay a thread.
@@ -50,6 +53,8 @@ class RowBlock:
     rows: slice  # where they are in the dataset, or partition, that is being visited
     exposure: Floats | None = None
     clusters: Ints | None = None
+    groups: NDArray[np.uint32] | None = None
+    covariates: Floats | None = None
 
     def product(self, coef: Floats) -> Floats:
         """Multiply each design by its share of `coef`. The result is (predictor, row)."""
@@ -199,6 +204,8 @@ class InMemoryData(Dataset):
     first: int = 0  # where this chunk starts in the dataset that it was cut from
     exposure: Floats | None = None  # if `y` is a sum divided by it; `weights` includes it
     clusters: Ints | None = None  # each row's, numbered from 0
+    groups: NDArray[np.uint32] | None = None  # (grouping, row): the levels of the random terms
+    covariates: Floats | None = None  # (column, row): what their effects multiply
 
     @property
     def n(self) -> int:
@@ -207,6 +214,10 @@ class InMemoryData(Dataset):
     @property
     def head(self) -> "InMemoryData":
         return self
+
+    @property
+    def widths(self) -> list[int]:
+        return [design.width for design in self.designs]
 
     @cached_property
     def _block_rows(self) -> int:
@@ -221,6 +232,10 @@ class InMemoryData(Dataset):
 
     @cached_property
     def _only_block(self) -> RowBlock:
+        return self.block()
+
+    def block(self) -> RowBlock:
+        """Return all the rows as one block, however many they are."""
         return self._block(0, self.n, Design.block)
 
     def blocks(self, views: bool = False) -> Iterator[RowBlock]:
@@ -265,7 +280,8 @@ class InMemoryData(Dataset):
 
     def with_designs(self, designs: tuple[Design, ...]) -> "InMemoryData":
         rest = self.weights, self.freq, self.trials, self.separated, self.threads, self.first
-        return InMemoryData(designs, self.y, self.offsets, *rest, self.exposure, self.clusters)
+        last = self.exposure, self.clusters, self.groups, self.covariates
+        return InMemoryData(designs, self.y, self.offsets, *rest, *last)
 
     def each_design(self, change: Callable[[Design], Design]) -> "InMemoryData":
         return self.with_designs(self._per_design(change))

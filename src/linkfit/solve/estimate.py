@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from linkfit.arrays import Floats, Ints
 from linkfit.likelihoods.likelihood import Likelihood
@@ -37,9 +38,24 @@ class Estimate:
         """Return the estimate as it is saved, without the separated rows' own directions."""
         return replace(self, separation=self.separation and self.separation.without_rows)
 
+    def resized(self, centring: Centring, coef: Floats) -> "Estimate":
+        """Return the estimate at `coef`, which may have more or fewer last, finite coefficients."""
+        if not self.cones:
+            return Estimate(centring, coef, self.aliased)
+        places = sparse.eye_array(len(coef), len(self.coef), format="csr")
+        cones = (cone and cone.embedded(places) for cone in (self.aliasing, self.separation))
+        return Estimate(centring, coef, self.aliased, *cones)
+
     def combine(self, functionals: Floats) -> Floats:
         """Evaluate combinations of centred coefficients. Undetermined ones are infinite or NaN."""
         return functionals @ self.coef + sum(cone.divergence(functionals) for cone in self.cones)
+
+    def limits(self, functionals: Floats) -> Floats:
+        """Do as `combine`, but with any aliased coefficients held at zero."""
+        values = functionals @ self.coef
+        if self.separation is not None and len(values):
+            values += self.separation.divergence(functionals)
+        return values
 
     def divergence(self, block: RowBlock, readouts: Floats) -> Floats | None:
         """Say where combinations of each row's predictors diverge, or return None if none can."""

@@ -275,8 +275,8 @@ class _Solver:
         if not any_left and not self.complete:
             raise SeparationError(
                 "The predictors separate the response completely, so no coefficient has a finite "
-                "estimate. Use method='firth', ridge= or linkfit.bayes, or remove the term that "
-                "gives the response away."
+                "estimate. Remove the term that gives the response away or, in a model of ordinary "
+                "terms, use method='firth', ridge= or linkfit.bayes."
             )
         self._find_aliases()
         self.diverging = rank.null_space(self.problem, rank.separated)

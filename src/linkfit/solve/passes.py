@@ -58,7 +58,7 @@ def evaluate(
     visit = partial(_evaluate_chunk, likelihood, coef, curvature, float32, pearson)
     sums, grams = rows.fold(visit, size=_cells(rows.head, len(coef)) if curvature else len(coef))
     if curvature:
-        sums.hessian = _assemble([design.width for design in rows.head.designs], grams)
+        sums.hessian = assemble(rows.head.widths, grams)
     return sums
 
 
@@ -69,9 +69,9 @@ def gram(
 
     `columns` lists those to keep of each predictor, and may leave out dense ones only.
     """
-    widths = [d.width for d in rows.head.designs] if columns is None else list(map(len, columns))
+    widths = rows.head.widths if columns is None else list(map(len, columns))
     visit = partial(_gram_chunk, weigh, columns, float32)
-    return _assemble(widths, rows.fold(visit, size=_cells(rows.head, sum(widths))))
+    return assemble(widths, rows.fold(visit, size=_cells(rows.head, sum(widths))))
 
 
 def project(
@@ -116,7 +116,7 @@ def _evaluate_chunk(
         sums = Sums(block.total(found.loss), block.rmatvec(score), np.maximum.reduce(found.loss))
         if curvature:
             weights = {pair: block.weighted(w) for pair, w in found.curvature.items()}
-            _accumulate(grams, block.designs, weights, float32)
+            add_grams(grams, block.designs, weights, float32)
             sums.min_curvature = np.minimum.reduce(weights[0, 0])
         if pearson and (squares := likelihood.pearson(block.y, eta)) is not None:
             if block.separated is not None:
@@ -136,13 +136,14 @@ def _gram_chunk(
         if columns is not None:
             subsets = subsets or list(map(DenseSubset, designs, columns))
             designs = list(map(DenseSubset.of, subsets, designs))
-        _accumulate(grams, designs, weigh(block), float32)
+        add_grams(grams, designs, weigh(block), float32)
     return grams
 
 
-def _accumulate(
-    grams: Grams, designs: Sequence[DesignBlock], weights: Weights, float32: bool
+def add_grams(
+    grams: Grams, designs: Sequence[DesignBlock], weights: Weights, float32: bool = False
 ) -> None:
+    """Add a block's X'WX for each pair of predictors."""
     for (a, b), w in weights.items():
         left, right = designs[a], designs[b]
         if len(designs) == 1 and left.is_dense:
@@ -153,7 +154,8 @@ def _accumulate(
         running.add(left, right, w, float32)
 
 
-def _assemble(widths: Sequence[int], grams: Grams) -> ArrowheadMatrix:
+def assemble(widths: Sequence[int], grams: Grams) -> ArrowheadMatrix:
+    """Join the products of all pairs of predictors into one matrix."""
     if isinstance(first := grams[0, 0], np.ndarray):
         return ArrowheadMatrix(first, slice(0, 0), _NOTHING)
     starts = list(accumulate(widths, initial=0))

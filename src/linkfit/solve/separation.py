@@ -164,7 +164,7 @@ def _mark_among(problem: Problem, candidates: Chooser) -> Problem | None:
 def mark_recoded(problem: Problem, result: Result) -> Problem | None:
     """Mark a divergence that only the likelihood can see (through `Likelihood.recoded`)."""
     likelihood = problem.likelihood
-    if type(likelihood).recoded is Likelihood.recoded:
+    if not likelihood.is_mixture:
         return None
 
     def recode(data: InMemoryData) -> InMemoryData:

@@ -85,6 +85,10 @@ class Wald(Uncertainty):
         statistic = self.joint_statistic(quantities)
         return chi_square_test(name, statistic, len(quantities.value), self.df)
 
+    def for_few_groups(self, test: Test, gradients: Floats) -> Test:
+        """Correct a likelihood-ratio test of these combinations for estimated variances, if any."""
+        return test
+
     def why_no_test(self, count: int) -> str:
         """Explain why `count` finite combinations have no joint statistic."""
         return (

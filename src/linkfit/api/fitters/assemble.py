@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from linkfit import dask
+from linkfit.errors import DataError
 from linkfit.inference.robust.sandwich import with_row_errors, with_sampling_errors
 from linkfit.models.caveats import caveats, warn_of
 from linkfit.models.encoding import Encoding
@@ -25,17 +26,35 @@ def model_frame(
     options: Options,
     model: type[ModelType] = ModelType,
     reserved: Sequence[str] = (),
+    *,
+    takes_random: bool = False,
+    takes_smooths: bool | None = None,
 ) -> ModelFrame:
     """Read the response and the weights, and decide which rows are used.
 
     `reserved` columns are left out of '.', as the keywords' own are.
     """
     request = Request.of(formula, options, model, reserved)
+    takes_smooths = takes_random if takes_smooths is None else takes_smooths
     if dask.is_dask(data):
         from linkfit.dask.scan import scan
 
-        return scan(data, request)
-    return read_frame(data, request)
+        inputs: ModelFrame = scan(data, request)
+    else:
+        inputs = read_frame(data, request)
+    if inputs.formula.random and not takes_random:
+        name = inputs.formula.random[0].grouping[0]
+        raise DataError(
+            "Random effects are for lm(), glm(), ordinal(), zeroinfl(), hurdle() and beta(), "
+            "without a penalty, a prior, Firth's method or sigma=. Use one of those, or leave "
+            f"out the random terms: make '{name}' a factor, or use robust(cluster='{name}')."
+        )
+    if inputs.formula.has_smooths and not takes_smooths:
+        raise DataError(
+            "Penalised smooths do not go with another penalty, a prior, Firth's method or sigma=. "
+            "Use a spline of fixed size, such as ns(x, 4)."
+        )
+    return inputs
 
 
 def assemble(

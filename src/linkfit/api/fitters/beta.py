@@ -8,6 +8,7 @@ import numpy as np
 
 from linkfit.api.fits import Fit
 from linkfit.api.fitters.assemble import assemble, model_frame
+from linkfit.api.fitters.marginal import has_variances, marginal_fit
 from linkfit.arrays import Floats
 from linkfit.choices import CumulativeLink
 from linkfit.docstrings import documented
@@ -33,6 +34,8 @@ def beta(
     formula: str,
     data: Any,
     link: CumulativeLink = "logit",
+    *,
+    quadrature: int | None = None,
     **options: Unpack[Options],
 ) -> Fit:
     """Fit a beta regression to shares that lie strictly between 0 and 1.
@@ -44,6 +47,7 @@ def beta(
     {data}
     link : {"logit", "probit", "cloglog", "cauchit"}
         The link of the mean. The precision has a log link.
+    {quadrature}
 
     Returns
     -------
@@ -66,12 +70,14 @@ def beta(
     require_choice("link", link, CumulativeLink)
     cumulative = as_link(link)
     assert isinstance(cumulative, Cumulative)
-    inputs = model_frame(formula, data, options, BetaModel)
+    inputs = model_frame(formula, data, options, BetaModel, takes_random=True)
     inputs.check_exposure(link)
     remedy = "For shares that can be 0 or 1, use glm(family='quasibinomial')."
     y, name = responses.numbers(inputs, SUPPORT, "beta()", remedy), inputs.formula.response_name
     coded = CodedResponse(y, Response(name))
     model = BetaModel(coded.response, Beta(cumulative))
+    if has_variances(inputs):
+        return Fit(marginal_fit(inputs, model, coded, quadrature=quadrature))
     encoding, problem = build_problem(inputs, model, coded)
     solution = _finite_optimum(problem, model.likelihood)
     if solution is None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from linkfit.api.fits import MultinomialFit, OrdinalFit
 from linkfit.api.fitters.assemble import assemble, model_frame
+from linkfit.api.fitters.marginal import has_variances, marginal_fit
 from linkfit.choices import CumulativeLink
 from linkfit.docstrings import documented
 from linkfit.errors import ConvergenceError, DataError, listing, require_choice
@@ -61,7 +62,7 @@ def multinomial(
     Cont[T.Low]   -0.22
     dtype: float64
     """
-    inputs = model_frame(formula, data, options)
+    inputs = model_frame(formula, data, options, takes_smooths=True)
     inputs.check_exposure("multinomial logit")
     coded = responses.classes(inputs)
     response = coded.response
@@ -72,6 +73,8 @@ def multinomial(
             f"base={base!r} is not a class of '{response.name}': {listing(classes, 20)}."
         )
     model = MultinomialModel(response, Multinomial(len(classes), first))
+    if has_variances(inputs):
+        return MultinomialFit(marginal_fit(inputs, model, coded))
     encoding, problem = build_problem(inputs, model, coded)
     return MultinomialFit(assemble(inputs, model, coded, encoding, problem, solve(problem)))
 
@@ -83,6 +86,8 @@ def ordinal(
     link: CumulativeLink | Cumulative = "logit",
     order: Sequence[Any] | None = None,
     nonparallel: Sequence[str] | str = (),
+    *,
+    quadrature: int | None = None,
     **options: Unpack[Options],
 ) -> OrdinalFit:
     """Fit a cumulative link model, link(P(y <= j)) = cut_j - x'b, to ordered classes.
@@ -98,6 +103,7 @@ def ordinal(
         The classes from the lowest to the highest. Numbers and ordered categoricals need none.
     nonparallel : str or list of str
         The terms that get a slope for each cut, named like "Low|Medium:age".
+    {quadrature}
 
     Returns
     -------
@@ -122,11 +128,15 @@ def ordinal(
         require_choice("link", link, CumulativeLink)
     cumulative = as_link(link)
     assert isinstance(cumulative, Cumulative)
-    inputs = model_frame(formula, data, options)
+    inputs = model_frame(formula, data, options, takes_random=True)
     inputs.check_exposure(cumulative.name)
     coded = responses.classes(inputs, order, ranked=True)
     terms = [nonparallel] if isinstance(nonparallel, str) else nonparallel
     model = OrdinalModel.of(coded.response, cumulative, terms)
+    if has_variances(inputs):
+        fitted = marginal_fit(inputs, model, coded, quadrature=quadrature)
+        _require_uncrossed(fitted.rows_for("ordinal()").solution)
+        return OrdinalFit(fitted)
     encoding, problem = build_problem(inputs, model, coded)
     solution = _uncrossed(problem) if model.nonparallel else solve_globally(problem)
     return OrdinalFit(assemble(inputs, model, coded, encoding, problem, solution))
@@ -137,12 +147,20 @@ def _uncrossed(problem: Problem) -> Solution:
     try:
         solution = solve_globally(problem)
     except ConvergenceError:
-        pass
-    else:
-        with numerics():
-            if not problem.rows.sum(partial(_crossed, problem.likelihood, solution.estimate)):
-                return solution
-    raise ConvergenceError(
+        raise _crossing_error() from None
+    _require_uncrossed(solution)
+    return solution
+
+
+def _require_uncrossed(solution: Solution) -> None:
+    problem = solution.problem
+    with numerics():
+        if problem.rows.sum(partial(_crossed, problem.likelihood, solution.estimate)):
+            raise _crossing_error()
+
+
+def _crossing_error() -> ConvergenceError:
+    return ConvergenceError(
         "The optimum is on the edge of the model's range: the nonparallel slopes make two cuts "
         "cross on some rows. Free fewer terms, merge sparse classes, or use multinomial()."
     )

@@ -1,10 +1,11 @@
 """Generalised linear models."""
 
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
-from linkfit.api.fits import GLMFit
+from linkfit.api.fits import GLMFit, LinearFit
 from linkfit.api.fitters.assemble import assemble, model_frame
+from linkfit.api.fitters.marginal import has_variances, marginal_fit
 from linkfit.choices import FamilyName, GLMMethod, LinkName
 from linkfit.docstrings import documented
 from linkfit.errors import DataError, require_choice
@@ -16,8 +17,11 @@ from linkfit.models.frame import Options
 from linkfit.models.penalised.model import ridge_fit
 from linkfit.models.problem import build_problem, glm_of
 from linkfit.models.responses import blaming_a_constant
+from linkfit.models.types.generalized import LinearModel
 from linkfit.solve.firth import solve_firth
 from linkfit.solve.restarts import solve_globally
+
+_ESTIMATES: dict[str, Literal["theta", "power"]] = {"negbin": "theta", "tweedie": "power"}
 
 
 @documented
@@ -30,6 +34,8 @@ def glm(
     ridge: float = 0,
     *,
     event: Any = None,
+    quadrature: int | None = None,
+    reml: bool | None = None,
     **options: Unpack[Options],
 ) -> GLMFit:
     """Fit a generalised linear model.
@@ -46,6 +52,8 @@ def glm(
     ridge : float
         A penalty on the squared, standardised slopes: the lambda of `path` at `l1_ratio=0`.
     {event}
+    {quadrature}
+    {reml}
 
     Returns
     -------
@@ -71,11 +79,18 @@ def glm(
         if method != "ml":
             raise DataError("ridge= and method='firth' are two remedies for one ill. Choose one.")
         return GLMFit(ridge_fit(model_frame(formula, data, options), family, link, event, ridge))
+    estimates = _ESTIMATES.get(family) if isinstance(family, str) else None
     family, estimate = ancillary.stand_in(family)
     if method == "firth" and (estimate or not isinstance(family, Binomial | Poisson)):
         raise DataError("method='firth' is for family='binomial' or 'poisson'. Try ridge= instead.")
-    inputs = model_frame(formula, data, options)
+    inputs = model_frame(formula, data, options, takes_random=method == "ml")
     model, coded = glm_of(inputs, family, link, event)
+    if has_variances(inputs):
+        own = LinearModel(coded.response) if model.likelihood.quadratic else model
+        fitted = marginal_fit(
+            inputs, own, coded, reml=reml, quadrature=quadrature, estimates=estimates
+        )
+        return LinearFit(fitted) if own is not model else GLMFit(fitted)
     encoding, problem = build_problem(inputs, model, coded)
     deferred = Deferred()
     with blaming_a_constant(problem, coded.response.name):

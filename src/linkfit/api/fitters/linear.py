@@ -8,6 +8,7 @@ from scipy import linalg
 
 from linkfit.api.fits import LinearFit
 from linkfit.api.fitters.assemble import assemble, model_frame
+from linkfit.api.fitters.marginal import has_variances, marginal_fit
 from linkfit.arrays import Floats
 from linkfit.design.design import Design
 from linkfit.docstrings import documented
@@ -23,17 +24,20 @@ from linkfit.solve.optimum import solve
 
 
 @documented
-def lm(formula: str, data: Any, sigma: Any = None, **options: Unpack[Options]) -> LinearFit:
+def lm(
+    formula: str, data: Any, sigma: Any = None, *, reml: bool = True, **options: Unpack[Options]
+) -> LinearFit:
     """Fit a linear model by ordinary, weighted or generalised least squares.
 
     Parameters
     ----------
     formula : str
-        The model, as in "y ~ log(x) + group".
+        The model, as in "y ~ log(x) + group" or, with random effects, "y ~ x + (x | group)".
     {data}
     sigma : array, optional
         The errors' covariance up to scale, with a row and a column per row of `data`. It makes
         the fit generalised least squares.
+    {reml}
 
     Returns
     -------
@@ -53,12 +57,14 @@ def lm(formula: str, data: Any, sigma: Any = None, **options: Unpack[Options]) -
     wt           -5.34
     dtype: float64
     """
-    inputs = model_frame(formula, data, options)
+    inputs = model_frame(formula, data, options, takes_random=sigma is None)
     if sigma is not None:
         inputs.require_in_memory("sigma=")
     inputs.check_exposure("identity")
     coded = responses.for_family(inputs, FAMILIES["gaussian"])
     model = LinearModel(coded.response)
+    if has_variances(inputs):
+        return LinearFit(marginal_fit(inputs, model, coded, reml=reml))
     encoding, problem = build_problem(inputs, model, coded)
     if sigma is None:
         return LinearFit(assemble(inputs, model, coded, encoding, problem, solve(problem)))

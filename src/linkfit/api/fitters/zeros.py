@@ -1,10 +1,11 @@
 """Counts with too many zeros, or too few: zero-inflated and hurdle models."""
 
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
 from linkfit.api.fits import ZeroFit
 from linkfit.api.fitters.assemble import assemble, model_frame
+from linkfit.api.fitters.marginal import has_variances, marginal_fit
 from linkfit.choices import CountFamily
 from linkfit.docstrings import documented
 from linkfit.errors import ConvergenceError, require_choice
@@ -19,7 +20,12 @@ from linkfit.solve.restarts import solve_globally
 
 @documented
 def zeroinfl(
-    formula: str, data: Any, family: CountFamily = "poisson", **options: Unpack[Options]
+    formula: str,
+    data: Any,
+    family: CountFamily = "poisson",
+    *,
+    quadrature: int | None = None,
+    **options: Unpack[Options],
 ) -> ZeroFit:
     """Fit a zero-inflated model, in which a logistic part gives the chance of an excess zero.
 
@@ -28,10 +34,12 @@ def zeroinfl(
     Parameters
     ----------
     formula : str
-        The model, as "y ~ count terms | zero terms". Without a bar, both parts have all terms.
+        The model, as "y ~ count terms | zero terms". Without a bar, both parts have all terms
+        but the random ones, which are then the count part's.
     {data}
     family : {"poisson", "negbin"}
         The distribution of the counts.
+    {quadrature}
 
     Returns
     -------
@@ -52,12 +60,17 @@ def zeroinfl(
            ment           -0.17
     dtype: float64
     """
-    return _fit(ZeroInflatedModel, formula, data, family, options)
+    return _fit(ZeroInflatedModel, formula, data, family, quadrature, options)
 
 
 @documented
 def hurdle(
-    formula: str, data: Any, family: CountFamily = "poisson", **options: Unpack[Options]
+    formula: str,
+    data: Any,
+    family: CountFamily = "poisson",
+    *,
+    quadrature: int | None = None,
+    **options: Unpack[Options],
 ) -> ZeroFit:
     """Fit a hurdle model, in which a logistic part gives the chance of a count above zero.
 
@@ -66,10 +79,12 @@ def hurdle(
     Parameters
     ----------
     formula : str
-        The model, as "y ~ count terms | zero terms". Without a bar, both parts have all terms.
+        The model, as "y ~ count terms | zero terms". Without a bar, both parts have all terms
+        but the random ones, which are then the count part's.
     {data}
     family : {"poisson", "negbin"}
         The distribution of the counts, which is truncated at zero.
+    {quadrature}
 
     Returns
     -------
@@ -90,14 +105,26 @@ def hurdle(
            ment            0.08
     dtype: float64
     """
-    return _fit(HurdleModel, formula, data, family, options)
+    return _fit(HurdleModel, formula, data, family, quadrature, options)
 
 
-def _fit(kind: type[ZeroModel], formula: str, data: Any, family: str, options: Options) -> ZeroFit:
+def _fit(
+    kind: type[ZeroModel],
+    formula: str,
+    data: Any,
+    family: str,
+    quadrature: int | None,
+    options: Options,
+) -> ZeroFit:
     require_choice("family", family, CountFamily)
-    inputs = model_frame(formula, data, options, kind)
+    inputs = model_frame(formula, data, options, kind, takes_random=True)
     coded = responses.counts_with_zeros(inputs)
     model = kind(coded.response, kind.likelihood_type(negbin=False))
+    if has_variances(inputs):
+        estimates: Literal["theta"] | None = "theta" if family == "negbin" else None
+        return ZeroFit(
+            marginal_fit(inputs, model, coded, quadrature=quadrature, estimates=estimates)
+        )
     encoding, problem = build_problem(inputs, model, coded)
     solution = solve_globally(problem)
     if family == "negbin":

@@ -11,6 +11,7 @@ from linkfit.docstrings import documented
 from linkfit.inference.diagnostics import collinearity, goodness_of_fit, residuals
 from linkfit.inference.diagnostics.findings import Findings, findings
 from linkfit.inference.diagnostics.influence import influence
+from linkfit.inference.mixed.shares import MixedR2
 from linkfit.uncertainty.results import Test
 
 
@@ -37,6 +38,8 @@ class FitChecking(FitNumbers):
         self, kind: ResidualKind | None = None, seed: Any = None
     ) -> pd.Series | pd.DataFrame:
         """Return a residual for each input row, with NaN for the rows that were left out.
+
+        With random effects they are taken from the groups' modes, as `predict()` is.
 
         Parameters
         ----------
@@ -119,12 +122,12 @@ class FitChecking(FitNumbers):
         """
         return collinearity.vif(self._fitted.require("vif()"))
 
-    def pseudo_r2(self) -> goodness_of_fit.PseudoR2:
+    def pseudo_r2(self) -> goodness_of_fit.PseudoR2 | MixedR2:
         """Compare the likelihood with that of the intercept and the offset alone.
 
         Returns
         -------
-        PseudoR2
+        PseudoR2 or, with random effects, MixedR2
             `mcfadden`, `cox_snell` and `nagelkerke`. A continuous response has only `cox_snell`.
 
         Examples
@@ -185,6 +188,8 @@ class FitChecking(FitNumbers):
         exposure: Any = None,
     ) -> pd.Series:
         """Score the predictions of the complete rows.
+
+        With random effects, a known group has its modes and a new one is averaged over.
 
         Parameters
         ----------

@@ -30,6 +30,14 @@ _OURS = {
     "rsquared": "r2",
     "rsquared_adj": "adj_r2",
     "prsquared": "pseudo_r2()",
+    "fixef": "coef",
+    "fe_params": "coef",
+    "bse_fe": "se",
+    "ranef": "random[group].modes",
+    "random_effects": "random[group].modes",
+    "cov_re": "random[group].cov",
+    "VarCorr": "components()",
+    "vcomp": "components()",
 }
 
 
@@ -77,13 +85,15 @@ class FitNumbers:
 
     @cached_property
     def _series(self) -> tuple[pd.Series, pd.Series]:
-        fitted = self._fitted
-        coef = pd.Series(fitted.coef, fitted.index, copy=False)
-        return coef, pd.Series(fitted.se, fitted.index, copy=False)
+        fitted, shown = self._fitted, self._fitted.shown
+        index = fitted.index[shown]
+        return pd.Series(fitted.coef[shown], index), pd.Series(fitted.se[shown], index)
 
     @property
     def coef(self) -> pd.Series:
         """The coefficients by name. They are NaN where aliased, and infinite under separation.
+
+        A smooth has none here: see `smooths` and `smooth`.
 
         Examples
         --------
@@ -148,7 +158,7 @@ class FitNumbers:
         return self._fitted.statistics.n_missing
 
     @property
-    def df_resid(self) -> int:
+    def df_resid(self) -> float:
         """The residual degrees of freedom.
 
         Examples

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 from linkfit.api.methods.numbers import FitNumbers
-from linkfit.choices import IntervalMethod, PlotKind
+from linkfit.choices import IntervalMethod, PlotKind, RandomChoice
 from linkfit.dask.rowwise import require_in_memory
 from linkfit.docstrings import documented
 
@@ -101,6 +101,7 @@ class FitOutput(FitNumbers):
         versus: Any = None,
         keep: Sequence[str] | None = None,
         labels: Mapping[str, str] | None = None,
+        random: RandomChoice | None = None,
     ) -> "Figure":
         """Draw the coefficients, an effect or a diagnostic.
 
@@ -108,22 +109,27 @@ class FitOutput(FitNumbers):
         ----------
         kind : str, optional
             "residuals", "qq", "influence", "forest", "effect", "roc", "pr", "calibration",
-            "rootogram" or "lift". The default is "forest"; with `variable` it is "effect", and with
-            only `data` it is "calibration".
+            "rootogram", "lift", "smooth" or, for a caterpillar plot of random effects, "random".
+            The default is "forest", or "smooth" for a model with smooths; with `variable` it is
+            "effect", and with only `data` it is "calibration".
         ax : matplotlib.axes.Axes or str, optional
             Where to draw, by default on a new figure. A name in this place is the `variable`.
         {new_data}
         variable : str, optional
             The variable whose effect to draw. Without it, "effect" draws the six clearest. For
-            "calibration", any column of the data, by which to set actual against expected.
+            "calibration", any column of the data, by which to set actual against expected. For
+            "random", the one grouping to draw. For "smooth", a column or a smooth's label.
         by : str, optional
             A column whose groups each get a line in "effect", as in an interaction plot.
         versus : level or number, optional
             The value that "effect" compares all others with: by odds ratios in a logistic model,
             by differences in a linear one, and otherwise by ratios of means.
         keep : list of str, optional
-            For "forest", the terms or coefficients to draw, in that order.
+            For "forest" and "random", the terms or coefficients to draw, in that order.
         {labels}
+        random : {"fitted", "zero", "average"}, optional
+            What stands for the random effects. By default an effect plot takes "average", as
+            `means` does. Calibration, lift and the ROC and precision-recall curves take "fitted".
 
         Returns
         -------
@@ -140,9 +146,10 @@ class FitOutput(FitNumbers):
         if isinstance(ax, str) and variable is None:  # This is plot("effect", "age").
             ax, variable = None, ax
         options = {"variable": variable, "by": by, "versus": versus, "keep": keep, "labels": labels}
+        options["random"] = random
         given = {name: value for name, value in options.items() if value is not None}
         chosen = chosen_kind(self._fitted.require("plot()"), kind, data, given)
-        if chosen != "forest":
+        if chosen not in ("forest", "random", "smooth"):
             require_in_memory(self._fitted, f"plot('{chosen}')", data)
         return plot(self._fitted, chosen, cast("Axes | None", ax), data, given)
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from linkfit.inference.criteria import loglik, null_deviance
 from linkfit.inference.diagnostics.findings import cheap_findings
+from linkfit.inference.mixed.shares import link_variances
 from linkfit.models.fitted import Fitted
 from linkfit.models.frame import PER_ROW
 
@@ -26,4 +27,6 @@ def as_if_loaded(fitted: Fitted) -> Fitted:
     if fitted.training is not None:
         for remember in (loglik, null_deviance, cheap_findings):
             remember(fitted)
+        if fitted.random is not None:
+            link_variances(fitted)
     return replace(fitted.without_rows, estimate=fitted.estimate.without_rows)

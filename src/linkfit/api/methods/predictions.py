@@ -9,26 +9,32 @@ from linkfit.api.methods.numbers import FitNumbers
 from linkfit.arrays import Floats
 from linkfit.choices import (
     Adjustment,
+    AveragedRandom,
     ContrastKind,
     EffectKind,
     IntervalKind,
     MeansOver,
+    RandomChoice,
     Scale,
     Unseen,
 )
+from linkfit.counterparts import PREDICTION_KEYWORDS
 from linkfit.dask.rowwise import per_row, require_in_memory
 from linkfit.docstrings import documented
-from linkfit.errors import DataError, require_choice
+from linkfit.errors import DataError, require_choice, with_hints
 from linkfit.inference.effects.contrasts import contrasts
 from linkfit.inference.effects.marginal import effects
 from linkfit.inference.effects.means import means
 from linkfit.inference.effects.reference_grid import ReferenceGrid
+from linkfit.inference.effects.tables import noted
+from linkfit.inference.mixed.averaged import for_averages
 from linkfit.inference.predictions import intervals, outcomes
 from linkfit.inference.predictions.predict import predict, targets
 from linkfit.models.fitted import Fitted
 
 
 class FitPredictions(FitNumbers):
+    @with_hints(PREDICTION_KEYWORDS)
     @per_row
     @documented
     def predict(
@@ -41,6 +47,7 @@ class FitPredictions(FitNumbers):
         exposure: Any = None,
         trials: Any = None,
         upto: int | None = None,
+        random: RandomChoice = "fitted",
     ) -> Floats:
         """Predict each row.
 
@@ -56,6 +63,7 @@ class FitPredictions(FitNumbers):
             For a binomial's "pmf", the trials whose successes are counted.
         upto : int, optional
             The last count of "pmf". By default it goes on while any probability is left.
+        {random}
 
         Returns
         -------
@@ -72,7 +80,7 @@ class FitPredictions(FitNumbers):
         """
         fitted = self._fitted.require("predict()")
         require_choice("scale", scale, ("response", "link", "pmf", *fitted.model.scales))
-        rows = targets(fitted, data, unseen, {"offset": offset, "exposure": exposure})
+        rows = targets(fitted, data, unseen, {"offset": offset, "exposure": exposure}, random)
         if scale == "pmf":
             outcomes.require_counts(fitted)
             rows = outcomes.with_sizes(fitted, rows, data is not None, None, trials)
@@ -81,6 +89,7 @@ class FitPredictions(FitNumbers):
             raise DataError("trials= and upto= go with scale='pmf'. Leave them out.")
         return predict(fitted, rows, scale)
 
+    @with_hints(PREDICTION_KEYWORDS)
     @per_row
     @documented
     def interval(
@@ -94,6 +103,7 @@ class FitPredictions(FitNumbers):
         exposure: Any = None,
         weights: Any = None,
         trials: Any = None,
+        random: RandomChoice = "fitted",
     ) -> pd.DataFrame:
         """Predict each row with an interval.
 
@@ -106,6 +116,7 @@ class FitPredictions(FitNumbers):
         {unseen}
         {new_offsets}
         {sizes}
+        {random}
 
         Returns
         -------
@@ -123,7 +134,7 @@ class FitPredictions(FitNumbers):
         """
         require_choice("kind", kind, IntervalKind)
         fitted = self._fitted.require("interval()")
-        rows = targets(fitted, data, unseen, {"offset": offset, "exposure": exposure})
+        rows = targets(fitted, data, unseen, {"offset": offset, "exposure": exposure}, random)
         if kind == "prediction":
             fitted.require("kind='prediction'")
             rows = outcomes.with_sizes(fitted, rows, data is not None, weights, trials)
@@ -132,6 +143,7 @@ class FitPredictions(FitNumbers):
             raise DataError("weights= and trials= go with kind='prediction'. Leave them out.")
         return intervals.confidence(fitted, rows, level)
 
+    @with_hints(PREDICTION_KEYWORDS)
     @per_row
     @documented
     def simulate(
@@ -145,6 +157,7 @@ class FitPredictions(FitNumbers):
         exposure: Any = None,
         weights: Any = None,
         trials: Any = None,
+        random: RandomChoice = "fitted",
     ) -> pd.DataFrame:
         """Draw new responses from the fitted model.
 
@@ -159,6 +172,7 @@ class FitPredictions(FitNumbers):
         {unseen}
         {new_offsets}
         {sizes}
+        {random}
 
         Returns
         -------
@@ -175,7 +189,7 @@ class FitPredictions(FitNumbers):
         1  27.0  25.0  19.0
         """
         fitted = self._fitted.require("simulate()")
-        rows = targets(fitted, data, unseen, {"offset": offset, "exposure": exposure})
+        rows = targets(fitted, data, unseen, {"offset": offset, "exposure": exposure}, random)
         rows = outcomes.with_sizes(fitted, rows, data is not None, weights, trials)
         return outcomes.simulate(fitted, rows, n, seed)
 
@@ -189,6 +203,7 @@ class FitPredictions(FitNumbers):
         *,
         level: float = 0.95,
         data: Any = None,
+        random: AveragedRandom | None = None,
     ) -> pd.DataFrame:
         """Estimate average marginal effects on the response, through every term of a variable.
 
@@ -205,6 +220,7 @@ class FitPredictions(FitNumbers):
         {at}
         {level}
         {population}
+        {random_averages}
 
         Returns
         -------
@@ -218,9 +234,11 @@ class FitPredictions(FitNumbers):
             estimate     se  statistic    p  lower  upper
         wt     -0.37  0.043     -8.601  0.0 -0.454 -0.285
         """
-        fitted = self._fitted.require("effects()")
+        fitted, note = for_averages(
+            self._fitted.require("effects()"), random, "data", [variables, by]
+        )
         reference = _reference(fitted, "effects()", data)
-        return effects(fitted, reference, variables, kind, by, at, level)
+        return noted(effects(fitted, reference, variables, kind, by, at, level), note)
 
     @documented
     def means(
@@ -232,6 +250,7 @@ class FitPredictions(FitNumbers):
         *,
         level: float = 0.95,
         data: Any = None,
+        random: AveragedRandom | None = None,
     ) -> pd.DataFrame:
         """Estimate the mean response at each level of a variable.
 
@@ -242,6 +261,7 @@ class FitPredictions(FitNumbers):
         {averaging}
         {level}
         {population}
+        {random_averages}
 
         Returns
         -------
@@ -258,11 +278,12 @@ class FitPredictions(FitNumbers):
         6       19.42  0.97  17.44  21.41
         8       17.61  0.90  15.76  19.46
         """
-        fitted = self._fitted.require("means()")
         if isinstance(by, Mapping) or (by is None and isinstance(at, str) and over == "data"):
             # Programs that were written before `by` pass `at` and `over` in these places.
             by, at, over = None, cast(Any, by), cast(Any, at or over)
-        return means(fitted, _reference(fitted, "means()", data), variable, at, over, level, by)
+        fitted, note = for_averages(self._fitted.require("means()"), random, over, [variable, by])
+        reference = _reference(fitted, "means()", data)
+        return noted(means(fitted, reference, variable, at, over, level, by), note)
 
     @documented
     def contrasts(
@@ -277,6 +298,7 @@ class FitPredictions(FitNumbers):
         level: float = 0.95,
         *,
         data: Any = None,
+        random: AveragedRandom | None = None,
     ) -> pd.DataFrame:
         """Compare the `means` of a variable: in pairs, or each with one level or number.
 
@@ -297,6 +319,7 @@ class FitPredictions(FitNumbers):
             "tukey" for pairs, and otherwise "none". Holm's limits are Bonferroni's.
         {level}
         {population}
+        {random_averages}
 
         Returns
         -------
@@ -317,9 +340,14 @@ class FitPredictions(FitNumbers):
         Differences of marginal means, averaged over the rows.
         p and the limits are adjusted by Tukey's method.
         """
-        fitted = self._fitted.require("contrasts()")
+        fitted, note = for_averages(
+            self._fitted.require("contrasts()"), random, over, [variable, by]
+        )
+        if kind in ("link", "odds_ratio"):  # The random effects cancel from these.
+            fitted, note = self._fitted, note and "They hold within a group of the random effects."
         reference = _reference(fitted, "contrasts()", data)
-        return contrasts(fitted, reference, variable, versus, kind, by, at, over, adjust, level)
+        table = contrasts(fitted, reference, variable, versus, kind, by, at, over, adjust, level)
+        return noted(table, note)
 
 
 def _reference(fitted: Fitted, what: str, data: Any) -> ReferenceGrid:

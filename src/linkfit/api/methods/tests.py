@@ -106,11 +106,12 @@ class FitTests(FitNumbers):
             The hypotheses, such as "a = b, 2 * c = 1". Write names as `coef` shows them, and
             `count:age` where they come in groups. An expression without "=" is tested against zero.
             A term's label, such as "race" or "ns(bmi, 3)", stands for all its coefficients.
+            A smooth's label, such as "s(age)", goes alone or in a list of other smooths.
 
         Returns
         -------
         Test
-            The Wald test.
+            The Wald test or, for smooths, Wood's.
 
         Examples
         --------
@@ -160,6 +161,8 @@ class FitTests(FitNumbers):
         """Test each term that no interaction contains, given all the others.
 
         The tests are those of `linkfit.compare`, or Wald's after `robust()` or with survey weights.
+        In a fit with smooths they are Wood's for those, and Wald's for the other terms. A term
+        of several curves shows the clearest, with its p multiplied by their number.
 
         Returns
         -------
@@ -179,7 +182,8 @@ class FitTests(FitNumbers):
     def anova(self, type: AnovaType = 1) -> pd.DataFrame:
         """Test every term, at the whole model's dispersion, theta or power.
 
-        After `robust()`, or with sampling weights, the tests are Wald's.
+        After `robust()`, or with sampling weights, the tests are Wald's. A fit with smooths has
+        types 2 and 3, in which each smooth has Wood's test given all other terms.
 
         Parameters
         ----------

@@ -11,6 +11,7 @@ from scipy import linalg
 
 from linkfit.arrays import Floats, Ints, Mask
 from linkfit.errors import DataError
+from linkfit.formula.calls import columns_in
 from linkfit.models.encoding import ModelTerm
 from linkfit.models.fitted import Fitted
 from linkfit.solve.covariance import Covariance
@@ -31,7 +32,9 @@ def vif(fitted: Fitted) -> pd.DataFrame:
         gvif, df = np.reshape(values, (-1, 2)).T
         gvif = np.where(df > 0, gvif, np.nan)
         table = {"gvif": gvif, "df": df.astype(int), "se_factor": gvif ** (0.5 / np.maximum(df, 1))}
-    return pd.DataFrame(table, fitted.term_index(terms))
+    # A curve's overlap has no one number, and `check` looks for it.
+    ordinary = np.array([not fitted.curves_in(term) for term in terms], bool)
+    return pd.DataFrame(table, fitted.term_index(terms))[ordinary]
 
 
 def inflated_terms(fitted: Fitted) -> Iterator[tuple[str, float]]:
@@ -43,13 +46,21 @@ def inflated_terms(fitted: Fitted) -> Iterator[tuple[str, float]]:
     covariance = _model_covariance(fitted)
     usable = covariance.variances() > 0
     usable[fitted.estimate.centring.intercept_columns] = False  # A factor may be the intercept.
-    for part in _by_part(fitted.encoding.terms):
+    for part in _by_part([_without_by(fitted, term) for term in fitted.encoding.terms]):
         mains, products = _main_effects([t for t in part if usable[t.columns].any()])
         if len(mains) > 1:
             groups = [_columns(terms, usable) for terms in mains]
             inflation = _Inflation(_given(covariance, _columns(products, usable)), groups)
             labels = (" + ".join(term.label for term in terms) for terms in mains)
             yield from zip(labels, inflation.largest(), strict=True)
+
+
+def _without_by(fitted: Fitted, term: ModelTerm) -> ModelTerm:
+    """The curves of a factor's levels are together the main effect of their variable."""
+    curves = fitted.curves_in(term)
+    if not curves or curves[0].level is None:
+        return term
+    return term._replace(variables=tuple(n for v in curves[0].variables for n in columns_in(v)))
 
 
 def _model_covariance(fitted: Fitted) -> Covariance:

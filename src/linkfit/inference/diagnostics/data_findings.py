@@ -85,6 +85,8 @@ def totals(fitted: Fitted) -> Iterator[Finding]:
     """Compare the response's total with that of its predictions. A canonical link equates them."""
     model, training = fitted.model, fitted.training
     assert training is not None
+    if fitted.random is not None:  # Shrunken modes miss the total even where the model is right.
+        return
     if model.has_classes or (model.support.low < 0 and not model.has_log_link):
         return
     actual, expected = training.problem.rows.sum(

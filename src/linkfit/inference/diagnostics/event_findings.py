@@ -47,17 +47,24 @@ def few_events(fitted: Fitted) -> Iterator[Finding]:
         return
     # The last part models the outcomes that were counted. A term counts once, in all classes.
     (events, what, remedy), encoding = fitted.model.events(seen), fitted.encoding
-    part, slopes = len(encoding.encoders) - 1, 0
+    part, slopes = len(encoding.encoders) - 1, 0.0
     shared = (term for term in encoding.terms if term.part == part)
     for term, own in zip(shared, encoding.encoders[part].terms, strict=True):
-        slopes += len(np.setdiff1d(term.columns[: len(own.columns)], fitted.estimate.aliased))
+        slopes += fitted.edf_of(term.columns[: len(own.columns)])
+    slopes = round(slopes)
+    if fitted.smooths is not None:
+        remedy = "Use fewer terms, or a lower k, and score() rows that the fit has not seen."
+    elif fitted.random is None:
+        remedy += "; use table(ci='profile'), and measure the overfitting with validate()."
+    else:
+        remedy = "Use fewer terms, and table(ci='profile')."
     if events < EVENTS_PER_SLOPE * slopes:
         yield Finding(
             "few_events",
             f"Few events: {events:,.0f} {what} for {counted(slopes, 'slope')}, or "
             f"{events / slopes:.1f} each. Below {EVENTS_PER_SLOPE}, estimates tend to be too large "
             "and Wald tests poor.",
-            f"{remedy}; use table(ci='profile'), and measure the overfitting with validate().",
+            remedy,
         )
 
 

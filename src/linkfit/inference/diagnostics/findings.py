@@ -19,12 +19,14 @@ from linkfit.inference.diagnostics import (
     cluster_findings,
     data_findings,
     event_findings,
+    group_findings,
+    smooth_findings,
     spread_findings,
 )
 from linkfit.inference.diagnostics.collinearity import inflated_terms
 from linkfit.inference.diagnostics.influence import influence
 from linkfit.inference.testing.brant import brant
-from linkfit.models.caveats import caveats
+from linkfit.models.caveats import caveats, singular
 from linkfit.models.fitted import Finding, Fitted
 from linkfit.models.training import Training
 from linkfit.threads import numerics
@@ -79,6 +81,9 @@ def cheap_findings(fitted: Fitted) -> list[Finding]:
     with numerics():
         return [
             *caveats(fitted),
+            *singular(fitted),
+            *group_findings.few_groups(fitted),
+            *group_findings.poor_laplace(fitted),
             *data_findings.dropped_rows(fitted),
             *cluster_findings.few_clusters(fitted),
             *(cluster_findings.thin_support(fitted) if cluster_findings.is_cheap(fitted) else ()),
@@ -94,6 +99,8 @@ def findings(fitted: Fitted) -> Findings:
     with numerics():
         if _is_wide(fitted):
             found += _collinearity(fitted)
+        found += smooth_findings.overlaps(fitted)
+        found += group_findings.similar_groups(fitted)
         if fitted.training is None:
             message = "A saved model holds no rows, so only the checks that need none were made."
             found.append(Finding("no_rows", message, "Fit it again, and call check() on that."))
@@ -105,6 +112,7 @@ def findings(fitted: Fitted) -> Findings:
         found += data_findings.totals(fitted)
         found += spread_findings.two_part_overdispersion(fitted)
         found += spread_findings.zero_inflation(fitted)
+        found += smooth_findings.basis_too_small(fitted)
         found += _proportional_odds(fitted)
         found += _influence(fitted)
         found += event_findings.odds_not_risk(fitted)
@@ -122,7 +130,10 @@ def _collinearity(fitted: Fitted) -> Iterator[Finding]:
             fitted.deferred.inflation = {term: vif for term, vif in found if vif > INFLATION}
     inflated = [(vif, term) for term, vif in (fitted.deferred.inflation or {}).items()]
     inflated.sort(key=lambda pair: -pair[0])
-    if not inflated:
+    curves = {f" + {curve.term.label} + " for curve in fitted.curves}  # A label is a sum of terms.
+    of_curves = [pair for pair in inflated if any(own in f" + {pair[1]} + " for own in curves)]
+    yield from smooth_findings.concurvity(of_curves)
+    if not (inflated := [pair for pair in inflated if pair not in of_curves]):
         return
     worst, names = inflated[0][0], listing([label for _, label in inflated])
     if worst > 1e8:
@@ -137,7 +148,8 @@ def _collinearity(fitted: Fitted) -> Iterator[Finding]:
             "collinearity",
             f"Collinearity: overlap with other terms widens the standard errors of {names} up to "
             f"{worst**0.5:,.1f} times (variance inflation {worst:,.0f}). Predictions are unharmed.",
-            "See vif(); test() the terms jointly, drop or combine some, or use ridge=.",
+            "See vif(); test() the terms jointly, drop or combine some"
+            + ("." if fitted.random or fitted.smooths else ", or use ridge=."),
         )
 
 
@@ -161,7 +173,7 @@ def _influence(fitted: Fitted) -> Iterator[Finding]:
         yield Finding(
             "influence",
             f"Influential: {names}{more}. Cook's distance reaches {worst * spread:.3g}: one row "
-            f"moves an estimate by up to {(worst * numbers.rank) ** 0.5:.1f} standard errors.",
+            f"moves an estimate by up to {(worst * fitted.edf) ** 0.5:.1f} standard errors.",
             "See influence() or plot('influence'), look for a recording error, and compare a fit "
             f"without {'that row' if count == 1 else 'those rows'}.",
         )
@@ -177,7 +189,7 @@ def _influential(
     # This is Bonferroni's cut-off at 1%.
     cutoff = -special.stdtrit(fitted.df_dispersion - 1, 0.005 / numbers.nobs)
     flagged = (cooks > 1) & ~(size < 2)  # a zero model has no studentized residuals
-    flagged |= ((cooks > 0.5) & (size > 3)) | ((cooks * numbers.rank > 1) & (size > cutoff))
+    flagged |= ((cooks > 0.5) & (size > 3)) | ((cooks * fitted.edf > 1) & (size > cutoff))
     rows = np.flatnonzero(flagged)
     worst = rows[np.argsort(-cooks[rows])][:5].tolist()
     return len(rows), [(cooks[i], piece.frame.row_label(i)) for i in worst]

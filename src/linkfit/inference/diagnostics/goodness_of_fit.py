@@ -11,6 +11,7 @@ from linkfit.arrays import Floats, Ints
 from linkfit.errors import DataError, counted, require_choice, warn
 from linkfit.families.family import Binomial
 from linkfit.inference import criteria
+from linkfit.inference.mixed import shares
 from linkfit.inference.predictions.observed import observed
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import is_class
@@ -55,7 +56,9 @@ class PseudoR2(NamedTuple):
     nagelkerke: float
 
 
-def pseudo_r2(fitted: Fitted) -> PseudoR2:
+def pseudo_r2(fitted: Fitted) -> PseudoR2 | shares.MixedR2:
+    if fitted.random is not None:
+        return shares.r2(fitted)
     loglik, n = criteria.loglik(fitted), fitted.statistics.nobs
     if np.isnan(loglik):
         raise DataError(
@@ -217,7 +220,7 @@ def overdispersion(fitted: Fitted) -> Test:
         return Test(name, float(z), np.inf, float(special.ndtr(-z)))
     # The few counts above 1 would swell z's own denominator, so match a gamma to the null moments.
     scale = third / (4 * n)
-    shape, excess = 2 * n / scale**2, total + fitted.statistics.rank
+    shape, excess = 2 * n / scale**2, total + fitted.edf
     return Test(
         name, float(z), np.inf, float(special.gammaincc(shape, max(shape + excess / scale, 0)))
     )

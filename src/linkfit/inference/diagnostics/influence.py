@@ -39,7 +39,7 @@ def influence(fitted: Fitted) -> pd.DataFrame:
             values = rows.collect(
                 partial(_of_one, fitted.glm, fitted.estimate, weigh, variance, *scale)
             )
-        values[3] /= fitted.statistics.rank
+        values[3] /= fitted.edf
     return pd.DataFrame(training.spread(values).T, training.frame.index, COLUMNS, copy=False)
 
 

@@ -76,7 +76,7 @@ def _of_amounts(fitted: Fitted, rows: Observed) -> dict[str, float]:
     squares = _mean(rows, (y - mean) ** 2)
     found = {"rmse": squares**0.5, "mae": _mean(rows, np.abs(y - mean))}
     if fitted.glm is None:
-        found["log_loss"] = 0.0 - _mean(rows, fitted.model.distribution(rows.eta).log_density(y))
+        found["log_loss"] = 0.0 - _mean(rows, _log_density(fitted, rows))
     elif fitted.model.is_gaussian:
         found["r2"] = float(1 - np.divide(squares, _mean(rows, (y - _mean(rows, y)) ** 2)))
     else:
@@ -85,6 +85,19 @@ def _of_amounts(fitted: Fitted, rows: Observed) -> dict[str, float]:
         found["actual_expected"] = float(np.divide(_mean(rows, y), _mean(rows, mean)))
         found["gini"] = _gini(rows)
     return found
+
+
+def _log_density(fitted: Fitted, rows: Observed) -> Floats:
+    """A row of a new group has the density averaged over that group's effects."""
+    y, distribution, averaged = rows.y, fitted.model.distribution, rows.averaged
+    if averaged is None:
+        return distribution(rows.eta).log_density(y)
+    eta = rows.eta[: averaged.predictors]
+    # A response tells its predictor to about one over the root of its count, or of the curvature.
+    curvature = averaged.model.derivatives(y, eta, "expected").curvature[0, 0]
+    spacing = 0.5 / np.sqrt(1 + max(y.max(), np.nanmax(curvature, initial=0)))
+    found = averaged.average(lambda at: np.exp(distribution(at).log_density(y)), rows.eta, spacing)
+    return np.where(found > 0, np.log(found), distribution(eta).log_density(y))  # It can underflow.
 
 
 def _deviances(fitted: Fitted, rows: Observed) -> dict[str, float]:

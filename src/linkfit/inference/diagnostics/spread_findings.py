@@ -1,6 +1,6 @@
 """Findings about counts that vary more than their family allows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 
@@ -10,6 +10,7 @@ from scipy import special
 from linkfit.arrays import Floats
 from linkfit.errors import DataError
 from linkfit.families.family import Poisson
+from linkfit.inference.mixed.conditional import row_variances
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.zeros import TwoPart
 from linkfit.models.fitted import Finding, Fitted
@@ -22,19 +23,40 @@ DISPERSION = 1.2  # This much makes standard errors a tenth too small.
 EXCESS_ZEROS = 0.02  # This is a share of the rows that should not be zero.
 _RARELY = 0.001
 _BEYOND_CHANCE = -float(special.ndtri(_RARELY))
+_NODES, _WEIGHTS = np.sqrt(3) * np.array([[-1], [0], [1]]), np.array([1, 4, 1]) / 6  # Gauss-Hermite
 
 
 def overdispersion(fitted: Fitted) -> Iterator[Finding]:
     """Find overdispersion by Pearson's statistic. Rows are needed only to confirm a large one."""
     glm, numbers, df = fitted.glm, fitted.statistics, fitted.statistics.df_pearson
-    if glm is None or (remedy := fitted.model.overdispersion_remedy) is None:
+    if glm is None or (remedy := _remedy(fitted)) is None:
         return
+    if fitted.random is not None:  # With smooths, the df already allow for the modes.
+        df, remedy = (
+            df - (0 if fitted.smooths else fitted.random.edf),
+            _beside_random_effects(fitted),
+        )
     if fitted.sandwich is not None or fitted.shrinkage is not None or df <= 0:
         return
     ratio = numbers.pearson / df
     large = ratio > DISPERSION and special.chdtrc(df, numbers.pearson) < _RARELY
-    if large and _confirmed(fitted, glm):
+    if large and _confirmed(fitted, glm, df):
         yield _overdispersed(ratio, glm.family.name, remedy)
+
+
+def _remedy(fitted: Fitted) -> str | None:
+    remedy = fitted.model.overdispersion_remedy
+    if remedy is None or fitted.allows("robust()"):
+        return remedy
+    return remedy.replace(", or robust()", "")
+
+
+def _beside_random_effects(fitted: Fitted) -> str:
+    """Quasi families and sandwiches have no place beside random effects."""
+    per_row = "a random effect for each row: (1 | row), where that column numbers the rows."
+    if fitted.model.is_binomial:
+        return f"Add {per_row}"
+    return f"Estimate theta with family='negbin', or add {per_row}"
 
 
 def _overdispersed(ratio: float, family: str, remedy: str) -> Finding:
@@ -46,13 +68,13 @@ def _overdispersed(ratio: float, family: str, remedy: str) -> Finding:
     )
 
 
-def _confirmed(fitted: Fitted, glm: GLM) -> bool:
+def _confirmed(fitted: Fitted, glm: GLM, df: float) -> bool:
     """Confirm by a score test, which one event where almost none was expected cannot swell."""
     if fitted.deferred.excess_spread is None:
         with suppress(DataError):  # without the rows, Pearson's statistic stands
             rows = fitted.rows_for("check()").problem.rows
             numbers = fitted.statistics
-            scale = (numbers.nobs - numbers.separated_rows) / numbers.df_pearson
+            scale = (numbers.nobs - numbers.separated_rows) / df
             total, variance = rows.sum(partial(_spread, glm, fitted.estimate, scale))
             fitted.deferred.excess_spread = float(total / np.sqrt(variance + 1e-300))
     z = fitted.deferred.excess_spread
@@ -75,11 +97,11 @@ def two_part_overdispersion(fitted: Fitted) -> Iterator[Finding]:
     likelihood, training = fitted.likelihood, fitted.training
     if not isinstance(likelihood, TwoPart) or training is None:
         return
-    if (remedy := fitted.model.overdispersion_remedy) is None or fitted.sandwich is not None:
+    if (remedy := _remedy(fitted)) is None or fitted.sandwich is not None:
         return
     visit = partial(_truncated_spread, likelihood, fitted.estimate)
     count, total, variance = training.problem.rows.sum(visit)
-    df = count - len(fitted.encoding.names(0))
+    df = count - fitted.edf_of(np.arange(len(fitted.encoding.names(0))))
     if df > 0 and total / df > DISPERSION and total - df > (_BEYOND_CHANCE + 1) * variance**0.5:
         yield _overdispersed(total / df, f"Poisson {fitted.model.name}", remedy)
 
@@ -100,7 +122,8 @@ def zero_inflation(fitted: Fitted) -> Iterator[Finding]:
     glm, training = fitted.glm, fitted.training
     if glm is None or training is None or not fitted.has_count_distribution:
         return
-    visit = partial(_zeros, glm, fitted.estimate, fitted.sampling)
+    variances = None if fitted.random is None else row_variances(fitted)
+    visit = partial(_zeros, glm, fitted.estimate, fitted.sampling, variances)
     rows, seen, expected, variance, fractions = training.problem.rows.sum(visit)
     excess = seen - expected
     beyond_chance = excess - 1 > _BEYOND_CHANCE * variance**0.5
@@ -117,14 +140,28 @@ def zero_inflation(fitted: Fitted) -> Iterator[Finding]:
         )
 
 
-def _zeros(likelihood: GLM, estimate: Estimate, sampling: bool, block: RowBlock) -> Floats:
+def _zeros(
+    likelihood: GLM,
+    estimate: Estimate,
+    sampling: bool,
+    variances: Callable[[RowBlock], Floats] | None,
+    block: RowBlock,
+) -> Floats:
     """Count the observed and the expected zeros.
 
     Weights may be exposures or importances, so a zero gets the larger of its two chances.
     """
-    mean = likelihood.mean(estimate.eta(likelihood, block))[0]
-    prior = own_weights(block)
-    chance = likelihood.family.distribution(mean, prior, prior).pmf(0.0)
+    eta, prior = estimate.eta(likelihood, block), own_weights(block)
+    mean = likelihood.mean(eta)[0]
+
+    def of_zero(mu: Floats) -> Floats:
+        return likelihood.family.distribution(mu, prior, prior).pmf(0.0)
+
+    chance = of_zero(mean)
+    if variances is not None:  # A mode's mean is about the mean over what its effect could be.
+        means = likelihood.mean((eta + _NODES * np.sqrt(variances(block)))[None])[0]
+        means *= mean / (_WEIGHTS @ means)
+        chance = np.fmax(chance, _WEIGHTS @ list(map(of_zero, means)))
     if not sampling:
         chance, prior = chance ** np.minimum(prior, 1), np.ones(len(mean))
     counted = prior * np.array([np.ones(len(mean)), block.y == 0, chance])

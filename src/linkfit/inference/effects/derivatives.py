@@ -6,14 +6,16 @@ log(x) near zero and a spline far from it. A jump has no slope; a kink has the m
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from linkfit.arrays import Floats
 from linkfit.formula.bases import Polynomial, Spline
-from linkfit.formula.calls import NUMERIC, arguments, builtin
+from linkfit.formula.calls import NUMERIC, arguments, builtin, smoothed
 from linkfit.formula.evaluate import Scope
+from linkfit.formula.smooths.smooth import Smooth
 from linkfit.formula.syntax import Expr, Node
 from linkfit.formula.transforms import Aggregate, Scale
 from linkfit.frames import Factor, Frame
@@ -78,6 +80,8 @@ class Derivative:
         """Differentiate, giving a number, a value per row, or a row per column of a basis."""
         if isinstance(expr, str) or not self._moves(expr):
             return float(expr == self.column)
+        if isinstance(state := self.scope.states.get(expr.text), Smooth):
+            return self._smooth(state, smoothed(expr))
         if isinstance(self.scope.column(expr, self.frame), Factor):
             return 0.0
         if expr.kind == "call":
@@ -100,6 +104,14 @@ class Derivative:
         # offset() makes a column of a constant, and numbers of a test.
         value = self.scope.numbers(Node("call", "offset", (expr,), ("",)), self.frame)
         return value, self.of(expr)
+
+    def _smooth(self, basis: Smooth, variables: tuple[Expr, ...]) -> Floats:
+        values, slopes = zip(*map(self._pair, variables), strict=True)
+        parts = []
+        for k in (k for k, expr in enumerate(variables) if self._moves(expr)):
+            basis.write(values, out := np.empty((basis.width, self.frame.n)), k)
+            parts.append(np.multiply(out, slopes[k], out=out))
+        return reduce(np.add, parts) if parts else np.zeros((basis.width, self.frame.n))
 
     def _call(self, node: Node) -> Any:
         name, args = builtin(node), arguments(node).args

@@ -184,6 +184,7 @@ def _predictors(fitted: Fitted, averages: Quantities) -> Quantities:
     """Turn mean offsets and design rows into the model's linear predictors."""
     (offsets, rows), estimate = averages, fitted.estimate
     readouts = fitted.model.link_readouts(offsets.shape[1])
+    readouts = np.pad(readouts, ((0, 0), (0, offsets.shape[1] - readouts.shape[1])))  # loadings
     functionals = rows[:, None] * readouts[:, estimate.centring.predictor_of]
     return Quantities(functionals @ estimate.coef + offsets @ readouts.T, functionals)
 

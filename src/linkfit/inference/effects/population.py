@@ -82,7 +82,7 @@ class Population:
     @staticmethod
     def over(fitted: Fitted, data: Any) -> "Population":
         """Make a population of the complete rows of other data, which need no response."""
-        rows = targets(fitted, data)
+        rows = targets(fitted, data, random="zero")  # An averaged fit has them as predictors.
         weights = _given_weights(fitted.encoding, rows.frame)
         used = weights > 0 if rows.missing is None else (weights > 0) & ~rows.missing
         if not used.any():

@@ -38,6 +38,12 @@ class NotedFrame(pd.DataFrame):  # type: ignore[misc]
         return page and f"{page}<p>{'<br>'.join(map(html.escape, self._lines))}</p>"
 
 
+def noted(table: pd.DataFrame, line: str) -> pd.DataFrame:
+    """Add a line, unless it is empty, to what a table prints under its rows."""
+    lines = [*str(table.attrs.get("note", "")).splitlines(), line]
+    return NotedFrame.of(table, "\n".join(lines)) if line else table
+
+
 def class_index(fitted: Fitted) -> pd.Index:
     """Index the classes by categories, which keep their order in unstack() and sort_index()."""
     classes, ordered = fitted.response.classes, fitted.model.is_ordered

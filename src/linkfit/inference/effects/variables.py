@@ -9,7 +9,7 @@ import numpy as np
 
 from linkfit.arrays import Ints
 from linkfit.errors import DataError, listing, nearest
-from linkfit.formula.calls import columns_in, factor_call
+from linkfit.formula.calls import columns_in, factor_call, smoothed
 from linkfit.formula.encoder import Learned
 from linkfit.formula.syntax import Expr, Node
 from linkfit.frames import Level
@@ -82,7 +82,9 @@ class Variables(dict[str, Variable]):
         if coding is not None:
             made.setdefault(expr, Variable(label, expr, levels=list(coding.levels)))
             made[expr].terms.append(term)
-        for variable in map(self.__getitem__, dict.fromkeys(columns_in(expr))):
+        # A smooth's `by` is another variable of its term.
+        inner = smoothed(expr) if expr in state.terms.smooths else (expr,)
+        for variable in {name: self[name] for one in inner for name in columns_in(one)}.values():
             if coding is None:
                 variable.smooth.setdefault(expr, []).append(term)
             elif variable.numeric:

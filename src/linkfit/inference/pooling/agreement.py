@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from msgspec import to_builtins
 
 from linkfit.errors import DataError, listing
+from linkfit.formula.smooths.smooth import Smooth
 from linkfit.models.caveats import diverging
 from linkfit.models.fitted import Fitted
 
@@ -58,7 +59,7 @@ def _require_errors(fitted: Fitted, k: int) -> None:
     if len(columns := diverging(fitted)):
         raise DataError(
             f"Fit {k} has separation, which leaves {listing(fitted.describe(columns))} with no "
-            f"finite estimate to pool. {fitted.model.separation_remedy}"
+            f"finite estimate to pool. {fitted.separation_remedy}"
         )
 
 
@@ -74,14 +75,19 @@ def _traits(fitted: Fitted) -> Iterator[_Trait]:
     yield _Trait("the response's classes", fitted.response.classes, _SAME_LEVELS)
     yield _Trait("their model, family or link", model)
     yield _Trait("their method", [fitted.method, fitted.whitened])
+    effects = [(own.name, own.columns, own.blocks) for own in encoding.groupings]
+    yield _Trait("their random effects", effects)
+    yield _Trait("reml=", fitted.random and fitted.random.reml)
+    yield _Trait("quadrature=", fitted.random and fitted.random.points == 1)
     for keyword in ("offset", "exposure", "subset", "weights", "freq", "sampling_weights"):
         yield _Trait(f"{keyword}=", getattr(encoding, keyword))
     errors = sandwich and re.sub(r"\([\d,]+\)", "", sandwich.label)  # The counts may differ.
     yield _Trait("their kind of errors", errors, "Call robust() in the same way on each.")
-    for scope in (encoding.formula.scope, *(e.learned.scope for e in encoding.encoders)):
+    for scope in (encoding.formula.scope, *(e.learned.scope for e in encoding.all_encoders)):
         for call, state in sorted(scope.states.items()):
             what = f"the knots, breaks or scale that '{call}' learned from the rows"
-            yield _Trait(what, astuple(state), _FIXED_VALUES)
+            if not isinstance(state, Smooth):  # Its coefficients are not pooled.
+                yield _Trait(what, astuple(state), _FIXED_VALUES)
     for encoder in encoding.encoders:
         for label, levels in encoder.levels.items():
             yield _Trait(f"the levels of '{label}'", tuple(map(repr, levels)), _SAME_LEVELS)

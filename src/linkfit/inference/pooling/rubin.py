@@ -11,7 +11,7 @@ import pandas as pd
 
 from linkfit.arrays import Floats
 from linkfit.errors import warn
-from linkfit.inference.testing import coefficients, expressions, hypotheses
+from linkfit.inference.testing import coefficients, hypotheses
 from linkfit.models.fitted import Fitted
 from linkfit.threads import numerics
 from linkfit.uncertainty.base import Quantities
@@ -21,13 +21,13 @@ from linkfit.uncertainty.wald import quadratic_form
 
 def table(fits: Sequence[Fitted], level: float, exp: bool) -> pd.DataFrame:
     rows = [(fitted.coef, fitted.se, _coefficient_df(fitted)) for fitted in fits]
-    return _combined(fits[0], rows, level, exp, fits[0].index)
+    return _combined(fits[0], rows, level, exp, fits[0].index).take(fits[0].shown)
 
 
 def estimate(
     fits: Sequence[Fitted], text: str | Sequence[str], level: float, exp: bool
 ) -> pd.DataFrame:
-    found, rows = expressions.parse(text, fits[0].labels, equations=False), []
+    found, rows = hypotheses.parsed(fits[0], text, equations=False), []
     with numerics():
         for fitted in fits:
             own = hypotheses.evaluated(fitted, found)
@@ -39,7 +39,7 @@ def estimate(
 
 def vcov(fits: Sequence[Fitted]) -> pd.DataFrame:
     within = sum(map(coefficients.vcov, fits[1:]), coefficients.vcov(fits[0])) / len(fits)
-    deviations = _deviations(np.array([fitted.coef for fitted in fits]))
+    deviations = _deviations(np.array([fitted.coef[fitted.shown] for fitted in fits]))
     return within + deviations.T @ deviations
 
 

@@ -1,6 +1,5 @@
 """Intervals for each row's mean, and for a new response."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -8,48 +7,61 @@ import pandas as pd
 from scipy import special
 
 from linkfit.arrays import Floats, Ints
+from linkfit.errors import DataError
 from linkfit.families.distributions.base import Distribution
 from linkfit.families.distributions.continuous import GaussianDistribution
 from linkfit.families.distributions.quantiles import continuous_quantile, whole_quantile
 from linkfit.families.links import Power
 from linkfit.inference.predictions import draws
+from linkfit.inference.predictions.errors import RowErrors, row_errors
 from linkfit.inference.predictions.outcomes import Outcomes
-from linkfit.inference.predictions.predict import Targets, at_limit, explain_limits
+from linkfit.inference.predictions.predict import (
+    Targets,
+    at_limit,
+    explain_limits,
+    over_new_groups,
+    predict,
+)
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.models.fitted import Fitted
 from linkfit.models.types.base import ModelType
-from linkfit.solve.covariance import Covariance
 from linkfit.solve.dataset import RowBlock
 from linkfit.solve.estimate import Estimate
-from linkfit.solve.leverage import RowVariance, combination_variance
+from linkfit.solve.weights import row_trials
 from linkfit.uncertainty.posterior import summarised
-from linkfit.uncertainty.results import critical_value
+from linkfit.uncertainty.results import critical_value, require_level
 
 COLUMNS = pd.Index(["estimate", "se", "lower", "upper"])
-_Variance = Callable[[RowBlock], Floats]  # It gives the variance of each row's first predictor.
 
 
 def confidence(fitted: Fitted, rows: Targets, level: float) -> pd.DataFrame:
-    critical = float(critical_value(level, fitted.uncertainty.df))
+    require_level(level)
+    fitted, rows = over_new_groups(fitted, rows)
     if fitted.posterior is not None and fitted.glm is not None:
         visit = partial(_credible, fitted.glm, fitted.posterior.draws, level)
     elif fitted.glm is not None:
-        variance = _first_variance(fitted, rows)
-        visit = partial(_of_glm, fitted.glm, fitted.estimate, variance, critical)
+        visit = partial(_of_glm, fitted.glm, fitted.estimate, row_errors(fitted, rows), level)
     else:
-        visit = partial(_of_outputs, fitted.without_rows, critical)
+        visit = partial(_of_outputs, fitted.without_rows, row_errors(fitted, rows), level)
     return _table(fitted, rows, rows.collect(visit))
 
 
 def prediction(fitted: Fitted, rows: Targets, level: float) -> pd.DataFrame:
-    # With an estimated dispersion the tails are those of t, which is exact for a linear model.
-    critical, outcomes = float(critical_value(level, fitted.df_dispersion)), Outcomes.of(fitted)
+    require_level(level)
+    outcomes, new = Outcomes.of(fitted), rows.random.new_predictors if rows.random else set()
+    if new - {0}:
+        raise DataError(
+            f"A new group's effects in the {fitted.model.parts[max(new)]} part have no prediction "
+            "interval. Take the quantiles of simulate() instead."
+        )
     if fitted.posterior is None:
-        visit = partial(_predictive, outcomes, _first_variance(fitted, rows), critical)
+        visit = partial(_predictive, outcomes, row_errors(fitted, rows), level)
     else:
         visit = partial(_posterior_predictive, outcomes, fitted.posterior.draws, level)
     values = rows.collect(visit)
+    if new:
+        values[0] = predict(fitted, rows, "response")
     if rows.table.trials is not None:
         values[1:4] /= rows.table.trials
     return _table(fitted, rows, values)
@@ -65,19 +77,6 @@ def _table(fitted: Fitted, rows: Targets, values: Floats) -> pd.DataFrame:
     if outputs > 1:
         columns = pd.MultiIndex.from_product([COLUMNS, fitted.response.classes])
     return pd.DataFrame(values[:-1].T, rows.frame.index, columns, copy=False)
-
-
-def _first_variance(fitted: Fitted, rows: Targets) -> _Variance:
-    wald, covariance = fitted.wald, fitted.covariance
-    with np.errstate(all="ignore"):
-        fast = None if fitted.glm is None else RowVariance(covariance, rows.table)
-
-    def of(block: RowBlock, some: Covariance) -> Floats:
-        if fast is not None and some is covariance:
-            return fast(block)
-        return combination_variance(some, block, None)[0]
-
-    return lambda block: wald.variances(partial(of, block), averages=True)
 
 
 def _link_bounds(glm: GLM, eta: Floats, half: Floats) -> tuple[Floats, Floats]:
@@ -103,23 +102,24 @@ def mean_bounds(
 
 
 def _of_glm(
-    glm: GLM, estimate: Estimate, variance: _Variance, critical: float, block: RowBlock
+    glm: GLM, estimate: Estimate, errors: RowErrors, level: float, block: RowBlock
 ) -> Floats:
     eta, divergence = estimate.eta_and_divergence(glm, block)
-    mean, se = glm.mean(eta)[0], np.sqrt(np.maximum(variance(block), 0))
+    variance, df = errors.of_first(block)
+    mean, se = glm.mean(eta)[0], np.sqrt(np.maximum(variance, 0))
     se[~np.isfinite(eta[0] + mean)] = np.nan
-    bounds = _link_bounds(glm, eta[0], critical * se)
+    bounds = _link_bounds(glm, eta[0], critical_value(level, df) * se)
     return np.array(
         [mean, se * np.abs(glm.link.slope(eta[0])), *bounds, at_limit(divergence, block)]
     )
 
 
-def _of_outputs(fitted: Fitted, critical: float, block: RowBlock) -> Floats:
+def _of_outputs(fitted: Fitted, errors: RowErrors, level: float, block: RowBlock) -> Floats:
     likelihood = fitted.likelihood
     eta, divergence = fitted.estimate.eta_and_divergence(likelihood, block)
     mean, limits = likelihood.mean(eta), at_limit(divergence, block)
-    of = partial(combination_variance, block=block, slopes=likelihood.mean_slopes(eta))
-    se = np.sqrt(fitted.wald.variances(of, averages=True))
+    variance, df = errors.of_outputs(block, likelihood.mean_slopes(eta))
+    se, critical = np.sqrt(variance), critical_value(level, df)
     se[np.isnan(mean) | ((se == 0) & limits)] = np.nan
     return np.vstack([mean, se, *mean_bounds(fitted.model, mean, se, critical), limits])
 
@@ -146,17 +146,16 @@ _RULE_ENDS = (0.05, 0.4, 3.0)
 _RULES = ((_hermite, 3), (_hermite, 7), (_even, 41), (_even, 401))
 
 
-def _predictive(
-    outcomes: Outcomes, variance: _Variance, critical: float, block: RowBlock
-) -> Floats:
+def _predictive(outcomes: Outcomes, errors: RowErrors, level: float, block: RowBlock) -> Floats:
     """Find quantiles of the response's distribution, integrated over its predictor's error."""
     likelihood = outcomes.model.likelihood
     eta, divergence = outcomes.estimate.eta_and_divergence(likelihood, block)
     sizes = block.weights, block.trials
-    own, se = outcomes.at(eta, *sizes), np.sqrt(np.maximum(variance(block), 0))
-    mean = likelihood.mean(eta)[0]
-    se_mean = se * np.abs(likelihood.mean_slopes(eta)[0, 0])
-    se_mean *= 1 if block.trials is None else block.trials
+    own, mean = outcomes.at(eta, *sizes), likelihood.mean(eta)[0]
+    slope = np.abs(likelihood.mean_slopes(eta)[0, 0]) * row_trials(block)
+    variance, df = errors.of_new_response(block, own.variance / slope**2)
+    se, critical = np.sqrt(np.maximum(variance, 0)), critical_value(level, df)
+    se_mean, tails = se * slope, np.broadcast_to(special.ndtr(-critical), len(mean))
     total, limits = np.sqrt(own.variance + se_mean**2), at_limit(divergence, block)
     if outcomes.model.has_identity_link and isinstance(own, GaussianDistribution):
         return np.array([mean, total, mean - critical * total, mean + critical * total, limits])
@@ -171,8 +170,9 @@ def _predictive(
         for rows in np.array_split(which, len(which) * count // 2**18 + 1):
             tiled = (None if size is None else np.tile(size[rows], count) for size in sizes)
             each = outcomes.at(_at_nodes(likelihood, eta[:, rows], se[rows], nodes), *tiled)
-            moments = own.mean[rows], total[rows] ** 2
-            ends[:, rows] = _mixture_ends(each, weights, special.ndtr(-critical), *moments)
+            centre, spread = _mixture_moments(each, weights)
+            ends[:, rows] = _mixture_ends(each, weights, tails[rows], centre, spread)
+            total[rows] = np.sqrt(spread) if errors.includes_new_groups else total[rows]
     return np.array([mean, total, *ends, limits])
 
 
@@ -187,8 +187,14 @@ def _at_nodes(likelihood: Likelihood, eta: Floats, se: Floats, nodes: Floats) ->
     return out.reshape(len(eta), len(nodes) * len(se))
 
 
+def _mixture_moments(each: Distribution, weights: Floats) -> tuple[Floats, Floats]:
+    means, variances = (part.reshape(len(weights), -1) for part in (each.mean, each.variance))
+    mean = weights @ means
+    return mean, weights @ (variances + np.square(means - mean))
+
+
 def _mixture_ends(
-    each: Distribution, weights: Floats, tail: float, mean: Floats, variance: Floats
+    each: Distribution, weights: Floats, tail: Floats | float, mean: Floats, variance: Floats
 ) -> list[Floats]:
     """Find a mixture's equal-tailed limits. `each` has all rows under one weight, then the next."""
     count = len(weights)
@@ -211,11 +217,9 @@ def _posterior_predictive(
     assert outcomes.model.glm is not None
     count, found = len(outcomes.posterior.draws), []
     for piece in draws.in_pieces(block, count):
-        each, shape = outcomes.at_draws(piece), (count, len(piece.y))
-        means = each.mean.reshape(shape)
-        variance = means.var(axis=0) + each.variance.reshape(shape).mean(axis=0)
-        even = np.full(count, 1 / count)
-        ends = _mixture_ends(each, even, (1 - level) / 2, means.mean(axis=0), variance)
+        each, even = outcomes.at_draws(piece), np.full(count, 1 / count)
+        centre, variance = _mixture_moments(each, even)
+        ends = _mixture_ends(each, even, (1 - level) / 2, centre, variance)
         found.append([np.sqrt(variance), *ends])
     mean = draws.posterior_mean(outcomes.model.glm, coefs, block)
     return np.vstack([mean, np.concatenate(found, axis=-1), at_limit(None, block)])

@@ -11,7 +11,8 @@ from linkfit.arrays import Floats, Ints, Mask
 from linkfit.errors import DataError, listing
 from linkfit.frames import Column, Frame
 from linkfit.frames.frame import union
-from linkfit.inference.predictions.predict import encoded, with_offsets
+from linkfit.inference.predictions.predict import encoded, over_new_groups, with_offsets
+from linkfit.likelihoods.averaged import Averaged
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.models.encoding import array_column, refuse_rows
 from linkfit.models.fitted import Fitted
@@ -35,6 +36,7 @@ class Observed:
     exposure: Floats | None  # without the keyword, exp(offset) under a log link
     eta: Floats  # (predictor, row), in the limit
     mean: Floats  # (output, row): one output, or a probability per class
+    averaged: Averaged | None = None  # It is there if some groups are new, with loadings in `eta`.
 
 
 def observed(fitted: Fitted, data: Any = None, arrays: Mapping[str, Any] | None = None) -> Observed:
@@ -42,30 +44,34 @@ def observed(fitted: Fitted, data: Any = None, arrays: Mapping[str, Any] | None 
     given = {key: value for key, value in (arrays or {}).items() if value is not None}
     training = fitted.rows_for("Scoring without data") if data is None else None
     used: Mask | None
+    predicting = fitted
     if training is None:
         frame = _with_weights(fitted, with_offsets(fitted, Frame.of(data), given), given)
-        used, rows = _usable(fitted, frame)
+        predicting, used, rows = _usable(fitted, frame)
     elif given:
         raise DataError(f"{next(iter(given))}= goes with other rows, so pass data= too.")
     elif fitted.whitened:
         frame = training.frame
-        used, rows = _usable(fitted, frame, None if training.used is None else ~training.used)
+        _, used, rows = _usable(fitted, frame, None if training.used is None else ~training.used)
     else:
         frame, used, rows = training.frame, training.used, training.problem.rows
     with numerics():
-        columns = rows.collect(partial(_columns, fitted.estimate, fitted.likelihood))
+        columns = rows.collect(partial(_columns, predicting.estimate, predicting.likelihood))
         (y, weights, freq, offset), eta = columns[:4], columns[4:]
-        mean = fitted.likelihood.mean(eta)
+        mean = predicting.likelihood.mean(eta)
     positions = np.arange(frame.n) if used is None else np.flatnonzero(used)
     undetermined = np.zeros(frame.n, bool)
     undetermined[positions] = np.isnan(mean).any(axis=0)
     refuse_rows(frame, undetermined, None, "The fit gives no prediction", "See predict() for why.")
     exposure = None
+    if fitted.random is not None:  # The rows' offsets have the modes too, which are no exposure.
+        own = fitted.encoding.encode(frame, used=used).offsets[0]
+        offset = 0 * offset if own is None else own[positions]
     if fitted.encoding.exposure is not None:
         exposure = frame.numbers(fitted.encoding.exposure)[positions]
     elif offset.any() and fitted.model.has_log_link:
         exposure = np.exp(offset)
-    return Observed(frame, positions, y, weights, freq, exposure, eta, mean)
+    return Observed(frame, positions, y, weights, freq, exposure, eta, mean, predicting.averaged)
 
 
 def _columns(estimate: Estimate, likelihood: Likelihood, block: RowBlock) -> Floats:
@@ -92,7 +98,10 @@ def _with_weights(fitted: Fitted, frame: Frame, given: Mapping[str, Any]) -> Fra
     return frame
 
 
-def _usable(fitted: Fitted, frame: Frame, left_out: Mask | None = None) -> tuple[Mask, Dataset]:
+def _usable(
+    fitted: Fitted, frame: Frame, left_out: Mask | None = None
+) -> tuple[Fitted, Mask, Dataset]:
+    """Return the usable rows, after the fit that predicts them: it averages over new groups."""
     formula = fitted.encoding.formula
     columns = {k: frame.numbers(array_column(k)) for k in _WEIGHTS if array_column(k) in frame}
     missing = union([formula.missing(frame, left_out), *map(np.isnan, columns.values())])
@@ -105,13 +114,13 @@ def _usable(fitted: Fitted, frame: Frame, left_out: Mask | None = None) -> tuple
     used &= weights > 0
     y, trials = _coded(fitted, frame, formula.response(frame, used), used)
     used &= trials > 0
-    found = encoded(fitted, frame, "error", used)
+    fitted, found = over_new_groups(fitted, encoded(fitted, frame, "average", used))
     if found.missing is not None:
         used &= ~found.missing
     if not used.any():
         raise DataError("No usable rows: each has a missing value or no weight. Check the data.")
     table = replace(found.table, y=y, weights=weights * trials, freq=columns.get("freq"))
-    return used, table if used.all() else table.take(np.flatnonzero(used))
+    return fitted, used, table if used.all() else table.take(np.flatnonzero(used))
 
 
 def _coded(

@@ -13,7 +13,8 @@ from linkfit.errors import DataError
 from linkfit.families.distributions.base import Distribution
 from linkfit.families.family import PowerVariance
 from linkfit.inference.predictions import draws
-from linkfit.inference.predictions.predict import Targets, predict
+from linkfit.inference.predictions.predict import Targets, over_new_groups, predict
+from linkfit.likelihoods.averaged import Averaged
 from linkfit.models.encoding import refuse_rows
 from linkfit.models.fitted import Fitted
 from linkfit.models.types.base import ModelType
@@ -36,11 +37,13 @@ class Outcomes:
     estimate: Estimate
     dispersion: float
     posterior: Posterior | None
+    averaged: Averaged | None
 
     @staticmethod
     def of(fitted: Fitted) -> "Outcomes":
         posterior = fitted.posterior and fitted.posterior.thinned()
-        return Outcomes(fitted.model, fitted.estimate, fitted.statistics.dispersion, posterior)
+        dispersion = fitted.statistics.dispersion
+        return Outcomes(fitted.model, fitted.estimate, dispersion, posterior, fitted.averaged)
 
     def at(self, eta: Floats, weights: Floats | None, trials: Floats | None) -> Distribution:
         phi = self.dispersion if weights is None else self.dispersion / weights
@@ -139,8 +142,12 @@ def require_counts(fitted: Fitted) -> None:
 
 def probabilities(fitted: Fitted, rows: Targets, upto: int | None) -> Floats:
     """Return the probability of each count from zero, by row and count."""
-    outcomes = Outcomes.of(fitted)
     predict(fitted, rows, "response")  # It is called for its warnings.
+    if rows.random is not None and rows.random.new_predictors:
+        if upto is None:
+            raise DataError("A new group's counts have a long tail. Say where to stop with upto=.")
+        fitted, rows = over_new_groups(fitted, rows)
+    outcomes = Outcomes.of(fitted)
     if upto is None:
         upto = int(np.nanmax(rows.collect(partial(_reach, outcomes)), initial=_largest(fitted)))
     _require_size("upto", upto, 0, rows, "Pass a smaller upto=")
@@ -160,6 +167,13 @@ def _reach(outcomes: Outcomes, block: RowBlock) -> Floats:
 
 
 def _probabilities(outcomes: Outcomes, counts: Floats, block: RowBlock) -> Floats:
+    if outcomes.averaged is not None:
+        # A count of k tells the predictor to about one over the root of k.
+        return outcomes.averaged.average(
+            lambda eta: outcomes.at(eta, block.weights, block.trials).pmf(counts),
+            outcomes.estimate.eta(outcomes.averaged, block),
+            spacing=0.5 / np.sqrt(len(counts)),
+        )
     if outcomes.posterior is None:
         return outcomes.at_estimate(block).pmf(counts)
     size, found = len(outcomes.posterior.draws), []
@@ -199,7 +213,11 @@ def simulate(fitted: Fitted, rows: Targets, n: int, seed: Any) -> pd.DataFrame:
 
 def _at_estimate(fitted: Fitted, rows: Targets, n: int, rng: np.random.Generator) -> Floats:
     eta = rows.collect(partial(fitted.estimate.eta, fitted.likelihood))
-    found = Outcomes.of(fitted).at(eta, rows.table.weights, rows.table.trials)
+    at = partial(Outcomes.of(fitted).at, weights=rows.table.weights, trials=rows.table.trials)
+    if rows.random is not None and rows.random.new_predictors:
+        groups = rows.random.new_groups(rows.frame)
+        return np.array([at(rows.random.draw(groups, eta, rng)).draw(rng) for _ in range(n)])
+    found = at(eta)
     return np.array([found.draw(rng) for _ in range(n)])
 
 

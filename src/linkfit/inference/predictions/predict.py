@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from linkfit.arrays import Floats, Mask
+from linkfit.choices import RandomChoice, Unseen, UnseenLevel
 from linkfit.errors import DataError, counted, listing, require_choice, warn
 from linkfit.frames import Frame
 from linkfit.frames.frame import union
+from linkfit.inference.mixed.averaged import averaged
+from linkfit.inference.mixed.rows import RandomRows
 from linkfit.inference.predictions.draws import posterior_mean
 from linkfit.models.caveats import limits_note
 from linkfit.models.fitted import Fitted
-from linkfit.models.types.base import ModelType
 from linkfit.solve.dataset import InMemoryData, RowBlock
 from linkfit.solve.estimate import Estimate
 from linkfit.threads import numerics, thread_count
@@ -27,6 +29,7 @@ class Targets:
     frame: Frame
     table: InMemoryData
     missing: Mask | None
+    random: RandomRows | None = None  # The table has the modes of their known groups as offsets.
 
     def collect(self, visit: Callable[[RowBlock], Floats]) -> Floats:
         """Gather results per row on the last axis, with NaN where a needed value is missing."""
@@ -38,18 +41,23 @@ class Targets:
 
 
 def targets(
-    fitted: Fitted, data: Any, unseen: str = "error", arrays: Mapping[str, Any] | None = None
+    fitted: Fitted,
+    data: Any,
+    unseen: str = "error",
+    arrays: Mapping[str, Any] | None = None,
+    random: str = "fitted",
 ) -> Targets:
     """Encode `data`, or else the training rows. `arrays` may give an offset and an exposure."""
-    require_choice("unseen", unseen, ("error", "nan", "base"))
+    require_choice("unseen", unseen, Unseen if fitted.random else UnseenLevel)
+    require_choice("random", random, RandomChoice)
     training = fitted.rows_for("Predicting without data") if data is None else None
     frame = Frame.of(data) if training is None else training.frame
     frame = with_offsets(fitted, frame, arrays or {})
     if training is None:
-        return encoded(fitted, frame, unseen)
-    found = encoded(fitted, frame, "nan", training.used, quiet=True)
+        return encoded(fitted, frame, unseen, random=random)
+    found = encoded(fitted, frame, "nan", training.used, quiet=True, random=random)
     incomplete = None if training.complete is None else ~training.complete
-    return Targets(frame, found.table, union([found.missing, incomplete]))
+    return replace(found, missing=union([found.missing, incomplete]))
 
 
 def with_offsets(fitted: Fitted, frame: Frame, arrays: Mapping[str, Any]) -> Frame:
@@ -64,9 +72,14 @@ def with_offsets(fitted: Fitted, frame: Frame, arrays: Mapping[str, Any]) -> Fra
 
 
 def encoded(
-    fitted: Fitted, frame: Frame, unseen: str, used: Mask | None = None, quiet: bool = False
+    fitted: Fitted,
+    frame: Frame,
+    unseen: str,
+    used: Mask | None = None,
+    quiet: bool = False,
+    random: str = "fitted",
 ) -> Targets:
-    columns = fitted.encoding.encode(frame, unseen, used)
+    columns = fitted.encoding.encode(frame, "error" if unseen == "average" else unseen, used)
     if not quiet and (rows := union(columns.unseen.values())) is not None and rows.any():
         result = "NaN" if unseen == "nan" else "the base level's prediction"
         warn(
@@ -77,7 +90,17 @@ def encoded(
     training = fitted.training
     threads = thread_count(None) if training is None else training.problem.rows.head.threads
     table = InMemoryData(designs, np.zeros(frame.n), columns.offsets, threads=threads)
-    return Targets(frame, table, columns.missing)
+    if fitted.random is None or random == "zero":
+        return Targets(frame, table, columns.missing)
+    own = RandomRows.of(fitted.encoding, fitted.random, frame, random, unseen, used, quiet)
+    return Targets(frame, own.with_modes(table), union([columns.missing, own.missing]), own)
+
+
+def over_new_groups(fitted: Fitted, rows: Targets) -> tuple[Fitted, Targets]:
+    """Go to the averaged fit, if some rows' means are averages over the effects of new groups."""
+    if rows.random is None or not rows.random.new_predictors or fitted.likelihood.quadratic:
+        return fitted, rows
+    return averaged(fitted), replace(rows, table=rows.random.with_loadings(rows.table))
 
 
 def predict(fitted: Fitted, rows: Targets, scale: str) -> Floats:
@@ -86,7 +109,8 @@ def predict(fitted: Fitted, rows: Targets, scale: str) -> Floats:
         means = rows.collect(partial(posterior_mean, fitted.glm, fitted.posterior.draws))
         explain_limits(fitted, rows, means[None], np.zeros(len(means), bool))
         return means
-    values = rows.collect(partial(_predicted, fitted.estimate, fitted.model, scale))
+    fitted, rows = (fitted, rows) if scale == "link" else over_new_groups(fitted, rows)
+    values = rows.collect(partial(_predicted, fitted, scale))
     explain_limits(fitted, rows, values[:-1], values[-1] > 0)
     values = values[:-1]
     return values[0] if len(values) == 1 else np.ascontiguousarray(values.T)
@@ -120,8 +144,9 @@ def _latent(estimate: Estimate, block: RowBlock, eta: Floats) -> tuple[Floats, F
     return eta[:1] + centre @ estimate.coef[: len(centre)], divergence
 
 
-def _predicted(estimate: Estimate, model: ModelType, scale: str, block: RowBlock) -> Floats:
+def _predicted(fitted: Fitted, scale: str, block: RowBlock) -> Floats:
     """Return the predictions, and under them a row that flags the limits."""
+    estimate, model = fitted.estimate, fitted.model
     if scale == "link":
         eta = block.eta(estimate.coef)
         if model.implicit_intercept:
@@ -130,8 +155,12 @@ def _predicted(estimate: Estimate, model: ModelType, scale: str, block: RowBlock
             divergence = estimate.divergence(block, np.eye(len(eta)))
         values = (eta if divergence is None else eta + divergence)[: model.link_predictors]
     else:
-        eta, divergence = estimate.eta_and_divergence(model.likelihood, block)
-        values = model.likelihood.mean(eta) if scale == "response" else model.on_scale(scale, eta)
+        eta, divergence = estimate.eta_and_divergence(fitted.likelihood, block)
+        if scale == "response":
+            values = fitted.likelihood.mean(eta)
+        else:
+            own = partial(model.on_scale, scale)
+            values = own(eta) if fitted.averaged is None else fitted.averaged.average(own, eta)
     return np.vstack([values, at_limit(divergence, block)])
 
 

@@ -39,7 +39,9 @@ def table(
         p, lower, upper = profiles(fitted.require("ci='profile'"), level)
         found = found.assign(p=p, lower=lower, upper=upper)
     found = exponentiated(found) if exp else found
-    return _with_references(fitted, found, float(exp)) if reference else found
+    if reference:
+        return _with_references(fitted, found, float(exp))
+    return found if fitted.smooths is None else found.take(fitted.shown)
 
 
 def vcov(fitted: Fitted) -> pd.DataFrame:
@@ -53,7 +55,8 @@ def vcov(fitted: Fitted) -> pd.DataFrame:
     matrix = fitted.covariance.to_raw(fitted.estimate.centring).dense()[:count, :count]
     unknown = np.isnan(fitted.se)
     matrix[unknown], matrix[:, unknown] = np.nan, np.nan
-    return pd.DataFrame(matrix, fitted.index, fitted.index)
+    found = pd.DataFrame(matrix, fitted.index, fitted.index)
+    return found if fitted.smooths is None else found.take(fitted.shown).take(fitted.shown, axis=1)
 
 
 def _with_references(fitted: Fitted, found: pd.DataFrame, neutral: float) -> pd.DataFrame:
@@ -82,6 +85,7 @@ def _with_references(fitted: Fitted, found: pd.DataFrame, neutral: float) -> pd.
             bases.append(base)
             rows.append(first._replace(parts=(factor._replace(level=factor.base),)))
     order = np.argsort([*places, *range(len(found))], kind="stable")
+    order = order[(order < len(places)) | np.isin(order - len(places), fitted.shown)]
     labels, rows = [*keys, *found.index], [*rows, *known]
     index = pd.Index([labels[k] for k in order], dtype=object)
     found = pd.DataFrame(np.vstack([*bases, cells])[order], index, [*found.columns, *COUNTS])
@@ -142,4 +146,7 @@ def _exposure(fitted: Fitted, training: Training, rows: InMemoryData) -> Floats 
     if (name := fitted.encoding.exposure) is not None:
         return training.kept(training.frame.numbers(name))
     offset = rows.offsets[0]
+    if fitted.random is not None:  # The rows' offsets have the modes too, which are no exposure.
+        own = fitted.encoding.encode(training.frame, used=training.used).offsets[0]
+        offset = None if own is None else training.kept(own)
     return np.exp(offset) if fitted.model.has_log_link and offset is not None else None

@@ -10,9 +10,10 @@ from scipy import special
 from linkfit.errors import DataError
 from linkfit.families.family import FAMILIES
 from linkfit.inference import criteria, refits
+from linkfit.inference.mixed.comparison import added_variances, comparable_logliks, without_modes
 from linkfit.inference.testing import nesting
 from linkfit.inference.testing.hypotheses import MOST_JOINT, wald_test
-from linkfit.models.fitted import Fitted
+from linkfit.models.fitted import Deferred, Fitted
 from linkfit.threads import numerics
 from linkfit.uncertainty.results import Test, chi_square_test
 
@@ -20,12 +21,14 @@ _NAME = "Likelihood-ratio test"
 
 
 def compare(small: Fitted, big: Fitted) -> Test:
+    small, big = without_modes(small), without_modes(big)
     with numerics():
         found = nesting.require_same_rows(small, big, "compare", "The two models")
         _require_same_kind(small, big)
         nesting.require_nested(small, big, found)
         frees_theta = big.model.estimates("theta") and small.model.ancillary is None
-        df = big.statistics.rank - small.statistics.rank + frees_theta
+        variances, (ours, theirs) = added_variances(small, big), map(_of_random, (small, big))
+        df = big.statistics.rank - small.statistics.rank + frees_theta + theirs - ours
         if df <= 0:
             raise DataError(
                 "The two models are the same model, so there is nothing to test. Give the second "
@@ -38,10 +41,19 @@ def compare(small: Fitted, big: Fitted) -> Test:
                 "The first model has robust errors and the second has not. For a Wald test, call "
                 "robust() on the second; for a likelihood ratio, on neither."
             )
-        statistic = np.divide(_gain(small, big, found), big.statistics.dispersion)
-    if frees_theta and (small.glm is None or small.glm.family == FAMILIES["poisson"]):
-        return _at_boundary(float(statistic), df)
-    return chi_square_test(_NAME, statistic, df, big.uncertainty.df)
+        statistic = np.divide(_gain(small, big, found), big.deviance_scale)
+        if variances:
+            return _at_boundary(float(statistic), df, "a variance")
+        if frees_theta and (small.glm is None or small.glm.family == FAMILIES["poisson"]):
+            return _at_boundary(float(statistic), df, "theta")
+        test = chi_square_test(_NAME, statistic, df, big.uncertainty.df)
+        if big.random is None or df != big.statistics.rank - small.statistics.rank:
+            return test
+        return big.wald.for_few_groups(test, nesting.restrictions(small, big).detail)
+
+
+def _of_random(fitted: Fitted) -> int:
+    return 0 if fitted.random is None else fitted.random.parameters
 
 
 def _wald(small: Fitted, big: Fitted, df: int, frees_theta: bool) -> Test:
@@ -62,6 +74,8 @@ def _wald(small: Fitted, big: Fitted, df: int, frees_theta: bool) -> Test:
 def _gain(small: Fitted, big: Fitted, found: nesting.Differences) -> float:
     """Return the fall in deviance: at a fixed dispersion, twice the rise in log-likelihood."""
     assert small.training is not None and big.training is not None
+    if big.random is not None:
+        return 2 * float(np.diff(comparable_logliks([small, big], "compare"))[0])
     if big.method == "firth":
         return _penalised_gain(small, big, found)
     if big.model.estimates("theta"):
@@ -87,12 +101,15 @@ def _penalised_gain(small: Fitted, big: Fitted, found: nesting.Differences) -> f
     return gain
 
 
-def _at_boundary(statistic: float, df: int) -> Test:
-    """Test by a chi-square mixture, since Poisson lies on the boundary of theta's range."""
+def _at_boundary(statistic: float, df: int, what: str) -> Test:
+    """Test by an even chi-square mixture, since the smaller model lies on a boundary.
+
+    Where it lies on several, the mixture errs towards larger p-values.
+    """
     statistic = statistic if statistic > 1e-9 else 0.0
     fewer = special.chdtrc(df - 1, statistic) if df > 1 else float(statistic == 0)
     p = float(fewer + special.chdtrc(df, statistic)) / 2
-    return Test(f"{_NAME} (chi-square mixture, theta at its boundary)", statistic, df, p)
+    return Test(f"{_NAME} (chi-square mixture, {what} at its boundary)", statistic, df, p)
 
 
 def describe(fitted: Fitted) -> str:
@@ -114,8 +131,18 @@ def rank(models: Mapping[str, Fitted]) -> pd.DataFrame:
     (first, baseline), *others = models.items()
     for name, fitted in others:
         nesting.require_same_rows(baseline, fitted, "rank", f"The models '{first}' and '{name}'")
+    fits = list(models.values())
+    if len({fitted.smooths is None for fitted in fits if fitted.random}) > 1:
+        raise DataError(
+            "With a smooth, the likelihood is taken at the random effects' modes, and without one "
+            "it is averaged over them, so the two cannot be ranked. Give each model with random "
+            "effects a smooth, or use drop1() on the larger."
+        )
+    if any(fitted.random for fitted in fits):
+        pairs = zip(fits, comparable_logliks(fits, "rank"), strict=True)
+        fits = [replace(fitted, deferred=Deferred(loglik)) for fitted, loglik in pairs]
     measures = criteria.parameters, criteria.loglik, criteria.aic, criteria.bic
-    rows = [[measure(fitted) for measure in measures] for fitted in models.values()]
+    rows = [[measure(fitted) for measure in measures] for fitted in fits]
     table = pd.DataFrame(rows, list(models), ["df", "loglik", "aic", "bic"])
     with numerics():
         for criterion in ("aic", "bic"):

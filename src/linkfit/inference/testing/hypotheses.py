@@ -10,8 +10,11 @@ import pandas as pd
 
 from linkfit.arrays import Floats, Ints
 from linkfit.errors import DataError, listing, warn
+from linkfit.inference.smooth.tests import curve_test
 from linkfit.inference.testing import expressions
 from linkfit.models.fitted import Fitted
+from linkfit.models.smooth.curves import curves_named
+from linkfit.models.types.base import Labels
 from linkfit.threads import numerics
 from linkfit.uncertainty.base import Quantities
 from linkfit.uncertainty.results import Test, exponentiated
@@ -25,13 +28,27 @@ def functionals_of(fitted: Fitted, columns: Ints) -> Floats:
     return centring.functional(1.0 * (columns[:, None] == np.arange(centring.width)))
 
 
-def limits_of(fitted: Fitted, functionals: Floats) -> Floats:
-    """Evaluate combinations of the centred coefficients, with any aliased ones held at zero."""
-    estimate = fitted.estimate
-    values = functionals @ estimate.coef
-    if estimate.separation is not None and len(values):
-        values += estimate.separation.divergence(functionals)
-    return values
+def parsed(fitted: Fitted, text: str | Sequence[str], equations: bool) -> expressions.Combinations:
+    """Read expressions in the coefficients that users see. Only equations may name whole terms."""
+    terms = _terms(fitted) if equations else None
+    if fitted.smooths is None:
+        return expressions.parse(text, fitted.labels, equations=equations, terms=terms)
+    shown, (names, groups) = fitted.shown, fitted.labels
+    labels = Labels([names[j] for j in shown], groups and [groups[j] for j in shown])
+    try:
+        found = expressions.parse(text, labels, equations=equations, terms=terms)
+    except DataError:
+        written = "".join(str(text).split())
+        calls = (curve.term.label.split(":")[0] for curve in fitted.curves)
+        if not (named := [call for call in calls if "".join(call.split()) in written]):
+            raise
+        raise DataError(
+            f"'{named[0]}' is a smooth, so it has no coefficients to name. One fit's test() takes "
+            "it alone, and smooth() or contrasts() gives its values."
+        ) from None
+    weights = np.zeros((len(found.weights), len(names)))
+    weights[:, shown] = found.weights
+    return found._replace(weights=weights)
 
 
 def evaluated(fitted: Fitted, found: expressions.Combinations) -> Quantities:
@@ -39,7 +56,7 @@ def evaluated(fitted: Fitted, found: expressions.Combinations) -> Quantities:
     estimate = fitted.estimate
     weights = np.pad(found.weights, ((0, 0), (0, estimate.centring.width - len(fitted.coef))))
     functionals = estimate.centring.functional(weights)
-    values = limits_of(fitted, functionals) + found.constants
+    values = fitted.estimate.limits(functionals) + found.constants
     if estimate.aliasing is not None:
         # A name means what the table shows: the coefficient in the fit without aliased columns.
         named = weights[:, estimate.aliased].any(axis=1)
@@ -50,7 +67,7 @@ def evaluated(fitted: Fitted, found: expressions.Combinations) -> Quantities:
 def estimate(fitted: Fitted, text: str | Sequence[str], level: float, exp: bool) -> pd.DataFrame:
     if exp:
         require_ratios(fitted)
-    found = expressions.parse(text, fitted.labels, equations=False)
+    found = parsed(fitted, text, equations=False)
     index = pd.Index(found.texts, dtype=object)
     with numerics():
         values, functionals = evaluated(fitted, found)
@@ -62,14 +79,16 @@ def estimate(fitted: Fitted, text: str | Sequence[str], level: float, exp: bool)
 
 def tested(fitted: Fitted, text: str | Sequence[str]) -> Quantities:
     """Evaluate hypotheses, which must be finite and independent."""
-    found = expressions.parse(text, fitted.labels, equations=True, terms=_terms(fitted))
+    found = parsed(fitted, text, equations=True)
     with numerics():
         values, functionals = evaluated(fitted, found)
+        is_plain = fitted.random is None and fitted.smooths is None
         if len(unknown := np.flatnonzero(~np.isfinite(values))):
             raise DataError(
                 f"{listing([found.texts[k] for k in unknown])} has no finite estimate, because a "
-                "coefficient is aliased or diverges, so it has no Wald test. Use drop1(), "
-                "table(ci='profile') or method='firth'."
+                "coefficient is aliased or diverges, so it has no Wald test. Use drop1()"
+                + ", table(ci='profile') or method='firth'" * is_plain
+                + "."
             )
         named = found.weights[:, found.weights.any(axis=0)]
         named = named / np.abs(named).max(axis=0)
@@ -81,19 +100,30 @@ def tested(fitted: Fitted, text: str | Sequence[str]) -> Quantities:
 
 
 def test(fitted: Fitted, text: str | Sequence[str]) -> Test:
+    each = [text] if isinstance(text, str) or not np.iterable(text) else list(text)
+    found = [curves_named(fitted.curves, str(one).removesuffix("= 0")) for one in each]
+    if found and all(found):
+        result = curve_test(fitted, list({c.label: c for own in found for c in own}.values()))
+        if np.isnan(result.statistic):
+            warn("The test is NaN: the smooth diverges, or other terms make all of it.")
+        return result
     with numerics():
         return wald_test(fitted, tested(fitted, text))
 
 
 def _terms(fitted: Fitted) -> dict[str, list[int]]:
-    """List each term's estimated coefficients under its label: in all parts, and in each."""
+    """List each ordinary term's estimated coefficients under its label: in all parts, and in each.
+
+    They are numbered among those that users see.
+    """
     found, parts = defaultdict[str, list[int]](list), fitted.model.parts
     aliased = set(fitted.estimate.aliased.tolist())
     states = [encoder.learned for encoder in fitted.encoding.encoders]
     # The label of C(race) is race, and either will do.
     calls = {s.terms.label(v): v.text for s in states for v in s.codings if not isinstance(v, str)}
-    for term in fitted.encoding.terms:
-        columns = [j for j in term.columns.tolist() if j not in aliased]
+    for term in (term for term in fitted.encoding.terms if not fitted.curves_in(term)):
+        estimated = [j for j in term.columns.tolist() if j not in aliased]
+        columns = np.searchsorted(fitted.shown, estimated).tolist()
         prefixes = [""] if len(parts) == 1 else ["", *(parts[term.part] + c for c in (":", ": "))]
         orders = list(permutations(term.factors)) if len(term.factors) <= 3 else [(term.label,)]
         texts = {":".join(own.get(f, f) for f in order) for order in orders for own in ({}, calls)}

@@ -13,7 +13,6 @@ from linkfit.families.links import LINKS
 from linkfit.formula import Formula
 from linkfit.frames import Column, Factor
 from linkfit.inference import model_matrix
-from linkfit.inference.testing.hypotheses import limits_of
 from linkfit.likelihoods.glm import GLM
 from linkfit.models.fitted import Fitted
 from linkfit.models.training import Training
@@ -207,7 +206,7 @@ def restrictions(small: Fitted, big: Fitted) -> Quantities:
                 Quantities(offsets, functionals * readout[big.estimate.centring.predictor_of])
             )
     offsets, functionals = Quantities.joined(found)
-    return Quantities(limits_of(big, functionals) + offsets, functionals)
+    return Quantities(big.estimate.limits(functionals) + offsets, functionals)
 
 
 def _with_predictors(

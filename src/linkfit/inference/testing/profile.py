@@ -21,7 +21,8 @@ _MOST_STEPS = 40
 def profiles(fitted: Fitted, level: float) -> Floats:
     """Return three rows: the p-values, the lower limits and the upper limits."""
     cutoff, coef = float(critical_value(level, np.inf)), fitted.coef
-    if fitted.likelihood.quadratic or not fitted.statistics.dispersion > 0:
+    is_least_squares = fitted.likelihood.quadratic and fitted.random is None
+    if is_least_squares or not fitted.statistics.dispersion > 0:
         # The profile is a parabola, so its limits are those of Wald.
         table = wald_table(coef, fitted.se, np.inf, level, fitted.index)
         return table[["p", "lower", "upper"]].to_numpy().T
@@ -31,7 +32,12 @@ def profiles(fitted: Fitted, level: float) -> Floats:
             f"coefficients; the limit is {MOST_PROFILED:,}. Use ci='wald', and drop1() for tests."
         )
     training = fitted.rows_for("ci='profile'")
-    work = partial(_row, fitted, training, refits.least_loss(fitted, training), cutoff)
+    least = refits.least_loss(fitted, training)
+    if training.mixed is not None:  # REML has no coefficients to profile.
+        least = -(
+            training.mixed[0].fix({}).solve() if training.mixed[0].reml else training.mixed[1]
+        ).loglik
+    work = partial(_row, fitted, training, least, cutoff)
     found = np.array(refits.each("Profiling", work, range(len(coef)), training.problem))
     found = found.reshape(-1, 3)
     failed = np.setdiff1d(np.flatnonzero(np.isnan(found).any(axis=1)), fitted.estimate.aliased)
@@ -49,7 +55,7 @@ def _row(fitted: Fitted, training: Training, least: float, cutoff: float, j: int
         return [np.nan] * 3
     if np.isnan(value):  # it can diverge either way, so it can also stay anywhere, at no cost
         return [1.0, -np.inf, np.inf]
-    profile = _Profile(fitted, training, least, j)
+    profile = (_Profile if fitted.random is None else _MixedProfile)(fitted, training, least, j)
     if np.isfinite(value):
         limits = [profile.crossing(value, side * fitted.se[j], cutoff) for side in (-1, 1)]
     else:
@@ -135,3 +141,23 @@ class _Profile:
             return origin + unit * brentq(excess, low, high, xtol=1e-8)
         except ValueError:  # it met a NaN
             return np.nan
+
+
+class _MixedProfile(_Profile):
+    """The variances are estimated anew, by maximum likelihood, at each value."""
+
+    def __init__(self, fitted: Fitted, training: Training, least: float, j: int) -> None:
+        assert training.mixed is not None
+        self.j, self.least, self.heights = j, least, {}
+        self.mixed, self.problem = training.mixed[0], training.mixed[0].problem
+        # An aliased column would otherwise take the place of the one that is fixed.
+        self.aliased = dict.fromkeys(fitted.estimate.aliased.tolist(), 0.0)
+
+    def height(self, value: float) -> float:
+        if value not in self.heights:
+            try:
+                loglik = self.mixed.fix({**self.aliased, self.j: value}).solve().loglik
+            except ConvergenceError:
+                return np.nan
+            self.heights[value] = np.sqrt(max(-2 * (loglik + self.least), 0))
+        return self.heights[value]

@@ -16,7 +16,7 @@ from linkfit.formula.algebra import Product
 from linkfit.formula.contrasts import MAX_LEVELS
 from linkfit.formula.encoder import Learned
 from linkfit.formula.term_columns import TermColumns
-from linkfit.inference.testing.hypotheses import MOST_JOINT, limits_of
+from linkfit.inference.testing.hypotheses import MOST_JOINT
 from linkfit.models.encoding import Encoding, ModelTerm
 from linkfit.models.fitted import Fitted
 from linkfit.models.training import Training
@@ -69,7 +69,7 @@ class SumCoding:
             gross = (np.abs(functionals) @ abs(directions)).max(axis=0)
             axes, sizes, _ = np.linalg.svd(functionals @ directions / np.where(gross, gross, 1))
             functionals = axes[:, np.count_nonzero(sizes > 1e-7) :].T @ functionals
-        return Quantities(limits_of(self.fitted, functionals), functionals)
+        return Quantities(self.fitted.estimate.limits(functionals), functionals)
 
     def refitted(self, training: Training) -> Training:
         """Pose and solve the problem under the new contrasts, starting from the old optimum."""

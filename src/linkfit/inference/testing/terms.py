@@ -12,6 +12,7 @@ from scipy import linalg
 from linkfit.arrays import Floats, Ints
 from linkfit.errors import ConvergenceError, DataError, listing, warn
 from linkfit.inference import criteria, refits
+from linkfit.inference.smooth.tests import curve_test
 from linkfit.inference.testing import negbin
 from linkfit.inference.testing.hypotheses import MOST_JOINT, functionals_of, why_no_wald_test
 from linkfit.inference.testing.sum_coding import SumCoding
@@ -28,13 +29,13 @@ _NONE = np.zeros(0, int)
 def drop1(fitted: Fitted) -> pd.DataFrame:
     """Test each term that no interaction contains. An estimated theta is estimated anew."""
     terms = fitted.encoding.terms
-    terms = [term for term, above in zip(terms, _containing(terms), strict=True) if not len(above)]
+    terms = [term for term, above in zip(terms, _containing(fitted), strict=True) if not len(above)]
     sets = [term.columns for term in terms]
     if _needs_refits(fitted):
         costs = _costs(fitted, fitted.rows_for("drop1()"), sets, fitted.model.estimates("theta"))
-        tests = _of_costs(fitted, costs)
+        tests = _of_costs(fitted, costs, sets)
     else:
-        tests = [_wald(fitted, columns) for columns in sets]
+        tests = [_given_others(fitted, term) for term in terms]
     table = _table(fitted, terms, tests)
     return table.assign(deviance=fitted.statistics.deviance + table["deviance"])
 
@@ -63,26 +64,31 @@ _Row = tuple[Test, float]  # A term has a test, and the deviance that it takes o
 
 def _sequential(fitted: Fitted) -> list[_Row]:
     """Test each term given those before it."""
+    if fitted.smooths is not None:
+        raise DataError(
+            "anova() has no sequential tests with smooths, as each term's smoothness depends on "
+            "all the others. Use anova(type=2) or drop1()."
+        )
     sets = [term.columns for term in fitted.encoding.terms]
     if not _needs_refits(fitted):
         return _in_sequence(fitted, sets)
     tails = [np.concatenate(sets[k:]) for k in range(len(sets))]
     costs = _costs(fitted, fitted.rows_for("anova()"), tails)
-    return _of_costs(fitted, -np.diff(costs, axis=0, append=0))
+    return _of_costs(fitted, -np.diff(costs, axis=0, append=0), sets)
 
 
 def _hierarchical(fitted: Fitted) -> list[_Row]:
     """Test each term given all that do not contain it."""
     terms = fitted.encoding.terms
-    pairs = list(zip((term.columns for term in terms), _containing(terms), strict=True))
+    pairs = list(zip((term.columns for term in terms), _containing(fitted), strict=True))
     if not _needs_refits(fitted):
         return [
-            _in_sequence(fitted, [own, above], 1)[0] if len(above) else _wald(fitted, own)
-            for own, above in pairs
+            _in_sequence(fitted, [own, above], 1)[0] if len(above) else _given_others(fitted, term)
+            for term, (own, above) in zip(terms, pairs, strict=True)
         ]
     sets = [columns for own, above in pairs for columns in (np.union1d(own, above), above)]
     costs = _costs(fitted, fitted.rows_for("anova()"), sets)
-    return _of_costs(fitted, costs[::2] - costs[1::2])
+    return _of_costs(fitted, costs[::2] - costs[1::2], [own for own, _ in pairs])
 
 
 def _marginal(fitted: Fitted) -> list[_Row]:
@@ -93,14 +99,16 @@ def _marginal(fitted: Fitted) -> list[_Row]:
     rows: dict[int, _Row] = {}
     if _needs_refits(fitted):
         training = fitted.rows_for("anova()")
-        costs = _costs(fitted, training, [terms[k].columns for k in plain])
-        rows |= zip(plain, _of_costs(fitted, costs), strict=True)
-        # Least squares needs no refit, even with aliased columns.
-        if recoded and not (fitted.likelihood.quadratic and fitted.statistics.dispersion > 0):
-            costs = _costs(fitted, coding.refitted(training), [terms[k].columns for k in recoded])
-            rows |= zip(recoded, _of_costs(fitted, costs), strict=True)
+        sets = [terms[k].columns for k in plain]
+        rows |= zip(plain, _of_costs(fitted, _costs(fitted, training, sets), sets), strict=True)
+        # Least squares needs no refit, even with aliased columns. A mixed model's are Wald's.
+        is_exact = fitted.likelihood.quadratic and fitted.statistics.dispersion > 0
+        if recoded and not is_exact and fitted.random is None:
+            sets = [terms[k].columns for k in recoded]
+            costs = _costs(fitted, coding.refitted(training), sets)
+            rows |= zip(recoded, _of_costs(fitted, costs, sets), strict=True)
     else:
-        rows |= {k: _wald(fitted, terms[k].columns) for k in plain}
+        rows |= {k: _given_others(fitted, terms[k]) for k in plain}
     rows |= {k: _joint(fitted, coding.hypothesis(terms[k])) for k in recoded if k not in rows}
     if empty := [terms[k].label for k in recoded if not count_of(rows[k][0])]:
         warn(f"{listing(empty)} has no type 3 test, as an interaction has empty cells. Use type=2.")
@@ -110,10 +118,10 @@ def _marginal(fitted: Fitted) -> list[_Row]:
 _TYPES = {1: _sequential, 2: _hierarchical, 3: _marginal}
 
 
-def _containing(terms: Sequence[ModelTerm]) -> list[Ints]:
-    """For each term, list the coefficients of the interactions that contain it."""
-    holders = defaultdict(list)
-    for term in terms:
+def _containing(fitted: Fitted) -> list[Ints]:
+    """For each term, list the coefficients of the interactions that contain it. No smooth does."""
+    holders, terms = defaultdict(list), fitted.encoding.terms
+    for term in (term for term in terms if not fitted.curves_in(term)):
         for factor in term.factors:
             holders[term.part, factor].append(term)
     return [
@@ -123,7 +131,17 @@ def _containing(terms: Sequence[ModelTerm]) -> list[Ints]:
     ]
 
 
+def _given_others(fitted: Fitted, term: ModelTerm) -> _Row:
+    if curves := fitted.curves_in(term):
+        return curve_test(fitted, curves), np.nan
+    return _wald(fitted, term.columns)
+
+
 def _needs_refits(fitted: Fitted) -> bool:
+    if fitted.smooths is not None:
+        return False
+    if fitted.random is not None:  # A linear mixed model has F tests.
+        return not fitted.random.is_linear
     return fitted.wald.has_likelihood and not _closed_form(fitted)
 
 
@@ -139,7 +157,9 @@ def _costs(
 ) -> Floats:
     """Return the coefficients and the deviance that leaving out each set costs, a row for each."""
     drop = partial(refits.cost_without, refits.least_loss(fitted, training))
-    if free_theta:
+    if fitted.random is not None:
+        drop = partial(refits.marginal_cost_without)
+    elif free_theta:
         drop = partial(negbin.cost_without, fitted)
 
     def attempt(columns: Ints) -> refits.Cost:
@@ -151,20 +171,28 @@ def _costs(
     return np.reshape(refits.each("Refitting", attempt, sets, training.problem), (-1, 2))
 
 
-def _of_costs(fitted: Fitted, costs: Floats) -> list[_Row]:
-    return [_of_deviance(fitted, df, deviance) for df, deviance in costs]
+def _of_costs(fitted: Fitted, costs: Floats, sets: Sequence[Ints]) -> list[_Row]:
+    rows = [_of_deviance(fitted, df, deviance) for df, deviance in costs]
+    if fitted.random is None:
+        return rows
+    finite = (columns[np.isfinite(fitted.coef[columns])] for columns in sets)
+    with numerics():
+        return [
+            (fitted.wald.for_few_groups(test, functionals_of(fitted, columns)), deviance)
+            for (test, deviance), columns in zip(rows, finite, strict=True)
+        ]
 
 
 def _of_deviance(fitted: Fitted, df: float, deviance: float, name: str = "") -> _Row:
     with numerics():
-        statistic = np.divide(deviance, fitted.statistics.dispersion)
+        statistic = np.divide(deviance, fitted.deviance_scale)
     return chi_square_test(name, statistic, df, fitted.wald.df), np.maximum(deviance, 0.0)
 
 
 def _joint(fitted: Fitted, quantities: Quantities, name: str = "") -> _Row:
     with numerics():
         test = fitted.wald.joint_test(name, quantities)
-    if not fitted.wald.has_likelihood:
+    if not fitted.wald.has_likelihood or fitted.random is not None:
         return test, np.nan
     chi_square = test.statistic * (count_of(test) if isinstance(test.df, tuple) else 1)
     return test, chi_square * fitted.statistics.dispersion if count_of(test) else 0.0
@@ -217,11 +245,13 @@ def _table(fitted: Fitted, terms: Sequence[ModelTerm], rows: Sequence[_Row]) -> 
     cells = [(count_of(test), deviance, test.statistic, test.p) for test, deviance in rows]
     index = fitted.term_index(terms)
     table = pd.DataFrame(cells, index, ["df", "deviance", "statistic", "p"], float)
+    if fitted.random is not None and any(isinstance(test.df, tuple) for test, _ in rows):
+        table.insert(1, "df_resid", [np.append(test.df, np.inf)[1] for test, _ in rows])
     failed = table["statistic"].isna() & (table["df"] != 0)
     if failed.any() and fitted.statistics.dispersion > 0:
         why = "the model has no optimum without it. Try the family's default link"
-        if not fitted.wald.has_likelihood:
+        if not _needs_refits(fitted):
             why = why_no_wald_test(fitted, int(table["df"][failed].iloc[0]))
         names = [key if isinstance(key, str) else ": ".join(key) for key in index[failed]]
         warn(f"{listing(names)} has no test: {why}.")
-    return table if table["df"].isna().any() else table.astype({"df": int})
+    return table if fitted.smooths or table["df"].isna().any() else table.astype({"df": int})

@@ -80,8 +80,8 @@ def _estimated_size(value: Any) -> float:
 def _require_size(size: float) -> None:
     if size > MOST_BYTES:
         raise DataError(
-            f"The saved model would take over {MOST_BYTES >> 30} GiB. Use fewer coefficients or "
-            "draws, or keep its table() instead."
+            f"The saved model would take over {MOST_BYTES >> 30} GiB. Use fewer coefficients, "
+            "groups or draws, or keep its table() instead."
         )
 
 

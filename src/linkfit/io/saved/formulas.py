@@ -4,14 +4,15 @@ A record whose entries do not fit together raises a ValueError.
 """
 
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 from typing import Any
 
+import numpy as np
 from msgspec import structs
 
 from linkfit.errors import FormulaError, listing
 from linkfit.formula import Encoder, Formula, Functions, Part
-from linkfit.formula.calls import STRUCTURAL, builtin, check, factor_call, walk
+from linkfit.formula.calls import STRUCTURAL, builtin, check, factor_call, smoothed, walk
 from linkfit.formula.contrasts import Coding
 from linkfit.formula.encoder import Learned
 from linkfit.formula.evaluate import Evaluator, Scope
@@ -20,7 +21,7 @@ from linkfit.formula.terms import Terms
 from linkfit.formula.transforms import LEARNED
 from linkfit.formula.version1 import Version1
 from linkfit.io.saved import schema
-from linkfit.io.saved.values import ensure, from_json
+from linkfit.io.saved.values import LARGEST, ensure, from_json
 
 _EVALUATORS = {kind.version: kind for kind in (Version1, Evaluator)}
 
@@ -78,8 +79,18 @@ def read_encoder(record: schema.EncoderRecord, functions: Functions | None) -> E
     ensure(max(record.kept, default=-1) < len(terms.products), "kept")
     ensure(categorical <= set(terms.columns), "categorical")
     ensure(all((name in codings) == (name in categorical) for name in terms.bare), "factors")
+    for call in terms.smooths:
+        ensure(_is_sound(scope.states[call.text], call, widths.get(call)), "states")
     kept = frozenset(terms.products[i] for i in record.kept)
     return Encoder(Learned(terms, scope, codings, widths, kept, categorical))
+
+
+def _is_sound(basis: Any, call: Node, width: int | None) -> bool:
+    """Say whether a smooth's basis suits its call, and holds only finite numbers."""
+    parts = basis.margins or [basis.surface]
+    arrays = [basis.means, basis.penalties, *(one for own in parts for one in astuple(own))]
+    suits = basis.width == width and len(basis.knots) == len(smoothed(call))
+    return suits and basis.means.ndim == 1 and all(np.all(abs(one) < LARGEST) for one in arrays)
 
 
 def _write_terms(terms: Terms) -> schema.TermsRecord:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from itertools import accumulate
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from msgspec.structs import asdict
@@ -11,13 +11,16 @@ from scipy import sparse
 from linkfit.arrays import Floats
 from linkfit.families.family import PowerVariance
 from linkfit.families.records import OwnCode, OwnCodeError
-from linkfit.formula import Functions
+from linkfit.formula import Functions, Part
+from linkfit.formula.random import RandomTerm
 from linkfit.io.saved import schema
 from linkfit.io.saved.formulas import read_encoder, read_formula
-from linkfit.io.saved.values import ensure, from_json
+from linkfit.io.saved.random import read_groupings, read_random
+from linkfit.io.saved.values import LARGEST, ensure, from_json, require_whole_characters
 from linkfit.models.encoding import Encoding
-from linkfit.models.fitted import Deferred, Finding, Fitted, Statistics
+from linkfit.models.fitted import Deferred, Finding, Fitted, LinkVariances, Statistics
 from linkfit.models.response import Response
+from linkfit.models.smooth.curves import Smooths, curves_of
 from linkfit.models.types import MODEL_TYPES
 from linkfit.models.types.base import Ancillary, ModelType, OutcomeCounts
 from linkfit.solve.centring import Centring
@@ -29,8 +32,6 @@ from linkfit.uncertainty.posterior import Posterior
 from linkfit.uncertainty.sandwich import Sandwich
 from linkfit.uncertainty.wald import Wald
 
-_LARGEST = 1e300  # The square of anything larger could not be a variance.
-
 
 def from_record(record: object, code: OwnCode, functions: Functions | None) -> Fitted:
     saved = from_json(record, schema.SavedModel)
@@ -39,7 +40,7 @@ def from_record(record: object, code: OwnCode, functions: Functions | None) -> F
     estimate = _estimate(saved.coefficients, model, encoding)
     fitted = Fitted(
         *(model, encoding, estimate, _uncertainty(saved, model, len(estimate.coef))),
-        statistics=_statistics(saved.statistics, model, len(estimate.coef)),
+        statistics=_statistics(saved, model, len(estimate.coef)),
         method=saved.method,
         whitened=saved.response.correlated,
         warned=tuple(Finding(**asdict(finding)) for finding in saved.warnings),
@@ -47,12 +48,41 @@ def from_record(record: object, code: OwnCode, functions: Functions | None) -> F
         deferred=_deferred(saved.statistics, saved.diagnostics),
     )
     _check_coefficients(saved.coefficients, fitted)
-    return fitted
+    ensure(
+        any(e.learned.terms.smooths for e in encoding.encoders) == bool(saved.smooths), "smooths"
+    )
+    fitted = fitted if saved.smooths is None else _with_smooths(saved.smooths, fitted)
+    return fitted if saved.random is None else _with_random(saved.random, fitted)
+
+
+def _with_smooths(record: schema.SmoothsRecord, fitted: Fitted) -> Fitted:
+    is_plain = fitted.method == "ml" and not (fitted.whitened or fitted.sampling or fitted.sandwich)
+    ensure(is_plain and fitted.covariance.signs is None, "smooths")
+    curves = list(curves_of(fitted.encoding, fitted.labels))
+    ensure([gram.shape for gram in record.grams] == [(c.basis.width,) * 2 for c in curves], "grams")
+    ensure(all((abs(gram) < LARGEST).all() for gram in record.grams), "grams")
+    for shares in (record.shares, record.test_shares):
+        _vector(shares, len(fitted.coef), "shares")
+    columns = np.sort(np.concatenate([curve.columns for curve in curves]))
+    smooths = Smooths(**asdict(record), columns=columns)
+    return replace(fitted, smooths=smooths, uncertainty=replace(fitted.wald, has_likelihood=False))
+
+
+def _with_random(record: schema.RandomRecord, fitted: Fitted) -> Fitted:
+    covariance, is_linear = fitted.covariance, fitted.likelihood.quadratic
+    ensure(fitted.method == "ml" and not (fitted.whitened or fitted.sampling), "random")
+    ensure(covariance.diagonal is None and covariance.signs is None, "covariance")
+    is_smooth = fitted.smooths is not None
+    ensure((record.points is None) == is_linear and record.reml <= is_linear + is_smooth, "points")
+    ensure(fitted.deferred.link_variances, "link_variances")
+    random = read_random(record, fitted.encoding.groupings, covariance.root)
+    uncertainty = replace(random.uncertainty(covariance), has_likelihood=not is_smooth)
+    return replace(fitted, random=random, uncertainty=uncertainty)
 
 
 def _model(saved: schema.SavedModel, code: OwnCode) -> ModelType:
     classes = saved.response.classes
-    "".join(map(str, classes)).encode()  # JSON can spell half a character, which pandas refuses.
+    require_whole_characters(*classes)
     response = Response(saved.response.name, classes, saved.response.fractional)
     kind = next(kind for kind in MODEL_TYPES.values() if type(saved.model) is kind.Record)
     model = kind.from_record(saved.model, response, code)
@@ -77,7 +107,16 @@ def _encoding(saved: schema.SavedModel, model: ModelType, functions: Functions |
     encoders = tuple(read_encoder(part.terms, functions) for part in saved.parts)
     ensure(encoders[0].intercept or not model.implicit_intercept, "parts")
     predictors = tuple(model.predictors(encoders))
-    return Encoding(formula, encoders, predictors, summed, **asdict(saved.row_columns))
+    encoding = Encoding(formula, encoders, predictors, summed, **asdict(saved.row_columns))
+    if saved.random is None:
+        return encoding
+    groupings = read_groupings(saved.random, len(names), functions)
+    terms = tuple(
+        RandomTerm(cast(Part, encoder.learned.terms), own.variables, independent, own.part)
+        for own in groupings
+        for encoder, independent in zip(own.encoders, own.independent, strict=True)
+    )
+    return replace(encoding, formula=replace(formula, random=terms), groupings=groupings)
 
 
 def _estimate(record: schema.CoefficientsRecord, model: ModelType, encoding: Encoding) -> Estimate:
@@ -134,6 +173,9 @@ def _uncertainty(saved: schema.SavedModel, model: ModelType, width: int) -> Unce
     record, method = saved.uncertainty, saved.method
     ensure(isinstance(record, schema.PenaltyRecord) == (method == "penalised"), "uncertainty")
     ensure(isinstance(record, schema.PosteriorRecord) == (method == "bayes"), "uncertainty")
+    ensure(isinstance(record, schema.SatterthwaiteRecord) == bool(saved.random), "uncertainty")
+    if isinstance(record, schema.SatterthwaiteRecord):  # The random effects will add the df.
+        return Wald(_covariance(record.covariance, width))
     if isinstance(record, schema.PenaltyRecord):
         return Unavailable(record.lam, record.l1_ratio)
     if isinstance(record, schema.PosteriorRecord):
@@ -161,7 +203,7 @@ def _covariance(record: schema.CovarianceRecord, width: int) -> Covariance:
     ensure(root.ndim == 2 and len(root) == width, "root")
     for cells in root, root if diagonal is None else _vector(diagonal, width, "diagonal", False):
         # All are NaN in a fit with no residual degrees of freedom.
-        ensure((abs(cells) < _LARGEST).all() or np.isnan(cells).all(), "covariance")
+        ensure((abs(cells) < LARGEST).all() or np.isnan(cells).all(), "covariance")
     ensure(signs is None or (abs(_vector(signs, root.shape[1], "signs")) == 1).all(), "signs")
     return Covariance(root, diagonal, signs)
 
@@ -178,9 +220,10 @@ def _posterior(record: schema.PosteriorRecord, width: int) -> Posterior:
     return Posterior(draws, extras, ess, chains, record.sampler, record.unbounded)
 
 
-def _statistics(record: schema.StatisticsRecord, model: ModelType, width: int) -> Statistics:
+def _statistics(saved: schema.SavedModel, model: ModelType, width: int) -> Statistics:
+    record = saved.statistics
     negative = record.pearson_chi2 < 0 or record.dispersion < 0 or record.df_pearson < -width
-    negative |= record.deviance < 0 and model.likelihood.is_deviance
+    negative |= record.deviance < 0 and model.likelihood.is_deviance and saved.random is None
     ensure(record.rank <= width and not negative, "statistics")
     return Statistics(
         nobs=record.nobs,
@@ -199,6 +242,8 @@ def _statistics(record: schema.StatisticsRecord, model: ModelType, width: int) -
 def _deferred(statistics: schema.StatisticsRecord, record: schema.DiagnosticsRecord) -> Deferred:
     counts = None if record.outcomes is None else OutcomeCounts(*record.outcomes)
     ensure(not counts or 0 <= counts[0] <= counts[1] <= counts[2] < np.inf, "outcomes")
+    shares = record.link_variances and LinkVariances(*record.link_variances)
+    ensure(not shares or not (any(part < 0 for part in shares) or shares[2] == 0), "link_variances")
     return Deferred(
         loglik=statistics.loglik,
         null_deviance=statistics.null_deviance,
@@ -206,4 +251,6 @@ def _deferred(statistics: schema.StatisticsRecord, record: schema.DiagnosticsRec
         excess_spread=record.excess_spread,
         inflation=record.inflation,
         effective_clusters=record.effective_clusters,
+        link_variances=shares,
+        information=record.information,
     )

@@ -147,7 +147,57 @@ class PenaltyRecord(Struct, tag_field="type", tag="unavailable", rename={"lam": 
     l1_ratio: Annotated[float, Meta(ge=0, le=1)]
 
 
-UncertaintyRecord = WaldRecord | SandwichRecord | PosteriorRecord | PenaltyRecord
+class SatterthwaiteRecord(Struct, tag_field="type", tag="satterthwaite"):
+    covariance: CovarianceRecord
+
+
+UncertaintyRecord = (
+    WaldRecord | SandwichRecord | PosteriorRecord | PenaltyRecord | SatterthwaiteRecord
+)
+
+
+class GroupingRecord(Struct):
+    name: str
+    part: Count
+    variables: Annotated[tuple[str, ...], Meta(min_length=1)]
+    levels: tuple[tuple[Level, ...], ...]
+    combinations: list[list[Count]] | None
+    terms: Annotated[list[EncoderRecord], Meta(min_length=1)]
+    independent: tuple[bool, ...]
+    columns: list[str]
+    factor: Floats
+    modes: Floats
+
+
+class PrecisionRecord(Struct):
+    groupings: tuple[Count, Count]
+    levels: tuple[list[Count], list[Count]] | None
+    values: Floats
+
+
+class SensitivityRecord(Struct):
+    modes: Floats
+    factor: Floats
+    log_sigma: Floats
+    covariance: Floats
+    between: Floats
+
+
+class RandomRecord(Struct):
+    reml: bool
+    points: Positive | None
+    groupings: Annotated[list[GroupingRecord], Meta(min_length=1)]
+    precision: list[PrecisionRecord]
+    sensitivity: SensitivityRecord
+
+
+class SmoothsRecord(Struct):
+    shares: Floats
+    test_shares: Floats
+    grams: list[Floats]
+    edf: Annotated[float, Meta(ge=0, le=2**63)]
+    corrected_edf: Annotated[float, Meta(ge=0, le=2**63)]
+    criterion: float
 
 
 class StatisticsRecord(Struct):
@@ -171,6 +221,8 @@ class DiagnosticsRecord(Struct):
     excess_spread: float | None
     inflation: dict[str, float] | None
     effective_clusters: dict[str, float] | None
+    link_variances: tuple[float, float, float] | None = None
+    information: dict[str, float] | None = None
 
 
 class FindingRecord(Struct):
@@ -192,3 +244,5 @@ class SavedModel(Struct):
     statistics: StatisticsRecord
     diagnostics: DiagnosticsRecord
     warnings: list[FindingRecord]
+    random: RandomRecord | None = None
+    smooths: SmoothsRecord | None = None

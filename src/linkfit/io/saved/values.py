@@ -10,6 +10,7 @@ from linkfit.arrays import Floats
 from linkfit.io.saved.envelope import require_room
 
 T = TypeVar("T")
+LARGEST = 1e300  # The square of anything larger could not be a variance.
 
 
 def to_json(value: Any) -> Any:
@@ -48,6 +49,11 @@ def ensure(holds: object, entry: str) -> None:
     """Refuse an entry that has the right type, but contradicts the rest of its record."""
     if not holds:
         raise ValueError(f"its '{entry}' does not fit the rest")
+
+
+def require_whole_characters(*labels: object) -> None:
+    """JSON can spell half a character, which pandas refuses. That raises a ValueError here."""
+    "".join(map(str, labels)).encode()
 
 
 def _array(kind: Any, values: Any) -> Floats:

@@ -6,10 +6,13 @@ import numpy as np
 
 from linkfit.inference import criteria
 from linkfit.inference.diagnostics.findings import cheap_findings
+from linkfit.inference.mixed.shares import link_variances
 from linkfit.io.saved import schema
 from linkfit.io.saved.formulas import write_encoder, write_formula
+from linkfit.io.saved.random import write_random
 from linkfit.io.saved.values import to_json
 from linkfit.models.fitted import Fitted
+from linkfit.models.smooth.curves import Smooths
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.recession import RecessionCone
 
@@ -22,7 +25,7 @@ def to_record(fitted: Fitted) -> dict[str, Any]:
         fitted.response,
         fitted.deferred,
     )
-    parts = zip(model.parts, encoding.encoders, strict=True)
+    parts, random = zip(model.parts, encoding.encoders, strict=True), fitted.random
     saved = schema.SavedModel(
         model=model.record(),
         method=fitted.method,
@@ -40,11 +43,21 @@ def to_record(fitted: Fitted) -> dict[str, Any]:
         uncertainty=_uncertainty(fitted),
         statistics=_statistics(fitted),
         diagnostics=schema.DiagnosticsRecord(
-            known.outcomes, known.excess_spread, known.inflation, known.effective_clusters
+            *(known.outcomes, known.excess_spread, known.inflation, known.effective_clusters),
+            link_variances=None if random is None else link_variances(fitted),
+            information=known.information,
         ),
         warnings=[schema.FindingRecord(*finding) for finding in fitted.warned],
+        random=None if random is None else write_random(encoding.groupings, random),
+        smooths=None if fitted.smooths is None else _smooths(fitted.smooths),
     )
     return to_json(saved)
+
+
+def _smooths(own: Smooths) -> schema.SmoothsRecord:
+    return schema.SmoothsRecord(
+        own.shares, own.test_shares, own.grams, own.edf, own.corrected_edf, own.criterion
+    )
 
 
 def _coefficients(fitted: Fitted) -> schema.CoefficientsRecord:
@@ -85,6 +98,8 @@ def _uncertainty(fitted: Fitted) -> schema.UncertaintyRecord:
             extras=list(posterior.extras.items()),  # type: ignore[arg-type]
         )
     covariance, df = _covariance(fitted.covariance), float(fitted.uncertainty.df)
+    if fitted.random is not None:
+        return schema.SatterthwaiteRecord(covariance)
     if (sandwich := fitted.sandwich) is None:
         return schema.WaldRecord(covariance, df)
     return schema.SandwichRecord(

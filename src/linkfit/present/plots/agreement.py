@@ -78,6 +78,11 @@ def lift(subject: Subject, ax: Axes) -> None:
 
 
 def rootogram(subject: Subject, ax: Axes) -> None:
+    if subject.seen.averaged is not None:
+        raise DataError(
+            "A rootogram needs each group's own effects, and data= has groups that the fit did not "
+            "see. Leave those out, or use plot('calibration')."
+        )
     y, counts = subject.seen.y, subject.counts
     starts = _bar_starts(y, counts)
     found = np.bincount(np.searchsorted(starts[1:], y, side="right"), counts, len(starts))

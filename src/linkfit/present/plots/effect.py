@@ -1,5 +1,6 @@
 """The average prediction as one variable moves: in each group, or as a ratio to one value."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,13 @@ from linkfit.models.fitted import Fitted
 from linkfit.present.evidence import by_variable
 from linkfit.present.plots import style
 from linkfit.present.plots.effect_values import MOST_NAMED, Effect, Line
-from linkfit.present.plots.subject import Subject
+from linkfit.present.plots.style import DASHES
+from linkfit.present.plots.subject import GROUP_NOTES, Subject
 
 _MOST_PANELS = 6
 _MARKERS_PER_CURVE = 5
 _LINES = 8  # a panel is as tall as so many lines of text
 _MOST_ABREAST = 8  # An interaction plot has up to so many levels along its foot.
-_DASHES = ("solid", (0, (5, 1.5)), (0, (1.5, 1.5)), (0, (5, 1.5, 1.5, 1.5)))
 
 
 def variables(fitted: Fitted) -> list[str]:
@@ -58,6 +59,8 @@ def panels(
 
 def effect(subject: Subject, ax: Axes, name: str, by: Any = None, versus: Any = None) -> None:
     found = Effect(subject, name, by, versus)
+    if found.is_within_groups and subject.fitted.random is not None:
+        found = replace(found, subject=replace(subject, random="zero"))
     lines = found.lines(found.classes)
     _draw(found, ax, found.title, lines)
 
@@ -110,6 +113,11 @@ def _draw(found: Effect, ax: Axes, title: str, lines: list[Line]) -> None:
         style.legend(ax)
     name = style.label(found.subject.names(found.name), 30)
     style.finish(ax, title, *((name, found.quantity) if is_upright else (found.quantity, "")))
+    if found.subject.fitted.random is not None:
+        note = GROUP_NOTES[found.subject.random or "average"]
+        style.add_note(
+            ax, "within a group of the random effects" if found.is_within_groups else note
+        )
 
 
 def _curves(ax: Axes, grid: Floats, lines: list[Line], x: Floats, dashed: bool, tall: bool) -> None:
@@ -119,11 +127,9 @@ def _curves(ax: Axes, grid: Floats, lines: list[Line], x: Floats, dashed: bool, 
         style.band(ax, grid, lower, upper, style.COLOURS[k])
         # By index: matplotlib cannot space markers by length along a curve that is all NaN.
         marks: dict[str, Any] = {"marker": style.MARKERS[k], "markevery": marked} if label else {}
-        marks = {"linestyle": _DASHES[k % len(_DASHES)]} if dashed else marks
+        marks = {"linestyle": DASHES[k % len(DASHES)]} if dashed else marks
         ax.plot(grid, middle, color=style.COLOURS[k], label=label or None, markersize=4, **marks)
-    rug = np.unique(np.quantile(x, np.linspace(0.005, 0.995, 100), method="nearest"))
-    edge = ax.get_xaxis_transform()
-    ax.plot(rug, np.full(len(rug), 0.015), "|", color=style.GREY, alpha=0.6, transform=edge)
+    style.rug(ax, x)
     style.make_room(ax, _LINES + 2 * (len(lines) > 1) + 2 * tall)
 
 
@@ -132,7 +138,7 @@ def _profiles(ax: Axes, labels: list[str], lines: list[Line]) -> None:
     for k, (label, (middle, lower, upper)) in enumerate(lines):
         at, colour = np.arange(len(labels)) + 0.07 * (k - (len(lines) - 1) / 2), style.COLOURS[k]
         ax.vlines(at, lower, upper, color=colour, linewidth=1.6, alpha=0.6)
-        marks: dict[str, Any] = {"marker": style.MARKERS[k], "linestyle": _DASHES[k % len(_DASHES)]}
+        marks: dict[str, Any] = {"marker": style.MARKERS[k], "linestyle": DASHES[k % len(DASHES)]}
         ax.plot(at, middle, color=colour, linewidth=1.1, markersize=4.5, label=label, **marks)
     ax.set_xticks(range(len(labels)), labels, parse_math=False)
     ax.set_xlim(-0.5, len(labels) - 0.5)

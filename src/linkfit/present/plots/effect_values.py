@@ -70,7 +70,8 @@ class Effect:
                 most = _MOST_BY_CLASS if self.by is None else MOST_NAMED - 1
             levels, total = commonest(self.subject, self.variable, most)
             return levels + [level for level in base if level not in levels], total
-        grid = np.union1d(_grid(self.x, self.is_comparison), base).tolist()
+        points = _GRID_POINTS * (3 if self.subject.fitted.smooths else 1 + self.is_comparison)
+        grid = np.union1d(_grid(self.x, self.is_comparison, points), base).tolist()
         return grid, len(grid)
 
     @property
@@ -88,6 +89,11 @@ class Effect:
         if model.ratio == "odds ratio" and model.is_binomial:
             return "odds_ratio"
         return "difference" if model.is_gaussian and not model.has_log_link else "ratio"
+
+    @property
+    def is_within_groups(self) -> bool:
+        """Random effects cancel from an odds ratio, so it is not averaged over them."""
+        return self.versus is not None and self.kind == "odds_ratio"
 
     @property
     def is_ratio(self) -> bool:
@@ -162,7 +168,7 @@ class Effect:
         return _Part(label, cells)
 
     def _cells(self, rows: Population, values: list[Any]) -> Floats:
-        fitted, reference, at = self.subject.fitted, ReferenceGrid(rows), {self.name: values}
+        fitted, reference, at = self.subject.averaged, ReferenceGrid(rows), {self.name: values}
         if self.base is None:
             table = means(fitted, reference, self.name, at, "data", 0.95)
         else:
@@ -191,16 +197,16 @@ def value_label(value: Any, most: int) -> str:
     return style.label(f"{value:.12g}" if isinstance(value, float) else value, most)
 
 
-def _grid(x: Floats, fine: bool) -> Floats:
+def _grid(x: Floats, is_comparison: bool, points: int) -> Floats:
     """Space values evenly, and closer where the rows are. Of many rows, drop the outermost."""
     distinct = pd.unique(x)
     if len(distinct) <= 2:
         return np.sort(distinct)
     # A comparison's interval grows fastest at the ends, where it would flatten the rest.
-    tail = 0.01 if fine and len(x) > 200 else 0.001 if len(x) > 2000 else 0
+    tail = 0.01 if is_comparison and len(x) > 200 else 0.001 if len(x) > 2000 else 0
     dense = np.quantile(x, np.linspace(tail, 1 - tail, _GRID_POINTS // 2), method="nearest")
     low, high = dense[[0, -1]] if dense[0] < dense[-1] else (x.min(), x.max())
-    return np.union1d(dense, np.linspace(low, high, _GRID_POINTS * (1 + fine)))
+    return np.union1d(dense, np.linspace(low, high, points))
 
 
 def commonest(subject: Subject, variable: Variable, most: int) -> tuple[list[Any], int]:

@@ -15,9 +15,10 @@ from linkfit.inference.testing import coefficients
 from linkfit.models.fitted import Fitted
 from linkfit.present.digits import width
 from linkfit.present.evidence import clearest
-from linkfit.present.names import Names, chosen
+from linkfit.present.names import chosen
 from linkfit.present.plots import style
 from linkfit.present.plots.subject import Subject
+from linkfit.present.smooths import by_position
 
 MOST_ROWS, _MOST_KEPT = 24, 100
 _WIDEST = 40.0  # A log ratio beyond this is off the chart.
@@ -33,9 +34,12 @@ class Line(NamedTuple):
 
 def forest(subject: Subject, ax: Axes, keep: Any = None, labels: Any = None) -> None:
     fitted, known = subject.fitted, coefficients_of(subject.fitted)
-    names = subject.names if labels is None else Names.of(labels, [fitted])
+    names = subject.with_labels(labels).names
     basis = basis_columns(fitted)
     slopes = _slopes(fitted, basis) if keep is None else np.array(chosen("keep", keep, known), int)
+    slopes = slopes[np.isin(slopes, fitted.shown)]
+    if not len(slopes) and fitted.smooths is not None:
+        raise DataError("A smooth has no coefficient to draw. Use plot('smooth').")
     if not len(slopes):
         raise DataError("There is no coefficient to draw. Add a term to the formula, or to keep=.")
     shown = clearest(fitted, slopes, MOST_ROWS if keep is None else _MOST_KEPT)
@@ -44,7 +48,7 @@ def forest(subject: Subject, ax: Axes, keep: Any = None, labels: Any = None) -> 
     is_short = (
         labels is None and not names.labels and all(width(known[j].name) <= _LINE for j in shown)
     )
-    values = coefficients.table(fitted)[["estimate", "lower", "upper"]].to_numpy()
+    values = by_position(fitted, coefficients.table(fitted)[["estimate", "lower", "upper"]])
     lines = [
         Line(
             known[j].name if is_short else names.in_words(known[j]),
@@ -62,7 +66,8 @@ def forest(subject: Subject, ax: Axes, keep: Any = None, labels: Any = None) -> 
 
 def _slopes(fitted: Fitted, basis: set[int]) -> Ints:
     """Choose what to draw. A spline's columns, then intercepts, come only for want of others."""
-    slopes = sorted(j for term in fitted.encoding.terms for j in term.columns.tolist())
+    of_terms = [j for term in fitted.encoding.terms for j in term.columns.tolist()]
+    slopes = np.intersect1d(np.array(of_terms, int), fitted.shown).tolist()
     return np.array([j for j in slopes if j not in basis] or slopes or range(len(fitted.coef)), int)
 
 

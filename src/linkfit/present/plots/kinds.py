@@ -6,22 +6,34 @@ from typing import Any, NamedTuple
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from linkfit.choices import RandomChoice
 from linkfit.errors import DataError, listing, require_choice
 from linkfit.models.fitted import Fitted
-from linkfit.present.plots import agreement, diagnostics, discrimination, effect, forest, style
-from linkfit.present.plots.subject import Subject
+from linkfit.present.plots import (
+    agreement,
+    caterpillar,
+    diagnostics,
+    discrimination,
+    effect,
+    forest,
+    smooth,
+    style,
+)
+from linkfit.present.plots.subject import GROUP_NOTES, Subject
 
 
 class Kind(NamedTuple):
-    draw: Callable[..., None]  # on a Subject and an Axes
+    draw: Callable[..., Any]  # on a Subject and an Axes
     suits: Callable[[Fitted], bool] = lambda _: True
     needs: str = ""
     takes_data: bool = True
     options: tuple[str, ...] = ()  # the keywords of `plot` that go with it
+    has_panels: bool = False  # It makes its own figure if it is given no Axes.
 
 
 _EVENTS = "a binary response or classes"
 _COUNTS = "a Poisson or negative binomial count"
+_RANDOM = ("random",)
 _PLAIN = "independent rows and no penalty or prior"
 KINDS = {
     "residuals": Kind(diagnostics.residual_plot),
@@ -34,35 +46,59 @@ KINDS = {
     ),
     "forest": Kind(forest.forest, takes_data=False, options=("keep", "labels")),
     "effect": Kind(
-        effect.effect,
+        effect.panels,
         lambda fitted: bool(fitted.encoding.terms),
         "a predictor",
-        options=("variable", "by", "versus"),
+        options=("variable", "by", "versus", *_RANDOM),
+        has_panels=True,
     ),
-    "roc": Kind(discrimination.roc, lambda fitted: fitted.model.is_classifier, _EVENTS),
-    "pr": Kind(discrimination.pr, lambda fitted: fitted.model.is_classifier, _EVENTS),
-    "calibration": Kind(agreement.calibration, options=("variable",)),
+    "roc": Kind(discrimination.roc, lambda f: f.model.is_classifier, _EVENTS, options=_RANDOM),
+    "pr": Kind(discrimination.pr, lambda f: f.model.is_classifier, _EVENTS, options=_RANDOM),
+    "calibration": Kind(agreement.calibration, options=("variable", *_RANDOM)),
     "rootogram": Kind(agreement.rootogram, lambda fitted: fitted.has_count_distribution, _COUNTS),
     "lift": Kind(
-        agreement.lift, lambda fitted: not fitted.model.has_classes, "one prediction per row"
+        agreement.lift,
+        lambda fitted: not fitted.model.has_classes,
+        "one prediction per row",
+        options=_RANDOM,
+    ),
+    "random": Kind(
+        caterpillar.panels,
+        lambda fitted: fitted.random is not None,
+        "a random term such as (1 | group)",
+        takes_data=False,
+        options=("variable", "keep", "labels"),
+        has_panels=True,
+    ),
+    "smooth": Kind(
+        smooth.panels,
+        lambda fitted: fitted.smooths is not None,
+        "a smooth term such as s(x)",
+        takes_data=False,
+        options=("variable", "labels"),
+        has_panels=True,
     ),
 }
 
 
 def plot(fitted: Fitted, kind: str, ax: Axes | None, data: Any, given: Mapping[str, Any]) -> Figure:
     """Draw one plot, of a kind that `chosen_kind` has checked, with the options that were given."""
-    subject = Subject(fitted, data)
-    if kind == "effect":
-        return effect.panels(subject, ax, **given)
+    options = dict(given)
+    subject = Subject(fitted, data, random=options.pop("random", None))
+    if KINDS[kind].has_panels:
+        return KINDS[kind].draw(subject, ax, **options)
     ax = style.axes_for(ax)
-    KINDS[kind].draw(subject, ax, **given)
+    KINDS[kind].draw(subject, ax, **options)
+    if fitted.random is not None and kind != "forest":
+        style.add_note(ax, GROUP_NOTES[subject.random or "fitted"])
     return style.figure_of(ax)
 
 
 def chosen_kind(fitted: Fitted, kind: str | None, data: Any, given: Mapping[str, Any]) -> str:
     """Check the kind of plot. Without one, choose what any model can make of these arguments."""
     if kind is None:
-        kind = "effect" if "variable" in given else "forest" if data is None else "calibration"
+        own = "forest" if fitted.smooths is None or "keep" in given else "smooth"
+        kind = "effect" if "variable" in given else own if data is None else "calibration"
     _require_suitable(fitted, kind, data, given)
     return kind
 
@@ -83,6 +119,8 @@ def _require_suitable(fitted: Fitted, kind: str, data: Any, given: Mapping[str, 
             f"plot('{kind}') shows the fit itself, so leave out data=. For other rows, choose "
             f"from {listing(others, len(others))}."
         )
+    if "random" in given:
+        require_choice("random", given["random"], RandomChoice)
     for option in (option for option in given if option not in KINDS[kind].options):
         owners = [f"plot('{name}')" for name, other in KINDS.items() if option in other.options]
         raise DataError(

@@ -22,6 +22,7 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 BLUE, RED = COLOURS[:2]
 GREY = "#7b8490"
 MARKERS = "osD^vP"
+DASHES = ("solid", (0, (5, 1.5)), (0, (1.5, 1.5)), (0, (5, 1.5, 1.5, 1.5)))
 GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.9, "linestyle": (0, (4, 3)), "zorder": 1.5}
 WIDTH, HEIGHT = 4.5, 3.2  # These inches are narrow enough that the text survives a phone's screen.
 SMALL = 9
@@ -112,6 +113,13 @@ def band(ax: Axes, x: Floats, lower: Floats, upper: Floats, colour: str = BLUE) 
     ax.fill_between(x, lower, upper, color=colour, alpha=0.16, linewidth=0)
 
 
+def rug(ax: Axes, x: Floats, colour: str = GREY, tier: int = 0) -> None:
+    """Mark along the foot where the rows lie, by their percentiles."""
+    marks = np.unique(np.quantile(x, np.linspace(0.005, 0.995, 100), method="nearest"))
+    heights, edge = np.full(len(marks), 0.015 + 0.035 * tier), ax.get_xaxis_transform()
+    ax.plot(marks, heights, "|", color=colour, alpha=0.6, transform=edge)
+
+
 def legend(ax: Axes, where: str | None = None, below: float = 3.6) -> None:
     """Put a legend inside the axes at `where`, or else some lines `below`, to hide nothing."""
     # Passed by hand, or a class whose name starts with an underscore would be dropped.
@@ -161,6 +169,14 @@ def finish(ax: Axes, title: str, x: str, y: str = "") -> None:
         text.set(parse_math=False, usetex=False)
         if _CJK.search(text.get_text()):
             text.set_fontfamily([*text.get_fontfamily(), *_fallback_fonts()])
+
+
+def add_note(ax: Axes, note: str) -> None:
+    """Put a line of small print under the title of a finished plot."""
+    side: Any = "left" if ax.get_title("left") else "right"
+    ax.set_title(ax.get_title(side), loc=side, size=10.5, weight="bold", pad=18)
+    place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points", "ha": side}
+    ax.annotate(note, (side == "right", 1), (0, 6), fontsize=SMALL - 1, color="#566170", **place)
 
 
 def _plain_ticks(ax: Axes, room: int) -> None:

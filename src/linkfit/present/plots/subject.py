@@ -9,12 +9,21 @@ import numpy as np
 from linkfit.arrays import Floats, Ints
 from linkfit.formula.calls import Logarithm, logarithm
 from linkfit.inference.effects.population import Population
+from linkfit.inference.mixed.averaged import for_averages
 from linkfit.inference.predictions.observed import Observed, observed
 from linkfit.inference.predictions.predict import predict, targets
 from linkfit.models.encoding import array_column
 from linkfit.models.fitted import Fitted
 from linkfit.present.names import NO_NAMES, Names
 from linkfit.present.plots.style import COLOURS, label
+from linkfit.threads import numerics
+
+# A plot of a mixed model says what stands for the random effects.
+GROUP_NOTES = {
+    "fitted": "with each known group's fitted effects",
+    "average": "averaged over the random effects",
+    "zero": "in a typical group, with random effects of zero",
+}
 
 
 class Outcome(NamedTuple):
@@ -44,6 +53,21 @@ class Subject:
     data: Any = None
     names: Names = NO_NAMES
     natural: bool = False  # Means are shown per unit of exposure, and a logarithm is undone.
+    random: str | None = None  # By default predictions take "fitted", and averages "average".
+
+    def with_labels(self, labels: Any) -> "Subject":
+        return self if labels is None else replace(self, names=Names.of(labels, [self.fitted]))
+
+    @cached_property
+    def averaged(self) -> Fitted:
+        """The fit that effects and means are taken of."""
+        return for_averages(self.fitted, self.random, "data", ())[0]
+
+    @cached_property
+    def conditional_deviations(self) -> Floats:
+        assert self.fitted.random is not None
+        with numerics():
+            return self.fitted.random.conditional_deviations
 
     @cached_property
     def _rate(self) -> _Rate:
@@ -110,9 +134,14 @@ class Subject:
 
     @cached_property
     def seen(self) -> Observed:
-        if self.data is None:
-            self.fitted.rows_for("This plot")
-        return observed(self.fitted, self.data)
+        fitted, data = self.fitted, self.data
+        if data is None:
+            fitted.rows_for("This plot")
+        if fitted.random is None or self.random in (None, "fitted"):
+            return observed(fitted, data)
+        seen = observed(fitted if data is None else replace(fitted, random=None), data)
+        mean = predict(fitted, targets(fitted, data, random=self.random), "response")
+        return replace(seen, mean=np.atleast_2d(mean.T)[:, seen.rows])
 
     @cached_property
     def counts(self) -> Floats:
@@ -166,9 +195,10 @@ class Subject:
     def _ranked(self) -> tuple[Population, Ints]:
         fitted = self.fitted
         if self.data is None:
-            return Population.of(fitted, "plot('effect')"), np.argsort(self.seen.mean[0])
-        population = Population.over(fitted, self.data)
-        predicted = np.atleast_2d(predict(fitted, targets(fitted, self.data), "response").T)[0]
+            return Population.of(self.averaged, "plot('effect')"), np.argsort(self.seen.mean[0])
+        population = Population.over(self.averaged, self.data)
+        rows = targets(fitted, self.data, random="zero")
+        predicted = np.atleast_2d(predict(fitted, rows, "response").T)[0]
         return population, np.argsort(population.kept(predicted))
 
     def titled(self, title: str) -> str:

@@ -22,7 +22,7 @@ _ADVICE = {
     "doubtful_event": "Make sure that you mean this outcome. If not, every effect is reversed.",
     "few_clusters": "Treat borderline results with caution. More clusters would settle them.",
     "overdispersion": "Take the intervals on this page as too narrow. Refit with a model that "
-    "allows for the extra variation, or with robust standard errors.",
+    "allows for the extra variation.",
     "zero_inflation": "Do not trust the model's chance of a zero. A negative binomial, "
     "zero-inflated or hurdle model may fit better.",
     "few_events": "Take the sizes of the effects as rough, and probably overstated. Refit with "
@@ -40,6 +40,16 @@ _ADVICE = {
     "identifier": "Leave that column out and refit, unless it stands for time.",
     "totals": "Do not add up the predictions, as for a budget, until this is explained. Look for a "
     "missed curve or a wrong exposure.",
+    "singular": "Nothing is wrong, and the estimates can be used. With few groups, though, a "
+    "difference between them may be real and still go unseen.",
+    "few_groups": "Take the size of the differences between those groups as rough. More groups "
+    "would settle it; or refit with a coefficient for each group.",
+    "poor_laplace": "Take the differences between groups, and the sizes of the effects, as rough. "
+    "A refit with an exact integral, which needs a single random effect, would show how rough.",
+    "basis_too_small": "That curve may bend more than the model lets it. Take its finer shape as "
+    "rough, and refit with more room for bends to see whether it changes.",
+    "concurvity": "Read those curves together, and not one by one: the data cannot say which of "
+    "them the pattern belongs to. The predictions can be used.",
     "no_rows": "A report made when the model is fitted has every check, and more plots.",
 }
 

@@ -42,7 +42,7 @@ def average_effects(subject: Subject, rows: Population, variables: list[Variable
     if not variables:
         return []
     names = [variable.name for variable in variables]
-    found = effects(subject.fitted, ReferenceGrid(rows), names, "difference", None, None, 0.95)
+    found = effects(subject.averaged, ReferenceGrid(rows), names, "difference", None, None, 0.95)
     values, unit = statements.differences(subject, found[["estimate", "lower", "upper"]].to_numpy())
     labels = found.index.get_level_values(-1)
     return [
@@ -83,7 +83,8 @@ def in_words(subject: Subject, effect: Effect, where: str = "") -> Iterator[Stat
 def explanation(subject: Subject) -> str:
     what = "probability of each class" if subject.fitted.model.has_classes else subject.mean_words
     what += ", in percentage points" * subject.fitted.model.is_classifier
-    return f"The change in the {what}, averaged over the rows. A change “per” step is a slope."
+    over = "the rows" + " and the differences between groups" * (subject.fitted.random is not None)
+    return f"The change in the {what}, averaged over {over}. A change “per” step is a slope."
 
 
 def table(subject: Subject, averages: list[Effect]) -> Table:

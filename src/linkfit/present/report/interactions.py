@@ -19,8 +19,12 @@ class Interaction(NamedTuple):
     moderator: Variable
     values: list[Level]  # of the moderator; none if they are too many to go through
     evidence: Evidence
+    is_smooth: bool = False  # The test is then of the curves' being flat, not of their differing.
 
     def opening(self, subject: Subject, name: str) -> Statement:
+        if self.is_smooth:
+            words = f"the model lets the effect of {subject.names(name)} differ"
+            return Statement(f"Depending on {subject.names(self.moderator.name)}", words, "", False)
         return Statement(
             f"Depending on {subject.names(self.moderator.name)}",
             f"the model gives {subject.names(name)} a different effect",
@@ -37,7 +41,9 @@ class Interaction(NamedTuple):
 def interactions(subject: Subject, known: Variables) -> dict[str, Interaction]:
     """Give the variable that is simpler to tell, of each clear pair, its clearest moderator."""
     terms = subject.fitted.encoding.terms
-    pairs = [term for term in terms if len(term.factors) == len(term.variables) == 2]
+    smooths = {curve.term.label for curve in subject.fitted.curves}
+    pairs = [term for term in terms if len(term.factors) == 2 or term.label in smooths]
+    pairs = [term for term in pairs if len(term.variables) == 2]
     found: dict[str, Interaction] = {}
     for k, evidence in ranked(subject.fitted, dict(enumerate(t.columns for t in pairs))).items():
         if not evidence.is_clear:
@@ -49,7 +55,8 @@ def interactions(subject: Subject, known: Variables) -> dict[str, Interaction]:
         # Without its main effects, a product's test is not one of interaction.
         evidence = evidence if _has_margins(pairs[k], terms) else evidence._replace(is_whole=False)
         told = values if sentences <= _MOST_SENTENCES else []
-        found.setdefault(focus.name, Interaction(moderator, told, evidence))
+        is_smooth = pairs[k].label in smooths
+        found.setdefault(focus.name, Interaction(moderator, told, evidence, is_smooth))
     return found
 
 

@@ -10,6 +10,7 @@ from linkfit.present.digits import number
 from linkfit.present.facts import Fact
 from linkfit.present.plots.effect import variables
 from linkfit.present.plots.subject import Subject, event_name
+from linkfit.present.random import level_counts
 
 _MOST_NAMES = 8
 _SCORES = {
@@ -27,6 +28,9 @@ def lead(subject: Subject) -> str:
     text = f"This model {how if names else 'estimates ' + _target(subject)}, "
     text += f"from {counted(numbers.rows, 'row')} of data"
     text += f" that stand for {numbers.nobs:,} cases." if numbers.nobs != numbers.rows else "."
+    if counts := level_counts(subject.fitted, subject.names):
+        levels = _joined([f"the {count:,} levels of {name}" for name, count in counts.items()])
+        text += f" It allows for differences among {levels}."
     if numbers.n_missing:
         text += f" It leaves out {numbers.n_missing:,} more with a missing value."
     return text
@@ -50,7 +54,9 @@ def _joined(names: Sequence[str]) -> str:
 def tiles(subject: Subject) -> Iterator[Fact]:
     fitted = subject.fitted
     yield Fact("rows used", f"{fitted.statistics.rows:,}")
-    if fitted.shrinkage is None:
+    if fitted.smooths is not None:
+        yield Fact("effective degrees of freedom", f"{fitted.edf:,.1f}")
+    elif fitted.shrinkage is None:
         yield Fact("coefficients estimated", f"{fitted.statistics.rank:,}")
     else:
         kept = np.count_nonzero(fitted.coef)
@@ -68,4 +74,5 @@ def tiles(subject: Subject) -> Iterator[Fact]:
     for name, (words, form) in _SCORES.items():
         if np.isfinite(found.get(name, np.nan)):
             on_logs = ", on the log scale" * bool(subject.log_response)
-            yield Fact(words + on_logs, form.format(found[name]).replace("-0.0%", "0.0%"))
+            groups = ", with the groups' own effects" * (fitted.random is not None)
+            yield Fact(words + on_logs + groups, form.format(found[name]).replace("-0.0%", "0.0%"))

@@ -18,15 +18,17 @@ from linkfit.inference.diagnostics.findings import findings
 from linkfit.io.atomic import require_suffix, write_text
 from linkfit.models.fitted import Fitted
 from linkfit.present.digits import printable
+from linkfit.present.facts import model_name
 from linkfit.present.names import Names
-from linkfit.present.plots import effect
+from linkfit.present.plots import caterpillar, effect, smooth
 from linkfit.present.plots.kinds import KINDS
 from linkfit.present.plots.subject import Subject
-from linkfit.present.report import advice, averages, overview, pictures
+from linkfit.present.report import advice, averages, groups, overview, pictures
 from linkfit.present.report.story import Story
+from linkfit.present.smooths import tested_curves
 from linkfit.present.summary import summarise
 
-_MOST_CURVES = 4
+_MOST_CURVES, _MOST_SMOOTHS = 4, 6
 _RARE = 0.1  # below this share of events, a ROC curve flatters
 
 
@@ -76,12 +78,13 @@ class _Page:
         for name in story.told:
             with self._optional(f"The sentence on {subject.names(name)}"):
                 said += story.statements(name)
+        found = groups.without_levels(fitted, findings(fitted))
         return {
-            "title": title or summary.title,
+            "title": title or model_name(fitted),
             "summary": summary,
             "lead": overview.lead(subject),
             "tiles": list(overview.tiles(subject)),
-            "findings": list(map(advice.in_plain_words, findings(fitted))),
+            "findings": list(map(advice.in_plain_words, found)),
             "reading": _reading(subject),
             "statements": said,
             "forest": list(self._picture("forest", story.forest))
@@ -89,20 +92,47 @@ class _Page:
             else [],
             "averages": tables,
             "averaged": averages.explanation(subject),
-            "curves": [] if fitted.training is None else list(self._curves()),
+            "curves": list(self._curves()),
+            "smooths": list(self._smooths()),
+            "groups": list(groups.differences(subject)),
+            "caterpillars": list(self._caterpillars()),
             "intervals": fitted.shrinkage is None,
             "checks": self._plots(_checks(subject)),
             "omissions": self.omissions,
             "version": metadata.version("linkfit"),
         }
 
+    @property
+    def _plotted(self) -> list[str]:
+        """The clearest variables, first those that no one coefficient describes."""
+        told = [] if self.fitted.training is None else self.story.told
+        return sorted(told, key=self.story.readable.__contains__)[:_MOST_CURVES]
+
+    def _smooths(self) -> Iterator[pictures.Picture]:
+        """Draw the clearest smooths, but for those that a curve of predictions already shows."""
+        drawn = [(name,) for name in self._plotted]
+        curves = [
+            own for own in tested_curves(self.fitted) if own.curve.term.variables not in drawn
+        ]
+        curves = [own for own in curves if own.is_determined]
+        panels = sorted(smooth.panels_of(curves), key=lambda panel: min(own.p for own in panel))
+        for panel in panels[:_MOST_SMOOTHS]:
+            draw = partial(smooth.draw, self.subject, panel=panel)
+            yield from self._picture("smooth" if smooth.is_curve(panel) else "surface", draw)
+
     def _curves(self) -> Iterator[pictures.Picture]:
-        """Draw the clearest variables, first those that no one coefficient describes."""
-        story = self.story
-        for name in sorted(story.told, key=story.readable.__contains__)[:_MOST_CURVES]:
+        for name in self._plotted:
             by = self._moderator(name)
             draw = partial(effect.effect, self.subject, name=name, by=by)
             yield from self._picture("effect" if by is None else "effect groups", draw)
+
+    def _caterpillars(self) -> Iterator[pictures.Picture]:
+        """Draw the effects that vary. Levels go unnamed, since they are often people."""
+        if (random := self.fitted.random) is not None:
+            varying = [own for own in groups.told(self.subject) if random.deviations[own.place]]
+            for own in varying[:_MOST_CURVES]:
+                draw = partial(caterpillar.caterpillar, self.subject, own=own, named=False)
+                yield from self._picture("random", draw)
 
     def _moderator(self, name: str) -> str | None:
         """Choose the factor that the sentences go through, so that the plot does the same."""
@@ -152,9 +182,14 @@ def _reading(subject: Subject) -> str:
     fitted = subject.fitted
     words = "Each effect compares rows that are alike in the model's other variables. It is an "
     words += "association, which need not be a cause. Of many effects, the clearest are shown. "
+    if fitted.smooths is not None:
+        words += "The data chose how much each smooth curve bends. "
     if "zero" in fitted.model.parts:
         words += "The model has one part for the zeros and one for the size of the counts. Average "
         words += "effects and curves combine the two. "
+    if fitted.random is not None and not fitted.model.has_identity_link:
+        words += "Ratios compare rows within one group, while average effects and curves are "
+        words += "averaged over the groups. "
     if subject.log_response:
         words += f"“Typical” is the geometric mean, since the model is of {fitted.response.name}. "
     if fitted.shrinkage is not None:

@@ -23,6 +23,12 @@ _CAPTIONS = {
     "forest": "Each dot is an estimate, and its bar is the 95% interval. The dashed line marks no "
     "effect.",
     "effect groups": "Each line is averaged over the rows of its own group.",
+    "random": "Each dot is one level's estimate, pulled towards the typical level where it has "
+    "little data. A bar that misses the dashed line marks a level that stands out.",
+    "smooth": "What this curve adds to the model's other terms, on the scale of the coefficients. "
+    "Its edf measure how much it bends: 1 is a straight line.",
+    "surface": "What these two variables add to the model's other terms, on the scale of the "
+    "coefficients: orange raises the prediction, and blue lowers it. Trust it only near the data.",
     "roc": "How well the predictions tell the outcomes apart. The nearer the curve comes to the "
     "top left corner, the better; the diagonal is guessing.",
     "pr": "Flag the rows from the likeliest down: recall is the share of events found, precision "

@@ -15,6 +15,7 @@ from linkfit.models.types.base import Span
 from linkfit.present.plots.subject import Subject, event_name
 from linkfit.present.report import statements
 from linkfit.present.report.statements import MOST_LEVELS, Change
+from linkfit.present.smooths import by_position
 
 _INVERSE_HAZARD = "inverse hazard ratio"
 _WIDE_RANGE = 0.35  # With this sd of its log, a column's middle two thirds span a doubling.
@@ -34,7 +35,7 @@ def readings(subject: Subject) -> dict[int, Reading]:
     """Read out the coefficients of each variable whose every coefficient can be."""
     fitted, known = subject.fitted, Variables(subject.fitted.encoding)
     uses = Counter((term.part, name) for term in fitted.encoding.terms for name in term.variables)
-    table = coefficients.table(fitted)[["estimate", "lower", "upper"]].to_numpy()
+    table = by_position(fitted, coefficients.table(fitted)[["estimate", "lower", "upper"]])
     spans = {j: span for span in fitted.model.spans(fitted.labels) for j in span.places}
     found, others = {}, set[str]()
     for j, coefficient in enumerate(coefficients_of(fitted)):
@@ -83,10 +84,10 @@ def _reading(
     elif ratio is None:
         values, unit = statements.differences(subject, values)
         ratio = "ratio" if unit is None else None
-    return Reading(name, group, change, _quantity(subject, span), values, unit, ratio)
+    return Reading(name, group, change, quantity_of(subject, span), values, unit, ratio)
 
 
-def _quantity(subject: Subject, span: Span) -> str:
+def quantity_of(subject: Subject, span: Span) -> str:
     """Say what the span's coefficients move, with its verb."""
     if span.quantity is not None:
         return span.quantity

@@ -24,6 +24,7 @@ _POINTS = 31
 _TAIL = 0.025  # So much of the data lies beyond each end of what is described.
 _SLIGHT = 0.1  # A leg under this share of the curve's height is passed over.
 _MOST = 0.75
+_FLAT = 1e-3  # A change under this share of its interval's width is what a penalty left of none.
 
 
 class Curve(NamedTuple):
@@ -35,6 +36,11 @@ class Curve(NamedTuple):
     @property
     def places(self) -> list[str]:
         return [number_text(x) for x in self.grid[self.turns].tolist()]
+
+    @property
+    def is_flat(self) -> bool:
+        change, lower, upper = self.legs[:, -1].T
+        return bool((np.abs(change) < _FLAT * (upper - lower)).all() and np.isfinite(upper).all())
 
 
 def is_curved(variable: Variable) -> bool:
@@ -61,7 +67,7 @@ def round_quantiles(x: Floats, shares: Floats) -> Floats:
 
 def curve(subject: Subject, rows: Population, variable: Variable) -> Curve | None:
     """Trace the average prediction over the middle of the data, if the fit determines it."""
-    fitted, x = subject.fitted, statements.values_of(subject, variable.name)
+    fitted, x = subject.averaged, statements.values_of(subject, variable.name)
     assert x is not None
     grid = round_quantiles(x, np.linspace(_TAIL, 1 - _TAIL, _POINTS))
     found = _means(subject, rows, variable, grid.tolist())
@@ -79,8 +85,8 @@ def _means(
     subject: Subject, rows: Population, variable: Variable, levels: Sequence[Level]
 ) -> Quantities:
     with numerics():
-        found = MeanResponse(subject.fitted, rows).at_levels(variable, levels)
-    return with_limits(subject.fitted, found)
+        found = MeanResponse(subject.averaged, rows).at_levels(variable, levels)
+    return with_limits(subject.averaged, found)
 
 
 def _turns(means: Floats) -> list[int]:
@@ -100,7 +106,11 @@ def describe_curve(
 ) -> Statement:
     """Word a curve. Without `evidence` for the whole of it, its legs' intervals are the judge."""
     places, heights = found.places, statements.heights(subject, found.means[found.turns])
-    ways = ["rise" if change > 0 else "fall" for change in found.legs[:, -1, 0]]
+    change = f"As {name} goes from {places[0]} to {places[-1]}{where}"
+    if found.is_flat:
+        level = f"{statements.mean_phrase(subject)} stays at "
+        return Statement(change, level + statements.heights(subject, found.means[:1])[0], "", False)
+    ways = ["rise" if step > 0 else "fall" for step in found.legs[:, -1, 0]]
     legs = [
         f"{way}s{f' from {heights[0]}' * (k == 1)} to {heights[k]}"
         + f" at {places[k]}" * (k < len(ways))
@@ -118,7 +128,6 @@ def describe_curve(
             f"the {ways[k]} from {places[k]} to {places[k + 1]}" for k in np.flatnonzero(~clear)
         ]
         doubts.append(f"{' and '.join(unclear)} could be chance")
-    change = f"As {name} goes from {places[0]} to {places[-1]}{where}"
     doubt = "; ".join(filter(None, doubts))
     return Statement(change, f"{statements.mean_phrase(subject)} {result}", doubt, is_clear)
 

@@ -70,7 +70,7 @@ def state(change: str, quantity: str, values: Floats, unit: str | None) -> State
         return Statement(change, result, "the data set no limit to how much", False)
     clear = lower > 0 or upper < 0
     if unit is None and (estimate >= math.log(2) or (estimate > 0 and upper >= math.log(3))):
-        size, low, high = map(_times, values.tolist())
+        size, low, high = map(times, values.tolist())
         result, reach = f"{size} times as high", f"{low} to {high}"
     else:
         size, low, high = map(percent, values.tolist()) if unit is None else sizes(values)
@@ -91,15 +91,15 @@ def _direction(value: float) -> str:
     return "lower" if value < 0 else "higher"
 
 
-def _times(log_ratio: float) -> str:
-    return "over a million" if log_ratio > math.log(1e6) else _rounded(math.exp(log_ratio), 3)
+def times(log_ratio: float) -> str:
+    return "over a million" if log_ratio > math.log(1e6) else rounded(math.exp(log_ratio), 3)
 
 
 def percent(log_ratio: float) -> str:
     size = abs(100 * math.expm1(min(log_ratio, math.log(1e6))))
     if log_ratio < 0 and size > 99:
         return "over 99%"
-    return f"{size:,.0f}%" if size >= 10 else f"{_rounded(size, 2)}%"
+    return f"{size:,.0f}%" if size >= 10 else f"{rounded(size, 2)}%"
 
 
 def sizes(values: Floats) -> list[str]:
@@ -107,7 +107,7 @@ def sizes(values: Floats) -> list[str]:
     estimate, lower, upper = values.tolist()
     spread = (upper - lower) / 2 if upper > lower else abs(estimate) / 10
     if not 1e-6 < spread < 1e12:
-        return [_rounded(abs(value), 3) for value in (estimate, lower, upper)]
+        return [rounded(abs(value), 3) for value in (estimate, lower, upper)]
     decimals = max(1 - math.floor(math.log10(spread)), 0)
     return [f"{abs(value):,.{decimals}f}" for value in (estimate, lower, upper)]
 
@@ -117,7 +117,7 @@ def heights(subject: Subject, means: Floats) -> list[str]:
     is_share = subject.fitted.model.is_classifier
     values = 100 * means if is_share else subject.means(means)
     digits = significant_digits(values, 2 if is_share else 3)
-    return [_rounded(value, digits).replace("-", "−") + "%" * is_share for value in values.tolist()]
+    return [rounded(value, digits).replace("-", "−") + "%" * is_share for value in values.tolist()]
 
 
 def significant_digits(values: Floats, least: int) -> int:
@@ -128,6 +128,6 @@ def significant_digits(values: Floats, least: int) -> int:
     return min(max(math.floor(math.log10(largest)) - math.floor(math.log10(spread)) + 2, least), 12)
 
 
-def _rounded(value: float, digits: int) -> str:
+def rounded(value: float, digits: int) -> str:
     is_whole = 10 ** (digits - 1) <= abs(value) + 0.5 < 1e15
     return f"{value:,.0f}" if is_whole else f"{value:#.{digits}g}".rstrip(".")

@@ -16,7 +16,9 @@ from linkfit.present.report import averages, shapes, statements
 from linkfit.present.report.averages import Effect
 from linkfit.present.report.interactions import Interaction, interactions
 from linkfit.present.report.readings import Reading, readings
+from linkfit.present.report.smooths import describe_smooths
 from linkfit.present.report.statements import MOST_LEVELS, Statement
+from linkfit.present.smooths import tested_curves
 
 _MOST_TOLD, _MOST_AVERAGED = 8, 12  # variables
 _MOST_READINGS = 12
@@ -28,11 +30,12 @@ _CURVE_ROWS, _CURVE_ROWS_PER_DRAW, _ROWS_PER_DRAW = 20_000, 600, 5000
 class Story:
     def __init__(self, subject: Subject) -> None:
         self.subject, self.fitted = subject, subject.fitted
-        self.known = Variables(self.fitted.encoding)
+        self.known = Variables(subject.averaged.encoding)
         self.evidence = evidence.by_variable(self.fitted)  # The clearest comes first.
         self.readings = readings(subject)
         self.readable = {reading.variable for reading in self.readings.values()}
-        self.told = list(self.evidence)[:_MOST_TOLD]
+        self._order, self._smooths = list(self.evidence), tested_curves(self.fitted)
+        self.told = self._order[:_MOST_TOLD]
         self.can_average = (
             self.fitted.training is not None and len(self.fitted.response.classes) <= _MOST_CLASSES
         )
@@ -50,7 +53,7 @@ class Story:
         straight = [variable for variable in chosen if not shapes.is_curved(variable)]
         found = averages.average_effects(self.subject, self._rows, straight) if straight else []
         for name in (variable.name for variable in chosen if shapes.is_curved(variable)):
-            if (curve := self._curve(name)) is not None:
+            if (curve := self._curve(name)) is not None and not curve.is_flat:
                 found += averages.of_curve(self.subject, name, curve)
         order = [variable.name for variable in chosen]
         return sorted(found, key=lambda effect: order.index(effect.variable))
@@ -65,7 +68,13 @@ class Story:
         if name not in self.readable and self.can_average:
             said = list(self._from_averages(self.known[name]))
         whole, shown = self.evidence[name], self.subject.names(name)
-        if whole.is_clear and not any(statement.clear for statement in said):
+        own = [one for one in self._smooths if name in one.subjects]
+        # A smooth's test is told once, and not where the curve's sentence has quoted it.
+        if not (said and whole.is_whole):
+            first = [one for one in own if min(one.subjects, key=self._order.index) == name]
+            said = [*describe_smooths(self.subject, first), *said]
+        is_shared = any(len(one.subjects) > 1 for one in own)
+        if whole.is_clear and not is_shared and not any(statement.clear for statement in said):
             change, p = f"Taking {shown} as a whole", statements.p_for(whole, "all its terms")
             said.append(Statement(change, "the data show a clear association", p, True))
         return said
@@ -151,7 +160,7 @@ class Story:
             forest.draw(fitted, ax, lines, what, bool(ratio), len(self.readings))
             return
         group = fitted.response.classes[-1] if fitted.model.has_classes else None
-        order = list(self.evidence)
+        order = self._order
         first = sorted(enumerate(self.effects), key=lambda pair: order.index(pair[1].variable))
         kept = [self.effects[k] for k in sorted(k for k, _ in first[: forest.MOST_ROWS])]
         lines = [forest.Line(one.change.label, one.values[-1], group) for one in kept]

@@ -1,0 +1,50 @@
+"""The eigenvectors that truncate a basis, and those that make its penalty diagonal."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from linkfit.arrays import Floats
+
+_DENSE = 100  # With up to so many knots, LAPACK is quicker than Lanczos' method.
+
+
+class Rotation(NamedTuple):
+    matrix: Floats  # Each row combines the old columns into a new one.
+    penalty: Floats  # of each new column; the first are exactly zero
+
+
+def diagonalising(values: Floats, penalty: Floats, unpenalised: int) -> Rotation:
+    """Make the rows of `values` orthonormal, keeping the span of the `unpenalised` first ones."""
+    upper = np.triu(lapack.dgeqrf(values.T)[0][: len(values)])
+    matrix = lapack.dtrtri(upper / np.sqrt(values.shape[1]))[0].T
+    return rotated(matrix, penalty, unpenalised)
+
+
+def rotated(matrix: Floats, penalty: Floats, unpenalised: int) -> Rotation:
+    """Rotate the later rows of `matrix` among themselves, so that their penalty is diagonal."""
+    rest = matrix[unpenalised:]
+    sizes, axes = np.linalg.eigh(rest @ penalty @ rest.T)
+    sizes = np.maximum(sizes / sizes[-1], np.finfo(float).eps)
+    return Rotation(
+        np.vstack([matrix[:unpenalised], axes.T @ rest]), np.append(np.zeros(unpenalised), sizes)
+    )
+
+
+def largest_eigenvectors(times: Callable[[Floats], Floats], count: int, lines: Floats) -> Floats:
+    """Return rows that span what, of `count` leading eigenvectors, is orthogonal to `lines`.
+
+    `times` multiplies rows by the symmetric matrix.
+    """
+    size = lines.shape[1]
+    if size <= max(_DENSE, 4 * count):
+        values, vectors = np.linalg.eigh(times(np.eye(size)))
+        vectors = vectors[:, np.argsort(-np.abs(values))[:count]]
+    else:
+        from scipy.sparse.linalg import LinearOperator, eigsh
+
+        start = np.random.default_rng(0).standard_normal(size)
+        vectors = eigsh(LinearOperator((size, size), times, dtype=float), count, v0=start)[1]
+    return np.linalg.qr(vectors.T @ lines.T, mode="complete")[0][:, len(lines) :].T @ vectors.T

@@ -1,0 +1,59 @@
+"""The thin-plate regression spline of two variables (Wood 2003)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from linkfit.arrays import Floats
+from linkfit.formula.options import require
+from linkfit.formula.smooths.eigen import diagonalising, largest_eigenvectors
+
+_CELLS = 2**16  # So many distances stay in cache.
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """Each column weighs 1, the two variables, and r^2 log r from each knot."""
+
+    knots: Floats  # (variable, knot)
+    weights: Floats  # (column, 3 + knot)
+
+    def __post_init__(self) -> None:
+        shapes = self.knots.shape, self.weights.shape
+        require(shapes[0] == (2, shapes[1][-1] - 3) and len(shapes[1]) == 2, "shapes must agree.")
+
+    @property
+    def width(self) -> int:
+        return len(self.weights)
+
+    def write(self, points: Floats, out: Floats, slope: int | None = None) -> None:
+        """Write the columns at the points or, with `slope`, their derivatives in that variable."""
+        size = max(_CELLS // self.knots.shape[1], 1)
+        for at in range(0, points.shape[1], size):
+            terms = _terms(self.knots, points[:, at : at + size], slope)
+            out[:, at : at + size] = self.weights @ terms
+
+
+def _terms(knots: Floats, points: Floats, slope: int | None = None) -> Floats:
+    gaps = points[:, None] - knots[:, :, None]
+    squares = np.einsum("dki,dki->ki", gaps, gaps)
+    logs = np.log(squares + np.finfo(float).tiny)
+    if slope is None:
+        return np.vstack([np.ones(points.shape[1]), gaps[:, 0], squares * logs / 2])
+    return np.vstack(
+        [np.tile(np.eye(3)[:, [1 + slope]], points.shape[1]), gaps[slope] * (logs + 1)]
+    )
+
+
+def surface(knots: Floats, size: int) -> tuple[Surface, Floats]:
+    """Return the basis, whose first columns are the constant and the plane, and its penalty."""
+    terms = _terms(knots, knots)
+    plane, radial = terms[:3], terms[3:]
+    spread = np.linalg.svd(plane[1:] - plane[1:].mean(axis=1, keepdims=True), compute_uv=False)
+    require(spread[1] > 1e-7 * spread[0], "the points lie on a line. Smooth one variable alone.")
+    weights = np.zeros((size, len(terms)))
+    weights[:3, :3] = np.eye(3)
+    weights[3:, 3:] = largest_eigenvectors(lambda rows: rows @ radial, size, plane)
+    penalty = weights[:, 3:] @ radial @ weights[:, 3:].T
+    matrix, sizes = diagonalising(weights @ terms, penalty, 3)
+    return Surface(knots, matrix @ weights), sizes

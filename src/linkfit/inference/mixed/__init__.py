@@ -1,0 +1,1 @@
+"""What follows from random effects: variance components, and predictions with or over them."""

@@ -1,0 +1,1 @@
+"""The curves of a fit with penalised smooths: their values and their tests."""

@@ -1,0 +1,192 @@
+"""The search for the REML optimum: on working models at first, and then on the criterion itself."""
+
+from collections.abc import Iterator
+from typing import Self
+
+import numpy as np
+
+from linkfit.arrays import Floats, Mask
+from linkfit.errors import ConvergenceError
+from linkfit.marginal.criterion import MixedPoint
+from linkfit.marginal.search import Point, minimise
+from linkfit.marginal.smoothing.criterion import WorkingPoint
+
+# This is the squared length of a last step, of coefficients or of parameters, in standard
+# errors per row. The step is still taken, and the weights are then out by about 3e-5.
+_LAST_STEP = 1e-9
+_WORKING_ROUNDS = 3
+_MOST_STEPS = 60
+_CANCELLED = 1e4  # A least-squares loss that has fallen so many times is expanded again.
+# These values of t run from a line to a curve that is free, even beside one very far value.
+_SCANNED = np.concatenate([[0.03], np.arange(0.3, 9, 0.3), np.arange(9, 24, 0.6)])
+_RIVAL = 1.0  # A dip in a scan is followed if it comes this near the best, in log-likelihood.
+_LEVEL = 1.5  # So are the ends of a stretch that stays this near, if the rows are few.
+_FEW_ROWS = 5000
+_RELATED = 0.7  # Two curves can stand in for each other if some of their columns correlate so.
+
+
+class ExactPoint(Point):
+    """A working model that was made at its own optimum has the exact criterion and gradient."""
+
+    def __init__(self, start: WorkingPoint) -> None:
+        self.params, found = start.params, converged(start)
+        self.is_exact = start.is_exact and start.smoothing.problem.likelihood.quadratic
+        self.is_valid, self.working = found is not None, found.with_drift() if found else start
+
+    def moved(self, step: Floats, tolerance: float = 0.0) -> Self:
+        return type(self)(self.working.moved(step))
+
+    @property
+    def value(self) -> float:
+        return self.working.value if self.is_valid else np.inf
+
+    @property
+    def gradient(self) -> Floats:
+        return self.working.gradient if self.is_valid else np.full(len(self.params), np.nan)
+
+    @property
+    def curvature(self) -> Floats:
+        return self.working.curvature
+
+    @property
+    def radius(self) -> Floats:
+        return self.working.radius
+
+    @property
+    def noise(self) -> float:
+        return self.working.noise + _LAST_STEP * self.working.smoothing.problem.rows.n
+
+
+def _is_at_optimum(point: WorkingPoint) -> bool:
+    problem, model = point.smoothing.problem, point.model
+    if problem.likelihood.quadratic:
+        return model.loss <= _CANCELLED * point.penalised_loss
+    # The expansion in a log dispersion is good to 1e-10 per row within this.
+    is_near = np.abs(point.params[: len(model.auxiliary)] - model.auxiliary).max(initial=0) < 1e-4
+    return bool(is_near) and point.distance <= _LAST_STEP * problem.rows.n
+
+
+def converged(point: WorkingPoint) -> WorkingPoint | None:
+    """Find the coefficients by Newton's method, or return None if they have no optimum here."""
+    is_observed = True
+    for _ in range(_MOST_STEPS):
+        if not point.is_valid or (is_observed and _is_at_optimum(point)):
+            return point if point.is_valid else None
+        if (ahead := _stepped(point)) is None:
+            return None
+        point, is_observed = ahead
+    return None
+
+
+def _stepped(point: WorkingPoint) -> tuple[WorkingPoint, bool] | None:
+    """Expand at the working optimum, or nearer if that is worse. Say if the Hessian is definite."""
+    smoothing, model, auxiliary = point.smoothing, point.model, point.params[: point.own.start]
+    step, before = point.position - model.position, model.loss + point.penalty(model.position)
+    if smoothing.has_ancillary and auxiliary[0] != model.auxiliary[0]:
+        before = np.inf
+    for _ in range(_MOST_STEPS):
+        there = smoothing.expand(model.position + step, auxiliary)
+        if there and there.loss + point.penalty(there.position) <= before + 1e-11 * abs(before):
+            if (ahead := point.on(there)).is_valid:
+                return ahead, True
+            there = smoothing.expand(there.position, auxiliary, "expected")
+            return there and (point.on(there), False)
+        step = step / (2 if there else 8)
+    return None
+
+
+def maximise_reml(start: WorkingPoint) -> WorkingPoint:
+    """Return the best optimum. Its working model is made there, and has the drift."""
+    best = _local_optimum(approached(start))
+    for _ in start.t:  # Each round settles at least one smooth.
+        rivals = (_local_optimum(rival, may_fail=True) for rival in _rivals(best))
+        if (better := next((r for r in rivals if r.value < best.value - 1e-4), None)) is None:
+            break
+        best = better
+    return best
+
+
+def approached(point: WorkingPoint) -> WorkingPoint:
+    """Go near the optimum on working models, which spares most of the passes."""
+    if isinstance(point, MixedPoint):
+        for _ in range(_WORKING_ROUNDS):
+            point = min(point, point.moved(point.start_step()), key=lambda one: one.value)
+    if point.smoothing.problem.likelihood.quadratic:
+        return point
+    for _ in range(_WORKING_ROUNDS):
+        try:
+            best, step = minimise(point, _safe_to_move(point), 1e-4)
+        except ConvergenceError:
+            break
+        best = min(best, best.moved(step), key=lambda one: one.value)
+        if _is_at_optimum(best):
+            return best
+        if (ahead := _stepped(best)) is None or not ahead[1] or not np.isfinite(ahead[0].value):
+            break
+        point = ahead[0]
+    return point
+
+
+def _safe_to_move(point: WorkingPoint) -> Mask:
+    """Hold an ancillary parameter, and a dispersion in which the working model has no minimum."""
+    free = np.ones(len(point.params), bool)
+    if point.smoothing.has_ancillary:
+        free[: point.own.start] = point.model.normaliser.hessian.diagonal() >= 0
+        free[0] = False
+    return free
+
+
+def _local_optimum(start: WorkingPoint, may_fail: bool = False) -> WorkingPoint:
+    free, rows = np.ones(len(start.params), bool), start.smoothing.problem.rows.n
+    try:
+        point, step = minimise(ExactPoint(start), free, _LAST_STEP * rows)
+        last = min(point.working.moved(step), point.working, key=lambda one: one.value - 1e-9)
+        if _is_at_optimum(last):
+            return last
+        found = converged(last) or point.working  # So short a step leaves the drift as it was.
+        return found.on(found.model._replace(drift=point.working.model.drift))
+    except ConvergenceError:
+        if may_fail:
+            return start.moved(np.full(len(start.params), np.nan))
+        raise
+
+
+def _is_separable(point: WorkingPoint) -> bool:
+    """Say whether a scan of each parameter alone tells all, as for unrelated curves in lm()."""
+    if not point.is_exact or not point.smoothing.problem.likelihood.quadratic:
+        return False
+    owns, columns = 1.0 * (point.parts > 0), point.smoothing.penalised
+    hessian = point.model.hessian
+    gram = hessian.body[columns][:, hessian.place(columns)]
+    scale = np.sqrt(gram.diagonal()) + 1e-300
+    are_apart = owns.T @ (1 - np.eye(len(owns))) @ owns > 0
+    return bool((np.abs(gram / scale / scale[:, None])[are_apart] < _RELATED).all())
+
+
+def _rivals(best: WorkingPoint) -> Iterator[WorkingPoint]:
+    """Yield the working model's other dips along each smoothing parameter, which are few.
+
+    Along one parameter, the criterion has a closed form in the eigenvalues of its penalty.
+    """
+    penalised = best.smoothing.penalised
+    coef, precision = best.optimum[penalised], best.precision[penalised]
+    is_in_doubt = best.smoothing.problem.rows.n <= _FEW_ROWS and not _is_separable(best)
+    for j, (part, t) in enumerate(zip(best.parts, np.abs(best.t), strict=True)):
+        root = np.sqrt(part[own := np.flatnonzero(part)])
+        sizes, axes = np.linalg.eigh(best.covariance[own][:, own] * root * root[:, None])
+        along, drift = root * coef[own] @ axes, root * best.adjoint[penalised][own] @ axes
+        squares = along * (along / best.dispersion - 2 * drift)
+        grid = np.sort(np.append(_SCANNED[np.abs(_SCANNED - t) > 0.1], t))
+        more = (np.sinh(t) / np.sinh(grid))[:, None] ** 2 - 1
+        grown = 1 + more * sizes
+        prior = np.log1p(more * (part[own] / precision[own])).sum(axis=1)
+        heights = ((np.log(grown) + more * squares / grown).sum(axis=1) - prior) / 2
+        sides = np.pad(heights, 1, constant_values=np.inf)
+        dips = (heights < sides[:-2]) & (heights < sides[2:]) & (heights < _RIVAL) & (grid != t)
+        # Where the scan is nearly level, the other parameters or the weights may open a dip.
+        level = grid[heights < _LEVEL]
+        ends = [end for end in (level[0], level[-1]) if abs(end - t) > 1 and is_in_doubt]
+        for there in [*grid[dips], *ends]:
+            step = np.zeros(len(best.params))
+            step[best.own.start + j] = there - best.params[best.own.start + j]
+            yield best.moved(step)

@@ -1,0 +1,1 @@
+"""Models with penalised smooths: their problem, and what a fit knows of its curves."""

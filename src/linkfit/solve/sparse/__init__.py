@@ -1,0 +1,1 @@
+"""The Cholesky factorization of a matrix over the levels of several wide factors."""
