@@ -18,12 +18,13 @@ from linkfit.design.pieces import Intercept
 from linkfit.errors import ConvergenceError
 from linkfit.families.family import Family, NegativeBinomial, Tweedie, as_family
 from linkfit.likelihoods.counts import NegativeBinomialLikelihood
+from linkfit.likelihoods.dispersion import FamilyModel
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.likelihoods.tweedie import TweedieLikelihood, power_of
 from linkfit.models.types.base import Ancillary
 from linkfit.solve.centring import InterceptIndex
-from linkfit.solve.dataset import InMemoryData, RowBlock
+from linkfit.solve.dataset import Dataset, InMemoryData, RowBlock
 from linkfit.solve.newton import Newton
 from linkfit.solve.optimum import Solution, solve
 from linkfit.solve.problem import Problem
@@ -60,6 +61,18 @@ def stand_in(family: str | Family) -> tuple[Family, Estimator | None]:
     if family == "negbin":
         return as_family("poisson"), with_theta
     return (Tweedie(1.5), with_power) if family == "tweedie" else (as_family(family), None)
+
+
+def large_theta(rows: Dataset) -> float:
+    """Return a theta at which these counts are all but Poisson."""
+    return max(1e5, 1e3 * float(rows.average(np.abs)[0]))
+
+
+def estimated_power(family: FamilyModel, auxiliary: Floats, error: float) -> Ancillary:
+    """Give a Tweedie power by the delta method, from the error of its own auxiliary parameter."""
+    step = 1e-6
+    power, more = (float(family.named(auxiliary + change)["power"]) for change in (0, step))
+    return Ancillary("power", power, error * (more - power) / step)
 
 
 def with_constants(problem: Problem, likelihood: Likelihood, count: int) -> Problem:

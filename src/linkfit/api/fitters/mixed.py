@@ -16,7 +16,7 @@ from linkfit.marginal.linear import LinearPoint
 from linkfit.marginal.optimum import Slopes
 from linkfit.marginal.passes import with_effects
 from linkfit.marginal.structure import Structure
-from linkfit.models.ancillary import first_predictors, with_constants
+from linkfit.models.ancillary import estimated_power, first_predictors, with_constants
 from linkfit.models.caveats import caveats, warn_of
 from linkfit.models.encoding import Encoding
 from linkfit.models.fitted import Deferred, Fitted
@@ -122,9 +122,8 @@ def _with_ancillary(model: ModelType, mixed: MixedProblem, found: MixedSolution)
     """Give the model its estimated theta or power."""
     errors = np.linalg.norm(found.root, axis=1)
     if found.family is not None and mixed.estimates == "power":
-        auxiliary, change = found.coef[:-3:-1], np.array([0, 1e-6])
-        power, more = (found.family.named(auxiliary + k * change)["power"] for k in (0, 1))
-        ancillary = Ancillary("power", float(power), float(errors[-2] * (more - power) / change[1]))
+        auxiliary = found.coef[:-3:-1]
+        ancillary = estimated_power(found.family, auxiliary, float(errors[-2]))
         return replace(model, likelihood=found.family.conditional(auxiliary), ancillary=ancillary)
     if mixed.with_theta is None:
         return model

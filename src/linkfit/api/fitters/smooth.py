@@ -107,7 +107,7 @@ def _summarised(
     more = solution.diverging - hidden
     return statistics, Smooths(
         *(shares[:count], test_shares[:count]),
-        grams=[results.gram_among(final, curve.columns) for curve in curves],
+        grams=[final.model.gram_among(curve.columns) for curve in curves],
         edf=edf + more,
         corrected_edf=results.corrected_edf(found.optimum, final, statistics.dispersion) + more,
         criterion=found.optimum.value,

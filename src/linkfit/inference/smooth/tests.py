@@ -64,8 +64,7 @@ def _of_curve(fitted: Fitted, curve: Curve) -> Test:
         leading[:, columns] = (axes[:, :count] / sizes[:count]).T @ root
         z = leading @ estimate.coef
         # With random effects, the denominator is that of the directions which count in full.
-        df = wald.joint_test("", Quantities(z, leading).take(list(range(int(rank))))).df
-        denominator = df[1] if isinstance(df, tuple) else np.inf
+        denominator = _denominator(fitted, leading[: int(rank)])
         return _of_scores(np.append(z, 0), rank, denominator)
 
 
@@ -80,13 +79,18 @@ def _as_random_effect(fitted: Fitted, columns: Ints, shares: Floats) -> Test:
     statistic = float(left @ (scaled**2 / np.maximum(shrunk, _ROUNDING)))
     leading = np.zeros((1, len(coef)))
     leading[0, columns] = units * axes[:, 0]
-    df = fitted.wald.joint_test("", Quantities(leading @ coef, leading)).df
-    denominator = df[1] if isinstance(df, tuple) else np.inf
+    denominator = _denominator(fitted, leading)
     if not left.max() > _ROUNDING:
         return chi_square_test(_NAME, 0.0, 1, denominator)
     rank = float(weights.sum() ** 2 / (weights @ weights))
     test = chi_square_test(_NAME, statistic * rank / weights.sum(), rank, denominator)
     return replace(test, p=upper_tail(statistic, weights, denominator))
+
+
+def _denominator(fitted: Fitted, directions: Floats) -> float:
+    """Return the denominator df of Wald's test of these combinations of the coefficients."""
+    df = fitted.wald.joint_test("", Quantities(directions @ fitted.estimate.coef, directions)).df
+    return df[1] if isinstance(df, tuple) else np.inf
 
 
 def _root(gram: Floats) -> Floats:

@@ -155,9 +155,7 @@ def _is_separable(point: WorkingPoint) -> bool:
     """Say whether a scan of each parameter alone tells all, as for unrelated curves in lm()."""
     if not point.is_exact or not point.smoothing.problem.likelihood.quadratic:
         return False
-    owns, columns = 1.0 * (point.parts > 0), point.smoothing.penalised
-    hessian = point.model.hessian
-    gram = hessian.body[columns][:, hessian.place(columns)]
+    owns, gram = 1.0 * (point.parts > 0), point.model.gram_among(point.smoothing.penalised)
     scale = np.sqrt(gram.diagonal()) + 1e-300
     are_apart = owns.T @ (1 - np.eye(len(owns))) @ owns > 0
     return bool((np.abs(gram / scale / scale[:, None])[are_apart] < _RELATED).all())

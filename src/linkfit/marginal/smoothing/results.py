@@ -6,7 +6,7 @@ standard errors use.
 
 import numpy as np
 
-from linkfit.arrays import Floats, Ints, Mask
+from linkfit.arrays import Floats, Mask
 from linkfit.marginal.optimum import Slopes
 from linkfit.marginal.search import inverse_hessian, inverted
 from linkfit.marginal.smoothing.criterion import MixedWorkingPoint, WorkingPoint
@@ -27,11 +27,6 @@ def degrees_of_freedom(final: WorkingPoint) -> tuple[Floats, Floats, float]:
         tests[penalised] -= np.vecdot(root @ (final.whitened.T @ final.whitened), root) * precision
         of_effects = float(np.trace(final.shares))
     return shares, tests, float(shares.sum()) + of_effects
-
-
-def gram_among(final: WorkingPoint, columns: Ints) -> Floats:
-    hessian = final.model.hessian
-    return hessian.body[columns][:, hessian.place(columns)]
 
 
 def corrected_edf(optimum: WorkingPoint, final: WorkingPoint, dispersion: float) -> float:

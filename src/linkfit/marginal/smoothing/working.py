@@ -38,6 +38,9 @@ class WorkingModel(NamedTuple):
     border: Floats  # Z'WX
     drift: Floats  # the gradient of half the log determinant, through the rows' weights
 
+    def gram_among(self, columns: Ints) -> Floats:
+        return self.hessian.body[columns][:, self.hessian.place(columns)]
+
 
 @dataclass(frozen=True)
 class Smoothing:

@@ -24,7 +24,7 @@ from linkfit.marginal.optimum import GeneralOptimum, Optimum, maximise, maximise
 from linkfit.marginal.passes import with_effects
 from linkfit.marginal.start import laplace_start, linear_start
 from linkfit.marginal.structure import Structure
-from linkfit.models.ancillary import saturated_loglik, with_constants
+from linkfit.models.ancillary import large_theta, saturated_loglik, with_constants
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.dataset import RowBlock
 from linkfit.solve.factorize import InverseRoot
@@ -168,7 +168,7 @@ class MixedProblem:
     def _with_theta(self, poisson: MixedSolution, likelihood: Likelihood) -> MixedSolution:
         """Estimate theta, or return the Poisson fit if that is infinite."""
         fixed = replace(poisson.fixed, estimate=replace(poisson.fixed.estimate, coef=poisson.coef))
-        large = max(1e5, 1e3 * float(self.problem.rows.average(np.abs)[0]))
+        large = large_theta(self.problem.rows)
         fixed, final = _lifted(fixed, likelihood, np.log([large])), poisson.optimum.final
         integrand = self._integrand(fixed, 1)
         params = np.append(np.zeros(integrand.root.shape[1]), final.theta)

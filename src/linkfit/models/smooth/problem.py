@@ -28,7 +28,7 @@ from linkfit.marginal.smoothing.optimum import ExactPoint, approached, maximise_
 from linkfit.marginal.smoothing.working import Smoothing
 from linkfit.marginal.start import require_apart_from_fixed
 from linkfit.marginal.structure import Structure
-from linkfit.models.ancillary import first_predictors, with_constants
+from linkfit.models.ancillary import estimated_power, first_predictors, large_theta, with_constants
 from linkfit.models.smooth.curves import Curve
 from linkfit.models.types.base import Ancillary
 from linkfit.solve.dataset import RowBlock
@@ -79,7 +79,9 @@ class SmoothProblem:
                     start, optimum = _maximised(start, lifted)
                 ancillary = _theta(optimum)
             elif self.estimates == "power":
-                ancillary = _power(optimum, self._family)
+                ancillary = estimated_power(
+                    self._family, optimum.params[1::-1], _first_error(optimum)
+                )
             return SmoothSolution(start, optimum, self._final(optimum, ancillary), ancillary)
 
     def _started(self) -> tuple[Floats, Solution, Problem | None]:
@@ -270,8 +272,7 @@ def _with_theta(poisson: WorkingPoint, likelihood: Likelihood) -> WorkingPoint |
         assert model is not None
         return working_point(smoothing, model, np.append(np.log(theta), poisson.params))
 
-    mean = float(smoothing.problem.rows.average(np.abs)[0])
-    if ExactPoint(at(max(1e5, 1e3 * mean))).gradient[0] <= 0:
+    if ExactPoint(at(large_theta(smoothing.problem.rows))).gradient[0] <= 0:
         return None
     problem = smoothing.given(position)
     sample = replace(problem, rows=problem.rows.sample(3 * _LEAST_SAMPLE))
@@ -288,11 +289,6 @@ def _theta(optimum: WorkingPoint) -> Ancillary:
         return Ancillary("theta", np.inf)
     theta = float(np.exp(optimum.params[0]))
     return Ancillary("theta", theta, theta * _first_error(optimum))
-
-
-def _power(optimum: WorkingPoint, family: FamilyModel) -> Ancillary:
-    power, more = (family.named(optimum.params[1::-1] + step)["power"] for step in (0, 1e-6))
-    return Ancillary("power", float(power), _first_error(optimum) * float(more - power) / 1e-6)
 
 
 def _first_error(optimum: WorkingPoint) -> float:
