@@ -10,6 +10,8 @@ import numpy as np
 
 from linkfit.dask.frames import refuse
 from linkfit.dask.partitions import Persisted
+from linkfit.design.absorbed.codes import LevelCodes
+from linkfit.design.absorbed.graph import LevelGraph
 from linkfit.design.design import Design
 from linkfit.solve.dataset import ROW_VECTORS, SAMPLE_RUN, Dataset, InMemoryData, RowBlock, add
 
@@ -27,9 +29,16 @@ class PartitionedData(Dataset):
     changes: tuple[Change, ...] = ()
     # The samples are keyed by size, and have none of the changes.
     samples: dict[int, InMemoryData] = field(default_factory=dict)
+    graphs: list[LevelGraph] = field(default_factory=list)  # No change alters the one graph.
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "samples": {}}
+        return {**vars(self), "samples": {}, "graphs": []}
+
+    @property
+    def level_graph(self) -> LevelGraph:
+        if not self.graphs:
+            self.graphs.append(LevelCodes.stacked(self.fold(_levels, size=self.n)).graph)
+        return self.graphs[0]
 
     @property
     def n(self) -> int:
@@ -60,6 +69,11 @@ class PartitionedData(Dataset):
             share = taken / self.n
             self.samples[taken] = joined(self.tables.partitions.fold(partial(_sampled, share)))
         return changed(self.changes, self.samples[max(self.samples)].sample(size))
+
+
+def _levels(table: InMemoryData) -> list[LevelCodes]:
+    assert table.levels is not None
+    return [LevelCodes(table.levels.codes, table.levels.sizes)]
 
 
 def changed(changes: Sequence[Change], table: InMemoryData) -> InMemoryData:

@@ -8,6 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from linkfit.arrays import Floats, Ints
+from linkfit.design.absorbed.block import AbsorbedBlock
+from linkfit.design.absorbed.codes import LevelCodes
+from linkfit.design.absorbed.graph import spans_of
 from linkfit.design.block import DesignBlock, Storage, ViewBlock
 from linkfit.design.dense_columns import (
     Source,
@@ -19,7 +22,7 @@ from linkfit.design.dense_columns import (
     tiles,
     write_centred,
 )
-from linkfit.design.pieces import DenseColumns, Indicators, Intercept, Piece, Sparse
+from linkfit.design.pieces import Absorbed, DenseColumns, Indicators, Intercept, Piece, Sparse
 from linkfit.design.sparse_rows import ELIMINATED_LEVELS, SparseRows, kernels, pack, select_slots
 
 SMALL_CELLS = 2**20  # Up to this size a design is built once, whole.
@@ -33,7 +36,7 @@ _TINY = 1e-280  # This stands in for a sum of squares that underflowed.
 class Design:
     """A design is a model's columns less their `centre`. Build one with `Design.of`.
 
-    Of its fields, only `n` and `centre` are for use outside this package.
+    Of its fields, only `n`, `centre` and `levels` are for use outside this package.
     """
 
     storage: Storage
@@ -44,6 +47,7 @@ class Design:
     rows: Ints | None = None  # which rows of the sources are ours, if not all
     whole: Floats | None = None  # the centred dense columns, in place of sources
     viewable: bool = False  # BLAS can read the sources, and their centres would cost no accuracy
+    levels: LevelCodes | None = None  # of absorbed factors, whose columns follow `storage`'s
 
     @staticmethod
     def of(
@@ -59,6 +63,11 @@ class Design:
         `centre=True` picks a centre for each dense column. `expand` says whether factors become
         dense columns; by default they do in small designs.
         """
+        if pieces and isinstance(last := pieces[-1], Absorbed):
+            own = centre if isinstance(centre, bool) else centre[: -last.width]
+            design = Design.of(pieces[:-1], n, rows=rows, centre=own, expand=expand)
+            centre = np.append(design.centre, np.zeros(last.width))
+            return replace(design, centre=centre, levels=LevelCodes.of(last, rows))
         width = sum(piece.width for piece in pieces)
         n = n if rows is None else len(rows)
         if expand is None:
@@ -78,7 +87,7 @@ class Design:
                 n_dense += piece.width
                 if centre is True and values is not None:
                     middle[at : at + piece.width] = sample_median(values, rows)
-            elif piece.width:
+            elif isinstance(piece, Indicators | Sparse) and piece.width:
                 scattered.append((at, piece if rows is None else _rows_of(piece, rows)))
             at += piece.width
         slots, entries = pack(scattered, width) if scattered else (None, None)
@@ -98,18 +107,19 @@ class Design:
     def stacked(designs: Sequence["Design"]) -> "Design":
         """Put loaded designs of the same columns one under another."""
         parts = [design.entries for design in designs if design.entries is not None]
-        whole = np.hstack([design.block(0, design.n).dense for design in designs])
+        whole = np.hstack([design._ordinary(0, design.n).dense for design in designs])
         entries = SparseRows.stacked(parts) if parts else None
-        return replace(designs[0], n=whole.shape[1], entries=entries, whole=whole)
+        levels = designs[0].levels and LevelCodes.stacked([d.levels for d in designs if d.levels])
+        return replace(designs[0], n=whole.shape[1], entries=entries, whole=whole, levels=levels)
 
     @property
     def width(self) -> int:
-        return self.storage.width
+        return len(self.centre)
 
     @property
     def is_dense(self) -> bool:
         """Say whether every column is dense, with none kept as codes or as a sparse matrix."""
-        return self.entries is None
+        return self.entries is None and self.levels is None
 
     @property
     def is_loaded(self) -> bool:
@@ -123,29 +133,42 @@ class Design:
 
     @property
     def eliminated(self) -> slice:
-        """Return the columns of the wide factor whose block of X'WX is diagonal, if any."""
-        return self.storage.eliminated
+        """Return the absorbed columns, or those of a wide factor, whose X'WX is diagonal."""
+        return slice(self.storage.width, self.width) if self.levels else self.storage.eliminated
 
     @property
     def factors(self) -> list[Ints]:
         """List the columns of each factor that is kept as codes and not multiplied by a number."""
         slots = self.storage.slots
-        return [] if slots is None else [slots.column[own][:-1] for own in slots.factors]
+        found = [] if slots is None else [slots.column[own][:-1] for own in slots.factors]
+        if self.levels is not None:
+            columns = np.arange(self.storage.width, self.width)
+            found += [columns[own] for own in spans_of(self.levels.sizes)]
+        return found
 
     @property
     def cells_per_row(self) -> int:
         """Estimate how many numbers a row takes once it is loaded."""
+        cells = len(self.storage.dense) + (len(self.levels.sizes) if self.levels else 0)
         if self.entries is None:
-            return self.width
+            return cells
         stored = int(self.entries.starts[-1] - self.entries.starts[0])
-        return len(self.storage.dense) + 1 + stored // max(self.n, 1)
+        return cells + 1 + stored // max(self.n, 1)
 
     @property
     def block_rows(self) -> int:
-        return min(max(BLOCK_CELLS // (len(self.storage.dense) + 1), BLOCK_ROWS), 32768) // 64 * 64
+        # Sums by absorbed level take every column as a dense one, and in a second copy.
+        cells = 8 * self.storage.width if self.levels else len(self.storage.dense)
+        return min(max(BLOCK_CELLS // (cells + 1), BLOCK_ROWS), 32768) // 64 * 64
 
     def block(self, start: int, stop: int) -> DesignBlock:
         """Return the rows from `start` to `stop`, with their dense columns gathered and centred."""
+        return self._with_levels(self._ordinary(start, stop), start, stop)
+
+    def _with_levels(self, block: DesignBlock, start: int, stop: int) -> DesignBlock:
+        return block if self.levels is None else AbsorbedBlock(block, self.levels[start:stop])
+
+    def _ordinary(self, start: int, stop: int) -> DesignBlock:
         entries = None if self.entries is None else self.entries.between(start, stop)
         if self.whole is not None:
             return DesignBlock(self.storage, self.whole[:, start:stop], entries)
@@ -171,7 +194,7 @@ class Design:
             else:
                 views.append((place, values[:, start:stop]))
         entries = None if self.entries is None else self.entries.between(start, stop)
-        return ViewBlock(self.storage, views, centre, entries)
+        return self._with_levels(ViewBlock(self.storage, views, centre, entries), start, stop)
 
     def between(self, start: int, stop: int) -> "Design":
         """Return the design of a run of rows, without a copy."""
@@ -182,21 +205,24 @@ class Design:
             sources = tuple((at, v if v is None else v[:, start:stop]) for at, v in sources)
         else:
             rows = rows[start:stop]
-        return replace(
-            self, n=stop - start, sources=sources, entries=entries, rows=rows, whole=whole
-        )
+        own = stop - start, self.centre, sources, entries, rows, whole, self.viewable
+        return Design(self.storage, *own, self.levels and self.levels[start:stop])
 
     def take(self, rows: Ints) -> "Design":
         """Return the design of the given rows. Large dense columns stay where they are."""
         entries = None if self.entries is None else self.entries.take(rows)
         whole = None if self.whole is None else self.whole.take(rows, axis=1)
         ours = rows if self.rows is None else self.rows[rows]
-        return Design(self.storage, len(rows), self.centre, self.sources, entries, ours, whole)
+        own = len(rows), self.centre, self.sources, entries, ours, whole
+        return Design(self.storage, *own, levels=self.levels and self.levels[rows])
 
     def loaded(self) -> "Design":
         """Return the same design with its dense columns gathered and centred once."""
-        whole = np.ascontiguousarray(self.block(0, self.n).dense)
-        return Design(self.storage, self.n, self.centre, (), self.entries, None, whole)
+        return self._holding(np.ascontiguousarray(self._ordinary(0, self.n).dense))
+
+    def _holding(self, whole: Floats) -> "Design":
+        own = self.n, self.centre, (), self.entries, None, whole
+        return Design(self.storage, *own, levels=self.levels)
 
     def astype(self, dtype: type, order: Literal["K", "F"] = "K") -> "Design":
         """Load the dense columns at this precision. In order "F" each row's cells lie together."""
@@ -207,18 +233,18 @@ class Design:
         )
         for columns, span, values, middle in self._tiles(self.centre):
             np.subtract(values, middle, out=whole[columns, span], casting="same_kind")
-        return Design(self.storage, self.n, self.centre, (), self.entries, None, whole)
+        return self._holding(whole)
 
     def centred_on(self, centre: Floats) -> "Design":
         shift = (centre - self.centre)[self.storage.dense, None]
         whole = None if self.whole is None else self.whole - shift
-        return Design(self.storage, self.n, centre, self.sources, self.entries, self.rows, whole)
+        return replace(self, centre=centre, whole=whole, viewable=False)
 
     def uncentred(self) -> "Design":
         return self.centred_on(np.zeros(self.width))
 
     def select(self, columns: Ints) -> "Design":
-        """Keep just these columns, which must be sorted."""
+        """Keep just these columns, which must be sorted. None may be absorbed."""
         place = np.full(self.width + 1, len(columns))
         place[columns] = np.arange(len(columns))
         kept = place[self.storage.dense] < len(columns)
@@ -243,23 +269,29 @@ class Design:
                 squares[(squares == 0) & (values != middle).any(axis=1)] = _TINY
             own[1, columns] += squares
         if slots is not None:
-            storage = Storage(self.width, dense[:0], slots)
+            storage = Storage(self.storage.width, dense[:0], slots)
             rest = DesignBlock(storage, np.zeros((0, self.n)), self.entries)
-            sums[:] = rest.rmatvec(w), rest.applied(np.square).rmatvec(w)
+            sums[:, : storage.width] = rest.rmatvec(w), rest.applied(np.square).rmatvec(w)
+        if self.levels is not None:
+            sums[:, self.eliminated] = self.levels.sums(w)
         sums[:, dense] = own
         return sums[0], sums[1]
 
     def level_sums(self, values: Floats, start: int) -> Floats:
         """Add up the values of the rows from `start` by level: each of `factors`, then its base."""
-        slots, entries = self.storage.slots, self.entries
-        assert slots is not None and entries is not None
-        out, starts = np.zeros(len(slots)), entries.starts[start : start + len(values) + 1]
-        kernels().scatter(starts, entries.slots, None, values, out)
-        return out[slots.levels]
+        slots, entries, found = self.storage.slots, self.entries, []
+        if slots is not None and entries is not None:
+            out, starts = np.zeros(len(slots)), entries.starts[start : start + len(values) + 1]
+            kernels().scatter(starts, entries.slots, None, values, out)
+            found.append(out[slots.levels])
+        if self.levels is not None:  # An absorbed factor has no row in a base level.
+            out = self.levels[start : start + len(values)].sums(values)
+            found.append(np.insert(out, np.cumsum(self.levels.sizes), 0))
+        return np.concatenate(found)
 
     def to_array(self) -> Floats:
         """Build the centred model matrix as a dense array."""
-        return self.block(0, self.n).dense.T if self.entries is None else self.to_csr().toarray()
+        return self.block(0, self.n).dense.T if self.is_dense else self.to_csr().toarray()
 
     def to_csr(self) -> Any:
         return self.block(0, self.n).times_sparse(sparse.eye_array(self.width, format="csr"))
@@ -276,6 +308,8 @@ class Design:
 
 def eliminated_width(pieces: Sequence[Piece]) -> int:
     """Return how many columns a large design of these pieces would eliminate."""
+    if pieces and isinstance(pieces[-1], Absorbed):
+        return pieces[-1].width
     widest = max((piece.width for piece in pieces if isinstance(piece, Indicators)), default=0)
     return widest if widest >= ELIMINATED_LEVELS else 0
 
@@ -302,7 +336,7 @@ def _expanded(
             if centre is True:
                 middle[place] = sample_median(values, None)
             write_centred(values, slice(None), middle[place, None], whole[place])
-        else:
+        elif isinstance(piece, Indicators | Sparse):
             _expand(piece if rows is None else _rows_of(piece, rows), whole[place])
     return Design.of_dense(whole, middle)
 

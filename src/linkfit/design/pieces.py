@@ -53,7 +53,18 @@ class Sparse:
         return int(self.matrix.shape[1])
 
 
-Piece = Intercept | DenseColumns | Indicators | Sparse
+@dataclass(frozen=True)
+class Absorbed:
+    """These factors have a column for every level, the widest first, and end a design."""
+
+    factors: tuple[Indicators, ...]
+
+    @property
+    def width(self) -> int:
+        return sum(factor.width for factor in self.factors)
+
+
+Piece = Intercept | DenseColumns | Indicators | Sparse | Absorbed
 
 
 def select(pieces: Sequence[Piece], columns: Sequence[int]) -> list[Piece]:

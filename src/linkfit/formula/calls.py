@@ -77,6 +77,7 @@ _FORMS: dict[str, Callable[..., None]] = {
     "as.factor": lambda x: None,
     "ordered": lambda x, levels=None: None,
     "relevel": lambda x, ref: None,
+    "i": lambda factor, var=None, ref=None: None,
 }
 FACTOR_CALLS = ("C", "factor", "as.factor", "ordered", "relevel")
 STRUCTURAL = frozenset(("I", "offset", "cbind", "c", *FACTOR_CALLS))
@@ -246,7 +247,7 @@ def check(whole: Expr, own: Collection[str], outermost: str) -> None:
                 f"{nearest(name, [*_KNOWN, *own], counterparts.FUNCTIONS)} "
                 "Pass your own with functions={'name': function}."
             )
-        if name in ("offset", "cbind") and (node is not whole or name != outermost):
-            place = "a term of its own" if name == "offset" else "the whole left side"
+        if name in ("offset", "cbind", "i") and (node is not whole or name != outermost):
+            place = "the whole left side" if name == "cbind" else "a term of its own"
             raise FormulaError(f"{name}() must be {place}, but is used in '{brief(whole)}'.")
         arguments(node)

@@ -11,15 +11,18 @@ import numpy as np
 
 from linkfit.arrays import Floats, Mask
 from linkfit.errors import FormulaError
+from linkfit.formula.absorbed import absorbed_factors
 from linkfit.formula.algebra import Expansion, expand
 from linkfit.formula.calls import STRUCTURAL, FactorCall, check, columns_in, factor_call
 from linkfit.formula.evaluate import Functions, Scope
+from linkfit.formula.grouping import as_terms
 from linkfit.formula.in_memory import FrameRows, MissingMask
+from linkfit.formula.interacted import with_interactions
 from linkfit.formula.learning import TrainingRows
 from linkfit.formula.needs import Needs, gaps
 from linkfit.formula.part import Part, arrange
 from linkfit.formula.pitfalls import refuse_pitfalls
-from linkfit.formula.random import RandomTerm, as_terms, random_terms
+from linkfit.formula.random import RandomTerm, random_terms
 from linkfit.formula.smooth_terms import refuse_smooths, with_smooths_last
 from linkfit.formula.syntax import CONSTANTS, Expr, Node, brief, is_call, operands, read
 from linkfit.frames.columns import Factor, dates_error, has_long_numbers
@@ -35,6 +38,7 @@ class Formula:
     parts: tuple[Part, ...]
     scope: Scope  # This is the response's scope. Each part has its own.
     random: tuple[RandomTerm, ...] = ()
+    absorbed: tuple[tuple[str, ...], ...] = ()  # These are the columns of each absorbed factor.
 
     @cached_property
     def encoded_parts(self) -> tuple[Part, ...]:
@@ -47,7 +51,8 @@ class Formula:
 
     @cached_property
     def _needed(self) -> tuple[Part, ...]:
-        return *self.encoded_parts, *(as_terms(term.grouping) for term in self.random)
+        groupings = (*(term.grouping for term in self.random), *self.absorbed)
+        return *self.encoded_parts, *map(as_terms, groupings)
 
     @cached_property
     def response_name(self) -> str:
@@ -246,6 +251,8 @@ def _parse(
 ) -> tuple[Formula, tuple[str, ...]]:
     """Return the formula, without the user's functions, and every column that it mentions."""
     left, sides = _split(text, shadowed, count)
+    absorbed = absorbed_factors(*sides) if len(sides) > count else ()
+    sides = sides[:count]
     check(left, own, "cbind")
     refuse_pitfalls(left, own, is_term=False)
     refuse_smooths(left, own)
@@ -255,7 +262,7 @@ def _parse(
     others = list(filterfalse(set(mentioned).__contains__, dot))
 
     def part_of(expansion: Expansion) -> Part:
-        terms, intercept, offsets, variables, _ = expansion
+        (terms, intercept, offsets, variables, _), interacted = with_interactions(expansion, own)
         for call in [variable for variable in variables if isinstance(variable, Node)]:
             check(call, own, "offset")
             refuse_pitfalls(call, own, is_term=True)
@@ -265,19 +272,23 @@ def _parse(
             raise FormulaError(f"'{brief(left)}' is on both sides of '~'. Remove it on the right.")
         for offset in offsets:
             refuse_smooths(offset, own)
-        return Part(with_smooths_last(terms, own), intercept, offsets, {})
+        return Part(with_smooths_last(terms, own), intercept, offsets, {}, interacted=interacted)
 
     expansions, random = [expand(side, others) for side in sides], {}
     for k, bar in ((k, bar) for k, found in enumerate(expansions) for bar in found.bars):
         refuse_smooths(bar, own)
         for term in random_terms(bar, k, part_of):
             random[k, bar.args[0], term.independent, frozenset(term.grouping)] = term
-    if groupings := [name for term in random.values() for name in term.grouping]:
+    grouped = (*(term.grouping for term in random.values()), *absorbed)
+    if groupings := [name for names in grouped for name in names]:
         mentioned += groupings
         expansions = [expand(side, [n for n in others if n not in groupings]) for side in sides]
     parts = list(map(part_of, expansions))
     parts += [parts[0] if repeat else Part((), True, (), {})] * (count - len(parts))
-    return Formula(text, left, tuple(parts), Scope({}), tuple(random.values())), tuple(mentioned)
+    if absorbed:
+        parts = [replace(parts[0], intercept=False, beside_levels=True)]
+    formula = Formula(text, left, tuple(parts), Scope({}), tuple(random.values()), absorbed)
+    return formula, tuple(mentioned)
 
 
 def _split(text: str, shadowed: frozenset[str], count: int) -> tuple[Expr, tuple[Expr, ...]]:
@@ -287,10 +298,10 @@ def _split(text: str, shadowed: frozenset[str], count: int) -> tuple[Expr, tuple
             f"'{brief(text)}' must have one '~', with the response on its left, as in 'y ~ x'."
         )
     sides = operands(halves[1], "|")
-    if len(sides) > count:
+    if len(sides) > 2:
+        second = "the second part's terms" if count == 2 else "factors to absorb, joined by +"
         raise FormulaError(
-            f"'|' splits the formula into {len(sides)} parts, but this model takes {count}. "
-            "Zero-inflated, hurdle and beta models take two, as in 'y ~ count terms | zero terms'; "
-            "a random term needs brackets, as in (1 | g); for 'or' write I(a | b)."
+            f"'|' splits the formula into {len(sides)} parts, but it may have one bar, and then "
+            f"{second}. A random term needs brackets, as in (1 | g); for 'or' write I(a | b)."
         )
     return halves[0], sides

@@ -85,7 +85,7 @@ class FrameRows:
             if stop < len(factor) and seen[:-1].all():
                 break
             start, stop = stop, 2 * stop
-        return [level for level, found in zip(factor.levels, seen.tolist(), strict=False) if found]
+        return factor.occurring(seen[:-1])
 
     def learn(self, stateful: Sequence[StatefulTransform]) -> list[Any]:
         return [learn(self.sample(label, read)) for label, read, learn in stateful]

@@ -1,29 +1,24 @@
 """Random terms such as (1 + x | g): their columns, and the levels of their groupings."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate, pairwise
-from math import prod
 from typing import NamedTuple
 
-import numpy as np
-import pandas as pd
-
-from linkfit.arrays import Floats, Ints, Mask
+from linkfit.arrays import Floats, Mask
 from linkfit.design.design import Design
 from linkfit.errors import DataError, FormulaError, listing
 from linkfit.formula.algebra import Expansion, expand
-from linkfit.formula.calls import factor_call, walk
+from linkfit.formula.calls import walk
 from linkfit.formula.encoder import Encoder
+from linkfit.formula.grouping import Grouping, as_terms, grouping_names
 from linkfit.formula.learning import TrainingRows
 from linkfit.formula.part import Part
 from linkfit.formula.syntax import Expr, Node, brief
-from linkfit.frames.columns import Factor, Level, as_factor, match_levels
 from linkfit.frames.frame import Frame, union
 
 MOST_COLUMNS = 30  # So many correlated effects have 465 variance parameters.
-UNSEEN, MISSING = -1, -2
 
 
 class RandomTerm(NamedTuple):
@@ -46,15 +41,13 @@ def random_terms(bar: Node, part: int, read: Callable[[Expansion], Part]) -> lis
             f"'({brief(bar)})' needs 1 or some terms before its bar, as in (1 + x | g), and can "
             "hold no offset, no '.' and no other random term."
         )
-    groupings = [[factor_call(variable).inner for variable in term] for term in right.terms]
-    is_plain = groupings and not (right.offsets or right.bars)
-    if not is_plain or not all(isinstance(name, str) for names in groupings for name in names):
+    if (groupings := grouping_names(right)) is None:
         raise FormulaError(
             f"'({brief(bar)})' must have columns after its bar, as in (1 | g), (1 | a:b) or "
             "(1 | a/b). Make a column of anything else, and for 'or' write I(a | b)."
         )
     independent = bar.words[0] == "||"
-    return [RandomTerm(columns, tuple(map(str, names)), independent, part) for names in groupings]
+    return [RandomTerm(columns, names, independent, part) for names in groupings]
 
 
 def _has_dot(expr: Expr) -> bool:
@@ -70,14 +63,10 @@ class Covariates(NamedTuple):
 
 
 @dataclass(frozen=True)
-class GroupEncoder:
+class GroupEncoder(Grouping):
     """The random terms of one grouping, with what they learned from the training rows."""
 
-    name: str
     part: int
-    variables: tuple[str, ...]
-    levels: tuple[tuple[Level, ...], ...]  # of each variable
-    combinations: Ints | None  # those that occur, sorted, if there are several variables
     encoders: tuple[Encoder, ...]
     independent: tuple[bool, ...]  # by encoder
 
@@ -85,17 +74,12 @@ class GroupEncoder:
     def learn(
         name: str, terms: Sequence[RandomTerm], rows_of: Callable[[Part], TrainingRows]
     ) -> "GroupEncoder":
-        variables = terms[0].grouping
-        rows = rows_of(as_terms(variables))
-        levels = tuple(tuple(rows.levels(partial(_factor, v), True)) for v in variables)
+        own = Grouping.of(name, terms[0].grouping, rows_of(as_terms(terms[0].grouping)))
         encoders = tuple(term.columns.learn_from(rows_of(term.columns)) for term in terms)
         independent = tuple(term.independent for term in terms)
-        found = GroupEncoder(name, terms[0].part, variables, levels, None, encoders, independent)
-        if len(variables) > 1:
-            if prod(map(len, levels)) >= 2**62:
-                raise DataError(f"'{name}' has too many combinations. Make one column of them.")
-            keys = rows.levels(found._combined_factor, True)
-            found = replace(found, combinations=np.sort(np.array(keys, np.int64)))
+        found = GroupEncoder(
+            **vars(own), part=terms[0].part, encoders=encoders, independent=independent
+        )
         found._require_usable()
         return found
 
@@ -116,10 +100,6 @@ class GroupEncoder:
                 f"is {MOST_COLUMNS}. For a factor f of many levels, write (1 | {self.name}/f)."
             )
 
-    @property
-    def count(self) -> int:
-        return len(self.levels[0] if self.combinations is None else self.combinations)
-
     @cached_property
     def columns(self) -> list[str]:
         return [name for encoder in self.encoders for name in encoder.names]
@@ -138,58 +118,12 @@ class GroupEncoder:
         starts = accumulate((len(encoder.names) for encoder in self.encoders), initial=0)
         return next((at for at, e in zip(starts, self.encoders, strict=False) if e.intercept), None)
 
-    @property
-    def index(self) -> pd.Index:
-        """The levels, which for a:b are pairs."""
-        if self.combinations is None:
-            return pd.Index(self.levels[0], name=self.variables[0])
-        codes = np.unravel_index(self.combinations, tuple(map(len, self.levels)))
-        return pd.MultiIndex(self.levels, codes, names=self.variables)
-
-    def codes(self, frame: Frame) -> Ints:
-        """Number each row's level, or give `UNSEEN` or `MISSING`."""
-        keys = self._keys(frame)
-        if self.combinations is None:
-            return keys
-        found = pd.Index(self.combinations).get_indexer(keys)
-        return np.where(keys < 0, keys, found)
-
     def covariates(self, frame: Frame, unseen: str, used: Mask | None) -> Covariates:
         parts = [encoder.encode(frame, unseen=unseen, used=used) for encoder in self.encoders]
         pieces = [piece for part in parts for piece in part.pieces]
         values = Design.of(pieces, frame.n, expand=True).to_array().T
         new_levels = {label: rows for part in parts for label, rows in part.unseen.items()}
         return Covariates(values, union(part.missing for part in parts), new_levels)
-
-    def label(self, frame: Frame, row: int) -> str:
-        """Spell a row's level, whether or not it is known."""
-        factors = map(frame.factor, self.variables)
-        return ":".join(str(factor.levels[factor.codes[row]]) for factor in factors)
-
-    def _keys(self, frame: Frame) -> Ints:
-        """Number each row's combination among all that the variables' levels could make."""
-        keys = None
-        for name, levels in zip(self.variables, self.levels, strict=True):
-            factor = frame.factor(name)
-            is_same = factor.levels == levels
-            places = np.arange(len(levels)) if is_same else match_levels(factor.levels, levels)
-            own = np.append(places, MISSING).astype(np.int64)[factor.codes]
-            worst = own if keys is None else np.minimum(keys, own)
-            keys = own if keys is None else np.where(worst < 0, worst, keys * len(levels) + own)
-        assert keys is not None
-        return keys
-
-    def _combined_factor(self, frame: Frame) -> Factor:
-        return as_factor(self._keys(frame))
-
-
-def as_terms(names: Sequence[str]) -> Part:
-    """Return terms that need just these columns."""
-    return Part(tuple((name,) for name in names), False, (), {})
-
-
-def _factor(name: str, frame: Frame) -> Factor:
-    return frame.factor(name)
 
 
 def by_grouping(terms: Sequence[RandomTerm], parts: Sequence[str]) -> dict[str, list[RandomTerm]]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from linkfit.errors import DataError, listing
 from linkfit.formula.algebra import Product
+from linkfit.formula.calls import factor_call
 from linkfit.formula.contrasts import MAX_LEVELS, Coding
 from linkfit.formula.syntax import Expr, brief
 from linkfit.formula.terms import Terms
@@ -34,7 +35,7 @@ class TermColumns:
         kept: Collection[Product],
     ) -> None:
         self._terms, self._codings, self._widths, self._kept = terms, codings, widths, kept
-        self._spanned = terms.intercept
+        self._spanned = terms.intercept or terms.beside_levels
         self._holders: dict[Expr, set[int]] | None = None
         self.names = ["Intercept"] if terms.intercept else []
         self.blocks: dict[Product, TermBlock] = {}
@@ -58,6 +59,8 @@ class TermColumns:
         start = len(self.names)
         self._require_size(term, full)
         parts = [self._column_names(v, whole) for v, whole in zip(term, full, strict=True)]
+        if term in self._terms.interacted and parts[1][0].endswith("[T.True]"):
+            parts[1] = [self._terms.label(term[1])]  # It counts as the number 1.
         if len(parts) == 1:
             self.names += parts[0]
         else:  # The first variable changes fastest.
@@ -68,6 +71,8 @@ class TermColumns:
         codings = self._codings
         if term in self._kept or term[0] in self._terms.smooths:
             return tuple([variable in codings for variable in term])
+        if term in self._terms.interacted:
+            return factor_call(term[0]).ref is None, False
         full = [v in codings and len(term) > 1 and not self._has_margin(term, v) for v in term]
         if not self._spanned:  # Without an intercept, the first factor stands in for it.
             for i, variable in enumerate(term):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from itertools import chain, groupby
 from typing import NamedTuple
@@ -29,6 +29,9 @@ class Terms:
     offsets: tuple[Expr, ...]
     functions: Functions
     evaluator: type[Evaluator] = Evaluator
+    _: KW_ONLY
+    beside_levels: bool = False  # Absorbed factors take the intercept's place.
+    interacted: frozenset[Product] = frozenset()  # These terms are calls of i().
 
     def new_scope(self) -> Scope:
         """Return a scope in which nothing has been learned yet."""
@@ -78,11 +81,14 @@ class Terms:
         if not self.calls:
             return {}
         short = {call: str(factor_call(call).inner) for call in self.calls}
-        uses = Counter(chain(short.values(), self.bare))
+        elsewhere = {v for term in self.products if term not in self.interacted for v in term}
+        only_in_i = {term[0] for term in self.interacted} - elsewhere
+        uses = Counter(chain((short[c] for c in short if c not in only_in_i), self.bare))
         bare = {
             call: f"{call.value}({', '.join(map(str, smoothed(call)))})" for call in self.smooths
         }
-        return {c: bare.get(c, label if uses[label] == 1 else c.text) for c, label in short.items()}
+        clear = {c for c, label in short.items() if uses[label] == 1} | only_in_i
+        return {c: bare.get(c, label if c in clear else c.text) for c, label in short.items()}
 
     def label(self, variable: Expr) -> str:
         return variable if isinstance(variable, str) else self._call_labels[variable]

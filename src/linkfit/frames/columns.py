@@ -3,8 +3,9 @@
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from itertools import compress
 from numbers import Integral, Real
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from linkfit.arrays import Floats, Ints
+from linkfit.arrays import Floats, Ints, Mask
 from linkfit.errors import DataError
 
 Level = bool | int | float | str
@@ -33,6 +34,8 @@ class Factor:
     declared: bool = False  # It is true if the user chose the order of the levels.
     ordered: bool = False
     dates: bool = False  # It is true if the levels spell dates or durations.
+    # Matching a million levels is slow, so `occurring` leaves its answer for `places_among`.
+    _matched: list[Any] = field(default_factory=list, repr=False)
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -43,6 +46,22 @@ class Factor:
     def lookup(self, per_level: Sequence[Any], missing: Any, dtype: Any) -> NDArray[Any]:
         """Look up each row in a table that has one entry per level."""
         return np.array([*per_level, missing], dtype)[self.codes]
+
+    def occurring(self, seen: Mask) -> list[Level]:
+        """List the levels that are marked as seen."""
+        if seen.all():
+            return list(self.levels)
+        found = tuple(compress(self.levels, seen.tolist()))
+        self._matched[:] = self.levels, found, np.where(seen, np.cumsum(seen) - 1, -1)
+        return list(found)
+
+    def places_among(self, levels: tuple[Level, ...]) -> Ints:
+        """Return the position of each of the factor's levels among others, or -1."""
+        if self.levels == levels:
+            return np.arange(len(levels))
+        if self._matched[:2] == [self.levels, levels]:
+            return self._matched[2]
+        return np.array(match_levels(self.levels, levels), int)
 
     @property
     def is_text(self) -> bool:

@@ -25,6 +25,7 @@ def _null_deviance(fitted: Fitted) -> float:
         part is None or (encoding.encoders[part].intercept and (columns is None or 0 in columns))
         for part, columns, _ in encoding.predictors
     ]
+    intercepts[0] = intercepts[0] or fitted.absorbed is not None
     try:
         null = fitted.training.problem.null(intercepts)
         return 2 * float(solve(null, information=False, complete=True).loss)
@@ -92,5 +93,5 @@ def r2(fitted: Fitted) -> float:
 
 
 def adj_r2(fitted: Fitted) -> float:
-    null_df = fitted.statistics.nobs - fitted.encoding.encoders[0].intercept
+    null_df = fitted.statistics.nobs - fitted.has_intercept
     return 1 - (1 - r2(fitted)) * null_df / fitted.df_resid if fitted.df_resid > 0 else np.nan

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -69,7 +70,7 @@ def conditioned(inverse: Covariance, columns: Ints) -> tuple[Covariance, Floats]
     along = inverse.root @ basis
     root = inverse.root - along @ basis.T
     root[columns] = 0
-    return Covariance(root, inverse.diagonal), np.linalg.solve(upper, along.T).T
+    return replace(inverse, root=root), np.linalg.solve(upper, along.T).T
 
 
 def cost_without(least: float, training: Training, columns: Ints) -> Cost:

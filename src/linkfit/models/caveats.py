@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from linkfit.arrays import Ints
+from linkfit.arrays import Floats, Ints
 from linkfit.errors import counted, listing, warn
+from linkfit.models.absorbed.levels import level_effects
 from linkfit.models.fitted import Finding, Fitted
 from linkfit.uncertainty.sandwich import MISSED_OF_COEFFICIENT
 
@@ -128,9 +129,11 @@ def sandwich_caveats(fitted: Fitted) -> Iterator[Finding]:
 def _of_estimate(fitted: Fitted) -> Iterator[Finding]:
     estimate, numbers, ancillary = fitted.estimate, fitted.statistics, fitted.model.ancillary
     if len(aliased := np.intersect1d(estimate.aliased, fitted.shown)):
+        factors = fitted.encoding.absorbed
+        others = "" if factors is None else f"the absorbed {listing(factors.names)} and any "
         yield Finding(
             "aliased",
-            f"Aliased: {listing(fitted.describe(aliased))} can be made from earlier "
+            f"Aliased: {listing(fitted.describe(aliased))} can be made from {others}earlier "
             "columns, so the coefficient is NaN.",
             "The rest is the exact fit without it; remove the redundant term or merge its levels.",
         )
@@ -208,15 +211,16 @@ def _separation(fitted: Fitted) -> Finding:
 
 def _directions(fitted: Fitted, columns: Ints) -> str:
     of_curves, columns = np.setdiff1d(columns, fitted.shown), np.intersect1d(columns, fitted.shown)
-    coef, clauses = fitted.coef[columns], []
-    for chosen, way in (
-        (coef < 0, "to -inf"),
-        (coef > 0, "to +inf"),
-        (np.isnan(coef), "either way (NaN)"),
-    ):
-        if names := fitted.describe(columns[chosen]):
-            verb = "can go" if "NaN" in way else "goes" if len(names) == 1 else "go"
-            clauses.append(f"{listing(names)} {verb} {way}")
+    clauses = []
+    for places, way in _ways(fitted.coef[columns]):
+        names = fitted.describe(columns[places])
+        clauses.append(f"{listing(names)} {way}")
+    if (factors := fitted.encoding.absorbed) is not None:
+        effects = level_effects(factors, fitted.estimate)
+        for factor in factors.factors:
+            for places, way in _ways(effects[factor.name]):
+                some = listing(factor.spelt(places[:3])) + ", ..." * (len(places) > 3)
+                clauses.append(f"{counted(len(places), 'level')} of '{factor.name}' ({some}) {way}")
     if curves := fitted.describe(of_curves):
         clauses.append(
             f"{listing(curves)} {'has' if len(curves) == 1 else 'have'} no finite values"
@@ -224,9 +228,18 @@ def _directions(fitted: Fitted, columns: Ints) -> str:
     return ", and ".join(clauses) or "the fit is a limit"
 
 
+def _ways(values: Floats) -> Iterator[tuple[Ints, str]]:
+    """Yield the places of the values that diverge in each way, and that way with its verb."""
+    for chosen, end in ((values == -np.inf, "-inf"), (values == np.inf, "+inf")):
+        if len(places := np.flatnonzero(chosen)):
+            yield places, f"{'goes' if len(places) == 1 else 'go'} to {end}"
+    if len(places := np.flatnonzero(np.isnan(values))):
+        yield places, "can go either way (NaN)"
+
+
 def _extreme_levels(fitted: Fitted, columns: Ints) -> str:
     """Name the levels of a GLM that have no events or only events, where the signs prove it."""
-    if (glm := fitted.glm) is None or glm.family.support.low < 0:
+    if (glm := fitted.glm) is None or glm.family.support.low < 0 or fitted.absorbed:
         return ""
     if fitted.model.is_binomial:
         with np.errstate(all="ignore"):

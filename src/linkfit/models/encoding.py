@@ -12,6 +12,7 @@ from linkfit.design.design import Design
 from linkfit.design.pieces import Intercept, Piece, select
 from linkfit.errors import DataError
 from linkfit.formula import Encoded, Encoder, Formula
+from linkfit.formula.absorbed import AbsorbedFactors
 from linkfit.formula.random import GroupEncoder
 from linkfit.frames import Frame
 from linkfit.frames.frame import union
@@ -62,6 +63,7 @@ class Encoding:
     sampling_weights: str | None = None
     subset: str | None = None  # It chose the training rows, and says nothing of other rows.
     groupings: tuple[GroupEncoder, ...] = field(default=(), kw_only=True)  # of the random terms
+    absorbed: AbsorbedFactors | None = field(default=None, kw_only=True)
 
     @property
     def all_encoders(self) -> tuple[Encoder, ...]:
@@ -69,7 +71,7 @@ class Encoding:
         return *self.encoders, *(own for grouping in self.groupings for own in grouping.encoders)
 
     def names(self, k: int) -> list[str]:
-        """Name the columns of predictor k."""
+        """Name the columns of predictor k, but for any absorbed levels."""
         part, columns, _ = self.predictors[k]
         names = ["Intercept"] if part is None else self.encoders[part].names
         return names if columns is None else [names[j] for j in columns]
@@ -99,6 +101,8 @@ class Encoding:
     def encode(self, frame: Frame, unseen: str = "error", used: Mask | None = None) -> Columns:
         """Encode every row of the frame. Only `used` rows can raise an error."""
         parts = [encoder.encode(frame, unseen=unseen, used=used) for encoder in self.encoders]
+        if self.absorbed is not None:
+            parts[0] = _beside(parts[0], self.absorbed.encode(frame, unseen, used))
         offsets = [part.offset for part in parts]
         extra = self._keyword_offset(frame, used)
         if extra is not None:
@@ -157,6 +161,11 @@ def refuse_rows(
     if bad.any() and len(rows := np.flatnonzero(bad if used is None else bad & used)):
         more = f" and {len(rows) - 1:,} more" if len(rows) > 1 else ""
         raise DataError(f"{what} in {frame.row_label(int(rows[0]))}{more}. {remedy}")
+
+
+def _beside(part: Encoded, levels: Encoded) -> Encoded:
+    missing = union([part.missing, levels.missing])
+    return Encoded(part.pieces + levels.pieces, part.offset, missing, part.unseen | levels.unseen)
 
 
 def _pieces(predictor: Predictor, parts: Sequence[Encoded]) -> Sequence[Piece]:

@@ -15,6 +15,7 @@ from linkfit.formula.calls import Logarithm, logarithm
 from linkfit.likelihoods.averaged import Averaged
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
+from linkfit.models.absorbed.levels import Absorption, LevelSizes
 from linkfit.models.encoding import Encoding, ModelTerm
 from linkfit.models.mixed.effects import RandomEffects
 from linkfit.models.response import Response
@@ -26,6 +27,7 @@ from linkfit.operations import (
     FIT_TESTS,
     INTERVALS,
     LIKELIHOOD_RATIOS,
+    OF_A_LIKELIHOOD,
     ROW_DELETION,
     WALD_TESTS,
     AllowList,
@@ -103,6 +105,28 @@ _SMOOTH = AllowList(
     },
 )
 
+_OF_LEVELS = also("interval()", "effects()", "means()", "contrasts()")
+_BESIDE_LEVELS = (OF_A_LIKELIHOOD | FIT_TESTS | _GIVEN_MODES | also("f_test()")) - also(
+    "validate()"
+)
+_ABSORBED = AllowList(
+    "a fit with absorbed factors",
+    _BESIDE_LEVELS,
+    {
+        "validate()": "validate() is not for absorbed factors, since a resample lacks many of "
+        "their levels. Use score() on rows that the fit has not seen."
+    },
+)
+_SAVED_ABSORBED = AllowList(
+    "a saved fit with absorbed factors",
+    _BESIDE_LEVELS - _OF_LEVELS,
+    because(
+        "{} needs the errors of the absorbed levels, which a saved model does not hold. Use "
+        "predict() or estimate(), or fit it again.",
+        *_OF_LEVELS,
+    ),
+)
+
 
 class Finding(NamedTuple):
     """Something that a reader of the fit should know, and what to do about it.
@@ -133,7 +157,7 @@ class Statistics(NamedTuple):
     nobs: int
     rows: int  # the used ones, each counted once
     n_missing: int
-    rank: int  # the visible coefficients that are not aliased
+    rank: int  # the visible coefficients that are not aliased, and absorbed levels likewise
     deviance: float
     pearson: float
     dispersion: float
@@ -164,6 +188,8 @@ class Deferred:
     effective_clusters: dict[str, float] | None = None  # of the coefficients that have few
     link_variances: LinkVariances | None = None
     information: dict[str, float] | None = None  # that a typical level has, by grouping
+    level_sizes: dict[str, LevelSizes] | None = None  # by absorbed factor
+    within_deviance: float | None = None  # of the absorbed factors alone
 
 
 @dataclass(frozen=True)
@@ -181,10 +207,13 @@ class Fitted:
     deferred: Deferred = field(default_factory=Deferred)
     random: RandomEffects | None = None
     smooths: Smooths | None = None
+    absorbed: Absorption | None = None
     averaged: Averaged | None = None  # Only the population-averaged form of a mixed fit has it.
 
     def _allow_lists(self) -> Iterator[AllowList]:
         yield from [_SMOOTH] * (self.smooths is not None) + [_MIXED] * (self.random is not None)
+        if self.absorbed is not None:
+            yield from [_ABSORBED] + [_SAVED_ABSORBED] * (not self.absorbed.has_errors)
         yield self.model.allow_list
         yield self.uncertainty.allow_list
         yield from [_SURVEY] * self.sampling + [_CORRELATED] * self.whitened
@@ -231,6 +260,11 @@ class Fitted:
     def sampling(self) -> bool:
         """Whether the weights are survey weights."""
         return self.encoding.sampling_weights is not None
+
+    @property
+    def has_intercept(self) -> bool:
+        """Whether the first part has an intercept, or absorbed factors in its place."""
+        return self.encoding.encoders[0].intercept or self.absorbed is not None
 
     @property
     def log_response(self) -> Logarithm | None:
@@ -313,7 +347,12 @@ class Fitted:
     @property
     def separation_remedy(self) -> str:
         """Random effects go with no penalty or prior, but can do a penalty's work themselves."""
-        if self.smooths is not None:
+        if (
+            self.absorbed is not None
+            and np.isfinite(np.delete(self.coef, self.estimate.aliased)).all()
+        ):
+            return "Those rows say nothing about the coefficients, so they may be left out."
+        if self.smooths is not None or self.absorbed is not None:
             return "For finite estimates, merge rare levels or remove the term."
         if self.random is None:
             return self.model.separation_remedy

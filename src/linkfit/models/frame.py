@@ -11,7 +11,9 @@ from linkfit import counterparts
 from linkfit.arrays import Floats, Ints, Mask
 from linkfit.errors import DataError, listing, nearest
 from linkfit.formula import Encoder, Formula, Part, TrainingRows
+from linkfit.formula.absorbed import AbsorbedFactors
 from linkfit.formula.formula import parse_for
+from linkfit.formula.grouping import Grouping, as_terms
 from linkfit.formula.in_memory import FrameRows
 from linkfit.formula.random import GroupEncoder, by_grouping
 from linkfit.frames import Column, Factor, Frame
@@ -128,6 +130,10 @@ class ModelFrame:
         """Learn the levels and columns of the random terms, given the names of the parts."""
         joined = by_grouping(self.formula.random, parts).items()
         return tuple(GroupEncoder.learn(*one, self.training_rows) for one in joined)
+
+    def learn_absorbed(self) -> AbsorbedFactors:
+        each = ((names, self.training_rows(as_terms(names))) for names in self.formula.absorbed)
+        return AbsorbedFactors(tuple(Grouping.of(":".join(v), v, rows) for v, rows in each))
 
     def training_rows(self, terms: Part) -> TrainingRows:
         """Return the used rows, for the terms to learn from."""

@@ -37,8 +37,11 @@ def build_problem(
     encoding = inputs.encoding(encoders, model.predictors(encoders), coded.summed)
     if inputs.formula.random:
         encoding = replace(encoding, groupings=inputs.learn_groupings(model.parts))
+    if inputs.formula.absorbed:
+        encoding = replace(encoding, absorbed=inputs.learn_absorbed())
     intercepts = model.intercepts(encoding)
-    rows = inputs.dataset(encoding, coded, [bool(own.columns) for own in intercepts])
+    centred = [bool(own.columns or encoding.absorbed) for own in intercepts]
+    rows = inputs.dataset(encoding, coded, centred)
     names = model.labels(encoding).qualified()
     return encoding, Problem(model.likelihood, rows, intercepts, names=names)
 

@@ -26,7 +26,8 @@ class Centring:
     """It holds the column centres and the intercepts of all predictors, one after another."""
 
     centres: tuple[Floats, ...]  # by predictor
-    intercepts: tuple[InterceptIndex, ...]  # by predictor; one without columns must not be centred
+    # By predictor. One without columns is centred only if absorbed levels take up its centres.
+    intercepts: tuple[InterceptIndex, ...]
 
     @property
     def parts(self) -> list[slice]:

@@ -1,10 +1,11 @@
 """A covariance matrix in a form that stays accurate and small."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from linkfit.arrays import Floats
+from linkfit.design.block import DesignBlock
 from linkfit.design.gram import ArrowheadMatrix
 from linkfit.solve.centring import Centring
 
@@ -56,6 +57,16 @@ class Covariance:
         used = np.flatnonzero(functionals.any(axis=0) & (diagonal > 0))
         return np.hstack([root, functionals[:, used] * np.sqrt(diagonal[used])])
 
+    def beyond_root(self, block: DesignBlock) -> Floats:
+        """Return what the diagonal adds to the variance of each row's first predictor."""
+        assert self.diagonal is not None
+        return block.applied(np.square).matvec(self.diagonal[: block.width])
+
+    def leading(self, count: int) -> "Covariance":
+        """Return the covariance of the first coefficients, among which no level is absorbed."""
+        diagonal = None if self.diagonal is None else self.diagonal[:count]
+        return Covariance(self.root[:count], diagonal, self.signs)
+
     def dense(self) -> Floats:
         out = self.signed(self.root) @ self.root.T
         if self.diagonal is not None:
@@ -74,4 +85,6 @@ class Covariance:
 
     def to_raw(self, centring: Centring) -> "Covariance":
         # Only factor levels have a diagonal, and centring adds nothing of those to the intercept.
-        return Covariance(centring.to_raw(self.root), self.diagonal, self.signs)
+        if not any(intercept.columns for intercept in centring.intercepts):
+            return self
+        return replace(self, root=centring.to_raw(self.root))

@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkfit.arrays import Floats, Ints, Mask
+from linkfit.design.absorbed.codes import LevelCodes
+from linkfit.design.absorbed.graph import LevelGraph
 from linkfit.design.block import DesignBlock
 from linkfit.design.design import Design
 from linkfit.threads import in_order, numerics
@@ -151,6 +153,11 @@ class Dataset(ABC):
     def sample(self, size: int) -> "InMemoryData":
         """Return about `size` evenly spread rows in memory, the same ones every time."""
 
+    @property
+    @abstractmethod
+    def level_graph(self) -> LevelGraph:
+        """Return the graph of the absorbed levels, whose rows are in the order of a `fold`."""
+
     def sum(
         self, visit: Callable[[RowBlock], T], merge: Callable[[T, T], T] = add, size: int = 0
     ) -> T:
@@ -219,6 +226,21 @@ class InMemoryData(Dataset):
     def widths(self) -> list[int]:
         return [design.width for design in self.designs]
 
+    @property
+    def levels(self) -> LevelCodes | None:
+        """Return the rows' absorbed levels, which only the first predictor can have."""
+        return self.designs[0].levels if self.designs else None
+
+    @property
+    def level_graph(self) -> LevelGraph:
+        assert self.levels is not None
+        return self.levels.graph
+
+    @property
+    def amortising_rows(self) -> int:
+        """Count the rows that repay a block's result of a number for each absorbed level."""
+        return self.levels.width // 2 if self.levels else 0
+
     @cached_property
     def _block_rows(self) -> int:
         by_predictors = max(2**20 // len(self.offsets) ** 2, 128)  # a curvature for every pair
@@ -238,12 +260,16 @@ class InMemoryData(Dataset):
         """Return all the rows as one block, however many they are."""
         return self._block(0, self.n, Design.block)
 
-    def blocks(self, views: bool = False) -> Iterator[RowBlock]:
-        """Yield the rows in blocks. With `views`, only `product`, `eta` and `rmatvec` are valid."""
-        if self.n <= self._block_rows and all(d.is_loaded for d in self.designs):
+    def blocks(self, views: bool = False, least: int | None = None) -> Iterator[RowBlock]:
+        """Yield the rows in blocks, which by default have at `least` the `amortising_rows`.
+
+        With `views`, only `product`, `eta` and `rmatvec` are valid.
+        """
+        size = max(self._block_rows, self.amortising_rows if least is None else least)
+        if self.n <= size and all(d.is_loaded for d in self.designs):
             yield self._only_block  # small fits make many passes over these very views
             return
-        count = max(-(-self.n // self._block_rows), 1)
+        count = max(-(-self.n // size), 1)
         for start, stop in pairwise(self.n * k // count for k in range(count + 1)):
             yield self._block(start, stop, Design.view if views else Design.block)
 

@@ -7,7 +7,8 @@ time (Cholesky QR). What then remains no larger than rounding is a null directio
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import singledispatch
 from typing import NamedTuple
 
 import numpy as np
@@ -79,7 +80,7 @@ class InverseRoot(Factorization):
 class BlockCholesky(Factorization):
     """Block Cholesky eliminates a wide factor first. A solve is far cheaper than the inverse."""
 
-    reduced: "_Schur"
+    reduced: "Schur"
     root: Floats  # of the Schur complement's inverse; upper triangular
 
     def solve(self, vector: Floats) -> Floats:
@@ -115,14 +116,12 @@ def cholesky(
         and (eliminated[slice(None) if free is None else free[hessian.eliminated]] <= 0).any()
     ):
         return None
-    reduced = None if free is None and not len(eliminated) else _Schur(hessian, free, threads)
+    reduced = (
+        None if free is None and not len(eliminated) else schur_complement(hessian, free, threads)
+    )
     if (root := _inverse_root(hessian.body if reduced is None else reduced.matrix)) is None:
         return None
-    found: Factorization
-    if reduced is not None and len(eliminated):
-        found = BlockCholesky(reduced, root)
-    else:
-        found = InverseRoot(Covariance(root if reduced is None else reduced.lift(root)))
+    found = InverseRoot(Covariance(root)) if reduced is None else reduced.factorization(root)
     worst = np.maximum.reduce(found.variances() * hessian.diagonal(), initial=0.0)
     return found if worst <= inflation else None
 
@@ -141,6 +140,7 @@ def orthogonalize(
     offsets: Floats,
     inflation: float = INFLATION,
     null_residual: float = NULL_RESIDUAL,
+    threads: int = 1,
 ) -> RankRevealing:
     """Factorise a positive semidefinite Hessian, however ill conditioned.
 
@@ -150,11 +150,11 @@ def orthogonalize(
     norms = np.sqrt(np.maximum(hessian.diagonal(), 0))
     free = np.ones(len(norms), bool) if free is None else free
     empty = np.flatnonzero(free & ~(norms > 0))
-    reduced = _Schur(hessian, free & (norms > 0))
+    reduced = schur_complement(hessian, free & (norms > 0), threads)
     noise = null_residual * norms + STORED_DIGITS * offsets
 
     root, weak = _split(reduced.matrix, norms[reduced.columns], inflation)
-    inverse, weak = Covariance(reduced.lift(root), reduced.diagonal), reduced.lift(weak)
+    inverse, weak = reduced.covariance(reduced.lift(root)), reduced.lift(weak)
     null = [weak[:, :0]]
     while weak.shape[1]:
         product, inner = project(weak)
@@ -164,12 +164,12 @@ def orthogonalize(
         real = sizes > noise @ np.abs(weak)
         null.append(weak[:, ~real])
         root, still_weak = _split(inner[np.ix_(real, real)], sizes[real], inflation)
-        inverse = Covariance(np.hstack([inverse.root, weak[:, real] @ root]), inverse.diagonal)
+        inverse = replace(inverse, root=np.hstack([inverse.root, weak[:, real] @ root]))
         weak = weak[:, real] @ still_weak
     return RankRevealing(inverse, empty, np.hstack(null))
 
 
-class _Schur:
+class Schur:
     """The Schur complement is the free columns' Hessian once the wide factor is eliminated."""
 
     def __init__(self, hessian: ArrowheadMatrix, free: Mask | None, threads: int = 1) -> None:
@@ -207,6 +207,16 @@ class _Schur:
             self._by_panels(fill, directions.shape[1])
         return out
 
+    def covariance(self, root: Floats) -> Covariance:
+        """Add the eliminated block's inverse to what a lifted root has."""
+        return Covariance(root, self.diagonal)
+
+    def factorization(self, root: Floats) -> Factorization:
+        """Complete the factorization, given the triangular root of `matrix`'s inverse."""
+        if self.diagonal is None:
+            return InverseRoot(Covariance(self.lift(root)))
+        return BlockCholesky(self, root)
+
     def _reduce(self, panel: slice) -> None:
         own, before = self.cross[:, panel], slice(panel.start)
         self.matrix[panel, panel] -= own.T @ own
@@ -216,6 +226,12 @@ class _Schur:
     def _by_panels(self, work: Callable[[slice], None], columns: int) -> None:
         panels = [slice(at, at + _PANEL) for at in reversed(range(0, columns, _PANEL))]
         each(work, panels, self.threads)
+
+
+@singledispatch
+def schur_complement(hessian: ArrowheadMatrix, free: Mask | None, threads: int) -> Schur:
+    """Eliminate the Hessian's widest block. A Hessian of absorbed levels registers its own way."""
+    return Schur(hessian, free, threads)
 
 
 def _inverse_root(matrix: Floats) -> Floats | None:

@@ -16,7 +16,7 @@ class RowVariance:
     def __init__(self, covariance: Covariance, head: InMemoryData) -> None:
         self.covariance, self.form = covariance, None
         design = head.designs[0]
-        if design.is_dense or not design.n:
+        if design.is_dense or design.levels or not design.n:
             return
         # With factors, the matrix itself is far cheaper than its root, but it squares the
         # condition number. A few rows show whether that matters.
@@ -44,8 +44,7 @@ def combination_variance(covariance: Covariance, block: RowBlock, slopes: Floats
         signed = moved if signs is None else moved * signs[start : start + width, None]
         out += np.einsum("jdi,jdi->ji", moved, signed)
     if covariance.diagonal is not None:  # which belongs to the first predictor
-        design, diagonal = next(block.shares(covariance.diagonal))
-        own = design.applied(np.square).matvec(diagonal)
+        own = covariance.beyond_root(block.designs[0])
         out += own * (np.eye(len(out), 1) if slopes is None else slopes[:, 0] ** 2)
     return out
 
@@ -58,8 +57,7 @@ def predictor_covariance(inverse: Covariance, block: RowBlock) -> Floats:
         moved = block.matmul(inverse.root[:, start : start + width])
         out += np.einsum("adi,bdi->iab", moved, moved)
     if inverse.diagonal is not None:  # which belongs to the first predictor
-        design, diagonal = next(block.shares(inverse.diagonal))
-        out[:, 0, 0] += design.applied(np.square).matvec(diagonal)
+        out[:, 0, 0] += inverse.beyond_root(block.designs[0])
     return out
 
 

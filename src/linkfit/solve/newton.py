@@ -134,6 +134,8 @@ class Newton:
     def _is_float32(self, kind: _Pass) -> bool:
         """Say whether this pass makes its Hessian in single precision."""
         designs = self.problem.rows.head.designs
+        if designs[0].levels:  # Solving for absorbed levels to fewer digits saves as well.
+            return kind == "hessian" and not self.likelihood.quadratic
         wide = (
             self.problem.hessian_cost
             and max(len(d.dense_columns) for d in designs) >= _FLOAT32_COLUMNS
@@ -251,12 +253,13 @@ class Newton:
         return "gradient" if cost and (young or needed < cost + 4) else "hessian"
 
     def _upgrade_pass(self, kind: _Pass) -> _Pass:
-        """Where reading the rows dominates a pass, compute the Hessian with every gradient."""
-        if not self.problem.rows.pass_is_expensive or self.likelihood.quadratic:
+        """Where a gradient costs nearly as much as a Hessian, compute both in every pass."""
+        if not self.problem.gradient_is_expensive or self.likelihood.quadratic:
             return kind
         if self.problem.hessian_cost > EXPENSIVE_PASS:
             return kind
         same = self.likelihood.canonical or self.likelihood.information == "observed"
+        same = same and self.problem.rows.head.levels is None
         return "final" if kind == "final" or (same and self.information) else "hessian"
 
     def _line_search(self, decrement: float, kind: _Pass, trusted: bool) -> bool:

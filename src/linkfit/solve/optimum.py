@@ -9,6 +9,7 @@ from scipy import sparse
 from linkfit.arrays import Floats
 from linkfit.errors import ConvergenceError, SeparationError
 from linkfit.solve import rank, refinement, separation
+from linkfit.solve.absorbed.redundancy import redundant_levels
 from linkfit.solve.continuation import nearest_root
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.dataset import InMemoryData, RowBlock
@@ -91,14 +92,14 @@ class _Solver:
         if separated is None and resume and self.problem.rows.head.separated is not None:
             separated = self.problem
         if separated is not None:
-            self._fix_diverging(separated)
+            self._fix_diverging(separated, provisional=separated.rows.head.levels is not None)
             start, guess = self._equivalent_point(start), None
         (newton, result), patience = self._first_run(start, guess), PATIENCE
         while True:
             converged = result.outcome == "converged"
             if converged and separation.mle_exists(self.finite, result):
                 return self._solution(self._accepted(result))
-            restart = self._find_aliases() or self._find_separation(result)
+            restart = self._complete() or self._find_aliases() or self._find_separation(result)
             if restart or self.restart_point is not None:
                 self.passes += result.passes
                 if self.restart_point is not None:
@@ -174,6 +175,7 @@ class _Solver:
         plain = (
             type(problem) is Problem and problem.penalty is None and len(problem.intercepts) == 1
         )
+        plain = plain and problem.rows.head.levels is None
         return plain and (likelihood.is_relative or not likelihood.bounded)
 
     def _refined(self, result: Result) -> Result | None:
@@ -184,7 +186,8 @@ class _Solver:
         return separation.FEW_ROWS + 20 * self.problem.width
 
     def _can_search_a_sample(self) -> bool:
-        large = self.problem.rows.n >= 3 * self._sample_size()
+        rows = self.problem.rows
+        large = rows.n >= 3 * self._sample_size() and rows.head.levels is None
         return large and self.problem.can_diverge and self.problem.likelihood.concave
 
     def _find_separation_in_sample(self, result: Result) -> bool:
@@ -238,6 +241,14 @@ class _Solver:
                 coef[null.last] = 0
         return coef
 
+    def _complete(self) -> bool:
+        """Replace provisional diverging directions by all, and say whether there are more."""
+        if self.diverging is None or self.aliases is not None:
+            return False
+        before = self.finite.free
+        self._fix_diverging(self.problem)
+        return not np.array_equal(before, self.finite.free)  # type: ignore[arg-type]
+
     def _find_aliases(self) -> bool:
         """Fix the aliased columns at zero, once only, and say whether there were any."""
         if self.aliases is not None:
@@ -268,8 +279,12 @@ class _Solver:
                 self.restart_point = restart_point
         return len(self.diverging.last) > before
 
-    def _fix_diverging(self, separated: Problem) -> None:
-        """Fix the directions that these separated margins leave without a finite optimum."""
+    def _fix_diverging(self, separated: Problem, provisional: bool = False) -> None:
+        """Fix the directions that these separated margins leave without a finite optimum.
+
+        `provisional` ones are those of absorbed levels alone, which cost no Hessian. If there are
+        others, Newton's method will meet a singular one.
+        """
         self.problem = separated
         self.separated_rows, any_left = separation.count_separated(separated)
         if not any_left and not self.complete:
@@ -278,8 +293,11 @@ class _Solver:
                 "estimate. Remove the term that gives the response away or, in a model of ordinary "
                 "terms, use method='firth', ridge= or linkfit.bayes."
             )
-        self._find_aliases()
-        self.diverging = rank.null_space(self.problem, rank.separated)
+        if provisional:
+            self.diverging = rank.diverging_levels(self.problem)
+        else:
+            self._find_aliases()
+            self.diverging = rank.null_space(self.problem, rank.separated)
         self.finite = self.problem.fix_centred(self.diverging.last)
 
     def _from_inside(self, start: Floats | None) -> Result:
@@ -339,13 +357,15 @@ class _Solver:
         if self.diverging is not None and len(self.diverging.last):
             cone = separation.recession_cone(problem, self.diverging.directions)
             estimate = replace(estimate, separation=cone)
+        rows = problem.rows
+        redundant = len(redundant_levels(rows.level_graph).levels) if rows.head.levels else 0
         loss = max(sums.loss, 0.0) if problem.likelihood.quadratic else sums.loss
         return Solution(
             estimate,
             inverse,
             float(loss),
             float(2 * loss if problem.likelihood.quadratic else sums.pearson),
-            problem.width if problem.free is None else int(problem.free.sum()),
+            (problem.width if problem.free is None else int(problem.free.sum())) - redundant,
             self.passes + result.passes,
             self.finite,
             self.separated_rows,

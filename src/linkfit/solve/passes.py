@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
 
 import numpy as np
 
 from linkfit.arrays import Floats, Ints
+from linkfit.design.absorbed.sums import LevelSums
 from linkfit.design.block import DenseSubset, DesignBlock
 from linkfit.design.gram import ArrowheadMatrix, Gram, dense_gram
 from linkfit.likelihoods.likelihood import Curvature, Likelihood
+from linkfit.solve.absorbed.hessian import AbsorbedHessian
 from linkfit.solve.dataset import Dataset, InMemoryData, RowBlock, add
 
 # A weight per row for each pair (a <= b) of predictors.
@@ -56,9 +58,13 @@ def evaluate(
 ) -> Sums:
     """Sum the loss and its derivatives in one pass. `float32` allows a less precise Hessian."""
     visit = partial(_evaluate_chunk, likelihood, coef, curvature, float32, pearson)
-    sums, grams = rows.fold(visit, size=_cells(rows.head, len(coef)) if curvature else len(coef))
+    size = _cells(rows.head, len(coef)) if curvature else len(coef)
+    sums, grams, levels = rows.fold(visit, size=size)
+    if levels is not None:
+        before, after = np.split(sums.score, [rows.head.designs[0].eliminated.start])
+        sums.score = np.concatenate([before, levels.score, after])
     if curvature:
-        sums.hessian = assemble(rows.head.widths, grams)
+        sums.hessian = _hessian(rows, rows.head.widths, grams, levels, float32)
     return sums
 
 
@@ -71,7 +77,17 @@ def gram(
     """
     widths = rows.head.widths if columns is None else list(map(len, columns))
     visit = partial(_gram_chunk, weigh, columns, float32)
-    return assemble(widths, rows.fold(visit, size=_cells(rows.head, sum(widths))))
+    return _hessian(rows, widths, *rows.fold(visit, size=_cells(rows.head, sum(widths))), float32)
+
+
+def _hessian(
+    rows: Dataset, widths: Sequence[int], grams: Grams, levels: LevelSums | None, is_rough: bool
+) -> ArrowheadMatrix:
+    if levels is None:
+        return assemble(widths, grams)
+    columns = rows.head.designs[0].eliminated
+    body = assemble([columns.start, *widths[1:]], grams).dense()
+    return AbsorbedHessian.of(body, columns, rows.level_graph, levels, is_rough)
 
 
 def project(
@@ -107,15 +123,18 @@ def _evaluate_chunk(
     float32: bool,
     pearson: bool,
     data: InMemoryData,
-) -> tuple[Sums, Grams]:
+) -> tuple[Sums, Grams, LevelSums | None]:
     total, grams = None, Grams()
-    for block in data.blocks(views=curvature is None):
+    levels = _level_sums(data, bool(curvature), likelihood.quadratic and data.weights is None)
+    for block in data.blocks(views=curvature is None, least=0):
         eta = block.eta(coef)
         found = likelihood.derivatives(block.y, eta, curvature, block.separated)
         score = found.score if block.weights is None else [s * block.weights for s in found.score]
+        weights = {pair: block.weighted(w) for pair, w in found.curvature.items()}
+        if levels is not None:
+            block = replace(block, designs=levels.add(block.designs, score[0], weights))
         sums = Sums(block.total(found.loss), block.rmatvec(score), np.maximum.reduce(found.loss))
         if curvature:
-            weights = {pair: block.weighted(w) for pair, w in found.curvature.items()}
             add_grams(grams, block.designs, weights, float32)
             sums.min_curvature = np.minimum.reduce(weights[0, 0])
         if pearson and (squares := likelihood.pearson(block.y, eta)) is not None:
@@ -124,20 +143,28 @@ def _evaluate_chunk(
             sums.pearson = block.total(squares)
         total = add(total, sums)
     assert total is not None
-    return total, grams
+    return total, grams, levels
 
 
 def _gram_chunk(
     weigh: Weigher, columns: Sequence[Ints] | None, float32: bool, data: InMemoryData
-) -> Grams:
-    grams, subsets = Grams(), None
-    for block in data.blocks():
-        designs = block.designs
+) -> tuple[Grams, LevelSums | None]:
+    grams, subsets, levels = Grams(), None, _level_sums(data, True)
+    for block in data.blocks(least=0):
+        designs, weights = block.designs, weigh(block)
+        if levels is not None:
+            designs = levels.add(designs, None, weights)
         if columns is not None:
             subsets = subsets or list(map(DenseSubset, designs, columns))
             designs = list(map(DenseSubset.of, subsets, designs))
-        add_grams(grams, designs, weigh(block), float32)
-    return grams
+        add_grams(grams, designs, weights, float32)
+    return grams, levels
+
+
+def _level_sums(data: InMemoryData, hessian: bool, unit_weights: bool = False) -> LevelSums | None:
+    if (levels := data.levels) is None:
+        return None
+    return LevelSums(levels.width, sum(data.widths) - levels.width, hessian, unit_weights)
 
 
 def add_grams(
@@ -168,7 +195,9 @@ def assemble(widths: Sequence[int], grams: Grams) -> ArrowheadMatrix:
 
 def _cells(head: InMemoryData, width: int) -> int:
     eliminated = head.designs[0].eliminated
-    return width * (width - eliminated.stop + eliminated.start)
+    rest = width - eliminated.stop + eliminated.start
+    # A table of absorbed levels outgrows the cache, so each further one costs more than its size.
+    return width * (4 * (rest + 8) if head.levels else rest)
 
 
 def _project_block(

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from linkfit.arrays import Floats, Ints, Mask
+from linkfit.design.absorbed.tables import LANES
 from linkfit.design.design import SMALL_WORK, Design
 from linkfit.design.gram import ArrowheadMatrix
 from linkfit.design.pieces import Intercept
@@ -57,6 +58,13 @@ class Problem:
         rest = self.width - head.designs[0].eliminated.stop + head.designs[0].eliminated.start
         cells = sum(len(design.dense_columns) + 8 for design in head.designs) * self.rows.n
         return self.width * rest * (rest + 300) / (50 * cells)
+
+    @property
+    def gradient_is_expensive(self) -> bool:
+        """Say whether reading the rows, or solving for absorbed levels, dominates any step."""
+        head = self.rows.head
+        is_narrow = head.levels is not None and self.width - head.levels.width < 2 * LANES
+        return self.rows.pass_is_expensive or is_narrow
 
     @property
     def can_diverge(self) -> bool:
@@ -120,12 +128,13 @@ class Problem:
             extra = self.penalty @ directions
             return product + extra, inner + directions.T @ extra
 
-        diagonal, centring = hessian.diagonal(), self.centring
-        offsets = [
-            np.abs(centre) * np.sqrt(np.abs(diagonal[list(intercept.columns)]).sum())
-            for centre, intercept in zip(centring.centres, centring.intercepts, strict=True)
-        ]
-        return orthogonalize(hessian, self.free, project, np.concatenate(offsets), inflation, null)
+        diagonal, head = np.abs(hessian.diagonal()), self.rows.head
+        weights = [diagonal[list(intercept.columns)].sum() for intercept in self.intercepts]
+        if head.levels is not None:
+            weights[0] = diagonal[hessian.eliminated][: head.levels.sizes[0]].sum()
+        offsets = np.concatenate(list(map(np.multiply, self.centring.centres, np.sqrt(weights))))
+        limits = inflation, null, head.threads
+        return orthogonalize(hessian, self.free, project, np.abs(offsets), *limits)
 
     def curvatures(self, coef: Floats, kind: Curvature) -> Callable[[RowBlock], Weights]:
         return partial(passes.curvatures, self.likelihood, coef, kind)

@@ -12,6 +12,8 @@ from linkfit.arrays import Floats, Ints, Mask
 from linkfit.errors import DataError
 from linkfit.likelihoods.likelihood import Likelihood, Margins
 from linkfit.solve import passes
+from linkfit.solve.absorbed.hessian import AbsorbedHessian
+from linkfit.solve.absorbed.redundancy import lost_levels
 from linkfit.solve.dataset import RowBlock
 from linkfit.solve.penalty import Penalty
 from linkfit.solve.problem import Problem
@@ -42,20 +44,49 @@ def null_space(problem: Problem, ignored: Chooser, scales: Floats | None = None)
         pinned.add_to(hessian)
     if not np.isfinite(hessian.body).all():
         column_scales(problem)  # which names the column
+    of_levels = NullSpace(sparse.csr_array((problem.width, 0)), np.zeros(0, int))
+    is_first = np.isin(np.arange(problem.width), problem.centring.intercept_columns)
+    if isinstance(hessian, AbsorbedHessian):
+        of_levels, is_first[hessian.eliminated] = _of_levels(problem, hessian.weights != 0), True
+        problem = problem.fix_centred(of_levels.last)
     _, empty, null = problem.factorize(hessian, weigh, project_block=project_block)
+    if problem.rows.head.levels is not None:
+        empty = empty[~is_first[empty]]
     if not len(empty) + null.shape[1]:
-        return NullSpace(sparse.csr_array((problem.width, 0)), empty)
+        return of_levels
     scales = column_scales(problem) if scales is None else scales
-    # Intercepts count as the first columns, wherever they stand.
-    order = np.argsort(
-        ~np.isin(np.arange(problem.width), problem.centring.intercept_columns), kind="stable"
-    )
-    null, last = _echelon(null * scales[:, None], order)
+    # Intercepts and absorbed levels count as the first columns, wherever they stand.
+    null, last = _echelon(null * scales[:, None], np.argsort(~is_first, kind="stable"))
     units = sparse.coo_array(
         (1 / scales[empty], (empty, np.arange(len(empty)))), shape=(problem.width, len(empty))
     )
-    directions = sparse.hstack([units, sparse.coo_array(null / scales[:, None])], format="csr")
-    return NullSpace(sparse.csr_array(directions), np.concatenate([empty, last]))
+    parts = [of_levels.directions, units, sparse.coo_array(null / scales[:, None])]
+    directions = sparse.csr_array(sparse.hstack(parts, format="csr"))
+    return NullSpace(directions, np.concatenate([of_levels.last, empty, last]))
+
+
+def diverging_levels(problem: Problem) -> NullSpace:
+    """Find the directions of absorbed levels alone that move only separated rows."""
+    rows = problem.rows
+    return _of_levels(problem, rows.level_graph.by_cell(rows.bare().sum(_not_separated)) != 0)
+
+
+def _not_separated(block: RowBlock) -> list[Floats]:
+    assert block.separated is not None
+    return [1.0 - block.separated[0]]
+
+
+def _of_levels(problem: Problem, kept: Mask) -> NullSpace:
+    """Find the directions of absorbed levels that move some cells, but none that is `kept`.
+
+    Those that move no cell at all are left to the levels' solver, which is not troubled by them.
+    """
+    columns = problem.rows.head.designs[0].eliminated
+    if kept.all():
+        return NullSpace(sparse.csr_array((problem.width, 0)), np.zeros(0, int))
+    free = np.ones(problem.width, bool) if problem.free is None else problem.free
+    found = lost_levels(problem.rows.level_graph, kept, free[columns])
+    return NullSpace(found.among(problem.width, columns.start), columns.start + found.levels)
 
 
 def column_scales(problem: Problem) -> Floats:

@@ -28,7 +28,8 @@ SPIKE = 20  # A slope this large, per typical size of its column, fits only a fe
 
 def solve_globally(problem: Problem, known: Solution | None = None) -> Solution:
     """Return the best of the optima that many starts reach, and of one already `known`."""
-    if problem.likelihood.concave:
+    # No sample could tell the levels of absorbed factors.
+    if problem.likelihood.concave or (problem.rows.head.levels and problem.rows.n > SAMPLE):
         return known or solve(problem)
     with numerics():
         peaks: list[Floats | None] = [*_local_optima(problem)[:FINISHED]]

@@ -68,9 +68,9 @@ def mark_levels(problem: Problem) -> Problem | None:
     visit = partial(_blocking_rows, problem.likelihood)
     # A row that blocks a level in the subsample does so in the whole, which spares a pass.
     some = subsample(problem)
-    if some is problem.rows and some.n > SAMPLE_SHARE * FEW_ROWS:
+    if some is problem.rows and some.n > SAMPLE_SHARE * FEW_ROWS and some.head.levels is None:
         some = some.sample(some.n // SAMPLE_SHARE)
-    if some is not problem.rows:
+    if some is not problem.rows and problem.rows.head.levels is None:
         tallies = some.fold(visit).items()
         if all((up * down)[_movable(problem, k)].all() for k, (up, down) in tallies):
             return None
@@ -98,7 +98,7 @@ def _blocking_rows(likelihood: Likelihood, data: InMemoryData) -> dict[int, tupl
     """For each predictor and level, count the rows that forbid moving it up, and down."""
     tallies: dict[int, tuple[Floats, Floats]] = {}
     with_factors = {k: design for k, design in enumerate(data.designs) if design.factors}
-    for block in data.with_designs(()).blocks():
+    for block in data.with_designs(()).blocks(least=data.amortising_rows):
         forms, is_open = likelihood.margins(block.y)
         for k, design in with_factors.items():
             form, start = forms[:, k], block.rows.start - data.first

@@ -3,14 +3,16 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from linkfit.arrays import Floats, Mask
-from linkfit.likelihoods.likelihood import Likelihood
+from linkfit.likelihoods.likelihood import Curvature, Derivatives, Likelihood
 from linkfit.solve import passes
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.dataset import Dataset, InMemoryData, RowBlock
+from linkfit.solve.factorize import cholesky
 from linkfit.solve.newton import Newton
 from linkfit.solve.penalty import Penalty
 from linkfit.solve.problem import Problem
@@ -23,7 +25,7 @@ _SAMPLED_FROM = 16_000  # With fewer rows, solving a sample first saves too litt
 
 def subsample(problem: Problem) -> Dataset:
     """Return all rows or, where a pass is expensive, a sample that is enough for a start."""
-    if not problem.rows.pass_is_expensive:
+    if not problem.rows.pass_is_expensive or problem.rows.head.levels:
         return problem.rows
     return problem.rows.sample(FEW_ROWS if problem.likelihood.quadratic else _sample_size(problem))
 
@@ -50,6 +52,8 @@ def constant_start(problem: Problem) -> Floats:
         own = [j for j in intercept.columns if part.start <= j < part.stop]
         if own and (free is None or free[own].all()):
             coef[own] += target[k] - shifts[k]
+        elif not k and (levels := rows.head.levels):
+            coef[part][-levels.width :][: levels.sizes[0]] += target[k] - shifts[k]
         elif len(own) < len(intercept.columns):  # another predictor's intercepts take the offset
             coef[list(intercept.columns)] -= intercept.sign * shifts[k]
         else:
@@ -72,6 +76,8 @@ def sample_start(problem: Problem, coef: Floats) -> tuple[Floats, Covariance | N
 
     If the loss of all rows there is above the bound, the sample misled.
     """
+    if problem.rows.head.levels is not None:
+        return _working_start(problem, coef), None, np.inf
     n, size = problem.rows.n, _sample_size(problem)
     if (
         n < _SAMPLED_FROM
@@ -101,6 +107,35 @@ def sample_start(problem: Problem, coef: Floats) -> tuple[Floats, Covariance | N
     if all(design.is_dense for design in rows.designs):  # Rare levels need every row.
         guess = found.inverse.scaled(share)
     return found.coef, guess, first.loss / share * (1 + 3 / np.sqrt(rows.n))
+
+
+def _working_start(problem: Problem, coef: Floats) -> Floats:
+    """Take the first step of iteratively reweighted least squares, which starts at the responses.
+
+    It suits absorbed levels whose means are far apart, where a constant start needs many steps.
+    """
+    if problem.likelihood.quadratic or len(problem.intercepts) > 1:
+        return coef
+    working = _Linearised(problem.likelihood, float(problem.rows.average(np.abs)[0]))
+    sums = passes.evaluate(problem.rows, cast(Likelihood, working), coef, "expected", float32=True)
+    assert sums.hessian is not None
+    factored = cholesky(sums.hessian, problem.free, threads=problem.rows.head.threads)
+    return coef if factored is None else coef + factored.solve(sums.score)
+
+
+class _Linearised(NamedTuple):
+    """A likelihood's quadratic expansion, about means that are partway from the responses' own."""
+
+    likelihood: Likelihood
+    mean: float
+    quadratic: bool = False  # Its curvature varies from row to row.
+
+    def derivatives(
+        self, y: Floats, eta: Floats, curvature: Curvature, separated: Mask | None
+    ) -> Derivatives:
+        about = self.likelihood.start(lambda of: (of(y) + self.mean) / 2)[None]
+        found = self.likelihood.derivatives(y, about, curvature, separated)
+        return replace(found, score=[found.score[0] + found.curvature[0, 0] * (about - eta)[0]])
 
 
 def _diagonal(weigh: Callable[[RowBlock], passes.Weights], block: RowBlock) -> Floats:

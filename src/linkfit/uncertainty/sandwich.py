@@ -10,6 +10,7 @@ from scipy import special
 from linkfit.arrays import Floats
 from linkfit.errors import counted, warn
 from linkfit.operations import AllowList, also, because
+from linkfit.solve.absorbed.covariance import LevelCovariance
 from linkfit.solve.covariance import Covariance
 from linkfit.uncertainty.base import Quantities
 from linkfit.uncertainty.results import Test, chi_square_test
@@ -17,6 +18,8 @@ from linkfit.uncertainty.wald import VALID, Wald
 
 MISSED_OF_COEFFICIENT = 1e-9  # Anything less is rounding.
 MISSED_OF_AVERAGE = 0.05  # Missing this share makes a standard error 2.5% too small.
+# Absorbed levels keep the model's own variance, so at least this share must come from the sandwich.
+ROBUST_SHARE = 0.5
 LARGEST_SIZE = 0.09  # A test at 5% that rejects more true nulls than this does not hold its size.
 
 
@@ -65,6 +68,8 @@ class Sandwich(Wald):
         small share.
         """
         found = of(self.covariance)
+        if averages and isinstance(self.covariance, LevelCovariance):
+            found = np.where(of(self.covariance.rooted) < ROBUST_SHARE * found, np.nan, found)
         if self.missed is not None:
             share = MISSED_OF_AVERAGE if averages else MISSED_OF_COEFFICIENT
             found = np.where(of(self.missed) > share * found, np.nan, found)
@@ -101,8 +106,9 @@ class Sandwich(Wald):
     def warn_of_missing_errors(self, values: Floats, se: Floats) -> None:
         lost = int(np.count_nonzero(np.isfinite(values) & np.isnan(se)))
         if lost and self.df > 0:
+            levels = "it rests mostly on absorbed levels, which have none; or "
             warn(
-                f"{counted(lost, 'result has', 'results have')} no robust standard error: one "
-                f"{self.unit} decides part of it, or the residuals give it no positive variance. "
-                "See check()."
+                f"{counted(lost, 'result has', 'results have')} no robust standard error: "
+                f"{levels * isinstance(self.covariance, LevelCovariance)}one {self.unit} decides "
+                "part of it, or the residuals give it no positive variance. See check()."
             )

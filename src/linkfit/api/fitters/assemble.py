@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from linkfit import dask
-from linkfit.errors import DataError
+from linkfit.errors import DataError, FormulaError
+from linkfit.formula import Formula
 from linkfit.inference.robust.sandwich import with_row_errors, with_sampling_errors
+from linkfit.models.absorbed.levels import Absorption, identified
 from linkfit.models.caveats import caveats, warn_of
 from linkfit.models.encoding import Encoding
 from linkfit.models.fitted import Deferred, Fitted, Method
@@ -29,6 +31,7 @@ def model_frame(
     *,
     takes_random: bool = False,
     takes_smooths: bool | None = None,
+    absorbs: bool = False,
 ) -> ModelFrame:
     """Read the response and the weights, and decide which rows are used.
 
@@ -42,6 +45,8 @@ def model_frame(
         inputs: ModelFrame = scan(data, request)
     else:
         inputs = read_frame(data, request)
+    if inputs.formula.absorbed:
+        _require_absorbing(inputs.formula, absorbs)
     if inputs.formula.random and not takes_random:
         name = inputs.formula.random[0].grouping[0]
         raise DataError(
@@ -55,6 +60,21 @@ def model_frame(
             "Use a spline of fixed size, such as ns(x, 4)."
         )
     return inputs
+
+
+def _require_absorbing(formula: Formula, absorbs: bool) -> None:
+    factors = " + ".join(":".join(f"C({name})" for name in own) for own in formula.absorbed)
+    if not absorbs:
+        raise FormulaError(
+            "A bar absorbs factors only in lm() and glm(), without a penalty, a prior, Firth's "
+            f"method or sigma=. Write them as ordinary terms, + {factors}; a random term needs "
+            "brackets, as in (1 | g)."
+        )
+    if formula.random or formula.has_smooths:
+        raise FormulaError(
+            "Absorbed factors do not go with random effects or smooths. Write them as ordinary "
+            f"terms, + {factors}, or in place of a smooth use a spline such as ns(x, 4)."
+        )
 
 
 def assemble(
@@ -71,7 +91,10 @@ def assemble(
     deferred: Deferred | None = None,
 ) -> Fitted:
     """Make the fitted model, by default with Wald's errors, and warn of its caveats."""
-    rank = solution.rank - (problem.width - len(model.labels(encoding).names))
+    absorbed, rank = None, solution.rank - (problem.width - len(model.labels(encoding).names))
+    if encoding.absorbed is not None:
+        absorbed = Absorption.of(encoding.absorbed, problem.rows.level_graph)
+        solution, rank = identified(solution), solution.rank
     statistics = statistics_of(inputs, model, solution, rank, rank - solution.diverging)
     if uncertainty is None:
         covariance, df = solution.inverse, np.inf
@@ -84,6 +107,7 @@ def assemble(
         missing=inputs.missing_by_column,
         training=inputs.training(problem, solution),
         deferred=deferred or Deferred(),
+        absorbed=absorbed,
     )
     if fitted.sampling:
         fitted = with_sampling_errors(fitted)

@@ -44,6 +44,7 @@ def glm(
     ----------
     formula : str
         The model, as in "y ~ log(x) + group". Grouped binomial data are "cbind(hits, misses) ~ x".
+        Factors after a bar, as in "y ~ x | firm + year", are absorbed.
     {data}
     {family}
     {link}
@@ -83,7 +84,9 @@ def glm(
     family, estimate = ancillary.stand_in(family)
     if method == "firth" and (estimate or not isinstance(family, Binomial | Poisson)):
         raise DataError("method='firth' is for family='binomial' or 'poisson'. Try ridge= instead.")
-    inputs = model_frame(formula, data, options, takes_random=method == "ml")
+    inputs = model_frame(
+        formula, data, options, takes_random=method == "ml", absorbs=method == "ml"
+    )
     model, coded = glm_of(inputs, family, link, event)
     if has_variances(inputs):
         own = LinearModel(coded.response) if model.likelihood.quadratic else model

@@ -33,6 +33,7 @@ def lm(
     ----------
     formula : str
         The model, as in "y ~ log(x) + group" or, with random effects, "y ~ x + (x | group)".
+        Factors after a bar, as in "y ~ x | firm + year", are absorbed.
     {data}
     sigma : array, optional
         The errors' covariance up to scale, with a row and a column per row of `data`. It makes
@@ -57,7 +58,7 @@ def lm(
     wt           -5.34
     dtype: float64
     """
-    inputs = model_frame(formula, data, options, takes_random=sigma is None)
+    inputs = model_frame(formula, data, options, takes_random=sigma is None, absorbs=sigma is None)
     if sigma is not None:
         inputs.require_in_memory("sigma=")
     inputs.check_exposure("identity")

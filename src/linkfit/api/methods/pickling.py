@@ -2,11 +2,14 @@
 
 from dataclasses import replace
 
+from linkfit.inference.absorbed import level_sizes, within_r2
 from linkfit.inference.criteria import loglik, null_deviance
 from linkfit.inference.diagnostics.findings import cheap_findings
 from linkfit.inference.mixed.shares import link_variances
+from linkfit.models.absorbed.levels import Absorption
 from linkfit.models.fitted import Fitted
 from linkfit.models.frame import PER_ROW
+from linkfit.solve.covariance import Covariance
 
 
 def for_pickle(fitted: Fitted) -> Fitted:
@@ -29,4 +32,16 @@ def as_if_loaded(fitted: Fitted) -> Fitted:
             remember(fitted)
         if fitted.random is not None:
             link_variances(fitted)
+        level_sizes(fitted)
+        if fitted.absorbed is not None and fitted.model.is_least_squares:
+            within_r2(fitted)
+    if fitted.absorbed is not None:
+        fitted = _without_level_errors(fitted, fitted.absorbed)
     return replace(fitted.without_rows, estimate=fitted.estimate.without_rows)
+
+
+def _without_level_errors(fitted: Fitted, absorbed: Absorption) -> Fitted:
+    """The levels' inverse holds every row's levels and weight."""
+    covariance = Covariance(fitted.covariance.root, None, fitted.covariance.signs)
+    uncertainty = replace(fitted.wald, covariance=covariance)
+    return replace(fitted, uncertainty=uncertainty, absorbed=absorbed._replace(has_errors=False))

@@ -65,6 +65,11 @@ def _without_by(fitted: Fitted, term: ModelTerm) -> ModelTerm:
 
 def _model_covariance(fitted: Fitted) -> Covariance:
     """Return the model-based covariance. A sandwich measures more, and may be singular."""
+    covariance = _whole_covariance(fitted)
+    return covariance if fitted.absorbed is None else covariance.leading(len(fitted.coef))
+
+
+def _whole_covariance(fitted: Fitted) -> Covariance:
     covariance = fitted.require("vif()").covariance
     if fitted.posterior is not None and len(fitted.posterior.draws) <= 2 * len(covariance.root):
         raise DataError("vif() needs more than two draws per coefficient. Raise draws=.")

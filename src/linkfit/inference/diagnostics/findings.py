@@ -29,6 +29,7 @@ from linkfit.inference.testing.brant import brant
 from linkfit.models.caveats import caveats, singular
 from linkfit.models.fitted import Finding, Fitted
 from linkfit.models.training import Training
+from linkfit.solve.absorbed.covariance import LevelCovariance
 from linkfit.threads import numerics
 
 INFLATION = 10
@@ -158,6 +159,9 @@ def _influence(fitted: Fitted) -> Iterator[Finding]:
     if not fitted.allows("influence()") or fitted.training is None or fitted.df_resid < 2:
         return
     if fitted.model.estimates_dispersion and _is_exact(fitted):
+        return
+    inverse = fitted.training.solution.inverse
+    if isinstance(inverse, LevelCovariance) and not inverse.levels.has_row_variances:
         return
     numbers = fitted.statistics
     # Overdispersion makes every row look like an outlier, and is a finding of its own.

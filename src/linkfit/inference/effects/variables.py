@@ -73,6 +73,10 @@ class Variables(dict[str, Variable]):
                 self[name].in_offset = True
         for name in filter(None, (encoding.offset, encoding.exposure)):
             self.setdefault(name, Variable(name, name, numeric=True)).in_offset = True
+        # To set an absorbed variable would change the level too, whose effect has no error.
+        self.absorbed = encoding.absorbed.variables if encoding.absorbed else ()
+        for name in self.absorbed:
+            self.pop(name, None)
         self.made = {step.name: step for column in self.values() for step in column.steps.values()}
 
     def _note(
@@ -94,6 +98,11 @@ class Variables(dict[str, Variable]):
 
     def named(self, name: Any, made: bool = True) -> Variable:
         known: Mapping[str, Variable] = {**self.made, **self} if made and self.made else self
+        if isinstance(name, str) and name in self.absorbed:
+            raise DataError(
+                f"'{name}' is absorbed, so its levels have no standard errors and cannot be set. "
+                f"Use by='{name}', see `absorbed`, or write it as an ordinary term."
+            )
         if not isinstance(name, str) or name not in known:
             raise DataError(
                 f"The model reads no variable {name!r}.{nearest(name, known)} "

@@ -10,7 +10,8 @@ from linkfit.arrays import Floats, Ints, Mask
 from linkfit.design.design import Design
 from linkfit.design.pieces import DenseColumns
 from linkfit.errors import DataError, counted, warn
-from linkfit.formula.random import MISSING, UNSEEN, GroupEncoder
+from linkfit.formula.grouping import MISSING, UNSEEN
+from linkfit.formula.random import GroupEncoder
 from linkfit.frames import Frame
 from linkfit.frames.frame import union
 from linkfit.inference.mixed.averaged import loadings

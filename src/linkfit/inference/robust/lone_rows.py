@@ -3,16 +3,20 @@
 Such a row has a leverage of 1 and no residual, so no sandwich sees the variance that it brings.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
+from linkfit.arrays import Floats
 from linkfit.solve import passes
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.dataset import Dataset, RowBlock
 from linkfit.solve.factorize import cholesky
-from linkfit.solve.leverage import ALONE, RowVariance, predictor_covariance, stacked
+from linkfit.solve.leverage import ALONE, predictor_covariance, stacked
 from linkfit.solve.problem import Problem
 
 SAMPLE, SAMPLE_PER_COLUMN = 4000, 32
+RowVariances = Callable[[RowBlock], Floats]
 
 
 def halves_have_full_rank(problem: Problem, rows: Dataset, weigh: passes.Weigher) -> bool:
@@ -31,7 +35,7 @@ def halves_have_full_rank(problem: Problem, rows: Dataset, weigh: passes.Weigher
 
 
 def lone_curvatures(
-    inverse: Covariance, variance: RowVariance | None, weigh: passes.Weigher, block: RowBlock
+    inverse: Covariance, variance: RowVariances | None, weigh: passes.Weigher, block: RowBlock
 ) -> passes.Weights:
     """Keep the part of each row's curvature that no other row shares.
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from linkfit.arrays import Floats
 from linkfit.errors import DataError, require_choice
-from linkfit.inference.robust import meat, survey
+from linkfit.inference.robust import absorbed, meat, survey
 from linkfit.inference.robust.clusters import (
     RUN_CELLS,
     ClusterColumns,
@@ -19,12 +19,13 @@ from linkfit.inference.robust.clusters import (
     crossing,
 )
 from linkfit.inference.robust.jackknife import Jackknife
-from linkfit.inference.robust.lone_rows import halves_have_full_rank, lone_curvatures
+from linkfit.inference.robust.lone_rows import RowVariances, halves_have_full_rank, lone_curvatures
 from linkfit.likelihoods.likelihood import Likelihood, outer_products
 from linkfit.models.caveats import sandwich_caveats, warn_of
 from linkfit.models.fitted import Fitted
 from linkfit.models.training import Training
 from linkfit.solve import passes
+from linkfit.solve.absorbed.covariance import LevelCovariance
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.dataset import RowBlock
 from linkfit.solve.leverage import ALONE, RowVariance
@@ -43,6 +44,8 @@ class _Spread(NamedTuple):
     missed: Covariance | None  # at dispersion one
     counts: tuple[int, ...] = ()  # the clusters of each way
     strata: int = 1
+    nested: int = 0  # Factors that are absorbed within the clusters take so many df.
+    is_rough: bool = False  # The absorbed levels' leverages are approximate.
 
 
 def robust(
@@ -62,17 +65,25 @@ def robust(
         _check_design(fitted, kind, cluster, strata)
     training = replace(fitted.rows_for("robust()"), clusters=cluster, strata=strata)
     with numerics():
-        if strata:
-            spread = _of_strata(training, fitted.encoding.freq)
-        elif cluster:
-            spread = _of_clusters(training, KINDS[kind], partial(_corrected, fitted, cluster))
+        if not (cluster or strata):
+            spread = _of_independent_rows(training, KINDS[kind])
         else:
-            spread = _of_rows(training.solution, KINDS[kind])
+            own, _ = absorbed.partialled(training, None if cluster else 0)
+            if strata:
+                spread = _of_strata(own, fitted.encoding.freq)
+            else:
+                spread = _of_clusters(own, KINDS[kind], partial(_corrected, fitted, cluster))
+        if fitted.absorbed is not None and cluster:
+            spread = _beside_levels(spread, training, kind == "HC1" or fitted.sampling)
         ways = (f"{name} ({n:,})" for name, n in zip(cluster, spread.counts, strict=True))
         label = f"{kind}, clustered by {' and '.join(ways)}" if cluster else kind
         label += "".join(f", stratified by {name} ({spread.strata:,})" for name in strata)
         nobs = fitted.statistics.nobs
-        factor = np.divide(nobs - bool(cluster), fitted.df_resid) if kind == "HC1" else 1.0
+        factor = (
+            np.divide(nobs - bool(cluster), fitted.df_resid + spread.nested)
+            if kind == "HC1"
+            else 1.0
+        )
         fitted = _with_spread(replace(fitted, training=training), spread, factor, label, df)
     warn_of(sandwich_caveats(fitted))
     return fitted
@@ -83,7 +94,7 @@ def with_sampling_errors(fitted: Fitted) -> Fitted:
     assert fitted.training is not None
     drawn = survey.units_drawn(fitted.training, fitted.encoding.freq, {})
     with numerics():
-        spread = _of_rows(fitted.training.solution, 0)
+        spread = _of_independent_rows(fitted.training, 0)
         return _with_spread(fitted, spread, np.divide(drawn, drawn - 1), "sampling weights")
 
 
@@ -91,7 +102,21 @@ def with_row_errors(fitted: Fitted) -> Fitted:
     """Return HC3 errors, for a response whose family gives its mean but not its variance."""
     assert fitted.training is not None
     with numerics():
-        return _with_spread(fitted, _of_rows(fitted.training.solution, KINDS["HC3"]), 1.0, "HC3")
+        return _with_spread(fitted, _of_independent_rows(fitted.training, KINDS["HC3"]), 1.0, "HC3")
+
+
+def _of_independent_rows(training: Training, power: int) -> _Spread:
+    own, is_rough = absorbed.partialled(training, power)
+    return _of_rows(own.solution, power)._replace(is_rough=is_rough)
+
+
+def _beside_levels(spread: _Spread, training: Training, counts_nested: bool) -> _Spread:
+    """Add what the partialled columns cannot show of how the levels lie in the clusters."""
+    each = ({name: column} for name, column in training.clusters.items())
+    ways = [next(clusterings(training, one, training.strata)) for one in each]
+    decided = [Covariance(absorbed.decided_directions(training.solution, way)) for way in ways]
+    missed = _total([own for own in (spread.missed, *decided) if own and own.root.size])
+    return spread._replace(missed=missed, nested=absorbed.nested_rank(ways) if counts_nested else 0)
 
 
 def _checked_kind(fitted: Fitted, kind: str | None, clustered: bool) -> str:
@@ -132,7 +157,7 @@ def _with_spread(
     numbers, clusters = fitted.statistics, min(spread.counts, default=None)
     hotelling = df is None
     if df is None and fitted.sampling:  # As in svyglm, each coefficient costs a sampling unit.
-        df = (clusters or numbers.nobs) - spread.strata - (numbers.rank - 1)
+        df = (clusters or numbers.nobs) - spread.strata - (numbers.rank - spread.nested - 1)
         df = df if df > 0 else np.nan
     elif df is None and clusters:
         df = clusters - 1
@@ -143,10 +168,14 @@ def _with_spread(
     bread = fitted.training.solution.inverse
     noise = NOISE * scale * bread.variances()
     missed = spread.missed and spread.missed.scaled(scale)
+    covariance = meat.between(bread.root, spread.meat).scaled(factor)
+    if isinstance(bread, LevelCovariance):  # The spread is that of its root's columns.
+        missed = missed and Covariance(bread.root @ missed.root)
+        covariance = replace(bread.scaled(scale), root=covariance.root, signs=covariance.signs)
     sandwich = Sandwich(
-        meat.between(bread.root, spread.meat).scaled(factor),
+        covariance,
         fitted.df_dispersion if df is None else df,
-        label=label,
+        label=label + ", with approximate leverages" * spread.is_rough,
         clusters=clusters,
         strata=spread.strata,
         missed=missed,
@@ -255,9 +284,11 @@ def _of_rows(solution: Solution, power: int, strata: Clustering | None = None) -
     """Each row has the weight of its stratum, if there are `strata`."""
     problem, bread, coef = solution.problem, solution.inverse, solution.estimate.coef
     rows, curvatures = problem.rows, solution.curvatures
-    healthy = halves_have_full_rank(problem, rows, curvatures)
-    wanted = len(problem.intercepts) == 1 and (power or not healthy)
-    variance = RowVariance(bread, rows.head) if wanted else None
+    is_partialled = rows.head.covariates is not None
+    healthy = not is_partialled and halves_have_full_rank(problem, rows, curvatures)
+    variance: RowVariances | None = None
+    if len(problem.intercepts) == 1 and (power or not healthy):
+        variance = absorbed.row_variances if is_partialled else RowVariance(bread, rows.head)
     squares = partial(_squared_scores, problem.likelihood, coef, curvatures, variance, power)
     if strata is None:
         seen = meat.of_rows(rows, bread, squares)
@@ -279,7 +310,7 @@ def _squared_scores(
     likelihood: Likelihood,
     coef: Floats,
     curvatures: passes.Weigher,
-    variance: RowVariance | None,
+    variance: RowVariances | None,
     power: int,
     block: RowBlock,
 ) -> passes.Weights:

@@ -52,7 +52,7 @@ def vcov(fitted: Fitted) -> pd.DataFrame:
             f"The covariance matrix of {count:,} coefficients would take {count**2 * 8e-9:.1f} GB. "
             "Use se, test() or estimate(), which do without it."
         )
-    matrix = fitted.covariance.to_raw(fitted.estimate.centring).dense()[:count, :count]
+    matrix = fitted.covariance.to_raw(fitted.estimate.centring).leading(count).dense()
     unknown = np.isnan(fitted.se)
     matrix[unknown], matrix[:, unknown] = np.nan, np.nan
     found = pd.DataFrame(matrix, fitted.index, fitted.index)

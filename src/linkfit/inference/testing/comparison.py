@@ -63,6 +63,11 @@ def _wald(small: Fitted, big: Fitted, df: int, frees_theta: bool) -> Test:
             "The second model estimates theta and the first does not, which a Wald test of the "
             "coefficients cannot judge. Give both the same family, or compare without robust()."
         )
+    if len({frozenset(map(frozenset, f.encoding.formula.absorbed)) for f in (small, big)}) > 1:
+        raise DataError(
+            "Absorbed levels have no robust errors, so a Wald test needs both models to absorb the "
+            "same factors. Give each the same, or compare without robust()."
+        )
     if df > MOST_JOINT:
         raise DataError(
             f"A Wald test takes up to {MOST_JOINT:,} coefficients, and the models differ by "

@@ -49,7 +49,9 @@ def anova(fitted: Fitted, kind: object = 1) -> pd.DataFrame:
 def overall(fitted: Fitted, quiet: bool = False) -> Test:
     """Test that every slope of a linear model is zero."""
     first, name = fitted.encoding.encoders[0].intercept, "All slopes are zero"
-    if fitted.wald.has_likelihood:
+    if fitted.absorbed is not None:
+        name += ", given the absorbed factors"
+    elif fitted.wald.has_likelihood:
         with numerics():
             fall = criteria.null_deviance(fitted) - fitted.statistics.deviance
         return _of_deviance(fitted, fitted.statistics.rank - first, fall, name)[0]

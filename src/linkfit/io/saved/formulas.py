@@ -100,6 +100,8 @@ def _write_terms(terms: Terms) -> schema.TermsRecord:
         offsets=[_write_variable(offset) for offset in terms.offsets],
         functions=_own_calls((*terms.calls, *terms.offsets), terms.functions),
         language=terms.evaluator.version,
+        beside_levels=terms.beside_levels,
+        interacted=tuple(i for i, term in enumerate(terms.products) if term in terms.interacted),
     )
 
 
@@ -111,7 +113,14 @@ def _read_terms(record: schema.TermsRecord, functions: Functions | None) -> Part
     ensure(len(set(map(frozenset, products))) == len(products), "terms")
     offsets = tuple(_read_variable(offset, own, "offset") for offset in record.offsets)
     ensure(all(is_call(offset, "offset") for offset in offsets), "offsets")
-    return Part(products, record.intercept, offsets, own, _EVALUATORS[record.language])
+    pairs = {i for i, term in enumerate(products) if len(term) == 2 and is_call(term[0], "C")}
+    ensure(pairs.issuperset(record.interacted), "interacted")
+    ensure(not (record.beside_levels and record.intercept), "intercept")
+    return Part(
+        *(products, record.intercept, offsets, own, _EVALUATORS[record.language]),
+        beside_levels=record.beside_levels,
+        interacted=frozenset(products[i] for i in record.interacted),
+    )
 
 
 def _write_variable(expr: Expr) -> schema.Variable:

@@ -1,19 +1,19 @@
 """Random effects become records, and are rebuilt. Entries that disagree raise a ValueError."""
 
 from collections.abc import Sequence
-from itertools import chain
 from math import comb, prod
 
 import numpy as np
-from msgspec.structs import astuple
+from msgspec.structs import asdict, astuple
 from scipy import linalg
 
-from linkfit.arrays import Floats, Ints
+from linkfit.arrays import Floats
 from linkfit.formula import Functions
 from linkfit.formula.random import MOST_COLUMNS, GroupEncoder
 from linkfit.io.saved import schema
 from linkfit.io.saved.formulas import read_encoder, write_encoder
-from linkfit.io.saved.values import LARGEST, ensure, require_whole_characters
+from linkfit.io.saved.groupings import read_cells, read_levels, write_levels
+from linkfit.io.saved.values import LARGEST, ensure
 from linkfit.lazy import Lazy
 from linkfit.marginal.optimum import Slopes
 from linkfit.marginal.structure import Structure
@@ -39,16 +39,9 @@ def write_random(encoders: Sequence[GroupEncoder], random: RandomEffects) -> sch
 
 
 def _grouping(own: GroupEncoder, factor: Floats, modes: Floats) -> schema.GroupingRecord:
-    combinations = None
-    if own.combinations is not None:
-        places = np.unravel_index(own.combinations, tuple(map(len, own.levels)))
-        combinations = [of_variable.tolist() for of_variable in places]
     return schema.GroupingRecord(
-        name=own.name,
+        **asdict(write_levels(own)),
         part=own.part,
-        variables=own.variables,
-        levels=own.levels,
-        combinations=combinations,
         terms=list(map(write_encoder, own.encoders)),
         independent=own.independent,
         columns=own.columns,
@@ -65,32 +58,16 @@ def read_groupings(
 
 
 def _encoder(own: schema.GroupingRecord, parts: int, functions: Functions | None) -> GroupEncoder:
-    sizes, combinations = [len(levels) for levels in own.levels], None
-    require_whole_characters(own.name, *own.variables, *chain(*own.levels))
+    levels = read_levels(own)
     ensure(own.part < parts, "part")
-    ensure(len(set(own.variables)) == len(own.variables) == len(sizes), "variables")
-    ensure([len(set(levels)) for levels in own.levels] == sizes and min(sizes), "levels")
-    ensure((own.combinations is None) == (len(sizes) == 1), "combinations")
     ensure(len(own.independent) == len(own.terms), "independent")
-    if own.combinations is not None:
-        combinations = _cells(own.combinations, sizes, "combinations")
     encoders = tuple(read_encoder(terms, functions) for terms in own.terms)
     ensure(all(one.names and not one.learned.terms.offsets for one in encoders), "terms")
     found = GroupEncoder(
-        own.name, own.part, own.variables, own.levels, combinations, encoders, own.independent
+        **vars(levels), part=own.part, encoders=encoders, independent=own.independent
     )
     ensure(own.columns == found.columns and len(own.columns) <= MOST_COLUMNS, "columns")
     return found
-
-
-def _cells(places: Sequence[list[int]], sizes: Sequence[int], entry: str) -> Ints:
-    """Number combinations of levels, which must be in order and leave no level out."""
-    ensure(len(places) == len(sizes) and len(set(map(len, places))) == 1, entry)
-    pairs = zip(places, sizes, strict=True)
-    ensure(all(set(own) == set(range(size)) for own, size in pairs) and prod(sizes) < 2**62, entry)
-    cells = np.asarray(np.ravel_multi_index(tuple(places), sizes))
-    ensure((np.diff(cells) > 0).all(), entry)
-    return cells
 
 
 def read_random(
@@ -122,7 +99,7 @@ def _structure(
     for block in blocks[count:]:
         ensure(max(block.groupings) < count, "precision")
         sizes = [encoders[k].count for k in block.groupings]
-        crossings.append(_cells(block.levels or (), sizes, "precision"))
+        crossings.append(read_cells(block.levels or (), sizes, "precision"))
     structure = Structure(groupings_of(encoders), crossings)
     pairs = [pair[:2] for pair in structure.pairs]
     ensure(pairs == [block.groupings for block in blocks], "precision")

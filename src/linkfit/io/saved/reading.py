@@ -14,6 +14,7 @@ from linkfit.families.records import OwnCode, OwnCodeError
 from linkfit.formula import Functions, Part
 from linkfit.formula.random import RandomTerm
 from linkfit.io.saved import schema
+from linkfit.io.saved.absorbed import read_factors, with_absorbed
 from linkfit.io.saved.formulas import read_encoder, read_formula
 from linkfit.io.saved.random import read_groupings, read_random
 from linkfit.io.saved.values import LARGEST, ensure, from_json, require_whole_characters
@@ -38,8 +39,14 @@ def from_record(record: object, code: OwnCode, functions: Functions | None) -> F
     model = _model(saved, code)
     encoding = _encoding(saved, model, functions)
     estimate = _estimate(saved.coefficients, model, encoding)
+    levels = 0 if encoding.absorbed is None else encoding.absorbed.width
     fitted = Fitted(
-        *(model, encoding, estimate, _uncertainty(saved, model, len(estimate.coef))),
+        *(
+            model,
+            encoding,
+            estimate,
+            _uncertainty(saved, model, len(estimate.coef) - levels, levels),
+        ),
         statistics=_statistics(saved, model, len(estimate.coef)),
         method=saved.method,
         whitened=saved.response.correlated,
@@ -52,6 +59,7 @@ def from_record(record: object, code: OwnCode, functions: Functions | None) -> F
         any(e.learned.terms.smooths for e in encoding.encoders) == bool(saved.smooths), "smooths"
     )
     fitted = fitted if saved.smooths is None else _with_smooths(saved.smooths, fitted)
+    fitted = fitted if saved.absorbed is None else with_absorbed(saved.absorbed, fitted)
     return fitted if saved.random is None else _with_random(saved.random, fitted)
 
 
@@ -108,6 +116,11 @@ def _encoding(saved: schema.SavedModel, model: ModelType, functions: Functions |
     ensure(encoders[0].intercept or not model.implicit_intercept, "parts")
     predictors = tuple(model.predictors(encoders))
     encoding = Encoding(formula, encoders, predictors, summed, **asdict(saved.row_columns))
+    ensure(encoders[0].learned.terms.beside_levels == bool(saved.absorbed), "beside_levels")
+    if saved.absorbed is not None:
+        factors = read_factors(saved.absorbed)
+        formula = replace(formula, absorbed=tuple(own.variables for own in factors.factors))
+        encoding = replace(encoding, formula=formula, absorbed=factors)
     if saved.random is None:
         return encoding
     groupings = read_groupings(saved.random, len(names), functions)
@@ -121,18 +134,21 @@ def _encoding(saved: schema.SavedModel, model: ModelType, functions: Functions |
 
 def _estimate(record: schema.CoefficientsRecord, model: ModelType, encoding: Encoding) -> Estimate:
     *starts, width = accumulate(len(encoding.names(k)) for k in range(len(encoding.predictors)))
-    centres = tuple(np.split(_vector(record.centres, width, "centres"), starts))
+    levels = 0 if encoding.absorbed is None else encoding.absorbed.width
+    centres = tuple(
+        np.split(np.pad(_vector(record.centres, width, "centres"), (0, levels)), starts)
+    )
     intercepts = model.intercepts(encoding)
     pairs = zip(intercepts, centres, strict=True)
-    ensure(all(own.columns or not centre.any() for own, centre in pairs), "centres")
+    ensure(levels or all(own.columns or not centre.any() for own, centre in pairs), "centres")
     aliased = record.aliased
     ensure(aliased == sorted(set(aliased)) and max(aliased, default=-1) < width, "aliased")
     return Estimate(
         Centring(centres, intercepts),
-        _vector(record.centred, width, "centred"),
+        _vector(record.centred, width + levels, "centred"),
         np.array(aliased, np.intp),
-        _cone(record.aliasing, width),
-        _cone(record.separation, width),
+        _cone(record.aliasing, width + levels),
+        _cone(record.separation, width + levels),
     )
 
 
@@ -164,12 +180,15 @@ def _check_coefficients(record: schema.CoefficientsRecord, fitted: Fitted) -> No
     ensure((record.names, record.groups) == fitted.labels, "names")
     written = _vector(record.estimates, len(record.names), "estimates", finite=False)
     with np.errstate(all="ignore"):
-        rounding = 1e-9 * np.abs(record.centres * record.centred).sum()
+        rounding = 1e-9 * np.abs(record.centres * record.centred[: len(record.centres)]).sum()
         agree = np.isfinite(rounding) and np.allclose(fitted.coef, written, 1e-9, rounding, True)
     ensure(agree, "estimates")
 
 
-def _uncertainty(saved: schema.SavedModel, model: ModelType, width: int) -> Uncertainty:
+def _uncertainty(
+    saved: schema.SavedModel, model: ModelType, width: int, levels: int
+) -> Uncertainty:
+    """The record has `width` coefficients. Any absorbed `levels` follow them, with no variance."""
     record, method = saved.uncertainty, saved.method
     ensure(isinstance(record, schema.PenaltyRecord) == (method == "penalised"), "uncertainty")
     ensure(isinstance(record, schema.PosteriorRecord) == (method == "bayes"), "uncertainty")
@@ -180,24 +199,25 @@ def _uncertainty(saved: schema.SavedModel, model: ModelType, width: int) -> Unce
         return Unavailable(record.lam, record.l1_ratio)
     if isinstance(record, schema.PosteriorRecord):
         return _posterior(record, width)
-    ensure(not record.df < -width, "df")
-    covariance = _covariance(record.covariance, width)
+    ensure(not record.df < -width - levels, "df")
+    covariance = _covariance(record.covariance, width, levels)
     if not isinstance(record, schema.SandwichRecord):
         return Wald(covariance, record.df, method != "firth" or model.likelihood.canonical)
     ensure(record.strata <= (record.clusters or saved.statistics.nobs), "strata")
+    noise = None if record.noise is None else _vector(record.noise, width, "noise", False)
     return Sandwich(
         covariance,
         record.df,
         label=record.label,
         clusters=record.clusters,
         strata=record.strata,
-        missed=None if record.missed is None else _covariance(record.missed, width),
-        noise=None if record.noise is None else _vector(record.noise, width, "noise", False),
+        missed=None if record.missed is None else _covariance(record.missed, width, levels),
+        noise=None if noise is None else np.pad(noise, (0, levels)),
         hotelling=record.hotelling,
     )
 
 
-def _covariance(record: schema.CovarianceRecord, width: int) -> Covariance:
+def _covariance(record: schema.CovarianceRecord, width: int, levels: int = 0) -> Covariance:
     root, diagonal, signs = record.root, record.diagonal, record.signs
     root = root.reshape(0, 0) if root.shape == (0,) else root
     ensure(root.ndim == 2 and len(root) == width, "root")
@@ -205,7 +225,9 @@ def _covariance(record: schema.CovarianceRecord, width: int) -> Covariance:
         # All are NaN in a fit with no residual degrees of freedom.
         ensure((abs(cells) < LARGEST).all() or np.isnan(cells).all(), "covariance")
     ensure(signs is None or (abs(_vector(signs, root.shape[1], "signs")) == 1).all(), "signs")
-    return Covariance(root, diagonal, signs)
+    padded = np.zeros((width + levels, root.shape[1]))  # Zeros take no memory until written.
+    padded[:width] = root
+    return Covariance(padded, None if diagonal is None else np.pad(diagonal, (0, levels)), signs)
 
 
 def _posterior(record: schema.PosteriorRecord, width: int) -> Posterior:

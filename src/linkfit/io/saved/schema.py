@@ -46,15 +46,17 @@ Variable = str | ExpressionRecord  # A string is the name of a column.
 Language = Annotated[int, Meta(ge=1, le=2)]
 
 
-class TermsRecord(Struct):
+class TermsRecord(Struct, kw_only=True):
     terms: list[Annotated[list[Variable], Meta(min_length=1)]]
     intercept: bool
     offsets: list[Variable]
     functions: list[str]
     language: Language
+    beside_levels: bool = False
+    interacted: tuple[Count, ...] = ()  # These number the terms that were calls of i().
 
 
-class EncoderRecord(TermsRecord):
+class EncoderRecord(TermsRecord, kw_only=True):
     states: dict[str, Any]  # Each is a dataclass of `formula.transforms`, chosen by its function.
     factors: list[tuple[Variable, Annotated[tuple[Level, ...], Meta(min_length=1)]]]
     widths: list[tuple[Variable, Annotated[int, Meta(ge=1, le=MAX_TERM_COLUMNS)]]]
@@ -156,12 +158,28 @@ UncertaintyRecord = (
 )
 
 
-class GroupingRecord(Struct):
+class LevelsRecord(Struct):
     name: str
-    part: Count
     variables: Annotated[tuple[str, ...], Meta(min_length=1)]
     levels: tuple[tuple[Level, ...], ...]
     combinations: list[list[Count]] | None
+
+
+class FactorRecord(LevelsRecord):
+    redundant: Count
+    singletons: Count
+    named: list[str]
+    harmonic_mean: float
+
+
+class AbsorbedRecord(Struct):
+    factors: Annotated[list[FactorRecord], Meta(min_length=1)]
+    is_exact: bool
+    within_deviance: float | None
+
+
+class GroupingRecord(LevelsRecord):
+    part: Count
     terms: Annotated[list[EncoderRecord], Meta(min_length=1)]
     independent: tuple[bool, ...]
     columns: list[str]
@@ -246,3 +264,4 @@ class SavedModel(Struct):
     warnings: list[FindingRecord]
     random: RandomRecord | None = None
     smooths: SmoothsRecord | None = None
+    absorbed: AbsorbedRecord | None = None

@@ -8,6 +8,7 @@ from linkfit.inference import criteria
 from linkfit.inference.diagnostics.findings import cheap_findings
 from linkfit.inference.mixed.shares import link_variances
 from linkfit.io.saved import schema
+from linkfit.io.saved.absorbed import write_absorbed
 from linkfit.io.saved.formulas import write_encoder, write_formula
 from linkfit.io.saved.random import write_random
 from linkfit.io.saved.values import to_json
@@ -50,6 +51,7 @@ def to_record(fitted: Fitted) -> dict[str, Any]:
         warnings=[schema.FindingRecord(*finding) for finding in fitted.warned],
         random=None if random is None else write_random(encoding.groupings, random),
         smooths=None if fitted.smooths is None else _smooths(fitted.smooths),
+        absorbed=write_absorbed(fitted),
     )
     return to_json(saved)
 
@@ -66,12 +68,17 @@ def _coefficients(fitted: Fitted) -> schema.CoefficientsRecord:
         names=fitted.labels.names,
         groups=fitted.labels.groups,
         estimates=fitted.coef,
-        centres=np.concatenate(estimate.centring.centres),
+        centres=np.concatenate(estimate.centring.centres)[: _ordinary(fitted)],
         centred=estimate.coef,
         aliased=estimate.aliased.tolist(),
         aliasing=_cone(estimate.aliasing),
         separation=_cone(estimate.separation),
     )
+
+
+def _ordinary(fitted: Fitted) -> int:
+    """Count the coefficients that are not absorbed levels."""
+    return len(fitted.coef if fitted.absorbed else fitted.estimate.coef)
 
 
 def _cone(cone: RecessionCone | None) -> schema.ConeRecord | None:
@@ -97,7 +104,8 @@ def _uncertainty(fitted: Fitted) -> schema.UncertaintyRecord:
             draws=posterior.draws,
             extras=list(posterior.extras.items()),  # type: ignore[arg-type]
         )
-    covariance, df = _covariance(fitted.covariance), float(fitted.uncertainty.df)
+    count = _ordinary(fitted)
+    covariance, df = _covariance(fitted.covariance.leading(count)), float(fitted.uncertainty.df)
     if fitted.random is not None:
         return schema.SatterthwaiteRecord(covariance)
     if (sandwich := fitted.sandwich) is None:
@@ -108,8 +116,8 @@ def _uncertainty(fitted: Fitted) -> schema.UncertaintyRecord:
         label=sandwich.label,
         clusters=sandwich.clusters,
         strata=sandwich.strata,
-        missed=None if sandwich.missed is None else _covariance(sandwich.missed),
-        noise=sandwich.noise,
+        missed=None if sandwich.missed is None else _covariance(sandwich.missed.leading(count)),
+        noise=None if sandwich.noise is None else sandwich.noise[:count],
         hotelling=sandwich.hotelling,
     )
 

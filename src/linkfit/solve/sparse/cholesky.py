@@ -43,7 +43,14 @@ class Pattern:
     rows: Any
 
     @staticmethod
-    def of(starts: Ints, neighbours: Ints, widths: Ints, nodes: Ints) -> "Pattern":
+    def of(
+        starts: Ints,
+        neighbours: Ints,
+        widths: Ints,
+        nodes: Ints,
+        most_work: float = MOST_WORK,
+        most_dense: int = MOST_DENSE,
+    ) -> "Pattern":
         """Order the unknowns, given the node of each and the number that each node has.
 
         The first nodes share no entry. Node e of them touches `neighbours[starts[e]:starts[e+1]]`,
@@ -55,13 +62,15 @@ class Pattern:
         if count > _FEW_NODES:
             from linkfit.solve.sparse.ordering import minimum_degree
 
-            most = MOST_WORK / widths[leading:].mean() ** 3
+            most = most_work / widths[leading:].mean() ** 3
             eliminated, starts, neighbours = minimum_degree(starts, neighbours, count, most)
         is_dense = np.ones(count, bool)
         is_dense[eliminated] = False
-        if (dense := int(widths[leading:] @ is_dense)) > MOST_DENSE:
+        if (dense := int(widths[leading:] @ is_dense)) > (
+            most_dense := min(most_dense, MOST_DENSE)
+        ):
             raise TooDenseError(
-                f"they leave a dense system of {dense:,} unknowns, and the limit is {MOST_DENSE:,}"
+                f"they leave a dense system of {dense:,} unknowns, and the limit is {most_dense:,}"
             )
         sparse = np.concatenate([np.arange(leading), leading + eliminated])
         ranked = np.concatenate([sparse, leading + np.flatnonzero(is_dense)])
