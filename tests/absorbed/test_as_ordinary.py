@@ -1,6 +1,7 @@
 """An absorbed fit is that of the same factors written as ordinary terms. The data are simulated."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -25,16 +26,17 @@ FAMILIES = {
 }
 
 
-def both(data, terms, factors, family="gaussian", **options):
+def fitters(data, terms, factors, family="gaussian", **options):
     response, name, link = FAMILIES[family]
     data = data.assign(**{f.replace(":", "_"): labels(data, f) for f in factors})
     dummies = " + ".join(f"C({f.replace(':', '_')})" for f in factors)
-    fit = (lambda f: lf.glm(f, data, name, link, **options)) if name != "gaussian" else (
-        lambda f: lf.lm(f, data, **options)
-    )  # fmt: skip
-    return fit(f"{response} ~ {terms} | {' + '.join(factors)}"), fit(
-        f"{response} ~ {dummies} + {terms}"
-    )
+    fit = lf.lm if name == "gaussian" else partial(lf.glm, family=name, link=link)
+    sides = f"{terms} | {' + '.join(factors)}", f"{dummies} + {terms}"
+    return [partial(fit, f"{response} ~ {side}", data, **options) for side in sides]
+
+
+def both(*args, **options):
+    return [fit() for fit in fitters(*args, **options)]
 
 
 def labels(data, factor):
@@ -69,14 +71,13 @@ def test_awkward_panels(seed):
     ][seed % 4]
     family = ["gaussian", "poisson", "logit"][seed % 3]
     options = [{}, {"weights": "w"} if family == "gaussian" else {"freq": "n"}][seed // 12]
+    absorbed, ordinary = fitters(data, "x + z", factors, family, **options)
     try:
-        fits = both(data, "x + z", factors, family, **options)
+        expected = ordinary()
     except lf.SeparationError:
-        with pytest.raises(lf.SeparationError):
-            lf.glm(f"event ~ x + z + {' + '.join(f'C({f})' for f in factors[:2])}"
-                   + "".join(f" + C({f})" for f in factors[2:]), data, "binomial")  # fmt: skip
-        return
-    assert_same(*fits)
+        pytest.raises(lf.SeparationError, absorbed)
+    else:
+        assert_same(absorbed(), expected)
 
 
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])

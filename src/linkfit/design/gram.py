@@ -27,6 +27,8 @@ class ArrowheadMatrix:
     eliminated: slice
     eliminated_diagonal: Floats
 
+    may_be_singular = False  # It says whether the eliminated block's own solver allows for that.
+
     @staticmethod
     def zeros(width: int, eliminated: slice) -> "ArrowheadMatrix":
         size = eliminated.stop - eliminated.start

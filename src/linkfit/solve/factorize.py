@@ -111,11 +111,10 @@ def cholesky(
 ) -> Factorization | None:
     """Factorise among the free columns, or return None unless definite and well conditioned."""
     eliminated = hessian.eliminated_diagonal
-    if (
-        len(eliminated)
-        and (eliminated[slice(None) if free is None else free[hessian.eliminated]] <= 0).any()
-    ):
-        return None
+    if len(eliminated):
+        own = eliminated if free is None else eliminated[free[hessian.eliminated]]
+        if (own < 0).any() or not (hessian.may_be_singular or own.all()):
+            return None
     reduced = (
         None if free is None and not len(eliminated) else schur_complement(hessian, free, threads)
     )
@@ -149,7 +148,8 @@ def orthogonalize(
     """
     norms = np.sqrt(np.maximum(hessian.diagonal(), 0))
     free = np.ones(len(norms), bool) if free is None else free
-    empty = np.flatnonzero(free & ~(norms > 0))
+    is_empty = free & ~(norms > 0)
+    is_empty[hessian.eliminated] &= not hessian.may_be_singular
     reduced = schur_complement(hessian, free & (norms > 0), threads)
     noise = null_residual * norms + STORED_DIGITS * offsets
 
@@ -166,7 +166,7 @@ def orthogonalize(
         root, still_weak = _split(inner[np.ix_(real, real)], sizes[real], inflation)
         inverse = replace(inverse, root=np.hstack([inverse.root, weak[:, real] @ root]))
         weak = weak[:, real] @ still_weak
-    return RankRevealing(inverse, empty, np.hstack(null))
+    return RankRevealing(inverse, np.flatnonzero(is_empty), np.hstack(null))
 
 
 class Schur:

@@ -50,8 +50,6 @@ def null_space(problem: Problem, ignored: Chooser, scales: Floats | None = None)
         of_levels, is_first[hessian.eliminated] = _of_levels(problem, hessian.weights != 0), True
         problem = problem.fix_centred(of_levels.last)
     _, empty, null = problem.factorize(hessian, weigh, project_block=project_block)
-    if problem.rows.head.levels is not None:
-        empty = empty[~is_first[empty]]
     if not len(empty) + null.shape[1]:
         return of_levels
     scales = column_scales(problem) if scales is None else scales

@@ -41,7 +41,7 @@ class SumCoding:
         new = replace(old, encoders=tuple(map(_recoded, old.encoders)))
         with numerics():
             shifts = list(map(_shift, old.encoders, new.encoders))
-        blocks = []
+        blocks: list[Any] = []
         for part, columns, _ in old.predictors:
             shift = sparse.csr_array((1, 1)) if part is None else shifts[part]
             if columns is not None:
@@ -53,6 +53,8 @@ class SumCoding:
                     )
                 shift = shift[own][:, own]
             blocks.append(shift)
+        if old.absorbed is not None:  # What the levels take up of the constant bears on no test.
+            blocks.append(sparse.csr_array((old.absorbed.width,) * 2))
         return SumCoding(fitted, new, sparse.block_diag(blocks, "csr"))
 
     def changes(self, term: ModelTerm) -> bool:
@@ -102,7 +104,7 @@ def _recoded(encoder: Encoder) -> Encoder:
     for term, block in layout.blocks.items():
         for variable, full in zip(term, block.full, strict=True):
             coding = codings.get(variable)
-            bears = len(term) > 1 or not encoder.intercept
+            bears = len(term) > 1 or not (encoder.intercept or state.terms.beside_levels)
             if bears and not full and coding is not None and coding.contrast == "treatment":
                 _require_size(len(coding.levels), MAX_LEVELS["sum"], "levels of a factor")
                 codings[variable] = replace(coding, contrast="sum")
@@ -140,6 +142,8 @@ def _shift(old: Encoder, new: Encoder) -> Any:
     columns = np.concatenate([list(own) for own in places.values()])
     _require_size(len(columns), MOST_JOINT, "coefficients of interactions and their margins")
     before, after = (_in_basis(encoder.learned, list(places)) for encoder in (old, new))
+    if state.terms.beside_levels:  # They make the constant, which is the basis's first row.
+        before, after = before[1:], after[1:]
     shift = linalg.lstsq(after, before - after, cond=_ROUNDING, lapack_driver="gelsy")[0]
     if np.abs(after @ shift + after - before).max() > _ROUNDING:
         raise DataError(
@@ -152,7 +156,8 @@ def _shift(old: Encoder, new: Encoder) -> Any:
 
 def _in_basis(state: Learned, terms: Sequence[Product]) -> Floats:
     """Write the terms' columns as sums of products of numbers and of dummies for later levels."""
-    blocks, basis, parts = _layout(state).blocks, dict[frozenset[Any], int](), []
+    blocks, parts = _layout(state).blocks, []
+    basis: dict[frozenset[Any], int] = {frozenset(): 0}
     for term in terms:
         full = blocks[term].full if term in blocks else (False,) * len(term)
         own = list(_variables_in_basis(state, term, full))[::-1]  # The first changes fastest.

@@ -30,6 +30,8 @@ class AbsorbedHessian(ArrowheadMatrix):
     ridge: Floats | None = None
     is_rough: bool = False
 
+    may_be_singular = True
+
     @staticmethod
     def of(
         body: Floats, levels: slice, graph: LevelGraph, sums: LevelSums, is_rough: bool
