@@ -18,7 +18,13 @@ from linkfit.errors import DataError
 A = TypeVar("A")
 T = TypeVar("T")
 MOST_THREADS = 1024  # A larger count is surely a mistake, and is refused.
+# NumPy copies rows that are far shorter than its buffer, which doubles the cost of centring them.
+_BUFFER = 1024
 _asked: ContextVar[int | None] = ContextVar("threads", default=None)
+
+# glibc returns free memory to the system beyond twice the largest array freed so far, so each block
+# could fault its pages in anew, which doubled the time of some fits. This array is never touched.
+np.empty(2**24, np.uint8)
 
 
 @cache
@@ -109,6 +115,7 @@ def numerics() -> Iterator[None]:
     own = _set_limits({b: 1 for b in _blas() if _is_per_thread(b)})
     try:
         with np.errstate(all="ignore"):
+            np.setbufsize(_BUFFER)  # Leaving `errstate` restores it.
             yield
     finally:
         _set_limits(own)
