@@ -142,7 +142,10 @@ class DesignBlock:
         return out
 
     def _dense_matvec(self, coef: Floats) -> Floats:
-        return coef[0] * self.dense[0] if len(coef) == 1 else coef @ self.dense
+        # At the start only the intercept is not zero, and the other columns need not be read.
+        if len(coef) == 1 or (len(coef) >= _WIDE and not coef[1:].any()):
+            return coef[0] * self.dense[0]
+        return coef @ self.dense
 
     def _dense_rmatvec(self, r: Floats) -> Floats:
         return self.dense @ r if len(r) < 1000 else over_rows(self.dense, r[None])[:, 0]

@@ -18,19 +18,27 @@ Source = tuple[slice, Any]
 
 
 def write_centred(values: Any, rows: slice | Ints, centre: Floats, out: Floats) -> None:
-    if not isinstance(values, Computed):
-        np.subtract(gather(values, rows), centre, out=out)
-        return
-    values[:, rows].write(out)
-    if centre.any():
-        out -= centre
+    if isinstance(values, Computed):
+        values[:, rows].write(out)
+        if centre.any():
+            out -= centre
+    elif isinstance(rows, slice) or _is_by_row(values):
+        np.subtract(values[:, rows], centre, out=out)
+    else:  # A few columns at a time stay in cache, and a wide sample is not held twice.
+        wide = max(_TILE_CELLS // max(len(rows), 1), 1)
+        for some in (slice(j, j + wide) for j in range(0, len(values), wide)):
+            np.subtract(gather(values[some], rows), centre[some], out=out[some])
+
+
+def _is_by_row(values: NDArray[Any]) -> bool:
+    return abs(values.strides[0]) < abs(values.strides[1])
 
 
 def gather(values: Any, rows: slice | Ints) -> Any:
     """Return some rows of the columns, reading memory in the order in which it lies."""
     if isinstance(values, Computed):
         return values[:, rows]
-    if isinstance(rows, slice) or not len(rows) or abs(values.strides[0]) < abs(values.strides[1]):
+    if isinstance(rows, slice) or not len(rows) or _is_by_row(values):
         return values[:, rows]
     # Fancy indexing would walk across the columns, missing the cache at every cell.
     out = np.empty((len(values), len(rows)), values.dtype)
@@ -55,7 +63,7 @@ def tiles(
             for span in (slice(start, start + tall) for start in range(0, n, tall)):
                 yield place, span, np.asarray(values[:, span if rows is None else rows[span]])
             continue
-        by_row = abs(values.strides[0]) < abs(values.strides[1])
+        by_row = _is_by_row(values)
         tall = max(_TILE_CELLS // max(len(values), 1), 64) if by_row else _TILE_CELLS // 4
         wide = max(_TILE_CELLS // max(min(tall, n), 1), 1)
         for start, j in product(range(0, n, tall), range(0, len(values), wide)):

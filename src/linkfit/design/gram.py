@@ -1,5 +1,6 @@
 """X'WZ, summed over blocks, and the symmetric matrices that it makes up."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -9,7 +10,7 @@ import numpy as np
 from linkfit.arrays import Floats, Ints
 from linkfit.design.block import DesignBlock, Storage
 from linkfit.design.design import Design
-from linkfit.design.products import dense_product
+from linkfit.design.products import dense_product, dense_products
 from linkfit.design.sparse_rows import kernels
 from linkfit.threads import in_order
 
@@ -97,6 +98,16 @@ def dense_gram(block: DesignBlock, w: Floats, float32: bool) -> Floats:
     return dense_product(block.dense, block.dense, w, float32).astype(np.float64, copy=False)
 
 
+def dense_parts(
+    blocks: Sequence[DesignBlock], weights: Mapping[tuple[int, int], Floats], float32: bool
+) -> list[Floats]:
+    """Return X'WZ among the dense columns, for each pair of blocks that has weights."""
+    if all(block is blocks[0] for block in blocks):
+        return dense_products(blocks[0].dense, weights.values(), float32)
+    pairs = weights.items()
+    return [dense_product(blocks[a].dense, blocks[b].dense, w, float32) for (a, b), w in pairs]
+
+
 def dense_rectangle(
     block: DesignBlock, new: Ints, old: Ints, w: Floats | None, threads: int
 ) -> Floats:
@@ -129,9 +140,9 @@ class Gram:
         self.slots = np.zeros((a, b - skipped))
         self.diagonal = np.zeros(a if square else 0)
 
-    def add(self, left: DesignBlock, right: DesignBlock, w: Floats, float32: bool = False) -> None:
-        w = w.astype(left.dense.dtype, copy=False)
-        self.dense += dense_product(left.dense, right.dense, w, float32)
+    def add(self, left: DesignBlock, right: DesignBlock, w: Floats, of_dense: Floats) -> None:
+        """Add a block's product, given that of its dense columns."""
+        self.dense += of_dense
         if left.entries is not None:
             kernels().scatter_rows(*left.entries, w, right.dense, self.slots_by_dense)
         if right.entries is None:

@@ -13,7 +13,7 @@ from linkfit.arrays import Floats
 from linkfit.design.jit import kernel
 
 Index = NDArray[Any]
-ONE, TWO, THREE = np.uint64(1), np.uint64(2), np.uint64(3)
+ONE, TWO, THREE, FOUR, FIVE = np.arange(1, 6, dtype=np.uint64)
 
 
 @kernel
@@ -97,23 +97,27 @@ def scatter_rows(
     starts: Index, slots: Index, values: Floats | None, w: Floats, dense: Floats, out: Floats
 ) -> None:
     """Add X' W dense' to `out`."""
-    fours = len(dense) // 4 * 4
-    for j in range(0, fours, 4):  # unrolled, since LLVM cannot know how few the columns are
-        at = np.uint64(j)
+    last = len(dense) - 1
+    for j in range(0, len(dense), 6):  # unrolled, since LLVM cannot know how few the columns are
+        at, more = np.uint64(j), last - j
         for i in range(len(w)):
-            a, b = w[i] * dense[j, i], w[i] * dense[j + 1, i]
-            c, d = w[i] * dense[j + 2, i], w[i] * dense[j + 3, i]
-            for e in range(starts[i], starts[i + 1]):
-                slot, value = slots[e], 1.0 if values is None else values[e]
-                out[slot, at] += value * a
-                out[slot, at + ONE] += value * b
-                out[slot, at + TWO] += value * c
-                out[slot, at + THREE] += value * d
-    for j in range(fours, len(dense)):
-        for i in range(len(w)):
-            a = w[i] * dense[j, i]
-            for e in range(starts[i], starts[i + 1]):
-                out[slots[e], np.uint64(j)] += a if values is None else a * values[e]
+            x0, x1, x2 = dense[j, i], dense[min(j + 1, last), i], dense[min(j + 2, last), i]
+            x3, x4 = dense[min(j + 3, last), i], dense[min(j + 4, last), i]
+            x5, e, stop = dense[min(j + 5, last), i], starts[i], starts[i + 1]
+            while e < stop:
+                slot, amount = slots[e], w[i] if values is None else w[i] * values[e]
+                out[slot, at] += amount * x0
+                if more >= 1:
+                    out[slot, at + ONE] += amount * x1
+                if more >= 2:
+                    out[slot, at + TWO] += amount * x2
+                if more >= 3:
+                    out[slot, at + THREE] += amount * x3
+                if more >= 4:
+                    out[slot, at + FOUR] += amount * x4
+                if more >= 5:
+                    out[slot, at + FIVE] += amount * x5
+                e += ONE
 
 
 @kernel

@@ -32,22 +32,32 @@ class Multinomial(Likelihood):
     def derivatives(
         self, y: Floats, eta: Floats, curvature: Curvature | None, separated: Mask | None = None
     ) -> Derivatives:
-        utility, chosen = self._utilities(eta), is_class(self.classes, y)
+        utility = self._utilities(eta)
         if separated is not None:
             utility[separated] = -np.inf
         utility -= utility.max(axis=0)
-        odds, top = np.exp(utility), utility == 0
-        # The other classes' odds are summed apart from the top one's, where they would be lost.
-        others = (odds - top).sum(axis=0) + (top.sum(axis=0) - 1)
-        loss = np.log1p(others) - utility[y.astype(np.intp), np.arange(len(y))]
-        scale = 1 / (1 + others)
-        odds, chosen = odds[self.modelled], chosen[self.modelled]
-        p, rest = odds * scale, (others + (1 - odds)) * scale
+        chosen = y.astype(np.intp) * len(y) + np.arange(len(y))  # in the flattened (class, row)
+        own_utility, odds = utility.take(chosen), np.exp(utility, out=utility)
+        own, cells = odds.take(chosen), odds.reshape(-1)
+        # The rivals' odds are summed apart from the chosen class's, where they could be lost.
+        cells[chosen] = 0
+        rivals = odds.sum(axis=0)
+        loss, scale = np.log1p(rivals + (own - 1)) - own_utility, 1 / (rivals + own)
         weights = {}
         if curvature:
-            weights = {(a, a): p[a] * rest[a] for a in range(len(p))}
-            weights |= {(a, b): -p[a] * p[b] for a, b in combinations(range(len(p)), 2)}
-        return Derivatives(loss, list(chosen * rest - ~chosen * p), weights)
+            cells[chosen] = own
+            weights = self._curvatures(odds * scale)
+        cells[chosen] = -rivals
+        odds *= -scale
+        return Derivatives(loss, [odds[k] for k in self.modelled], weights)
+
+    def _curvatures(self, probabilities: Floats) -> dict[tuple[int, int], Floats]:
+        rest = (1 - self._spread.T) @ probabilities  # Unlike 1 - p, this cannot round to zero.
+        p, weights = probabilities[self.modelled], {}
+        for a in range(len(p)):
+            weights[a, a] = p[a] * rest[a]
+            weights |= {(a, b): w for b, w in enumerate(-p[a] * p[a + 1 :], a + 1)}
+        return weights
 
     def margins(self, y: Floats) -> Margins:
         chosen = is_class(self.classes, y)

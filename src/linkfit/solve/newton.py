@@ -134,11 +134,9 @@ class Newton:
     def _is_float32(self, kind: _Pass) -> bool:
         """Say whether this pass makes its Hessian in single precision."""
         designs = self.problem.rows.head.designs
-        wide = (
-            self.problem.hessian_cost
-            and max(len(d.dense_columns) for d in designs) >= _FLOAT32_COLUMNS
-        )
-        return kind == "hessian" and bool(wide) and not self.likelihood.quadratic
+        if kind != "hessian" or self.likelihood.quadratic or not self.problem.hessian_cost:
+            return False
+        return sum(len(design.dense_columns) for design in designs) >= _FLOAT32_COLUMNS
 
     def _is_final(self) -> bool:
         """Say whether the factorization is that of the exact information at the current point."""

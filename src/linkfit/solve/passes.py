@@ -10,7 +10,7 @@ import numpy as np
 
 from linkfit.arrays import Floats, Ints
 from linkfit.design.block import DenseSubset, DesignBlock
-from linkfit.design.gram import ArrowheadMatrix, Gram, dense_gram
+from linkfit.design.gram import ArrowheadMatrix, Gram, dense_gram, dense_parts
 from linkfit.likelihoods.likelihood import Curvature, Likelihood
 from linkfit.solve.dataset import Dataset, InMemoryData, RowBlock, add
 
@@ -144,14 +144,17 @@ def add_grams(
     grams: Grams, designs: Sequence[DesignBlock], weights: Weights, float32: bool = False
 ) -> None:
     """Add a block's X'WX for each pair of predictors."""
-    for (a, b), w in weights.items():
+    first = designs[0]
+    if len(designs) == 1 and first.is_dense:
+        grams[0, 0] = add(grams.get((0, 0)), dense_gram(first, weights[0, 0], float32))
+        return
+    weights = {pair: w.astype(first.dense.dtype, copy=False) for pair, w in weights.items()}
+    parts = dense_parts(designs, weights, float32)
+    for ((a, b), w), of_dense in zip(weights.items(), parts, strict=True):
         left, right = designs[a], designs[b]
-        if len(designs) == 1 and left.is_dense:
-            grams[a, b] = add(grams.get((a, b)), dense_gram(left, w, float32))
-            continue
         if not isinstance(running := grams.get((a, b)), Gram):
             running = grams[a, b] = Gram(left, right, square=a == b, eliminated=a == b == 0)
-        running.add(left, right, w, float32)
+        running.add(left, right, w, of_dense)
 
 
 def assemble(widths: Sequence[int], grams: Grams) -> ArrowheadMatrix:
