@@ -7,10 +7,11 @@ from functools import partial
 import numpy as np
 
 from linkfit.arrays import Floats, Mask
+from linkfit.design.design import Design
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.solve import passes
 from linkfit.solve.covariance import Covariance
-from linkfit.solve.dataset import Dataset, InMemoryData, RowBlock
+from linkfit.solve.dataset import SAMPLE_RUN, Dataset, InMemoryData, RowBlock
 from linkfit.solve.newton import Newton
 from linkfit.solve.penalty import Penalty
 from linkfit.solve.problem import Problem
@@ -29,7 +30,10 @@ def subsample(problem: Problem) -> Dataset:
 
 
 def _sample_size(problem: Problem) -> int:
-    return min(max(problem.rows.n // SAMPLE_SHARE, SAMPLE_PER_COLUMN * problem.width), 2**18)
+    """A wide factor's levels are not counted, since no small sample could tell their Hessian."""
+    wide = problem.rows.head.designs[0].eliminated
+    columns = problem.width - (wide.stop - wide.start)
+    return min(max(problem.rows.n // SAMPLE_SHARE, SAMPLE_PER_COLUMN * columns), 2**18)
 
 
 def _average(some: Dataset, every: Dataset, function: Callable[[Floats], Floats | Mask]) -> Floats:
@@ -82,8 +86,7 @@ def sample_start(problem: Problem, coef: Floats) -> tuple[Floats, Covariance | N
         return coef, None, np.inf
     if problem.factoring_cost > problem.hessian_cost / 2:  # which a sample does not lessen
         return coef, None, np.inf
-    rows = problem.rows.sample(size)
-    share = rows.n / n
+    rows, share = _informative_sample(problem.rows, size)
     sample = Problem(problem.likelihood, rows, problem.intercepts, problem.fixed)
     first = sample.evaluate(coef)
     if not first.valid:
@@ -101,6 +104,23 @@ def sample_start(problem: Problem, coef: Floats) -> tuple[Floats, Covariance | N
     if all(design.is_dense for design in rows.designs):  # Rare levels need every row.
         guess = found.inverse.scaled(share)
     return found.coef, guess, first.loss / share * (1 + 3 / np.sqrt(rows.n))
+
+
+def _informative_sample(rows: Dataset, size: int) -> tuple[InMemoryData, float]:
+    """Return a sample, and the share of the rows' weight that it stands for.
+
+    Rare events hold most of the information, so as in a case-control study they are all kept.
+    """
+    if isinstance(rows, InMemoryData):
+        step, few = rows.n // size, np.sort(rows.y[:: rows.n // FEW_ROWS])
+        is_event = rows.y != few[len(few) // 2]
+        if np.count_nonzero(is_event) <= size:
+            run = np.repeat([float(step), 0.0], [SAMPLE_RUN, SAMPLE_RUN * (step - 1)])
+            counts = np.resize(run, rows.n)
+            counts[is_event] = 1
+            return rows.reweighted(counts).each_design(Design.loaded), 1.0
+    sample = rows.sample(size)
+    return sample, sample.n / rows.n
 
 
 def _diagonal(weigh: Callable[[RowBlock], passes.Weights], block: RowBlock) -> Floats:
