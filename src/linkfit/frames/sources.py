@@ -17,6 +17,7 @@ from linkfit.frames.convert import is_plain_numeric, is_plain_type, is_scalar, r
 
 SMALL_CELLS = 1 << 19  # Data are copied up to this size, which is 4 MB of float64.
 _FEW_COLUMNS = 8  # pandas hands over this many columns faster one by one than as a frame.
+_FIRST_RANGE = 64  # Asking whether this many columns are one array costs no more than for two.
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +117,7 @@ class _Pandas(ColumnSource):
             return start + 1
         known = start + 1
         while known < stop:  # The range doubles, so that a short one is cheap to find.
-            end = min(2 * known - start, stop)
+            end = min(max(2 * known - start, start + _FIRST_RANGE), stop)
             if is_copy(end):
                 return known + bisect_left(range(known + 1, end), True, key=is_copy)
             known = end

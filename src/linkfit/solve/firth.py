@@ -85,7 +85,9 @@ class FirthProblem(Problem):
                 return replace(sums, loss=np.inf)
             factored = InverseRoot(factors.inverse)
         variance = RowVariance(factored.inverse(), self.rows.head)
-        score = sums.score + self.rows.sum(partial(_adjustment, self.likelihood, coef, variance))
+        visit = partial(_adjustment, self.likelihood, coef, variance)
+        # The leverages cost as much as the Hessian, so threads share the rows as they do for that.
+        score = sums.score + self.rows.sum(visit, size=sums.hessian.body.size)
         loss = sums.loss - factored.logdet() / 2 if self.likelihood.canonical else 0.0
         return replace(sums, loss=loss, score=score)
 
