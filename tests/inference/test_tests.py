@@ -200,3 +200,16 @@ def test_brant_refuses_what_it_cannot_test():
     capped = DATA.assign(grade=np.minimum(DATA.grade, np.where(DATA.g == "c", 1, 2)))
     with pytest.raises(lf.DataError, match=r"'1\|2'.*g\[T.c\]"):
         fit("ordinal", data=capped).brant()
+
+
+@pytest.mark.parametrize("cluster", [None, "site"])
+def test_the_robust_test_of_a_wide_factor_is_its_quadratic_form(cluster):
+    rng, n = np.random.default_rng(0), 8000
+    x, g, site = rng.normal(5, 1, n), rng.integers(100, size=n), rng.integers(2000, size=n)
+    data = {"y": x * rng.normal(size=n), "x": x, "g": g, "site": site}
+    found = lf.lm("y ~ x + C(g)", data).robust(cluster=cluster)
+    values, matrix = found.coef.to_numpy()[2:], found.vcov.to_numpy()[2:, 2:]
+    statistic = values @ np.linalg.solve(matrix, values) / 99
+    if cluster:  # Hotelling's T-squared allows for the noise in so large a covariance.
+        statistic *= 1 - 98 / (len(set(site)) - 1)
+    assert_allclose(found.drop1()["statistic"].iloc[1], statistic, rtol=1e-9)

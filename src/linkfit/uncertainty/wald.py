@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from linkfit.arrays import Floats
+from linkfit.design.gram import ArrowheadMatrix
 from linkfit.operations import (
     FIT_TESTS,
     LIKELIHOOD_RATIOS,
@@ -18,6 +19,7 @@ from linkfit.operations import (
 )
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.estimate import Estimate
+from linkfit.solve.factorize import cholesky
 from linkfit.uncertainty.base import Quantities, Uncertainty
 from linkfit.uncertainty.results import Test, chi_square_test, wald_table
 
@@ -55,7 +57,7 @@ class Wald(Uncertainty):
     def standard_errors(self, quantities: Quantities, averages: bool = False) -> Floats:
         """Apply the delta method. A value that is not finite has no error."""
         values, gradients = quantities.flat()
-        variances = self.variances(lambda found: found.variances_of(gradients), averages)
+        variances = self.variances(lambda found: _variances_of(found, gradients), averages)
         return np.where(np.isfinite(values), np.sqrt(variances), np.nan)
 
     def table(
@@ -70,8 +72,11 @@ class Wald(Uncertainty):
         values, gradients = quantities
         if not len(values) or not np.isfinite(values).all():
             return np.nan
+        matrix = _covariance_of(self.covariance, gradients)
         if self.covariance.signs is not None:
-            return quadratic_form(values, self.covariance.of(gradients))
+            return quadratic_form(values, matrix)
+        if (statistic := _by_cholesky(values, matrix)) is not None:
+            return statistic
         root = self.covariance.root_of(gradients)  # A root keeps twice the digits of its square.
         scale = np.linalg.norm(root, axis=1)
         if not (scale > 0).all() or root.shape[1] < len(root):
@@ -101,7 +106,36 @@ def quadratic_form(values: Floats, matrix: Floats) -> float:
     """Return values' matrix^-1 values, or NaN if the matrix is not positive definite."""
     if not len(values) or not (matrix.diagonal() > 0).all():
         return np.nan
+    if (statistic := _by_cholesky(values, matrix)) is not None:
+        return statistic
     scale = np.sqrt(matrix.diagonal())
     sizes, axes = np.linalg.eigh(matrix / scale / scale[:, None])
     along = (values / scale) @ axes
     return float(along @ (along / sizes)) if sizes[0] > _SINGULAR * sizes[-1] else np.nan
+
+
+def _by_cholesky(values: Floats, matrix: Floats) -> float | None:
+    """Return the quadratic form at a tenth of the cost, if the matrix is well conditioned."""
+    found = cholesky(ArrowheadMatrix(matrix, slice(0, 0), np.zeros(0)), None)
+    return None if found is None else float(values @ found.solve(values))
+
+
+def _covariance_of(covariance: Covariance, gradients: Floats) -> Floats:
+    own = _of_coefficients(covariance, gradients)
+    return covariance.of(gradients) if own is None else own.dense()
+
+
+def _variances_of(covariance: Covariance, gradients: Floats) -> Floats:
+    own = _of_coefficients(covariance, gradients)
+    return covariance.variances_of(gradients) if own is None else own.variances()
+
+
+def _of_coefficients(covariance: Covariance, gradients: Floats) -> Covariance | None:
+    """If the gradients only pick coefficients in order, as a term's do, no product is needed."""
+    if not 0 < np.count_nonzero(gradients) == len(gradients):
+        return None
+    picked = gradients.argmax(axis=1)
+    if (gradients[np.arange(len(picked)), picked] != 1).any() or (np.diff(picked) <= 0).any():
+        return None
+    diagonal = None if covariance.diagonal is None else covariance.diagonal[picked]
+    return Covariance(covariance.root[picked], diagonal, covariance.signs)

@@ -25,7 +25,11 @@ MOST_JOINT = 3000  # One Wald test takes at most this many coefficients.
 def functionals_of(fitted: Fitted, columns: Ints) -> Floats:
     """Express raw coefficients as combinations of the centred ones, one per row."""
     centring = fitted.estimate.centring
-    return centring.functional(1.0 * (columns[:, None] == np.arange(centring.width)))
+    out = np.zeros((len(columns), centring.width))
+    out[np.arange(len(columns)), columns] = 1
+    intercepts = np.isin(columns, centring.intercept_columns)  # Centring changes no other.
+    out[intercepts] = centring.functional(out[intercepts])
+    return out
 
 
 def parsed(fitted: Fitted, text: str | Sequence[str], equations: bool) -> expressions.Combinations:
