@@ -230,3 +230,12 @@ def test_levels_nested_in_another_factor_have_no_effect_of_their_own():
     with pytest.warns(lf.LinkfitWarning, match="aliased"):
         table = fit.effects("k", by="half")
     assert list(table.dropna().index) == [(False, "k[T.1]")]
+
+
+@pytest.mark.parametrize("kind", ["difference", "ratio"])
+@pytest.mark.parametrize("name", ["contrasts", "logistic", "multinomial", "clustered"])
+def test_a_factor_taken_in_batches_has_the_same_effects(name, kind, monkeypatch):
+    fit = fit_of(name)
+    whole = fit.effects(kind=kind)
+    monkeypatch.setattr("linkfit.inference.effects.marginal._BATCH_CELLS", 1)
+    pd.testing.assert_frame_equal(fit.effects(kind=kind), whole, rtol=1e-9)

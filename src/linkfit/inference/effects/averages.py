@@ -61,7 +61,7 @@ class AtEstimate:
         shifts = np.array([coded[:, part] @ coef[part] for part in parts]).T + divergence
         rest = replace(self, estimate=replace(self.estimate, coef=without(columns, coef)))
         value, slopes, gradient = rest._at_shifts(table, shifts)
-        gradient[..., columns] = 0
+        np.copyto(gradient, 0.0, where=np.isin(np.arange(len(coef)), columns))
         for k, part in enumerate(parts):
             gradient[..., part] += slopes[:, :, k, None] * coded[:, None, part]
         return Quantities(value, gradient)

@@ -1,7 +1,10 @@
 """Average marginal effects: differences and ratios on the response's own scale."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 import pandas as pd
@@ -9,7 +12,13 @@ import pandas as pd
 from linkfit.errors import DataError, require_choice
 from linkfit.frames import Level
 from linkfit.frames.convert import is_scalar
-from linkfit.inference.effects.margins import MeanResponse, logs_of, with_limits
+from linkfit.inference.effects.margins import (
+    MeanResponse,
+    cells_per_level,
+    logs_of,
+    require_cells,
+    with_limits,
+)
 from linkfit.inference.effects.population import Population
 from linkfit.inference.effects.reference_grid import ReferenceGrid
 from linkfit.inference.effects.settings import (
@@ -26,6 +35,8 @@ from linkfit.threads import numerics
 from linkfit.uncertainty.base import Quantities
 from linkfit.uncertainty.results import exponentiated, require_level
 
+_BATCH_CELLS = 2**23  # The gradients of a factor's levels are made this many cells at a time.
+
 
 def effects(
     fitted: Fitted, reference: ReferenceGrid, names: Any, kind: str, by: Any, at: Any, level: float
@@ -37,18 +48,40 @@ def effects(
     by = read_by(by, values)
     shown = [name for name in values if not is_scalar(at[name])]
     ratio, chosen = kind == "ratio", list(settings(values))
-    steps = _steps(variables, reference)
-    compute = partial(_averages, fitted.without_rows, chosen, variables, steps, ratio)
-    tables: dict[tuple[Level, ...], pd.DataFrame] = {}
+    stepped = _steps(variables, reference)
+    tables: dict[tuple[Level, ...], list[pd.DataFrame]] = defaultdict(list)
     with numerics():
-        for group, averages in reference.averaged(compute, by).items():
-            found = iter(averages)
-            for setting in chosen:
-                require_settings(len(tables) + 1, "by= with at=")
-                parts = [_effect(fitted, v, next(found), v.name in steps, ratio) for v in variables]
-                key = (*group, *(setting[name] for name in shown))
-                tables[key] = _table(fitted, parts, level, ratio)
-    return explain(fitted, stacked(tables, by + shown))
+        for some, steps in _batches(fitted, variables, stepped):
+            compute = partial(_averages, fitted.without_rows, chosen, some, steps, ratio)
+            for group, averages in reference.averaged(compute, by).items():
+                found = iter(averages)
+                for setting in chosen:
+                    own = tables[*group, *(setting[name] for name in shown)]
+                    require_settings(len(tables), "by= with at=")
+                    parts = [_effect(fitted, v, next(found), v.name in steps, ratio) for v in some]
+                    own.append(_table(fitted, parts, level, ratio))
+    whole = {key: by_class(fitted, pd.concat(own)) for key, own in tables.items()}
+    return explain(fitted, stacked(whole, by + shown))
+
+
+def _batches(
+    fitted: Fitted, variables: Sequence[Variable], steps: dict[str, list[Level]]
+) -> Iterator[tuple[list[Variable], dict[str, list[Level]]]]:
+    """Yield the variables in order with their steps, and split a factor whose gradients are large.
+
+    Each part of such a factor starts with the base, from which its effects are measured.
+    """
+    size = max(_BATCH_CELLS // cells_per_level(fitted), 1)
+    for is_large, group in groupby(variables, lambda v: len(v.levels or ()) > size):
+        if not is_large:
+            yield list(group), steps
+            continue
+        for variable in group:
+            base, *others = steps[variable.name]
+            require_cells(fitted, variable, len(others) + 1)
+            for at in range(0, len(others), size):
+                levels = [base, *others[at : at + size]]
+                yield [replace(variable, levels=levels)], {variable.name: levels}
 
 
 def _chosen(known: Variables, names: Any, reference: ReferenceGrid) -> list[Variable]:
@@ -119,4 +152,4 @@ def _table(fitted: Fitted, parts: Sequence[_Rows], level: float, exp: bool) -> p
     index = index_of(fitted, [label for labels, _ in parts for label in labels])
     found = Quantities.joined([quantities for _, quantities in parts])
     table = fitted.uncertainty.table(found, level, index, averages=True)
-    return by_class(fitted, exponentiated(table) if exp else table)
+    return exponentiated(table) if exp else table

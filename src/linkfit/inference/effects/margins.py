@@ -133,8 +133,8 @@ class MeanResponse:
     def _by_shifting(self, variable: Variable, levels: Sequence[Level]) -> Quantities | None:
         estimate, columns = self.fitted.estimate, variable.columns
         rows = self.population.grid({variable.key: levels}).table
-        coded = np.zeros((len(levels), estimate.centring.width))
-        coded[:, columns] = _dense(rows)[:, columns]
+        coded = _dense(rows)
+        coded[:, np.setdiff1d(np.arange(estimate.centring.width), columns)] = 0
         divergence = np.zeros((len(levels), len(rows.designs)))
         limits = estimate.cones
         touched = [limit for limit in limits if limit.directions[columns].count_nonzero()]
@@ -250,9 +250,14 @@ def logs_of(fitted: Fitted, name: str, means: Quantities) -> Quantities:
     return fitted.uncertainty.log(means)
 
 
-def require_cells(fitted: Fitted, variable: Variable, levels: int) -> None:
+def cells_per_level(fitted: Fitted) -> int:
+    """Count the cells in the gradients of one level's means."""
     outputs = len(fitted.response.classes) if fitted.model.has_classes else 1
-    if levels * outputs * fitted.estimate.centring.width > MOST_CELLS:
+    return outputs * fitted.estimate.centring.width
+
+
+def require_cells(fitted: Fitted, variable: Variable, levels: int) -> None:
+    if levels * cells_per_level(fitted) > MOST_CELLS:
         raise DataError(
             f"'{variable.name}' has {levels:,} levels, too many to give each a standard error in "
             f"a model this wide (the limit is {MOST_CELLS:,} levels x coefficients). Name the "
