@@ -216,7 +216,7 @@ class _Encoding:
 
     def coded(
         self, variable: Expr, factor: Factor, term: Product, full: bool
-    ) -> DenseColumns | Indicators:
+    ) -> DenseColumns | Indicators | Sparse:
         coding = self.codings[variable]
         count = len(coding.levels)
         if isinstance(variable, Node):
@@ -232,8 +232,12 @@ class _Encoding:
             return Indicators(factor.codes, position, count)
         if coding.contrast == "treatment":
             return Indicators(factor.codes, np.maximum(position - 1, -1), count - 1)
+        levels = position[factor.codes]
+        if coding.is_sparse:
+            require_cells(brief(variable), count - 1, int(np.count_nonzero(levels == count - 1)))
+            return Sparse(coding.sparse_rows()[np.maximum(levels, 0)])
         require_cells(brief(variable), count - 1, self.frame.n)
-        return DenseColumns(coding.matrix()[:, position[factor.codes]])
+        return DenseColumns(coding.matrix()[:, levels])
 
     def place_unseen(self, variable: Expr, factor: Factor, position: Any) -> None:
         """Apply the policy to the levels at position -1, and move them to the base."""

@@ -25,9 +25,13 @@ def require_cells(label: str, width: int, n: int) -> None:
         )
 
 
-def multiply(label: str, parts: Sequence[DenseColumns | Indicators], n: int) -> list[Piece]:
+def multiply(
+    label: str, parts: Sequence[DenseColumns | Indicators | Sparse], n: int
+) -> list[Piece]:
     if len(parts) == 1:
         return [parts[0]]
+    if any(isinstance(part, Sparse) for part in parts):
+        return [_sparse_product(label, parts, n)]
     matrices = [part for part in parts if isinstance(part, DenseColumns)]
     if len(matrices) == 2 and isinstance(smooth := matrices[0].values, Computed):
         return [DenseColumns(smooth.times(matrices[1].values[0]))]
@@ -57,6 +61,40 @@ def multiply(label: str, parts: Sequence[DenseColumns | Indicators], n: int) -> 
 
 def _crossed(fast: NDArray[Any], slow: NDArray[Any]) -> NDArray[Any]:
     return np.multiply(slow[:, None], fast, dtype=np.float64).reshape(len(slow) * len(fast), -1)
+
+
+def _sparse_product(
+    label: str, parts: Sequence[DenseColumns | Indicators | Sparse], n: int
+) -> Sparse:
+    """Multiply every entry of a row in one part by each of that row's entries in the others."""
+    from scipy.sparse import csr_array
+
+    rows, columns, values, width = np.arange(n), np.zeros(n, int), np.ones(n), 1
+    for part in parts:
+        own = _as_csr(part, n)
+        require_cells(label, int(np.diff(own.indptr)[rows].sum()) // max(n, 1), n)
+        own = own[rows]
+        counts = np.diff(own.indptr)
+        rows, columns = (
+            rows.repeat(counts),
+            columns.repeat(counts) + width * own.indices.astype(int),
+        )
+        with np.errstate(all="ignore"):
+            values, width = values.repeat(counts) * own.data, width * part.width
+    return Sparse(csr_array((values, (rows, columns)), shape=(n, width)))
+
+
+def _as_csr(part: DenseColumns | Indicators | Sparse, n: int) -> Any:
+    from scipy.sparse import csr_array
+
+    if isinstance(part, Sparse):
+        return part.matrix
+    if isinstance(part, DenseColumns):
+        return csr_array(np.asarray(part.values, np.float64).T)
+    column = part.column_of[part.codes]
+    present = column >= 0
+    cells = np.ones(present.sum()), column[present], np.append(0, np.cumsum(present))
+    return csr_array(cells, shape=(n, part.width))
 
 
 def _interleaved(cell: Ints, present: Any, shifts: Ints, dense: NDArray[Any], width: int) -> Sparse:
