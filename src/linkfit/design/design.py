@@ -158,7 +158,7 @@ class Design:
     @property
     def block_rows(self) -> int:
         # Sums by absorbed level take every column as a dense one, and in a second copy.
-        cells = 8 * self.storage.width if self.levels else len(self.storage.dense)
+        cells = 3 * self.storage.width if self.levels else len(self.storage.dense)
         return min(max(BLOCK_CELLS // (cells + 1), BLOCK_ROWS), 32768) // 64 * 64
 
     def block(self, start: int, stop: int) -> DesignBlock:

@@ -143,14 +143,12 @@ def _from_numpy(values: NDArray[Any], name: str) -> Column:
 
 
 def _from_categorical(values: Any, name: str) -> Factor:
-    levels = tuple(values.categories.tolist())
-    if (
-        values.categories.inferred_type not in ("string", "integer")
-        or values.categories.dtype == object
-    ):
+    categories = values.categories
+    levels = tuple(categories.tolist())
+    if categories.inferred_type not in ("string", "integer") or categories.dtype == object:
         levels = tuple(map(plain, levels))
-    if len(set(levels)) < len(levels):
-        raise DataError(f"Two categories of '{name}' are spelt the same. Rename one of them.")
+        if len(set(levels)) < len(levels):
+            raise DataError(f"Two categories of '{name}' are spelt the same. Rename one of them.")
     return Factor(values.codes, levels, True, bool(values.ordered))
 
 

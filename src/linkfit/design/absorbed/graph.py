@@ -4,10 +4,11 @@ Rows with the same levels make a cell. Cells are sorted by the widest factor, so
 over them eliminates it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
 from itertools import accumulate, pairwise
+from operator import iadd
 from types import ModuleType
 from typing import Any
 
@@ -55,8 +56,8 @@ class LevelGraph:
             starts = np.append(0, np.cumsum(counts > 0)).astype(np.uint32)
             others = np.empty((starts[-1], 0), np.uint32)
             return LevelGraph(sizes, starts, others, counts[counts > 0], (codes[0], starts))
-        starts, others, places = kernels().sort_rows(np.ascontiguousarray(codes), sizes[0])
-        counts, cells = kernels().merge_rows(starts, others, sum(sizes[1:]))
+        starts, others, places = kernels().sort_rows(sizes, np.ascontiguousarray(codes))
+        counts, cells = kernels().merge_rows(sizes, starts, others)
         return LevelGraph(sizes, starts, others[: len(counts)], counts, (places, cells))
 
     @cached_property
@@ -107,14 +108,33 @@ class LevelGraph:
             self.cell_levels()[list(chosen)] - np.array(shifts, np.uint32)[:, None], sizes
         )
 
-    def diagonals(self, weights: Floats, ridge: Floats | None) -> tuple[Floats, Floats]:
+    @cached_property
+    def movers(self) -> tuple["LevelGraph", Mask]:
+        """Keep the widest factor's levels that have several cells, and mark those cells.
+
+        A level of one cell fits it alone, and so ties no others together.
+        """
+        sizes = np.diff(self.starts)
+        kept, sizes = np.repeat(sizes > 1, sizes), sizes[sizes > 1]
+        starts, others = np.append(0, np.cumsum(sizes)).astype(np.uint32), self.others[kept]
+        return LevelGraph((len(sizes), *self.sizes[1:]), starts, others, self.counts[kept]), kept
+
+    def diagonals(
+        self, weights: Floats, ridge: Floats | None = None, threads: int = 1
+    ) -> tuple[Floats, Floats]:
         """Return each level's weight plus its `ridge`, and what the widest factor shares of it.
 
         The second is for the other factors' levels alone.
         """
         total = np.zeros(self.width) if ridge is None else ridge.copy()
-        shared, first = np.zeros(self.rest), self.sizes[0]
-        kernels().diagonals(self.starts, self.others, weights, total[:first], total[first:], shared)
+
+        def visit(run: slice) -> Floats:
+            out = np.zeros((self.rest, 2))
+            kernels().diagonals(*self._cells(run), weights, total[run], out)
+            return out
+
+        own, shared = self._total(visit, threads).T
+        total[self.sizes[0] :] += own
         return total, shared
 
     def sweep(
@@ -132,22 +152,25 @@ class LevelGraph:
         def visit(run: slice) -> Floats:
             image = new_table(self.rest * (solved is None), columns)
             kernels().sweep(
-                *(self.starts[run.start : run.stop + 1], self.others, weights, inverses[run]),
+                *(*self._cells(run), weights, inverses[run]),
                 *(None if right is None else right[run], given),
                 *((None, image) if solved is None else (solved[run], None)),
                 columns,
             )
             return image
 
-        total, *more = in_order(visit, self._runs, threads if len(self._runs) > 1 else 1)
-        for image in more:
-            total += image
-        return total
+        return self._total(visit, threads)
+
+    def _cells(self, run: slice) -> tuple[Any, ...]:
+        return self.sizes, self.starts[run.start : run.stop + 1], self.others
+
+    def _total(self, visit: Callable[[slice], Floats], threads: int) -> Floats:
+        return reduce(iadd, in_order(visit, self._runs, threads if len(self._runs) > 1 else 1))
 
     def product(self, weights: Floats, vectors: Floats) -> Floats:
         """Multiply by the levels' weighted Gram matrix."""
         first, table = self.sizes[0], as_table(vectors)
-        totals, ones, out = self.diagonals(weights, None)[0], np.ones(first), table.copy()
+        totals, ones, out = self.diagonals(weights)[0], np.ones(first), table.copy()
         # Each block of the matrix is a sweep with suitable arguments.
         self.sweep(weights, -ones, -totals[:first, None] * table[:first], table[first:], out)
         out[first:] = self.sweep(weights, ones, table, None)
@@ -170,13 +193,10 @@ class LevelGraph:
         found = np.zeros(self.width, bool)
         first, others = found[: self.sizes[0]], found[self.sizes[0] :]
         first[:] = np.diff(self.starts) > 0
-        for some in (
-            self.others[: 16 * self.rest],
-            self.others,
-        ):  # Usually every level shows early.
-            others[some] = True
-            if others.all():
-                break
+        start, stop = 0, 8 * self.rest
+        while start < len(self.others) and not others.all():  # Usually every level shows early.
+            others[self.others[start:stop].astype(np.intp)] = True
+            start, stop = stop, 2 * stop
         return found
 
     def components(self, j: int, k: int) -> Ints:

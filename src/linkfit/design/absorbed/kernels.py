@@ -16,6 +16,7 @@ from linkfit.design.absorbed.tables import LANES
 from linkfit.design.jit import kernel
 
 Index = NDArray[Any]
+Sizes = tuple[int, ...]  # The compiler knows a tuple's length, and unrolls loops over the factors.
 ONE = np.uint64(1)
 
 
@@ -38,9 +39,10 @@ def scatter(codes: Index, rows: Floats, out: Floats) -> None:
 
 
 @kernel
-def sort_rows(codes: Index, count: int) -> tuple[Index, Index, Index]:
+def sort_rows(sizes: Sizes, codes: Index) -> tuple[Index, Index, Index]:
     """Sort by the first factor, by counting. Return `starts`, `others` and each row's place."""
-    starts, n = np.zeros(count + 2, np.uint32), codes.shape[1]
+    count, n = sizes[0], codes.shape[1]
+    starts = np.zeros(count + 2, np.uint32)
     for i in range(n):
         starts[codes[0, i] + np.uint64(2)] += 1
     for g in range(count):
@@ -50,63 +52,67 @@ def sort_rows(codes: Index, count: int) -> tuple[Index, Index, Index]:
         places[i] = starts[codes[0, i] + ONE]
         starts[codes[0, i] + ONE] += 1
     for i in range(n):
-        for k in range(len(codes) - 1):
+        for k in range(len(sizes) - 1):
             others[places[i], k] = codes[k + 1, i] - count
     return starts[:-1], others, places
 
 
 @kernel
-def merge_rows(starts: Index, others: Index, count: int) -> tuple[Floats, Index]:
+def merge_rows(sizes: Sizes, starts: Index, others: Index) -> tuple[Floats, Index]:
     """Join rows of the same levels into cells, in place. Return their sizes, and each row's cell.
 
     A row is compared only with the last cell that shares its first two levels.
     """
-    sizes, cells = np.empty(len(others)), np.empty(len(others), np.uint32)
-    latest, end = np.zeros(count, np.uint32), np.uint64(0)
+    counts, cells = np.empty(len(others)), np.empty(len(others), np.uint32)
+    latest, end = np.zeros(sum(sizes) - sizes[0], np.uint32), np.uint64(0)
     for g in range(len(starts) - 1):
-        first, starts[g] = starts[g], end
-        for i in range(first, starts[g + 1]):
+        start, stop, first = starts[g], starts[g + 1], end
+        starts[g] = first
+        for i in range(start, stop):
             cell = np.uint64(latest[others[i, 0]])  # It is one more than the cell's number.
-            is_same = cell > starts[g]
-            for k in range(1, others.shape[1]):
+            is_same = cell > first
+            for k in range(1, len(sizes) - 1):
                 is_same = is_same and others[cell - ONE, k] == others[i, k]
-            if not is_same:
-                for k in range(others.shape[1]):
+            if is_same:
+                counts[cell - ONE] += 1
+                cells[i] = cell - ONE
+            else:
+                for k in range(len(sizes) - 1):
                     others[end, k] = others[i, k]
-                sizes[end] = 0
-                latest[others[end, 0]] = cell = end + ONE
-                end = cell
-            sizes[cell - ONE] += 1
-            cells[i] = cell - ONE
+                counts[end], cells[i] = 1, end
+                end += ONE
+                latest[others[i, 0]] = end
     starts[-1] = end
-    return sizes[:end], cells
+    return counts[:end], cells
 
 
 @kernel
 def diagonals(
-    starts: Index, others: Index, weights: Floats, totals: Floats, own: Floats, shared: Floats
+    sizes: Sizes, starts: Index, others: Index, weights: Floats, totals: Floats, out: Floats
 ) -> None:
-    """Add up the weights of each level, into `totals` for the widest factor and else into `own`.
+    """Add up the weights of each level, into `totals` for the widest factor.
 
-    `shared` gets the part of `own` that eliminating the widest factor takes away.
+    For any other, `out` gets that and then the part that eliminating the widest takes away.
     """
-    within = np.zeros(len(own))
+    within = np.zeros(len(out))
     for g in range(len(totals)):
+        total = totals[g]
         for e in range(starts[g], starts[g + 1]):
-            totals[g] += weights[e]
-            for k in range(others.shape[1]):
+            total += weights[e]
+            for k in range(len(sizes) - 1):
                 within[others[e, k]] += weights[e]
-        scale = 1 / totals[g] if totals[g] else 0.0
+        totals[g], scale = total, 1 / total if total else 0.0
         for e in range(starts[g], starts[g + 1]):
-            for k in range(others.shape[1]):
+            for k in range(len(sizes) - 1):
                 level = others[e, k]
-                own[level] += within[level]
-                shared[level] += within[level] * within[level] * scale
-                within[level] = 0
+                weight, within[level] = within[level], 0.0
+                out[level, 0] += weight
+                out[level, 1] += weight * weight * scale
 
 
 @kernel
 def sweep(
+    sizes: Sizes,
     starts: Index,
     others: Index,
     weights: Floats,
@@ -127,21 +133,22 @@ def sweep(
             total = zeros() if right is None else load(right, g, c)
             if given is not None:
                 for e in range(starts[g], starts[g + 1]):
-                    k = 0
-                    while k < others.shape[1]:  # A `for` would be unrolled for many more factors.
-                        total = plus(total, -weights[e], load(given, others[e, k], c))
-                        k += 1
+                    cell = zeros()
+                    for k in range(len(sizes) - 1):
+                        cell = plus(cell, 1.0, load(given, others[e, k], c))
+                    total = plus(total, -weights[e], cell)
             total = plus(zeros(), inverses[g], total)
             if solved is not None:
                 store(solved, g, c, total)
             if image is not None:
                 for e in range(starts[g], starts[g + 1]):
-                    cell, k = total, 0
-                    while given is not None and k < others.shape[1]:
-                        cell = plus(cell, 1.0, load(given, others[e, k], c))
-                        k += 1
-                    for level in others[e]:
-                        store(image, level, c, plus(load(image, level, c), weights[e], cell))
+                    cell, weight = total, weights[e]
+                    if given is not None:
+                        for k in range(len(sizes) - 1):
+                            cell = plus(cell, 1.0, load(given, others[e, k], c))
+                    for k in range(len(sizes) - 1):
+                        level = others[e, k]
+                        store(image, level, c, plus(load(image, level, c), weight, cell))
 
 
 @kernel

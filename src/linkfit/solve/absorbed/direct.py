@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from linkfit.arrays import Floats, Ints, Mask
 from linkfit.design.absorbed.graph import LevelGraph
+from linkfit.design.groups import add_to_groups
 from linkfit.solve.sparse.cholesky import Pattern, SparseCholesky, TooDenseError
 
 _DENSE_SPEED = 30  # LAPACK does this many flops in the time of one of a sparse factor's.
@@ -19,7 +21,7 @@ class LevelPattern:
 
     pattern: Pattern
     diagonal: Ints
-    pairs: list[tuple[Ints, Ints, Ints]]  # both levels of each cell, and its place
+    pairs: list[tuple[Ints, Ints, Any]]  # both levels of each cell, and its place
 
     @staticmethod
     def of(graph: LevelGraph, budget: float) -> "LevelPattern | None":
@@ -34,7 +36,7 @@ class LevelPattern:
         values = np.zeros(self.pattern.size)
         values[self.diagonal] = np.where(free, diagonal, 1.0)
         for left, right, places in self.pairs:
-            np.add.at(values, places, weights * (free[left] & free[right]))
+            add_to_groups(places, weights * (free.take(left) & free.take(right)), None, values)
         return self.pattern.factorize(values)
 
 

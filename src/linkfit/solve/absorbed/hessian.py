@@ -14,7 +14,7 @@ from linkfit.design.absorbed.sums import LevelSums
 from linkfit.design.absorbed.tables import as_table
 from linkfit.design.gram import ArrowheadMatrix
 from linkfit.solve.absorbed.covariance import LevelCovariance, LevelInverse
-from linkfit.solve.absorbed.system import ROUGH_TOLERANCE, TOLERANCE, LevelSystem
+from linkfit.solve.absorbed.system import LevelSystem
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.factorize import Factorization, Schur, schur_complement
 
@@ -34,10 +34,15 @@ class AbsorbedHessian(ArrowheadMatrix):
 
     @staticmethod
     def of(
-        body: Floats, levels: slice, graph: LevelGraph, sums: LevelSums, is_rough: bool
+        body: Floats,
+        levels: slice,
+        graph: LevelGraph,
+        sums: LevelSums,
+        is_rough: bool,
+        threads: int,
     ) -> "AbsorbedHessian":
         weights = graph.counts if sums.weights is None else graph.by_cell(sums.weights)
-        diagonal, shared = graph.diagonals(weights, None)
+        diagonal, shared = graph.diagonals(weights, None, threads)
         return AbsorbedHessian(
             body, levels, diagonal, graph, weights, sums.table, shared, None, is_rough
         )
@@ -87,7 +92,7 @@ class LevelSchur(Schur):
         self.columns = hessian.rest[self.kept]
         self.system = LevelSystem(
             *(hessian.graph, hessian.weights, free[self.eliminated], hessian.ridge),
-            *(ROUGH_TOLERANCE if hessian.is_rough else TOLERANCE, threads),
+            *(hessian.is_rough, threads),
             diagonals=(hessian.eliminated_diagonal, hessian.shared),
         )
         # These are the columns' regressions on the levels, and then the levels' own Newton step.

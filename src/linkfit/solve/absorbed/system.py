@@ -19,7 +19,10 @@ from linkfit.errors import ConvergenceError
 from linkfit.solve.absorbed.components import by_components
 from linkfit.solve.absorbed.direct import LevelPattern
 
-TOLERANCE = 1e-11  # The residual may be this share of the right side.
+TOLERANCE = 1e-12  # The residual may be this share of the right side.
+# Where a few steps over many cells reach this, the levels' error is as small and the coefficients'
+# is its square.
+QUICK_TOLERANCE, _QUICK_STEPS, _MANY_CELLS = 1e-9, 16, 2**17
 ROUGH_TOLERANCE = 1e-3  # This will do for a Newton step that is not the last.
 MOST_STEPS = 20_000
 _FIRST_REVIEW = 4  # After this many steps, and each doubling, the rate is weighed against a factor.
@@ -43,7 +46,7 @@ class LevelSystem:
     weights: Floats  # by cell
     free: Mask
     ridge: Floats | None = None  # It is added to the diagonal.
-    tolerance: float = TOLERANCE
+    is_rough: bool = False
     threads: int = 1
     diagonals: tuple[Floats, Floats] | None = field(default=None, repr=False)  # `graph`'s, if known
 
@@ -74,7 +77,7 @@ class LevelSystem:
             np.subtract(right[first:], reduced, out=reduced)
             # The other levels' sums measure a right side well enough, and are far fewer.
             sizes = self.inverses[first:] @ (np.square(right[first:]) + np.square(reduced))
-            out[first:] = self._iterate(reduced, self.tolerance**2 * sizes)
+            out[first:] = self._iterate(reduced, sizes)
         self._sweep(right, out[first:], out)
         return out, reduced
 
@@ -91,32 +94,39 @@ class LevelSystem:
             out += self.ridge[self.graph.sizes[0] :, None] * vectors
         return out
 
-    def _iterate(self, residual: Floats, target: Floats) -> Floats:
+    def _tolerance(self, step: int) -> float:
+        if self.is_rough:
+            return ROUGH_TOLERANCE
+        is_quick = step <= _QUICK_STEPS and len(self.weights) > _MANY_CELLS
+        return QUICK_TOLERANCE if is_quick else TOLERANCE
+
+    def _iterate(self, residual: Floats, scales: Floats) -> Floats:
         """Run preconditioned conjugate residuals, and start again once a factor is worth having.
 
-        The `residual` is updated in place.
+        The `residual` is updated in place. `scales` are the right sides' squared sizes.
         """
         found, review = np.zeros(residual.shape), _FIRST_REVIEW
-        has_factor = self.graph.memo.get(LevelPattern, (None,))[0] is not None
+        has_factor = self.graph.memo.get(LevelSystem) is not None
         precondition, flat = self._by_factor if has_factor else self._by_diagonal
         scaled = as_table(precondition(residual))
-        direction, image, before = np.zeros(found.shape), np.zeros(found.shape), target + np.inf
+        direction, image, before = np.zeros(found.shape), np.zeros(found.shape), scales + np.inf
         excesses: list[float] = []
         for step in range(MOST_STEPS):
-            sizes = _dots(residual, scaled)
+            sizes, target = _dots(residual, scaled), self._tolerance(step) ** 2 * scales
             if not (active := sizes > target).any():
                 return found if np.isfinite(sizes).all() else found * np.nan
-            excesses.append(float(np.log(sizes[active] / (target[active] + 1e-300)).max()))
-            if step == review and not has_factor:
-                gain, review = (excesses[step // 2] - excesses[-1]) / (step // 2), 2 * review
-                if self._finds_factor(min(excesses[-1] / max(gain, 1e-3), 100 * step)):
-                    return found + self._iterate(residual, target)
             product = self._schur(scaled)
             curvature = _dots(scaled, product)
             if (curvature < -1e3 * flat * sizes)[active].any():
                 return found * np.nan
             if not (active := active & (curvature > flat * sizes)).any():
                 return found
+            excess = np.minimum(sizes / (target + 1e-300), curvature / (flat * sizes))
+            excesses.append(float(np.log(excess[active]).max()))
+            if step == review and not has_factor:
+                gain, review = (excesses[step // 2] - excesses[-1]) / (step // 2), 2 * review
+                if self._finds_factor(min(excesses[-1] / max(gain, 1e-3), 100 * step)):
+                    return found + self._iterate(residual, scales)
             kept, before = (
                 np.where(active, curvature / before, 0.0),
                 np.where(active, curvature, np.inf),
@@ -143,17 +153,23 @@ class LevelSystem:
     def _finds_factor(self, steps: float) -> bool:
         """Look for a factor that costs less than a few solves of so many more steps."""
         budget = max(20 * steps * len(self.weights), _LEAST_BUDGET)
-        return steps > _FEW_STEPS and LevelPattern.of(self.graph, budget) is not None
+        if steps > _FEW_STEPS:
+            self.graph.memo[LevelSystem] = LevelPattern.of(self.graph.movers[0], budget)
+        return self.graph.memo.get(LevelSystem) is not None
 
     @cached_property
     def _by_factor(self) -> tuple[Callable[[Floats], Floats], float]:
-        graph, free, first = self.graph, self.inverses > 0, self.graph.sizes[0]
-        pattern, is_regular = graph.memo[LevelPattern][0], True
+        (graph, cells), pattern = self.graph.movers, self.graph.memo[LevelSystem]
+        first, weights, is_regular = graph.sizes[0], self.weights[cells], False
+        diagonal = graph.diagonals(weights)[0]
+        free = np.append(diagonal[:first] > 0, self.inverses[-graph.rest :] > 0)
         if self.ridge is None:
-            redundant = by_components(graph.where(self.weights != 0), free)
+            redundant = by_components(graph.where(weights != 0), free)
             free[redundant.levels], is_regular = False, redundant.is_complete
-        factor = pattern.factorize(self.weights, self.diagonal, free) if is_regular else None
-        factor = factor or pattern.factorize(self.weights, self.diagonal * (1 + _RIDGE), free)
+        else:
+            diagonal[first:] += self.ridge[-graph.rest :]
+        factor = pattern.factorize(weights, diagonal, free) if is_regular else None
+        factor = factor or pattern.factorize(weights, diagonal * (1 + _RIDGE), free)
 
         def precondition(right: Floats) -> Floats:
             if factor is None:
