@@ -75,7 +75,8 @@ def test_awkward_panels(seed):
     try:
         expected = ordinary()
     except lf.SeparationError:
-        pytest.raises(lf.SeparationError, absorbed)
+        with pytest.raises(lf.SeparationError):
+            absorbed()
     else:
         assert_same(absorbed(), expected)
 

@@ -25,12 +25,12 @@ def _one_each(codes: Codes) -> tuple[Any, Codes]:
 
 def add_to_rows(codes: Codes, by_group: Floats, times: Floats | None, out: Floats) -> None:
     """Add `by_group[codes] * times` to `out`."""
-    kernels().gather(*_one_each(codes), times, by_group, out)
+    kernels().add_taken(codes, times, by_group, out)
 
 
 def add_to_groups(codes: Codes, by_row: Floats, times: Floats | None, out: Floats) -> None:
     """Add each group's sum of `by_row * times` to `out`."""
-    kernels().scatter(*_one_each(codes), times, by_row, out)
+    kernels().add_at(codes, times, by_row, out)
 
 
 class GroupSums:

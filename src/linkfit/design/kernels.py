@@ -23,6 +23,20 @@ def translate(codes: Index, slot_of: Index, out: Index) -> None:
 
 
 @kernel
+def add_taken(codes: Index, values: Floats | None, coef: Floats, out: Floats) -> None:
+    """Do as `gather` for one entry a row, at twice its speed."""
+    for i in range(len(out)):
+        out[i] += coef[codes[i]] if values is None else coef[codes[i]] * values[i]
+
+
+@kernel
+def add_at(codes: Index, values: Floats | None, r: Floats, out: Floats) -> None:
+    """Do as `scatter` for one entry a row, at twice its speed."""
+    for i in range(len(r)):
+        out[codes[i]] += r[i] if values is None else r[i] * values[i]
+
+
+@kernel
 def locate(
     starts: Index,
     slots: Index,
