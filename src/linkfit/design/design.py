@@ -238,7 +238,7 @@ class Design:
     def centred_on(self, centre: Floats) -> "Design":
         shift = (centre - self.centre)[self.storage.dense, None]
         whole = None if self.whole is None else self.whole - shift
-        return replace(self, centre=centre, whole=whole, viewable=False)
+        return replace(self, centre=centre, whole=whole)
 
     def uncentred(self) -> "Design":
         return self.centred_on(np.zeros(self.width))

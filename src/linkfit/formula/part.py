@@ -85,7 +85,8 @@ def _coding(variable: Expr, rows: TrainingRows, scope: Scope) -> Coding:
             "Change the term, or drop the rows that it does not suit."
         )
     levels, own = arrange(found, call), arrange(found, call._replace(ref=None))
-    return Coding(tuple(levels), call.contrast, own.index(levels[0]))
+    coding = Coding(tuple(levels), call.contrast, own.index(levels[0]))
+    return coding.stored_for(scope.factor(variable, rows.head))
 
 
 def arrange(found: list[Level], call: FactorCall) -> list[Level]:

@@ -128,9 +128,7 @@ def sandwich_caveats(fitted: Fitted) -> Iterator[Finding]:
 
 def _of_estimate(fitted: Fitted) -> Iterator[Finding]:
     estimate, numbers, ancillary = fitted.estimate, fitted.statistics, fitted.model.ancillary
-    if len(aliased := np.intersect1d(estimate.aliased, fitted.shown)):
-        factors = fitted.encoding.absorbed
-        others = "" if factors is None else f"the absorbed {listing(factors.names)} and any "
+    if len(estimate.aliased) and len(aliased := np.intersect1d(estimate.aliased, fitted.shown)):
         yield Finding(
             "aliased",
             f"Aliased: {listing(fitted.describe(aliased))} can be made from {others}earlier "

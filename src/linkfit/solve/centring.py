@@ -75,7 +75,8 @@ class Centring:
     def _shifted(self, coefs: Floats, direction: float) -> Floats:
         out, at = coefs.copy(order="K"), 0
         for centre, (columns, sign) in zip(self.centres, self.intercepts, strict=True):
-            shift = direction * sign * (centre @ coefs[at : at + len(centre)])
-            out[columns[0] if len(columns) == 1 else list(columns)] += shift
+            if columns:
+                shift = direction * sign * (centre @ coefs[at : at + len(centre)])
+                out[columns[0] if len(columns) == 1 else list(columns)] += shift
             at += len(centre)
         return out

@@ -86,7 +86,7 @@ class FitNumbers:
     @cached_property
     def _series(self) -> tuple[pd.Series, pd.Series]:
         fitted, shown = self._fitted, self._fitted.shown
-        index = fitted.index[shown]
+        index = fitted.index if len(shown) == len(fitted.index) else fitted.index[shown]
         return pd.Series(fitted.coef[shown], index), pd.Series(fitted.se[shown], index)
 
     @property
