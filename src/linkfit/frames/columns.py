@@ -20,6 +20,7 @@ Level = bool | int | float | str
 RowLabel = Callable[[int], str]
 
 EXACT_INTEGERS = 2**53  # From here on, float64 cannot tell neighbouring integers apart.
+_COUNTED_ROWS = 2**16  # So many rows are worth numbering through a table, and stay in cache.
 
 _NUMERAL = re.compile(r"\s*[-+−]?[$€£¥]?[.,]?\d[\d,.' \xa0]*+(?:[eE][-+]?\d+)?\s*[%€]?\s*")
 _TRUTH = {"true": 1, "false": 0}
@@ -138,7 +139,28 @@ def as_factor(column: Column) -> Factor:
     if len(column) > 1 and column.strides == (0,):
         first = as_factor(column[:1])
         return Factor(np.broadcast_to(first.codes, len(column)), first.levels)
+    if column.dtype.kind in "iu" and len(column) > _COUNTED_ROWS:
+        low, high = int(column.min()), int(column.max())
+        if high - low < len(column) and high < 2**63:
+            return _counted_factor(column, low, high)
     return ranked_factor(*pd.factorize(column))
+
+
+def _counted_factor(column: NDArray[Any], low: int, high: int) -> Factor:
+    """Index a table by the integers themselves, which is several times faster than hashing."""
+    seen, runs = np.zeros(high - low + 1, bool), range(0, len(column), _COUNTED_ROWS)
+
+    def places(start: int) -> Ints:
+        return np.subtract(
+            column[start : start + _COUNTED_ROWS], low, dtype=np.intp, casting="unsafe"
+        )
+
+    for start in runs:
+        seen[places(start)] = True
+    levels = np.flatnonzero(seen)
+    rank = (np.cumsum(seen) - 1).astype(np.min_scalar_type(-len(levels) - 1))
+    codes = np.concatenate([rank.take(places(start)) for start in runs])
+    return Factor(codes, tuple((levels + low).tolist()))
 
 
 def as_numbers(column: Column, name: str, row_label: RowLabel = "row {}".format) -> Floats:

@@ -128,7 +128,10 @@ def sandwich_caveats(fitted: Fitted) -> Iterator[Finding]:
 
 def _of_estimate(fitted: Fitted) -> Iterator[Finding]:
     estimate, numbers, ancillary = fitted.estimate, fitted.statistics, fitted.model.ancillary
-    if len(estimate.aliased) and len(aliased := np.intersect1d(estimate.aliased, fitted.shown)):
+    aliased = estimate.aliased
+    if len(aliased) and len(aliased := np.intersect1d(aliased, fitted.shown)):
+        factors = fitted.encoding.absorbed
+        others = "" if factors is None else f"the absorbed {listing(factors.names)} and any "
         yield Finding(
             "aliased",
             f"Aliased: {listing(fitted.describe(aliased))} can be made from {others}earlier "

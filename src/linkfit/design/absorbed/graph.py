@@ -1,6 +1,6 @@
 """Which levels of the absorbed factors meet in a row.
 
-Rows with the same levels make a cell. Cells are sorted by the widest factor, so that one sweep
+A cell has one or more rows of the same levels. Cells are sorted by the widest factor, so that one sweep
 over them eliminates it.
 """
 
@@ -43,7 +43,7 @@ class LevelGraph:
     starts: Any
     others: Any
     counts: Floats  # the rows of each cell
-    # Row i is in the cell `places[1][places[0][i]]`, which is looked up only for weighted rows.
+    # A row's number is looked up in each of these in turn to find its cell, if it has a weight.
     places: tuple[Codes, ...] = ()
     memo: dict[Any, Any] = field(default_factory=dict)  # Solvers keep here what they find of it.
 
@@ -57,6 +57,12 @@ class LevelGraph:
             others = np.empty((starts[-1], 0), np.uint32)
             return LevelGraph(sizes, starts, others, counts[counts > 0], (codes[0], starts))
         starts, others, places = kernels().sort_rows(sizes, np.ascontiguousarray(codes))
+        few = starts[: np.searchsorted(starts, len(others) // 32, "right")].copy()
+        found, _ = kernels().merge_rows(sizes, few.copy(), others[: few[-1]].copy())
+        if (
+            len(others) > _THREADED_CELLS and len(found) > 0.9 * few[-1] > 0
+        ):  # Few rows would merge.
+            return LevelGraph(sizes, starts, others, np.ones(len(others)), (places,))
         counts, cells = kernels().merge_rows(sizes, starts, others)
         return LevelGraph(sizes, starts, others[: len(counts)], counts, (places, cells))
 
@@ -75,7 +81,7 @@ class LevelGraph:
 
     @cached_property
     def _cell_of_row(self) -> Codes:
-        return self.places[1].take(self.places[0])
+        return reduce(lambda found, table: table.take(found), self.places)
 
     def by_cell(self, runs: Sequence[Floats]) -> Floats:
         """Add up values by cell, given all the rows' values in runs."""

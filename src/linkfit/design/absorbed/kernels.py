@@ -11,13 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkfit.arrays import Floats, Ints
-from linkfit.design.absorbed.lanes import load, plus, store, zeros
+from linkfit.design.absorbed.lanes import load, plus, prefetch, store, zeros
 from linkfit.design.absorbed.tables import LANES
 from linkfit.design.jit import kernel
 
 Index = NDArray[Any]
 Sizes = tuple[int, ...]  # The compiler knows a tuple's length, and unrolls loops over the factors.
 ONE = np.uint64(1)
+AHEAD = np.uint64(24)  # A level's row is fetched this many rows or cells before it is needed.
 
 
 @kernel
@@ -34,7 +35,8 @@ def interleave(columns: Floats, weights: Floats, table: Floats, first: int) -> N
 def scatter(codes: Index, rows: Floats, out: Floats) -> None:
     """Add each row to the table's row of its level."""
     for c in range(0, out.shape[1], LANES):
-        for i in range(len(codes)):
+        for i in range(np.uint64(len(codes))):
+            prefetch(out, codes[min(i + AHEAD, np.uint64(len(codes)) - ONE)], c)
             store(out, codes[i], c, plus(load(out, codes[i], c), 1.0, load(rows, i, c)))
 
 
@@ -128,12 +130,15 @@ def sweep(
     Write that to `solved`, and add to `image` the other levels' rows of the matrix times both.
     An argument that is None is zero, or is not wanted.
     """
+    last = np.uint64(len(others)) - ONE
     for c in range(0, columns, LANES):
         for g in range(len(inverses)):
             total = zeros() if right is None else load(right, g, c)
             if given is not None:
                 for e in range(starts[g], starts[g + 1]):
                     cell = zeros()
+                    if len(sizes) > 1:
+                        prefetch(given, others[min(e + AHEAD, last), 0], c)
                     for k in range(len(sizes) - 1):
                         cell = plus(cell, 1.0, load(given, others[e, k], c))
                     total = plus(total, -weights[e], cell)
@@ -143,6 +148,8 @@ def sweep(
             if image is not None:
                 for e in range(starts[g], starts[g + 1]):
                     cell, weight = total, weights[e]
+                    if len(sizes) > 1:
+                        prefetch(image, others[min(e + AHEAD, last), 0], c)
                     if given is not None:
                         for k in range(len(sizes) - 1):
                             cell = plus(cell, 1.0, load(given, others[e, k], c))

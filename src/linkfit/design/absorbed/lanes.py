@@ -53,6 +53,19 @@ def _store(_: Any, table: Any, row: Any, column: Any, lanes: Any) -> Any:
     return (types.void(table, row, column, lanes), build) if _is_table(table) else None
 
 
+def _prefetch(_: Any, table: Any, row: Any, column: Any) -> Any:
+    """Start to bring `table[row, column]` into the cache, and do not wait for it."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
+        address = builder.bitcast(_address(context, builder, signature, args), pointer)
+        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        builder.call(function, [address, flag(0), flag(3), flag(1)])
+
+    return (types.void(table, row, column), build) if _is_table(table) else None
+
+
 def _zeros(_: Any) -> Any:
     return _LANES(), lambda *_: ir.Constant(_VECTOR, [0.0] * LANES)
 
@@ -69,4 +82,4 @@ def _plus(_: Any, lanes: Any, scale: Any, other: Any) -> Any:
     return _LANES(lanes, types.float64, other), build
 
 
-load, store, zeros, plus = map(intrinsic, (_load, _store, _zeros, _plus))
+load, store, prefetch, zeros, plus = map(intrinsic, (_load, _store, _prefetch, _zeros, _plus))

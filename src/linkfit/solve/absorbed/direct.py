@@ -43,11 +43,11 @@ class LevelPattern:
 def _analysed(graph: LevelGraph, budget: float) -> LevelPattern | None:
     others, levels = graph.others, np.arange(graph.width)
     starts = graph.starts.astype(np.int64) * others.shape[1]
-    neighbours = others.ravel().astype(np.int64)
-    if others.shape[1] > 1:  # Cells then share levels.
-        cells = np.ones(len(neighbours), bool), neighbours, starts
-        (met := sparse.csr_array(cells, (graph.sizes[0], graph.rest))).sum_duplicates()
-        starts, neighbours = met.indptr.astype(np.int64), met.indices.astype(np.int64)
+    cells = np.ones(others.size, bool), others.ravel().astype(np.int64), starts
+    # Transposing twice sorts each row by counting, which is faster than sorting it in place.
+    (met := sparse.csr_array(cells, (graph.sizes[0], graph.rest)).tocsc()).sum_duplicates()
+    met = met.tocsr()
+    starts, neighbours = met.indptr.astype(np.int64), met.indices.astype(np.int64)
     if np.square(np.diff(starts), dtype=float).sum() / 2 > budget + len(neighbours) * 16:
         return None
     most_dense = int((3 * _DENSE_SPEED * budget) ** (1 / 3))

@@ -22,7 +22,7 @@ from linkfit.solve.absorbed.direct import LevelPattern
 TOLERANCE = 1e-12  # The residual may be this share of the right side.
 # Where a few steps over many cells reach this, the levels' error is as small and the coefficients'
 # is its square.
-QUICK_TOLERANCE, _QUICK_STEPS, _MANY_CELLS = 1e-9, 16, 2**17
+QUICK_TOLERANCE, _QUICK_STEPS, _MANY_CELLS = 1e-8, 16, 2**17
 ROUGH_TOLERANCE = 1e-3  # This will do for a Newton step that is not the last.
 MOST_STEPS = 20_000
 _FIRST_REVIEW = 4  # After this many steps, and each doubling, the rate is weighed against a factor.
