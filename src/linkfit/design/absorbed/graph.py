@@ -1,7 +1,7 @@
 """Which levels of the absorbed factors meet in a row.
 
-A cell has one or more rows of the same levels. Cells are sorted by the widest factor, so that one sweep
-over them eliminates it.
+A cell has one or more rows of the same levels. Cells are sorted by the widest factor, so that one
+sweep over them eliminates it.
 """
 
 from collections.abc import Callable, Sequence
@@ -35,6 +35,15 @@ def spans_of(sizes: Sequence[int]) -> list[slice]:
     return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
 
 
+def _few_rows_merge(sizes: tuple[int, ...], starts: Any, others: Any) -> bool:
+    """Say whether the first of many sorted rows would make nearly as many cells."""
+    if len(others) <= _THREADED_CELLS:
+        return False
+    few = starts[: np.searchsorted(starts, len(others) // 32, "right")].copy()
+    rows, none = int(few[-1]), np.zeros(0, np.uint32)
+    return len(kernels().merge_rows(sizes, few, others[:rows].copy(), none)) > 0.9 * rows
+
+
 @dataclass(frozen=True, eq=False)
 class LevelGraph:
     """`starts` and `others` are as `kernels` describes them. Build one with `LevelGraph.of`."""
@@ -43,28 +52,22 @@ class LevelGraph:
     starts: Any
     others: Any
     counts: Floats  # the rows of each cell
-    # A row's number is looked up in each of these in turn to find its cell, if it has a weight.
-    places: tuple[Codes, ...] = ()
+    cell_of_row: Codes | None = None
     memo: dict[Any, Any] = field(default_factory=dict)  # Solvers keep here what they find of it.
 
     @staticmethod
     def of(codes: Codes, sizes: tuple[int, ...]) -> "LevelGraph":
         """`codes` is (factor, row), and numbers the levels of all factors together."""
         if len(sizes) == 1:
-            counts = np.zeros(sizes[0])
-            np.add.at(counts, codes[0], 1.0)
+            np.add.at(counts := np.zeros(sizes[0]), codes[0], 1.0)
             starts = np.append(0, np.cumsum(counts > 0)).astype(np.uint32)
             others = np.empty((starts[-1], 0), np.uint32)
-            return LevelGraph(sizes, starts, others, counts[counts > 0], (codes[0], starts))
+            return LevelGraph(sizes, starts, others, counts[counts > 0], starts.take(codes[0]))
         starts, others, places = kernels().sort_rows(sizes, np.ascontiguousarray(codes))
-        few = starts[: np.searchsorted(starts, len(others) // 32, "right")].copy()
-        found, _ = kernels().merge_rows(sizes, few.copy(), others[: few[-1]].copy())
-        if (
-            len(others) > _THREADED_CELLS and len(found) > 0.9 * few[-1] > 0
-        ):  # Few rows would merge.
-            return LevelGraph(sizes, starts, others, np.ones(len(others)), (places,))
-        counts, cells = kernels().merge_rows(sizes, starts, others)
-        return LevelGraph(sizes, starts, others[: len(counts)], counts, (places, cells))
+        if _few_rows_merge(sizes, starts, others):
+            return LevelGraph(sizes, starts, others, np.broadcast_to(1.0, len(others)), places)
+        counts = kernels().merge_rows(sizes, starts, others, places)
+        return LevelGraph(sizes, starts, others[: len(counts)].copy(), counts.copy(), places)
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -79,15 +82,12 @@ class LevelGraph:
         """Count the levels of all factors but the widest."""
         return sum(self.sizes[1:])
 
-    @cached_property
-    def _cell_of_row(self) -> Codes:
-        return reduce(lambda found, table: table.take(found), self.places)
-
     def by_cell(self, runs: Sequence[Floats]) -> Floats:
         """Add up values by cell, given all the rows' values in runs."""
+        assert self.cell_of_row is not None
         out = np.zeros(len(self.counts))
         for rows, values in zip(spans_of([len(run) for run in runs]), runs, strict=True):
-            add_to_groups(self._cell_of_row[rows], values, None, out)
+            add_to_groups(self.cell_of_row[rows], values, None, out)
         return out
 
     def cell_levels(self) -> Codes:

@@ -60,8 +60,8 @@ def sort_rows(sizes: Sizes, codes: Index) -> tuple[Index, Index, Index]:
 
 
 @kernel
-def merge_rows(sizes: Sizes, starts: Index, others: Index) -> tuple[Floats, Index]:
-    """Join rows of the same levels into cells, in place. Return their sizes, and each row's cell.
+def merge_rows(sizes: Sizes, starts: Index, others: Index, places: Index) -> Floats:
+    """Join rows of the same levels into cells, in place, and return the cells' sizes.
 
     A row is compared only with the last cell that shares its first two levels.
     """
@@ -85,7 +85,9 @@ def merge_rows(sizes: Sizes, starts: Index, others: Index) -> tuple[Floats, Inde
                 end += ONE
                 latest[others[i, 0]] = end
     starts[-1] = end
-    return counts[:end], cells
+    for i in range(len(places)):
+        places[i] = cells[places[i]]
+    return counts[:end]
 
 
 @kernel
