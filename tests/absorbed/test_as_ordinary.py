@@ -202,3 +202,11 @@ def test_many_rows_on_any_number_of_threads(family):
     assert one.coef.equals(two.coef) and one.se.equals(two.se)
     ordinary = lf.glm(f"{response} ~ C(worker) + firm + C(year) + x + z", data, name)
     assert_same(one, ordinary)
+
+
+def test_past_the_limit_the_error_shows_the_formula_with_the_bar():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.integers(0, 12_000, (60_000, 4)), columns=["y", "x", "a", "b"])
+    with pytest.raises(lf.DataError, match=r"glm\(\): y ~ log1p\(x\) \| a \+ b$"):
+        lf.lm("y ~ log1p(x) + C(a) + C(b)", data)
+    assert np.isfinite(lf.lm("y ~ log1p(x) | a + b", data).se).all()

@@ -30,13 +30,13 @@ def hub(rng):
     return [ROWS // 3, np.where(ROWS % 3, ROWS // 12 + ROWS % 3, 0)]
 
 
-def hub_beside_a_chain(rng):
-    """A level meets its neighbour in some groups, and the hub alone in others."""
+def hub_and_leaves(rng):
+    """A level meets the hub in some groups, and in others levels that never meet the hub."""
     own = 1 + ROWS // 8
-    return [ROWS // 2, np.where(ROWS % 2, own, np.where(rng.random(len(ROWS)) < 0.4, 0, own + 1))]
+    return [ROWS // 2, np.where(ROWS % 2, own, np.where(own % 3, own - own % 3, 0))]
 
 
-PATTERNS = [nested, banded, crossed, sparsely_crossed, hub, hub_beside_a_chain]
+PATTERNS = [nested, banded, crossed, sparsely_crossed, hub, hub_and_leaves]
 
 
 def system(pattern, widths):

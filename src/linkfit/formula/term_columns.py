@@ -117,7 +117,8 @@ class TermColumns:
             raise DataError(
                 f"'{brief(':'.join(map(self._terms.label, term)))}' expands to {width:,} columns; "
                 f"the limit is {MAX_TERM_COLUMNS:,} for a term and {MAX_COLUMNS:,} in all. "
-                "If a column identifies the rows, leave it out; otherwise merge rare levels."
+                "If a column identifies the rows, leave it out; otherwise merge rare levels, or "
+                "absorb the factor after a bar, as in 'y ~ x | factor'."
             )
 
     def _column_names(self, variable: Expr, full: bool) -> list[str]:

@@ -27,6 +27,8 @@ ROUGH_TOLERANCE = 1e-3  # This will do for a Newton step that is not the last.
 MOST_STEPS = 20_000
 _FIRST_REVIEW = 4  # After this many steps, and each doubling, the rate is weighed against a factor.
 _FEW_STEPS = 30  # So many cost less than finding the factor's pattern.
+_TRUST = 10  # The steps to come are put at no more than this many times those taken.
+_STEP_FLOPS = 3  # A step costs each cell as much as so many of a sparse factor's flops.
 _LEAST_BUDGET = 1e8  # These flops take under 0.1 s.
 # This share of the diagonal lets a singular matrix be factorised, and amplifies rounding little.
 _RIDGE = 1e-7
@@ -125,7 +127,7 @@ class LevelSystem:
             excesses.append(float(np.log(excess[active]).max()))
             if step == review and not has_factor:
                 gain, review = (excesses[step // 2] - excesses[-1]) / (step // 2), 2 * review
-                if self._finds_factor(min(excesses[-1] / max(gain, 1e-3), 100 * step)):
+                if self._finds_factor(min(excesses[-1] / max(gain, 1e-3), _TRUST * step)):
                     return found + self._iterate(residual, scales)
             kept, before = (
                 np.where(active, curvature / before, 0.0),
@@ -151,8 +153,8 @@ class LevelSystem:
         return np.divide(1, own, out=np.zeros(len(own)), where=usable)[:, None].__mul__, _FLAT
 
     def _finds_factor(self, steps: float) -> bool:
-        """Look for a factor that costs less than a few solves of so many more steps."""
-        budget = max(20 * steps * len(self.weights), _LEAST_BUDGET)
+        """Look for a factor that costs less than so many more steps."""
+        budget = max(_STEP_FLOPS * steps * len(self.weights), _LEAST_BUDGET)
         if steps > _FEW_STEPS:
             self.graph.memo[LevelSystem] = LevelPattern.of(self.graph.movers[0], budget)
         return self.graph.memo.get(LevelSystem) is not None

@@ -78,7 +78,7 @@ def minimum_degree(
                 continue
             kept, degree = first[i], sizes[new] - 1
             for e in cliques[first[i] : first[i] + lengths[i]]:
-                # A clique within the new one is dropped, unless it has hubs, which were not counted.
+                # A clique within the new one is dropped, unless it has hubs, which go uncounted.
                 if outside[e] > 0 or (outside[e] == 0 and starts[e + 1] - starts[e] > sizes[e]):
                     cliques[kept], kept, degree = e, kept + 1, degree + outside[e]
             cliques[kept], lengths[i] = new, kept + 1 - first[i]
