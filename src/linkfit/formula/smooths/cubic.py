@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
+from importlib import import_module
 from types import ModuleType
 from typing import Any
 
@@ -13,10 +14,9 @@ from linkfit.formula.smooths.eigen import Rotation, diagonalising, largest_eigen
 
 
 @cache
-def _kernels() -> ModuleType:
-    from linkfit.formula.smooths import kernels
-
-    return kernels
+def kernels() -> ModuleType:
+    """Load numba only when a smooth is evaluated."""
+    return import_module("linkfit.formula.smooths.kernels")
 
 
 _LEAST_EIGENVALUE = 1e-14  # per knot; it leaves a thin-plate basis about four digits
@@ -65,7 +65,7 @@ class CubicBasis:
     def write(self, x: Floats, out: Floats, slope: bool = False) -> None:
         """Write the columns at x or, with `slope`, their derivatives."""
         table = np.roll(self.table * np.arange(4), -1, axis=2) / self.span if slope else self.table
-        _kernels().evaluate(table, *self._located(x), out)
+        kernels().evaluate(table, *self._located(x), out)
 
     def __call__(self, x: Floats, slope: bool = False) -> Floats:
         self.write(x, out := np.empty((self.width, len(x))), slope)
@@ -73,13 +73,13 @@ class CubicBasis:
 
     def sums(self, x: Floats, weights: Floats | None) -> Floats:
         powers = np.zeros(self.table.shape[1:])
-        _kernels().add_powers(*self._located(x), weights, powers)
+        kernels().add_powers(*self._located(x), weights, powers)
         return self.table.reshape(self.width, -1) @ powers.ravel()
 
     def _located(self, x: Floats) -> tuple[Any, Floats]:
         x = wrapped(x, self.knots[0], self.knots[-1]) if self.cyclic else x
         found = np.empty(len(x), np.uint32), np.empty(len(x))
-        _kernels().locate(self.knots, np.ascontiguousarray(x), *found)
+        kernels().locate(self.knots, np.ascontiguousarray(x), *found)
         return found
 
     def combined(self, rotation: Floats) -> "CubicBasis":

@@ -13,7 +13,7 @@ from linkfit.design.computed import Computed
 from linkfit.errors import DataError, counted
 from linkfit.formula.learning import ColumnSample
 from linkfit.formula.options import numbers, require, whole
-from linkfit.formula.smooths.cubic import CubicBasis, interpolating, thin_plate, wrapped
+from linkfit.formula.smooths.cubic import CubicBasis, interpolating, kernels, thin_plate, wrapped
 from linkfit.formula.smooths.eigen import diagonalising, rotated
 from linkfit.formula.smooths.surface import Surface, surface
 
@@ -65,13 +65,7 @@ class Smooth:
         else:
             pairs = enumerate(zip(self.margins, variables, strict=True))
             *outer, inner = (margin(x, slope == k) for k, (margin, x) in pairs)
-            stop = self.width
-            for row in reduce(_crossed, outer)[::-1]:
-                start = max(stop - len(inner), 0)
-                np.multiply(inner[start - stop :], row, out=out[start:stop])
-                stop = start
-            if slope is None:
-                out -= self.means[:, None]
+            kernels().cross(reduce(_crossed, outer), inner, self.means * (slope is None), out)
 
     def sums(self, variables: Floats, weights: Floats | None) -> Floats:
         """Add up each column over some rows."""

@@ -19,6 +19,10 @@ from linkfit.solve.covariance import Covariance
 from linkfit.solve.factorize import cholesky
 
 STRAIGHT = 1e-5  # At this t a curve has 1e-10 df, and its derivatives still have six digits.
+# This is the squared length of a last step, of coefficients or of parameters, in standard
+# errors per row. The step is still taken, and the weights are then out by about 3e-5.
+_LAST_STEP = 1e-9
+_LEAST_DRIFT = 0.01  # A drift's squared length may be below this by chance, so it counts as this.
 _RADIUS = 2.0
 
 
@@ -56,11 +60,31 @@ class WorkingPoint(Point):
         return type(self)(self.smoothing, model, self.params)
 
     def with_drift(self) -> Self:
-        """Make the gradient exact, which takes a pass."""
-        if self.smoothing.problem.likelihood.quadratic:
+        """Make the gradient exact, which takes a pass unless the last drift is still good."""
+        model = self.model
+        if self.smoothing.problem.likelihood.quadratic or self._drift_error <= self.tolerance:
             return self
-        drift = self.smoothing.drift(self.model.position, self.inverse, self.spread)
-        return self.on(self.model._replace(drift=drift))
+        drift = self.smoothing.drift(model.position, self.inverse, self.spread)
+        return self.on(model._replace(drift=drift, drift_at=(model.position, self.params)))
+
+    @property
+    def tolerance(self) -> float:
+        """The squared length of a step, in standard errors, that ends the search."""
+        return _LAST_STEP * self.smoothing.problem.rows.n
+
+    @property
+    def _drift_error(self) -> float:
+        """Estimate the squared length of the drift's change since it was computed.
+
+        Its relative change is that of the weights and the penalties. At worst one row bears a
+        whole step, and then its weight changes by about the step's length in standard errors.
+        """
+        if (model := self.model).drift_at is None:
+            return np.inf
+        change, step = model.position - model.drift_at[0], self.params - model.drift_at[1]
+        relative = abs(change @ self.times(change)) / self.dispersion + 4 * step @ step
+        size = float(self.adjoint @ self.scaled(model.drift)) * self.dispersion
+        return float(relative * max(size, _LEAST_DRIFT))
 
     # These treat any random effects as spherical ones, after the coefficients.
 
@@ -108,18 +132,22 @@ class WorkingPoint(Point):
         return self.unscaled(self.optimum)
 
     @cached_property
-    def _change(self) -> tuple[Floats, Floats]:
-        return (change := self.position - self.model.position), self.times(change)
+    def step(self) -> Floats:
+        """Newton's step, from where the model was made."""
+        return self.position - self.model.position
+
+    @cached_property
+    def _score_fall(self) -> Floats:
+        return self.times(self.step)
 
     @property
     def distance(self) -> float:
-        """The squared length, in standard errors, of the step from where the model was made."""
-        return abs(float(self._change[0] @ self._change[1])) / self.dispersion
+        """The squared length of the step, in standard errors."""
+        return abs(float(self.step @ self._score_fall)) / self.dispersion
 
     @cached_property
     def loss(self) -> float:
-        change, product = self._change
-        return self.model.loss + float(change @ (product / 2 - self.model.score))
+        return self.model.loss + float(self.step @ (self._score_fall / 2 - self.model.score))
 
     @cached_property
     def penalised_loss(self) -> float:
@@ -139,7 +167,7 @@ class WorkingPoint(Point):
             self.params[: self.own.start] - model.auxiliary,
             model.normaliser,
         )
-        value += float(away @ (slope + bend @ away / 2) + model.drift @ self._change[0])
+        value += float(away @ (slope + bend @ away / 2) + model.drift @ self.step)
         flat = self.smoothing.unpenalised * np.log(self.dispersion)
         return float(self.penalised_loss / self.dispersion + (self.logdet - flat) / 2 + value)
 
@@ -201,7 +229,7 @@ class WorkingPoint(Point):
 
     @property
     def _ancillary_slope(self) -> float:
-        return float((self._change[1] - self.model.score)[self.width - 1]) / self.dispersion
+        return float((self._score_fall - self.model.score)[self.width - 1]) / self.dispersion
 
     @cached_property
     def curvature(self) -> Floats:

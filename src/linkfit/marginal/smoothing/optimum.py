@@ -1,6 +1,7 @@
 """The search for the REML optimum: on working models at first, and then on the criterion itself."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Self
 
 import numpy as np
@@ -8,13 +9,13 @@ import numpy as np
 from linkfit.arrays import Floats, Mask
 from linkfit.errors import ConvergenceError
 from linkfit.marginal.criterion import MixedPoint
-from linkfit.marginal.search import Point, minimise
+from linkfit.marginal.search import Point, inverted, minimise
 from linkfit.marginal.smoothing.criterion import WorkingPoint
 
-# This is the squared length of a last step, of coefficients or of parameters, in standard
-# errors per row. The step is still taken, and the weights are then out by about 3e-5.
-_LAST_STEP = 1e-9
-_WORKING_ROUNDS = 3
+_START_STEPS = 3
+_WORKING_ROUNDS = 5
+_NEAR = 30  # Within so many tolerances, the next working model will be the last.
+_SHORT = 0.5  # A working model holds for a step this long in the auxiliary parameters.
 _MOST_STEPS = 60
 _CANCELLED = 1e4  # A least-squares loss that has fallen so many times is expanded again.
 # These values of t run from a line to a curve that is free, even beside one very far value.
@@ -54,7 +55,11 @@ class ExactPoint(Point):
 
     @property
     def noise(self) -> float:
-        return self.working.noise + _LAST_STEP * self.working.smoothing.problem.rows.n
+        return self.working.noise + self.working.tolerance
+
+    @property
+    def is_sound(self) -> bool:
+        return self.is_valid
 
 
 def _is_at_optimum(point: WorkingPoint) -> bool:
@@ -63,7 +68,7 @@ def _is_at_optimum(point: WorkingPoint) -> bool:
         return model.loss <= _CANCELLED * point.penalised_loss
     # The expansion in a log dispersion is good to 1e-10 per row within this.
     is_near = np.abs(point.params[: len(model.auxiliary)] - model.auxiliary).max(initial=0) < 1e-4
-    return bool(is_near) and point.distance <= _LAST_STEP * problem.rows.n
+    return bool(is_near) and point.distance <= point.tolerance
 
 
 def converged(point: WorkingPoint) -> WorkingPoint | None:
@@ -72,21 +77,22 @@ def converged(point: WorkingPoint) -> WorkingPoint | None:
     for _ in range(_MOST_STEPS):
         if not point.is_valid or (is_observed and _is_at_optimum(point)):
             return point if point.is_valid else None
-        if (ahead := _stepped(point)) is None:
+        if (ahead := _stepped(point, point.step)) is None:
             return None
         point, is_observed = ahead
     return None
 
 
-def _stepped(point: WorkingPoint) -> tuple[WorkingPoint, bool] | None:
-    """Expand at the working optimum, or nearer if that is worse. Say if the Hessian is definite."""
+def _stepped(point: WorkingPoint, step: Floats) -> tuple[WorkingPoint, bool] | None:
+    """Expand a step away, or nearer if that is worse. Say if the Hessian is definite."""
     smoothing, model, auxiliary = point.smoothing, point.model, point.params[: point.own.start]
-    step, before = point.position - model.position, model.loss + point.penalty(model.position)
+    before = model.loss + point.penalty(model.position)
     if smoothing.has_ancillary and auxiliary[0] != model.auxiliary[0]:
         before = np.inf
     for _ in range(_MOST_STEPS):
         there = smoothing.expand(model.position + step, auxiliary)
         if there and there.loss + point.penalty(there.position) <= before + 1e-11 * abs(before):
+            there = there._replace(drift=model.drift, drift_at=model.drift_at)
             if (ahead := point.on(there)).is_valid:
                 return ahead, True
             there = smoothing.expand(there.position, auxiliary, "expected")
@@ -99,56 +105,80 @@ def maximise_reml(start: WorkingPoint) -> WorkingPoint:
     """Return the best optimum. Its working model is made there, and has the drift."""
     best = _local_optimum(approached(start))
     for _ in start.t:  # Each round settles at least one smooth.
-        rivals = (_local_optimum(rival, may_fail=True) for rival in _rivals(best))
+        rivals = _local_optima(_rivals(best))
         if (better := next((r for r in rivals if r.value < best.value - 1e-4), None)) is None:
             break
         best = better
     return best
 
 
-def approached(point: WorkingPoint) -> WorkingPoint:
+def approached(point: WorkingPoint, rounds: int = _WORKING_ROUNDS) -> WorkingPoint:
     """Go near the optimum on working models, which spares most of the passes."""
     if isinstance(point, MixedPoint):
-        for _ in range(_WORKING_ROUNDS):
+        for _ in range(_START_STEPS):
             point = min(point, point.moved(point.start_step()), key=lambda one: one.value)
     if point.smoothing.problem.likelihood.quadratic:
         return point
-    for _ in range(_WORKING_ROUNDS):
+    earlier = None
+    for _ in range(rounds):
         try:
-            best, step = minimise(point, _safe_to_move(point), 1e-4)
+            best = _working_optimum(point)
+            if best.distance <= _NEAR * best.tolerance:  # The last step then allows for the drift.
+                best = _working_optimum(best.with_drift())
         except ConvergenceError:
             break
-        best = min(best, best.moved(step), key=lambda one: one.value)
         if _is_at_optimum(best):
             return best
-        if (ahead := _stepped(best)) is None or not ahead[1] or not np.isfinite(ahead[0].value):
+        ahead = _stepped(best, best.step if earlier is None else _third_order_step(best, earlier))
+        if ahead is None or not ahead[1] or not np.isfinite(ahead[0].value):
             break
-        point = ahead[0]
+        point, earlier = ahead[0], best
     return point
 
 
+def _third_order_step(point: WorkingPoint, earlier: WorkingPoint) -> Floats:
+    """Correct Newton's step as Chebyshev did, taking third derivatives from the last two Hessians.
+
+    If the last step changed a curvature by a share m, then this one falls short by m^2 / 4. That
+    is much in the sparse tail of a curve, and allowing for it saves a pass more often than not.
+    """
+
+    def shares(step: Floats) -> Floats:
+        return point.unscaled(point.solve(point.scaled(point.times(step) - earlier.times(step))))
+
+    more = shares(shares(point.step)) / 4
+    is_slight = abs(more @ point.times(more)) < point.distance * point.dispersion / 4
+    return point.step + more * is_slight
+
+
+def _working_optimum(point: WorkingPoint) -> WorkingPoint:
+    if not np.isfinite(point.value):
+        raise point.failure()
+    best, step = minimise(point, _safe_to_move(point), 1e-4)
+    return min(best, best.moved(step), key=lambda one: one.value)
+
+
 def _safe_to_move(point: WorkingPoint) -> Mask:
-    """Hold an ancillary parameter, and a dispersion in which the working model has no minimum."""
-    free = np.ones(len(point.params), bool)
+    """Hold an ancillary parameter far from its optimum, and a dispersion that has no minimum."""
+    free, count = np.ones(len(point.params), bool), point.own.start
     if point.smoothing.has_ancillary:
-        free[: point.own.start] = point.model.normaliser.hessian.diagonal() >= 0
-        free[0] = False
+        inverse = inverted(point.curvature, np.arange(len(free)) < count)
+        if inverse.descent is not None or np.abs(inverse.step(point)).max() > _SHORT:
+            free[:count] = point.model.normaliser.hessian.diagonal() >= 0
+            free[0] = False
     return free
 
 
-def _local_optimum(start: WorkingPoint, may_fail: bool = False) -> WorkingPoint:
-    free, rows = np.ones(len(start.params), bool), start.smoothing.problem.rows.n
-    try:
-        point, step = minimise(ExactPoint(start), free, _LAST_STEP * rows)
-        last = min(point.working.moved(step), point.working, key=lambda one: one.value - 1e-9)
-        if _is_at_optimum(last):
-            return last
-        found = converged(last) or point.working  # So short a step leaves the drift as it was.
-        return found.on(found.model._replace(drift=point.working.model.drift))
-    except ConvergenceError:
-        if may_fail:
-            return start.moved(np.full(len(start.params), np.nan))
-        raise
+def _local_optimum(start: WorkingPoint) -> WorkingPoint:
+    point, step = minimise(ExactPoint(start), np.ones(len(start.params), bool), start.tolerance)
+    last = min(point.working.moved(step), point.working, key=lambda one: one.value)
+    return converged(last) or point.working  # So short a step leaves the drift as it was.
+
+
+def _local_optima(starts: Iterable[WorkingPoint]) -> Iterator[WorkingPoint]:
+    for start in starts:
+        with suppress(ConvergenceError):
+            yield _local_optimum(start)
 
 
 def _is_separable(point: WorkingPoint) -> bool:

@@ -37,6 +37,7 @@ class WorkingModel(NamedTuple):
     gram: Floats  # Z'WZ
     border: Floats  # Z'WX
     drift: Floats  # the gradient of half the log determinant, through the rows' weights
+    drift_at: tuple[Floats, Floats] | None = None  # the position and parameters where it is exact
 
     def gram_among(self, columns: Ints) -> Floats:
         return self.hessian.body[columns][:, self.hessian.place(columns)]
@@ -128,6 +129,11 @@ class Smoothing:
         spread = partial(_row_covariances, inverse, fast, effects, self.structure)
         at = problem.likelihood, position[: problem.width], count, spread
         return problem.rows.fold(partial(_drift, self.structure, *at), size=len(position))
+
+
+def quasi_normaliser(rows: float, auxiliary: Floats) -> Expansion:
+    """It is exact for the Gaussian, and the extended quasi-likelihood's for any other family."""
+    return Expansion(rows * auxiliary[0] / 2, np.array([rows / 2]), np.zeros((1, 1)))
 
 
 class Spread(NamedTuple):

@@ -1,7 +1,8 @@
 """A model's problem with penalised smooths, solved by REML.
 
 A fit at a moderate penalty comes first. It shows any aliasing and separation, which only
-unpenalised columns can have, and it gives a start.
+unpenalised columns can have, and it gives a start. On large data a pilot fit to a sample takes its
+place, since what a sample shows to be finite is so on all rows too.
 """
 
 from collections.abc import Sequence
@@ -14,34 +15,45 @@ import numpy as np
 
 from linkfit.arrays import Floats
 from linkfit.errors import ConvergenceError, DataError, SeparationError
-from linkfit.families.family import Gaussian, NegativeBinomial
+from linkfit.families.family import NegativeBinomial
 from linkfit.likelihoods.dispersion import FamilyModel, dispersion_model
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
-from linkfit.marginal.identifiability import require_identified
-from linkfit.marginal.laplace import Expansion
 from linkfit.marginal.normaliser import expanded_normaliser
-from linkfit.marginal.parameters import Parameters
-from linkfit.marginal.search import inverted
-from linkfit.marginal.smoothing.criterion import MixedWorkingPoint, WorkingPoint, working_point
-from linkfit.marginal.smoothing.optimum import ExactPoint, approached, maximise_reml
-from linkfit.marginal.smoothing.working import Smoothing
-from linkfit.marginal.start import require_apart_from_fixed
+from linkfit.marginal.smoothing.criterion import WorkingPoint, working_point
+from linkfit.marginal.smoothing.optimum import approached, maximise_reml
+from linkfit.marginal.smoothing.working import Smoothing, quasi_normaliser
 from linkfit.marginal.structure import Structure
-from linkfit.models.ancillary import estimated_power, first_predictors, large_theta, with_constants
+from linkfit.models.ancillary import estimated_power, with_constants
+from linkfit.models.smooth.ancillary import (
+    ancillary_error,
+    estimated_theta,
+    theta_start,
+    with_ancillary,
+    without_ancillary,
+)
 from linkfit.models.smooth.curves import Curve
+from linkfit.models.smooth.start import first_point, scaled_penalties, start_dispersion
 from linkfit.models.types.base import Ancillary
-from linkfit.solve.dataset import RowBlock
+from linkfit.solve.dataset import Dataset
 from linkfit.solve.optimum import Solution, solve
 from linkfit.solve.penalty import Penalty
 from linkfit.solve.problem import Problem
 from linkfit.solve.restarts import solve_globally
-from linkfit.solve.start import constant_start
 from linkfit.threads import numerics
 
 _SAMPLE_SHARE, _LEAST_SAMPLE = 32, 10_000
 _START = 3.0  # At this t, a penalty is a hundredth of that which halves its smoothest column.
-_ROUNDING = 1e-26  # Residuals with this share of the response's squares are rounding.
+_LEAST_PILOT = 1.0  # All rows may bend a curve that a sample finds straight.
+_PILOT_ROUNDS = 3
+_SHARP = 0.25  # With this standard error of its log, theta is clearly finite.
+
+
+class Stage(NamedTuple):
+    """A stage of the search has a point, and a solution for its aliasing and separation."""
+
+    start: Solution
+    point: WorkingPoint
 
 
 class SmoothSolution(NamedTuple):
@@ -62,124 +74,137 @@ class SmoothProblem:
     with_theta: Likelihood | None = None
 
     def solve(self) -> SmoothSolution:
+        rows = self.problem.rows
+        size = max(rows.n // _SAMPLE_SHARE, _LEAST_SAMPLE, 30 * self.problem.width)
         with numerics():
-            penalties, start, sample = self._started()
-            is_mixture = self.problem.likelihood.is_mixture
-            smoothing = Smoothing(start.problem, penalties, profiles_mixture=is_mixture)
-            counted = replace(self, nobs=self.nobs - start.separated_rows)
-            point = counted._first_point(smoothing, *self._piloted(penalties, start, sample))
-            try:
-                (start, optimum), ancillary = _maximised(start, point), None
-            except ConvergenceError:  # Where theta is finite, the Poisson fit is only a start.
-                optimum, ancillary = approached(point), None
-                if self.with_theta is None or _with_theta(optimum, self.with_theta) is None:
-                    raise
-            if self.with_theta is not None:
-                if (lifted := _with_theta(optimum, self.with_theta)) is not None:
-                    start, optimum = _maximised(start, lifted)
-                ancillary = _theta(optimum)
-            elif self.estimates == "power":
-                ancillary = estimated_power(
-                    self._family, optimum.params[1::-1], _first_error(optimum)
-                )
-            return SmoothSolution(start, optimum, self._final(optimum, ancillary), ancillary)
+            if rows.n > 2 * size:
+                return self._solved(self._on(rows.sample(size)))
+            if rows.pass_is_expensive:  # So few rows are gathered once, and searched in memory.
+                found = self._on(rows.sample(2 * size))._solved()
+                if found.final.smoothing.problem.rows.head.separated is None:
+                    return found._replace(final=self._on_own_rows(found.final))
+            return self._solved()
 
-    def _started(self) -> tuple[Floats, Solution, Problem | None]:
-        """Scale the penalties, and fit. What a sample shows to be finite is so on all rows too."""
-        problem = self.problem
-        size = max(problem.rows.n // _SAMPLE_SHARE, _LEAST_SAMPLE, 30 * problem.width)
-        is_large = problem.rows.n > 2 * size
-        sample = replace(problem, rows=problem.rows.sample(size)) if is_large else problem
-        share = sample.rows.n / problem.rows.n
-        penalties = _scaled_penalties(sample, self.curves) / share
-        precision = penalties.sum(axis=0) / np.sinh(_START) ** 2
-        if is_large and problem.likelihood.concave and not problem.likelihood.bounded:
-            with suppress(ConvergenceError, SeparationError):
-                penalised = replace(sample, penalty=Penalty(precision * share))
-                found = solve(penalised, information=False, tolerance=1e-2)
-                if not found.estimate.cones:
-                    return penalties, replace(found, problem=problem), sample
-        found = solve_globally(replace(problem, penalty=Penalty(precision)))
-        return penalties, replace(found, problem=replace(found.problem, penalty=None)), None
+    def _on(self, rows: Dataset) -> "SmoothProblem":
+        nobs = self.nobs * (rows.n / self.problem.rows.n)
+        return replace(self, problem=replace(self.problem, rows=rows), nobs=nobs)
 
-    def _piloted(
-        self, penalties: Floats, start: Solution, sample: Problem | None
-    ) -> tuple[Floats, Floats]:
-        """Return coefficients and a t for each penalty, from the sample's optimum if it has one."""
-        coef, t = start.estimate.coef, np.full(len(penalties), _START)
-        if sample is not None and not sample.likelihood.quadratic:
-            pilot = SmoothProblem(sample, self.curves, sample.rows.n)
-            with suppress(ConvergenceError, DataError):
-                near = approached(pilot._first_point(Smoothing(sample, penalties), coef, t))
-                coef, t = near.model.position, np.maximum(np.abs(near.t), 1.0)
-        return coef, t
+    def _on_own_rows(self, point: WorkingPoint) -> WorkingPoint:
+        """Move a point here from a copy of the same rows."""
+        own, copy = self.problem, point.smoothing.problem
+        own = with_constants(own, copy.likelihood, 1) if copy.width > own.width else own
+        smoothing = replace(point.smoothing, problem=replace(copy, rows=own.rows))
+        return working_point(smoothing, point.model, point.params)
+
+    def _solved(self, sample: "SmoothProblem | None" = None) -> SmoothSolution:
+        measured = sample or self
+        penalties = scaled_penalties(measured.problem, self.curves) * (self.nobs / measured.nobs)
+        found = sample and self._piloted(sample, penalties)
+        start, optimum = found or self._searched(self._started(penalties))
+        ancillary = None
+        if self.with_theta is not None:
+            ancillary = estimated_theta(optimum)
+        elif self.estimates == "power":
+            error = ancillary_error(optimum)
+            ancillary = estimated_power(self._family, optimum.params[1::-1], error)
+        return SmoothSolution(start, optimum, self._final(optimum, ancillary), ancillary)
+
+    def _started(self, penalties: Floats, share: float = 1.0) -> Stage:
+        """Fit at a moderate penalty. On a `share` of the rows, a rough fit will do."""
+        precision = penalties.sum(axis=0) * share / np.sinh(_START) ** 2
+        penalised = replace(self.problem, penalty=Penalty(precision))
+        if share < 1 and penalised.likelihood.concave:
+            start = solve(penalised, information=False, tolerance=1e-2)
+        else:
+            start = solve_globally(penalised)
+        start = replace(start, problem=replace(start.problem, penalty=None))
+        smoothing, coef = self._smoothing(start, penalties), start.estimate.coef
+        params = np.full(len(penalties), _START)
+        if smoothing.normaliser is not None:
+            dispersion = start_dispersion(start, smoothing.unpenalised, self.nobs)
+            params = np.append(np.log(dispersion), params)
+        if self.estimates == "power":
+            coef, params = np.append(coef, 0), np.append(0, params)
+        return Stage(start, first_point(smoothing, coef, params, self.nobs - start.separated_rows))
+
+    def _smoothing(self, start: Solution, penalties: Floats) -> Smoothing:
+        problem, likelihood = start.problem, self.problem.likelihood
+        smoothing = Smoothing(
+            problem, penalties, structure=self.structure, profiles_mixture=likelihood.is_mixture
+        )
+        if isinstance(likelihood, GLM) and likelihood.family.estimates_dispersion:
+            normaliser = partial(quasi_normaliser, self.nobs - start.separated_rows)
+            if self.has_density:
+                normaliser = partial(expanded_normaliser, self._family, problem.rows.bare())
+            smoothing = replace(smoothing, normaliser=normaliser)
+        if self.estimates == "power":
+            return with_ancillary(smoothing, self._family.kernel)
+        return smoothing
+
+    def _piloted(self, sample: "SmoothProblem", penalties: Floats) -> Stage | None:
+        """Search all rows from a sample's optimum, or return None if that is no guide."""
+        with suppress(ConvergenceError, DataError, SeparationError):
+            if (pilot := self._pilot(sample, penalties)) is None:
+                return None
+            start, near = replace(pilot.start, problem=self.problem), pilot.point
+            smoothing, params = self._smoothing(start, penalties), near.params.copy()
+            params[near.own] = np.maximum(np.abs(near.t), _LEAST_PILOT)
+            if self.with_theta is not None and near.smoothing.has_ancillary:
+                smoothing = with_ancillary(smoothing, self.with_theta)
+            first = first_point(smoothing, near.model.position, params, self.nobs)
+            found = self._searched(Stage(start, first))
+            if self.with_theta is None or not smoothing.has_ancillary or _is_sharp(found.point):
+                return found
+        return None
+
+    def _pilot(self, sample: "SmoothProblem", penalties: Floats) -> Stage | None:
+        """Fit the sample without random effects, which theta or excess zeros would stand in for."""
+        likelihood, is_plain = self.problem.likelihood, self.structure is None
+        if likelihood.bounded or not (likelihood.concave or (likelihood.is_mixture and is_plain)):
+            return None
+        sample = replace(sample, structure=None)
+        first = sample._started(penalties, sample.nobs / self.nobs)
+        if first.start.estimate.cones:
+            return None
+        if is_plain and (self.estimates or likelihood.is_mixture):
+            found = sample._searched(first)
+            if (
+                self.with_theta is None or _is_sharp(found.point)
+            ) and not found.start.estimate.cones:
+                return found
+            if likelihood.is_mixture:  # Near a limit, its loss is too flat to search from.
+                return None
+        return Stage(first.start, approached(first.point, _PILOT_ROUNDS))
+
+    def _searched(self, first: Stage) -> Stage:
+        """Maximise. Theta is freed once the Poisson fit shows that it is finite."""
+        if self.with_theta is None or first.point.smoothing.has_ancillary:
+            return _maximised(first)
+        failure = None
+        try:
+            poisson = _maximised(first)
+        except ConvergenceError as error:  # Where theta is finite, that fit is only a start.
+            poisson, failure = first._replace(point=approached(first.point)), error
+        if (point := theta_start(poisson.point, self.with_theta)) is not None:
+            return _maximised(poisson._replace(point=point))
+        if failure is not None:
+            raise failure
+        return poisson
 
     @property
     def _family(self) -> FamilyModel:
         assert isinstance(self.problem.likelihood, GLM)
         return dispersion_model(self.problem.likelihood, "tweedie" * (self.estimates == "power"))
 
-    def _first_point(self, smoothing: Smoothing, coef: Floats, t: Floats) -> WorkingPoint:
-        problem, structure, glm = smoothing.problem, self.structure, self.problem.likelihood
-        position = np.append(coef, np.zeros(structure.effects if structure else 0))
-        smoothing, auxiliary = replace(smoothing, structure=structure), np.zeros(0)
-        if (model := smoothing.expand(position, auxiliary)) is None:
-            raise ConvergenceError("No start was found. Use the family's default link.")
-        if isinstance(glm, GLM) and glm.family.estimates_dispersion:
-            rows = self.nobs
-            _require_residuals(problem, model.pearson, rows - smoothing.unpenalised)
-            auxiliary = np.log([model.pearson / rows])
-            normaliser = partial(_quasi_normaliser, rows)
-            if self.has_density:
-                normaliser = partial(expanded_normaliser, self._family, problem.rows.bare())
-            smoothing = replace(smoothing, normaliser=normaliser)
-            if self.estimates == "power":
-                smoothing, auxiliary = (
-                    _lifted(smoothing, self._family.kernel),
-                    np.append(0, auxiliary),
-                )
-                model = smoothing.expand(np.insert(position, problem.width, 0), auxiliary)
-                assert model is not None
-            model = model._replace(auxiliary=auxiliary, normaliser=normaliser(auxiliary))
-        params = np.append(auxiliary, t)
-        expected = partial(smoothing.expand, model.position, auxiliary, "expected")
-        if structure is not None:
-            gram = model.gram if getattr(glm, "canonical", False) else (expected() or model).gram
-            parameters = Parameters.standardised(structure, structure.diagonal_sums(gram))
-            require_identified(structure, parameters, gram, *[self.nobs] * glm.quadratic)
-            smoothing = replace(smoothing, parameters=parameters)
-            params = np.append(params, 1.0 * parameters.is_diagonal)
-        point = working_point(smoothing, model, params)
-        point = point if point.is_valid else working_point(smoothing, expected() or model, params)
-        if isinstance(point, MixedWorkingPoint) and point.is_valid:
-            require_apart_from_fixed(point, point.shares)
-        return point
-
     def _final(self, optimum: WorkingPoint, ancillary: Ancillary | None) -> WorkingPoint:
-        """Take the likelihood's own information, at a fixed theta or power, and mgcv's scale."""
-        smoothing, params, position = optimum.smoothing, optimum.params, optimum.position
-        glm, final = self.problem.likelihood, optimum
-        if smoothing.has_ancillary and isinstance(glm, GLM) and ancillary is not None:
-            family = self._family.family if self.estimates == "power" else NegativeBinomial
-            problem = _without_last(smoothing.problem, GLM(family(ancillary.value), glm.link))
-            normaliser = smoothing.normaliser and partial(_quasi_normaliser, self.nobs)
-            penalties = smoothing.penalties[:, :-1]
-            smoothing = Smoothing(
-                problem, penalties, False, normaliser, smoothing.structure, smoothing.parameters
-            )
-            params, position = params[1:], np.delete(position, problem.width)
-        elif smoothing.has_ancillary:  # A zero model has theta among its coefficients.
-            smoothing, params = replace(smoothing, has_ancillary=False), params[1:]
-        likelihood, smoothing = (
-            smoothing.problem.likelihood,
-            replace(smoothing, profiles_mixture=False),
-        )
+        """Take the likelihood's own information, where that is not the observed one."""
+        smoothing, params, position = self._reported(optimum, ancillary)
+        likelihood, final = smoothing.problem.likelihood, optimum
         if not likelihood.canonical:
             if smoothing.normaliser is not None:  # This spares the passes that a density takes.
-                smoothing = replace(smoothing, normaliser=partial(_quasi_normaliser, self.nobs))
-            model = smoothing.expand(
-                position, params[: smoothing.n_auxiliary], likelihood.information
-            )
+                smoothing = replace(smoothing, normaliser=partial(quasi_normaliser, self.nobs))
+            auxiliary = params[: smoothing.n_auxiliary]
+            model = smoothing.expand(position, auxiliary, likelihood.information)
             final = working_point(smoothing, model or optimum.model, params)
         if not final.is_valid:
             raise ConvergenceError(
@@ -187,110 +212,57 @@ class SmoothProblem:
             )
         return final
 
-
-def _scaled_penalties(sample: Problem, curves: Sequence[Curve]) -> Floats:
-    """Make each penalty as strong as halves its least penalised column."""
-    hessian = sample.evaluate(constant_start(sample), "expected").hessian
-    assert hessian is not None
-    information, rows = hessian.diagonal(), []
-    for curve in curves:
-        own = np.nan_to_num(information[curve.columns], posinf=0).mean() or 1.0
-        for penalty in curve.basis.penalties:
-            rows.append(row := np.zeros(sample.width))
-            row[curve.columns] = own * penalty / penalty[penalty > 0].min()
-    return np.array(rows)
-
-
-def _require_residuals(problem: Problem, pearson: float, df: float) -> None:
-    in_units = isinstance(problem.likelihood, GLM) and isinstance(
-        problem.likelihood.family, Gaussian
-    )
-    size = problem.rows.bare().sum(_squares) if in_units else problem.rows.n
-    if df <= 0 or not pearson > _ROUNDING * size:
-        raise DataError(
-            "Straight lines fit the response exactly, so there is no noise by which to choose how "
-            "smooth a curve is. Use ordinary terms, or fewer of them."
-        )
+    def _reported(
+        self, optimum: WorkingPoint, ancillary: Ancillary | None
+    ) -> tuple[Smoothing, Floats, Floats]:
+        """A GLM is reported at a fixed theta or power. A zero model's theta is a coefficient."""
+        smoothing, glm = replace(optimum.smoothing, profiles_mixture=False), self.problem.likelihood
+        if ancillary is None or not smoothing.has_ancillary:
+            return smoothing, optimum.params, optimum.position
+        if not isinstance(glm, GLM):
+            return replace(smoothing, has_ancillary=False), optimum.params[1:], optimum.position
+        family = self._family.family if self.estimates == "power" else NegativeBinomial
+        smoothing = without_ancillary(smoothing, GLM(family(ancillary.value), glm.link))
+        return smoothing, optimum.params[1:], np.delete(optimum.position, optimum.width - 1)
 
 
-def _squares(block: RowBlock) -> float:
-    return float(block.total(block.y**2))
+def _is_sharp(optimum: WorkingPoint) -> bool:
+    """Say whether theta is no limit that the search has stopped short of."""
+    return not optimum.smoothing.has_ancillary or ancillary_error(optimum) < _SHARP
 
 
-def _quasi_normaliser(rows: float, auxiliary: Floats) -> Expansion:
-    """It is exact for the Gaussian, and the extended quasi-likelihood's for any other family."""
-    return Expansion(rows * auxiliary[0] / 2, np.array([rows / 2]), np.zeros((1, 1)))
-
-
-def _lifted(smoothing: Smoothing, likelihood: Likelihood) -> Smoothing:
-    problem = with_constants(smoothing.problem, likelihood, 1)
-    penalties = np.pad(smoothing.penalties, ((0, 0), (0, 1)))
-    return replace(smoothing, problem=problem, penalties=penalties, has_ancillary=True)
-
-
-def _without_last(problem: Problem, likelihood: Likelihood) -> Problem:
-    rows = problem.rows.map(partial(first_predictors, len(problem.intercepts) - 1))
-    fixed = None if problem.fixed is None else problem.fixed[:-1]
-    return Problem(likelihood, rows, problem.intercepts[:-1], fixed, names=problem.names[:-1])
-
-
-def _maximised(start: Solution, point: WorkingPoint) -> tuple[Solution, WorkingPoint]:
+def _maximised(first: Stage) -> Stage:
     """Maximise. Curves, random effects or theta can explain the excess zeros, and bring a limit."""
+    start, point = first
+    try:
+        found = Stage(start, maximise_reml(point))
+    except ConvergenceError:  # On the way to a limit, the search may not end.
+        if (limit := _limit(first)) is None:
+            raise
+    else:
+        if (limit := _limit(found)) is None:
+            return found
+    return limit._replace(point=maximise_reml(limit.point))
+
+
+def _limit(stage: Stage) -> Stage | None:
+    """Move to a limit, if more of a mixture's zero part vanishes at this point's parameters."""
+    start, point = stage
     if not point.smoothing.profiles_mixture:
-        return start, maximise_reml(point)
-    with suppress(ConvergenceError):  # On the way to a limit, the search may not end.
-        point = maximise_reml(point)
+        return None
     smoothing, position, width = point.smoothing, point.position, point.width
     last = range(width - smoothing.has_ancillary, width)
     given = replace(smoothing.given(position), fixed=None, penalty=Penalty(point.precision))
     limit = solve(given.fix_centred(last, position[last]), position[:width], resume=True)
-    if limit.diverging > start.diverging:
-        assert limit.problem.fixed is not None
-        fixed = limit.problem.fixed.copy()
-        fixed[last] = np.nan
-        problem = replace(smoothing, problem=limit.problem).given(-position)
-        smoothing = replace(smoothing, problem=replace(problem, fixed=fixed, penalty=None))
-        position = np.append(limit.estimate.coef, position[width:])
-        model = smoothing.expand(position, point.params[: len(last)])
-        assert model is not None
-        start, point = (
-            replace(limit, rank=limit.rank + len(last)),
-            working_point(smoothing, model, point.params),
-        )
-    return start, maximise_reml(point)
-
-
-def _with_theta(poisson: WorkingPoint, likelihood: Likelihood) -> WorkingPoint | None:
-    """Return a start with theta among the parameters, or None if that is best at infinity."""
-    from scipy.optimize import minimize_scalar
-
-    smoothing = _lifted(poisson.smoothing, likelihood)
-    position = np.insert(poisson.position, poisson.width, 0)
-
-    def at(theta: float) -> WorkingPoint:
-        model = smoothing.expand(position, np.log([theta]))
-        assert model is not None
-        return working_point(smoothing, model, np.append(np.log(theta), poisson.params))
-
-    if ExactPoint(at(large_theta(smoothing.problem.rows))).gradient[0] <= 0:
+    if limit.diverging <= start.diverging:
         return None
-    problem = smoothing.given(position)
-    sample = replace(problem, rows=problem.rows.sample(3 * _LEAST_SAMPLE))
-    start = minimize_scalar(
-        lambda log: sample.evaluate(np.append(position[: poisson.width], log)).loss,
-        bounds=np.log([0.01, 300]),
-        options={"xatol": 0.02},
-    )
-    return at(np.exp(start.x))
-
-
-def _theta(optimum: WorkingPoint) -> Ancillary:
-    if not optimum.smoothing.has_ancillary:
-        return Ancillary("theta", np.inf)
-    theta = float(np.exp(optimum.params[0]))
-    return Ancillary("theta", theta, theta * _first_error(optimum))
-
-
-def _first_error(optimum: WorkingPoint) -> float:
-    root = inverted(optimum.curvature, np.ones(len(optimum.params), bool)).root
-    return float(np.linalg.norm(root[0]))
+    assert limit.problem.fixed is not None
+    fixed = limit.problem.fixed.copy()
+    fixed[last] = np.nan
+    problem = replace(smoothing, problem=limit.problem).given(-position)
+    smoothing = replace(smoothing, problem=replace(problem, fixed=fixed, penalty=None))
+    position = np.append(limit.estimate.coef, position[width:])
+    model = smoothing.expand(position, point.params[: len(last)])
+    assert model is not None
+    point = working_point(smoothing, model, point.params)
+    return Stage(replace(limit, rank=limit.rank + len(last)), point)
