@@ -150,7 +150,7 @@ def _missing(
 def _arranged(factor: Factor, side: Expr, call: FactorCall) -> Factor:
     """Order a response's levels as `factor(y, levels=...)` or `relevel` asks."""
     if factor.dates and call.inner is side:
-        raise dates_error(brief(side))
+        raise dates_error(brief(side), may_be_factor=True)
     if call.levels is None and call.ref is None:
         return factor
     present = np.unique(factor.codes[factor.codes >= 0])

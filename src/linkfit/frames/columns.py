@@ -136,17 +136,18 @@ def as_numbers(column: Column, name: str, row_label: RowLabel = "row {}".format)
     return column.lookup(column.levels, np.nan, np.float64)
 
 
-def dates_error(name: str) -> DataError:
+def dates_error(name: str, may_be_factor: bool = False) -> DataError:
+    levels = f", or write C({name}) for a level per value" * may_be_factor
     return DataError(
         f"'{name}' holds dates or durations, which have no unit of their own. Make a column of "
-        f"numbers from it, such as days since a start, or write C({name}) for a level per value."
+        f"numbers from it, such as days since a start{levels}."
     )
 
 
 def refuse_disguised(factor: Factor, name: str, row_label: RowLabel) -> None:
     """Refuse, as a predictor, a column that is a factor only by an accident of its type."""
     if factor.dates:
-        raise dates_error(name)
+        raise dates_error(name, may_be_factor=True)
     if factor.declared or not factor.is_text:
         return
     numeral = [_is_numeral(level) for level in factor.levels]

@@ -1,6 +1,6 @@
 """The smooths of one variable, which are all cubic splines: thin-plate, natural and cyclic."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from importlib import import_module
 from types import ModuleType
@@ -11,6 +11,7 @@ import numpy as np
 from linkfit.arrays import Floats
 from linkfit.formula.options import require
 from linkfit.formula.smooths.eigen import Rotation, diagonalising, largest_eigenvectors
+from linkfit.formula.smooths.gaps import closed, is_cut
 
 
 @cache
@@ -33,12 +34,16 @@ class CubicBasis:
     values: Floats  # (column, knot)
     curvatures: Floats
     cyclic: bool
+    cuts: Floats = field(
+        default_factory=partial(np.zeros, 0)
+    )  # The knots lie as if these were made.
 
     def __post_init__(self) -> None:
         knots, shape = self.knots, self.values.shape
         rising = knots.ndim == 1 and len(knots) > 1 and bool((knots[1:] > knots[:-1]).all())
         require(rising, "its knots must differ. Lower k.")
         require(shape[1:] == knots.shape and shape == self.curvatures.shape, "shapes must agree.")
+        require(self.cuts.shape == (self.cuts.size // 2 * 2,), "its cuts must be pairs.")
 
     @property
     def width(self) -> int:
@@ -66,6 +71,8 @@ class CubicBasis:
         """Write the columns at x or, with `slope`, their derivatives."""
         table = np.roll(self.table * np.arange(4), -1, axis=2) / self.span if slope else self.table
         kernels().evaluate(table, *self._located(x), out)
+        if slope:
+            out[:, is_cut(x, self.cuts)] = 0
 
     def __call__(self, x: Floats, slope: bool = False) -> Floats:
         self.write(x, out := np.empty((self.width, len(x))), slope)
@@ -77,7 +84,7 @@ class CubicBasis:
         return self.table.reshape(self.width, -1) @ powers.ravel()
 
     def _located(self, x: Floats) -> tuple[Any, Floats]:
-        x = wrapped(x, self.knots[0], self.knots[-1]) if self.cyclic else x
+        x = wrapped(x, self.knots[0], self.knots[-1]) if self.cyclic else closed(x, self.cuts)
         found = np.empty(len(x), np.uint32), np.empty(len(x))
         kernels().locate(self.knots, np.ascontiguousarray(x), *found)
         return found

@@ -9,6 +9,7 @@ from scipy.linalg import lapack
 from linkfit.arrays import Floats
 
 _DENSE = 100  # With up to so many knots, LAPACK is quicker than Lanczos' method.
+_TIED = 1e-6
 
 
 class Rotation(NamedTuple):
@@ -39,12 +40,18 @@ def largest_eigenvectors(times: Callable[[Floats], Floats], count: int, lines: F
     `times` multiplies rows by the symmetric matrix.
     """
     size = lines.shape[1]
+    start = np.sin(np.arange(1.0, size + 1) ** 2)  # It has no symmetry.
     if size <= max(_DENSE, 4 * count):
         values, vectors = np.linalg.eigh(times(np.eye(size)))
-        vectors = vectors[:, np.argsort(-np.abs(values))[:count]]
     else:
         from scipy.sparse.linalg import LinearOperator, eigsh
 
-        start = np.random.default_rng(0).standard_normal(size)
-        vectors = eigsh(LinearOperator((size, size), times, dtype=float), count, v0=start)[1]
+        operator = LinearOperator((size, size), times, dtype=float)
+        values, vectors = eigsh(operator, count + 1, v0=start)
+    order = np.argsort(-np.abs(values))
+    last, pair = values[order[count - 1 : count + 1]], vectors[:, order[count - 1 : count + 1]]
+    vectors = vectors[:, order[:count]]
+    # On a square grid the last may be one of an equal pair, and rounding must not choose which.
+    if len(last) == 2 and abs(last[0] - last[1]) < _TIED * abs(last[0]):
+        vectors[:, -1] = pair @ (start @ pair) / np.linalg.norm(start @ pair)
     return np.linalg.qr(vectors.T @ lines.T, mode="complete")[0][:, len(lines) :].T @ vectors.T

@@ -15,6 +15,7 @@ from linkfit.formula.learning import ColumnSample
 from linkfit.formula.options import numbers, require, whole
 from linkfit.formula.smooths.cubic import CubicBasis, interpolating, kernels, thin_plate, wrapped
 from linkfit.formula.smooths.eigen import diagonalising, rotated
+from linkfit.formula.smooths.gaps import closed, far_cuts, opened
 from linkfit.formula.smooths.surface import Surface, surface
 
 MOST_COLUMNS = 2000
@@ -23,6 +24,8 @@ MOST_KNOTS = 2000  # A thin-plate spline has a knot at each of up to so many dis
 _SPARSE_KNOTS, _KNOTS_PER_COLUMN = 400, 15
 _CELLS = 2**18
 _MOST_CONDITION = 1e4
+# A gap of so many widths of the other values leaves a curve, or a margin, about four digits.
+_FAR = {"alone": 1e8, "cr": 300, "tp": 20}
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +52,9 @@ class Smooth:
     @property
     def knots(self) -> list[Floats]:
         """Each variable's values at the knots."""
-        return list(self.surface.knots) if self.surface else [m.knots for m in self.margins]
+        if self.surface:
+            return list(self.surface.knots)
+        return [opened(margin.knots, margin.cuts) for margin in self.margins]
 
     def __call__(self, *variables: Floats) -> Any:
         """A surface costs a logarithm per knot, so only it is computed at once."""
@@ -113,7 +118,7 @@ def s(
     )
     size = whole("k", 30 if k is None else k, 4, MOST_COLUMNS)
     points = _enough(x.distinct(slice(None)), size, f"{x.label}' with '{more[0]}")
-    basis, penalty = surface(_spread(points, size), size)
+    basis, penalty = surface(_spread(points, size), size, (x.label, more[0]))
     found = Smooth([], basis, penalty[None], np.zeros(size))
     return found if by else found.centred(x)
 
@@ -148,7 +153,11 @@ def _tensor(
         (points,) = x.distinct(slice(j, j + 1))
         if kind == "cc" and (own := next(periods, None)):
             points = np.union1d(wrapped(points, *own), own)
-        margin, penalty = _margin(_enough(points, size, label), kind, size, bool(more))
+        cuts = far_cuts(points, np.inf if kind == "cc" else _FAR[kind if more else "alone"])
+        margin, penalty = _margin(
+            _enough(closed(points, cuts), size, label), kind, size, bool(more)
+        )
+        margin = replace(margin, cuts=cuts) if len(cuts) else margin
         if interaction:
             margin, penalty = _without_mean(margin, penalty, x.sums(partial(_sums, margin, j)))
             if kind == "tp" and more:
@@ -218,7 +227,8 @@ def _by_even_values(margin: CubicBasis, penalty: Floats) -> tuple[CubicBasis, Fl
 
     Those values may fail to determine it, as on symmetric data with an even k, and then it stays.
     """
-    values = margin(np.linspace(margin.knots[0], margin.knots[-1], margin.width))
+    even = np.linspace(margin.knots[0], margin.knots[-1], margin.width)
+    values = margin(opened(even, margin.cuts))
     if np.linalg.cond(values) > _MOST_CONDITION:
         return margin, penalty
     matrix, penalty = diagonalising(values, np.diag(penalty), 1)

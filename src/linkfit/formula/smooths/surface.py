@@ -9,6 +9,7 @@ from linkfit.formula.options import require
 from linkfit.formula.smooths.eigen import diagonalising, largest_eigenvectors
 
 _CELLS = 2**16  # So many distances stay in cache.
+_THINNEST = 1e-7  # Of points in a thinner strip than this, squared distances lose the width.
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,15 +46,28 @@ def _terms(knots: Floats, points: Floats, slope: int | None = None) -> Floats:
     )
 
 
-def surface(knots: Floats, size: int) -> tuple[Surface, Floats]:
+def surface(knots: Floats, size: int, labels: tuple[str, str]) -> tuple[Surface, Floats]:
     """Return the basis, whose first columns are the constant and the plane, and its penalty."""
+    _require_area(knots, labels)
     terms = _terms(knots, knots)
     plane, radial = terms[:3], terms[3:]
-    spread = np.linalg.svd(plane[1:] - plane[1:].mean(axis=1, keepdims=True), compute_uv=False)
-    require(spread[1] > 1e-7 * spread[0], "the points lie on a line. Smooth one variable alone.")
     weights = np.zeros((size, len(terms)))
     weights[:3, :3] = np.eye(3)
     weights[3:, 3:] = largest_eigenvectors(lambda rows: rows @ radial, size, plane)
     penalty = weights[:, 3:] @ radial @ weights[:, 3:].T
     matrix, sizes = diagonalising(weights @ terms, penalty, 3)
     return Surface(knots, matrix @ weights), sizes
+
+
+def _require_area(knots: Floats, labels: tuple[str, str]) -> None:
+    moved = knots - np.median(knots, axis=1, keepdims=True)
+    moved -= moved.mean(axis=1, keepdims=True)
+    lengths = np.linalg.norm(moved, axis=1)
+    (least, narrow), (most, wide) = sorted(zip(lengths, labels, strict=True))
+    require(
+        not 0 < least <= _THINNEST * most,
+        f"'{wide}' spreads {most / (least or 1):.0e} times as far as '{narrow}', but s() takes "
+        f"them to be in the same units. Use te({', '.join(labels)}).",
+    )
+    sizes = np.linalg.svd(moved, compute_uv=False)
+    require(sizes[1] > _THINNEST * sizes[0], "the points lie on a line. Smooth one variable alone.")
