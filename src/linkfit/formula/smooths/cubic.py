@@ -92,15 +92,14 @@ class CubicBasis:
     def combined(self, rotation: Floats) -> "CubicBasis":
         return replace(self, values=rotation @ self.values, curvatures=rotation @ self.curvatures)
 
-    def diagonalising(self, at: Floats | None = None) -> Rotation:
-        """Find the columns that are orthonormal at the knots, or `at`, and in squared curvature.
+    def diagonalising(self) -> Rotation:
+        """Find the columns that are orthonormal at the knots, and orthogonal in squared curvature.
 
         The first is the constant, and the next is the line unless the basis is cyclic.
         """
         gaps, left, right = np.diff(self.knots), self.curvatures[:, :-1], self.curvatures[:, 1:]
         root = np.hstack([np.sqrt(3 * gaps) * (left + right), np.sqrt(gaps) * (left - right)])
-        values = self.values[:, self.cyclic :] if at is None else self(at)
-        return diagonalising(values, root @ root.T / self.span, 2 - self.cyclic)
+        return diagonalising(self.values[:, self.cyclic :], root, 2 - self.cyclic)
 
 
 def wrapped(x: Floats, low: float, high: float) -> Floats:

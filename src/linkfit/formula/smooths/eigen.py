@@ -17,18 +17,21 @@ class Rotation(NamedTuple):
     penalty: Floats  # of each new column; the first are exactly zero
 
 
-def diagonalising(values: Floats, penalty: Floats, unpenalised: int) -> Rotation:
+def diagonalising(values: Floats, root: Floats, unpenalised: int) -> Rotation:
     """Make the rows of `values` orthonormal, keeping the span of the `unpenalised` first ones."""
     upper = np.triu(lapack.dgeqrf(values.T)[0][: len(values)])
     matrix = lapack.dtrtri(upper / np.sqrt(values.shape[1]))[0].T
-    return rotated(matrix, penalty, unpenalised)
+    return rotated(matrix, root, unpenalised)
 
 
-def rotated(matrix: Floats, penalty: Floats, unpenalised: int) -> Rotation:
-    """Rotate the later rows of `matrix` among themselves, so that their penalty is diagonal."""
+def rotated(matrix: Floats, root: Floats, unpenalised: int) -> Rotation:
+    """Rotate the later rows of `matrix` among themselves, so that their penalty is diagonal.
+
+    The penalty is given by a root, since on clustered values its eigenvalues span over 16 digits.
+    """
     rest = matrix[unpenalised:]
-    sizes, axes = np.linalg.eigh(rest @ penalty @ rest.T)
-    sizes = np.maximum(sizes / sizes[-1], np.finfo(float).eps)
+    axes, sizes, _ = np.linalg.svd(np.linalg.qr((rest @ root).T, mode="r").T)
+    axes, sizes = axes[:, ::-1], np.maximum(sizes[::-1] / sizes[0], np.finfo(float).eps) ** 2
     return Rotation(
         np.vstack([matrix[:unpenalised], axes.T @ rest]), np.append(np.zeros(unpenalised), sizes)
     )

@@ -23,7 +23,7 @@ MOST_KNOTS = 2000  # A thin-plate spline has a knot at each of up to so many dis
 # Of more points it takes this many, or so many per column, evenly spaced in rank.
 _SPARSE_KNOTS, _KNOTS_PER_COLUMN = 400, 15
 _CELLS = 2**18
-_MOST_CONDITION = 1e4
+_MOST_CONDITION, _MOST_CENTRED_CONDITION = 1e10, 1e4
 # A gap of so many widths of the other values leaves a curve, or a margin, about four digits.
 _FAR = {"alone": 1e8, "cr": 300, "tp": 20}
 
@@ -161,7 +161,7 @@ def _tensor(
         if interaction:
             margin, penalty = _without_mean(margin, penalty, x.sums(partial(_sums, margin, j)))
             if kind == "tp" and more:
-                margin, penalty = _by_even_values(margin, penalty)
+                margin, penalty = _by_even_values(margin, penalty, _MOST_CENTRED_CONDITION)
         margins.append(margin)
         penalties.append(penalty)
     grids = np.array(np.meshgrid(*penalties, indexing="ij")).reshape(len(margins), -1)
@@ -204,8 +204,9 @@ def _margin(points: Floats, kind: str, size: int, is_crossed: bool) -> tuple[Cub
         ranks, fractions = np.divmod(np.arange(size) * (len(points) - 1), size - 1)
         gaps = points[np.minimum(ranks + 1, len(points) - 1)] - points[ranks]
         basis = interpolating(points[ranks] + gaps * fractions / (size - 1), kind == "cc")
-    even = np.linspace(points[0], points[-1], size) if is_thin_plate and is_crossed else None
-    matrix, penalty = basis.diagonalising(even)
+    matrix, penalty = basis.diagonalising()
+    if is_thin_plate and is_crossed:
+        return _by_even_values(basis.combined(matrix), penalty, _MOST_CONDITION)
     return basis.combined(matrix), penalty
 
 
@@ -218,18 +219,19 @@ def _without_mean(margin: CubicBasis, penalty: Floats, sums: Floats) -> tuple[Cu
     line = np.append([sums[1], -sums[0]], np.zeros(len(sums) - 2))
     known = np.column_stack([sums] if margin.cyclic else [sums, line])
     kept = np.linalg.qr(known, mode="complete")[0][:, 1:].T
-    matrix, penalty = rotated(kept, np.diag(penalty), 1 - margin.cyclic)
+    matrix, penalty = rotated(kept, np.diag(np.sqrt(penalty)), 1 - margin.cyclic)
     return margin.combined(matrix), penalty
 
 
-def _by_even_values(margin: CubicBasis, penalty: Floats) -> tuple[CubicBasis, Floats]:
-    """Make a centred margin orthonormal at as many evenly spaced points as it has columns.
+def _by_even_values(margin: CubicBasis, penalty: Floats, most: float) -> tuple[CubicBasis, Floats]:
+    """Make a margin orthonormal at as many evenly spaced points as it has columns.
 
-    Those values may fail to determine it, as on symmetric data with an even k, and then it stays.
+    It stays as it is if the condition number of those values is above `most`. That happens when
+    several lie in one gap, or when the margin is centred, the data symmetric and k even.
     """
     even = np.linspace(margin.knots[0], margin.knots[-1], margin.width)
     values = margin(opened(even, margin.cuts))
-    if np.linalg.cond(values) > _MOST_CONDITION:
+    if np.linalg.cond(values) > most:
         return margin, penalty
-    matrix, penalty = diagonalising(values, np.diag(penalty), 1)
+    matrix, penalty = diagonalising(values, np.diag(np.sqrt(penalty)), int(np.sum(penalty == 0)))
     return margin.combined(matrix), penalty

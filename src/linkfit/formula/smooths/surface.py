@@ -54,8 +54,8 @@ def surface(knots: Floats, size: int, labels: tuple[str, str]) -> tuple[Surface,
     weights = np.zeros((size, len(terms)))
     weights[:3, :3] = np.eye(3)
     weights[3:, 3:] = largest_eigenvectors(lambda rows: rows @ radial, size, plane)
-    penalty = weights[:, 3:] @ radial @ weights[:, 3:].T
-    matrix, sizes = diagonalising(weights @ terms, penalty, 3)
+    sizes, axes = np.linalg.eigh(weights[:, 3:] @ radial @ weights[:, 3:].T)
+    matrix, sizes = diagonalising(weights @ terms, axes * np.sqrt(np.abs(sizes)), 3)
     return Surface(knots, matrix @ weights), sizes
 
 
