@@ -12,7 +12,8 @@ reproducing <- function(setup, eta, family) {
   y <- if (is.matrix(setup$y)) setup$y[, 1] / trials else setup$y
   slope <- family$mu.eta(eta)
   weights <- setup$w * trials * slope^2 / family$variance(family$linkinv(eta))
-  score <- crossprod(X, weights * (y - family$linkinv(eta)) / slope)
+  residuals <- (y - family$linkinv(eta)) / slope
+  score <- crossprod(X, weights * residuals)
   roots <- Map(function(S, first) {
     parts <- eigen(S, symmetric = TRUE)
     kept <- parts$values > 1e-14 * parts$values[1]
@@ -24,15 +25,24 @@ reproducing <- function(setup, eta, family) {
   parts <- qr(X * sqrt(weights), LAPACK = TRUE)
   R <- qr.R(parts)[, order(parts$pivot)]
   ridge <- diag(1e-9 * max(abs(R)), ncol(R))  # mgcv may keep an aliased column.
+  working <- R %*% coef + qr.qty(parts, sqrt(weights) * residuals)[seq_len(nrow(R))]
+  penalised <- function(sp) {
+    qr(do.call(rbind, c(list(R, ridge), Map(`*`, roots, sqrt(sp)))), LAPACK = TRUE)
+  }
   # This turns a score into the change in the fit that it makes.
   change <- function(sp, right) {
-    parts <- qr(do.call(rbind, c(list(R, ridge), Map(`*`, roots, sqrt(sp)))), LAPACK = TRUE)
+    parts <- penalised(sp)
     half <- backsolve(qr.R(parts), right[parts$pivot, , drop = FALSE], transpose = TRUE)
     R[, parts$pivot] %*% backsolve(qr.R(parts), half)
   }
   typical <- sapply(roots, function(root) sum(R[, colSums(root^2) > 0]^2) / sum(root^2))
   most <- 1e8 * sapply(roots, function(root) sum(R^2) / min(rowSums(root^2)))
-  misfit <- function(logs) log(1e-9 + sum(change(exp(logs), score - pulls %*% exp(logs))^2))
+  # A very strong penalty's pull is mostly rounding, so the misfit comes from least squares.
+  misfit <- function(logs) {
+    parts <- penalised(exp(logs))
+    right <- c(working, ridge %*% coef, rep(0, nrow(parts$qr) - nrow(R) - nrow(ridge)))
+    log(1e-9 + sum((R %*% (qr.coef(parts, right) - coef))^2))
+  }
   sp <- typical
   for (round in 1:30) {
     moves <- change(sp, cbind(score, pulls))

@@ -206,7 +206,7 @@ def verdict(fit, answer, again):
         return "ANOTHER MODEL", f"{found}; nearest {again and gap(fit, again)}"
     gain = answer["criterion"] - again["criterion"]
     word = "equally good" if abs(gain) <= SAME else "better" if gain > 0 else "WORSE"
-    return word, f"{found}; REML is higher by {gain:.3g}"
+    return word, f"{found}; REML is higher by {gain:.3g}, reproduced to {gap(fit, again):.1g}"
 
 
 def main():

@@ -30,7 +30,7 @@ def rotated(matrix: Floats, root: Floats, unpenalised: int) -> Rotation:
     The penalty is given by a root, since on clustered values its eigenvalues span over 16 digits.
     """
     rest = matrix[unpenalised:]
-    axes, sizes, _ = np.linalg.svd(np.linalg.qr((rest @ root).T, mode="r").T)
+    axes, sizes, _ = np.linalg.svd(rest @ root, full_matrices=False)
     axes, sizes = axes[:, ::-1], np.maximum(sizes[::-1] / sizes[0], np.finfo(float).eps) ** 2
     return Rotation(
         np.vstack([matrix[:unpenalised], axes.T @ rest]), np.append(np.zeros(unpenalised), sizes)

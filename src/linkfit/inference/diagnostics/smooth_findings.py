@@ -22,6 +22,7 @@ from linkfit.solve.weights import copies, own_weights
 MISSED = 0.005  # A missed pattern matters if it has this share of the residuals' variance.
 _CELLS_PER_COLUMN = 4
 _RARELY = 0.001
+_SATURATED = 0.8  # With this share of its columns as its edf, a basis limits its curve.
 
 
 def concurvity(inflated: Sequence[tuple[float, str]]) -> Iterator[Finding]:
@@ -67,22 +68,26 @@ def basis_too_small(fitted: Fitted) -> Iterator[Finding]:
 
     The variance of a cell's total score is taken to be the larger of the model's and the sum of
     its squares. The first is too small under overdispersion, and the second where events are rare.
+    That hides a pattern wherever a linear model's noise is low, so once such a model has used most
+    of a basis, the squares alone are taken.
     """
     if not fitted.curves or fitted.training is None:
         return
     sums = fitted.training.fold(partial(_cell_sums, fitted.without_rows))
     for curve, (count, total, squares, information) in zip(fitted.curves, sums, strict=True):
-        variance = np.maximum(squares, information * fitted.statistics.dispersion)
+        edf, variance = fitted.edf_of(curve.columns), squares
+        if not (fitted.model.likelihood.quadratic and edf > _SATURATED * curve.basis.width):
+            variance = np.maximum(squares, information * fitted.statistics.dispersion)
         filled = variance > 0
         if np.count_nonzero(filled) <= curve.basis.width + 1:  # The data allow no larger basis.
             continue
         statistic = float(np.sum(total[filled] ** 2 / variance[filled]))
-        df = np.count_nonzero(filled) - fitted.edf_of(curve.columns)
+        df = np.count_nonzero(filled) - edf
         if special.chdtrc(df, statistic) < _RARELY and statistic - df > MISSED * count.sum():
             yield Finding(
                 "basis_too_small",
                 f"The residuals have a pattern in {listing(curve.variables)} that "
-                f"'{curve.label}' does not follow, with {fitted.edf_of(curve.columns):.1f} of at "
+                f"'{curve.label}' does not follow, with {edf:.1f} of at "
                 f"most {curve.basis.width} degrees of freedom. Its basis may be too small.",
                 "Double its k and fit again. If the edf hardly rises, look for a jump, a missing "
                 "term, or neighbouring rows that are correlated.",

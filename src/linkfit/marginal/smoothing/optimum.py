@@ -18,9 +18,9 @@ _NEAR = 30  # Within so many tolerances, the next working model will be the last
 _SHORT = 0.5  # A working model holds for a step this long in the auxiliary parameters.
 _MOST_STEPS = 60
 _CANCELLED = 1e4  # A least-squares loss that has fallen so many times is expanded again.
-# Random effects of so many standard errors leave the residuals under five digits. Where the
-# deviance has fewer to begin with, a search that is heading there fails at the second size.
-_MOST_DEVIATION, _RUNNING_OFF = 3e5, 1e4
+# Random effects of so many standard errors leave under five digits of a sum of squares, or of a
+# deviance, which has fewer to begin with.
+_MOST_LINEAR_DEVIATION, _MOST_DEVIATION = 3e5, 2e4
 # These values of t run from a line to a curve that is free, even beside one very far value.
 _SCANNED = np.concatenate([[0.03], np.arange(0.3, 9, 0.3), np.arange(9, 24, 0.6)])
 _RIVAL = 1.0  # A dip in a scan is followed if it comes this near the best, in log-likelihood.
@@ -62,7 +62,7 @@ class ExactPoint(Point):
 
     @property
     def is_sound(self) -> bool:
-        return self.is_valid
+        return self.is_valid and not _without_residuals(self.working, self.params)
 
 
 def _is_at_optimum(point: WorkingPoint) -> bool:
@@ -109,9 +109,13 @@ def maximise_reml(start: WorkingPoint) -> WorkingPoint:
     try:
         best = _local_optimum(approached(start))
     except ConvergenceError as error:
-        _require_residuals(start, error._coef, _RUNNING_OFF)
+        if names := _without_residuals(start, error._coef):
+            raise DataError(
+                f"The random effects by {listing(names)} leave next to no residual, so there is no "
+                "noise by which to choose how smooth a curve is. Check that the response varies "
+                "within the groups, or model the groups' means."
+            ) from None
         raise
-    _require_residuals(start, best.params, _MOST_DEVIATION)
     for _ in start.t:  # Each round settles at least one smooth.
         rivals = _local_optima(_rivals(best))
         if (better := next((r for r in rivals if r.value < best.value - 1e-4), None)) is None:
@@ -120,18 +124,16 @@ def maximise_reml(start: WorkingPoint) -> WorkingPoint:
     return best
 
 
-def _require_residuals(start: WorkingPoint, params: Floats, most: float) -> None:
-    """Refuse random effects whose standard deviation is over `most` of their standard errors."""
-    if not isinstance(start, MixedPoint) or start.smoothing.normaliser is None:
-        return
-    sizes = np.abs(start.parameters.standard(params[-len(start.theta) :])).max(axis=1)
-    pairs = zip(start.structure.groupings, start.structure.columns, strict=True)
-    if names := [grouping.name for grouping, own in pairs if sizes[own].max() > most]:
-        raise DataError(
-            f"The random effects by {listing(names)} leave next to no residual, so there is no "
-            "noise by which to choose how smooth a curve is. Check that the response varies within "
-            "the groups, or model the groups' means."
-        )
+def _without_residuals(point: WorkingPoint, params: Floats) -> list[str]:
+    """Name the groupings that leave next to no residual, at these parameters."""
+    if not isinstance(point, MixedPoint) or point.smoothing.normaliser is None:
+        return []
+    most = (
+        _MOST_LINEAR_DEVIATION if point.smoothing.problem.likelihood.quadratic else _MOST_DEVIATION
+    )
+    sizes = np.abs(point.parameters.standard(params[-len(point.theta) :]))
+    pairs = zip(point.structure.groupings, point.structure.columns, strict=True)
+    return [grouping.name for grouping, own in pairs if sizes[own].max() > most]
 
 
 def approached(point: WorkingPoint, rounds: int = _WORKING_ROUNDS) -> WorkingPoint:
