@@ -50,4 +50,4 @@ def test_separation_in_a_small_dask_frame_is_as_in_memory():
     with pytest.warns(lf.LinkfitWarning, match="Separation"):
         fits = [lf.glm("spread ~ s(x) + C(g)", d, "poisson") for d in (split(data), data)]
     assert_allclose(fits[0].coef, fits[1].coef, 1e-5)
-    assert fits[0].check() == fits[1].check()
+    assert fits[0].check().codes == fits[1].check().codes
