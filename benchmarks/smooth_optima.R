@@ -49,8 +49,16 @@ reproducing <- function(setup, eta, family) {
     sp <- pmin(abs(qr.coef(qr(moves[, -1], tol = 1e-12), moves[, 1])), most, na.rm = TRUE)
   }
   # A parameter near infinity has almost no pull to show it, so a direct search finishes the job.
-  found <- lapply(list(sp, typical), function(start) nlminb(log(start), misfit, upper = log(most)))
-  exp(found[[which.min(sapply(found, `[[`, "objective"))]]$par)
+  # It has local minima, most of all where the rows leave some coefficients to the penalties.
+  set.seed(1)
+  scattered <- replicate(20, typical * exp(rnorm(length(sp), 0, 3)), simplify = FALSE)
+  best <- list(objective = Inf)
+  for (start in c(list(sp, typical), scattered)) {
+    found <- nlminb(log(start), misfit, upper = log(most))
+    if (found$objective < best$objective) best <- found
+    if (best$objective < log(2e-9)) break
+  }
+  exp(best$par)
 }
 
 fitted_by_mgcv <- function(job) {
