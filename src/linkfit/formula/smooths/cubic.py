@@ -1,7 +1,8 @@
 """The smooths of one variable, which are all cubic splines: thin-plate, natural and cyclic."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
+from importlib import import_module
 from types import ModuleType
 from typing import Any
 
@@ -10,13 +11,13 @@ import numpy as np
 from linkfit.arrays import Floats
 from linkfit.formula.options import require
 from linkfit.formula.smooths.eigen import Rotation, diagonalising, largest_eigenvectors
+from linkfit.formula.smooths.gaps import closed, is_cut
 
 
 @cache
-def _kernels() -> ModuleType:
-    from linkfit.formula.smooths import kernels
-
-    return kernels
+def kernels() -> ModuleType:
+    """Load numba only when a smooth is evaluated."""
+    return import_module("linkfit.formula.smooths.kernels")
 
 
 _LEAST_EIGENVALUE = 1e-14  # per knot; it leaves a thin-plate basis about four digits
@@ -33,12 +34,16 @@ class CubicBasis:
     values: Floats  # (column, knot)
     curvatures: Floats
     cyclic: bool
+    cuts: Floats = field(
+        default_factory=partial(np.zeros, 0)
+    )  # The knots lie as if these were made.
 
     def __post_init__(self) -> None:
         knots, shape = self.knots, self.values.shape
         rising = knots.ndim == 1 and len(knots) > 1 and bool((knots[1:] > knots[:-1]).all())
         require(rising, "its knots must differ. Lower k.")
         require(shape[1:] == knots.shape and shape == self.curvatures.shape, "shapes must agree.")
+        require(self.cuts.shape == (self.cuts.size // 2 * 2,), "its cuts must be pairs.")
 
     @property
     def width(self) -> int:
@@ -65,7 +70,9 @@ class CubicBasis:
     def write(self, x: Floats, out: Floats, slope: bool = False) -> None:
         """Write the columns at x or, with `slope`, their derivatives."""
         table = np.roll(self.table * np.arange(4), -1, axis=2) / self.span if slope else self.table
-        _kernels().evaluate(table, *self._located(x), out)
+        kernels().evaluate(table, *self._located(x), out)
+        if slope:
+            out[:, is_cut(x, self.cuts)] = 0
 
     def __call__(self, x: Floats, slope: bool = False) -> Floats:
         self.write(x, out := np.empty((self.width, len(x))), slope)
@@ -73,27 +80,26 @@ class CubicBasis:
 
     def sums(self, x: Floats, weights: Floats | None) -> Floats:
         powers = np.zeros(self.table.shape[1:])
-        _kernels().add_powers(*self._located(x), weights, powers)
+        kernels().add_powers(*self._located(x), weights, powers)
         return self.table.reshape(self.width, -1) @ powers.ravel()
 
     def _located(self, x: Floats) -> tuple[Any, Floats]:
-        x = wrapped(x, self.knots[0], self.knots[-1]) if self.cyclic else x
+        x = wrapped(x, self.knots[0], self.knots[-1]) if self.cyclic else closed(x, self.cuts)
         found = np.empty(len(x), np.uint32), np.empty(len(x))
-        _kernels().locate(self.knots, np.ascontiguousarray(x), *found)
+        kernels().locate(self.knots, np.ascontiguousarray(x), *found)
         return found
 
     def combined(self, rotation: Floats) -> "CubicBasis":
         return replace(self, values=rotation @ self.values, curvatures=rotation @ self.curvatures)
 
-    def diagonalising(self, at: Floats | None = None) -> Rotation:
-        """Find the columns that are orthonormal at the knots, or `at`, and in squared curvature.
+    def diagonalising(self) -> Rotation:
+        """Find the columns that are orthonormal at the knots, and orthogonal in squared curvature.
 
         The first is the constant, and the next is the line unless the basis is cyclic.
         """
         gaps, left, right = np.diff(self.knots), self.curvatures[:, :-1], self.curvatures[:, 1:]
         root = np.hstack([np.sqrt(3 * gaps) * (left + right), np.sqrt(gaps) * (left - right)])
-        values = self.values[:, self.cyclic :] if at is None else self(at)
-        return diagonalising(values, root @ root.T / self.span, 2 - self.cyclic)
+        return diagonalising(self.values[:, self.cyclic :], root, 2 - self.cyclic)
 
 
 def wrapped(x: Floats, low: float, high: float) -> Floats:

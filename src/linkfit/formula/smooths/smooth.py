@@ -13,8 +13,9 @@ from linkfit.design.computed import Computed
 from linkfit.errors import DataError, counted
 from linkfit.formula.learning import ColumnSample
 from linkfit.formula.options import numbers, require, whole
-from linkfit.formula.smooths.cubic import CubicBasis, interpolating, thin_plate, wrapped
+from linkfit.formula.smooths.cubic import CubicBasis, interpolating, kernels, thin_plate, wrapped
 from linkfit.formula.smooths.eigen import diagonalising, rotated
+from linkfit.formula.smooths.gaps import closed, far_cuts, opened
 from linkfit.formula.smooths.surface import Surface, surface
 
 MOST_COLUMNS = 2000
@@ -22,7 +23,9 @@ MOST_KNOTS = 2000  # A thin-plate spline has a knot at each of up to so many dis
 # Of more points it takes this many, or so many per column, evenly spaced in rank.
 _SPARSE_KNOTS, _KNOTS_PER_COLUMN = 400, 15
 _CELLS = 2**18
-_MOST_CONDITION = 1e4
+_MOST_CONDITION, _MOST_CENTRED_CONDITION = 1e10, 1e4
+# A gap of so many widths of the other values leaves a curve, or a margin, about four digits.
+_FAR = {"alone": 1e8, "cr": 300, "tp": 20}
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +52,9 @@ class Smooth:
     @property
     def knots(self) -> list[Floats]:
         """Each variable's values at the knots."""
-        return list(self.surface.knots) if self.surface else [m.knots for m in self.margins]
+        if self.surface:
+            return list(self.surface.knots)
+        return [opened(margin.knots, margin.cuts) for margin in self.margins]
 
     def __call__(self, *variables: Floats) -> Any:
         """A surface costs a logarithm per knot, so only it is computed at once."""
@@ -65,13 +70,7 @@ class Smooth:
         else:
             pairs = enumerate(zip(self.margins, variables, strict=True))
             *outer, inner = (margin(x, slope == k) for k, (margin, x) in pairs)
-            stop = self.width
-            for row in reduce(_crossed, outer)[::-1]:
-                start = max(stop - len(inner), 0)
-                np.multiply(inner[start - stop :], row, out=out[start:stop])
-                stop = start
-            if slope is None:
-                out -= self.means[:, None]
+            kernels().cross(reduce(_crossed, outer), inner, self.means * (slope is None), out)
 
     def sums(self, variables: Floats, weights: Floats | None) -> Floats:
         """Add up each column over some rows."""
@@ -119,7 +118,7 @@ def s(
     )
     size = whole("k", 30 if k is None else k, 4, MOST_COLUMNS)
     points = _enough(x.distinct(slice(None)), size, f"{x.label}' with '{more[0]}")
-    basis, penalty = surface(_spread(points, size), size)
+    basis, penalty = surface(_spread(points, size), size, (x.label, more[0]))
     found = Smooth([], basis, penalty[None], np.zeros(size))
     return found if by else found.centred(x)
 
@@ -154,11 +153,15 @@ def _tensor(
         (points,) = x.distinct(slice(j, j + 1))
         if kind == "cc" and (own := next(periods, None)):
             points = np.union1d(wrapped(points, *own), own)
-        margin, penalty = _margin(_enough(points, size, label), kind, size, bool(more))
+        cuts = far_cuts(points, np.inf if kind == "cc" else _FAR[kind if more else "alone"])
+        margin, penalty = _margin(
+            _enough(closed(points, cuts), size, label), kind, size, bool(more)
+        )
+        margin = replace(margin, cuts=cuts) if len(cuts) else margin
         if interaction:
             margin, penalty = _without_mean(margin, penalty, x.sums(partial(_sums, margin, j)))
             if kind == "tp" and more:
-                margin, penalty = _by_even_values(margin, penalty)
+                margin, penalty = _by_even_values(margin, penalty, _MOST_CENTRED_CONDITION)
         margins.append(margin)
         penalties.append(penalty)
     grids = np.array(np.meshgrid(*penalties, indexing="ij")).reshape(len(margins), -1)
@@ -201,8 +204,9 @@ def _margin(points: Floats, kind: str, size: int, is_crossed: bool) -> tuple[Cub
         ranks, fractions = np.divmod(np.arange(size) * (len(points) - 1), size - 1)
         gaps = points[np.minimum(ranks + 1, len(points) - 1)] - points[ranks]
         basis = interpolating(points[ranks] + gaps * fractions / (size - 1), kind == "cc")
-    even = np.linspace(points[0], points[-1], size) if is_thin_plate and is_crossed else None
-    matrix, penalty = basis.diagonalising(even)
+    matrix, penalty = basis.diagonalising()
+    if is_thin_plate and is_crossed:
+        return _by_even_values(basis.combined(matrix), penalty, _MOST_CONDITION)
     return basis.combined(matrix), penalty
 
 
@@ -215,17 +219,19 @@ def _without_mean(margin: CubicBasis, penalty: Floats, sums: Floats) -> tuple[Cu
     line = np.append([sums[1], -sums[0]], np.zeros(len(sums) - 2))
     known = np.column_stack([sums] if margin.cyclic else [sums, line])
     kept = np.linalg.qr(known, mode="complete")[0][:, 1:].T
-    matrix, penalty = rotated(kept, np.diag(penalty), 1 - margin.cyclic)
+    matrix, penalty = rotated(kept, np.diag(np.sqrt(penalty)), 1 - margin.cyclic)
     return margin.combined(matrix), penalty
 
 
-def _by_even_values(margin: CubicBasis, penalty: Floats) -> tuple[CubicBasis, Floats]:
-    """Make a centred margin orthonormal at as many evenly spaced points as it has columns.
+def _by_even_values(margin: CubicBasis, penalty: Floats, most: float) -> tuple[CubicBasis, Floats]:
+    """Make a margin orthonormal at as many evenly spaced points as it has columns.
 
-    Those values may fail to determine it, as on symmetric data with an even k, and then it stays.
+    It stays as it is if the condition number of those values is above `most`. That happens when
+    several lie in one gap, or when the margin is centred, the data symmetric and k even.
     """
-    values = margin(np.linspace(margin.knots[0], margin.knots[-1], margin.width))
-    if np.linalg.cond(values) > _MOST_CONDITION:
+    even = np.linspace(margin.knots[0], margin.knots[-1], margin.width)
+    values = margin(opened(even, margin.cuts))
+    if np.linalg.cond(values) > most:
         return margin, penalty
-    matrix, penalty = diagonalising(values, np.diag(penalty), 1)
+    matrix, penalty = diagonalising(values, np.diag(np.sqrt(penalty)), int(np.sum(penalty == 0)))
     return margin.combined(matrix), penalty
