@@ -501,6 +501,12 @@ def mixed_linear(rng, sizes):
     fit = lf.lm("y ~ x + between + within + (within | site)", data)
     yield "t, a random slope's mean", rejects(fit.table().p["within"])
     yield "t, between, with slopes", rejects(fit.table().p["between"])
+    dropped = lf.lm("y ~ x + arm + within + (within | site)", data).drop1().p
+    yield "F, between, with slopes", rejects(dropped["arm"])
+    small = lf.lm("y ~ x + within + (within | site)", data)
+    yield "compare, between, with slopes", rejects(lf.compare(small, fit).p)
+    data["y"] += by_site(rng, data, 2) + by_site(rng, data, 1) * data.within
+    yield "t, between, with large effects", rejects(lf.lm(fit.formula, data).table().p["between"])
 
 
 @study
@@ -547,6 +553,16 @@ def mixed_glm_15_groups(rng):
 @study
 def mixed_glm_30_groups(rng):
     yield from mixed_glm(rng, 30)
+
+
+@study
+def mixed_glm_8_groups_with_slopes(rng):
+    data = grouped(rng, [30] * 8)
+    eta = by_site(rng, data, 0.8) + by_site(rng, data, 0.5) * data.within
+    responses = {"binomial": rng.binomial(1, expit(eta)), "poisson": rng.poisson(np.exp(eta))}
+    for family, y in responses.items():
+        p = lf.glm("y ~ between + within + (within | site)", data.assign(y=y), family).table().p
+        yield from ((f"{family}, Wald, {x}", rejects(p[x])) for x in ("between", "within"))
 
 
 @study

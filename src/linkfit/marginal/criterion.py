@@ -95,6 +95,20 @@ class MixedPoint(Point):
         halves = np.array([whitened.T @ structure.times(one, whitened) for one in self.relative])
         return halves + halves.transpose(0, 2, 1)
 
+    def excess(self, root: Floats, of_theta: Floats) -> Floats:
+        """Return what the variances' errors add to the coefficients' covariance, relative to it.
+
+        This is the term of Kackar and Harville (1984). The arguments are the two covariances' roots.
+        """
+        structure, whitened = self.structure, self.regression @ root
+        out = np.zeros((root.shape[1],) * 2)
+        for one in np.tensordot(of_theta.T, self.relative, 1):
+            working = structure.times(one + one.T, whitened)
+            profiled = whitened.T @ working
+            out += self.factored.solve(working).T @ structure.product(self.gram, working)
+            out -= profiled.T @ profiled
+        return out
+
     @property
     def start_squares(self) -> Floats:
         """The part of the relative gradient that pulls the variances up. The rest is definite."""

@@ -25,6 +25,7 @@ from linkfit.solve.dataset import InMemoryData
 MOST_POINTS = 1000
 _FIRST_POINTS, _CRUDE_POINTS = 7, 100
 _NEAR_ZERO = 1e-3  # A column of the factor is tried at zero if it is within this squared distance.
+_MANY_LEVELS = 200  # With so many for each of an effect's correlations, their errors do not matter.
 _MOST_CANCELLED = 1e11  # Beyond this, the residual sum of squares has under five digits.
 _LOUIS_CONDITION = 3e3  # Beyond this condition number, X'WX has too few digits for errors.
 
@@ -40,6 +41,7 @@ class Slopes(NamedTuple):
     log_sigma: Floats  # by last column; it is zero except in a linear model
     covariance: Floats  # (last, first, first): the coefficients', relative to their root
     between: Floats  # by column of the factor: how many coefficients are told between its levels
+    excess: Floats = np.zeros((0, 0))  # (first, first), or empty where it would change no test
 
     @property
     def first(self) -> int:
@@ -78,9 +80,12 @@ class Optimum(ABC):
         modes[:, : self.coef_root.shape[1]] -= final.regression @ self.coef_root
         modes[:, first:] += final.mode_slopes @ of_theta
         factor = final.parameters.scale @ np.tensordot(of_theta.T, final.parameters.basis, 1)
-        whitened = final.regression @ self.coef_root[:, :first]
+        whitened = final.regression @ (root := self.coef_root[:, :first])
         between = final.structure.outer_sums(whitened, whitened).diagonal()
-        return Slopes(modes, factor, log_sigma, np.tensordot(last.T, covariance, 1), between)
+        slopes = Slopes(modes, factor, log_sigma, np.tensordot(last.T, covariance, 1), between)
+        if (final.structure.levels < _MANY_LEVELS * final.structure.correlations).any():
+            return slopes._replace(excess=final.excess(root, of_theta))
+        return slopes
 
 
 @dataclass(frozen=True)

@@ -79,6 +79,17 @@ class Structure:
     def width(self) -> int:
         return self.columns[-1].stop
 
+    @property
+    def levels(self) -> Floats:
+        """The number of levels, for each row of a small matrix."""
+        return np.array([own.levels for own in self.groupings for _ in own.columns], float)
+
+    @property
+    def correlations(self) -> Floats:
+        """With how many others each row of a small matrix is correlated."""
+        blocks = (block for own in self.groupings for block in own.blocks)
+        return np.array([len(block) - 1 for block in blocks for _ in block], float)
+
     @cached_property
     def _effects(self) -> list[slice]:
         return _slices([grouping.width * grouping.levels for grouping in self.groupings])

@@ -12,7 +12,7 @@ from linkfit.models.fitted import Fitted
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.dataset import RowBlock
 from linkfit.solve.leverage import RowVariance, combination_variance
-from linkfit.uncertainty.satterthwaite import Satterthwaite
+from linkfit.uncertainty.satterthwaite import Moments, Satterthwaite
 
 Spread = tuple[Floats, Floats | float]  # a variance, and its degrees of freedom
 
@@ -74,28 +74,30 @@ class _MixedErrors(RowErrors):
         self.includes_new_groups = rows is not None and bool(rows.new_predictors)
 
     def of_first(self, block: RowBlock) -> Spread:
-        variance, slopes = self._moments(block, np.eye(len(block.designs), 1))
-        return variance, self.wald.df_of_variances(variance, slopes)
+        return self._spread(self._moments(block, np.eye(len(block.designs), 1)))
 
     def of_outputs(self, block: RowBlock, slopes: Floats) -> Spread:
-        each = [self._moments(block, own) for own in slopes]
-        df = [self.wald.df_of_variances(*moments) for moments in each]
-        return np.array([variance for variance, _ in each]), np.array(df)
+        variances, df = zip(*(self._spread(self._moments(block, s)) for s in slopes), strict=True)
+        return np.array(variances), np.array(df)
 
     def of_new_response(self, block: RowBlock, noise: Floats) -> Spread:
-        variance, slopes = self._moments(block, np.eye(len(block.designs), 1))
+        variance, slopes, excess = self._moments(block, np.eye(len(block.designs), 1))
         if self.rows is not None:
             more, more_slopes = self.rows.new_variance(block)
             variance, slopes = variance + more, slopes + more_slopes
         slopes = slopes + 2 * np.outer(self.slopes.log_sigma, noise)
-        return variance, self.wald.df_of_variances(variance + noise, slopes)
+        return variance, self.wald.df_of_moments(Moments(variance + noise, slopes, excess))
 
-    def _moments(self, block: RowBlock, weights: Floats) -> tuple[Floats, Floats]:
+    def _spread(self, moments: Moments) -> Spread:
+        return moments.variances, self.wald.df_of_moments(moments)
+
+    def _moments(self, block: RowBlock, weights: Floats) -> Moments:
         """Return the variance of a weighted sum of each row's predictors, and its derivatives."""
         along = (weights[:, None] * block.matmul(self.wald.covariance.root)).sum(axis=0).T
         if self.rows is None:
-            return self.wald.variances_and_slopes(along)
+            return self.wald.moments(along)
         moves, conditional = self.rows.errors(block, weights)
         moves[:, : along.shape[1]] += along
-        variance, slopes = self.wald.variances_and_slopes(moves)
-        return variance + conditional, slopes + 2 * np.outer(self.slopes.log_sigma, conditional)
+        variance, slopes, excess = self.wald.moments(moves)
+        slopes = slopes + 2 * np.outer(self.slopes.log_sigma, conditional)
+        return Moments(variance + conditional, slopes, excess)

@@ -140,6 +140,7 @@ def _slopes(record: schema.SensitivityRecord, structure: Structure, columns: int
         (last,),
         (last, first, first),
         (width,),
+        (first if record.excess.size else 0,) * 2,
     )
     pairs = zip(astuple(record), shapes, strict=True)
     modes, *rest = (_shaped(values, shape, "sensitivity") for values, shape in pairs)

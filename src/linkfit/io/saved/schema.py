@@ -181,6 +181,7 @@ class SensitivityRecord(Struct):
     log_sigma: Floats
     covariance: Floats
     between: Floats
+    excess: Floats
 
 
 class RandomRecord(Struct):

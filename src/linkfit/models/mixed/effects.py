@@ -85,17 +85,13 @@ class RandomEffects:
         )
 
     def sensitivity(self) -> Sensitivity:
-        slopes = self.slopes.value
-        return Sensitivity(slopes.covariance, are_few(self._levels, slopes.between))
-
-    @property
-    def _levels(self) -> Floats:
-        groupings = self.structure.groupings
-        return np.array([own.levels for own in groupings for _ in own.columns], float)
+        slopes, structure = self.slopes.value, self.structure
+        has_few = are_few(structure.levels, slopes.between + structure.correlations)
+        return Sensitivity(slopes.covariance, slopes.excess, has_few)
 
     def df_of_variance(self, column: int) -> float:
         """Outside a linear model, few groups' variance is too low for a normal interval to hold."""
-        levels, between = self._levels[column], self.slopes.value.between[column]
+        levels, between = self.structure.levels[column], self.slopes.value.between[column]
         if self.is_linear or not are_few(np.array(levels), np.array(between)):
             return np.inf
         return max(float(levels - between), 1.0)
@@ -103,8 +99,7 @@ class RandomEffects:
     @property
     def parameters(self) -> int:
         """The number of variances and covariances, whether or not they are zero."""
-        blocks = (block for grouping in self.structure.groupings for block in grouping.blocks)
-        return sum(len(block) * (len(block) + 1) // 2 for block in blocks)
+        return self.structure.width + int(self.structure.correlations.sum()) // 2
 
     def __getstate__(self) -> dict[str, object]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
