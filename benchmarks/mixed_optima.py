@@ -282,8 +282,6 @@ def verdict(model, answers):
     best = max((value for value in answers.values() if value is not None), default=None)
     try:
         loglik = model.fit().loglik
-    except (lf.DataError, lf.SeparationError) as error:
-        return "no estimate exists", str(error)
     except lf.LinkfitError as error:
         return "refused by all" if best is None else "REFUSED", str(error)
     if best is None:

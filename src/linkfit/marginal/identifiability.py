@@ -2,6 +2,7 @@
 
 Each variance or covariance adds its own matrix to the covariance of the rows, and a linear model's
 residual adds the identity. They are identified if and only if those are linearly independent.
+Otherwise the likelihood has a level ridge, all along which the rows have the same distribution.
 """
 
 import numpy as np
@@ -17,7 +18,14 @@ _DEPENDENT = 1e-11  # This bounds the least eigenvalue of the matrices' correlat
 def require_identified(
     structure: Structure, parameters: Parameters, gram: Floats, nobs: float | None = None
 ) -> None:
-    """Refuse variances that could trade places. `nobs` is given if there is a residual variance."""
+    if confounded := confounding(structure, parameters, gram, nobs):
+        raise DataError(f"{confounded} Leave out a random term.")
+
+
+def confounding(
+    structure: Structure, parameters: Parameters, gram: Floats, nobs: float | None = None
+) -> str:
+    """Say which variances could trade places, if any. `nobs` is given with a residual variance."""
     gram, columns = structure.congruent(gram, parameters.scale), structure.columns
     basis = parameters.basis + parameters.basis.transpose(0, 2, 1)
     traces = np.zeros((len(basis), len(basis)))
@@ -34,8 +42,8 @@ def require_identified(
     scale = np.sqrt(traces.diagonal()) + 1e-300
     sizes, axes = np.linalg.eigh(traces / scale / scale[:, None])
     if sizes[0] > _DEPENDENT:
-        return
-    involved = np.abs(axes[:, 0]) > 1e-3
+        return ""
+    involved = np.linalg.norm(axes[:, sizes <= _DEPENDENT], axis=1) > 1e-3
     touched = basis[involved[: len(basis)]].any(axis=(0, 1))
     pairs = zip(structure.groupings, columns, strict=True)
     names = [grouping.name for grouping, own in pairs if touched[own].any()]
@@ -45,7 +53,4 @@ def require_identified(
         cause = "apart, since they group the rows in the same way"
     else:
         cause = "apart, since a random slope does not vary within the levels"
-    raise DataError(
-        f"The variances of the random effects by {listing(names)} cannot be told {cause}. Leave "
-        "out a random term."
-    )
+    return f"The variances of the random effects by {listing(names)} cannot be told {cause}."

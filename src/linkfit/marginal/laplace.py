@@ -6,7 +6,7 @@ through the modes, which one more solve accounts for (the adjoint method).
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
@@ -41,6 +41,11 @@ class Expansion(NamedTuple):
     hessian: Floats
 
 
+@dataclass
+class Tally:
+    passes: int = 0
+
+
 @dataclass(frozen=True)
 class Integrand:
     """A likelihood with random effects. Its coefficients are `origin + root @ params`."""
@@ -53,6 +58,7 @@ class Integrand:
     radius: Floats  # how far each of those parameters may move in one step
     normaliser: Callable[[Floats], Expansion] | None = None  # the loss that no effect changes
     noise: float = 0.0  # how much of the loss may be lost to cancellation within its rows
+    tally: Tally = field(default_factory=Tally)  # of the passes over its rows
 
     def coef(self, params: Floats) -> Floats:
         return self.origin + self.root @ params[: self.root.shape[1]]
@@ -67,7 +73,11 @@ class Integrand:
 
     def sums(self, coef: Floats, effects: Floats, curvature: Curvature) -> "Sums":
         visit = partial(_sums, self.structure, self.likelihood, coef, effects, curvature)
-        return Sums(*self.rows.fold(visit, size=self.structure.n_entries))
+        return Sums(*self.fold(visit, self.structure.n_entries))
+
+    def fold(self, visit: Callable[[InMemoryData], Any], size: int) -> Any:
+        self.tally.passes += 1
+        return self.rows.fold(visit, size=size)
 
 
 class Sums(NamedTuple):
@@ -198,9 +208,7 @@ class LaplacePoint(MixedPoint):
         covariance = structure.congruent(self.selected_inverse, self.factor.T)
         at = self.coef, structure.times(self.factor, self.u), covariance
         visit = partial(_slopes, structure, integrand.likelihood, *at, self.needs_curvature)
-        gradient, drift, border, grams = integrand.rows.fold(
-            visit, size=structure.effects * len(self.coef)
-        )
+        gradient, drift, border, grams = integrand.fold(visit, structure.effects * len(self.coef))
         hessian = np.zeros((len(self.coef),) * 2)
         if self.needs_curvature:
             hessian = assemble(integrand.rows.head.widths, grams).dense()

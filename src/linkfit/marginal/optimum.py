@@ -26,6 +26,7 @@ MOST_POINTS = 1000
 _FIRST_POINTS, _CRUDE_POINTS = 7, 100
 _NEAR_ZERO = 1e-3  # A column of the factor is tried at zero if it is within this squared distance.
 _MANY_LEVELS = 200  # With so many for each of an effect's correlations, their errors do not matter.
+_RIDGE_CURVATURE = 1e-6  # With less, errors along a level ridge would magnify rounding.
 _MOST_CANCELLED = 1e11  # Beyond this, the residual sum of squares has under five digits.
 _LOUIS_CONDITION = 3e3  # Beyond this condition number, X'WX has too few digits for errors.
 
@@ -96,7 +97,7 @@ class LinearOptimum(Optimum):
 
     @cached_property
     def root(self) -> Floats:
-        return inverse_hessian(self.final, self.free).root
+        return _covariance_root(self.final, self.free, self.final.parameters)
 
     def slopes(self) -> Slopes:
         return self._slopes(self.root, self.root[0], self.final.covariance_slopes())
@@ -119,6 +120,10 @@ class GeneralOptimum(Optimum):
         if isinstance(self.point, QuadraturePoint):
             return replace(self.point, parameters=parameters, params=params)
         return LaplacePoint(self.final.integrand, parameters, params, 0 * self.final.modes, 0.0)
+
+
+def _covariance_root(point: Point, free: Mask, parameters: Parameters) -> Floats:
+    return inverse_hessian(point, free, _RIDGE_CURVATURE * bool(parameters.confounded)).root
 
 
 def tolerance_of(structure: Structure) -> float:
@@ -169,7 +174,7 @@ def maximise(start: LaplacePoint, points: int | None) -> GeneralOptimum:
         return _to_boundary(start.parameters, tolerance, point)
 
     point, _, free = _highest(start, with_rule(start, points), climb)
-    root = inverse_hessian(point, free).root
+    root = _covariance_root(point, free, start.parameters)
     if not np.isfinite(root).all():
         raise ConvergenceError(OUT_OF_RANGE)
     root[free] = linalg.rq(root[free], mode="r") if root.size else 0

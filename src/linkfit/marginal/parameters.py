@@ -34,6 +34,7 @@ class Parameters:
     scale: Floats
     basis: Floats
     blocks: Sequence[slice]
+    confounded: str = ""  # This says why, if the data cannot tell some of them apart.
 
     @staticmethod
     def standardised(structure: Structure, information: Floats) -> "Parameters":

@@ -95,6 +95,7 @@ class QuadraturePoint(Point):
             chunk = _Groups(likelihood, block, own, predictor, coef, float(deviation[0, 0]))
             return chunk.integrate(self.start[first:last], self.points, self.integrand.noise)
 
+        self.integrand.tally.passes += 1
         chunks = self.rows.chunks(self.points)
         threads = self.rows.rows.threads if len(chunks) > 1 else 1
         return _Sums(*reduce(add, in_order(visit, chunks, threads)))

@@ -150,8 +150,11 @@ def inverted(hessian: Floats, free: Mask) -> Inverse:
     return Inverse(root, root[:, 0])
 
 
-def inverse_hessian(point: Point, free: Mask) -> Inverse:
-    """Invert the Hessian itself, differencing the gradient over a share of a standard error."""
+def inverse_hessian(point: Point, free: Mask, floor: float = 0.0) -> Inverse:
+    """Invert the Hessian itself, differencing the gradient over a share of a standard error.
+
+    A `floor` is added to its curvatures, as a share of the usual, if some are only rounding.
+    """
     guess = inverted(point.curvature, free)
     if point.is_exact:
         return guess
@@ -171,7 +174,8 @@ def inverse_hessian(point: Point, free: Mask) -> Inverse:
     hessian = np.vstack(
         [np.hstack([first.T @ point.curvature @ first, changes[:, :count].T]), changes]
     )
-    root, descent = inverted((hessian + hessian.T) / 2, np.ones(len(hessian), bool))
+    hessian = (hessian + hessian.T) / 2 + floor * np.eye(len(hessian))
+    root, descent = inverted(hessian, np.ones(len(hessian), bool))
     return Inverse(directions @ root, None if descent is None else directions @ descent)
 
 

@@ -1,5 +1,6 @@
-"""Where the search for the variances begins, once they are known to be identified."""
+"""Where the search for the variances begins."""
 
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from linkfit.arrays import Floats
 from linkfit.errors import DataError, listing
 from linkfit.marginal.criterion import MixedPoint
-from linkfit.marginal.identifiability import require_identified
+from linkfit.marginal.identifiability import confounding
 from linkfit.marginal.laplace import Integrand, LaplacePoint
 from linkfit.marginal.linear import CrossProducts, LinearPoint
 from linkfit.marginal.parameters import Parameters
@@ -22,7 +23,8 @@ _NEAR = 0.5  # The start is near enough once no log standard deviation moves by 
 def linear_start(sums: CrossProducts, reml: bool) -> LinearPoint:
     structure, variance = sums.structure, sums.corner[-1, -1] / sums.nobs
     parameters = Parameters.standardised(structure, structure.diagonal_sums(sums.gram) / variance)
-    require_identified(structure, parameters, sums.gram, sums.nobs)
+    confounded = confounding(structure, parameters, sums.gram, sums.nobs)
+    parameters = replace(parameters, confounded=confounded)
     params = np.append(np.log(variance) / 2, _START * parameters.is_diagonal)
     point = LinearPoint(sums, parameters, reml, params)
     require_apart_from_fixed(point, point.relative_gradient + point.squares)
@@ -68,8 +70,7 @@ def _laplace_parameters(integrand: Integrand) -> Parameters:
         if integrand.rows.head.separated is not None and np.abs(own).max() < _NO_INFORMATION:
             own[:] = np.eye(grouping.width)[:, :, None]
     parameters = Parameters.standardised(structure, structure.diagonal_sums(gram))
-    require_identified(structure, parameters, gram)
-    return parameters
+    return replace(parameters, confounded=confounding(structure, parameters, gram))
 
 
 def _approached(point: Mixed) -> Mixed:

@@ -1,5 +1,6 @@
 """The fit of any model whose formula has random terms."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
@@ -8,7 +9,7 @@ import numpy as np
 
 from linkfit.api.fitters import mixed_checks as checks
 from linkfit.arrays import Floats
-from linkfit.errors import DataError
+from linkfit.errors import ConvergenceError, DataError
 from linkfit.families.family import NegativeBinomial
 from linkfit.lazy import Lazy
 from linkfit.likelihoods.glm import GLM
@@ -19,7 +20,7 @@ from linkfit.marginal.structure import Structure
 from linkfit.models.ancillary import estimated_power, first_predictors, with_constants
 from linkfit.models.caveats import caveats, warn_of
 from linkfit.models.encoding import Encoding
-from linkfit.models.fitted import Deferred, Fitted
+from linkfit.models.fitted import Deferred, Finding, Fitted
 from linkfit.models.frame import CodedResponse, ModelFrame
 from linkfit.models.mixed.effects import RandomEffects, groupings_of
 from linkfit.models.mixed.problem import MixedProblem, MixedSolution
@@ -57,7 +58,7 @@ def mixed_fit(
         estimates=estimates,
         with_theta=model.with_free_theta()[1] if estimates == "theta" else None,
     )
-    found = mixed.solve()
+    mixed, found, warned = _solved(mixed)
     model = _with_ancillary(model, mixed, found)
     encoding = replace(encoding, predictors=tuple(model.predictors(encoding.encoders)))
     problem, solution = _given_modes(mixed, found, model, len(encoding.predictors))
@@ -77,7 +78,7 @@ def mixed_fit(
     fitted = Fitted(
         *(model, encoding, solution.estimate, uncertainty),
         statistics._replace(deviance=-2 * found.loglik, dispersion=found.dispersion),
-        warned=coded.warned,
+        warned=(*coded.warned, *warned, *_confounded(optimum.final.parameters.confounded)),
         missing=inputs.missing_by_column,
         training=replace(
             inputs.training(problem, solution), mixed=(mixed, found), factor=optimum.factor
@@ -87,6 +88,32 @@ def mixed_fit(
     )
     warn_of(caveats(fitted))
     return fitted
+
+
+def _solved(mixed: MixedProblem) -> tuple[MixedProblem, MixedSolution, list[Finding]]:
+    """The default rule gives way to Laplace's where the link's range cuts the integral short."""
+    try:
+        return mixed, mixed.solve(), []
+    except ConvergenceError:
+        if mixed.is_linear or mixed.points or not mixed.problem.likelihood.bounded:
+            raise
+    finding = Finding(
+        "laplace_instead",
+        "A normal random effect can take the mean out of this link's range, so quadrature does "
+        "not converge, and this fit is by Laplace's approximation.",
+        "Pass quadrature=1 to accept that, or use the logit link for a proportion and else the log.",
+    )
+    mixed = replace(mixed, points=1)
+    return mixed, mixed.solve(), [finding]
+
+
+def _confounded(cause: str) -> Iterator[Finding]:
+    if cause:
+        yield Finding(
+            "confounded_variances",
+            f"{cause} Other values of them, and of the modes, fit exactly as well.",
+            "The coefficients and the likelihood hold. Leave out a random term to learn the rest.",
+        )
 
 
 def centred_slopes(

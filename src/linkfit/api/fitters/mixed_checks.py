@@ -86,9 +86,9 @@ def require_estimable(model: ModelType, encoding: Encoding, problem: Problem, no
             "effect too, or merge levels."
         )
     is_binary = model.glm is not None and model.glm.binary
-    is_continuous = model.outcome == "amount"
+    is_linear = model.likelihood.quadratic
     for k, grouping in enumerate(encoding.groupings):
-        if grouping.count >= nobs and (is_binary or model.has_classes or is_continuous):
+        if grouping.count >= nobs and (is_binary or model.has_classes or is_linear):
             raise DataError(
                 f"'{grouping.name}' has a level for each of the {nobs:,} rows, so its variance "
                 "cannot be told from that of the rows themselves. Leave out its random term, or "

@@ -1,6 +1,7 @@
 """A fit's random effects and variance components."""
 
 from dataclasses import dataclass, field
+from typing import NoReturn
 
 import pandas as pd
 
@@ -8,6 +9,7 @@ from linkfit.api.methods.numbers import FitNumbers
 from linkfit.arrays import Floats
 from linkfit.choices import IntervalMethod
 from linkfit.docstrings import documented
+from linkfit.errors import listing, nearest
 from linkfit.formula.random import GroupEncoder
 from linkfit.inference.mixed import shares
 from linkfit.inference.mixed.components import components
@@ -125,6 +127,16 @@ class GroupEffects:
         return pd.DataFrame(own.T, self._encoder.index, self._terms, copy=True)
 
 
+class _ByGrouping(dict[str, GroupEffects]):
+    def __missing__(self, name: object) -> NoReturn:
+        if not self:
+            raise KeyError(f"The fit has no random effects. Add a term such as (1 | {name}).")
+        raise KeyError(
+            f"The fit has no grouping '{name}'.{nearest(name, self)} "
+            f"Choose from {listing(self, len(self))}."
+        )
+
+
 class FitRandom(FitNumbers):
     @property
     def random(self) -> dict[str, GroupEffects]:
@@ -138,8 +150,8 @@ class FitRandom(FitNumbers):
         """
         random, groupings = self._fitted.random, self._fitted.encoding.groupings
         if random is None:
-            return {}
-        return {own.name: GroupEffects(own, random, k) for k, own in enumerate(groupings)}
+            return _ByGrouping()
+        return _ByGrouping({g.name: GroupEffects(g, random, k) for k, g in enumerate(groupings)})
 
     @documented
     def components(self, level: float = 0.95, ci: IntervalMethod = "wald") -> pd.DataFrame:

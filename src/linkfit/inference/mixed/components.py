@@ -17,6 +17,7 @@ from linkfit.threads import numerics
 from linkfit.uncertainty.results import critical_value
 
 _MOST_DOUBLINGS = 40
+_ENDLESS = 20.0  # A limit this far away on the scale of a log is no limit.
 _Height = Callable[[float], float]
 
 
@@ -43,7 +44,8 @@ def components(fitted: Fitted, level: float, ci: str) -> pd.DataFrame:
         rows = {label: _wald(random, columns, level) for label, columns in listed(random)}
         if random.is_linear:
             half = cutoff * np.linalg.norm(random.slopes.value.log_sigma)
-            rows["sigma"] = np.sqrt(fitted.statistics.dispersion) * np.exp([0, -half, half])
+            sigma = np.sqrt(fitted.statistics.dispersion)
+            rows["sigma"] = np.append(sigma, _about(sigma, half))
         table = pd.DataFrame.from_dict(rows, "index", float, ["estimate", "lower", "upper"])
         return table if ci == "wald" else _profiled(fitted, table, cutoff)
 
@@ -55,12 +57,17 @@ def _wald(random: RandomEffects, columns: list[int], level: float) -> Floats:
     deviations, sides = random.deviations[columns], np.array([-cutoff, cutoff])
     of_logs = np.vecdot(moves, rows) / deviations**2
     if len(columns) == 1:
-        return np.append(deviations, deviations * np.exp(sides * np.linalg.norm(of_logs)))
+        return np.append(deviations, _about(deviations[0], cutoff * np.linalg.norm(of_logs)))
     value = random.correlation[*columns]
     of_value = np.vecdot(moves, rows[::-1]).sum(axis=1) / deviations.prod()
     se = np.linalg.norm(of_value - value * of_logs.sum(axis=1)) / (1 - value**2)
     limits = np.tanh(np.arctanh(value) + sides * se) if abs(value) < 1 else sides * np.nan
     return np.append(value, limits)
+
+
+def _about(deviation: float, half: np.floating) -> Floats:
+    """Return the limits that are so far on each side of a standard deviation's log."""
+    return deviation * np.exp(np.array([-1, 1]) * (np.inf if half > _ENDLESS else half))
 
 
 def _profiled(fitted: Fitted, wald: pd.DataFrame, cutoff: float) -> pd.DataFrame:

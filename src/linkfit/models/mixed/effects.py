@@ -85,13 +85,19 @@ class RandomEffects:
         )
 
     def sensitivity(self) -> Sensitivity:
-        slopes, structure = self.slopes.value, self.structure
-        has_few = are_few(structure.levels, slopes.between + structure.correlations)
+        slopes = self.slopes.value
+        has_few = are_few(self._levels, slopes.between + self.structure.correlations)
         return Sensitivity(slopes.covariance, slopes.excess, has_few)
+
+    @property
+    def _levels(self) -> Floats:
+        """Count for each column the levels in which it is not zero, as only they inform."""
+        own = self.structure.by_pair(self.gram)[: len(self.structure.groupings)]
+        return np.concatenate([np.count_nonzero(one.diagonal(), axis=0) for one in own]) * 1.0
 
     def df_of_variance(self, column: int) -> float:
         """Outside a linear model, few groups' variance is too low for a normal interval to hold."""
-        levels, between = self.structure.levels[column], self.slopes.value.between[column]
+        levels, between = self._levels[column], self.slopes.value.between[column]
         if self.is_linear or not are_few(np.array(levels), np.array(between)):
             return np.inf
         return max(float(levels - between), 1.0)

@@ -47,7 +47,7 @@ class MixedSolution:
     """Its coefficients are the model's own, and then any auxiliary parameters."""
 
     optimum: Optimum
-    fixed: Solution  # without the random effects, but with the same coefficients
+    fixed: Solution  # without the random effects, but with the same coefficients and all the passes
     coef: Floats
     root: Floats  # of the coefficients' covariance
     dispersion: float = 1.0
@@ -121,6 +121,7 @@ class MixedProblem:
         optimum = maximise_linear(linear_start(sums, self.reml))
         coef, variance = origin + root @ optimum.final.coef, optimum.final.sigma**2
         constant = -InverseRoot(fixed.inverse).logdet() / 2 if self.reml else 0.0
+        fixed = replace(fixed, passes=fixed.passes + 1)
         return MixedSolution(optimum, fixed, coef, root @ optimum.coef_root, variance, constant)
 
     def _integrand(self, fixed: Solution, auxiliary: int = 0) -> Integrand:
@@ -136,6 +137,7 @@ class MixedProblem:
 
     def _solution(self, optimum: GeneralOptimum, fixed: Solution) -> MixedSolution:
         final = optimum.final
+        fixed = replace(fixed, passes=fixed.passes + final.integrand.tally.passes)
         return MixedSolution(optimum, fixed, final.coef, final.integrand.root @ optimum.coef_root)
 
     def _finite(self, start: LaplacePoint, fixed: Solution, auxiliary: int = 0) -> MixedSolution:
@@ -154,6 +156,7 @@ class MixedProblem:
         limit = solve(given, found.coef, resume=True)
         rows = with_effects(self.structure, -effects, limit.problem.rows)
         limit = replace(limit, problem=replace(limit.problem, rows=rows), rank=fixed.rank)
+        limit = replace(limit, passes=limit.passes + found.fixed.passes)
         at_limit = maximise(laplace_start(self._integrand(limit, auxiliary)), self.points)
         best = self._solution(at_limit, limit)
         if at_limit.loss > found.optimum.loss + 1e-4 or _diverges(best, auxiliary):
