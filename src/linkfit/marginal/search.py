@@ -14,7 +14,7 @@ from linkfit.arrays import Floats, Mask
 from linkfit.errors import ConvergenceError
 from linkfit.threads import in_order
 
-_PATIENCE = 12  # After so many steps, the approximate Hessian is given up.
+_PATIENCE = 12  # After at least so many steps, the approximate Hessian is given up.
 _MOST_STEPS = 150
 _MOST_HALVINGS = 25
 _MOST_BLOCKED = 5  # A step that is still out of range after so many cuts is against an edge.
@@ -102,8 +102,9 @@ class Inverse(NamedTuple):
 def minimise(point: P, free: Mask, tolerance: float) -> tuple[P, Floats]:
     """Return a point whose Newton decrement is within the tolerance, and its step."""
     correction, previous = np.zeros((len(free), len(free))), np.inf
-    is_slow = False
-    for count in range(_MOST_STEPS):
+    # Differences cost a gradient for each parameter, so as many cheap steps are tried first.
+    is_slow, patience = False, max(_PATIENCE, int(free[point.trusted :].sum()))
+    for count in range(_PATIENCE - patience, _MOST_STEPS):
         if not point.is_sound:
             break
         is_slow |= count >= _PATIENCE

@@ -19,6 +19,8 @@ from linkfit.errors import DataError, listing
 from linkfit.solve.dataset import Dataset, InMemoryData
 from linkfit.solve.sparse.cholesky import Pattern, SparseCholesky, TooDenseError, kernels
 
+_MOST_KRONECKER = 16  # Up to this many entries a cell, one product is quicker than one on each side.
+
 
 class Grouping(NamedTuple):
     """A factor, and the columns whose coefficients vary at random between its levels."""
@@ -146,6 +148,11 @@ class Structure:
         out = np.empty(len(entries))
         for pair, own, (a, b, cells) in zip(self.pairs, self._entries, self._shapes, strict=True):
             left, right = self.columns[pair.first], self.columns[pair.second]
+            if a * b > _MOST_KRONECKER:
+                half = small[left, left].T @ entries[own].reshape(a, -1)
+                shaped = half.reshape(a, b, cells), out[own].reshape(a, b, cells)
+                np.matmul(small[right, right].T, *shaped)
+                continue
             both = small[left, left].T[:, None, :, None] * small[right, right].T[:, None]
             shape = a * b, cells
             np.dot(both.reshape(a * b, -1), entries[own].reshape(shape), out[own].reshape(shape))
