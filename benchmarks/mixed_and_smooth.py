@@ -5,8 +5,8 @@ up to standard errors: linkfit's best of three, and R's only call. The gap is th
 the two linear predictors on the first rows, as a share of their spread. RACE_R lists Rscript
 programs, separated by colons, and the first is used.
 
-`--growth` instead shows how time and memory grow with the number of groups. Time is the processor's,
-and memory is the most that a fit allocates.
+`--growth` instead shows how time and memory grow with the number of groups. Time is the
+processor's, at the best of three, and memory is the most that a fit allocates.
 """
 
 import argparse

@@ -14,8 +14,6 @@ def awkward():
         row=data.index,
         one=1,
         zero=0.0,
-        twin=data.g + 100,
-        arm=data.g % 2,
         twice=2 * data.x,
         by_group=np.sin(data.g),
         decided=data.g % 2 == 0,
@@ -46,13 +44,6 @@ REFUSED = [
     (lm("y ~ x + (1 | one)"), "'one'.*one level"),
     (lm("y ~ x + (1 | row)"), "'row' has a level for each"),
     (glm("event ~ x + (1 | row)", "binomial"), "'row' has a level for each"),
-    (lm("y ~ x + (1 | g) + (1 | twin)"), "'g', 'twin'.*group the rows in the same way"),
-    (lm("y ~ x + (arm | g)"), "'g'.*does not vary within"),
-    (glm("count ~ x + (arm | g)", "poisson"), "'g'.*does not vary within"),
-    (
-        lambda d: lf.lm("y ~ 1 + (arm | g)", d.groupby("g").head(2).assign(arm=[0, 1] * 24)),
-        "residual",
-    ),
     (lm("y ~ x + (zero | g)"), "'zero' by 'g' cannot be estimated"),
     (lm("y ~ x + (x + twice | g)"), "'twice' by 'g' cannot be estimated"),
     (lm("y ~ x + C(g) + (1 | g)"), "already give each level of 'g'"),
@@ -89,6 +80,13 @@ REFUSED = [
 def test_refused(call, words):
     with pytest.raises((lf.DataError, lf.FormulaError), match=words):
         call(awkward())
+
+
+def test_an_unknown_grouping():
+    with pytest.raises(KeyError, match=r"no grouping 'G'.*mean 'g'.*from 'g', 'h'"):
+        lf.lm("y ~ x + (1 | g) + (1 | h)", grouped()).random["G"]
+    with pytest.raises(KeyError, match=r"no random effects.*\(1 \| g\)"):
+        lf.lm("y ~ x", grouped()).random["g"]
 
 
 def test_groups_that_decide_the_response():

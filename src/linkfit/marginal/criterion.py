@@ -98,7 +98,7 @@ class MixedPoint(Point):
     def excess(self, root: Floats, of_theta: Floats) -> Floats:
         """Return what the variances' errors add to the coefficients' covariance, relative to it.
 
-        This is the term of Kackar and Harville (1984). The arguments are the two covariances' roots.
+        This is the term of Kackar and Harville (1984), given roots of the two covariances.
         """
         structure, whitened = self.structure, self.regression @ root
         out = np.zeros((root.shape[1],) * 2)

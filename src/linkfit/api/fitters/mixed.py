@@ -101,7 +101,8 @@ def _solved(mixed: MixedProblem) -> tuple[MixedProblem, MixedSolution, list[Find
         "laplace_instead",
         "A normal random effect can take the mean out of this link's range, so quadrature does "
         "not converge, and this fit is by Laplace's approximation.",
-        "Pass quadrature=1 to accept that, or use the logit link for a proportion and else the log.",
+        "Pass quadrature=1 to accept that. Or use the logit link for a proportion, and else the "
+        "log link.",
     )
     mixed = replace(mixed, points=1)
     return mixed, mixed.solve(), [finding]
