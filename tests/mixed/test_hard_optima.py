@@ -165,7 +165,7 @@ def test_a_slope_through_two_rows_gives_the_paired_t_test():
 
 def test_an_integral_that_the_links_range_cuts_short_is_laplaces():
     g = np.arange(60) // 10
-    data = pd.DataFrame({"g": g, "y": np.arange(60) % 10 < np.array([0, 1, 1, 2, 4, 6])[g]})
+    data = pd.DataFrame({"g": g, "y": np.arange(60) % 10 < np.array([1, 1, 2, 3, 8, 9])[g]})
     with pytest.warns(lf.LinkfitWarning, match="by Laplace's approximation"):
         fit = lf.glm("y ~ 1 + (1 | g)", data, "binomial", "log")
     assert fit.loglik == lf.glm(fit.formula, data, "binomial", "log", quadrature=1).loglik
