@@ -25,6 +25,8 @@ from linkfit.solve.dataset import InMemoryData
 MOST_POINTS = 1000
 _FIRST_POINTS, _CRUDE_POINTS = 7, 100
 _NEAR_ZERO = 1e-3  # A column of the factor is tried at zero if it is within this squared distance.
+_MANY_LEVELS = 200  # With so many for each of an effect's correlations, their errors do not matter.
+_RIDGE_CURVATURE = 1e-6  # With less, errors along a level ridge would magnify rounding.
 _MOST_CANCELLED = 1e11  # Beyond this, the residual sum of squares has under five digits.
 _LOUIS_CONDITION = 3e3  # Beyond this condition number, X'WX has too few digits for errors.
 
@@ -40,6 +42,7 @@ class Slopes(NamedTuple):
     log_sigma: Floats  # by last column; it is zero except in a linear model
     covariance: Floats  # (last, first, first): the coefficients', relative to their root
     between: Floats  # by column of the factor: how many coefficients are told between its levels
+    excess: Floats = np.zeros((0, 0))  # (first, first), or empty where it would change no test
 
     @property
     def first(self) -> int:
@@ -78,9 +81,12 @@ class Optimum(ABC):
         modes[:, : self.coef_root.shape[1]] -= final.regression @ self.coef_root
         modes[:, first:] += final.mode_slopes @ of_theta
         factor = final.parameters.scale @ np.tensordot(of_theta.T, final.parameters.basis, 1)
-        whitened = final.regression @ self.coef_root[:, :first]
+        whitened = final.regression @ (root := self.coef_root[:, :first])
         between = final.structure.outer_sums(whitened, whitened).diagonal()
-        return Slopes(modes, factor, log_sigma, np.tensordot(last.T, covariance, 1), between)
+        slopes = Slopes(modes, factor, log_sigma, np.tensordot(last.T, covariance, 1), between)
+        if (final.structure.levels < _MANY_LEVELS * final.structure.correlations).any():
+            return slopes._replace(excess=final.excess(root, of_theta))
+        return slopes
 
 
 @dataclass(frozen=True)
@@ -91,7 +97,7 @@ class LinearOptimum(Optimum):
 
     @cached_property
     def root(self) -> Floats:
-        return inverse_hessian(self.final, self.free).root
+        return _covariance_root(self.final, self.free, self.final.parameters)
 
     def slopes(self) -> Slopes:
         return self._slopes(self.root, self.root[0], self.final.covariance_slopes())
@@ -114,6 +120,10 @@ class GeneralOptimum(Optimum):
         if isinstance(self.point, QuadraturePoint):
             return replace(self.point, parameters=parameters, params=params)
         return LaplacePoint(self.final.integrand, parameters, params, 0 * self.final.modes, 0.0)
+
+
+def _covariance_root(point: Point, free: Mask, parameters: Parameters) -> Floats:
+    return inverse_hessian(point, free, _RIDGE_CURVATURE * bool(parameters.confounded)).root
 
 
 def tolerance_of(structure: Structure) -> float:
@@ -164,7 +174,7 @@ def maximise(start: LaplacePoint, points: int | None) -> GeneralOptimum:
         return _to_boundary(start.parameters, tolerance, point)
 
     point, _, free = _highest(start, with_rule(start, points), climb)
-    root = inverse_hessian(point, free).root
+    root = _covariance_root(point, free, start.parameters)
     if not np.isfinite(root).all():
         raise ConvergenceError(OUT_OF_RANGE)
     root[free] = linalg.rq(root[free], mode="r") if root.size else 0

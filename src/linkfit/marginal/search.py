@@ -14,7 +14,7 @@ from linkfit.arrays import Floats, Mask
 from linkfit.errors import ConvergenceError
 from linkfit.threads import in_order
 
-_PATIENCE = 12  # After so many steps, the approximate Hessian is given up.
+_PATIENCE = 12  # After at least so many steps, the approximate Hessian is given up.
 _MOST_STEPS = 150
 _MOST_HALVINGS = 25
 _MOST_BLOCKED = 5  # A step that is still out of range after so many cuts is against an edge.
@@ -102,8 +102,9 @@ class Inverse(NamedTuple):
 def minimise(point: P, free: Mask, tolerance: float) -> tuple[P, Floats]:
     """Return a point whose Newton decrement is within the tolerance, and its step."""
     correction, previous = np.zeros((len(free), len(free))), np.inf
-    is_slow = False
-    for count in range(_MOST_STEPS):
+    # Differences cost a gradient for each parameter, so as many cheap steps are tried first.
+    is_slow, patience = False, max(_PATIENCE, int(free[point.trusted :].sum()))
+    for count in range(_PATIENCE - patience, _MOST_STEPS):
         if not point.is_sound:
             break
         is_slow |= count >= _PATIENCE
@@ -150,8 +151,11 @@ def inverted(hessian: Floats, free: Mask) -> Inverse:
     return Inverse(root, root[:, 0])
 
 
-def inverse_hessian(point: Point, free: Mask) -> Inverse:
-    """Invert the Hessian itself, differencing the gradient over a share of a standard error."""
+def inverse_hessian(point: Point, free: Mask, floor: float = 0.0) -> Inverse:
+    """Invert the Hessian itself, differencing the gradient over a share of a standard error.
+
+    A `floor` is added to its curvatures, as a share of the usual, if some are only rounding.
+    """
     guess = inverted(point.curvature, free)
     if point.is_exact:
         return guess
@@ -171,7 +175,8 @@ def inverse_hessian(point: Point, free: Mask) -> Inverse:
     hessian = np.vstack(
         [np.hstack([first.T @ point.curvature @ first, changes[:, :count].T]), changes]
     )
-    root, descent = inverted((hessian + hessian.T) / 2, np.ones(len(hessian), bool))
+    hessian = (hessian + hessian.T) / 2 + floor * np.eye(len(hessian))
+    root, descent = inverted(hessian, np.ones(len(hessian), bool))
     return Inverse(directions @ root, None if descent is None else directions @ descent)
 
 

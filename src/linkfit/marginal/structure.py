@@ -19,6 +19,10 @@ from linkfit.errors import DataError, listing
 from linkfit.solve.dataset import Dataset, InMemoryData
 from linkfit.solve.sparse.cholesky import Pattern, SparseCholesky, TooDenseError, kernels
 
+_MOST_KRONECKER = (
+    16  # Up to this many entries a cell, one product is quicker than one on each side.
+)
+
 
 class Grouping(NamedTuple):
     """A factor, and the columns whose coefficients vary at random between its levels."""
@@ -79,6 +83,17 @@ class Structure:
     def width(self) -> int:
         return self.columns[-1].stop
 
+    @property
+    def levels(self) -> Floats:
+        """The number of levels, for each row of a small matrix."""
+        return np.array([own.levels for own in self.groupings for _ in own.columns], float)
+
+    @property
+    def correlations(self) -> Floats:
+        """With how many others each row of a small matrix is correlated."""
+        blocks = (block for own in self.groupings for block in own.blocks)
+        return np.array([len(block) - 1 for block in blocks for _ in block], float)
+
     @cached_property
     def _effects(self) -> list[slice]:
         return _slices([grouping.width * grouping.levels for grouping in self.groupings])
@@ -135,6 +150,11 @@ class Structure:
         out = np.empty(len(entries))
         for pair, own, (a, b, cells) in zip(self.pairs, self._entries, self._shapes, strict=True):
             left, right = self.columns[pair.first], self.columns[pair.second]
+            if a * b > _MOST_KRONECKER:
+                half = small[left, left].T @ entries[own].reshape(a, -1)
+                shaped = half.reshape(a, b, cells), out[own].reshape(a, b, cells)
+                np.matmul(small[right, right].T, *shaped)
+                continue
             both = small[left, left].T[:, None, :, None] * small[right, right].T[:, None]
             shape = a * b, cells
             np.dot(both.reshape(a * b, -1), entries[own].reshape(shape), out[own].reshape(shape))

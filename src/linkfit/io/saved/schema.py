@@ -199,6 +199,7 @@ class SensitivityRecord(Struct):
     log_sigma: Floats
     covariance: Floats
     between: Floats
+    excess: Floats
 
 
 class RandomRecord(Struct):

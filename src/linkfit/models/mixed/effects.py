@@ -86,12 +86,14 @@ class RandomEffects:
 
     def sensitivity(self) -> Sensitivity:
         slopes = self.slopes.value
-        return Sensitivity(slopes.covariance, are_few(self._levels, slopes.between))
+        has_few = are_few(self._levels, slopes.between + self.structure.correlations)
+        return Sensitivity(slopes.covariance, slopes.excess, has_few)
 
     @property
     def _levels(self) -> Floats:
-        groupings = self.structure.groupings
-        return np.array([own.levels for own in groupings for _ in own.columns], float)
+        """Count for each column the levels in which it is not zero, as only they inform."""
+        own = self.structure.by_pair(self.gram)[: len(self.structure.groupings)]
+        return np.concatenate([np.count_nonzero(one.diagonal(), axis=0) for one in own]) * 1.0
 
     def df_of_variance(self, column: int) -> float:
         """Outside a linear model, few groups' variance is too low for a normal interval to hold."""
@@ -103,8 +105,7 @@ class RandomEffects:
     @property
     def parameters(self) -> int:
         """The number of variances and covariances, whether or not they are zero."""
-        blocks = (block for grouping in self.structure.groupings for block in grouping.blocks)
-        return sum(len(block) * (len(block) + 1) // 2 for block in blocks)
+        return self.structure.width + int(self.structure.correlations.sum()) // 2
 
     def __getstate__(self) -> dict[str, object]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
