@@ -15,6 +15,8 @@ from linkfit.marginal.search import Point
 from linkfit.marginal.structure import Structure
 from linkfit.solve.sparse.cholesky import SparseCholesky
 
+_MANY_LEVELS = 200  # With so many for each of an effect's correlations, their errors do not matter.
+
 
 class MixedPoint(Point):
     """Its `params` end with the variance parameters."""
@@ -101,6 +103,8 @@ class MixedPoint(Point):
         This is the term of Kackar and Harville (1984), given roots of the two covariances.
         """
         structure, whitened = self.structure, self.regression @ root
+        if (structure.levels >= _MANY_LEVELS * structure.correlations).all():
+            return np.zeros((0, 0))
         out = np.zeros((root.shape[1],) * 2)
         for one in np.tensordot(of_theta.T, self.relative, 1):
             working = structure.times(one + one.T, whitened)

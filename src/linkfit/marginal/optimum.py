@@ -25,7 +25,6 @@ from linkfit.solve.dataset import InMemoryData
 MOST_POINTS = 1000
 _FIRST_POINTS, _CRUDE_POINTS = 7, 100
 _NEAR_ZERO = 1e-3  # A column of the factor is tried at zero if it is within this squared distance.
-_MANY_LEVELS = 200  # With so many for each of an effect's correlations, their errors do not matter.
 _RIDGE_CURVATURE = 1e-6  # With less, errors along a level ridge would magnify rounding.
 _MOST_CANCELLED = 1e11  # Beyond this, the residual sum of squares has under five digits.
 _LOUIS_CONDITION = 3e3  # Beyond this condition number, X'WX has too few digits for errors.
@@ -42,7 +41,7 @@ class Slopes(NamedTuple):
     log_sigma: Floats  # by last column; it is zero except in a linear model
     covariance: Floats  # (last, first, first): the coefficients', relative to their root
     between: Floats  # by column of the factor: how many coefficients are told between its levels
-    excess: Floats = np.zeros((0, 0))  # (first, first), or empty where it would change no test
+    excess: Floats  # (first, first), or empty where it would change no test
 
     @property
     def first(self) -> int:
@@ -83,10 +82,8 @@ class Optimum(ABC):
         factor = final.parameters.scale @ np.tensordot(of_theta.T, final.parameters.basis, 1)
         whitened = final.regression @ (root := self.coef_root[:, :first])
         between = final.structure.outer_sums(whitened, whitened).diagonal()
-        slopes = Slopes(modes, factor, log_sigma, np.tensordot(last.T, covariance, 1), between)
-        if (final.structure.levels < _MANY_LEVELS * final.structure.correlations).any():
-            return slopes._replace(excess=final.excess(root, of_theta))
-        return slopes
+        covariance = np.tensordot(last.T, covariance, 1)
+        return Slopes(modes, factor, log_sigma, covariance, between, final.excess(root, of_theta))
 
 
 @dataclass(frozen=True)

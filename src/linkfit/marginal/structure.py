@@ -19,9 +19,7 @@ from linkfit.errors import DataError, listing
 from linkfit.solve.dataset import Dataset, InMemoryData
 from linkfit.solve.sparse.cholesky import Pattern, SparseCholesky, TooDenseError, kernels
 
-_MOST_KRONECKER = (
-    16  # Up to this many entries a cell, one product is quicker than one on each side.
-)
+_MOST_KRONECKER = 16  # Up to this many entries a cell, one product is quicker than two.
 
 
 class Grouping(NamedTuple):

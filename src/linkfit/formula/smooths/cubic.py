@@ -34,9 +34,8 @@ class CubicBasis:
     values: Floats  # (column, knot)
     curvatures: Floats
     cyclic: bool
-    cuts: Floats = field(
-        default_factory=partial(np.zeros, 0)
-    )  # The knots lie as if these were made.
+    # The knots lie as if these were made.
+    cuts: Floats = field(default_factory=partial(np.zeros, 0))
 
     def __post_init__(self) -> None:
         knots, shape = self.knots, self.values.shape

@@ -8,7 +8,8 @@ from functools import reduce
 from operator import or_
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+import numpy as np
+from msgspec import Meta, Struct, field
 
 from linkfit.arrays import Floats
 from linkfit.formula.term_columns import MAX_TERM_COLUMNS
@@ -199,7 +200,7 @@ class SensitivityRecord(Struct):
     log_sigma: Floats
     covariance: Floats
     between: Floats
-    excess: Floats
+    excess: Floats = field(default_factory=lambda: np.zeros(0))
 
 
 class RandomRecord(Struct):
