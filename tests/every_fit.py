@@ -123,6 +123,13 @@ MAKERS = {
     "mixed_gamma": lambda d: lf.glm("bill ~ x + (1 | ward/shift)", d, "gamma", "log"),
     "mixed_ordinal": lambda d: lf.ordinal("stage ~ x + g + (1 | ward)", d),
     "mixed_hurdle": lambda d: lf.hurdle("returns ~ x + (1 | ward) | x + (1 | ward)", d),
+    "absorbed": lambda d: lf.lm("pain ~ x + holed + g | ward + rater", d, weights="years"),
+    "absorbed_clustered": lambda d: lf.glm(
+        "visits ~ x + g + shift | ward:shift + rater", d, "poisson", exposure="years"
+    ).robust(cluster="ward"),
+    "absorbed_separated": lambda d: lf.glm("cured ~ x + g | site", d, "binomial"),
+    "absorbed_event": lambda d: lf.lm("pain ~ g + i(rater, x, ref=3) | ward + rater", d),
+    "absorbed_alone": lambda d: lf.glm("visits ~ 1 | ward + rater", d, "negbin"),
     "smooth": lambda d: lf.lm("amount ~ x + s(x) + s(holed, bs='cc') + g", d, weights="years"),
     "smooth_by": lambda d: lf.glm("spread ~ g + s(x, by=g, k=5) + s(log(z), k=5)", d, "negbin"),
     "smooth_tensor": lambda d: lf.glm("count ~ g + te(x, z, k=4)", d, "poisson", exposure="years"),

@@ -48,6 +48,7 @@ PlotKind = Literal[
     "lift",
     "random",
     "smooth",
+    "event",
 ]
 TableStatistic = Literal[
     "response",
@@ -60,6 +61,7 @@ TableStatistic = Literal[
     "icc",
     "r2",
     "adj_r2",
+    "within_r2",
     "sigma",
     "deviance",
     "loglik",

@@ -5,6 +5,7 @@ Each key lists the names that share an answer. Case, dots and underscores do not
 
 _NOT_OFFERED = "It is not offered."
 _RANDOM_TERMS = "Random effects are terms of the formula, as in 'y ~ x + (1 | g)' or '(x | g)'."
+_ABSORBING = "Factors to absorb go after a bar in the formula, as in 'y ~ x | firm + year'."
 
 # For each choice of ours, the foreign names of the same thing.
 SYNONYMS = {
@@ -90,7 +91,9 @@ FUNCTIONS = {
     "standardize zscore": "Use scale().",
     "std": "The standard deviation, with n - 1 as its divisor, is sd().",
     "if_else cond": "Use ifelse().",
-    "i catg as.character": "For a factor use C(). For arithmetic use I().",
+    "sunab": "It is not offered. For one event time, use i(year, treated, ref=-1).",
+    "fe absorb": _ABSORBING,
+    "catg as.character": "For a factor use C(). For arithmetic use I().",
     "interaction": "Join the factors with ':'.",
     "re random": "A random effect is written (1 | g), or with a slope (x | g).",
     "diag pddiag": "For independent random effects write (x || g).",
@@ -126,6 +129,7 @@ KEYWORDS = {
     "na.action missing": "Rows with a missing value are always left out.",
     "n_jobs": "Use threads=.",
     "groups re_formula vc_formula exog_re random": _RANDOM_TERMS,
+    "absorb fixef fe entity_effects time_effects": _ABSORBING,
     "nagq": "Use quadrature=, in glm(), ordinal(), zeroinfl(), hurdle() or beta().",
     "reml": "Use lm(reml=). Other models are fitted by maximum likelihood.",
     "quadrature": "It is for the random effects of any model but a linear one.",
@@ -144,6 +148,10 @@ TOP_LEVEL = {
     ),
     "clmm": f"Use linkfit.ordinal. {_RANDOM_TERMS}",
     "ranef": "Use fit.random[group].modes.",
-    "fixef": "Use fit.coef.",
+    "feols felm reghdfe areg panelols": f"Use linkfit.lm. {_ABSORBING}",
+    "feglm fepois fenegbin ppmlhdfe": f"Use linkfit.glm. {_ABSORBING}",
+    "iplot": "Use fit.plot('event').",
+    "etable": "Use linkfit.table.",
+    "fixef": "Use fit.coef or, for the levels of absorbed factors, fit.absorbed.",
     "varcorr": "Use fit.components().",
 }

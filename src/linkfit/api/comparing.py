@@ -101,6 +101,7 @@ def table(
         The rows under the coefficients. The default is "response", "model", "errors", "nobs", "r2",
         "aic" and "bic". There are also "clusters", "adj_r2", "sigma", "deviance" and "loglik".
         Random effects add "groups", "random" and "sigma" to the default, and have "icc" too.
+        Absorbed factors add "within_r2", and "groups" counts their levels.
     exp : bool
         Whether to show ratios with their intervals.
     level : float, optional

@@ -11,6 +11,7 @@ from linkfit.api.fits import Fit
 from linkfit.inference.diagnostics.findings import cheap_findings
 from linkfit.inference.testing import coefficients
 from linkfit.io.saved.values import to_json
+from linkfit.present.absorbed import absorbed_counts
 from linkfit.present.facts import title
 from linkfit.present.random import mixed_r2, plain_icc
 
@@ -30,6 +31,10 @@ def as_json(fit: Fit, level: float, exp: bool, ci: str, contrasts: dict[str, pd.
         statistics |= {f"{kind}_r2": share for kind, share in mixed_r2(fitted)._asdict().items()}
         statistics |= {"reml": fitted.random.reml, "quadrature": fitted.random.points}
         statistics["random"] = _random(fit)
+    if fitted.absorbed is not None:
+        statistics["absorbed"] = {n: own._asdict() for n, own in absorbed_counts(fitted).items()}
+        statistics["redundant_is_exact"] = fitted.absorbed.is_exact
+        statistics["within_r2"] = getattr(fit, "within_r2", None)
     if fitted.smooths is not None:
         statistics |= {"edf": fit.edf, "smooths": fit.smooths.to_dict("index")}
     if fitted.shrinkage is not None:

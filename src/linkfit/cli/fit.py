@@ -26,6 +26,7 @@ from linkfit.dask.folders import dask_frame
 from linkfit.dask.frames import refuse
 from linkfit.errors import DataError
 from linkfit.formula import dot_without, unbound
+from linkfit.inference.diagnostics.group_findings import groupings_of
 from linkfit.io.data.folder import Folder, files_of, is_many
 from linkfit.io.data.read import open_table
 from linkfit.io.data.table import Table
@@ -42,6 +43,7 @@ Examples:
   linkfit fit nhanes.csv "ill ~ age" --family binomial --sampling-weights wt \\
       --cluster psu --strata stratum --subset adult
   linkfit fit sleep.csv "reaction ~ days + (days | subject)" --no-reml
+  linkfit fit jobs.csv "log(pay) ~ tenure | worker + firm" --cluster firm
   linkfit fit air.csv "ozone ~ s(wind) + s(temp)" --family gamma --link log
   linkfit fit survey.sav "rating ~ age" --model ordinal --order poor,fair,good
   linkfit fit visits.csv "visits ~ age | insured" --model hurdle --family negbin
@@ -74,8 +76,20 @@ class Inference:
     def design_columns(self) -> list[str]:
         return [*(self.cluster or ()), *filter(None, [self.strata])]
 
+    @property
+    def _of_sandwich(self) -> list[str]:
+        return list(chosen(self, "cluster", "robust", "hc", "strata", "df"))
+
+    def require_suited(self, has_random: bool) -> None:
+        if has_random and self._of_sandwich:
+            raise DataError(
+                f"--{self._of_sandwich[0]} is not for a model with random effects, whose errors "
+                "already allow for the groups. Leave it out or, for errors that assume less, "
+                "leave out the random terms and use --cluster."
+            )
+
     def applied(self, fit: Fit) -> Fit:
-        if not chosen(self, "robust", "hc", "cluster", "strata", "df"):
+        if not self._of_sandwich:
             return fit
         kind = None if self.hc is None else cast(SandwichKind, f"HC{self.hc}")
         return fit.robust(kind, self.cluster or None, strata=self.strata, df=self.df)
@@ -134,13 +148,14 @@ def fit(
         others = [*named, *inference.design_columns, *method.fold_column]
         parts = len(MODEL_TYPES[model.kind].parts)
         read = unbound(formula, table.names, reserved=others, parts=parts)
+        inference.require_suited(bool(read.random))
         options = per_row | mixed.keywords(model, method, bool(read.random)) | {"threads": threads}
         data = _data(table, [*read.variables, *others, *(contrasts.by or [])])
         # The fitter would otherwise take the clusters and strata for predictors.
         formula = dot_without(formula, inference.design_columns)
         result = fit_model(formula, data, model, method, seed, options)
         result = inference.applied(result)
-        groups = {own.name: range(own.count) for own in result._fitted.encoding.groupings}
+        groups = {own.name: range(own.count) for own in groupings_of(result._fitted)}
         tell_read(file, table, groups | result.levels)
         text = output.text(result, ci, contrasts.tables(result, output.level))
         if save is not None:

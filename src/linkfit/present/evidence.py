@@ -125,7 +125,8 @@ def _first_levels(fitted: Fitted) -> dict[int, int]:
     found: dict[int, int] = {}
     for term, own, variables in terms_of(fitted.encoding):
         encoder = fitted.encoding.encoders[term.part]
-        if not encoder.intercept and all(encoder.has_every_level(variables)):
+        has_constant = encoder.intercept or fitted.absorbed is not None
+        if not has_constant and all(encoder.has_every_level(variables)):
             for columns in term.columns.reshape(-1, len(own)).tolist():
                 found |= dict.fromkeys(columns, columns[0])
     return {} if fitted.shrinkage is not None else found

@@ -8,6 +8,8 @@ import numpy as np
 
 from linkfit.errors import counted
 from linkfit.inference import criteria
+from linkfit.inference.absorbed import within_r2
+from linkfit.inference.term_levels import terms_of
 from linkfit.inference.testing.terms import overall
 from linkfit.models.encoding import array_column
 from linkfit.models.fitted import Fitted
@@ -76,13 +78,21 @@ def facts(fitted: Fitted) -> Iterator[Fact]:
 
 
 def _factors(fitted: Fitted) -> Iterator[Fact]:
-    bases, others, names = {}, {}, "\n".join(fitted.describe(fitted.shown))
-    for encoder in fitted.encoding.encoders:
-        for label, contrast in encoder.contrasts.items():
-            if contrast != "treatment":
-                others[label] = f"{label}: {contrast}"
-            elif f"{label}[T." in names:  # otherwise every level has a column
-                bases[label] = f"{label} = {encoder.base[label]}"
+    """Name each factor's coding. A call of i() may give it another than the other terms do."""
+    bases: dict[tuple[str, str], str] = {}
+    others, named = {}, set[str]()
+    for term, _, product in terms_of(fitted.encoding):
+        encoder = fitted.encoding.encoders[term.part]
+        for variable, is_full in zip(product, encoder.has_every_level(product), strict=True):
+            if (coding := encoder.learned.codings.get(variable)) is None:
+                continue
+            label, base = encoder.learned.terms.label(variable), str(coding.levels[0])
+            if coding.contrast != "treatment":
+                others[label, coding.contrast] = f"{label}: {coding.contrast}"
+            elif not is_full:
+                where = f" in {term.label}" * (label in named)
+                bases.setdefault((label, base), f"{label} = {base}{where}")
+                named.add(label)
     for label, found in (("Base levels", bases), ("Contrasts", others)):
         if found:
             more = f" and {len(found) - _MOST_FACTORS:,} more" * (len(found) > _MOST_FACTORS)
@@ -164,9 +174,11 @@ def _least_squares(fitted: Fitted) -> Iterator[Fact]:
     sigma = number(np.sqrt(fitted.statistics.dispersion))
     yield Fact("Residual sd", f"{sigma} on {df_text(fitted.df_resid)} df")
     if np.isfinite(r2 := criteria.r2(fitted)):
-        about = "" if fitted.encoding.encoders[0].intercept else "; about zero, not the mean"
+        about = "" if fitted.has_intercept else "; about zero, not the mean"
         adjusted = number(criteria.adj_r2(fitted), 1 - r2)
         yield Fact("R-squared", f"{number(r2, 1 - r2)} (adjusted {adjusted}){about}")
+    if fitted.absorbed is not None and len(fitted.coef) and np.isfinite(r2 := within_r2(fitted)):
+        yield Fact("Within R-squared", number(r2, 1 - r2))
     if fitted.smooths or (fitted.sandwich is not None and len(fitted.coef) > _QUICK_WALD):
         return
     test = overall(fitted, quiet=True)

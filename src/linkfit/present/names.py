@@ -85,6 +85,7 @@ NO_NAMES = Names()
 def _keys(fitted: Fitted) -> Iterator[str]:
     yield from (fitted.response.name, *fitted.encoding.formula.variables)
     yield from filter(None, [fitted.encoding.exposure])
+    yield from map(":".join, fitted.encoding.formula.absorbed)
     yield from (curve.label for curve in fitted.curves)
     for coefficient in coefficients_of(fitted):
         yield from _spellings(coefficient)

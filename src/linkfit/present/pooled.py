@@ -32,7 +32,8 @@ def summarise(fits: Sequence[Fitted], level: float, exp: bool | None, rows: int 
     if first.sandwich is not None:
         known["Errors"] = f"robust; {first.sandwich.label}"
     if counts := level_counts(first):
-        known["Groups"] = ", ".join(f"{name} ({n:,} levels)" for name, n in counts.items())
+        label = "Groups" if first.absorbed is None else "Absorbed"
+        known[label] = ", ".join(f"{name} ({n:,} levels)" for name, n in counts.items())
     known["Pooled"] = f"{len(fits):,} imputations; fmi is the fraction of missing information"
     plain = sections(first, table[COLUMNS], level, exp, rows)
     if first.curves:

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from linkfit.formula.grouping import Grouping
 from linkfit.formula.random import GroupEncoder
+from linkfit.inference.diagnostics.group_findings import groupings_of
 from linkfit.inference.mixed import shares
 from linkfit.inference.mixed.components import components
 from linkfit.models.fitted import Fitted
@@ -52,13 +54,13 @@ def grouping_name(grouping: GroupEncoder, names: Names) -> str:
     return grouping.name.removesuffix(":".join(grouping.variables)) + levels_name(grouping, names)
 
 
-def levels_name(grouping: GroupEncoder, names: Names) -> str:
+def levels_name(grouping: Grouping, names: Names) -> str:
     return ":".join(map(names, grouping.variables))
 
 
 def level_counts(fitted: Fitted, names: Names = NO_NAMES) -> dict[str, int]:
-    """Count the levels of each grouping once, though several parts may have it."""
-    return {levels_name(own, names): own.count for own in fitted.encoding.groupings}
+    """Count the levels of each grouping, random or absorbed, once though several parts have it."""
+    return {levels_name(own, names): own.count for own in groupings_of(fitted)}
 
 
 def span_of(fitted: Fitted, grouping: GroupEncoder) -> Span:

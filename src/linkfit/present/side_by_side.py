@@ -205,7 +205,7 @@ def side_by_side(
     cells = list(_with_smooths(cells, smooths, fits))
     shown = _shown([cell.coefficient for cell in cells], keep, drop, form.exp)
     estimates = _estimates(columns, [cells[i] for i in shown], names, form)
-    included, unshown = _left_out(cells, set(shown), names, len(fits))
+    included, unshown = _left_out(cells, set(shown), names, fits)
     statistics, errors = _statistics(columns, stats, names)
     bodies = [body for body in (list(estimates), included, statistics) if body]
     if not bodies:
@@ -267,11 +267,14 @@ def _estimates(
 
 
 def _left_out(
-    cells: list[_Cell], shown: set[int], names: Names, count: int
+    cells: list[_Cell], shown: set[int], names: Names, fits: Sequence[Fitted]
 ) -> tuple[list[Row], list[str]]:
-    """Give a row to each factor or spline that is left out whole, and name the rest in a note."""
+    """Give a row to each factor or spline that is absorbed or left out whole.
+
+    A note names whatever else is left out.
+    """
     begun = {term.label for i in shown if (term := cells[i].coefficient.term)}
-    wholes: dict[str, tuple[str, list[str]]] = {}
+    wholes: dict[frozenset[str], tuple[str, list[str]]] = {}
     others: dict[str, None] = {}
     for i, (k, _, coefficient, _) in enumerate(cells):
         if i in shown or (term := coefficient.term) is None:
@@ -279,11 +282,18 @@ def _left_out(
         if term.label in begun:
             others[f"the rest of {names.term(coefficient)}"] = None
         elif any(part.level is not None for part in coefficient.parts):
-            if term.label not in wholes:
-                wholes[term.label] = names.term(coefficient), ["no"] * count
-            wholes[term.label][1][k] = "yes"
+            if term.factors not in wholes:
+                wholes[term.factors] = names.term(coefficient), ["no"] * len(fits)
+            wholes[term.factors][1][k] = "yes"
         else:
             others[names.term(coefficient)] = None
+    for k, fitted in enumerate(fits):
+        for own in fitted.encoding.formula.absorbed:
+            label = names.labels.get(":".join(own)) or " × ".join(map(names, own))
+            wholes.setdefault(frozenset(own), (label, ["no"] * len(fits)))[1][k] = "yes"
+    for k, _, (_, _, term, parts, _), _ in cells:  # One model may show what another absorbs.
+        if term and term.factors in wholes and all(part.is_factor for part in parts):
+            wholes[term.factors][1][k] = "yes"
     listed = ", ".join(list(others)[:_MOST_UNSHOWN])
     more = f" and {len(others) - _MOST_UNSHOWN:,} more" * (len(others) > _MOST_UNSHOWN)
     rows = [Row(label, tuple(answers)) for label, answers in wholes.values()]

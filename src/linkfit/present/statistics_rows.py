@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from linkfit.inference import criteria
+from linkfit.inference.absorbed import within_r2
 from linkfit.inference.mixed.components import listed
 from linkfit.inference.testing import comparison
 from linkfit.models.fitted import Fitted
@@ -54,6 +55,10 @@ def _r2(fitted: Fitted, names: Names) -> dict[str, str]:
         return _of_least_squares(_rounded("R-squared", criteria.r2, 3))(fitted, names)
     shares = random.mixed_r2(fitted)._asdict().items()
     return {f"{kind.title()} R-squared": f"{x:.3f}" for kind, x in shares if not math.isnan(x)}
+
+
+def _within_r2(fitted: Fitted) -> float:
+    return math.nan if fitted.absorbed is None else within_r2(fitted)
 
 
 def _model(fitted: Fitted, _: Names) -> dict[str, str]:
@@ -111,6 +116,7 @@ STATISTICS: dict[str, Statistic] = {
     "icc": _icc,
     "r2": _r2,
     "adj_r2": _of_fixed(_of_least_squares(_rounded("Adjusted R-squared", criteria.adj_r2, 3))),
+    "within_r2": _of_least_squares(_rounded("Within R-squared", _within_r2, 3)),
     "sigma": _of_least_squares(_sigma),
     "deviance": _of_fixed(_rounded("Deviance", lambda fitted: fitted.statistics.deviance, 1)),
     "loglik": _of_likelihood("Log-likelihood", criteria.loglik),
@@ -124,4 +130,4 @@ DESCRIPTIVE = ("response", "model", "errors", "nobs", "clusters", "groups")
 def usual(fits: Sequence[Fitted]) -> list[str]:
     """Choose the default rows. The sds of random effects are read against the residual one."""
     of_groups = ["groups", "random", "sigma"] * any(fitted.random is not None for fitted in fits)
-    return ["response", "model", "errors", "nobs", *of_groups, "r2", "aic", "bic"]
+    return ["response", "model", "errors", "nobs", *of_groups, "r2", "within_r2", "aic", "bic"]

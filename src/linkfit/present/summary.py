@@ -10,6 +10,7 @@ from linkfit.inference.testing import coefficients
 from linkfit.inference.testing.hypotheses import require_ratios
 from linkfit.models.fitted import Finding, Fitted
 from linkfit.present import facts
+from linkfit.present.absorbed import absorbed_table
 from linkfit.present.digits import printable, width
 from linkfit.present.facts import Fact
 from linkfit.present.random import random_table
@@ -48,6 +49,8 @@ class Summary:
         The standard deviations and correlations of any random effects.
     smooths : table or None
         The effective degrees of freedom and the test of each smooth.
+    absorbed : table or None
+        The counts of each absorbed factor's levels.
 
     Examples
     --------
@@ -63,10 +66,11 @@ class Summary:
     findings: list[Finding]
     random: Table | None = None
     smooths: Table | None = None
+    absorbed: Table | None = None
 
     @property
     def _tables(self) -> list[Table]:
-        return [*self.sections, *filter(None, [self.smooths, self.random])]
+        return [*self.sections, *filter(None, [self.smooths, self.random, self.absorbed])]
 
     @property
     def _headed_findings(self) -> dict[str, list[Finding]]:
@@ -130,6 +134,7 @@ def summarise(
         cheap_findings(fitted),
         random_table(fitted, level, ci),
         smooth_table(fitted, rows),
+        absorbed_table(fitted),
     )
 
 

@@ -109,7 +109,8 @@ class FitOutput(FitNumbers):
         ----------
         kind : str, optional
             "residuals", "qq", "influence", "forest", "effect", "roc", "pr", "calibration",
-            "rootogram", "lift", "smooth" or, for a caterpillar plot of random effects, "random".
+            "rootogram", "lift", "smooth", "random" for a caterpillar plot of random effects, or
+            "event" for an event study, which draws a term such as `i(year, treated, ref=-1)`.
             The default is "forest", or "smooth" for a model with smooths; with `variable` it is
             "effect", and with only `data` it is "calibration".
         ax : matplotlib.axes.Axes or str, optional
@@ -118,7 +119,8 @@ class FitOutput(FitNumbers):
         variable : str, optional
             The variable whose effect to draw. Without it, "effect" draws the six clearest. For
             "calibration", any column of the data, by which to set actual against expected. For
-            "random", the one grouping to draw. For "smooth", a column or a smooth's label.
+            "random", the one grouping to draw. For "smooth", a column or a smooth's label. For
+            "event", a column or the label of the term, if it is not the first.
         by : str, optional
             A column whose groups each get a line in "effect", as in an interaction plot.
         versus : level or number, optional
@@ -149,7 +151,7 @@ class FitOutput(FitNumbers):
         options["random"] = random
         given = {name: value for name, value in options.items() if value is not None}
         chosen = chosen_kind(self._fitted.require("plot()"), kind, data, given)
-        if chosen not in ("forest", "random", "smooth"):
+        if chosen not in ("forest", "random", "smooth", "event"):
             require_in_memory(self._fitted, f"plot('{chosen}')", data)
         return plot(self._fitted, chosen, cast("Axes | None", ax), data, given)
 

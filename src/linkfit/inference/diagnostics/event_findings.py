@@ -20,7 +20,7 @@ RARE = 0.1
 OVERSTATED = 1.4  # This is an odds ratio of about 2, when half of the outcomes are events.
 
 
-def _totals(fitted: Fitted) -> OutcomeCounts | None:
+def outcome_counts(fitted: Fitted) -> OutcomeCounts | None:
     """Count the model's discrete outcomes, if it has any. A saved fit remembers them."""
     model, training = fitted.model, fitted.training
     if fitted.deferred.outcomes is None and training and model.outcomes(np.zeros(0)) is not None:
@@ -36,14 +36,14 @@ def _counts(model: ModelType, sampling: bool, block: RowBlock) -> Floats:
     return np.asarray(model.outcomes(block.y)) @ sizes
 
 
-def _are_events(fitted: Fitted) -> bool:
+def are_events(fitted: Fitted) -> bool:
     """Say whether the response counts events. A quasibinomial one may be a share of anything."""
     return not fitted.model.estimates_dispersion or bool(fitted.response.classes)
 
 
 def few_events(fitted: Fitted) -> Iterator[Finding]:
     """Count events per slope (Peduzzi et al. 1996), unless the estimate is already shrunken."""
-    if fitted.method != "ml" or not _are_events(fitted) or (seen := _totals(fitted)) is None:
+    if fitted.method != "ml" or not are_events(fitted) or (seen := outcome_counts(fitted)) is None:
         return
     # The last part models the outcomes that were counted. A term counts once, in all classes.
     (events, what, remedy), encoding = fitted.model.events(seen), fitted.encoding
@@ -54,7 +54,7 @@ def few_events(fitted: Fitted) -> Iterator[Finding]:
     slopes = round(slopes)
     if fitted.smooths is not None:
         remedy = "Use fewer terms, or a lower k, and score() rows that the fit has not seen."
-    elif fitted.random is None:
+    elif fitted.random is None and fitted.absorbed is None:
         remedy += "; use table(ci='profile'), and measure the overfitting with validate()."
     else:
         remedy = "Use fewer terms, and table(ci='profile')."
@@ -69,7 +69,7 @@ def few_events(fitted: Fitted) -> Iterator[Finding]:
 
 
 def imbalance(fitted: Fitted) -> Iterator[Finding]:
-    if not fitted.response.classes or fitted.sampling or (seen := _totals(fitted)) is None:
+    if not fitted.response.classes or fitted.sampling or (seen := outcome_counts(fitted)) is None:
         return
     if 1 - RARE < (share := seen.commonest / seen.total) < 1:
         digits = max(int(-np.log10(1 - share)), 1)
@@ -84,11 +84,7 @@ def imbalance(fitted: Fitted) -> Iterator[Finding]:
 
 def odds_not_risk(fitted: Fitted) -> Iterator[Finding]:
     """Find a clear odds ratio between groups, which readers would take for a risk ratio."""
-    if (
-        not fitted.model.is_binomial
-        or fitted.model.ratio != "odds ratio"
-        or not _are_events(fitted)
-    ):
+    if not fitted.model.is_binomial or fitted.model.ratio != "odds ratio" or not are_events(fitted):
         return
     assert fitted.training is not None
     risk = float(fitted.training.problem.rows.average(np.asarray)[0])
@@ -96,7 +92,7 @@ def odds_not_risk(fitted: Fitted) -> Iterator[Finding]:
     overstated = _risk_ratio(1 - risk, np.abs(fitted.coef) - fitted.se)
     clear = (np.abs(fitted.coef) > 2 * fitted.se) & (overstated > OVERSTATED)
     terms = [t for t in fitted.encoding.terms if clear[t.columns].any() and _is_groups(fitted, t)]
-    if risk > RARE and terms and fitted.encoding.encoders[0].intercept:
+    if risk > RARE and terms and fitted.has_intercept:
         j = max((j for t in terms for j in t.columns[clear[t.columns]]), key=overstated.__getitem__)
         yield Finding(
             "odds_not_risk",

@@ -20,11 +20,12 @@ from linkfit.inference.diagnostics import (
     data_findings,
     event_findings,
     group_findings,
+    level_findings,
     smooth_findings,
     spread_findings,
 )
 from linkfit.inference.diagnostics.collinearity import inflated_terms
-from linkfit.inference.diagnostics.influence import influence
+from linkfit.inference.diagnostics.influence import influence, share_of_slopes
 from linkfit.inference.testing.brant import brant
 from linkfit.models.caveats import caveats, singular
 from linkfit.models.fitted import Finding, Fitted
@@ -85,6 +86,7 @@ def cheap_findings(fitted: Fitted) -> list[Finding]:
             *singular(fitted),
             *group_findings.few_groups(fitted),
             *group_findings.poor_laplace(fitted),
+            *level_findings.incidental_parameters(fitted),
             *data_findings.dropped_rows(fitted),
             *cluster_findings.few_clusters(fitted),
             *(cluster_findings.thin_support(fitted) if cluster_findings.is_cheap(fitted) else ()),
@@ -150,7 +152,7 @@ def _collinearity(fitted: Fitted) -> Iterator[Finding]:
             f"Collinearity: overlap with other terms widens the standard errors of {names} up to "
             f"{worst**0.5:,.1f} times (variance inflation {worst:,.0f}). Predictions are unharmed.",
             "See vif(); test() the terms jointly, drop or combine some"
-            + ("." if fitted.random or fitted.smooths else ", or use ridge=."),
+            + ("." if fitted.random or fitted.smooths or fitted.absorbed else ", or use ridge=."),
         )
 
 
@@ -158,7 +160,7 @@ def _influence(fitted: Fitted) -> Iterator[Finding]:
     """Find rows whose Cook's distance and studentized residual are large together."""
     if not fitted.allows("influence()") or fitted.training is None or fitted.df_resid < 2:
         return
-    if fitted.model.estimates_dispersion and _is_exact(fitted):
+    if not _watched(fitted) or (fitted.model.estimates_dispersion and _is_exact(fitted)):
         return
     inverse = fitted.training.solution.inverse
     if isinstance(inverse, LevelCovariance) and not inverse.levels.has_row_variances:
@@ -174,13 +176,19 @@ def _influence(fitted: Fitted) -> Iterator[Finding]:
         rows.sort(key=lambda row: -row[0])
         worst, names = rows[0][0], ", ".join(label for _, label in rows[:5])
         more = f" and {count - 5:,} more" if count > 5 else ""
+        distance = "Cook's distance" + " for the coefficients alone" * (fitted.absorbed is not None)
         yield Finding(
             "influence",
-            f"Influential: {names}{more}. Cook's distance reaches {worst * spread:.3g}: one row "
-            f"moves an estimate by up to {(worst * fitted.edf) ** 0.5:.1f} standard errors.",
+            f"Influential: {names}{more}. {distance} reaches {worst * spread:.3g}: one row moves "
+            f"an estimate by up to {(worst * _watched(fitted)) ** 0.5:.1f} standard errors.",
             "See influence() or plot('influence'), look for a recording error, and compare a fit "
             f"without {'that row' if count == 1 else 'those rows'}.",
         )
+
+
+def _watched(fitted: Fitted) -> float:
+    """Count the estimates whose moves matter. That a row moves its own absorbed level does not."""
+    return fitted.edf if fitted.absorbed is None else int(np.isfinite(fitted.coef).sum())
 
 
 def _influential(
@@ -189,11 +197,14 @@ def _influential(
     """Count the influential rows, and return the Cook's distances and labels of the worst."""
     numbers, table = fitted.statistics, influence(replace(fitted, training=piece))
     cooks = table["cooks"].to_numpy() / spread
+    if fitted.absorbed is not None:
+        share = share_of_slopes(piece, table["leverage"].to_numpy())
+        cooks *= share * fitted.edf / _watched(fitted)
     size = table["studentized"].abs().to_numpy() / spread**0.5
     # This is Bonferroni's cut-off at 1%.
     cutoff = -special.stdtrit(fitted.df_dispersion - 1, 0.005 / numbers.nobs)
     flagged = (cooks > 1) & ~(size < 2)  # a zero model has no studentized residuals
-    flagged |= ((cooks > 0.5) & (size > 3)) | ((cooks * fitted.edf > 1) & (size > cutoff))
+    flagged |= ((cooks > 0.5) & (size > 3)) | ((cooks * _watched(fitted) > 1) & (size > cutoff))
     rows = np.flatnonzero(flagged)
     worst = rows[np.argsort(-cooks[rows])][:5].tolist()
     return len(rows), [(cooks[i], piece.frame.row_label(i)) for i in worst]

@@ -9,11 +9,18 @@ from linkfit.arrays import Floats
 from linkfit.inference.diagnostics.residuals import class_deviance, misfit
 from linkfit.likelihoods.glm import GLM
 from linkfit.models.fitted import Fitted
+from linkfit.models.training import Training
 from linkfit.models.types.base import ModelType
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.dataset import RowBlock
 from linkfit.solve.estimate import Estimate
-from linkfit.solve.leverage import ALONE, RowVariance, predictor_covariance, stacked
+from linkfit.solve.leverage import (
+    ALONE,
+    RowVariance,
+    combination_variance,
+    predictor_covariance,
+    stacked,
+)
 from linkfit.solve.passes import Weigher
 from linkfit.solve.weights import copies, own_weights
 from linkfit.threads import numerics
@@ -41,6 +48,17 @@ def influence(fitted: Fitted) -> pd.DataFrame:
             )
         values[3] /= fitted.edf
     return pd.DataFrame(training.spread(values).T, training.frame.index, COLUMNS, copy=False)
+
+
+def share_of_slopes(training: Training, leverages: Floats) -> Floats:
+    """Return the share of each row's leverage that is not due to absorbed levels."""
+    solution = training.solution
+    visit = partial(_partialled_leverages, solution.curvatures, Covariance(solution.inverse.root))
+    return training.spread(solution.problem.rows.collect(visit)) / leverages
+
+
+def _partialled_leverages(weigh: Weigher, rooted: Covariance, block: RowBlock) -> Floats:
+    return weigh(block)[0, 0] / copies(block) * combination_variance(rooted, block, None)[0]
 
 
 def _of_one(

@@ -132,6 +132,8 @@ def zero_inflation(fitted: Fitted) -> Iterator[Finding]:
         remedy = "Use " + " or ".join(f"linkfit.{name}" for name in fitters)
         if isinstance(glm.family, Poisson):
             remedy = f"Try family='negbin', which expects more, then linkfit.{' or '.join(fitters)}"
+        if fitted.absorbed is not None:
+            remedy += ", with the factors as ordinary or random terms"
         yield Finding(
             "zero_inflation",
             f"Excess zeros: '{fitted.response.name}' has {seen:,.0f} where the model expects "

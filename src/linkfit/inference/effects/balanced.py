@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from linkfit.errors import DataError
+from linkfit.errors import DataError, listing
 from linkfit.formula.calls import columns_in
 from linkfit.formula.syntax import Expr
 from linkfit.frames import Level, match_levels
@@ -18,6 +18,7 @@ from linkfit.inference.effects.margins import design_rows, offsets_of
 from linkfit.inference.effects.population import Population, crossed
 from linkfit.inference.effects.reference_grid import ReferenceGrid
 from linkfit.inference.effects.variables import Variable, Variables
+from linkfit.models.encoding import Encoding
 from linkfit.models.fitted import Fitted
 from linkfit.uncertainty.base import Quantities
 
@@ -79,7 +80,8 @@ class BalancedGrid:
         columns: dict[tuple[frozenset[Expr], bool], list[int]] = defaultdict(list)
         centring = self.fitted.estimate.centring
         in_terms = np.concatenate([np.zeros(0, int), *(term.columns for term in encoding.terms)])
-        columns[of_offset, True] = np.setdiff1d(range(centring.width), in_terms).tolist()
+        first = centring.width - (encoding.absorbed.width if encoding.absorbed else 0)
+        columns[of_offset, True] = np.setdiff1d(range(first), in_terms).tolist()
         focal = {term.label for term in focus.terms}
         for term in encoding.terms:
             made = [known.made[label].key for label in term.factors if label in known.made]
@@ -96,6 +98,8 @@ class BalancedGrid:
             rows[:, own] = (average @ design_rows(cells.table)[:, own]).toarray()
             if read == of_offset:
                 offsets = average @ offsets_of(cells.table).T
+        for span in encoding.absorbed.spans.values() if encoding.absorbed else ():
+            rows[:, first:][:, span] = 1 / (span.stop - span.start)
         return Quantities(offsets, rows)
 
     def _cells(self, values: _Values, nest: pd.Series) -> Population:
@@ -108,6 +112,16 @@ class BalancedGrid:
         cells = self.reference.example.cells({**values, **self.nested}, codes, len(cell))
         weights = nest.to_numpy()[cell]
         return replace(cells, weights=weights / weights.sum())
+
+
+def require_balanceable(encoding: Encoding, by: Iterable[str]) -> None:
+    """Absorbed levels weigh alike without being in the grid, so nothing else may depend on them."""
+    read = {*by, *encoding.encoders[0].variables, encoding.offset, encoding.exposure}
+    if encoding.absorbed and (shared := [v for v in encoding.absorbed.variables if v in read]):
+        raise DataError(
+            f"A balanced grid cannot set {listing(shared)}, which is absorbed, and which a term or "
+            "the groups need. Use over='data', or write it as an ordinary term."
+        )
 
 
 def _require_size(size: int) -> None:

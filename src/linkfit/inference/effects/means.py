@@ -13,7 +13,7 @@ from linkfit.errors import DataError, listing, require_choice
 from linkfit.formula.syntax import Expr
 from linkfit.frames import Level
 from linkfit.frames.convert import is_scalar
-from linkfit.inference.effects.balanced import BalancedGrid
+from linkfit.inference.effects.balanced import BalancedGrid, require_balanceable
 from linkfit.inference.effects.margins import MeanResponse, mean_rows, require_cells, with_limits
 from linkfit.inference.effects.population import Population
 from linkfit.inference.effects.reference_grid import Group, ReferenceGrid
@@ -80,6 +80,8 @@ class MarginalMeans:
         self.at, self.focus = read_at(at, known, reference.levels), known.named(names[-1])
         # A balanced grid has no rows to group, so its groups are set, as any other variable is.
         self.by = read_by(by, () if self.balanced else self.at)
+        if self.balanced:
+            require_balanceable(fitted.encoding, self.by)
         if twice := [name for name in self.by if name in names]:
             raise DataError(
                 f"{listing(twice)} is both the variable and in by=. Leave it out there."

@@ -77,6 +77,7 @@ def _traits(fitted: Fitted) -> Iterator[_Trait]:
     yield _Trait("their method", [fitted.method, fitted.whitened])
     effects = [(own.name, own.columns, own.blocks) for own in encoding.groupings]
     yield _Trait("their random effects", effects)
+    yield _Trait("their absorbed factors", frozenset(map(frozenset, encoding.formula.absorbed)))
     yield _Trait("reml=", fitted.random and fitted.random.reml)
     yield _Trait("quadrature=", fitted.random and fitted.random.points == 1)
     for keyword in ("offset", "exposure", "subset", "weights", "freq", "sampling_weights"):

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from linkfit.arrays import Floats
 from linkfit.errors import DataError, require_choice
+from linkfit.inference.effects.variables import Variables
 from linkfit.models.fitted import Fitted
 from linkfit.present.evidence import by_variable
 from linkfit.present.plots import style
@@ -23,8 +24,10 @@ _MOST_ABREAST = 8  # An interaction plot has up to so many levels along its foot
 
 
 def variables(fitted: Fitted) -> list[str]:
-    """List the data's columns that the terms read."""
-    return list(dict.fromkeys(name for term in fitted.encoding.terms for name in term.variables))
+    """List the data's columns that the terms read, less any that are absorbed and cannot be set."""
+    absorbed = fitted.encoding.absorbed.variables if fitted.encoding.absorbed else ()
+    read = (name for term in fitted.encoding.terms for name in term.variables)
+    return [name for name in dict.fromkeys(read) if name not in absorbed]
 
 
 def leading(fitted: Fitted, names: list[str], most: int) -> list[str]:
@@ -44,6 +47,8 @@ def panels(
     """Draw the effect of one variable or, without one, of as many leading ones as fit."""
     fitted = subject.fitted
     if variable is not None:
+        if fitted.encoding.absorbed and variable in fitted.encoding.absorbed.variables:
+            Variables(fitted.encoding).named(variable)  # It says why there is no such effect.
         require_choice("variable", variable, variables(fitted))
     elif by is not None or versus is not None:
         raise DataError("by= and versus= need the variable whose effect to draw. Give variable=.")

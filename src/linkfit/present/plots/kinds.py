@@ -15,6 +15,7 @@ from linkfit.present.plots import (
     diagnostics,
     discrimination,
     effect,
+    event,
     forest,
     smooth,
     style,
@@ -47,7 +48,7 @@ KINDS = {
     "forest": Kind(forest.forest, takes_data=False, options=("keep", "labels")),
     "effect": Kind(
         effect.panels,
-        lambda fitted: bool(fitted.encoding.terms),
+        lambda fitted: bool(effect.variables(fitted)),
         "a predictor",
         options=("variable", "by", "versus", *_RANDOM),
         has_panels=True,
@@ -78,6 +79,13 @@ KINDS = {
         options=("variable", "labels"),
         has_panels=True,
     ),
+    "event": Kind(
+        event.event_plot,
+        lambda fitted: bool(event.event_terms(fitted)),
+        "a term such as i(year, treated, ref=-1)",
+        takes_data=False,
+        options=("variable", "labels"),
+    ),
 }
 
 
@@ -89,7 +97,7 @@ def plot(fitted: Fitted, kind: str, ax: Axes | None, data: Any, given: Mapping[s
         return KINDS[kind].draw(subject, ax, **options)
     ax = style.axes_for(ax)
     KINDS[kind].draw(subject, ax, **options)
-    if fitted.random is not None and kind != "forest":
+    if fitted.random is not None and kind not in ("forest", "event"):
         style.add_note(ax, GROUP_NOTES[subject.random or "fitted"])
     return style.figure_of(ax)
 

@@ -44,6 +44,7 @@ def interactions(subject: Subject, known: Variables) -> dict[str, Interaction]:
     smooths = {curve.term.label for curve in subject.fitted.curves}
     pairs = [term for term in terms if len(term.factors) == 2 or term.label in smooths]
     pairs = [term for term in pairs if len(term.variables) == 2]
+    pairs = [term for term in pairs if all(name in known for name in term.variables)]
     found: dict[str, Interaction] = {}
     for k, evidence in ranked(subject.fitted, dict(enumerate(t.columns for t in pairs))).items():
         if not evidence.is_clear:

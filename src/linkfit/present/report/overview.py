@@ -57,7 +57,8 @@ def tiles(subject: Subject) -> Iterator[Fact]:
     if fitted.smooths is not None:
         yield Fact("effective degrees of freedom", f"{fitted.edf:,.1f}")
     elif fitted.shrinkage is None:
-        yield Fact("coefficients estimated", f"{fitted.statistics.rank:,}")
+        what = "coefficients" + " and levels" * (fitted.absorbed is not None)
+        yield Fact(f"{what} estimated", f"{fitted.statistics.rank:,}")
     else:
         kept = np.count_nonzero(fitted.coef)
         yield Fact("coefficients kept by the penalty", f"{kept:,} of {len(fitted.coef):,}")
@@ -74,5 +75,5 @@ def tiles(subject: Subject) -> Iterator[Fact]:
     for name, (words, form) in _SCORES.items():
         if np.isfinite(found.get(name, np.nan)):
             on_logs = ", on the log scale" * bool(subject.log_response)
-            groups = ", with the groups' own effects" * (fitted.random is not None)
+            groups = ", with the groups' own effects" * bool(level_counts(fitted))
             yield Fact(words + on_logs + groups, form.format(found[name]).replace("-0.0%", "0.0%"))

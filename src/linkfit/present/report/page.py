@@ -20,7 +20,7 @@ from linkfit.models.fitted import Fitted
 from linkfit.present.digits import printable
 from linkfit.present.facts import model_name
 from linkfit.present.names import Names
-from linkfit.present.plots import caterpillar, effect, smooth
+from linkfit.present.plots import caterpillar, effect, event, smooth
 from linkfit.present.plots.kinds import KINDS
 from linkfit.present.plots.subject import Subject
 from linkfit.present.report import advice, averages, groups, overview, pictures
@@ -78,10 +78,13 @@ class _Page:
         for name in story.told:
             with self._optional(f"The sentence on {subject.names(name)}"):
                 said += story.statements(name)
+        said += map(story.of_event, story.events[:_MOST_CURVES])
         found = groups.without_levels(fitted, findings(fitted))
         return {
             "title": title or model_name(fitted),
             "summary": summary,
+            # Its notes name levels, which are often people.
+            "absorbed": summary.absorbed and replace(summary.absorbed, notes=()),
             "lead": overview.lead(subject),
             "tiles": list(overview.tiles(subject)),
             "findings": list(map(advice.in_plain_words, found)),
@@ -90,6 +93,7 @@ class _Page:
             "forest": list(self._picture("forest", story.forest))
             if story.readings or tables
             else [],
+            "events": list(self._events()),
             "averages": tables,
             "averaged": averages.explanation(subject),
             "curves": list(self._curves()),
@@ -119,6 +123,10 @@ class _Page:
         for panel in panels[:_MOST_SMOOTHS]:
             draw = partial(smooth.draw, self.subject, panel=panel)
             yield from self._picture("smooth" if smooth.is_curve(panel) else "surface", draw)
+
+    def _events(self) -> Iterator[pictures.Picture]:
+        for own in self.story.events[:_MOST_CURVES]:
+            yield from self._picture("event", partial(event.draw, self.subject, own=own))
 
     def _curves(self) -> Iterator[pictures.Picture]:
         for name in self._plotted:
@@ -182,6 +190,8 @@ def _reading(subject: Subject) -> str:
     fitted = subject.fitted
     words = "Each effect compares rows that are alike in the model's other variables. It is an "
     words += "association, which need not be a cause. Of many effects, the clearest are shown. "
+    if fitted.absorbed is not None:
+        words += "Differences between the levels of an absorbed factor play no part in an effect. "
     if fitted.smooths is not None:
         words += "The data chose how much each smooth curve bends. "
     if "zero" in fitted.model.parts:

@@ -22,6 +22,8 @@ _DRAWING = threading.Lock()  # matplotlib's settings belong to the whole process
 _CAPTIONS = {
     "forest": "Each dot is an estimate, and its bar is the 95% interval. The dashed line marks no "
     "effect.",
+    "event": "Each dot is the effect at one level, on the scale of the coefficients, with any 95% "
+    "interval. A hollow dot marks the level that the others are measured against.",
     "effect groups": "Each line is averaged over the rows of its own group.",
     "random": "Each dot is one level's estimate, pulled towards the typical level where it has "
     "little data. A bar that misses the dashed line marks a level that stands out.",

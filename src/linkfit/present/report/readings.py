@@ -42,7 +42,8 @@ def readings(subject: Subject) -> dict[int, Reading]:
         if (term := coefficient.term) is None or not term.variables:
             continue
         name, *more = term.variables
-        alone = not more and uses[term.part, name] == 1 and not known[name].in_offset
+        alone = not more and uses[term.part, name] == 1
+        alone = alone and name in known and not known[name].in_offset
         readable = alone and (spans[j].ratio or fitted.model.has_identity_link)
         if readable and (change := _change(subject, coefficient)):
             found[j] = _reading(subject, name, coefficient.group, change, spans[j], table[j])

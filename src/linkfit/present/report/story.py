@@ -9,8 +9,10 @@ from matplotlib.axes import Axes
 
 from linkfit.inference.effects.population import Population
 from linkfit.inference.effects.variables import Variable, Variables
+from linkfit.inference.term_levels import coefficients_of
 from linkfit.present import evidence
 from linkfit.present.plots import forest
+from linkfit.present.plots.event import EventTerm, event_terms
 from linkfit.present.plots.subject import Subject
 from linkfit.present.report import averages, shapes, statements
 from linkfit.present.report.averages import Effect
@@ -31,7 +33,14 @@ class Story:
     def __init__(self, subject: Subject) -> None:
         self.subject, self.fitted = subject, subject.fitted
         self.known = Variables(subject.averaged.encoding)
-        self.evidence = evidence.by_variable(self.fitted)  # The clearest comes first.
+        self.events = [own for own in event_terms(self.fitted) if len(own.term.factors) > 1]
+        # An average over the periods before and after an event would mean nothing.
+        of_events = {own.term.label for own in self.events}
+        self.evidence = {  # The clearest comes first.
+            name: found
+            for name, found in evidence.by_variable(self.fitted).items()
+            if name in self.known and any(t.label not in of_events for t in self.known[name].terms)
+        }
         self.readings = readings(subject)
         self.readable = {reading.variable for reading in self.readings.values()}
         self._order, self._smooths = list(self.evidence), tested_curves(self.fitted)
@@ -78,6 +87,16 @@ class Story:
             change, p = f"Taking {shown} as a whole", statements.p_for(whole, "all its terms")
             said.append(Statement(change, "the data show a clear association", p, True))
         return said
+
+    def of_event(self, own: EventTerm) -> Statement:
+        names, first = self.subject.names, coefficients_of(self.fitted)[own.term.columns[0]]
+        period, treated = map(names.variable, first.parts)
+        whole = evidence.ranked(self.fitted, {period: own.term.columns})[period]
+        result = f"the model gives {treated} an effect at each level, as the plot shows"
+        if own.reference is not None:
+            result += f", measured against {period} {own.levels[own.reference]}"
+        doubt = statements.p_for(whole, "all of them together")
+        return Statement(f"Across the levels of {period}", result, doubt, whole.is_clear)
 
     @cached_property
     def _read_out(self) -> list[Reading]:

@@ -1,0 +1,65 @@
+"""A fit's absorbed factors as a summary shows them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from linkfit.errors import counted, listing
+from linkfit.inference.absorbed import level_sizes
+from linkfit.models.absorbed.levels import level_effects
+from linkfit.models.fitted import Fitted
+from linkfit.present.table import Row, Table
+
+_MOST_NAMED = 3
+
+
+class LevelCounts(NamedTuple):
+    levels: int
+    redundant: int
+    singletons: int
+    separated: int  # These have no finite effect.
+
+
+def absorbed_counts(fitted: Fitted) -> dict[str, LevelCounts]:
+    if (factors := fitted.encoding.absorbed) is None or fitted.absorbed is None:
+        return {}
+    sizes, effects = level_sizes(fitted), level_effects(factors, fitted.estimate)
+    return {
+        name: LevelCounts(
+            len(own),
+            fitted.absorbed.redundant[name],
+            sizes[name].singletons,
+            int(np.count_nonzero(~np.isfinite(own))),
+        )
+        for name, own in effects.items()
+    }
+
+
+def explained_columns(fitted: Fitted) -> list[str]:
+    """Name the columns that the factors explain with no help from another column."""
+    if (aliasing := fitted.estimate.aliasing) is None:
+        return []
+    involved = (aliasing.directions[: len(fitted.coef)] != 0).tocsc()
+    alone = involved.indices[involved.indptr[:-1][np.diff(involved.indptr) == 1]]
+    return fitted.describe(np.intersect1d(alone, fitted.estimate.aliased))
+
+
+def absorbed_table(fitted: Fitted) -> Table | None:
+    if fitted.absorbed is None:
+        return None
+    counts = absorbed_counts(fitted)
+    redundant = "redundant" if fitted.absorbed.is_exact else "redundant (at least)"
+    separated = ["separated"] * any(own.separated for own in counts.values())
+    heads = "levels", redundant, "singletons", *separated
+    rows = [Row(name, tuple(f"{count:,}" for count in own)) for name, own in counts.items()]
+    return Table(heads, [rows], "Absorbed factors", list(_notes(fitted)))
+
+
+def _notes(fitted: Fitted) -> Iterator[str]:
+    for name, sizes in level_sizes(fitted).items():
+        if named := sizes.named[:_MOST_NAMED]:
+            more = f" and {sizes.singletons - len(named):,} more" * (sizes.singletons > len(named))
+            yield f"Singletons of {name}: {listing(named)}{more}."
+    if columns := explained_columns(fitted):
+        yield f"They explain {counted(len(columns), 'column')}: {listing(columns, _MOST_NAMED)}."
