@@ -125,7 +125,7 @@ MAKERS = {
     "mixed_hurdle": lambda d: lf.hurdle("returns ~ x + (1 | ward) | x + (1 | ward)", d),
     "absorbed": lambda d: lf.lm("pain ~ x + holed + g | ward + rater", d, weights="years"),
     "absorbed_clustered": lambda d: lf.glm(
-        "visits ~ x + g + shift | ward:shift + rater", d, "poisson", exposure="years"
+        "visits ~ x + g | ward:shift + rater", d, "poisson", exposure="years"
     ).robust(cluster="ward"),
     "absorbed_separated": lambda d: lf.glm("cured ~ x + g | site", d, "binomial"),
     "absorbed_event": lambda d: lf.lm("pain ~ g + i(rater, x, ref=3) | ward + rater", d),

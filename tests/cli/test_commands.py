@@ -532,3 +532,27 @@ def test_a_model_with_smooths_is_fitted_saved_shown_and_applied(run):
     assert run("show m.json --json").json["smooths"] == found["smooths"]
     assert "Smooths" in run("show m.json").out
     np.testing.assert_allclose(run("predict m.json d.csv").frame.iloc[:, -1], fit.predict())
+
+
+def test_absorbed_factors_are_fitted_saved_shown_and_predicted(run):
+    formula = "pain ~ g + i(k, x, ref=1) | ward + rater:shift"
+    fit = lf.lm(formula, rows()).robust(cluster="ward")
+    ran = run(f"fit d.csv '{formula}' --cluster ward --contrasts g --json --save m.json")
+    assert "ward (20 levels), rater:shift (21 levels)" in ran.err
+    np.testing.assert_allclose(flat(ran.json["se"]), fit.se, 1e-9)
+    estimates = [row["estimate"] for row in ran.json["contrasts"]["g"]]
+    np.testing.assert_allclose(estimates, fit.contrasts("g")["estimate"], 1e-9)
+    for shown in (ran.json, run("show m.json --json --table t.csv").json):
+        assert shown["within_r2"] == pytest.approx(fit.within_r2)
+        counts = {"levels": 21, "redundant": 1, "singletons": 0, "separated": 0}
+        assert shown["absorbed"]["rater:shift"] == counts and shown["redundant_is_exact"]
+    np.testing.assert_allclose(run("predict m.json d.csv").frame["prediction"], fit.predict(), 1e-9)
+    rows().assign(ward="new").to_csv("new.csv", index=False)
+    assert "--unseen 'nan'" in run("predict m.json new.csv").err
+    assert run("predict m.json new.csv --unseen nan").frame["prediction"].isna().all()
+    assert run("fit d.csv 'pain ~ 1 | ward' --json --table t.csv").json["coef"] == {}
+
+
+def test_clusters_beside_a_random_term_are_refused_in_flags(run):
+    status, _, err = run("fit d.csv 'pain ~ x + (1 | ward)' --cluster ward")
+    assert status == 2 and "--cluster is not for" in err and "robust(" not in err

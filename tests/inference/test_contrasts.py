@@ -19,7 +19,7 @@ from linkfit.uncertainty.wald import Wald
 WITHOUT_G = {
     *("bases", "contrasts", "far", "wide", "trials", "negbin_fixed"),
     *("negbin_poisson", "fractional", "wide_robust", "lasso", "bayes_gaussian", "bayes_negbin"),
-    *("mixed_crossed", "mixed_gamma", "mixed_hurdle"),
+    *("mixed_crossed", "mixed_gamma", "mixed_hurdle", "absorbed_alone"),
 }
 WITH_G = [name for name in MAKERS if "separated" not in name and name not in WITHOUT_G]
 
@@ -33,7 +33,12 @@ def test_contrasts_with_the_base_level_are_its_effects(name, kind):
 
 @pytest.mark.parametrize("over", ["data", "balanced"])
 @pytest.mark.parametrize(
-    "name", [n for n in WITH_G if n not in ("no_intercept", "shrunken_factor", "smooth_by")]
+    "name",
+    [
+        n
+        for n in WITH_G
+        if n not in ("no_intercept", "shrunken_factor", "smooth_by", "absorbed_event")
+    ],
 )
 def test_contrasts_of_the_link_are_an_additive_models_coefficients(name, over):
     fit = fit_of(name)

@@ -193,7 +193,7 @@ def assert_same(saved, loaded, path):
                 assert_same(*pair, f"{path}.{field.name}")
     elif isinstance(saved, Lazy):
         assert_same(saved.value, loaded.value, path)
-    elif path.endswith(".groupings"):
+    elif path.endswith((".groupings", ".absorbed.factors")):
         for pair in zip(saved, loaded, strict=True):
             assert_same(*pair, f"{path}[]")
     elif sparse.issparse(saved):
@@ -205,4 +205,14 @@ def assert_same(saved, loaded, path):
 @pytest.mark.parametrize("name", MAKERS)
 def test_no_field_of_a_fit_is_forgotten(name, tmp_path):
     fit_of(name).save(tmp_path / "model.json")
-    assert_same(fit_of(name)._fitted, lf.load(tmp_path / "model.json")._fitted, name)
+    saved, loaded = fit_of(name)._fitted, lf.load(tmp_path / "model.json")._fitted
+    if saved.absorbed is not None:  # The levels' covariance is left out by design.
+        saved, loaded = map(without_level_errors, (saved, loaded))
+    assert_same(saved, loaded, name)
+
+
+def without_level_errors(fitted):
+    covariance = fitted.covariance.leading(len(fitted.coef))
+    uncertainty = dataclasses.replace(fitted.uncertainty, covariance=covariance)
+    absorbed = fitted.absorbed._replace(has_errors=False)
+    return dataclasses.replace(fitted, uncertainty=uncertainty, absorbed=absorbed)

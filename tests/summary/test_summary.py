@@ -50,9 +50,8 @@ def test_every_estimate_is_shown(name):
     np.testing.assert_allclose(values, fit.coef, rtol=5.1e-4)
     assert repr(fit) == str(fit) == str(fit.summary())
     assert not re.search(r"\b(nan|None)\b", str(fit))
-    assert fit._repr_html_().count('<th scope="col"') == sum(
-        len(own.columns) for own in [*summary.sections, summary.smooths, summary.random] if own
-    )
+    tables = [*summary.sections, summary.smooths, summary.random, summary.absorbed]
+    assert fit._repr_html_().count('<th scope="col"') == sum(len(t.columns) for t in tables if t)
 
 
 @pytest.mark.parametrize(

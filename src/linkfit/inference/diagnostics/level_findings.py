@@ -9,33 +9,43 @@ from linkfit.inference.diagnostics.event_findings import are_events, outcome_cou
 from linkfit.models.fitted import Finding, Fitted
 
 # In simulated logits of 400,000 rows, with slopes of 0.5 or 1 and common or rare events, a slope
-# was too large by 100% at 2 trials a level, 30% at 5, 11-16% at 10, 7-10% at 15 and 3-5% at 30.
-# It hardly mattered how the trials were shared among rows. So the bias is about 1.2 over the trials.
-BIAS_AT_ONE_TRIAL = 1.2
-LARGEST_BIAS = 0.1
+# was too large by 100% at 2 trials a level, 30% at 5, 11-16% at 10, 7-10% at 15 and 3-5% at 30,
+# however the trials were shared among a level's rows. So below this many, the bias is over a tenth.
+# A negative binomial's theta of 2 came out at 3.4 or more with 4 rows a level, and 2.2-3.2 with 20.
+ENOUGH_PER_LEVEL = 12
 
 
 def incidental_parameters(fitted: Fitted) -> Iterator[Finding]:
-    """Find a binary model whose levels have too few trials each (Neyman and Scott 1948).
+    """Find estimates that small groups bias, however many there are (Neyman and Scott 1948).
 
-    Each level adds as much to the slopes' score, so the bias goes by the mean size of those that
+    Each level adds as much to the bias of the score, so what counts is the mean size of those that
     are not separated, and the biases of several factors add up.
     """
-    factors, numbers = fitted.encoding.absorbed, fitted.statistics
-    if factors is None or not (fitted.model.is_binomial and are_events(fitted)):
+    factors, numbers, model = fitted.encoding.absorbed, fitted.statistics, fitted.model
+    if factors is None or not (slopes := np.isfinite(fitted.coef).sum()):
         return
-    slopes, rows = np.isfinite(fitted.coef).sum(), numbers.nobs - numbers.separated_rows
-    if not slopes or (seen := outcome_counts(fitted)) is None:
+    rows = size = float(numbers.nobs - numbers.separated_rows)
+    if model.is_binomial and are_events(fitted) and (seen := outcome_counts(fitted)):
+        size *= seen.total / numbers.nobs
+        harm = (
+            "A binary model's coefficients are then too large, by about 10% at 12, 30% at 5 and "
+            "100% at 2"
+        )
+        remedy = (
+            "Make the factor a random effect (1 | g), with the groups' means of the predictors as "
+            "terms, or use lm() for differences in probability."
+        )
+    elif model.ancillary and model.ancillary.name == "theta" and fitted.sandwich is None:
+        harm = "Theta is then too large, even infinite, and the standard errors too small"
+        remedy = "Use family='poisson' with robust(cluster=), which small groups do not bias."
+    else:
         return
-    # One level's worth of bias is the intercept's, which any model has.
-    levels, trials = rows - numbers.df_pearson - slopes, rows * seen.total / numbers.nobs
-    if BIAS_AT_ONE_TRIAL * (levels - 1) > LARGEST_BIAS * trials:
-        unit = "rows" if seen.total == numbers.nobs else "trials"
+    levels = rows - numbers.df_pearson - slopes
+    if size < ENOUGH_PER_LEVEL * (levels - 1):  # Any model has an intercept.
         yield Finding(
             "incidental_parameters",
-            f"Small groups: the fit has only {trials / levels:.1f} {unit} for each level of "
-            f"{listing(factors.names)} that it estimates. A binary model's coefficients are then "
-            "too large, by about 10% at 12, 30% at 5 and 100% at 2, and more groups do not help.",
-            "Make the factor a random effect (1 | g), with the groups' means of the predictors as "
-            "terms, or use lm() for differences in probability.",
+            f"Small groups: the fit has only {size / levels:.1f} "
+            f"{'rows' if size == rows else 'trials'} for each level of {listing(factors.names)} "
+            f"that it estimates. {harm}, and more groups do not help.",
+            remedy,
         )

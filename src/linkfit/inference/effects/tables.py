@@ -9,7 +9,7 @@ import pandas as pd
 
 from linkfit.errors import counted, warn
 from linkfit.frames import Level
-from linkfit.models.caveats import limits_note
+from linkfit.models.caveats import diverging, limits_note
 from linkfit.models.fitted import Fitted
 
 
@@ -82,11 +82,13 @@ def explain(fitted: Fitted, table: pd.DataFrame) -> pd.DataFrame:
             "range. Simplify the model, or restrict the rows with by= or at=. For nested factors, "
             "means() and contrasts() take over='balanced'."
         )
-    if fitted.estimate.separation is None:
-        fitted.uncertainty.warn_of_missing_errors(
-            table["estimate"].to_numpy(), table["se"].to_numpy()
-        )
-    else:
+    estimates, se = table["estimate"].to_numpy(), table["se"].to_numpy()
+    # Separated levels are routine beside absorbed factors, and matter only to a result at a limit.
+    only_levels = fitted.absorbed is not None and not len(diverging(fitted))
+    if fitted.estimate.separation is None or only_levels:
+        fitted.uncertainty.warn_of_missing_errors(estimates, se)
+    is_moot = only_levels and np.isfinite([estimates, se]).all()
+    if fitted.estimate.separation is not None and not is_moot:
         rows = counted(fitted.statistics.separated_rows, "row is", "rows are")
         warn(
             f"These results come from a fit in which {rows} at a limit under separation. "

@@ -46,8 +46,8 @@ _ADVICE = {
     "would settle it; or refit with a coefficient for each group.",
     "poor_laplace": "Take the differences between groups, and the sizes of the effects, as rough. "
     "A refit with an exact integral, which needs a single random effect, would show how rough.",
-    "incidental_parameters": "Take the sizes of the effects as overstated. A model with random "
-    "effects for those groups, or a linear one, would show by how much.",
+    "incidental_parameters": "Do not take these results at face value. A refit with random "
+    "effects for those groups would show how far off they are.",
     "basis_too_small": "That curve may bend more than the model lets it. Take its finer shape as "
     "rough, and refit with more room for bends to see whether it changes.",
     "concurvity": "Read those curves together, and not one by one: the data cannot say which of "
