@@ -1,6 +1,7 @@
 """Summaries, tables, plots and the report of fits with absorbed factors or i()."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -34,10 +35,9 @@ def test_the_summary_counts_the_levels_as_pandas_does():
 
 
 def test_a_count_that_may_be_short_says_so():
-    data = panel(1)
-    exact, unsure = (lf.lm(f"y ~ x | {f}", data) for f in ("worker + firm", "worker + year + age"))
-    assert "at least" not in str(exact)
-    assert ("at least" in str(unsure)) != unsure._fitted.absorbed.is_exact
+    fit = lf.lm("y ~ x | worker + year + age", panel(1))
+    unsure = replace(fit._fitted, absorbed=fit._fitted.absorbed._replace(is_exact=False))
+    assert "at least" not in str(fit) and "redundant (at least)" in str(type(fit)(unsure))
 
 
 def test_only_columns_that_the_factors_explain_are_said_to_be():
@@ -100,7 +100,7 @@ def test_the_event_plot_takes_any_periods_and_several_terms():
     assert dots[:, 0].tolist() == list(range(9)) and reference.tolist() == [[4, 0]]
     arms = lf.lm("y ~ i(year, C(arm), ref=2003) | worker + year", data).plot("event")
     assert [text.get_text() for text in arms.axes[0].get_legend().get_texts()] == ["1", "2"]
-    with pytest.raises(lf.DataError, match="variable='year'.*'kind:x'"):
+    with pytest.raises(lf.DataError, match=r"variable='year'.*'kind:x'"):
         fit.plot("event", "year")
     with pytest.raises(lf.DataError, match=r"needs a term such as i\("):
         fit_of("absorbed").plot("event")

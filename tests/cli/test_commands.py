@@ -544,8 +544,8 @@ def test_absorbed_factors_are_fitted_saved_shown_and_predicted(run):
     np.testing.assert_allclose(estimates, fit.contrasts("g")["estimate"], 1e-9)
     for shown in (ran.json, run("show m.json --json --table t.csv").json):
         assert shown["within_r2"] == pytest.approx(fit.within_r2)
-        counts = {"levels": 21, "redundant": 1, "singletons": 0, "separated": 0}
-        assert shown["absorbed"]["rater:shift"] == counts and shown["redundant_is_exact"]
+        counts = {"levels": 20, "redundant": 1, "singletons": 0, "separated": 0}
+        assert shown["absorbed"]["ward"] == counts and shown["redundant_is_exact"]
     np.testing.assert_allclose(run("predict m.json d.csv").frame["prediction"], fit.predict(), 1e-9)
     rows().assign(ward="new").to_csv("new.csv", index=False)
     assert "--unseen 'nan'" in run("predict m.json new.csv").err

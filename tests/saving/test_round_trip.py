@@ -214,5 +214,7 @@ def test_no_field_of_a_fit_is_forgotten(name, tmp_path):
 def without_level_errors(fitted):
     covariance = fitted.covariance.leading(len(fitted.coef))
     uncertainty = dataclasses.replace(fitted.uncertainty, covariance=covariance)
+    if fitted.sandwich is not None:
+        uncertainty = dataclasses.replace(uncertainty, noise=uncertainty.noise[: len(fitted.coef)])
     absorbed = fitted.absorbed._replace(has_errors=False)
     return dataclasses.replace(fitted, uncertainty=uncertainty, absorbed=absorbed)
