@@ -1,5 +1,6 @@
 """Tables have a row for each level, or data row, and columns in sets of `LANES`."""
 
+
 import numpy as np
 
 from linkfit.arrays import Floats
