@@ -48,6 +48,8 @@ _ADVICE = {
     "A refit with an exact integral, which needs a single random effect, would show how rough.",
     "laplace_instead": "Take the differences between groups as rough, and predictions for new "
     "groups too. A refit with the usual link would avoid this.",
+    "incidental_parameters": "Do not take these results at face value. A refit with random "
+    "effects for those groups would show how far off they are.",
     "basis_too_small": "That curve may bend more than the model lets it. Take its finer shape as "
     "rough, and refit with more room for bends to see whether it changes.",
     "concurvity": "Read those curves together, and not one by one: the data cannot say which of "
