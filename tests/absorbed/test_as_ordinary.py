@@ -210,3 +210,10 @@ def test_past_the_limit_the_error_shows_the_formula_with_the_bar():
     with pytest.raises(lf.DataError, match=r"glm\(\): y ~ log1p\(x\) \| a \+ b$"):
         lf.lm("y ~ log1p(x) + C(a) + C(b)", data)
     assert np.isfinite(lf.lm("y ~ log1p(x) | a + b", data).se).all()
+
+
+def test_a_factor_keeps_its_own_base_beside_a_call_of_i():
+    data = panel(1).assign(count=lambda d: d["count"] * (d["year"] != 2003))
+    fit = lf.glm("count ~ C(year) + i(year, x, ref=2003)", data, "poisson")
+    assert fit.levels["year"][0] == 2000
+    assert "level '2003' of 'year' has no events" in fit.check()[0].message

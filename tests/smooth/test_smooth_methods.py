@@ -236,3 +236,14 @@ def test_smooths_that_share_a_line_are_a_finding(more, overlaps):
 def test_what_is_not_offered_has_a_remedy(terms, advice):
     with pytest.raises(lf.FormulaError, match=advice):
         lf.lm(f"pain ~ {terms}", rows())
+
+
+def test_estimated_correlations_lower_the_df_beside_a_smooth_as_without_one():
+    rng = np.random.default_rng(3)
+    g, x, z = np.arange(100) // 20, rng.normal(size=100), rng.uniform(size=100)
+    effects = rng.normal(0, 2, (2, 5))
+    data = {"g": g, "x": x, "z": z, "treat": g % 2}
+    data["y"] = effects[0, g] + effects[1, g] * x + z + rng.normal(size=100)
+    curved, straight = (lf.lm(f"y ~ treat + x + {t} + (x | g)", data) for t in ("s(z)", "z"))
+    df = [fit.table().loc["treat", "df"] for fit in (curved, straight)]
+    assert df[0] == pytest.approx(df[1], rel=0.05) and df[0] < 2.5

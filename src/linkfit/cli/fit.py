@@ -26,7 +26,6 @@ from linkfit.dask.folders import dask_frame
 from linkfit.dask.frames import refuse
 from linkfit.errors import DataError
 from linkfit.formula import dot_without, unbound
-from linkfit.inference.diagnostics.group_findings import groupings_of
 from linkfit.io.data.folder import Folder, files_of, is_many
 from linkfit.io.data.read import open_table
 from linkfit.io.data.table import Table
@@ -155,7 +154,7 @@ def fit(
         formula = dot_without(formula, inference.design_columns)
         result = fit_model(formula, data, model, method, seed, options)
         result = inference.applied(result)
-        groups = {own.name: range(own.count) for own in groupings_of(result._fitted)}
+        groups = {own.name: range(own.count) for own in result._fitted.encoding.all_groupings}
         tell_read(file, table, groups | result.levels)
         text = output.text(result, ci, contrasts.tables(result, output.level))
         if save is not None:

@@ -22,7 +22,6 @@ from linkfit.cli.reading import (
     tell_read,
 )
 from linkfit.errors import DataError, counted, require_choice
-from linkfit.inference.diagnostics.group_findings import groupings_of
 from linkfit.io.atomic import replacing, require_suffix
 from linkfit.io.data.folder import Folder, files_of
 from linkfit.io.data.table import Table
@@ -178,7 +177,7 @@ def _data(fitted: Fitted, table: Table, request: Request, sizes: dict[str, Any])
     if request.interval == "prediction" and not is_sized and fitted.encoding.weights in table.names:
         needed.append(fitted.encoding.weights)
     levels = {name: found for encoder in encoders for name, found in encoder.levels.items()}
-    for grouping in groupings_of(fitted) if request.random in (None, "fitted") else ():
+    for grouping in fitted.encoding.all_groupings if request.random in (None, "fitted") else ():
         # For a grouping column that the file lacks, the fit's own error has the better remedy.
         needed += [name for name in grouping.variables if name in table.names]
         levels |= zip(grouping.variables, map(list, grouping.levels), strict=True)

@@ -130,7 +130,6 @@ def _columns(fitted: Fitted, data: Any, arguments: dict[str, Any]) -> tuple[str,
     encoders = encoding.encoders if arguments["random"] == "zero" else encoding.all_encoders
     needed = [name for encoder in encoders for name in encoder.variables]
     own = [encoding.offset, encoding.exposure, encoding.weights]
-    own += [name for grouping in encoding.groupings for name in grouping.variables]
-    own += encoding.absorbed.variables if encoding.absorbed else ()
+    own += [name for grouping in encoding.all_groupings for name in grouping.variables]
     needed += [name for name in own if name in present and name is not None]
     return tuple(dict.fromkeys(needed or present[:1]))

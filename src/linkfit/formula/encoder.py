@@ -88,8 +88,16 @@ class Encoder:
     @cached_property
     def levels(self) -> dict[str, list[Level]]:
         """List each factor's levels, the base first."""
-        label = self.learned.terms.label
-        return {label(v): list(coding.levels) for v, coding in self.learned.codings.items()}
+        return {label: list(coding.levels) for label, coding in self._codings.items()}
+
+    @cached_property
+    def _codings(self) -> dict[str, Coding]:
+        """A factor in i() shares its label with any other coding of it, which then has it."""
+        terms, found = self.learned.terms, dict[str, Coding]()
+        for variable, coding in self.learned.codings.items():
+            if variable not in terms.only_in_i or terms.label(variable) not in found:
+                found[terms.label(variable)] = coding
+        return found
 
     @cached_property
     def base(self) -> dict[str, Level]:
@@ -98,8 +106,7 @@ class Encoder:
     @cached_property
     def contrasts(self) -> dict[str, str]:
         """Name each factor's contrast: "treatment", "sum", "helmert" or "poly"."""
-        label = self.learned.terms.label
-        return {label(v): coding.contrast for v, coding in self.learned.codings.items()}
+        return {label: coding.contrast for label, coding in self._codings.items()}
 
     @cached_property
     def variables(self) -> dict[str, str]:

@@ -76,18 +76,22 @@ class Terms:
         return tuple(found)
 
     @cached_property
+    def only_in_i(self) -> set[Expr]:
+        """Find the factors that calls of i() have made, and that no other term has."""
+        elsewhere = (v for term in self.products if term not in self.interacted for v in term)
+        return {term[0] for term in self.interacted}.difference(elsewhere)
+
+    @cached_property
     def _call_labels(self) -> dict[Expr, str]:
         """`C(race)` goes by 'race', unless another variable does too. A smooth has no options."""
         if not self.calls:
             return {}
         short = {call: str(factor_call(call).inner) for call in self.calls}
-        elsewhere = {v for term in self.products if term not in self.interacted for v in term}
-        only_in_i = {term[0] for term in self.interacted} - elsewhere
-        uses = Counter(chain((short[c] for c in short if c not in only_in_i), self.bare))
+        uses = Counter(chain((short[c] for c in short if c not in self.only_in_i), self.bare))
         bare = {
             call: f"{call.value}({', '.join(map(str, smoothed(call)))})" for call in self.smooths
         }
-        clear = {c for c, label in short.items() if uses[label] == 1} | only_in_i
+        clear = {c for c, label in short.items() if uses[label] == 1} | self.only_in_i
         return {c: bare.get(c, label if c in clear else c.text) for c, label in short.items()}
 
     def label(self, variable: Expr) -> str:

@@ -4,26 +4,20 @@ import numpy as np
 
 from linkfit.arrays import Floats
 from linkfit.errors import DataError
-from linkfit.models.absorbed.levels import LevelSizes
+from linkfit.models.absorbed.levels import SomeLevels, levels_where
 from linkfit.models.fitted import Fitted
 from linkfit.solve.dataset import InMemoryData
 from linkfit.solve.optimum import solve
 
-_NAMED = 5
 
-
-def level_sizes(fitted: Fitted) -> dict[str, LevelSizes]:
-    """Describe how many rows each factor's levels have. A row counts `freq` times."""
+def singletons(fitted: Fitted) -> dict[str, SomeLevels]:
+    """Find each factor's levels that have one row, where a row counts `freq` times."""
     known, factors = fitted.deferred, fitted.encoding.absorbed
-    if factors is not None and known.level_sizes is None:
+    if factors is not None and known.singletons is None:
         assert fitted.training is not None
         sizes = fitted.training.problem.rows.fold(_rows_by_level, size=8 * factors.width)
-        known.level_sizes = {}
-        for factor in factors.factors:
-            lone = np.flatnonzero((own := sizes[factors.spans[factor.name]]) == 1)
-            named, mean = factor.spelt(lone[:_NAMED]), float(1 / np.mean(1 / own))
-            known.level_sizes[factor.name] = LevelSizes(len(lone), named, mean)
-    return known.level_sizes or {}
+        known.singletons = levels_where(factors, sizes == 1)
+    return known.singletons or {}
 
 
 def _rows_by_level(data: InMemoryData) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 
 from linkfit.arrays import Floats, Ints
 from linkfit.errors import counted, listing, warn
-from linkfit.models.absorbed.levels import level_effects
+from linkfit.models.absorbed.levels import SomeLevels, level_effects
 from linkfit.models.fitted import Finding, Fitted
 from linkfit.uncertainty.sandwich import MISSED_OF_COEFFICIENT
 
@@ -150,11 +150,13 @@ def _of_estimate(fitted: Fitted) -> Iterator[Finding]:
     if estimate.separation is not None:
         yield _separation(fitted)
     if ancillary and ancillary.name == "theta" and np.isinf(ancillary.value):
+        beside = fitted.absorbed is not None
         yield Finding(
             "no_overdispersion",
-            f"'{fitted.response.name}' varies no more than Poisson counts do, so theta is inf and "
-            "this is the Poisson fit.",
-            "Use family='poisson'.",
+            f"'{fitted.response.name}' varies no more than Poisson counts do"
+            f"{', once each absorbed level is fitted' * beside}, so theta is inf and this is the "
+            "Poisson fit.",
+            f"Use family='poisson'{' with robust(cluster=), as small groups hide it' * beside}.",
         )
     if ancillary and ancillary.name == "power" and ancillary.value == 2:
         yield Finding(
@@ -220,8 +222,8 @@ def _directions(fitted: Fitted, columns: Ints) -> str:
         effects = level_effects(factors, fitted.estimate)
         for factor in factors.factors:
             for places, way in _ways(effects[factor.name]):
-                some = listing(factor.spelt(places[:3])) + ", ..." * (len(places) > 3)
-                clauses.append(f"{counted(len(places), 'level')} of '{factor.name}' ({some}) {way}")
+                some = f"{counted(len(places), 'level')} of '{factor.name}'"
+                clauses.append(f"{some} ({SomeLevels.of(factor, places)}) {way}")
     if curves := fitted.describe(of_curves):
         clauses.append(
             f"{listing(curves)} {'has' if len(curves) == 1 else 'have'} no finite values"

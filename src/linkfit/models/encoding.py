@@ -13,6 +13,7 @@ from linkfit.design.pieces import Intercept, Piece, select
 from linkfit.errors import DataError
 from linkfit.formula import Encoded, Encoder, Formula
 from linkfit.formula.absorbed import AbsorbedFactors
+from linkfit.formula.grouping import Grouping
 from linkfit.formula.random import GroupEncoder
 from linkfit.frames import Frame
 from linkfit.frames.frame import union
@@ -69,6 +70,11 @@ class Encoding:
     def all_encoders(self) -> tuple[Encoder, ...]:
         """The encoders of the parts, and then of the random terms."""
         return *self.encoders, *(own for grouping in self.groupings for own in grouping.encoders)
+
+    @property
+    def all_groupings(self) -> tuple[Grouping, ...]:
+        """The groupings of the random terms, and the absorbed factors."""
+        return *self.groupings, *(self.absorbed.factors if self.absorbed else ())
 
     def names(self, k: int) -> list[str]:
         """Name the columns of predictor k, but for any absorbed levels."""

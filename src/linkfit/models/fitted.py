@@ -15,7 +15,7 @@ from linkfit.formula.calls import Logarithm, logarithm
 from linkfit.likelihoods.averaged import Averaged
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
-from linkfit.models.absorbed.levels import Absorption, LevelSizes
+from linkfit.models.absorbed.levels import Absorption, SomeLevels
 from linkfit.models.encoding import Encoding, ModelTerm
 from linkfit.models.mixed.effects import RandomEffects
 from linkfit.models.response import Response
@@ -188,7 +188,7 @@ class Deferred:
     effective_clusters: dict[str, float] | None = None  # of the coefficients that have few
     link_variances: LinkVariances | None = None
     information: dict[str, float] | None = None  # that a typical level has, by grouping
-    level_sizes: dict[str, LevelSizes] | None = None  # by absorbed factor
+    singletons: dict[str, SomeLevels] | None = None  # by absorbed factor
     within_deviance: float | None = None  # of the absorbed factors alone
 
 

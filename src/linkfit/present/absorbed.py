@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from linkfit.errors import counted, listing
-from linkfit.inference.absorbed import level_sizes
+from linkfit.inference.absorbed import singletons
 from linkfit.models.absorbed.levels import level_effects
 from linkfit.models.fitted import Fitted
 from linkfit.present.table import Row, Table
@@ -24,12 +24,12 @@ class LevelCounts(NamedTuple):
 def absorbed_counts(fitted: Fitted) -> dict[str, LevelCounts]:
     if (factors := fitted.encoding.absorbed) is None or fitted.absorbed is None:
         return {}
-    sizes, effects = level_sizes(fitted), level_effects(factors, fitted.estimate)
+    lone, effects = singletons(fitted), level_effects(factors, fitted.estimate)
     return {
         name: LevelCounts(
             len(own),
-            fitted.absorbed.redundant[name],
-            sizes[name].singletons,
+            fitted.absorbed.redundant[name].count,
+            lone[name].count,
             int(np.count_nonzero(~np.isfinite(own))),
         )
         for name, own in effects.items()
@@ -57,9 +57,9 @@ def absorbed_table(fitted: Fitted) -> Table | None:
 
 
 def _notes(fitted: Fitted) -> Iterator[str]:
-    for name, sizes in level_sizes(fitted).items():
-        if named := sizes.named[:_MOST_NAMED]:
-            more = f" and {sizes.singletons - len(named):,} more" * (sizes.singletons > len(named))
-            yield f"Singletons of {name}: {listing(named)}{more}."
+    assert fitted.absorbed is not None
+    kinds = {"Redundant in": fitted.absorbed.redundant, "Singletons of": singletons(fitted)}
+    for kind, each in kinds.items():
+        yield from (f"{kind} {name}: {levels}." for name, levels in each.items() if levels.count)
     if columns := explained_columns(fitted):
         yield f"They explain {counted(len(columns), 'column')}: {listing(columns, _MOST_NAMED)}."

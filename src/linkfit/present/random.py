@@ -7,7 +7,6 @@ import numpy as np
 
 from linkfit.formula.grouping import Grouping
 from linkfit.formula.random import GroupEncoder
-from linkfit.inference.diagnostics.group_findings import groupings_of
 from linkfit.inference.mixed import shares
 from linkfit.inference.mixed.components import components
 from linkfit.models.fitted import Fitted
@@ -60,7 +59,7 @@ def levels_name(grouping: Grouping, names: Names) -> str:
 
 def level_counts(fitted: Fitted, names: Names = NO_NAMES) -> dict[str, int]:
     """Count the levels of each grouping, random or absorbed, once though several parts have it."""
-    return {levels_name(own, names): own.count for own in groupings_of(fitted)}
+    return {levels_name(own, names): own.count for own in fitted.encoding.all_groupings}
 
 
 def span_of(fitted: Fitted, grouping: GroupEncoder) -> Span:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from linkfit.inference.absorbed import level_sizes, within_r2
+from linkfit.inference.absorbed import singletons, within_r2
 from linkfit.inference.criteria import loglik, null_deviance
 from linkfit.inference.diagnostics.findings import cheap_findings
 from linkfit.inference.mixed.shares import link_variances
@@ -32,7 +32,7 @@ def as_if_loaded(fitted: Fitted) -> Fitted:
             remember(fitted)
         if fitted.random is not None:
             link_variances(fitted)
-        level_sizes(fitted)
+        singletons(fitted)
         if fitted.absorbed is not None and fitted.model.is_least_squares:
             within_r2(fitted)
     if fitted.absorbed is not None:

@@ -5,19 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from linkfit.errors import listing
-from linkfit.formula.grouping import Grouping
 from linkfit.marginal.laplace import LaplacePoint
 from linkfit.models.caveats import similar_levels
 from linkfit.models.fitted import Finding, Fitted
 
 LEAST_LEVELS = 5
 LEAST_INFORMATION = 1.0  # Four even yes-or-no rows have this much, and so has one expected count.
-
-
-def groupings_of(fitted: Fitted) -> tuple[Grouping, ...]:
-    """List the groupings of the random terms, or the absorbed factors."""
-    encoding = fitted.encoding
-    return *encoding.groupings, *(encoding.absorbed.factors if encoding.absorbed else ())
 
 
 def few_groups(fitted: Fitted) -> Iterator[Finding]:
@@ -36,7 +29,7 @@ def similar_groups(fitted: Fitted) -> Iterator[Finding]:
     """Find one group under two spellings. A variable that is also a term has been checked."""
     encoding = fitted.encoding
     terms = {name for encoder in encoding.encoders for name in encoder.levels}
-    groupings = groupings_of(fitted)
+    groupings = fitted.encoding.all_groupings
     pairs = (p for own in groupings for p in zip(own.variables, own.levels, strict=True))
     return similar_levels({name: levels for name, levels in pairs if name not in terms})
 

@@ -106,6 +106,6 @@ class Variables(dict[str, Variable]):
         if not isinstance(name, str) or name not in known:
             raise DataError(
                 f"The model reads no variable {name!r}.{nearest(name, known)} "
-                f"It reads {listing(known, 10)}."
+                f"It reads {listing(known, 10) or 'none that can be set'}."
             )
         return known[name]

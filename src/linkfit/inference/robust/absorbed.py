@@ -60,7 +60,7 @@ def _columns(
     block: RowBlock,
 ) -> Floats:
     """Return the partialled columns, the predictor and the levels' variance."""
-    design, eta = block.designs[0], block.eta(coef)
+    design, (eta,) = block.designs[0], block.eta(coef)
     if levels is None:
         return np.array([*design.matmul(root), eta])
     # The information is that before Newton's last step, and a leverage of 1 must stay exact.

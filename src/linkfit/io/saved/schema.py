@@ -167,10 +167,8 @@ class LevelsRecord(Struct):
 
 
 class FactorRecord(LevelsRecord):
-    redundant: Count
-    singletons: Count
-    named: list[str]
-    harmonic_mean: float
+    redundant: tuple[Count, list[str]]  # These are a count, and the names of the first few.
+    singletons: tuple[Count, list[str]]
 
 
 class AbsorbedRecord(Struct):

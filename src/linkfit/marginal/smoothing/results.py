@@ -70,4 +70,6 @@ def slopes(optimum: WorkingPoint, final: MixedWorkingPoint, dispersion: float) -
     covariance = np.tensordot(of_theta.T, final.information_slopes(first * units), 1)
     covariance += np.multiply.outer(2 * log_sigma, np.eye(first.shape[1]))
     between = final.structure.outer_sums(final.whitened, final.whitened).diagonal()
-    return Slopes(modes, factor, log_sigma, covariance, between, final.excess(first * units, of_theta))
+    return Slopes(
+        modes, factor, log_sigma, covariance, between, final.excess(first * units, of_theta)
+    )

@@ -6,37 +6,50 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from linkfit.arrays import Floats
+from linkfit.arrays import Floats, Ints, Mask
 from linkfit.design.absorbed.graph import LevelGraph
+from linkfit.errors import listing
 from linkfit.formula.absorbed import AbsorbedFactors
+from linkfit.formula.grouping import Grouping
 from linkfit.solve.absorbed.redundancy import null_part, redundant_levels
 from linkfit.solve.estimate import Estimate
 from linkfit.solve.optimum import Solution
 from linkfit.solve.recession import RecessionCone
 
+_NAMED = 3
+
+
+class SomeLevels(NamedTuple):
+    """So many of a factor's levels are of some kind, and these are the first few."""
+
+    count: int  # type: ignore[assignment]
+    named: list[str]
+
+    @staticmethod
+    def of(factor: Grouping, places: Ints) -> "SomeLevels":
+        return SomeLevels(len(places), factor.spelt(places[:_NAMED]))
+
+    def __str__(self) -> str:
+        more = self.count - len(self.named)
+        return listing(self.named) + f" and {more:,} more" * (more > 0)
+
 
 class Absorption(NamedTuple):
-    redundant: dict[str, int]  # So many levels of each factor can be made from the others.
+    redundant: dict[str, SomeLevels]  # These can be made from the others, and are held at zero.
     is_exact: bool  # Otherwise there may be more, and the residual df are too few.
     has_errors: bool = True  # A saved model has no covariance of the levels.
 
     @staticmethod
     def of(factors: AbsorbedFactors, graph: LevelGraph) -> "Absorption":
-        found = redundant_levels(graph)
-        ends = {name: factors.spans[name] for name in factors.names}
-        counts = {
-            name: int(np.count_nonzero((found.levels >= own.start) & (found.levels < own.stop)))
-            for name, own in ends.items()
-        }
-        return Absorption(counts, found.is_complete)
+        found, is_redundant = redundant_levels(graph), np.zeros(graph.width, bool)
+        is_redundant[found.levels] = True
+        return Absorption(levels_where(factors, is_redundant), found.is_complete)
 
 
-class LevelSizes(NamedTuple):
-    """How many rows a factor's levels have."""
-
-    singletons: int
-    named: list[str]  # These are the first few of those.
-    harmonic_mean: float
+def levels_where(factors: AbsorbedFactors, chosen: Mask) -> dict[str, SomeLevels]:
+    """Count and name each factor's share of the chosen levels."""
+    each = ((own, np.flatnonzero(chosen[factors.spans[own.name]])) for own in factors.factors)
+    return {own.name: SomeLevels.of(own, places) for own, places in each}
 
 
 def identified(solution: Solution) -> Solution:
