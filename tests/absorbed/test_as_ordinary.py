@@ -217,3 +217,22 @@ def test_a_factor_keeps_its_own_base_beside_a_call_of_i():
     fit = lf.glm("count ~ C(year) + i(year, x, ref=2003)", data, "poisson")
     assert fit.levels["year"][0] == 2000
     assert "level '2003' of 'year' has no events" in fit.check()[0].message
+
+
+def test_a_mean_that_rests_on_the_levels_has_no_clustered_error():
+    """Rows that are correlated within a level make its effect vary more than the model says."""
+    data = panel(11, workers=100, kept=1)
+    data["policy"] = (data["year"] > 2003) * (data["worker"] < 70) * 1
+    fit = lf.lm("y ~ policy | worker", data).robust(cluster="worker")
+    assert fit.means("policy")["se"].isna().all()
+    assert fit.contrasts("policy")["se"].iloc[0] == pytest.approx(fit.se["policy"])
+
+
+def test_an_event_study_has_effects_only_by_period():
+    fit = lf.lm("y ~ x + i(year, treated, ref=2003) | worker + year", panel(12))
+    assert list(fit.effects().index) == ["x"]
+    for method in (fit.effects, fit.contrasts):
+        with pytest.raises(lf.DataError, match="by='year'"):
+            method("treated")
+        found = method("treated", by="year")["estimate"].to_numpy()
+        assert_allclose(found, np.insert(fit.coef[1:], 3, 0), atol=1e-12)

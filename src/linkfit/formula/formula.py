@@ -259,6 +259,8 @@ def _parse(
     mentioned = columns_in(left)
     if not mentioned:
         raise FormulaError(f"The response '{brief(left)}' names no column. Write 'y ~ x'.")
+    if any(names == (left,) for names in absorbed):
+        raise FormulaError(f"'{brief(left)}' is on both sides of '~'. Remove it on the right.")
     others = list(filterfalse(set(mentioned).__contains__, dot))
 
     def part_of(expansion: Expansion) -> Part:
@@ -296,6 +298,7 @@ def _split(text: str, shadowed: frozenset[str], count: int) -> tuple[Expr, tuple
     if len(halves) != 2:
         raise FormulaError(
             f"'{brief(text)}' must have one '~', with the response on its left, as in 'y ~ x'."
+            + " Instrumental variables are not offered." * (len(halves) > 2 and "|" in text)
         )
     sides = operands(halves[1], "|")
     if len(sides) > 2:

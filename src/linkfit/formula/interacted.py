@@ -35,6 +35,11 @@ def with_interactions(
 
 def _product(call: Node) -> Product:
     given = arguments(call).arguments
+    if isinstance(ref := given.get("ref"), Node) and (ref.kind == "list" or is_call(ref, "c")):
+        raise FormulaError(
+            f"'{brief(call)}' has several reference levels, and i() takes one. Give the rows of "
+            "the others that level, or a 0 in its second argument, as in i(time, treated, ref=-1)."
+        )
     options = {"": given["factor"]} | ({"ref": given["ref"]} if "ref" in given else {})
     factor = Node("call", "C", tuple(options.values()), tuple(options))
     return (factor, given["var"]) if "var" in given else (factor,)

@@ -18,8 +18,6 @@ from linkfit.uncertainty.wald import VALID, Wald
 
 MISSED_OF_COEFFICIENT = 1e-9  # Anything less is rounding.
 MISSED_OF_AVERAGE = 0.05  # Missing this share makes a standard error 2.5% too small.
-# Absorbed levels keep the model's own variance, so at least this share must come from the sandwich.
-ROBUST_SHARE = 0.5
 LARGEST_SIZE = 0.09  # A test at 5% that rejects more true nulls than this does not hold its size.
 
 
@@ -69,7 +67,8 @@ class Sandwich(Wald):
         """
         found = of(self.covariance)
         if averages and isinstance(self.covariance, LevelCovariance):
-            found = np.where(of(self.covariance.rooted) < ROBUST_SHARE * found, np.nan, found)
+            of_levels = found - of(self.covariance.rooted)  # It is the model's own, not robust.
+            found = np.where(of_levels > MISSED_OF_AVERAGE * found, np.nan, found)
         if self.missed is not None:
             share = MISSED_OF_AVERAGE if averages else MISSED_OF_COEFFICIENT
             found = np.where(of(self.missed) > share * found, np.nan, found)
@@ -106,7 +105,7 @@ class Sandwich(Wald):
     def warn_of_missing_errors(self, values: Floats, se: Floats) -> None:
         lost = int(np.count_nonzero(np.isfinite(values) & np.isnan(se)))
         if lost and self.df > 0:
-            levels = "it rests mostly on absorbed levels, which have none; or "
+            levels = "it rests partly on absorbed levels, which have none; or "
             warn(
                 f"{counted(lost, 'result has', 'results have')} no robust standard error: "
                 f"{levels * isinstance(self.covariance, LevelCovariance)}one {self.unit} decides "

@@ -30,7 +30,7 @@ _OURS = {
     "rsquared": "r2",
     "rsquared_adj": "adj_r2",
     "prsquared": "pseudo_r2()",
-    "fixef": "coef",
+    "fixef": "coef or, for the levels of absorbed factors, fit.absorbed",
     "fe_params": "coef",
     "bse_fe": "se",
     "ranef": "random[group].modes",

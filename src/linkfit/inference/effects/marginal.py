@@ -44,8 +44,9 @@ def effects(
     require_choice("kind", kind, ("difference", "ratio"))
     require_level(level)
     known = Variables(fitted.encoding)
-    variables, values = _chosen(known, names, reference), read_at(at, known, reference.levels)
+    values = read_at(at, known, reference.levels)
     by = read_by(by, values)
+    variables = _chosen(known, names, reference, {*by, *values})
     shown = [name for name in values if not is_scalar(at[name])]
     ratio, chosen = kind == "ratio", list(settings(values))
     stepped = _steps(variables, reference)
@@ -84,16 +85,20 @@ def _batches(
                 yield [replace(variable, levels=levels)], {variable.name: levels}
 
 
-def _chosen(known: Variables, names: Any, reference: ReferenceGrid) -> list[Variable]:
+def _chosen(
+    known: Variables, names: Any, reference: ReferenceGrid, given: set[Any]
+) -> list[Variable]:
     """List the chosen variables, each followed by the factors that the formula makes of it."""
     if names is None:
         asked = [variable for variable in known.values() if variable.terms]
+        asked = [variable for variable in asked if given.issuperset(variable.periods)] or asked
     else:
         asked = [known.named(name) for name in names_of("variables", names)]
     if not asked:
         raise DataError("The model has no predictor, so there is no effect. Use predict().")
     chosen = {}
     for variable in asked:
+        variable.require_periods(given)
         if not variable.numeric:  # Every group of by= gets the same levels.
             variable.levels = reference.levels(variable)
         if variable.smooth or not variable.steps:

@@ -80,6 +80,7 @@ class MarginalMeans:
         self.at, self.focus = read_at(at, known, reference.levels), known.named(names[-1])
         # A balanced grid has no rows to group, so its groups are set, as any other variable is.
         self.by = read_by(by, () if self.balanced else self.at)
+        self.focus.require_periods([*self.by, *self.at])
         if self.balanced:
             require_balanceable(fitted.encoding, self.by)
         if twice := [name for name in self.by if name in names]:

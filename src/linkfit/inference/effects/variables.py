@@ -1,7 +1,7 @@
 """The data columns that a model reads, and how each enters it."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,6 +28,16 @@ class Variable:
     smooth: dict[Expr, list[ModelTerm]] = field(default_factory=dict)  # numbers made of it
     steps: dict[str, "Variable"] = field(default_factory=dict)  # factors made of it
     in_offset: bool = False
+    periods: tuple[str, ...] = ()  # An event study knows its effect only against their reference.
+
+    def require_periods(self, given: Collection[Any]) -> None:
+        """Refuse an average over an event study's periods, which the reference would decide."""
+        if lacking := [name for name in self.periods if name not in given]:
+            raise DataError(
+                f"The effect of '{self.name}' is known only against the reference level of "
+                f"'{lacking[0]}', so its average over all levels means nothing. Use "
+                f"by='{lacking[0]}' or plot('event'), or fit one term for before and after."
+            )
 
     @property
     def columns(self) -> Ints:
@@ -75,6 +85,10 @@ class Variables(dict[str, Variable]):
             self.setdefault(name, Variable(name, name, numeric=True)).in_offset = True
         # To set an absorbed variable would change the level too, whose effect has no error.
         self.absorbed = encoding.absorbed.variables if encoding.absorbed else ()
+        for period, by in encoding.encoders[0].learned.terms.interacted if self.absorbed else ():
+            for variable in (self[name] for name in columns_in(by)):
+                if len(variable.terms) == 1 and factor_call(period).ref is not None:
+                    variable.periods = tuple(columns_in(period))
         for name in self.absorbed:
             self.pop(name, None)
         self.made = {step.name: step for column in self.values() for step in column.steps.values()}

@@ -30,6 +30,12 @@ def variables(fitted: Fitted) -> list[str]:
     return [name for name in dict.fromkeys(read) if name not in absorbed]
 
 
+def _without_events(fitted: Fitted) -> list[str]:
+    """An event study has a plot of its own, so its variable is drawn only if there is no other."""
+    known, names = Variables(fitted.encoding), variables(fitted)
+    return [name for name in names if not known[name].periods] or names
+
+
 def leading(fitted: Fitted, names: list[str], most: int) -> list[str]:
     """Keep the `most` clearest variables, in the order given."""
     if len(names) <= most:
@@ -54,7 +60,7 @@ def panels(
         raise DataError("by= and versus= need the variable whose effect to draw. Give variable=.")
     if by is not None and fitted.model.has_classes:
         return _panel_per_class(subject, ax, Effect(subject, str(variable), by, versus))
-    names = variables(fitted) if variable is None else [variable]
+    names = [variable] if variable is not None else _without_events(fitted)
     names = leading(fitted, names, _MOST_PANELS if ax is None else 1)
     axes = style.new_axes(len(names)) if ax is None else [style.axes_for(ax)]
     for name, panel in zip(names, axes, strict=True):
