@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from linkfit.marginal.structure import Grouping, Structure, _two_of
+from linkfit.marginal.structure import GroupingLayout, Structure, _two_of
 
 ROWS = np.arange(1800)
 
@@ -44,7 +44,7 @@ def system(pattern, widths):
     rng = np.random.default_rng(0)
     codes = [np.unique(own, return_inverse=True)[1] for own in pattern(rng)]
     groupings = [
-        Grouping(f"g{k}", own.max() + 1, "abc"[:width], [range(width)])
+        GroupingLayout(f"g{k}", own.max() + 1, "abc"[:width], [range(width)])
         for k, (own, width) in enumerate(zip(codes, widths, strict=False))
     ]
     cells = [np.unique(codes[a] * groupings[b].levels + codes[b]) for a, b in _two_of(groupings)]

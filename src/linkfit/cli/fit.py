@@ -14,7 +14,7 @@ from linkfit.cli.contrasts import Contrasts
 from linkfit.cli.fitting import Method, Mixed, Model, Weighting, fit_model
 from linkfit.cli.groups import chosen
 from linkfit.cli.reading import (
-    Reading,
+    FileOptions,
     Scheduler,
     columns_or_numbers,
     opened,
@@ -121,7 +121,7 @@ def fit(
         Path | None,
         Option(readable=False, help="Write the model, for `linkfit predict` and `linkfit show`."),
     ] = None,
-    reading: Reading,
+    reading: FileOptions,
     seed: Annotated[int, Option(min=0, metavar="N", help="For folds and posterior draws.")] = 0,
     threads: Annotated[int | None, Option(help="Default: one per core.")] = None,
     scheduler: Scheduler = None,
@@ -164,7 +164,7 @@ def fit(
     show(text)
 
 
-def _list_columns(file: Path, reading: Reading) -> None:
+def _list_columns(file: Path, reading: FileOptions) -> None:
     """List a file's columns or, of many files, those of the first."""
     first, *others = files_of(file) if is_many(file) else [file]
     table = open_table(first, reading.options)

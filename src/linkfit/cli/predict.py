@@ -14,7 +14,7 @@ from linkfit.choices import IntervalKind, RandomChoice, Scale, Unseen
 from linkfit.cli.console import require_writable, tell
 from linkfit.cli.groups import chosen
 from linkfit.cli.reading import (
-    Reading,
+    FileOptions,
     Scheduler,
     columns_or_numbers,
     opened,
@@ -39,7 +39,7 @@ Examples:
 
 
 @dataclass(frozen=True)
-class Request:
+class PredictOptions:
     unseen: Annotated[
         str,
         Option(
@@ -85,8 +85,8 @@ def predict(
     file: Annotated[
         Path, Argument(metavar="FILE", help="The rows to predict: a file, folder or pattern.")
     ],
-    request: Request,
-    reading: Reading,
+    request: PredictOptions,
+    reading: FileOptions,
     out: Annotated[
         Path | None, Option(readable=False, help="The CSV to write. Default: standard output.")
     ] = None,
@@ -129,14 +129,14 @@ class _Predicted(NamedTuple):
     empty: int  # So many rows have no prediction.
 
 
-def _predicted(fit: Fit, request: Request, table: Table) -> _Predicted:
+def _predicted(fit: Fit, request: PredictOptions, table: Table) -> _Predicted:
     sizes = columns_or_numbers(chosen(request, "offset", "exposure", "weights", "trials"), table)
     added = _predictions(fit, _data(fit._fitted, table, request, sizes), request, sizes)
     lines = csv_lines(table.cells(), {name: np.asarray(column) for name, column in added.items()})
     return _Predicted(next(lines), lines, int(np.isnan(list(added.values())[-1]).sum()))
 
 
-def _of_shard(fit: Fit, request: Request, table: Table) -> _Predicted | None:
+def _of_shard(fit: Fit, request: PredictOptions, table: Table) -> _Predicted | None:
     """Make a shard's text where the shard is read, which may be on a cluster."""
     if not len(table):
         return None
@@ -163,7 +163,7 @@ def _write(out: Path | str, pieces: Iterable[_Predicted | None]) -> int:
     return total
 
 
-def _data(fitted: Fitted, table: Table, request: Request, sizes: dict[str, Any]) -> Any:
+def _data(fitted: Fitted, table: Table, request: PredictOptions, sizes: dict[str, Any]) -> Any:
     encoding = fitted.encoding
     encoders = encoding.encoders if request.random == "zero" else encoding.all_encoders
     needed = [name for encoder in encoders for name in encoder.variables]
@@ -185,7 +185,9 @@ def _data(fitted: Fitted, table: Table, request: Request, sizes: dict[str, Any])
     return frame if needed else frame.assign(row=0)  # A frame needs a column to have rows.
 
 
-def _predictions(fit: Fit, data: Any, request: Request, arrays: dict[str, Any]) -> dict[str, Any]:
+def _predictions(
+    fit: Fit, data: Any, request: PredictOptions, arrays: dict[str, Any]
+) -> dict[str, Any]:
     fitted = fit._fitted
     unseen, arrays = cast(Unseen, request.unseen), arrays | chosen(request, "random")
     if request.interval is not None:

@@ -25,7 +25,7 @@ _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 
 
 @dataclass(frozen=True)
-class Reading:
+class FileOptions:
     sep: Annotated[str | None, Option(help="The file's separator: a character, tab or space.")] = (
         None
     )
@@ -72,7 +72,7 @@ class Reading:
 
 
 def opened(
-    file: Path, reading: Reading, scheduler: str | None, threads: int | None = None
+    file: Path, reading: FileOptions, scheduler: str | None, threads: int | None = None
 ) -> AbstractContextManager[Table | Folder]:
     """One file is read at once. Several, or any on a cluster, are read shard by shard."""
     if scheduler is None and not is_many(file):

@@ -11,14 +11,14 @@ import numpy as np
 
 from linkfit.arrays import Floats
 from linkfit.marginal.parameters import Parameters
-from linkfit.marginal.search import Point
+from linkfit.marginal.search import SearchPoint
 from linkfit.marginal.structure import Structure
 from linkfit.solve.sparse.cholesky import SparseCholesky
 
 _MANY_LEVELS = 200  # With so many for each of an effect's correlations, their errors do not matter.
 
 
-class MixedPoint(Point):
+class MixedPoint(SearchPoint):
     """Its `params` end with the variance parameters."""
 
     structure: Structure

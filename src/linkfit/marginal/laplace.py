@@ -71,16 +71,16 @@ class Integrand:
         hessian = self.root[used].T @ own.hessian[used][:, used] @ self.root[used]
         return Expansion(own.value, own.gradient @ self.root, hessian)
 
-    def sums(self, coef: Floats, effects: Floats, curvature: Curvature) -> "Sums":
+    def sums(self, coef: Floats, effects: Floats, curvature: Curvature) -> "EffectSums":
         visit = partial(_sums, self.structure, self.likelihood, coef, effects, curvature)
-        return Sums(*self.fold(visit, self.structure.n_entries))
+        return EffectSums(*self.fold(visit, self.structure.n_entries))
 
     def fold(self, visit: Callable[[InMemoryData], Any], size: int) -> Any:
         self.tally.passes += 1
         return self.rows.fold(visit, size=size)
 
 
-class Sums(NamedTuple):
+class EffectSums(NamedTuple):
     loss: float
     scores: Floats  # Z'r
     gram: Floats  # Z'WZ
@@ -132,7 +132,7 @@ class LaplacePoint(MixedPoint):
                 return False
             u, previous = trial, decrement
 
-    def _sums_at(self, u: Floats, curvature: Curvature = "observed") -> Sums:
+    def _sums_at(self, u: Floats, curvature: Curvature = "observed") -> EffectSums:
         return self.integrand.sums(self.coef, self.structure.times(self.factor, u), curvature)
 
     def _factorize(self, gram: Floats) -> bool:

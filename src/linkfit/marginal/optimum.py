@@ -18,7 +18,7 @@ from linkfit.marginal.linear import LinearPoint
 from linkfit.marginal.parameters import Parameters
 from linkfit.marginal.quadrature import QuadraturePoint, SortedRows
 from linkfit.marginal.restarts import Peak
-from linkfit.marginal.search import P, Point, inverse_hessian, inverted, minimise
+from linkfit.marginal.search import P, SearchPoint, inverse_hessian, inverted, minimise
 from linkfit.marginal.structure import Structure
 from linkfit.solve.dataset import InMemoryData
 
@@ -52,7 +52,7 @@ class Slopes(NamedTuple):
 class Optimum(ABC):
     """The search ended at `point`, and one more Newton step led to `final`."""
 
-    point: Point
+    point: SearchPoint
     final: MixedPoint
     free: Mask  # The other parameters are at zero, on the boundary.
     loss: float
@@ -63,7 +63,7 @@ class Optimum(ABC):
     def slopes(self) -> Slopes: ...
 
     @abstractmethod
-    def point_at(self, parameters: Parameters, params: Floats) -> Point:
+    def point_at(self, parameters: Parameters, params: Floats) -> SearchPoint:
         """Evaluate the same criterion anywhere, with the variances parameterised in any way."""
 
     @property
@@ -99,7 +99,7 @@ class LinearOptimum(Optimum):
     def slopes(self) -> Slopes:
         return self._slopes(self.root, self.root[0], self.final.covariance_slopes())
 
-    def point_at(self, parameters: Parameters, params: Floats) -> Point:
+    def point_at(self, parameters: Parameters, params: Floats) -> SearchPoint:
         return LinearPoint(self.final.sums, parameters, self.final.reml, params)
 
 
@@ -113,13 +113,13 @@ class GeneralOptimum(Optimum):
         last, covariance = self.root[first:, first:], self.coef_root[:, :first]
         return self._slopes(last, 0 * last[0], self.final.information_slopes(covariance))
 
-    def point_at(self, parameters: Parameters, params: Floats) -> Point:
+    def point_at(self, parameters: Parameters, params: Floats) -> SearchPoint:
         if isinstance(self.point, QuadraturePoint):
             return replace(self.point, parameters=parameters, params=params)
         return LaplacePoint(self.final.integrand, parameters, params, 0 * self.final.modes, 0.0)
 
 
-def _covariance_root(point: Point, free: Mask, parameters: Parameters) -> Floats:
+def _covariance_root(point: SearchPoint, free: Mask, parameters: Parameters) -> Floats:
     return inverse_hessian(point, free, _RIDGE_CURVATURE * bool(parameters.confounded)).root
 
 

@@ -19,7 +19,7 @@ from linkfit.errors import ConvergenceError
 from linkfit.likelihoods.likelihood import Derivatives, Likelihood
 from linkfit.marginal.laplace import OUT_OF_RANGE, Expansion, Integrand
 from linkfit.marginal.parameters import Parameters
-from linkfit.marginal.search import BreakdownError, Point
+from linkfit.marginal.search import BreakdownError, SearchPoint
 from linkfit.solve.dataset import InMemoryData, RowBlock, add
 from linkfit.solve.passes import Grams, Weights, add_grams, assemble
 from linkfit.threads import in_order
@@ -60,7 +60,7 @@ class SortedRows:
 
 
 @dataclass(frozen=True)
-class QuadraturePoint(Point):
+class QuadraturePoint(SearchPoint):
     """The parameters are those of the coefficients, and then the variance parameter."""
 
     integrand: Integrand

@@ -13,7 +13,7 @@ import numpy as np
 from linkfit.arrays import Floats, Mask
 from linkfit.errors import ConvergenceError
 from linkfit.marginal.parameters import Parameters
-from linkfit.marginal.search import BreakdownError, P, Point, inverted, minimise
+from linkfit.marginal.search import BreakdownError, P, SearchPoint, inverted, minimise
 
 # A model gets one start if it has more random effects than this, or if it is not linear and has
 # more rows.
@@ -58,7 +58,7 @@ def highest(
     return peak
 
 
-def _is_in_doubt(point: Point, parameters: Parameters) -> bool:
+def _is_in_doubt(point: SearchPoint, parameters: Parameters) -> bool:
     root = inverted(point.curvature, np.ones(len(point.params), bool)).root
     own = np.flatnonzero(parameters.is_diagonal) - len(parameters.basis)
     errors = np.linalg.norm(root[own], axis=1)

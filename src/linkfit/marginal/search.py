@@ -26,7 +26,7 @@ class BreakdownError(ConvergenceError):
     """The search has come to where its criterion means nothing. Another start may not."""
 
 
-class Point(ABC):
+class SearchPoint(ABC):
     """A criterion at one value of its parameters. Derivatives wait until they are asked for."""
 
     params: Floats
@@ -86,7 +86,7 @@ class Point(ABC):
         return self.moved(step).gradient
 
 
-P = TypeVar("P", bound=Point)
+P = TypeVar("P", bound=SearchPoint)
 
 
 class Inverse(NamedTuple):
@@ -95,7 +95,7 @@ class Inverse(NamedTuple):
     root: Floats  # It has a row for every parameter, and a column for each free one.
     descent: Floats | None = None  # a direction of negative curvature, if there is any
 
-    def step(self, point: Point) -> Floats:
+    def step(self, point: SearchPoint) -> Floats:
         return -self.root @ (point.gradient @ self.root)
 
 
@@ -151,7 +151,7 @@ def inverted(hessian: Floats, free: Mask) -> Inverse:
     return Inverse(root, root[:, 0])
 
 
-def inverse_hessian(point: Point, free: Mask, floor: float = 0.0) -> Inverse:
+def inverse_hessian(point: SearchPoint, free: Mask, floor: float = 0.0) -> Inverse:
     """Invert the Hessian itself, differencing the gradient over a share of a standard error.
 
     A `floor` is added to its curvatures, as a share of the usual, if some are only rounding.
@@ -196,7 +196,7 @@ def _line_search(point: P, step: Floats, is_escape: bool = False) -> P | None:
     return None
 
 
-def _corrected(correction: Floats, old: Point, new: Point, free: Mask) -> Floats:
+def _corrected(correction: Floats, old: SearchPoint, new: SearchPoint, free: Mask) -> Floats:
     """Change the correction as little as makes the Hessian agree with a step's secant."""
     step, mean = new.params - old.params, (old.curvature + new.curvature) / 2
     miss = (new.gradient - old.gradient - (mean + correction) @ step) * free

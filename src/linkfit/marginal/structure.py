@@ -22,7 +22,7 @@ from linkfit.solve.sparse.cholesky import Pattern, SparseCholesky, TooDenseError
 _MOST_KRONECKER = 16  # Up to this many entries a cell, one product is quicker than two.
 
 
-class Grouping(NamedTuple):
+class GroupingLayout(NamedTuple):
     """A factor, and the columns whose coefficients vary at random between its levels."""
 
     name: str
@@ -47,11 +47,11 @@ class Pair(NamedTuple):
 
 @dataclass(frozen=True)
 class Structure:
-    groupings: Sequence[Grouping]
+    groupings: Sequence[GroupingLayout]
     crossings: Sequence[Ints]  # For each two groupings, a cell is left * levels + right, sorted.
 
     @staticmethod
-    def of(groupings: Sequence[Grouping], rows: Dataset) -> tuple["Structure", Dataset]:
+    def of(groupings: Sequence[GroupingLayout], rows: Dataset) -> tuple["Structure", Dataset]:
         """Find the cells, and give each row its cell of each pair, after its levels."""
         if len(groupings) == 1:
             return Structure(groupings, ()), rows
@@ -245,15 +245,15 @@ def _slices(sizes: Sequence[int]) -> list[slice]:
     return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
 
 
-def _widest_first(groupings: Sequence[Grouping]) -> list[int]:
+def _widest_first(groupings: Sequence[GroupingLayout]) -> list[int]:
     return sorted(range(len(groupings)), key=lambda k: -groupings[k].levels * groupings[k].width)
 
 
-def _two_of(groupings: Sequence[Grouping]) -> list[tuple[int, int]]:
+def _two_of(groupings: Sequence[GroupingLayout]) -> list[tuple[int, int]]:
     return list(combinations(_widest_first(groupings), 2))
 
 
-def _cells(groupings: Sequence[Grouping], rows: InMemoryData) -> list[Ints]:
+def _cells(groupings: Sequence[GroupingLayout], rows: InMemoryData) -> list[Ints]:
     assert rows.groups is not None
     return [
         _distinct(rows.groups[a] * np.int64(groupings[b].levels) + rows.groups[b])
@@ -272,7 +272,7 @@ def _united(first: list[Ints], second: list[Ints]) -> list[Ints]:
 
 
 def _with_cells(
-    pairs: Sequence[Pair], groupings: Sequence[Grouping], rows: InMemoryData
+    pairs: Sequence[Pair], groupings: Sequence[GroupingLayout], rows: InMemoryData
 ) -> InMemoryData:
     assert rows.groups is not None
     groups = np.empty((len(pairs), rows.n), np.uint32)

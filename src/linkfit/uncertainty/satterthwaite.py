@@ -32,7 +32,7 @@ class Sensitivity(NamedTuple):
     has_few_groups: bool
 
 
-class Moments(NamedTuple):
+class VarianceParts(NamedTuple):
     """The estimated variances of some combinations, with their parts of the `Sensitivity`."""
 
     variances: Floats
@@ -84,13 +84,13 @@ class Satterthwaite(Wald):
     def df_of(self, details: Floats) -> Floats:
         return self.df_of_moments(self.moments(details @ self.covariance.root))
 
-    def moments(self, along: Floats) -> Moments:
+    def moments(self, along: Floats) -> VarianceParts:
         """Describe combinations of the root's columns."""
         slopes, excess, _ = self.sensitivity.value
         moves = np.reshape([_quadratic(one, along) for one in slopes], (len(slopes), len(along)))
-        return Moments(np.vecdot(along, along), moves, _quadratic(excess, along))
+        return VarianceParts(np.vecdot(along, along), moves, _quadratic(excess, along))
 
-    def df_of_moments(self, moments: Moments) -> Floats:
+    def df_of_moments(self, moments: VarianceParts) -> Floats:
         return self._df(1, self._errors(moments))
 
     def _df(self, count: int, errors: _Errors) -> Floats:
@@ -104,7 +104,7 @@ class Satterthwaite(Wald):
             return np.full(df.shape, np.inf)
         return _unless_usual(count, np.inf, *errors.restricted(self.reml))
 
-    def _errors(self, moments: Moments) -> _Errors:
+    def _errors(self, moments: VarianceParts) -> _Errors:
         with np.errstate(all="ignore"):
             relative, excess = (
                 np.where(moments.variances > 0, part / moments.variances, 0.0)

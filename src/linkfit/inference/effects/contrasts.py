@@ -12,7 +12,7 @@ from linkfit.choices import Adjustment, ContrastKind
 from linkfit.errors import DataError, require_choice
 from linkfit.frames import Level
 from linkfit.inference.effects.averages import factorises
-from linkfit.inference.effects.interaction import Interaction, interactions
+from linkfit.inference.effects.interaction import InteractionTest, interactions
 from linkfit.inference.effects.margins import logs_of
 from linkfit.inference.effects.means import MarginalMeans, Means, determined
 from linkfit.inference.effects.reference_grid import Group, ReferenceGrid
@@ -205,7 +205,7 @@ def _note(
     comparison: _Comparison,
     asked: MarginalMeans,
     table: pd.DataFrame,
-    tests: Collection[Interaction],
+    tests: Collection[InteractionTest],
 ) -> str:
     fitted, kind = comparison.fitted, comparison.kind
     model = fitted.model

@@ -19,14 +19,14 @@ from linkfit.uncertainty.base import Quantities
 _REDUNDANT = 1e-7  # A combination of contrasts with less than this share of their error is none.
 
 
-class Interaction(NamedTuple):
+class InteractionTest(NamedTuple):
     p: float = np.nan
     on_link: bool = False  # The test is of the linear predictors.
 
 
 def interactions(
     asked: MarginalMeans, levels: list[Level], found: Mapping[Group, Means], on_link: bool
-) -> dict[Group, Interaction]:
+) -> dict[Group, InteractionTest]:
     """Test across the groups of `by`, once for each setting of `at`.
 
     On the response's scale, the link's curvature keeps apart some contrasts that the coefficients
@@ -34,7 +34,7 @@ def interactions(
     scale, and classes by as many principal components as the predictors have free contrasts. The
     same goes for groups outside the model.
     """
-    fitted, alike, tests = asked.fitted, defaultdict(list), dict.fromkeys(found, Interaction())
+    fitted, alike, tests = asked.fitted, defaultdict(list), dict.fromkeys(found, InteractionTest())
     if not fitted.allows("test()"):
         return tests
     is_curve = asked.focus.numeric and len(levels) > 2
@@ -50,7 +50,7 @@ def interactions(
         if links is not None and own.is_testable:
             linear = _Gaps(fitted, [links[key] for key in keys], True)
             own, most = linear if is_curve else own, len(linear.components)
-        tests |= dict.fromkeys(keys, Interaction(own.p(most), own.on_link))
+        tests |= dict.fromkeys(keys, InteractionTest(own.p(most), own.on_link))
     return tests
 
 

@@ -12,7 +12,7 @@ from linkfit.models.fitted import Fitted
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.dataset import RowBlock
 from linkfit.solve.leverage import RowVariance, combination_variance
-from linkfit.uncertainty.satterthwaite import Moments, Satterthwaite
+from linkfit.uncertainty.satterthwaite import Satterthwaite, VarianceParts
 
 Spread = tuple[Floats, Floats | float]  # a variance, and its degrees of freedom
 
@@ -86,12 +86,12 @@ class _MixedErrors(RowErrors):
             more, more_slopes = self.rows.new_variance(block)
             variance, slopes = variance + more, slopes + more_slopes
         slopes = slopes + 2 * np.outer(self.slopes.log_sigma, noise)
-        return variance, self.wald.df_of_moments(Moments(variance + noise, slopes, excess))
+        return variance, self.wald.df_of_moments(VarianceParts(variance + noise, slopes, excess))
 
-    def _spread(self, moments: Moments) -> Spread:
+    def _spread(self, moments: VarianceParts) -> Spread:
         return moments.variances, self.wald.df_of_moments(moments)
 
-    def _moments(self, block: RowBlock, weights: Floats) -> Moments:
+    def _moments(self, block: RowBlock, weights: Floats) -> VarianceParts:
         """Return the variance of a weighted sum of each row's predictors, and its derivatives."""
         along = (weights[:, None] * block.matmul(self.wald.covariance.root)).sum(axis=0).T
         if self.rows is None:
@@ -100,4 +100,4 @@ class _MixedErrors(RowErrors):
         moves[:, : along.shape[1]] += along
         variance, slopes, excess = self.wald.moments(moves)
         slopes = slopes + 2 * np.outer(self.slopes.log_sigma, conditional)
-        return Moments(variance + conditional, slopes, excess)
+        return VarianceParts(variance + conditional, slopes, excess)

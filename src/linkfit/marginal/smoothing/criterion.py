@@ -13,7 +13,7 @@ import numpy as np
 from linkfit.arrays import Floats
 from linkfit.design.gram import ArrowheadMatrix
 from linkfit.marginal.criterion import MixedPoint
-from linkfit.marginal.search import Point
+from linkfit.marginal.search import SearchPoint
 from linkfit.marginal.smoothing.working import Smoothing, Spread, WorkingModel
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.factorize import cholesky
@@ -26,7 +26,7 @@ _LEAST_DRIFT = 0.01  # A drift's squared length may be below this by chance, so 
 _RADIUS = 2.0
 
 
-class WorkingPoint(Point):
+class WorkingPoint(SearchPoint):
     is_exact = True
 
     def __init__(self, smoothing: Smoothing, model: WorkingModel, params: Floats) -> None:

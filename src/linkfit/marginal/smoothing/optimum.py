@@ -9,7 +9,7 @@ import numpy as np
 from linkfit.arrays import Floats, Mask
 from linkfit.errors import ConvergenceError, DataError, listing
 from linkfit.marginal.criterion import MixedPoint
-from linkfit.marginal.search import Point, inverted, minimise
+from linkfit.marginal.search import SearchPoint, inverted, minimise
 from linkfit.marginal.smoothing.criterion import WorkingPoint
 
 _START_STEPS = 3
@@ -29,7 +29,7 @@ _FEW_ROWS = 5000
 _RELATED = 0.7  # Two curves can stand in for each other if some of their columns correlate so.
 
 
-class ExactPoint(Point):
+class ExactPoint(SearchPoint):
     """A working model that was made at its own optimum has the exact criterion and gradient."""
 
     def __init__(self, start: WorkingPoint) -> None:

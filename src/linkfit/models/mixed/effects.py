@@ -11,15 +11,17 @@ from linkfit.errors import DataError
 from linkfit.formula.random import GroupEncoder
 from linkfit.lazy import Lazy
 from linkfit.marginal.optimum import Slopes
-from linkfit.marginal.structure import Grouping, Structure
+from linkfit.marginal.structure import GroupingLayout, Structure
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.sparse.cholesky import SparseCholesky
 from linkfit.uncertainty.satterthwaite import Satterthwaite, Sensitivity, are_few
 
 
-def groupings_of(encoders: Sequence[GroupEncoder]) -> list[Grouping]:
+def groupings_of(encoders: Sequence[GroupEncoder]) -> list[GroupingLayout]:
     """Describe the groupings to the solver. A part's random effects go to its own predictor."""
-    return [Grouping(one.name, one.count, one.columns, one.blocks, one.part) for one in encoders]
+    return [
+        GroupingLayout(one.name, one.count, one.columns, one.blocks, one.part) for one in encoders
+    ]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from linkfit import metrics
 from linkfit.arrays import Floats
 from linkfit.errors import DataError
 from linkfit.present.plots import actual_expected, style
-from linkfit.present.plots.reduce import Means, binned, bins_for, grouped
+from linkfit.present.plots.reduce import BinnedMeans, binned, bins_for, grouped
 from linkfit.present.plots.subject import Subject, mean_name
 
 _MOST_BARS = 40
@@ -26,7 +26,7 @@ def calibration(subject: Subject, ax: Axes, variable: str | None = None) -> None
         if classifier and not subject.fitted.model.estimates_dispersion:
             y, p, weights = outcome.as_trials(subject.counts)
             table = metrics.calibration(y, p, bins_for(weights.sum()), weights=weights)
-            means = Means(*table[["predicted", "observed", "lower", "upper"]].to_numpy().T)
+            means = BinnedMeans(*table[["predicted", "observed", "lower", "upper"]].to_numpy().T)
         else:
             means = binned(outcome.p, outcome.y, seen.weights, seen.freq)
         dots(ax, means, k, outcome.name)
@@ -43,7 +43,7 @@ def calibration(subject: Subject, ax: Axes, variable: str | None = None) -> None
     style.finish(ax, title, predicted, "Observed share" if classifier else "Observed mean")
 
 
-def dots(ax: Axes, means: Means, series: int = 0, name: str = "") -> None:
+def dots(ax: Axes, means: BinnedMeans, series: int = 0, name: str = "") -> None:
     colour, marker = style.COLOURS[series], style.MARKERS[series]
     ax.vlines(means.x, means.lower, means.upper, color=colour, linewidth=1.3, alpha=0.5)
     ax.plot(means.x, means.y, marker, color=colour, markersize=4.5, label=name or None)
@@ -65,7 +65,7 @@ def lift(subject: Subject, ax: Axes) -> None:
     places = table.index.to_numpy()
     ax.plot(places, table["predicted"], color=style.RED, marker=".", label="Predicted")
     limits = np.maximum(means.lower, 0), means.upper
-    dots(ax, Means(places, table["observed"].to_numpy(), *limits), name="Observed")
+    dots(ax, BinnedMeans(places, table["observed"].to_numpy(), *limits), name="Observed")
     ax.axhline(np.average(table["observed"], weights=table["exposure"]), **style.GUIDE)
     ax.set_xticks(places)
     if fitted.model.is_classifier:

@@ -13,7 +13,7 @@ from linkfit.inference.effects.variables import Variables
 from linkfit.models.fitted import Fitted
 from linkfit.present.evidence import by_variable
 from linkfit.present.plots import style
-from linkfit.present.plots.effect_values import MOST_NAMED, Effect, Line
+from linkfit.present.plots.effect_values import MOST_NAMED, Effect, Series
 from linkfit.present.plots.style import DASHES
 from linkfit.present.plots.subject import GROUP_NOTES, Subject
 
@@ -86,7 +86,7 @@ def _panel_per_class(subject: Subject, ax: Axes | None, found: Effect) -> Figure
     return style.figure_of(axes[0])
 
 
-def _draw(found: Effect, ax: Axes, title: str, lines: list[Line]) -> None:
+def _draw(found: Effect, ax: Axes, title: str, lines: list[Series]) -> None:
     values = found.values[0]
     labels = [] if found.is_curve else [found.level(found.name, value, 22) for value in values]
     fits = len(labels) <= _MOST_ABREAST and len(labels) * max(map(len, labels), default=0) <= 40
@@ -125,7 +125,9 @@ def _draw(found: Effect, ax: Axes, title: str, lines: list[Line]) -> None:
         )
 
 
-def _curves(ax: Axes, grid: Floats, lines: list[Line], x: Floats, dashed: bool, tall: bool) -> None:
+def _curves(
+    ax: Axes, grid: Floats, lines: list[Series], x: Floats, dashed: bool, tall: bool
+) -> None:
     """Tell groups apart by their dashes, and classes by their markers."""
     marked = np.searchsorted(grid, np.linspace(grid[0], grid[-1], _MARKERS_PER_CURVE)).tolist()
     for k, (label, (middle, lower, upper)) in enumerate(lines):
@@ -138,7 +140,7 @@ def _curves(ax: Axes, grid: Floats, lines: list[Line], x: Floats, dashed: bool, 
     style.make_room(ax, _LINES + 2 * (len(lines) > 1) + 2 * tall)
 
 
-def _profiles(ax: Axes, labels: list[str], lines: list[Line]) -> None:
+def _profiles(ax: Axes, labels: list[str], lines: list[Series]) -> None:
     """Draw an interaction plot: a line for each group, across the levels."""
     for k, (label, (middle, lower, upper)) in enumerate(lines):
         at, colour = np.arange(len(labels)) + 0.07 * (k - (len(lines) - 1) / 2), style.COLOURS[k]
@@ -150,7 +152,7 @@ def _profiles(ax: Axes, labels: list[str], lines: list[Line]) -> None:
     style.make_room(ax, _LINES + 4)
 
 
-def _by_level(ax: Axes, labels: list[str], lines: list[Line]) -> None:
+def _by_level(ax: Axes, labels: list[str], lines: list[Series]) -> None:
     for k, (label, (middle, lower, upper)) in enumerate(lines):
         at, colour = np.arange(len(labels)) + 0.7 * ((k + 0.5) / len(lines) - 0.5), style.COLOURS[k]
         ax.hlines(at, lower, upper, color=colour, linewidth=1.6, alpha=0.6)

@@ -23,7 +23,7 @@ _GRID_POINTS = 21
 _ROWS, _ROWS_PER_DRAW = 20_000, 600  # A curve is averaged over at most so many rows.
 
 
-class Line(NamedTuple):
+class Series(NamedTuple):
     label: str
     cells: Floats  # At each value it has the estimate, the lower limit and the upper limit.
 
@@ -186,11 +186,13 @@ class Effect:
         sizes = sum(np.nansum(part.cells[:, 0], axis=1) for part in self.parts)
         return sorted(np.argsort(-np.asarray(sizes))[: len(style.COLOURS)].tolist())
 
-    def lines(self, classes: list[int]) -> list[Line]:
+    def lines(self, classes: list[int]) -> list[Series]:
         if self.by is not None or not self.subject.fitted.model.has_classes:
-            return [Line(part.label, part.cells[classes[0]]) for part in self.parts]
+            return [Series(part.label, part.cells[classes[0]]) for part in self.parts]
         names = self.subject.class_labels(classes)
-        return [Line(name, self.parts[0].cells[k]) for k, name in zip(classes, names, strict=True)]
+        return [
+            Series(name, self.parts[0].cells[k]) for k, name in zip(classes, names, strict=True)
+        ]
 
 
 def value_label(value: Any, most: int) -> str:

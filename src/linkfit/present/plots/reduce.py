@@ -15,7 +15,7 @@ _GRID = (72, 44)
 _SHADES = (0.28, 0.45, 0.7, 1.0)
 
 
-class Means(NamedTuple):
+class BinnedMeans(NamedTuple):
     """Weighted means by group, with 95% limits for that of y."""
 
     x: Floats
@@ -64,14 +64,14 @@ def bins_for(rows: float) -> int:
     return int(np.clip(rows // 15, 3, 10)) if rows < 20_000 else 20
 
 
-def binned(x: Floats, y: Floats, weights: Floats, freq: Floats) -> Means:
+def binned(x: Floats, y: Floats, weights: Floats, freq: Floats) -> BinnedMeans:
     """Average y in bins of x that hold about equal weight."""
     values, sizes = tally(x, weights, rtol=1e-13)
     starts = values[equal_bins(sizes, bins_for(freq.sum()))]
     return grouped(starts, x, y, weights, freq)
 
 
-def grouped(starts: Floats, x: Floats, y: Floats, weights: Floats, freq: Floats) -> Means:
+def grouped(starts: Floats, x: Floats, y: Floats, weights: Floats, freq: Floats) -> BinnedMeans:
     """Average y in the bins of x that begin at `starts`, with t intervals from each bin's rows."""
     groups = np.searchsorted(starts[1:], x, side="right")
     shares = weights / np.bincount(groups, weights)[groups]
@@ -79,4 +79,4 @@ def grouped(starts: Floats, x: Floats, y: Floats, weights: Floats, freq: Floats)
     squares = np.bincount(groups, (shares * (y - mean[groups])) ** 2 / freq)
     spare = np.where(rows > 2, rows - 1, np.nan)
     half = np.sqrt(squares * rows / spare) * [critical_value(0.95, df) for df in spare]
-    return Means(*np.array([np.bincount(groups, shares * x), mean, mean - half, mean + half]))
+    return BinnedMeans(*np.array([np.bincount(groups, shares * x), mean, mean - half, mean + half]))

@@ -14,12 +14,12 @@ from linkfit.inference.effects.variables import Variable
 from linkfit.inference.term_levels import factor_names
 from linkfit.present.plots.subject import Subject
 from linkfit.present.report import statements
-from linkfit.present.report.shapes import Curve
+from linkfit.present.report.shapes import Shape
 from linkfit.present.report.statements import MOST_LEVELS, Change, Statement
 from linkfit.present.table import Row, Table
 
 
-class Effect(NamedTuple):
+class AverageEffect(NamedTuple):
     variable: str
     change: Change
     values: Floats  # (class, estimate and limits), as `statements.state` takes them
@@ -37,7 +37,9 @@ def factor_name(subject: Subject, factor: Variable) -> str:
     return subject.names.labels.get(factor.name) or subject.names(short)
 
 
-def average_effects(subject: Subject, rows: Population, variables: list[Variable]) -> list[Effect]:
+def average_effects(
+    subject: Subject, rows: Population, variables: list[Variable]
+) -> list[AverageEffect]:
     """Compute the slopes of numbers, and the contrasts of factors with their bases."""
     if not variables:
         return []
@@ -46,7 +48,7 @@ def average_effects(subject: Subject, rows: Population, variables: list[Variable
     values, unit = statements.differences(subject, found[["estimate", "lower", "upper"]].to_numpy())
     labels = found.index.get_level_values(-1)
     return [
-        Effect(variable.name, change, values[labels == label] * change.step, unit)
+        AverageEffect(variable.name, change, values[labels == label] * change.step, unit)
         for variable in variables
         for label, change in _changes(subject, variable)
         if label in labels
@@ -64,14 +66,14 @@ def _changes(subject: Subject, variable: Variable) -> Iterator[tuple[str, Change
             yield f"{factor.name}[T.{level}]", statements.between(name, words, base)
 
 
-def of_curve(subject: Subject, name: str, curve: Curve) -> Iterator[Effect]:
+def of_curve(subject: Subject, name: str, curve: Shape) -> Iterator[AverageEffect]:
     """A curve's average slope may be nothing at all, so each of its legs is an effect."""
     for (start, end), values in zip(pairwise(curve.places), curve.legs, strict=True):
         label = f"{subject.names(name)}, from {start} to {end}"
-        yield Effect(name, Change(label, label), *statements.differences(subject, values))
+        yield AverageEffect(name, Change(label, label), *statements.differences(subject, values))
 
 
-def in_words(subject: Subject, effect: Effect, where: str = "") -> Iterator[Statement]:
+def in_words(subject: Subject, effect: AverageEffect, where: str = "") -> Iterator[Statement]:
     """State an effect, if it has a value. Of several classes, the last is described."""
     quantity = f"{'over all rows ' * (not where)}{statements.mean_phrase(subject)} is"
     if np.isfinite(estimate := effect.values[-1, 0]) and estimate:
@@ -87,7 +89,7 @@ def explanation(subject: Subject) -> str:
     return f"The change in the {what}, averaged over {over}. A change “per” step is a slope."
 
 
-def table(subject: Subject, averages: list[Effect]) -> Table:
+def table(subject: Subject, averages: list[AverageEffect]) -> Table:
     fitted = subject.fitted
     if fitted.model.has_classes:
         columns = tuple(map(str, fitted.response.classes))

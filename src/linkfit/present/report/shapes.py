@@ -27,7 +27,7 @@ _MOST = 0.75
 _FLAT = 1e-3  # A change under this share of its interval's width is what a penalty left of none.
 
 
-class Curve(NamedTuple):
+class Shape(NamedTuple):
     grid: Floats
     means: Floats  # along the grid; of several classes, the last one's
     turns: list[int]  # the positions of its ends, peaks and troughs
@@ -65,7 +65,7 @@ def round_quantiles(x: Floats, shares: Floats) -> Floats:
     return np.unique(np.clip([float(f"{value:.{digits}g}") for value in values], x.min(), x.max()))
 
 
-def curve(subject: Subject, rows: Population, variable: Variable) -> Curve | None:
+def curve(subject: Subject, rows: Population, variable: Variable) -> Shape | None:
     """Trace the average prediction over the middle of the data, if the fit determines it."""
     fitted, x = subject.averaged, statements.values_of(subject, variable.name)
     assert x is not None
@@ -78,7 +78,7 @@ def curve(subject: Subject, rows: Population, variable: Variable) -> Curve | Non
     with numerics():
         table = fitted.uncertainty.table(legs, 0.95, pd.RangeIndex(legs.value.size), averages=True)
     values = table[["estimate", "lower", "upper"]].to_numpy().reshape(*legs.value.shape, 3)
-    return Curve(grid, means, turns, values)
+    return Shape(grid, means, turns, values)
 
 
 def _means(
@@ -102,7 +102,7 @@ def _turns(means: Floats) -> list[int]:
 
 
 def describe_curve(
-    subject: Subject, name: str, found: Curve, evidence: Evidence | None, where: str = ""
+    subject: Subject, name: str, found: Shape, evidence: Evidence | None, where: str = ""
 ) -> Statement:
     """Word a curve. Without `evidence` for the whole of it, its legs' intervals are the judge."""
     places, heights = found.places, statements.heights(subject, found.means[found.turns])
@@ -132,7 +132,7 @@ def describe_curve(
     return Statement(change, f"{statements.mean_phrase(subject)} {result}", doubt, is_clear)
 
 
-def _where_steepest(subject: Subject, name: str, found: Curve) -> str:
+def _where_steepest(subject: Subject, name: str, found: Shape) -> str:
     """Say if most of a steady rise or fall happens in one half of the range."""
     grid, means = found.grid, subject.means(found.means)
     done, middle = (means - means[0]) / (means[-1] - means[0]), (grid[0] + grid[-1]) / 2

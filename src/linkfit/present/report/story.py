@@ -15,7 +15,7 @@ from linkfit.present.plots import forest
 from linkfit.present.plots.event import EventTerm, event_terms
 from linkfit.present.plots.subject import Subject
 from linkfit.present.report import averages, shapes, statements
-from linkfit.present.report.averages import Effect
+from linkfit.present.report.averages import AverageEffect
 from linkfit.present.report.interactions import Interaction, interactions
 from linkfit.present.report.readings import Reading, readings
 from linkfit.present.report.smooths import describe_smooths
@@ -48,14 +48,14 @@ class Story:
         self.can_average = (
             self.fitted.training is not None and len(self.fitted.response.classes) <= _MOST_CLASSES
         )
-        self._curves: dict[str, shapes.Curve | None] = {}
+        self._curves: dict[str, shapes.Shape | None] = {}
 
     @cached_property
     def interactions(self) -> dict[str, Interaction]:
         return interactions(self.subject, self.known) if self.can_average else {}
 
     @cached_property
-    def effects(self) -> list[Effect]:
+    def effects(self) -> list[AverageEffect]:
         """The leading variables' average effects, in the formula's order, less wide factors'."""
         leading = set(list(self.evidence)[: _MOST_AVERAGED * self.can_average])
         chosen = [v for v in self.known.values() if v.name in leading and not self._wide(v)]
@@ -147,7 +147,7 @@ class Story:
         levels = self.subject.population.levels
         return next((factor for factor in factors if len(levels(factor)) > MOST_LEVELS), None)
 
-    def _curve(self, name: str) -> shapes.Curve | None:
+    def _curve(self, name: str) -> shapes.Shape | None:
         if name not in self._curves:
             self._curves[name] = shapes.curve(self.subject, self._curve_rows, self.known[name])
         return self._curves[name]
