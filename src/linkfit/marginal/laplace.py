@@ -107,7 +107,8 @@ class LaplacePoint(MixedPoint):
         self.is_valid = any(self._find_modes(u, tolerance) for u in (start, 0 * start))
 
     def _find_modes(self, u: Floats, tolerance: float) -> bool:
-        sums, previous, passes = self._sums_at(u), np.inf, iter(range(_MOST_PASSES))
+        """Run Newton's method with step halving, and say whether it converged."""
+        sums, previous, budget = self._sums_at(u), np.inf, iter(range(_MOST_PASSES))
         while True:
             if not np.isfinite(joint := sums.loss + u @ u / 2):
                 return False
@@ -116,14 +117,12 @@ class LaplacePoint(MixedPoint):
                 return False
             score = self.structure.times(self.factor.T, sums.scores) - u
             step = self.factored.solve(score)
-            decrement, noise = (
-                float(score @ step),
-                1e-10 + 1e-13 * abs(joint) + self.integrand.noise,
-            )
+            decrement = float(score @ step)
+            noise = 1e-10 + 1e-13 * abs(joint) + self.integrand.noise
             if is_definite and (decrement <= tolerance or previous / 2 < decrement < noise):
                 self.u, self.last_step, self.sums, self.decrement = u, step, sums, decrement
                 return True
-            for _ in passes:
+            for _ in budget:  # All the steps share it.
                 sums = self._sums_at(trial := u + step)
                 if sums.loss + trial @ trial / 2 <= joint + noise:
                     break

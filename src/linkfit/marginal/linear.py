@@ -79,11 +79,8 @@ class LinearPoint(MixedPoint):
         self.factored, self.solved = factored, factored.solve(border)
         upper, failed = lapack.dpotrf(sums.corner / self.sigma**2 - border.T @ self.solved)
         if not failed:
-            self.is_valid, self.pivots, self.inverse = (
-                True,
-                upper.diagonal(),
-                lapack.dtrtri(upper)[0],
-            )
+            self.is_valid = True
+            self.pivots, self.inverse = upper.diagonal(), lapack.dtrtri(upper)[0]
 
     def moved(self, step: Floats, tolerance: float = 0.0) -> Self:
         return type(self)(self.sums, self.parameters, self.reml, self.params + step)

@@ -72,6 +72,11 @@ class Optimum(ABC):
         parameters = self.final.parameters
         return parameters.scale @ np.tensordot(self.final.theta, parameters.basis, 1)
 
+    @property
+    def effects(self) -> Floats:
+        """The conditional modes of b."""
+        return self.final.structure.times(self.factor, self.final.modes)
+
     def _slopes(self, last: Floats, log_sigma: Floats, covariance: Floats) -> Slopes:
         """Carry derivatives to the root's columns. `last` is the root's corner of the last ones."""
         final, first = self.final, len(self.coef_root)
@@ -212,6 +217,7 @@ def _converged_rule(point: QuadraturePoint, tolerance: float) -> QuadraturePoint
 
 
 def _highest(model: MixedPoint, start: P, climb: Callable[[P], Peak[P]]) -> Peak[P]:
+    """Climb from several starts if the model is small, and otherwise from this one."""
     integrand = model.integrand if isinstance(model, LaplacePoint) else None
     if model.structure.effects > restarts.MOST_EFFECTS or (
         integrand and integrand.rows.n > restarts.MOST_ROWS

@@ -59,7 +59,7 @@ def highest(
 
 
 def _is_in_doubt(point: SearchPoint, parameters: Parameters) -> bool:
-    root = inverted(point.curvature, np.ones(len(point.params), bool)).root
+    root = inverted(point.curvature).root
     own = np.flatnonzero(parameters.is_diagonal) - len(parameters.basis)
     errors = np.linalg.norm(root[own], axis=1)
     return not (np.abs(point.params[own]) > _WELL_KNOWN * errors).all()

@@ -136,7 +136,9 @@ def minimise(point: P, free: Mask, tolerance: float) -> tuple[P, Floats]:
     raise point.failure()
 
 
-def inverted(hessian: Floats, free: Mask) -> Inverse:
+def inverted(hessian: Floats, free: Mask | None = None) -> Inverse:
+    """Invert a Hessian among the `free` parameters, which by default are all."""
+    free = np.ones(len(hessian), bool) if free is None else free
     hessian, root = hessian[free][:, free], np.zeros((len(free), np.count_nonzero(free)))
     if not root.size or not np.isfinite(hessian).all():
         return Inverse(root * np.nan)
@@ -176,7 +178,7 @@ def inverse_hessian(point: SearchPoint, free: Mask, floor: float = 0.0) -> Inver
         [np.hstack([first.T @ point.curvature @ first, changes[:, :count].T]), changes]
     )
     hessian = (hessian + hessian.T) / 2 + floor * np.eye(len(hessian))
-    root, descent = inverted(hessian, np.ones(len(hessian), bool))
+    root, descent = inverted(hessian)
     return Inverse(directions @ root, None if descent is None else directions @ descent)
 
 

@@ -54,9 +54,8 @@ def laplace_start(integrand: Integrand) -> LaplacePoint:
         theta = theta / np.maximum(deviations, 1)[parameters.column]
     for shrunk in (theta, theta / 10):  # Large effects can take a mean out of its range.
         params = np.append(np.zeros(integrand.root.shape[1]), shrunk)
-        if (
-            point := LaplacePoint(integrand, parameters, params, zeros, 1e-3 * len(zeros))
-        ).is_valid:
+        point = LaplacePoint(integrand, parameters, params, zeros, 1e-3 * len(zeros))
+        if point.is_valid:
             return _approached(point)
     raise point.failure()
 
@@ -74,6 +73,7 @@ def _laplace_parameters(integrand: Integrand) -> Parameters:
 
 
 def _approached(point: Mixed) -> Mixed:
+    """Take Fellner and Schall's steps until the variances have their order of size."""
     for _ in range(_MOST_STEPS):
         step = point.start_step()
         there = point.moved(step, abs(float(step @ point.gradient)) / 1e3)

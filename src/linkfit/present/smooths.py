@@ -35,13 +35,13 @@ class TestedCurve(NamedTuple):
     @property
     def multiplies(self) -> bool:
         """Whether it is the coefficient of a number, as in s(x, by=z)."""
-        return self.curve.by is not None and self.curve.level is None
+        return self.curve.multiplier is not None
 
     @property
     def subjects(self) -> tuple[str, ...]:
         """The columns that it says have no effect, if it is zero."""
-        by = self.curve.by
-        return tuple(columns_in(by)) if by is not None and self.multiplies else self.variables
+        by = self.curve.multiplier
+        return self.variables if by is None else tuple(columns_in(by))
 
 
 def tested_curves(fitted: Fitted) -> list[TestedCurve]:

@@ -51,10 +51,13 @@ def mixed_fit(
     encoding, problem = build_problem(inputs, model, coded)
     checks.require_estimable(model, encoding, problem, inputs.nobs)
     points = None if is_linear else checks.quadrature_points(inputs, encoding, quadrature)
-    structure, rows = Structure.of(groupings_of(encoding.groupings), problem.rows)
-    rows, to_raw = centred_slopes(encoding, structure, rows)
+    problem, structure, to_raw = with_groupings(encoding, problem)
     mixed = MixedProblem(
-        *(replace(problem, rows=rows), structure, to_raw, is_linear and reml is not False, points),
+        problem,
+        structure,
+        to_raw,
+        reml=is_linear and reml is not False,
+        points=points,
         estimates=estimates,
         with_theta=model.with_free_theta()[1] if estimates == "theta" else None,
     )
@@ -117,7 +120,14 @@ def _confounded(cause: str) -> Iterator[Finding]:
         )
 
 
-def centred_slopes(
+def with_groupings(encoding: Encoding, problem: Problem) -> tuple[Problem, Structure, Floats]:
+    """Prepare the rows for random effects. Also return their structure, and `to_raw`."""
+    structure, rows = Structure.of(groupings_of(encoding.groupings), problem.rows)
+    rows, to_raw = _centred_slopes(encoding, structure, rows)
+    return replace(problem, rows=rows), structure, to_raw
+
+
+def _centred_slopes(
     encoding: Encoding, structure: Structure, rows: Dataset
 ) -> tuple[Dataset, Floats]:
     """Centre each slope that is correlated with an intercept, if its offset would cost digits.
@@ -134,10 +144,10 @@ def centred_slopes(
                 middle = values[slopes].mean(axis=1)
                 centres[slopes, 0] = middle * (np.abs(middle) > 4 * values[slopes].std(axis=1))
                 to_raw[slopes.start - 1, slopes] = -centres[slopes, 0]
-    return rows.map(partial(_less, centres)) if centres.any() else rows, to_raw
+    return rows.map(partial(_subtract_centres, centres)) if centres.any() else rows, to_raw
 
 
-def _less(centres: Floats, rows: InMemoryData) -> InMemoryData:
+def _subtract_centres(centres: Floats, rows: InMemoryData) -> InMemoryData:
     assert rows.covariates is not None
     return replace(rows, covariates=rows.covariates - centres)
 
@@ -150,7 +160,7 @@ def _with_ancillary(model: ModelType, mixed: MixedProblem, found: MixedSolution)
     """Give the model its estimated theta or power."""
     errors = np.linalg.norm(found.root, axis=1)
     if found.family is not None and mixed.estimates == "power":
-        auxiliary = found.coef[:-3:-1]
+        auxiliary = found.coef[[-1, -2]]  # A family takes the dispersion first.
         ancillary = estimated_power(found.family, auxiliary, float(errors[-2]))
         return replace(model, likelihood=found.family.conditional(auxiliary), ancillary=ancillary)
     if mixed.with_theta is None:
@@ -168,8 +178,7 @@ def _given_modes(
     mixed: MixedProblem, found: MixedSolution, model: ModelType, predictors: int
 ) -> tuple[Problem, Solution]:
     """Pose the model with its modes as offsets, from which residuals and plots follow as usual."""
-    optimum, fixed = found.optimum, found.fixed
-    effects = mixed.structure.times(optimum.factor, optimum.final.modes)
+    optimum, fixed, effects = found.optimum, found.fixed, found.optimum.effects
 
     def given(problem: Problem) -> Problem:
         if len(problem.intercepts) < predictors:

@@ -85,16 +85,16 @@ def require_estimable(model: ModelType, encoding: Encoding, problem: Problem, no
             f"the limit on their product is {MOST_CELLS:,}. Make its widest factor a random "
             "effect too, or merge levels."
         )
-    is_binary = model.glm is not None and model.glm.binary
+    is_categorical = model.has_classes or (model.glm is not None and model.glm.binary)
     is_linear = model.likelihood.quadratic
     for k, grouping in enumerate(encoding.groupings):
-        if grouping.count >= nobs and (is_binary or model.has_classes or is_linear):
+        if grouping.count >= nobs and (is_categorical or is_linear):
             raise DataError(
                 f"'{grouping.name}' has a level for each of the {nobs:,} rows, so its variance "
                 "cannot be told from that of the rows themselves. Leave out its random term, or "
                 "group by a column that repeats."
             )
-        could_decide = grouping.intercept is not None and (is_binary or model.has_classes)
+        could_decide = grouping.intercept is not None and is_categorical
         if could_decide and _is_constant_within(problem, k, grouping.count):
             raise SeparationError(
                 f"'{model.response.name}' is the same on all the rows of each level of "

@@ -8,22 +8,21 @@ from typing import Any, Literal
 import numpy as np
 
 from linkfit.api.fitters import mixed_checks
-from linkfit.api.fitters.mixed import centred_slopes, for_raw_columns
+from linkfit.api.fitters.mixed import for_raw_columns, with_groupings
 from linkfit.arrays import Floats
 from linkfit.errors import DataError
 from linkfit.lazy import Lazy
 from linkfit.likelihoods.glm import GLM
 from linkfit.marginal.smoothing import results
 from linkfit.marginal.smoothing.criterion import MixedWorkingPoint
-from linkfit.marginal.structure import Structure
 from linkfit.models.ancillary import with_constants
 from linkfit.models.caveats import caveats, warn_of
 from linkfit.models.fitted import Deferred, Fitted, Statistics
 from linkfit.models.frame import CodedResponse, ModelFrame
-from linkfit.models.mixed.effects import RandomEffects, groupings_of
+from linkfit.models.mixed.effects import RandomEffects
 from linkfit.models.problem import build_problem, statistics_of
 from linkfit.models.responses import blaming_a_constant
-from linkfit.models.smooth.curves import Curve, Smooths, curves_of, identified
+from linkfit.models.smooth.curves import Curve, Smooths, curves_of, without_shared_lines
 from linkfit.models.smooth.problem import SmoothProblem, SmoothSolution
 from linkfit.models.types.base import ModelType
 from linkfit.solve.dataset import RowBlock
@@ -49,9 +48,7 @@ def smooth_fit(
     structure, to_raw = None, np.zeros((0, 0))
     if encoding.groupings:
         mixed_checks.require_estimable(model, encoding, problem, inputs.nobs)
-        structure, rows = Structure.of(groupings_of(encoding.groupings), problem.rows)
-        rows, to_raw = centred_slopes(encoding, structure, rows)
-        problem = replace(problem, rows=rows)
+        problem, structure, to_raw = with_groupings(encoding, problem)
     curves = list(curves_of(encoding, model.labels(encoding)))
     with_theta = model.with_free_theta()[1] if estimates == "theta" else None
     has_density = not model.likelihood.quadratic and mixed_checks.has_likelihood(model, coded)
@@ -64,7 +61,8 @@ def smooth_fit(
     encoding = replace(encoding, predictors=tuple(model.predictors(encoding.encoders)))
     with numerics():
         solution = _solution(found)
-        solution = replace(solution, estimate=identified(solution.estimate, encoding, curves))
+        estimate = without_shared_lines(solution.estimate, encoding, curves)
+        solution = replace(solution, estimate=estimate)
         statistics, smooths = _summarised(inputs, model, found, solution, curves, problem.width)
     covariance, random, factor = solution.inverse.scaled(statistics.dispersion), None, None
     uncertainty = Wald(covariance, statistics.df_pearson if model.estimates_dispersion else np.inf)
@@ -103,7 +101,7 @@ def _summarised(
     shares, test_shares, edf = results.degrees_of_freedom(final)
     statistics = statistics_of(inputs, model, solution, solution.rank - hidden, edf - hidden)
     if model.estimates_dispersion:
-        statistics = statistics._replace(dispersion=_scale(found, statistics))
+        statistics = statistics._replace(dispersion=_dispersion(found, statistics))
     more = solution.diverging - hidden
     return statistics, Smooths(
         *(shares[:count], test_shares[:count]),
@@ -153,7 +151,7 @@ def _solution(found: SmoothSolution) -> Solution:
     )
 
 
-def _scale(found: SmoothSolution, statistics: Statistics) -> float:
+def _dispersion(found: SmoothSolution, statistics: Statistics) -> float:
     """Return Fletcher's (2012) dispersion or, beside an estimated power, REML's own."""
     final, pearson = found.final, statistics.dispersion
     problem = final.smoothing.given(final.position)
@@ -167,6 +165,7 @@ def _scale(found: SmoothSolution, statistics: Statistics) -> float:
 
 
 def _skew(glm: GLM, coef: Floats, block: RowBlock) -> float:
+    """Add up the terms of Fletcher's correction to Pearson's estimate."""
     mean = glm.mean(block.eta(coef))[0]
     each = glm.family.variance_slope(mean) * (block.y - mean) / glm.family.variance(mean)
     if block.separated is not None:

@@ -160,7 +160,7 @@ def _influence(fitted: Fitted) -> Iterator[Finding]:
     """Find rows whose Cook's distance and studentized residual are large together."""
     if not fitted.allows("influence()") or fitted.training is None or fitted.df_resid < 2:
         return
-    if not _watched(fitted) or (fitted.model.estimates_dispersion and _is_exact(fitted)):
+    if not _count_watched(fitted) or (fitted.model.estimates_dispersion and _is_exact(fitted)):
         return
     inverse = fitted.training.solution.inverse
     if isinstance(inverse, LevelCovariance) and not inverse.levels.has_row_variances:
@@ -180,13 +180,13 @@ def _influence(fitted: Fitted) -> Iterator[Finding]:
         yield Finding(
             "influence",
             f"Influential: {names}{more}. {distance} reaches {worst * spread:.3g}: one row moves "
-            f"an estimate by up to {(worst * _watched(fitted)) ** 0.5:.1f} standard errors.",
+            f"an estimate by up to {(worst * _count_watched(fitted)) ** 0.5:.1f} standard errors.",
             "See influence() or plot('influence'), look for a recording error, and compare a fit "
             f"without {'that row' if count == 1 else 'those rows'}.",
         )
 
 
-def _watched(fitted: Fitted) -> float:
+def _count_watched(fitted: Fitted) -> float:
     """Count the estimates whose moves matter. That a row moves its own absorbed level does not."""
     return fitted.edf if fitted.absorbed is None else int(np.isfinite(fitted.coef).sum())
 
@@ -199,12 +199,14 @@ def _influential(
     cooks = table["cooks"].to_numpy() / spread
     if fitted.absorbed is not None:
         share = share_of_slopes(piece, table["leverage"].to_numpy())
-        cooks *= share * fitted.edf / _watched(fitted)
+        cooks *= share * fitted.edf / _count_watched(fitted)
     size = table["studentized"].abs().to_numpy() / spread**0.5
     # This is Bonferroni's cut-off at 1%.
     cutoff = -special.stdtrit(fitted.df_dispersion - 1, 0.005 / numbers.nobs)
     flagged = (cooks > 1) & ~(size < 2)  # a zero model has no studentized residuals
-    flagged |= ((cooks > 0.5) & (size > 3)) | ((cooks * _watched(fitted) > 1) & (size > cutoff))
+    flagged |= ((cooks > 0.5) & (size > 3)) | (
+        (cooks * _count_watched(fitted) > 1) & (size > cutoff)
+    )
     rows = np.flatnonzero(flagged)
     worst = rows[np.argsort(-cooks[rows])][:5].tolist()
     return len(rows), [(cooks[i], piece.frame.row_label(i)) for i in worst]

@@ -103,8 +103,8 @@ def _cell_sums(fitted: Fitted, piece: Training) -> tuple[Floats, ...]:
     for curve in fitted.curves:
         terms, by = by_row[:, predictors[curve.columns[0]]], None
         scope = fitted.encoding.encoders[curve.term.part].learned.scope
-        if curve.by is not None and curve.level is None:
-            by = piece.kept(scope.numbers(curve.by, piece.frame))
+        if curve.multiplier is not None:
+            by = piece.kept(scope.numbers(curve.multiplier, piece.frame))
         elif curve.by is not None:
             factor = scope.factor(curve.by, piece.frame)
             own = np.array([level == curve.level for level in factor.levels], float)

@@ -14,14 +14,15 @@ def comparable_logliks(fits: Sequence[Fitted], what: str) -> list[float]:
     A restricted likelihood depends on the fixed terms, and Laplace's error does not cancel beside
     an exact integral.
     """
-    solved = [fitted.rows_for(what).mixed for fitted in fits]
-    points = min((own[0].points for own in solved if own and own[0].points), default=None)
+    solved = (fitted.rows_for(what).mixed for fitted in fits)
+    problems = [None if pair is None else pair[0] for pair in solved]
+    points = min((own.points for own in problems if own and own.points), default=None)
     found = []
-    for fitted, own in zip(fits, solved, strict=True):
-        if own is None or not (own[0].reml or (own[0].points != points and not own[0].is_linear)):
+    for fitted, own in zip(fits, problems, strict=True):
+        if own is None or not (own.reml or (own.points != points and not own.is_linear)):
             found.append(criteria.loglik(fitted))
         else:
-            found.append(replace(own[0], reml=False, points=points).solve().loglik)
+            found.append(replace(own, reml=False, points=points).solve().loglik)
     return found
 
 

@@ -1,4 +1,4 @@
-"""The variance components, their intervals, and the shares of variance that follow from them."""
+"""The variance components, with their Wald or profile intervals."""
 
 from collections.abc import Callable, Iterator
 from itertools import combinations
@@ -45,7 +45,7 @@ def components(fitted: Fitted, level: float, ci: str) -> pd.DataFrame:
         if random.is_linear:
             half = cutoff * np.linalg.norm(random.slopes.value.log_sigma)
             sigma = np.sqrt(fitted.statistics.dispersion)
-            rows["sigma"] = np.append(sigma, _about(sigma, half))
+            rows["sigma"] = np.append(sigma, _limits_about(sigma, half))
         table = pd.DataFrame.from_dict(rows, "index", float, ["estimate", "lower", "upper"])
         return table if ci == "wald" else _profiled(fitted, table, cutoff)
 
@@ -57,7 +57,7 @@ def _wald(random: RandomEffects, columns: list[int], level: float) -> Floats:
     deviations, sides = random.deviations[columns], np.array([-cutoff, cutoff])
     of_logs = np.vecdot(moves, rows) / deviations**2
     if len(columns) == 1:
-        return np.append(deviations, _about(deviations[0], cutoff * np.linalg.norm(of_logs)))
+        return np.append(deviations, _limits_about(deviations[0], cutoff * np.linalg.norm(of_logs)))
     value = random.correlation[*columns]
     of_value = np.vecdot(moves, rows[::-1]).sum(axis=1) / deviations.prod()
     se = np.linalg.norm(of_value - value * of_logs.sum(axis=1)) / (1 - value**2)
@@ -65,7 +65,7 @@ def _wald(random: RandomEffects, columns: list[int], level: float) -> Floats:
     return np.append(value, limits)
 
 
-def _about(deviation: float, half: np.floating) -> Floats:
+def _limits_about(deviation: float, half: np.floating) -> Floats:
     """Return the limits that are so far on each side of a standard deviation's log."""
     return deviation * np.exp(np.array([-1, 1]) * (np.inf if half > _ENDLESS else half))
 
@@ -73,7 +73,8 @@ def _about(deviation: float, half: np.floating) -> Floats:
 def _profiled(fitted: Fitted, wald: pd.DataFrame, cutoff: float) -> pd.DataFrame:
     solved = fitted.require("ci='profile'").rows_for("ci='profile'").mixed
     assert solved is not None and fitted.random is not None
-    optimum, to_raw = solved[1].optimum, solved[0].to_raw
+    problem, solution = solved
+    optimum, to_raw = solution.optimum, problem.to_raw
     units = np.linalg.norm(to_raw @ optimum.final.parameters.scale, axis=1)
     table, can_vanish = wald.copy(), set()
     with progress("Profiling", len(table)) as advance:
@@ -87,11 +88,10 @@ def _profiled(fitted: Fitted, wald: pd.DataFrame, cutoff: float) -> pd.DataFrame
                 first = max(1.5 * value, units[columns[0]])
                 lower = _between(height, value, 0.0, cutoff)
                 limits = [lower, _outwards(height, value, first, 2.0, cutoff)]
-                can_vanish |= set(columns * (lower == 0))
-            elif can_vanish.intersection(
-                columns
-            ):  # At a variance of zero, any correlation will do.
-                limits = [-1.0, 1.0]
+                if lower == 0:
+                    can_vanish.add(columns[0])
+            elif can_vanish.intersection(columns):
+                limits = [-1.0, 1.0]  # At a variance of zero, any correlation will do.
             else:
                 height = profile.of_correlation(optimum, to_raw, columns)
                 limits = [_between(height, value, end, cutoff) for end in (-1.0, 1.0)]

@@ -27,6 +27,8 @@ _RADIUS = 2.0
 
 
 class WorkingPoint(SearchPoint):
+    """The criterion at some parameters, with the coefficients at the working model's optimum."""
+
     is_exact = True
 
     def __init__(self, smoothing: Smoothing, model: WorkingModel, params: Floats) -> None:
@@ -35,7 +37,7 @@ class WorkingPoint(SearchPoint):
         self.own = slice(first, first + len(smoothing.penalties))  # the penalties' parameters
         self.t = np.copysign(np.maximum(np.abs(params[self.own]), STRAIGHT), params[self.own])
         self.dispersion = 1.0 if smoothing.normaliser is None else float(np.exp(params[first - 1]))
-        self.parts = smoothing.diagonals / np.sinh(self.t)[:, None] ** 2
+        self.parts = smoothing.diagonals / np.sinh(self.t)[:, None] ** 2  # (penalty, coefficient)
         self.width = smoothing.problem.width
         self.precision = np.zeros(self.width)
         self.precision[penalised] = self.parts.sum(axis=0)
@@ -57,6 +59,7 @@ class WorkingPoint(SearchPoint):
         return type(self)(self.smoothing, self.model, self.params + step)
 
     def on(self, model: WorkingModel) -> Self:
+        """Take the same parameters to another working model."""
         return type(self)(self.smoothing, model, self.params)
 
     def with_drift(self) -> Self:
@@ -163,10 +166,8 @@ class WorkingPoint(SearchPoint):
         if not self.is_valid or not self.penalised_loss > self._least_loss:
             return np.inf
         model = self.model
-        away, (value, slope, bend) = (
-            self.params[: self.own.start] - model.auxiliary,
-            model.normaliser,
-        )
+        away = self.params[: self.own.start] - model.auxiliary
+        value, slope, bend = model.normaliser
         value += float(away @ (slope + bend @ away / 2) + model.drift @ self.step)
         flat = self.smoothing.unpenalised * np.log(self.dispersion)
         return float(self.penalised_loss / self.dispersion + (self.logdet - flat) / 2 + value)
@@ -185,6 +186,7 @@ class WorkingPoint(SearchPoint):
 
     @cached_property
     def adjoint(self) -> Floats:
+        """The inverse Hessian times the drift, which carries the drift into every gradient."""
         drift = self.model.drift
         return self.solve(self.scaled(drift)) if drift.any() else drift
 
@@ -195,7 +197,7 @@ class WorkingPoint(SearchPoint):
         return root @ root.T
 
     @cached_property
-    def _of_logs(self) -> Floats:
+    def _log_gradient(self) -> Floats:
         """The gradient in the log of each smoothing parameter."""
         penalised = self.smoothing.penalised
         coef, prior = self.optimum[penalised], 1 / self.precision[penalised]
@@ -204,10 +206,12 @@ class WorkingPoint(SearchPoint):
 
     @cached_property
     def log_slopes(self) -> Floats:
+        """The derivative of each log smoothing parameter in its t."""
         return -2 / np.tanh(self.t)
 
     @cached_property
     def _ancillary_column(self) -> Floats:
+        """The ancillary parameter's column of the loss's Hessian."""
         return self.times(1.0 * (np.arange(len(self.position)) == self.width - 1))
 
     @cached_property
@@ -216,7 +220,7 @@ class WorkingPoint(SearchPoint):
             return np.full(len(self.params), np.nan)
         model, first, last = self.model, self.own.start, self.width - 1
         out = np.zeros(len(self.params))
-        out[self.own] = self._of_logs * self.log_slopes
+        out[self.own] = self._log_gradient * self.log_slopes
         if first:
             _, slope, bend = model.normaliser
             out[:first] = slope + bend @ (self.params[:first] - model.auxiliary)
@@ -237,12 +241,12 @@ class WorkingPoint(SearchPoint):
         coef, shares = self.optimum[penalised], parts / self.precision[penalised]
         pulls, covariance, slopes = parts * coef, self.covariance, self.log_slopes
         of_logs = (shares @ shares.T - parts @ covariance**2 @ parts.T) / 2
-        of_logs += np.diag(self._of_logs) - pulls @ covariance @ pulls.T / self.dispersion
+        of_logs += np.diag(self._log_gradient) - pulls @ covariance @ pulls.T / self.dispersion
         drifts = parts * self.adjoint[penalised] @ covariance @ pulls.T
         of_logs += drifts + drifts.T
         out = np.zeros((len(self.params),) * 2)
         out[self.own, self.own] = of_logs * slopes * slopes[:, None]
-        out[self.own, self.own] += np.diag(2 * self._of_logs / np.sinh(self.t) ** 2)
+        out[self.own, self.own] += np.diag(2 * self._log_gradient / np.sinh(self.t) ** 2)
         out[:first, :first] = self.model.normaliser.hessian
         fall = np.zeros(len(out))  # the gradient of the penalised loss over the dispersion
         fall[self.own] = pulls @ coef * slopes / (2 * self.dispersion)
@@ -274,7 +278,7 @@ class WorkingPoint(SearchPoint):
 
 
 class MixedWorkingPoint(WorkingPoint, MixedPoint):
-    """The factor is relative to the root of the dispersion."""
+    """The same with random effects, whose factor is relative to the root of the dispersion."""
 
     is_exact = False
 
@@ -297,14 +301,14 @@ class MixedWorkingPoint(WorkingPoint, MixedPoint):
         coef = self.of_coef.solve(of_coef - of_effects @ self.solved)
         return np.append(coef, self.factored.solve(of_effects) - self.solved @ coef)
 
-    def _by(self, small: Floats, vector: Floats) -> Floats:
+    def _times_effects(self, small: Floats, vector: Floats) -> Floats:
         return np.append(vector[: self.width], self.structure.times(small, vector[self.width :]))
 
     def unscaled(self, spherical: Floats) -> Floats:
-        return self._by(self.factor, spherical)
+        return self._times_effects(self.factor, spherical)
 
     def scaled(self, score: Floats) -> Floats:
-        return self._by(self.factor.T, score)
+        return self._times_effects(self.factor.T, score)
 
     def times(self, change: Floats) -> Floats:
         (coef, effects), model = np.split(change, [self.width]), self.model
@@ -312,7 +316,9 @@ class MixedWorkingPoint(WorkingPoint, MixedPoint):
         return np.append(super().times(coef) + effects @ model.border, own)
 
     def penalty(self, position: Floats) -> float:
-        effects = self._by(np.linalg.inv(self.factor).astype(float), position)[self.width :]
+        effects = self._times_effects(np.linalg.inv(self.factor).astype(float), position)[
+            self.width :
+        ]
         return super().penalty(position) + float(effects @ effects) / 2
 
     @cached_property

@@ -172,7 +172,7 @@ def _third_order_step(point: WorkingPoint, earlier: WorkingPoint) -> Floats:
 
     more = shares(shares(point.step)) / 4
     is_slight = abs(more @ point.times(more)) < point.distance * point.dispersion / 4
-    return point.step + more * is_slight
+    return point.step + more * is_slight  # A large correction is not to be trusted.
 
 
 def _working_optimum(point: WorkingPoint) -> WorkingPoint:

@@ -36,11 +36,11 @@ def corrected_edf(optimum: WorkingPoint, final: WorkingPoint, dispersion: float)
     bound over all bases, which is at most twice the term in any one.
     """
     shares, tests, edf = degrees_of_freedom(final)
-    curvature, every = optimum.curvature.copy(), np.ones(len(optimum.params), bool)
-    moves = inverted(curvature, every).root[-len(final.params) :].T @ final.position_slopes()
+    curvature = optimum.curvature.copy()
+    moves = inverted(curvature).root[-len(final.params) :].T @ final.position_slopes()
     first = sum(float(change @ final.times(change)) for change in map(final.unscaled, moves))
     curvature[optimum.own, optimum.own] += np.diag(optimum.log_slopes**2 / _MOST_VARIANCE)
-    changes = inverted(curvature, every).root[optimum.own].T * optimum.log_slopes @ final.parts
+    changes = inverted(curvature).root[optimum.own].T * optimum.log_slopes @ final.parts
     covariance = final.covariance
     sampling = covariance - covariance * final.precision[final.smoothing.penalised] @ covariance
     second = np.vdot(changes @ (covariance * sampling), changes) / 2

@@ -110,7 +110,9 @@ class Smoothing:
             return None
         score, gram, border = sums.score, np.zeros(0), np.zeros((0, width))
         if (structure := self.structure) is not None:
-            visit = partial(_of_effects, structure, problem.likelihood, position[:width], curvature)
+            visit = partial(
+                _effect_sums, structure, problem.likelihood, position[:width], curvature
+            )
             own, gram, border = problem.rows.fold(visit, size=structure.effects * width)
             score = np.append(score, own)
         count = len(auxiliary)
@@ -143,7 +145,7 @@ class Spread(NamedTuple):
     conditional: Floats  # the entries of their covariance given the coefficients
 
 
-def _of_effects(
+def _effect_sums(
     structure: Structure,
     likelihood: Likelihood,
     coef: Floats,

@@ -25,6 +25,7 @@ from linkfit.marginal.passes import with_effects
 from linkfit.marginal.start import laplace_start, linear_start
 from linkfit.marginal.structure import Structure
 from linkfit.models.ancillary import large_theta, saturated_loglik, with_constants
+from linkfit.models.mixed.limit import solve_to_limit
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.dataset import RowBlock
 from linkfit.solve.factorize import InverseRoot
@@ -100,13 +101,10 @@ class MixedProblem:
                 return self._linear(fixed)
             likelihood = self.problem.likelihood
             if isinstance(likelihood, GLM) and likelihood.family.estimates_dispersion:
-                return self._dispersed(fixed, dispersion_model(likelihood, self._family_name))
-            found = self._finite(laplace_start(self._integrand(fixed)), fixed)
+                name = "tweedie" if self.estimates == "power" else ""
+                return self._dispersed(fixed, dispersion_model(likelihood, name))
+            found = self._maximised(laplace_start(self._integrand(fixed)), fixed)
             return found if self.with_theta is None else self._with_theta(found, self.with_theta)
-
-    @property
-    def _family_name(self) -> str:
-        return "tweedie" if self.estimates == "power" else ""
 
     def _linear(self, fixed: Solution) -> MixedSolution:
         origin, root = fixed.estimate.coef, _dense_root(fixed)
@@ -140,23 +138,14 @@ class MixedProblem:
         fixed = replace(fixed, passes=fixed.passes + final.integrand.tally.passes)
         return MixedSolution(optimum, fixed, final.coef, final.integrand.root @ optimum.coef_root)
 
-    def _finite(self, start: LaplacePoint, fixed: Solution, auxiliary: int = 0) -> MixedSolution:
+    def _maximised(self, start: LaplacePoint, fixed: Solution, auxiliary: int = 0) -> MixedSolution:
         """Maximise. Random effects can explain the excess zeros, and so bring a new limit."""
         found = self._solution(maximise(start, self.points), fixed)
         if fixed.problem.likelihood.concave:
             return found
         if not ((diverges := _diverges(found, auxiliary)) or _has_vanished(found)):
             return found
-        last = range(fixed.problem.width - auxiliary, fixed.problem.width)
-        effects = self.structure.times(found.optimum.factor, found.optimum.final.modes)
-        given = replace(
-            fixed.problem, rows=with_effects(self.structure, effects, fixed.problem.rows)
-        )
-        given = replace(given, fixed=None).fix_centred(last, found.coef[last])
-        limit = solve(given, found.coef, resume=True)
-        rows = with_effects(self.structure, -effects, limit.problem.rows)
-        limit = replace(limit, problem=replace(limit.problem, rows=rows), rank=fixed.rank)
-        limit = replace(limit, passes=limit.passes + found.fixed.passes)
+        limit = self._limit_of(found, auxiliary)
         at_limit = maximise(laplace_start(self._integrand(limit, auxiliary)), self.points)
         best = self._solution(at_limit, limit)
         if at_limit.loss > found.optimum.loss + 1e-4 or _diverges(best, auxiliary):
@@ -168,11 +157,20 @@ class MixedProblem:
             )
         return best
 
+    def _limit_of(self, found: MixedSolution, auxiliary: int) -> Solution:
+        """Find the separation that shows given the modes, and pose it without them."""
+        fixed, effects = found.fixed, found.optimum.effects
+        rows = with_effects(self.structure, effects, fixed.problem.rows)
+        limit = solve_to_limit(replace(fixed.problem, rows=rows), found.coef, auxiliary)
+        rows = with_effects(self.structure, -effects, limit.problem.rows)
+        problem = replace(limit.problem, rows=rows)
+        return replace(limit, problem=problem, rank=fixed.rank, passes=limit.passes + fixed.passes)
+
     def _with_theta(self, poisson: MixedSolution, likelihood: Likelihood) -> MixedSolution:
         """Estimate theta, or return the Poisson fit if that is infinite."""
         fixed = replace(poisson.fixed, estimate=replace(poisson.fixed.estimate, coef=poisson.coef))
         large = large_theta(self.problem.rows)
-        fixed, final = _lifted(fixed, likelihood, np.log([large])), poisson.optimum.final
+        fixed, final = _with_auxiliary(fixed, likelihood, np.log([large])), poisson.optimum.final
         integrand = self._integrand(fixed, 1)
         params = np.append(np.zeros(integrand.root.shape[1]), final.theta)
         base = LaplacePoint(integrand, final.parameters, params, final.modes, 0.0)
@@ -182,15 +180,16 @@ class MixedProblem:
         if best.value > base.value and with_rule(base, self.points).gradient[towards] <= 0:
             return poisson
         # A variance of zero would stay there, though it may not belong there beside theta.
-        found = self._finite(best if poisson.optimum.free.all() else _restarted(best), fixed, 1)
+        found = self._maximised(best if poisson.optimum.free.all() else _restarted(best), fixed, 1)
         is_finite = abs(_last_step(found)[-1]) < _DIVERGING and found.loglik > poisson.loglik
         return found if is_finite else poisson
 
     def _dispersed(self, fixed: Solution, family: FamilyModel) -> MixedSolution:
+        """Estimate the dispersion, and any Tweedie power, together with the variances."""
         dispersion = fixed.pearson / self.problem.rows.n
         fixed = replace(fixed, inverse=fixed.inverse.scaled(dispersion))
         start = np.append(np.zeros(family.n_auxiliary - 1), np.log(dispersion))
-        fixed, rows = _lifted(fixed, Dispersed(family), start), self.problem.rows.bare()
+        fixed, rows = _with_auxiliary(fixed, Dispersed(family), start), self.problem.rows.bare()
         normaliser = partial(expanded_normaliser, family, rows)
         integrand = replace(self._integrand(fixed, len(start)), normaliser=normaliser)
         found = self._solution(maximise(laplace_start(integrand), self.points), fixed)
@@ -215,7 +214,7 @@ def _dense_root(solution: Solution) -> Floats:
     return solution.inverse.root_of(np.eye(solution.problem.width))
 
 
-def _lifted(solution: Solution, likelihood: Likelihood, values: Floats) -> Solution:
+def _with_auxiliary(solution: Solution, likelihood: Likelihood, values: Floats) -> Solution:
     """Add auxiliary parameters at these values, each as a predictor of its own."""
     problem = with_constants(solution.problem, likelihood, len(values))
     estimate = solution.estimate.resized(
@@ -233,6 +232,7 @@ def _last_step(found: MixedSolution) -> Floats:
 
 
 def _diverges(found: MixedSolution, auxiliary: int) -> bool:
+    """Say whether the last Newton step still moved some row's predictor far."""
     step = _last_step(found)
     step[len(step) - auxiliary :] = 0
     return bool(found.fixed.problem.rows.sum(partial(_largest_move, step), max) > _DIVERGING)

@@ -65,5 +65,5 @@ def estimated_theta(optimum: WorkingPoint) -> Ancillary:
 
 def ancillary_error(optimum: WorkingPoint) -> float:
     """Return the parameter's standard error, on the scale of the search."""
-    root = inverted(optimum.curvature, np.ones(len(optimum.params), bool)).root
+    root = inverted(optimum.curvature).root
     return float(np.linalg.norm(root[0]))

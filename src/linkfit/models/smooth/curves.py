@@ -35,6 +35,11 @@ class Curve(NamedTuple):
         """What it is a function of, which is not its `by`."""
         return smoothed(self.call)
 
+    @property
+    def multiplier(self) -> Expr | None:
+        """The number whose coefficient it is, as z is in s(x, by=z)."""
+        return self.by if self.level is None else None
+
 
 def curves_of(encoding: Encoding, labels: Labels) -> Iterator[Curve]:
     products = {
@@ -72,8 +77,10 @@ def curves_named(curves: Sequence[Curve], text: object) -> list[Curve]:
     return exact or [curve for curve in curves if wanted in names(curve)]
 
 
-def identified(estimate: Estimate, encoding: Encoding, curves: Sequence[Curve]) -> Estimate:
-    """Take it as a constraint where a curve leaves its line to another term of its variable.
+def without_shared_lines(
+    estimate: Estimate, encoding: Encoding, curves: Sequence[Curve]
+) -> Estimate:
+    """Forget the aliasing of a curve's straight part with another term of the same variable.
 
     That holds on any rows, so no prediction is in doubt. Aliasing of any other kind stays.
     """
@@ -81,7 +88,7 @@ def identified(estimate: Estimate, encoding: Encoding, curves: Sequence[Curve]) 
         return estimate
     moved, kept = abs(aliasing.directions), np.ones(aliasing.directions.shape[1], bool)
     for curve in curves:
-        read = [*curve.variables, *[curve.by] * (curve.by is not None and curve.level is None)]
+        read = [*curve.variables, curve.multiplier]
         names, shared = {name for expr in read if expr for name in columns_in(expr)}, 0
         for term in encoding.terms:
             if names.intersection(term.variables):
@@ -94,7 +101,7 @@ def identified(estimate: Estimate, encoding: Encoding, curves: Sequence[Curve]) 
 
 @dataclass(frozen=True)
 class Smooths:
-    """F is the matrix that takes unpenalised estimates to the penalised ones."""
+    """A fit's degrees of freedom. F takes unpenalised estimates to the penalised ones."""
 
     shares: Floats  # by coefficient: the diagonal of F, which adds up to the edf
     test_shares: Floats  # that of 2F - F^2, which adds up to a test's rank

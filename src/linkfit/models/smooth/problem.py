@@ -25,6 +25,7 @@ from linkfit.marginal.smoothing.optimum import approached, maximise_reml
 from linkfit.marginal.smoothing.working import Smoothing, quasi_normaliser
 from linkfit.marginal.structure import Structure
 from linkfit.models.ancillary import estimated_power, with_constants
+from linkfit.models.mixed.limit import solve_to_limit
 from linkfit.models.smooth.ancillary import (
     ancillary_error,
     estimated_theta,
@@ -78,14 +79,14 @@ class SmoothProblem:
         size = max(rows.n // _SAMPLE_SHARE, _LEAST_SAMPLE, 30 * self.problem.width)
         with numerics():
             if rows.n > 2 * size:
-                return self._solved(self._on(rows.sample(size)))
+                return self._solved(self._with_rows(rows.sample(size)))
             if rows.pass_is_expensive:  # So few rows are gathered once, and searched in memory.
-                found = self._on(rows.sample(2 * size))._solved()
+                found = self._with_rows(rows.sample(2 * size))._solved()
                 if found.final.smoothing.problem.rows.head.separated is None:
                     return found._replace(final=self._on_own_rows(found.final))
             return self._solved()
 
-    def _on(self, rows: Dataset) -> "SmoothProblem":
+    def _with_rows(self, rows: Dataset) -> "SmoothProblem":
         nobs = self.nobs * (rows.n / self.problem.rows.n)
         return replace(self, problem=replace(self.problem, rows=rows), nobs=nobs)
 
@@ -97,10 +98,11 @@ class SmoothProblem:
         return working_point(smoothing, point.model, point.params)
 
     def _solved(self, sample: "SmoothProblem | None" = None) -> SmoothSolution:
+        """Search from a pilot fit to any `sample`, or else from a moderate penalty."""
         measured = sample or self
         penalties = scaled_penalties(measured.problem, self.curves) * (self.nobs / measured.nobs)
-        found = sample and self._piloted(sample, penalties)
-        start, optimum = found or self._searched(self._started(penalties))
+        found = sample and self._search_from_pilot(sample, penalties)
+        start, optimum = found or self._search(self._first_stage(penalties))
         ancillary = None
         if self.with_theta is not None:
             ancillary = estimated_theta(optimum)
@@ -109,7 +111,7 @@ class SmoothProblem:
             ancillary = estimated_power(self._family, optimum.params[1::-1], error)
         return SmoothSolution(start, optimum, self._final(optimum, ancillary), ancillary)
 
-    def _started(self, penalties: Floats, share: float = 1.0) -> Stage:
+    def _first_stage(self, penalties: Floats, share: float = 1.0) -> Stage:
         """Fit at a moderate penalty. On a `share` of the rows, a rough fit will do."""
         precision = penalties.sum(axis=0) * share / np.sinh(_START) ** 2
         penalised = replace(self.problem, penalty=Penalty(precision))
@@ -141,7 +143,7 @@ class SmoothProblem:
             return with_ancillary(smoothing, self._family.kernel)
         return smoothing
 
-    def _piloted(self, sample: "SmoothProblem", penalties: Floats) -> Stage | None:
+    def _search_from_pilot(self, sample: "SmoothProblem", penalties: Floats) -> Stage | None:
         """Search all rows from a sample's optimum, or return None if that is no guide."""
         with suppress(ConvergenceError, DataError, SeparationError):
             if (pilot := self._pilot(sample, penalties)) is None:
@@ -152,8 +154,12 @@ class SmoothProblem:
             if self.with_theta is not None and near.smoothing.has_ancillary:
                 smoothing = with_ancillary(smoothing, self.with_theta)
             first = first_point(smoothing, near.model.position, params, self.nobs)
-            found = self._searched(Stage(start, first))
-            if self.with_theta is None or not smoothing.has_ancillary or _is_sharp(found.point):
+            found = self._search(Stage(start, first))
+            if (
+                self.with_theta is None
+                or not smoothing.has_ancillary
+                or _is_clearly_finite(found.point)
+            ):
                 return found
         return None
 
@@ -163,20 +169,19 @@ class SmoothProblem:
         if likelihood.bounded or not (likelihood.concave or (likelihood.is_mixture and is_plain)):
             return None
         sample = replace(sample, structure=None)
-        first = sample._started(penalties, sample.nobs / self.nobs)
+        first = sample._first_stage(penalties, sample.nobs / self.nobs)
         if first.start.estimate.cones:
             return None
         if is_plain and (self.estimates or likelihood.is_mixture):
-            found = sample._searched(first)
-            if (
-                self.with_theta is None or _is_sharp(found.point)
-            ) and not found.start.estimate.cones:
+            found = sample._search(first)
+            is_settled = self.with_theta is None or _is_clearly_finite(found.point)
+            if is_settled and not found.start.estimate.cones:
                 return found
             if likelihood.is_mixture:  # Near a limit, its loss is too flat to search from.
                 return None
         return Stage(first.start, approached(first.point, _PILOT_ROUNDS))
 
-    def _searched(self, first: Stage) -> Stage:
+    def _search(self, first: Stage) -> Stage:
         """Maximise. Theta is freed once the Poisson fit shows that it is finite."""
         if self.with_theta is None or first.point.smoothing.has_ancillary:
             return _maximised(first)
@@ -194,7 +199,8 @@ class SmoothProblem:
     @property
     def _family(self) -> FamilyModel:
         assert isinstance(self.problem.likelihood, GLM)
-        return dispersion_model(self.problem.likelihood, "tweedie" * (self.estimates == "power"))
+        name = "tweedie" if self.estimates == "power" else ""
+        return dispersion_model(self.problem.likelihood, name)
 
     def _final(self, optimum: WorkingPoint, ancillary: Ancillary | None) -> WorkingPoint:
         """Take the likelihood's own information, where that is not the observed one."""
@@ -226,7 +232,7 @@ class SmoothProblem:
         return smoothing, optimum.params[1:], np.delete(optimum.position, optimum.width - 1)
 
 
-def _is_sharp(optimum: WorkingPoint) -> bool:
+def _is_clearly_finite(optimum: WorkingPoint) -> bool:
     """Say whether theta is no limit that the search has stopped short of."""
     return not optimum.smoothing.has_ancillary or ancillary_error(optimum) < _SHARP
 
@@ -237,23 +243,23 @@ def _maximised(first: Stage) -> Stage:
     try:
         found = Stage(start, maximise_reml(point))
     except ConvergenceError:  # On the way to a limit, the search may not end.
-        if (limit := _limit(first)) is None:
+        if (limit := _moved_to_limit(first)) is None:
             raise
     else:
-        if (limit := _limit(found)) is None:
+        if (limit := _moved_to_limit(found)) is None:
             return found
     return limit._replace(point=maximise_reml(limit.point))
 
 
-def _limit(stage: Stage) -> Stage | None:
+def _moved_to_limit(stage: Stage) -> Stage | None:
     """Move to a limit, if more of a mixture's zero part vanishes at this point's parameters."""
     start, point = stage
     if not point.smoothing.profiles_mixture:
         return None
     smoothing, position, width = point.smoothing, point.position, point.width
     last = range(width - smoothing.has_ancillary, width)
-    given = replace(smoothing.given(position), fixed=None, penalty=Penalty(point.precision))
-    limit = solve(given.fix_centred(last, position[last]), position[:width], resume=True)
+    given = replace(smoothing.given(position), penalty=Penalty(point.precision))
+    limit = solve_to_limit(given, position[:width], len(last))
     if limit.diverging <= start.diverging:
         return None
     assert limit.problem.fixed is not None
