@@ -15,12 +15,13 @@ from linkfit.io.data.folder import Folder, is_many
 from linkfit.io.data.options import ReadOptions, options_of
 from linkfit.io.data.read import open_table
 from linkfit.io.data.table import Levels, Table
+from linkfit.present.digits import first_few
 
 Scheduler = Annotated[
     str | None,
     Option(metavar="ADDRESS", help="A Dask scheduler, whose workers can read the same paths."),
 ]
-_MOST_NOTES = 5
+_MOST_NOTES, _MOST_FACTORS = 5, 12
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 
 
@@ -97,10 +98,10 @@ def tell_read(
     path: Path, table: Table | Folder, levels: Mapping[str, Collection[object]] | None
 ) -> None:
     factors = [f"{name} ({len(found):,} levels)" for name, found in (levels or {}).items()]
-    more = f" and {len(factors) - 12:,} more" if len(factors) > 12 else ""
-    listed = f" Factors: {', '.join(factors[:12]) or 'none'}{more}." if levels is not None else ""
+    listed = "" if levels is None else f" Factors: {first_few(factors, _MOST_FACTORS) or 'none'}."
     told = list(table.notes)
-    told[_MOST_NOTES:] = [f"{len(told) - _MOST_NOTES:,} more notes"] * (len(told) > _MOST_NOTES)
+    if len(told) > _MOST_NOTES:
+        told[_MOST_NOTES:] = [f"{len(told) - _MOST_NOTES:,} more notes"]
     notes = f" ({'; '.join(told)})" if told else ""
     for message in table.warnings:
         tell(f"warning: {in_flags(message)}")

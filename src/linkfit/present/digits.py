@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections.abc import Sequence
 
 _DIGITS, _MOST_DIGITS = 4, 10
 # Control codes, line separators, lone surrogates, and the marks that reverse the text's direction.
@@ -48,6 +49,12 @@ def p_value(p: float) -> str:
 def limit_heads(level: float) -> tuple[str, str]:
     """Head the columns of an interval's limits, as in 2.5% and 97.5%."""
     return f"{50 - 50 * level:.6g}%", f"{50 + 50 * level:.6g}%"
+
+
+def first_few(items: Sequence[str], most: int) -> str:
+    """List up to `most` items, and count the rest."""
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + more
 
 
 def printable(text: str) -> str:

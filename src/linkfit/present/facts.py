@@ -14,7 +14,7 @@ from linkfit.inference.testing.terms import overall
 from linkfit.models.encoding import array_column
 from linkfit.models.fitted import Fitted
 from linkfit.present import random
-from linkfit.present.digits import df_text, fixed, number, p_value
+from linkfit.present.digits import df_text, first_few, fixed, number, p_value
 
 _MOST_FACTORS = 12
 _QUICK_WALD = 500  # a joint test of more coefficients would make printing slow
@@ -44,7 +44,9 @@ def title(fitted: Fitted) -> str:
 def model_name(fitted: Fitted) -> str:
     method = {"firth": "Firth's bias-reduced ", "bayes": "Bayesian ", "penalised": "penalised "}
     words = method.get(fitted.method, "") + fitted.model.title
-    if kind := " additive" * (fitted.smooths is not None) + " mixed" * (fitted.random is not None):
+    kind = "" if fitted.smooths is None else " additive"
+    kind += "" if fitted.random is None else " mixed"
+    if kind:
         words = words.replace(" regression of ", f"{kind} model of ", 1)
         words = re.sub("^linear (?=additive)", "", words)
     return words[0].upper() + words[1:]
@@ -62,11 +64,8 @@ def facts(fitted: Fitted) -> Iterator[Fact]:
         if (column := getattr(fitted.encoding, keyword)) is not None:
             yield Fact(label, ("an array" if column == array_column(keyword) else column) + meaning)
     if fitted.sandwich is not None:
-        on = (
-            f"; tests on {fitted.uncertainty.df:,.6g} df"
-            if np.isfinite(fitted.uncertainty.df)
-            else ""
-        )
+        df = fitted.uncertainty.df
+        on = f"; tests on {df:,.6g} df" if np.isfinite(df) else ""
         yield Fact("Errors", f"robust; {fitted.sandwich.label}{on}")
     if fitted.shrinkage is not None:
         lam, mix = fitted.shrinkage.lam, fitted.shrinkage.l1_ratio
@@ -95,8 +94,7 @@ def _factors(fitted: Fitted) -> Iterator[Fact]:
                 named.add(label)
     for label, found in (("Base levels", bases), ("Contrasts", others)):
         if found:
-            more = f" and {len(found) - _MOST_FACTORS:,} more" * (len(found) > _MOST_FACTORS)
-            yield Fact(label, ", ".join(list(found.values())[:_MOST_FACTORS]) + more)
+            yield Fact(label, first_few(list(found.values()), _MOST_FACTORS))
 
 
 def statistics(fitted: Fitted, level: float) -> Iterator[Fact]:

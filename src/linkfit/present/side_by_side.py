@@ -14,7 +14,7 @@ from linkfit.inference.pooling import rubin
 from linkfit.inference.term_levels import Coefficient, coefficients_of
 from linkfit.inference.testing import coefficients
 from linkfit.models.fitted import Fitted
-from linkfit.present.digits import number, p_value, printable, width
+from linkfit.present.digits import first_few, number, p_value, printable, width
 from linkfit.present.names import Names, as_list, chosen
 from linkfit.present.smooths import TestedCurve, by_position, tested_curves
 from linkfit.present.statistics_rows import DESCRIPTIVE, ENDINGS, STATISTICS, usual
@@ -168,7 +168,8 @@ class Format(NamedTuple):
             yield f"Ratios, with {intervals}" if self.exp else intervals
         elif any(fitted.shrinkage is None for fitted in fits):
             has_draws = any(fitted.posterior is not None for fitted in fits)
-            yield f"Standard errors{' or posterior sds' * has_draws} in parentheses."
+            what = "Standard errors or posterior sds" if has_draws else "Standard errors"
+            yield f"{what} in parentheses."
         if self.stars:
             yield ", ".join(f"{'*' * k} p < {cut:g}" for k, cut in enumerate(self.stars, 1)) + "."
 
@@ -291,13 +292,12 @@ def _left_out(
         for own in fitted.encoding.formula.absorbed:
             label = names.labels.get(":".join(own)) or " × ".join(map(names, own))
             wholes.setdefault(frozenset(own), (label, ["no"] * len(fits)))[1][k] = "yes"
-    for k, _, (_, _, term, parts, _), _ in cells:  # One model may show what another absorbs.
+    for k, _, coefficient, _ in cells:  # One model may show what another absorbs.
+        term, parts = coefficient.term, coefficient.parts
         if term and term.factors in wholes and all(part.is_factor for part in parts):
             wholes[term.factors][1][k] = "yes"
-    listed = ", ".join(list(others)[:_MOST_UNSHOWN])
-    more = f" and {len(others) - _MOST_UNSHOWN:,} more" * (len(others) > _MOST_UNSHOWN)
     rows = [Row(label, tuple(answers)) for label, answers in wholes.values()]
-    return rows, [f"Not shown: {listed}{more}."] * bool(others)
+    return rows, [f"Not shown: {first_few(list(others), _MOST_UNSHOWN)}."] if others else []
 
 
 def _statistics(

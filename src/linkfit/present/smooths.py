@@ -9,6 +9,7 @@ import pandas as pd
 from linkfit.arrays import Floats
 from linkfit.formula.calls import columns_in
 from linkfit.inference.smooth import tests
+from linkfit.inference.testing import coefficients
 from linkfit.models.fitted import Fitted
 from linkfit.models.smooth.curves import Curve
 from linkfit.present.digits import p_value, statistic_text
@@ -56,6 +57,11 @@ def by_position(fitted: Fitted, table: pd.DataFrame) -> Floats:
     values = np.full((len(fitted.coef), table.shape[1]), np.nan)
     values[fitted.shown] = table.to_numpy()
     return values
+
+
+def intervals_by_position(fitted: Fitted) -> Floats:
+    """Return each coefficient's estimate and 95% limits, as `by_position` lays them out."""
+    return by_position(fitted, coefficients.table(fitted)[["estimate", "lower", "upper"]])
 
 
 def smooth_table(fitted: Fitted, most: int | None) -> Table | None:

@@ -39,14 +39,15 @@ def _of_likelihood(label: str, of: Callable[[Fitted], float]) -> Statistic:
     """Each kind of likelihood gets rows of its own, since it does not compare with another."""
 
     def rows(fitted: Fitted, names: Names) -> dict[str, str]:
-        ending = RESTRICTED * random.is_restricted(fitted)
-        ending += CONDITIONAL * (fitted.random is not None and fitted.smooths is not None)
+        ending = RESTRICTED if random.is_restricted(fitted) else ""
+        if fitted.random is not None and fitted.smooths is not None:
+            ending = CONDITIONAL
         return _rounded(label + ending, of, 1)(fitted, names)
 
     return rows
 
 
-def _of_fixed(statistic: Statistic) -> Statistic:
+def _unless_mixed(statistic: Statistic) -> Statistic:
     return lambda fitted, names: statistic(fitted, names) if fitted.random is None else {}
 
 
@@ -115,10 +116,10 @@ STATISTICS: dict[str, Statistic] = {
     "random": _random,
     "icc": _icc,
     "r2": _r2,
-    "adj_r2": _of_fixed(_of_least_squares(_rounded("Adjusted R-squared", criteria.adj_r2, 3))),
+    "adj_r2": _unless_mixed(_of_least_squares(_rounded("Adjusted R-squared", criteria.adj_r2, 3))),
     "within_r2": _of_least_squares(_rounded("Within R-squared", _within_r2, 3)),
     "sigma": _of_least_squares(_sigma),
-    "deviance": _of_fixed(_rounded("Deviance", lambda fitted: fitted.statistics.deviance, 1)),
+    "deviance": _unless_mixed(_rounded("Deviance", lambda fitted: fitted.statistics.deviance, 1)),
     "loglik": _of_likelihood("Log-likelihood", criteria.loglik),
     "aic": _of_likelihood("AIC", criteria.aic),
     "bic": _of_likelihood("BIC", criteria.bic),

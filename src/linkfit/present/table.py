@@ -17,12 +17,10 @@ from linkfit.present.digits import printable, width
 # A notebook has no style sheet of ours, so each cell carries its alignment.
 LEFT, RIGHT = 'style="text-align:left"', 'style="text-align:right"'
 _WHOLE_PART = re.compile(r"-?[\d,]+")
-_FIGURES = re.compile(
-    r"((?:edf )?[(\[]?-?(?:\d|inf)(?:[-+\d.,e )\]]|inf)*)(\**)"
-)  # and their stars
-_SHORTEST_NOTE = (
-    44  # LaTeX does not break a cell's lines, so a note is wrapped at the table's width.
-)
+# This matches a cell's figures, and then their stars.
+_FIGURES = re.compile(r"((?:edf )?[(\[]?-?(?:\d|inf)(?:[-+\d.,e )\]]|inf)*)(\**)")
+# LaTeX does not break a cell's lines, so a note is wrapped at the table's width or at this.
+_SHORTEST_NOTE = 44
 _LATEX_ESCAPES = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}

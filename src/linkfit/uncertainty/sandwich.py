@@ -106,9 +106,10 @@ class Sandwich(Wald):
     def warn_of_missing_errors(self, values: Floats, se: Floats) -> None:
         lost = int(np.count_nonzero(np.isfinite(values) & np.isnan(se)))
         if lost and self.df > 0:
-            levels = "it rests mostly on absorbed levels, which have none; or "
+            cause = f"one {self.unit} decides part of it"
+            if isinstance(self.covariance, LevelCovariance):
+                cause = f"it rests mostly on absorbed levels, which have none; or {cause}"
             warn(
                 f"{counted(lost, 'result has', 'results have')} no robust standard error: "
-                f"{levels * isinstance(self.covariance, LevelCovariance)}one {self.unit} decides "
-                "part of it, or the residuals give it no positive variance. See check()."
+                f"{cause}, or the residuals give it no positive variance. See check()."
             )

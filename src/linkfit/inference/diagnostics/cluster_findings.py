@@ -75,9 +75,10 @@ def thin_support(fitted: Fitted) -> Iterator[Finding]:
         names = fitted.describe(tested[thin])
         fitted.deferred.effective_clusters = dict(zip(names, counts[thin].tolist(), strict=True))
     if known := fitted.deferred.effective_clusters:
+        verb = "rests" if len(known) == 1 else "rest"
         yield Finding(
             "thin_support",
-            f"{listing(sorted(known, key=known.__getitem__))} rest{'s' * (len(known) == 1)} "
+            f"{listing(sorted(known, key=known.__getitem__))} {verb} "
             f"on under {ENOUGH_FOR_ONE} clusters (in effect, as few as {min(known.values()):.1f}), "
             "as when few are treated or a few are very large. Such a test can reject too often.",
             "Treat its p-value as rough, merge rare levels, or find more clusters of that kind.",

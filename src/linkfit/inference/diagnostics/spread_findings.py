@@ -32,10 +32,8 @@ def overdispersion(fitted: Fitted) -> Iterator[Finding]:
     if glm is None or (remedy := _remedy(fitted)) is None:
         return
     if fitted.random is not None:  # With smooths, the df already allow for the modes.
-        df, remedy = (
-            df - (0 if fitted.smooths else fitted.random.edf),
-            _beside_random_effects(fitted),
-        )
+        df -= 0 if fitted.smooths else fitted.random.edf
+        remedy = _beside_random_effects(fitted)
     if fitted.sandwich is not None or fitted.shrinkage is not None or df <= 0:
         return
     ratio = numbers.pearson / df

@@ -88,7 +88,7 @@ class MarginalMeans:
             )
         others = [name for name in self.at if name not in (*names, *self.by)]
         self.keys = [*self.by, *(name for name in others if not is_scalar(at[name])), *names[:-1]]
-        chosen = [*self.by * self.balanced, *others, *names[:-1]]
+        chosen = [*(self.by if self.balanced else ()), *others, *names[:-1]]
         self.values = {name: self.levels_of(known.named(name)) for name in chosen}
         require_settings(prod(map(len, self.values.values())), listing(self.values))
 

@@ -141,6 +141,13 @@ class Population:
         weights, mass = weights / weights.sum(), weights.sum() * self.mass
         return replace(self, frame=frame, used=None, weights=weights, pinned={}, mass=mass)
 
+    def systematic(self, size: int, order: Ints) -> "Population":
+        """Take a systematic sample of at most `size` rows, by their weights in this order."""
+        if len(order) <= size:
+            return self
+        steps = np.searchsorted(np.cumsum(self.weights[order]), (np.arange(size) + 0.5) / size)
+        return replace(self.take(order.take(steps, mode="clip")), weights=np.full(size, 1 / size))
+
     def grid(self, values: Mapping[Expr, Sequence[Level]]) -> "Population":
         """Cross the values, the last changing fastest. Other columns are as in the first row."""
         sizes = [len(levels) for levels in values.values()]

@@ -107,10 +107,8 @@ def rootogram(subject: Subject, ax: Axes) -> None:
         ticks = [tick for tick in locator.tick_values(0, middles[-1]) if 0 < tick <= middles[-1]]
         ax.set_xticks([middles[0], *ticks], ["0", *(f"{tick:.0f}" for tick in ticks)])
     style.legend(ax)
-    name = f"{style.label(subject.fitted.response.name, 16 if step > 1 else 28)} "
-    name += (
-        f"({f'bars of {step:,.0f}; last' if step > 1 else 'last bar'}: {starts[-1]:,.0f} or more)"
-    )
+    room, last = (16, f"bars of {step:,.0f}; last") if step > 1 else (28, "last bar")
+    name = f"{style.label(subject.fitted.response.name, room)} ({last}: {starts[-1]:,.0f} or more)"
     style.finish(ax, "Rootogram", name, "Square root of the frequency")
 
 

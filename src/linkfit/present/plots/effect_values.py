@@ -1,6 +1,6 @@
 """The numbers and the words of an effect plot."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -16,11 +16,11 @@ from linkfit.inference.effects.reference_grid import ReferenceGrid
 from linkfit.inference.effects.settings import checked_values
 from linkfit.inference.effects.variables import Variable, Variables
 from linkfit.present.plots import style
+from linkfit.present.plots.reduce import covering
 from linkfit.present.plots.subject import Subject, event_name, mean_name
 
 MOST_LEVELS, MOST_NAMED, _MOST_BY_CLASS = 300, 20, 8
 _GRID_POINTS = 21
-_ROWS, _ROWS_PER_DRAW = 20_000, 600  # A curve is averaged over at most so many rows.
 
 
 class Series(NamedTuple):
@@ -134,10 +134,7 @@ class Effect:
 
     @cached_property
     def parts(self) -> list[_Part]:
-        subject, size = (
-            self.subject,
-            _ROWS if self.subject.fitted.posterior is None else _ROWS_PER_DRAW,
-        )
+        subject, size = self.subject, self.subject.curve_size
         if self.by is None:
             return [_Part("", self._cells(subject.typical(size), self.values[0]))]
         if not isinstance(self.by, str) or self.by == self.name:
@@ -153,15 +150,11 @@ class Effect:
 
     def _part(self, level: Any, rows: Population, size: int) -> _Part:
         """Average over a group's own rows, and draw its curve only where it has some."""
-        values, own = self.values[0], rows
-        if (n := len(rows.weights)) > size:
-            steps = np.searchsorted(np.cumsum(rows.weights), (np.arange(size) + 0.5) / size)
-            own = replace(rows.take(np.minimum(steps, n - 1)), weights=np.full(size, 1 / size))
-        cells = self._cells(own, values)
+        values = self.values[0]
+        cells = self._cells(rows.systematic(size, np.arange(len(rows.weights))), values)
         if self.is_curve:
-            x = rows.frame.numbers(self.name)
-            first = max(np.searchsorted(values, x.min(), "right") - 1, 0)
-            cells[..., :first] = cells[..., np.searchsorted(values, x.max()) + 1 :] = np.nan
+            kept = covering(np.array(values), rows.frame.numbers(self.name))
+            cells[..., : kept.start] = cells[..., kept.stop :] = np.nan
         label = self.level(self.by, level, 20) or "(blank)"
         if self.subject.fitted.model.has_classes:  # The panel's title names a class instead.
             label = f"{style.label(self.by, 12)} = {label}"

@@ -12,13 +12,12 @@ from linkfit.errors import DataError, require_choice
 from linkfit.formula.calls import factor_call
 from linkfit.frames import Level
 from linkfit.inference.term_levels import coefficients_of, terms_of
-from linkfit.inference.testing import coefficients
 from linkfit.models.encoding import ModelTerm
 from linkfit.models.fitted import Fitted
 from linkfit.present.plots import style
 from linkfit.present.plots.effect_values import value_label
 from linkfit.present.plots.subject import Subject
-from linkfit.present.smooths import by_position
+from linkfit.present.smooths import intervals_by_position
 
 _ABREAST = 44  # So many characters of labels fit along the foot.
 _MOST_GAPS = 3  # Periods stand at their values unless those spread over more steps each.
@@ -87,7 +86,7 @@ def draw(subject: Subject, ax: Axes, own: EventTerm) -> None:
 def _lines(subject: Subject, own: EventTerm) -> dict[str, Floats]:
     """Give each class, part or level of the second variable its estimates and limits by period."""
     fitted, known = subject.fitted, coefficients_of(subject.fitted)
-    table = by_position(fitted, coefficients.table(fitted)[["estimate", "lower", "upper"]])
+    table = intervals_by_position(fitted)
     places = {str(level): k for k, level in enumerate(own.levels)}
     lines: dict[str, Floats] = defaultdict(lambda: np.full((len(places), 3), np.nan))
     for j in own.term.columns.tolist():
@@ -133,5 +132,6 @@ def _notes(own: EventTerm, lines: list[Floats]) -> list[str]:
         ("infinite", np.isinf(estimates)),
         ("with no interval", np.isfinite(estimates) & np.isnan(lower)),
     ):
-        notes += [f"{where.sum():,} {words}"] * bool(where.any())
+        if where.any():
+            notes.append(f"{where.sum():,} {words}")
     return notes

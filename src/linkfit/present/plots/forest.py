@@ -11,14 +11,13 @@ from matplotlib.axes import Axes
 from linkfit.arrays import Floats, Ints
 from linkfit.errors import DataError
 from linkfit.inference.term_levels import basis_columns, coefficients_of
-from linkfit.inference.testing import coefficients
 from linkfit.models.fitted import Fitted
 from linkfit.present.digits import width
 from linkfit.present.evidence import clearest
 from linkfit.present.names import chosen
 from linkfit.present.plots import style
 from linkfit.present.plots.subject import Subject
-from linkfit.present.smooths import by_position
+from linkfit.present.smooths import intervals_by_position
 
 MOST_ROWS, _MOST_KEPT = 24, 100
 _WIDEST = 40.0  # A log ratio beyond this is off the chart.
@@ -48,7 +47,7 @@ def forest(subject: Subject, ax: Axes, keep: Any = None, labels: Any = None) -> 
     is_short = (
         labels is None and not names.labels and all(width(known[j].name) <= _LINE for j in shown)
     )
-    values = by_position(fitted, coefficients.table(fitted)[["estimate", "lower", "upper"]])
+    values = intervals_by_position(fitted)
     lines = [
         Line(
             known[j].name if is_short else names.in_words(known[j]),

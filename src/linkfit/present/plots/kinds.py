@@ -30,6 +30,7 @@ class Kind(NamedTuple):
     takes_data: bool = True
     options: tuple[str, ...] = ()  # the keywords of `plot` that go with it
     has_panels: bool = False  # It makes its own figure if it is given no Axes.
+    needs_rows: bool = True  # Otherwise it is drawn from the estimates alone.
 
 
 _EVENTS = "a binary response or classes"
@@ -45,7 +46,7 @@ KINDS = {
         _PLAIN,
         takes_data=False,
     ),
-    "forest": Kind(forest.forest, takes_data=False, options=("keep", "labels")),
+    "forest": Kind(forest.forest, takes_data=False, options=("keep", "labels"), needs_rows=False),
     "effect": Kind(
         effect.panels,
         lambda fitted: bool(effect.variables(fitted)),
@@ -69,6 +70,7 @@ KINDS = {
         "a random term such as (1 | group)",
         takes_data=False,
         options=("variable", "keep", "labels"),
+        needs_rows=False,
         has_panels=True,
     ),
     "smooth": Kind(
@@ -77,6 +79,7 @@ KINDS = {
         "a smooth term such as s(x)",
         takes_data=False,
         options=("variable", "labels"),
+        needs_rows=False,
         has_panels=True,
     ),
     "event": Kind(
@@ -85,6 +88,7 @@ KINDS = {
         "a term such as i(year, treated, ref=-1)",
         takes_data=False,
         options=("variable", "labels"),
+        needs_rows=False,
     ),
 }
 
@@ -97,7 +101,7 @@ def plot(fitted: Fitted, kind: str, ax: Axes | None, data: Any, given: Mapping[s
         return KINDS[kind].draw(subject, ax, **options)
     ax = style.axes_for(ax)
     KINDS[kind].draw(subject, ax, **options)
-    if fitted.random is not None and kind not in ("forest", "event"):
+    if fitted.random is not None and KINDS[kind].needs_rows:
         style.add_note(ax, GROUP_NOTES[subject.random or "fitted"])
     return style.figure_of(ax)
 

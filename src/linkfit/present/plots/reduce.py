@@ -60,6 +60,12 @@ def along(x: Floats, y: Floats, steps: int = 250) -> Ints:
     return np.unique(np.concatenate([ends, np.maximum(ends - 1, 0), [len(x) - 1]]))
 
 
+def covering(grid: Floats, x: Floats) -> slice:
+    """Find the shortest stretch of a rising grid that spans the values."""
+    first = max(np.searchsorted(grid, x.min(), "right") - 1, 0)
+    return slice(first, np.searchsorted(grid, x.max()) + 1)
+
+
 def bins_for(rows: float) -> int:
     return int(np.clip(rows // 15, 3, 10)) if rows < 20_000 else 20
 

@@ -19,6 +19,7 @@ from linkfit.inference.smooth.values import values
 from linkfit.models.fitted import Fitted
 from linkfit.models.smooth.curves import Curve
 from linkfit.present.plots import style
+from linkfit.present.plots.reduce import covering
 from linkfit.present.plots.subject import Subject
 from linkfit.present.smooths import TestedCurve, tested_curves
 
@@ -107,8 +108,7 @@ def _curves(ax: Axes, panel: Panel, tables: list[pd.DataFrame], rows: list[Float
         if x is not None and x.size:
             style.rug(ax, x[0], colour if len(panel) > 1 else style.GREY, k)
             if own.curve.level is not None:  # A level's curve stops where its rows do.
-                first = max(np.searchsorted(grid, x.min(), "right") - 1, 0)
-                kept = slice(first, np.searchsorted(grid, x.max()) + 1)
+                kept = covering(grid, x)
                 grid, middle, lower, upper = grid[kept], middle[kept], lower[kept], upper[kept]
         style.band(ax, grid, lower, upper, colour)
         label = (style.label(own.curve.level, 20) or "(blank)") if len(panel) > 1 else None

@@ -184,12 +184,12 @@ class Subject:
     def typical(self, size: int) -> Population:
         """Take a systematic sample of at most `size` rows, in the order of their predictions."""
         population, order = self._ranked
-        if len(order) <= size:
-            return population
-        steps = np.searchsorted(
-            np.cumsum(population.weights[order]), (np.arange(size) + 0.5) / size
-        )
-        return replace(population.take(order[steps]), weights=np.full(size, 1 / size))
+        return population.systematic(size, order)
+
+    @property
+    def curve_size(self) -> int:
+        """The most rows that a curve is averaged over. A posterior visits them for every draw."""
+        return 20_000 if self.fitted.posterior is None else 600
 
     @cached_property
     def _ranked(self) -> tuple[Population, Ints]:

@@ -75,7 +75,8 @@ def of_curve(subject: Subject, name: str, curve: Shape) -> Iterator[AverageEffec
 
 def in_words(subject: Subject, effect: AverageEffect, where: str = "") -> Iterator[Statement]:
     """State an effect, if it has a value. Of several classes, the last is described."""
-    quantity = f"{'over all rows ' * (not where)}{statements.mean_phrase(subject)} is"
+    scope = "" if where else "over all rows "
+    quantity = f"{scope}{statements.mean_phrase(subject)} is"
     if np.isfinite(estimate := effect.values[-1, 0]) and estimate:
         yield statements.state(
             effect.change.words + where, quantity, effect.values[-1], effect.unit

@@ -42,17 +42,17 @@ def differences(subject: Subject) -> Iterator[Statement]:
     table, icc = components(fitted, 0.95, "wald"), random.plain_icc(fitted)
     for own in told(subject):
         values, name = table.loc[own.component].to_numpy(), own.grouping.name
-        levels = f"the {own.grouping.count:,} levels of "
-        levels += random.levels_name(own.grouping, subject.names) + _where(
-            subject, own, values[0] > 0
-        )
+        shown = random.levels_name(own.grouping, subject.names)
+        levels = f"the {own.grouping.count:,} levels of {shown}"
+        levels += _where(subject, own, values[0] > 0)
         if not values[0]:
             what = "" if own.is_intercept else f" in the effect of {subject.names(own.name)}"
             result = f"the data show no more difference{what} than chance would give"
             yield Statement(f"Among {levels}", result, "the variance is estimated at zero", False)
         elif own.is_intercept:
             yield _intercept(subject, own, levels, values)
-            yield from [_share(subject, own, icc[name])] if name in icc else []
+            if name in icc:
+                yield _share(subject, own, icc[name])
         else:
             what = f"the effect of {subject.names(own.name)}"
             yield _spread(levels, what, values, _about(subject, own) + _scale(subject))
@@ -104,17 +104,16 @@ def _about(subject: Subject, own: RandomColumn) -> str:
     fitted = subject.fitted
     for j in random.span_of(fitted, own.grouping).places:
         if fitted.labels.names[j] == own.name and np.isfinite(value := float(fitted.coef[j])):
-            return (
-                f" about its coefficient of {'−' * (value < 0)}{statements.rounded(abs(value), 3)}"
-            )
+            sign = "−" if value < 0 else ""
+            return f" about its coefficient of {sign}{statements.rounded(abs(value), 3)}"
     return ""
 
 
 def _share(subject: Subject, own: RandomColumn, icc: float) -> Statement:
-    fitted = subject.fitted
+    left = " that the variables leave unexplained" if subject.fitted.encoding.terms else ""
     share = "under 1%" if icc < 0.01 else "over 99%" if icc > 0.99 else f"{icc:.0%}"
     return Statement(
-        f"Of the variation{' that the variables leave unexplained' * bool(fitted.encoding.terms)}",
+        f"Of the variation{left}",
         f"{share} lies between levels of {random.levels_name(own.grouping, subject.names)}",
         f"the intraclass correlation{_scale(subject)}",
         False,

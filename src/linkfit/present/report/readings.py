@@ -10,12 +10,11 @@ from linkfit.arrays import Floats
 from linkfit.formula.calls import logarithm
 from linkfit.inference.effects.variables import Variables
 from linkfit.inference.term_levels import Coefficient, coefficients_of
-from linkfit.inference.testing import coefficients
 from linkfit.models.types.base import Span
 from linkfit.present.plots.subject import Subject, event_name
 from linkfit.present.report import statements
 from linkfit.present.report.statements import MOST_LEVELS, Change
-from linkfit.present.smooths import by_position
+from linkfit.present.smooths import intervals_by_position
 
 _INVERSE_HAZARD = "inverse hazard ratio"
 _WIDE_RANGE = 0.35  # With this sd of its log, a column's middle two thirds span a doubling.
@@ -35,7 +34,7 @@ def readings(subject: Subject) -> dict[int, Reading]:
     """Read out the coefficients of each variable whose every coefficient can be."""
     fitted, known = subject.fitted, Variables(subject.fitted.encoding)
     uses = Counter((term.part, name) for term in fitted.encoding.terms for name in term.variables)
-    table = by_position(fitted, coefficients.table(fitted)[["estimate", "lower", "upper"]])
+    table = intervals_by_position(fitted)
     spans = {j: span for span in fitted.model.spans(fitted.labels) for j in span.places}
     found, others = {}, set[str]()
     for j, coefficient in enumerate(coefficients_of(fitted)):
@@ -93,9 +92,7 @@ def quantity_of(subject: Subject, span: Span) -> str:
     if span.quantity is not None:
         return span.quantity
     if subject.fitted.model.is_binomial and span.ratio in ("odds ratio", "hazard ratio"):
-        measure, event = (
-            span.ratio.removesuffix(" ratio"),
-            subject.names(event_name(subject.fitted)),
-        )
+        measure = span.ratio.removesuffix(" ratio")
+        event = subject.names(event_name(subject.fitted))
         return f"the {measure} of {event} {'are' if measure == 'odds' else 'is'}"
     return f"{statements.mean_phrase(subject)} is"

@@ -111,11 +111,11 @@ def describe_curve(
         level = f"{statements.mean_phrase(subject)} stays at "
         return Statement(change, level + statements.heights(subject, found.means[:1])[0], "", False)
     ways = ["rise" if step > 0 else "fall" for step in found.legs[:, -1, 0]]
-    legs = [
-        f"{way}s{f' from {heights[0]}' * (k == 1)} to {heights[k]}"
-        + f" at {places[k]}" * (k < len(ways))
-        for k, way in enumerate(ways, 1)
-    ]
+    legs = []
+    for k, way in enumerate(ways, 1):
+        start = f" from {heights[0]}" if k == 1 else ""
+        turn = f" at {places[k]}" if k < len(ways) else ""
+        legs.append(f"{way}s{start} to {heights[k]}{turn}")
     shapes = {("fall", "rise"): "a U-shaped", ("rise", "fall"): "a hump-shaped"}
     result = f"follows {shapes.get(tuple(ways), 'a')} curve: it {', then '.join(legs)}"  # type: ignore[arg-type]
     result = result if len(ways) > 1 else legs[0] + _where_steepest(subject, name, found)

@@ -46,12 +46,9 @@ def _shape(subject: Subject, own: TestedCurve) -> str:
     shape = f"a flat {kind}" if own.edf < _SLIGHT else shape
     if own.multiplies:
         return f"the effect of {subject.names(_by(subject, own))} is fitted as {shape}"
-    group = fitted.labels.groups and fitted.labels.groups[own.curve.columns[0]]
     if fitted.labels.groups is None:
         return f"the model fits {shape}"
-    who = (
-        f"model of {fitted.response.name} = {group}"
-        if fitted.model.has_classes
-        else f"{group} part"
-    )
-    return f"the {who} fits {shape}"
+    group = fitted.labels.groups[own.curve.columns[0]]
+    if fitted.model.has_classes:
+        return f"the model of {fitted.response.name} = {group} fits {shape}"
+    return f"the {group} part fits {shape}"

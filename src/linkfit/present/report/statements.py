@@ -84,7 +84,8 @@ def state(change: str, quantity: str, values: Floats, unit: str | None) -> State
 def p_for(evidence: Evidence, what: str) -> str:
     """Quote a joint test, if there is one to quote."""
     p = "p < 0.001" if evidence.p < 0.001 else f"p = {evidence.p:.{2 if evidence.p > 0.06 else 3}f}"
-    return f"{'unclear: ' * (not evidence.is_clear)}{p} for {what}" if evidence.is_whole else ""
+    doubt = "" if evidence.is_clear else "unclear: "
+    return f"{doubt}{p} for {what}" if evidence.is_whole else ""
 
 
 def _direction(value: float) -> str:

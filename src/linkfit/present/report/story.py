@@ -25,8 +25,7 @@ from linkfit.present.smooths import tested_curves
 _MOST_TOLD, _MOST_AVERAGED = 8, 12  # variables
 _MOST_READINGS = 12
 _MOST_CLASSES = 6
-# Curves, and a posterior's effects, are averaged over at most so many rows.
-_CURVE_ROWS, _CURVE_ROWS_PER_DRAW, _ROWS_PER_DRAW = 20_000, 600, 5000
+_ROWS_PER_DRAW = 5000  # A posterior's effects are averaged over at most so many rows.
 
 
 class Story:
@@ -57,7 +56,7 @@ class Story:
     @cached_property
     def effects(self) -> list[AverageEffect]:
         """The leading variables' average effects, in the formula's order, less wide factors'."""
-        leading = set(list(self.evidence)[: _MOST_AVERAGED * self.can_average])
+        leading = self._order[:_MOST_AVERAGED] if self.can_average else []
         chosen = [v for v in self.known.values() if v.name in leading and not self._wide(v)]
         straight = [variable for variable in chosen if not shapes.is_curved(variable)]
         found = averages.average_effects(self.subject, self._rows, straight) if straight else []
@@ -159,8 +158,7 @@ class Story:
 
     @cached_property
     def _curve_rows(self) -> Population:
-        has_draws = self.fitted.posterior is not None
-        return self.subject.typical(_CURVE_ROWS_PER_DRAW if has_draws else _CURVE_ROWS)
+        return self.subject.typical(self.subject.curve_size)
 
     def forest(self, ax: Axes) -> None:
         """Draw what the sentences say, in their units: the readings, or else average effects."""
