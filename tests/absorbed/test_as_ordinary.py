@@ -236,3 +236,26 @@ def test_an_event_study_has_effects_only_by_period():
             method("treated")
         found = method("treated", by="year")["estimate"].to_numpy()
         assert_allclose(found, np.insert(fit.coef[1:], 3, 0), atol=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(20, 32))
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_three_barely_connected_factors(seed, family):
+    rng = np.random.default_rng(seed)
+    a, x = rng.integers(0, 66, 200), rng.normal(size=200)
+    b = a // 2 + (rng.random(200) < 0.3)
+    data = pd.DataFrame({"a": a, "b": b, "c": b // 2 + (rng.random(200) < 0.3), "x": x})
+    data["y"] = data["count"] = rng.poisson(np.exp(0.3 * x))
+    assert_same(*both(data, "x", ["a", "b", "c"], family))
+
+
+@pytest.mark.parametrize("weight", [1, 1e-3, 1e-9])
+def test_the_one_row_that_joins_two_large_markets_is_fitted_exactly(weight):
+    rng, market = np.random.default_rng(0), np.arange(200_000) % 2
+    data = pd.DataFrame({"x": rng.normal(size=len(market)), "w": 1.0})
+    data["a"], data["b"] = (2 * rng.integers(0, k, len(market)) + market for k in (5000, 300))
+    data["y"] = data["x"] + 50 * market + rng.normal(size=len(market))
+    data.loc[0, ["b", "w"]] = 1, weight
+    found = lf.lm("y ~ x | a + b", data, weights="w").predict(data[:1])
+    # The sums' rounding is divided by the link's weight. A solver that misses the link is 50 out.
+    assert found[0] == pytest.approx(data["y"][0], abs=max(1e-5, 1e-9 / weight))

@@ -71,16 +71,16 @@ class Integrand:
         hessian = self.root[used].T @ own.hessian[used][:, used] @ self.root[used]
         return Expansion(own.value, own.gradient @ self.root, hessian)
 
-    def sums(self, coef: Floats, effects: Floats, curvature: Curvature) -> "Sums":
+    def sums(self, coef: Floats, effects: Floats, curvature: Curvature) -> "EffectSums":
         visit = partial(_sums, self.structure, self.likelihood, coef, effects, curvature)
-        return Sums(*self.fold(visit, self.structure.n_entries))
+        return EffectSums(*self.fold(visit, self.structure.n_entries))
 
     def fold(self, visit: Callable[[InMemoryData], Any], size: int) -> Any:
         self.tally.passes += 1
         return self.rows.fold(visit, size=size)
 
 
-class Sums(NamedTuple):
+class EffectSums(NamedTuple):
     loss: float
     scores: Floats  # Z'r
     gram: Floats  # Z'WZ
@@ -107,7 +107,8 @@ class LaplacePoint(MixedPoint):
         self.is_valid = any(self._find_modes(u, tolerance) for u in (start, 0 * start))
 
     def _find_modes(self, u: Floats, tolerance: float) -> bool:
-        sums, previous, passes = self._sums_at(u), np.inf, iter(range(_MOST_PASSES))
+        """Run Newton's method with step halving, and say whether it converged."""
+        sums, previous, budget = self._sums_at(u), np.inf, iter(range(_MOST_PASSES))
         while True:
             if not np.isfinite(joint := sums.loss + u @ u / 2):
                 return False
@@ -116,14 +117,12 @@ class LaplacePoint(MixedPoint):
                 return False
             score = self.structure.times(self.factor.T, sums.scores) - u
             step = self.factored.solve(score)
-            decrement, noise = (
-                float(score @ step),
-                1e-10 + 1e-13 * abs(joint) + self.integrand.noise,
-            )
+            decrement = float(score @ step)
+            noise = 1e-10 + 1e-13 * abs(joint) + self.integrand.noise
             if is_definite and (decrement <= tolerance or previous / 2 < decrement < noise):
                 self.u, self.last_step, self.sums, self.decrement = u, step, sums, decrement
                 return True
-            for _ in passes:
+            for _ in budget:  # All the steps share it.
                 sums = self._sums_at(trial := u + step)
                 if sums.loss + trial @ trial / 2 <= joint + noise:
                     break
@@ -132,7 +131,7 @@ class LaplacePoint(MixedPoint):
                 return False
             u, previous = trial, decrement
 
-    def _sums_at(self, u: Floats, curvature: Curvature = "observed") -> Sums:
+    def _sums_at(self, u: Floats, curvature: Curvature = "observed") -> EffectSums:
         return self.integrand.sums(self.coef, self.structure.times(self.factor, u), curvature)
 
     def _factorize(self, gram: Floats) -> bool:

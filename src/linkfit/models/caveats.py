@@ -9,7 +9,7 @@ import numpy as np
 
 from linkfit.arrays import Floats, Ints
 from linkfit.errors import counted, listing, warn
-from linkfit.models.absorbed.levels import SomeLevels, level_effects
+from linkfit.models.absorbed.levels import separated_levels
 from linkfit.models.fitted import Finding, Fitted
 from linkfit.uncertainty.sandwich import MISSED_OF_COEFFICIENT
 
@@ -219,11 +219,10 @@ def _directions(fitted: Fitted, columns: Ints) -> str:
         names = fitted.describe(columns[places])
         clauses.append(f"{listing(names)} {way}")
     if (factors := fitted.encoding.absorbed) is not None:
-        effects = level_effects(factors, fitted.estimate)
-        for factor in factors.factors:
-            for places, way in _ways(effects[factor.name]):
-                some = f"{counted(len(places), 'level')} of '{factor.name}'"
-                clauses.append(f"{some} ({SomeLevels.of(factor, places)}) {way}")
+        for name, own in separated_levels(factors, fitted.estimate).items():
+            if own.count:
+                some, verb = counted(own.count, "level"), "has" if own.count == 1 else "have"
+                clauses.append(f"{some} of '{name}' ({own}) {verb} no finite effect")
     if curves := fitted.describe(of_curves):
         clauses.append(
             f"{listing(curves)} {'has' if len(curves) == 1 else 'have'} no finite values"

@@ -7,7 +7,7 @@ import numpy as np
 
 from linkfit.errors import counted, listing
 from linkfit.inference.absorbed import singletons
-from linkfit.models.absorbed.levels import level_effects
+from linkfit.models.absorbed.levels import separated_levels
 from linkfit.models.fitted import Fitted
 from linkfit.present.table import Row, Table
 
@@ -24,15 +24,14 @@ class LevelCounts(NamedTuple):
 def absorbed_counts(fitted: Fitted) -> dict[str, LevelCounts]:
     if (factors := fitted.encoding.absorbed) is None or fitted.absorbed is None:
         return {}
-    lone, effects = singletons(fitted), level_effects(factors, fitted.estimate)
+    kinds = (
+        fitted.absorbed.redundant,
+        singletons(fitted),
+        separated_levels(factors, fitted.estimate),
+    )
     return {
-        name: LevelCounts(
-            len(own),
-            fitted.absorbed.redundant[name].count,
-            lone[name].count,
-            int(np.count_nonzero(~np.isfinite(own))),
-        )
-        for name, own in effects.items()
+        own.name: LevelCounts(own.count, *(kind[own.name].count for kind in kinds))
+        for own in factors.factors
     }
 
 

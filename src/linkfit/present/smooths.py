@@ -9,6 +9,7 @@ import pandas as pd
 from linkfit.arrays import Floats
 from linkfit.formula.calls import columns_in
 from linkfit.inference.smooth import tests
+from linkfit.inference.testing import coefficients
 from linkfit.models.fitted import Fitted
 from linkfit.models.smooth.curves import Curve
 from linkfit.present.digits import p_value, statistic_text
@@ -35,13 +36,13 @@ class TestedCurve(NamedTuple):
     @property
     def multiplies(self) -> bool:
         """Whether it is the coefficient of a number, as in s(x, by=z)."""
-        return self.curve.by is not None and self.curve.level is None
+        return self.curve.multiplier is not None
 
     @property
     def subjects(self) -> tuple[str, ...]:
         """The columns that it says have no effect, if it is zero."""
-        by = self.curve.by
-        return tuple(columns_in(by)) if by is not None and self.multiplies else self.variables
+        by = self.curve.multiplier
+        return self.variables if by is None else tuple(columns_in(by))
 
 
 def tested_curves(fitted: Fitted) -> list[TestedCurve]:
@@ -56,6 +57,11 @@ def by_position(fitted: Fitted, table: pd.DataFrame) -> Floats:
     values = np.full((len(fitted.coef), table.shape[1]), np.nan)
     values[fitted.shown] = table.to_numpy()
     return values
+
+
+def intervals_by_position(fitted: Fitted) -> Floats:
+    """Return each coefficient's estimate and 95% limits, as `by_position` lays them out."""
+    return by_position(fitted, coefficients.table(fitted)[["estimate", "lower", "upper"]])
 
 
 def smooth_table(fitted: Fitted, most: int | None) -> Table | None:

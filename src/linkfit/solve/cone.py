@@ -35,13 +35,17 @@ class Cone:
         )
         self._dense: dict[int, _DenseCone] = {}
 
-    def contains(self, vectors: Any) -> Mask:
-        """Say which rows of `vectors` lie in the cone. Most are decided by their signs alone."""
+    def contains(self, vectors: Any, most_proofs: float = np.inf) -> Mask:
+        """Say which rows of `vectors` lie in the cone. Most are decided by their signs alone.
+
+        The others count as outside if they have more doubtful cells than `most_proofs`.
+        """
         rows, signs = _rows_of_cells(vectors), (vectors.data > 0).astype(int)
         inside = np.ones(vectors.shape[0], bool)
         inside[rows[~self.towards[signs, vectors.indices]]] = False
         doubtful = inside[rows] & ~self.along[signs, vectors.indices]
-        if not doubtful.any():
+        if not 0 < np.count_nonzero(doubtful) <= most_proofs:
+            inside[rows[doubtful]] = False
             return inside
         cells = (doubtful[doubtful], (self._parts[vectors.indices[doubtful]], rows[doubtful]))
         by_part = sparse.csr_array(cells)

@@ -1,6 +1,6 @@
 """The estimated coefficients, with the directions that the data leave undetermined."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -22,13 +22,15 @@ class Estimate:
     aliased: Ints  # left out, because earlier columns make them
     aliasing: RecessionCone | None = None  # the directions that this leaves undetermined
     separation: RecessionCone | None = None
+    # So many last coefficients are absorbed, and `raw` leaves them finite.
+    levels: int = field(default=0, kw_only=True)
 
     @cached_property
     def raw(self) -> Floats:
         """Return the user's coefficients: NaN where aliased, and infinite where they diverge."""
         raw = self.centring.to_raw(self.coef)
-        if self.separation is not None:
-            raw = raw + self.separation.divergence(self.centring.raw_functionals())
+        if self.separation is not None and (shown := len(raw) - self.levels):
+            raw[:shown] += self.separation.divergence(self.centring.raw_functionals()[:shown])
         if len(self.aliased):
             raw[self.aliased] = np.nan
         return raw

@@ -43,10 +43,13 @@ class RecessionCone:
         exact = self.exact and self.exact.embedded(places)
         return replace(self, directions=(places @ self.directions).tocsr(), exact=exact)
 
-    def divergence(self, functionals: Any) -> Floats:
-        """Say where combinations of centred coefficients go: 0, inf, -inf, or NaN for either."""
+    def divergence(self, functionals: Any, most_proofs: float = np.inf) -> Floats:
+        """Say where combinations of centred coefficients go: 0, inf, -inf, or NaN for either.
+
+        If more than `most_proofs` need more than their signs to tell, those are NaN.
+        """
         used = self.exact or self
-        return used._classify(moves_of(functionals, used.directions))
+        return used._classify(moves_of(functionals, used.directions), most_proofs)
 
     def row_divergence(self, block: RowBlock, readouts: Floats) -> Floats:
         """Give the `divergence` of combinations of each row's predictors, as (readout, row)."""
@@ -69,11 +72,12 @@ class RecessionCone:
     def _cone(self) -> Cone:
         return Cone(self.cone)
 
-    def _classify(self, moves: Any) -> Floats:
+    def _classify(self, moves: Any, most_proofs: float = np.inf) -> Floats:
         """A move can be positive for some z unless its negative is in the cone; and the reverse."""
         moves = cleaned(moves)
         with numerics():
-            up, down = ~self._cone.contains(sparse.vstack([-moves, moves], "csr")).reshape(2, -1)
+            both = sparse.vstack([-moves, moves], "csr")
+            up, down = ~self._cone.contains(both, most_proofs).reshape(2, -1)
         return np.select([up & down, up, down], [np.nan, np.inf, -np.inf], 0.0)
 
 

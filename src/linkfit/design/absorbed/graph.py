@@ -177,7 +177,7 @@ class LevelGraph:
         """Multiply by the levels' weighted Gram matrix."""
         first, table = self.sizes[0], as_table(vectors)
         totals, ones, out = self.diagonals(weights)[0], np.ones(first), table.copy()
-        # Each block of the matrix is a sweep with suitable arguments.
+        # The widest factor's rows come first, then the others' product with it and with themselves.
         self.sweep(weights, -ones, -totals[:first, None] * table[:first], table[first:], out)
         out[first:] = self.sweep(weights, ones, table, None)
         out[first:] += self.sweep(weights, 0 * ones, None, table[first:])

@@ -131,7 +131,11 @@ def decided_directions(solution: Solution, clustering: Clustering) -> Floats:
 
 
 def _suspects(solution: Solution, clustering: Clustering) -> Iterator[int]:
-    """A cluster that decides a direction has nearly all its information that others could have."""
+    """Yield the clusters that hold much of the information in some direction.
+
+    One that decides a direction holds all of it but about its own share of the weight, which
+    partialling out passes to the others. So half of that is a safe bound.
+    """
     root, weigh, count = solution.inverse.root, solution.curvatures, clustering.count
     weights, traces = clustering.rows.sum(partial(_traces, root, weigh, count), size=2 * count)
     least = np.maximum(1 - weights / weights.sum(), 0.02) / 2

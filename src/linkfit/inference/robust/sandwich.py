@@ -45,7 +45,7 @@ class _Spread(NamedTuple):
     counts: tuple[int, ...] = ()  # the clusters of each way
     strata: int = 1
     nested: int = 0  # Factors that are absorbed within the clusters take so many df.
-    is_rough: bool = False  # The absorbed levels' leverages are approximate.
+    has_rough_leverages: bool = False  # Those of the absorbed levels are approximate.
 
 
 def robust(
@@ -107,7 +107,7 @@ def with_row_errors(fitted: Fitted) -> Fitted:
 
 def _of_independent_rows(training: Training, power: int) -> _Spread:
     own, is_rough = absorbed.partialled(training, power)
-    return _of_rows(own.solution, power)._replace(is_rough=is_rough)
+    return _of_rows(own.solution, power)._replace(has_rough_leverages=is_rough)
 
 
 def _beside_levels(spread: _Spread, training: Training, counts_nested: bool) -> _Spread:
@@ -175,7 +175,7 @@ def _with_spread(
     sandwich = Sandwich(
         covariance,
         fitted.df_dispersion if df is None else df,
-        label=label + ", with approximate leverages" * spread.is_rough,
+        label=label + ", with approximate leverages" * spread.has_rough_leverages,
         clusters=clusters,
         strata=spread.strata,
         missed=missed,

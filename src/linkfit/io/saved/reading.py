@@ -149,6 +149,7 @@ def _estimate(record: schema.CoefficientsRecord, model: ModelType, encoding: Enc
         np.array(aliased, np.intp),
         _cone(record.aliasing, width + levels),
         _cone(record.separation, width + levels),
+        levels=levels,
     )
 
 

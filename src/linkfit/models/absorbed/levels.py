@@ -17,6 +17,7 @@ from linkfit.solve.optimum import Solution
 from linkfit.solve.recession import RecessionCone
 
 _NAMED = 3
+_MOST_PROOFS = 300  # To prove which way more separated levels go could take minutes.
 
 
 class SomeLevels(NamedTuple):
@@ -52,12 +53,21 @@ def levels_where(factors: AbsorbedFactors, chosen: Mask) -> dict[str, SomeLevels
     return {own.name: SomeLevels.of(own, places) for own, places in each}
 
 
+def separated_levels(factors: AbsorbedFactors, estimate: Estimate) -> dict[str, SomeLevels]:
+    """Find the levels that some diverging direction moves."""
+    moved = np.zeros(factors.width, bool)
+    if estimate.separation is not None:
+        moved = np.diff(estimate.separation.directions.indptr)[-factors.width :] > 0
+    return levels_where(factors, moved)
+
+
 def identified(solution: Solution) -> Solution:
     """Hold each redundant level at zero, and let the estimate know which rows that would affect.
 
     No row is affected if the data connect all levels, as only a constant is then in doubt.
     """
-    estimate, graph = solution.estimate, solution.problem.rows.level_graph
+    graph = solution.problem.rows.level_graph
+    estimate = replace(solution.estimate, levels=graph.width)
     found, coef = redundant_levels(graph), estimate.coef.copy()
     first = len(coef) - graph.width
     if found.is_complete and len(found.levels) == len(graph.sizes) - 1:
@@ -89,5 +99,5 @@ def level_effects(factors: AbsorbedFactors, estimate: Estimate) -> dict[str, Flo
         moving = sparse.csr_array(centre[None] * (np.diff(cone.directions[:first].indptr) > 0))
         takes = sparse.csr_array((np.arange(factors.width) < widest)[:, None] * -1.0)
         own = sparse.eye_array(factors.width, format="csr")
-        effects += cone.divergence(sparse.hstack([takes @ moving, own], "csr"))
+        effects += cone.divergence(sparse.hstack([takes @ moving, own], "csr"), _MOST_PROOFS)
     return {name: effects[factors.spans[name]] for name in factors.names}

@@ -17,6 +17,7 @@ from linkfit.solve.absorbed.system import LevelSystem
 
 MOST_CELLS = 2**26  # The random vectors may take this many cells, which is 0.5 GB.
 _NULL = 1e-5  # Anything less that is left of a standard normal vector is the solver's error.
+_ROUNDING = 1e-10
 
 
 def redundant_levels(graph: LevelGraph) -> Redundancy:
@@ -47,7 +48,7 @@ def null_space(graph: LevelGraph, free: Mask, preference: Floats | None = None) 
         usable = free.copy()
         usable[found.levels] = False
         probes = rng.standard_normal((graph.width, count)) * usable[:, None]
-        pivots, directions = _basis(null_part(graph, probes, usable))
+        pivots, directions = _basis(null_part(graph, probes, usable), graph.sizes[0])
         if len(pivots):
             found = found.including(pivots, partial(sparse.csr_array.copy, directions))
         found, count = replace(found, is_complete=len(pivots) < count), max(8, 2 * count)
@@ -57,16 +58,20 @@ def null_space(graph: LevelGraph, free: Mask, preference: Floats | None = None) 
 def null_part(graph: LevelGraph, vectors: Floats, free: Mask) -> Floats:
     """Take from each vector a fit of the rows' values that it gives, leaving a null direction."""
     system = LevelSystem(graph, graph.counts, free)
-    return vectors - system.solve(graph.product(graph.counts, vectors))
+    for _ in range(2):  # The second fit takes away what the solver's error left.
+        if np.abs(vectors).max(initial=0) > _NULL:
+            vectors = vectors - system.solve(graph.product(graph.counts, vectors))
+    return vectors
 
 
-def _basis(vectors: Floats) -> tuple[Ints, sparse.csr_array]:
-    """Choose a pivot for each independent vector, and mix them to be 1 at one pivot alone."""
-    levels = np.flatnonzero((np.abs(vectors) > 1e-3 * _NULL).any(axis=1))
-    upper, order = linalg.qr(vectors[levels].T, mode="r", pivoting=True)
+def _basis(vectors: Floats, first: int) -> tuple[Ints, sparse.csr_array]:
+    """Choose a pivot for each independent vector, and mix them to be 1 at one pivot alone.
+
+    The widest factor's `first` levels follow from the others, so none of them is a pivot.
+    """
+    axes, upper, order = linalg.qr(vectors[first:].T, mode="economic", pivoting=True)
     rank = np.count_nonzero(np.abs(upper.diagonal()) > _NULL)
-    mixed = linalg.solve_triangular(upper[:rank, :rank], upper[:rank])
+    mixed = linalg.solve_triangular(upper[:rank, :rank], (vectors @ axes[:, :rank]).T).T
     whole = np.rint(mixed)  # Nearly all are whole numbers, and most are zero.
-    column, place = np.nonzero(mixed := np.where(np.abs(mixed - whole) < _NULL, whole, mixed))
-    cells = mixed[column, place], (levels[order[place]], column)
-    return levels[order[:rank]], sparse.csr_array(cells, (len(vectors), rank))
+    mixed = np.where(np.abs(mixed - whole) < _ROUNDING, whole, mixed)
+    return first + order[:rank], sparse.csr_array(mixed)

@@ -1,12 +1,9 @@
 """Solving with the absorbed levels' block of a Hessian, which is singular but always consistent.
 
-The widest factor is eliminated, and conjugate residuals solve for the others, all columns at once.
-Unlike conjugate gradients they stay stable where rounding leaves a right side slightly outside the
-range. Well connected data take a few steps. Where steps gain little, a sparse Cholesky factor
-becomes the preconditioner.
+The widest factor is eliminated, and the other levels are found by iteration. Well connected data
+take a few steps. Where steps gain little, a sparse Cholesky factor becomes the preconditioner.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -16,28 +13,22 @@ from linkfit.arrays import Floats, Mask
 from linkfit.design.absorbed.graph import LevelGraph
 from linkfit.design.absorbed.tables import as_table, new_table
 from linkfit.errors import ConvergenceError
-from linkfit.solve.absorbed.components import by_components
 from linkfit.solve.absorbed.direct import LevelPattern
+from linkfit.solve.absorbed.preconditioners import by_diagonal, by_factor
+from linkfit.solve.absorbed.residuals import ConjugateResiduals, Preconditioner
 
 TOLERANCE = 1e-12  # The residual may be this share of the right side.
-# Where a few steps over many cells reach this, the levels' error is as small and the coefficients'
-# is its square.
-QUICK_TOLERANCE, _QUICK_STEPS, _MANY_CELLS = 1e-8, 16, 2**17
 ROUGH_TOLERANCE = 1e-3  # This will do for a Newton step that is not the last.
+# A weak link between levels hides a large error behind a small residual. It would also hold up a
+# random right side, so where one of those falls as fast as the others, this residual is enough.
+QUICK_TOLERANCE, _QUICK_STEPS, _MANY_CELLS = 1e-8, 16, 2**17
 MOST_STEPS = 20_000
 _FIRST_REVIEW = 4  # After this many steps, and each doubling, the rate is weighed against a factor.
 _FEW_STEPS = 30  # So many cost less than finding the factor's pattern.
 _TRUST = 10  # The steps to come are put at no more than this many times those taken.
 _STEP_FLOPS = 3  # A step costs each cell as much as so many of a sparse factor's flops.
 _LEAST_BUDGET = 1e8  # These flops take under 0.1 s.
-# This share of the diagonal lets a singular matrix be factorised, and amplifies rounding little.
-_RIDGE = 1e-7
-# A residual is rounding if its curvature is this small beside the preconditioner's.
-_FLAT, _FLAT_BESIDE_FACTOR = 1e-11, 1e-7
-
-
-def _dots(first: Floats, second: Floats) -> Floats:
-    return np.einsum("ij,ij->j", first, second)
+_UNEVEN = 1e-8  # A cell with this share of the largest weight may be a link that no step can see.
 
 
 @dataclass(eq=False)
@@ -79,7 +70,7 @@ class LevelSystem:
             np.subtract(right[first:], reduced, out=reduced)
             # The other levels' sums measure a right side well enough, and are far fewer.
             sizes = self.inverses[first:] @ (np.square(right[first:]) + np.square(reduced))
-            out[first:] = self._iterate(reduced, sizes)
+            out[first:] = self._solve_reduced(reduced, sizes)
         self._sweep(right, out[first:], out)
         return out, reduced
 
@@ -96,91 +87,111 @@ class LevelSystem:
             out += self.ridge[self.graph.sizes[0] :, None] * vectors
         return out
 
-    def _tolerance(self, step: int) -> float:
-        if self.is_rough:
-            return ROUGH_TOLERANCE
-        is_quick = step <= _QUICK_STEPS and len(self.weights) > _MANY_CELLS
-        return QUICK_TOLERANCE if is_quick else TOLERANCE
-
-    def _iterate(self, residual: Floats, scales: Floats) -> Floats:
-        """Run preconditioned conjugate residuals, and start again once a factor is worth having.
-
-        The `residual` is updated in place. `scales` are the right sides' squared sizes.
-        """
-        found, review = np.zeros(residual.shape), _FIRST_REVIEW
-        has_factor = self.graph.memo.get(LevelSystem) is not None
-        precondition, flat = self._by_factor if has_factor else self._by_diagonal
-        scaled = as_table(precondition(residual))
-        direction, image, before = np.zeros(found.shape), np.zeros(found.shape), scales + np.inf
-        excesses: list[float] = []
-        for step in range(MOST_STEPS):
-            sizes, target = _dots(residual, scaled), self._tolerance(step) ** 2 * scales
-            if not (active := sizes > target).any():
-                return found if np.isfinite(sizes).all() else found * np.nan
-            product = self._schur(scaled)
-            curvature = _dots(scaled, product)
-            if (curvature < -1e3 * flat * sizes)[active].any():
-                return found * np.nan
-            if not (active := active & (curvature > flat * sizes)).any():
+    def _solve_reduced(self, residual: Floats, scales: Floats) -> Floats:
+        """Solve with the Schur complement. `scales` are the right sides' squared sizes."""
+        if self._pattern is None and not self.is_rough and self._is_uneven:
+            self._look_for_factor(_TRUST * _FEW_STEPS)
+        found = np.zeros(residual.shape)
+        if self._pattern is None:
+            found, is_final = self._iterate(self._by_diagonal, residual, scales)
+            if is_final:
                 return found
-            excess = np.minimum(sizes / (target + 1e-300), curvature / (flat * sizes))
-            excesses.append(float(np.log(excess[active]).max()))
+        return found + self._iterate(self._by_factor, residual, scales)[0]
+
+    def _iterate(
+        self, preconditioner: Preconditioner, residual: Floats, scales: Floats
+    ) -> tuple[Floats, bool]:
+        """Return the solution and True, or an early one and False if a factor is worth having."""
+        is_large, has_factor = len(self.weights) > _MANY_CELLS, self._pattern is not None
+        has_probe = is_large and not (self.is_rough or has_factor or scales[-1])
+        if has_probe:  # The last column is spare, so this costs nothing.
+            residual[:, -1] = self._random_right_side()
+        search, excesses = ConjugateResiduals(self._schur, preconditioner, residual), []
+        probe_target = search.sizes[-1] * (100 * QUICK_TOLERANCE) ** 2
+        is_wanted = np.arange(len(scales)) < len(scales) - has_probe
+        review, is_final = _FIRST_REVIEW, True
+        tolerance = ROUGH_TOLERANCE if self.is_rough else TOLERANCE
+        for step in range(MOST_STEPS):
+            is_quick = has_probe and step <= _QUICK_STEPS and search.sizes[-1] <= probe_target
+            allowed = (QUICK_TOLERANCE if is_quick else tolerance) ** 2 * scales
+            excess = search.sizes / (allowed + 1e-300)
+            if not (excess[is_wanted] > 1).any():
+                break
+            if not (moved := search.step(excess > 1) & is_wanted).any():
+                break
+            excesses.append(np.log(np.minimum(excess, search.steepness)[moved]).max())
             if step == review and not has_factor:
-                gain, review = (excesses[step // 2] - excesses[-1]) / (step // 2), 2 * review
-                if self._finds_factor(min(excesses[-1] / max(gain, 1e-3), _TRUST * step)):
-                    return found + self._iterate(residual, scales)
-            kept, before = (
-                np.where(active, curvature / before, 0.0),
-                np.where(active, curvature, np.inf),
-            )
-            direction, image = scaled + kept * direction, product + kept * image
-            change = precondition(image)
-            length = np.where(active, curvature / _dots(image, change), 0.0)
-            found += length * direction
-            residual -= length * image
-            scaled -= length * change
-        raise ConvergenceError(
-            "The absorbed factors are too weakly connected to solve for, and too large to "
-            "factorise. Keep the largest set of levels that many rows connect, or absorb fewer."
-        )
-
-    @cached_property
-    def _by_diagonal(self) -> tuple[Callable[[Floats], Floats], float]:
-        first, (total, shared) = self.graph.sizes[0], self._diagonals
-        # Holding a level of the widest factor leaves the others all of its weight.
-        own = total[first:] - (shared if self.free[:first].all(where=total[:first] > 0) else 0)
-        usable = self.free[first:] & (own > 1e-13 * total[first:])
-        return np.divide(1, own, out=np.zeros(len(own)), where=usable)[:, None].__mul__, _FLAT
-
-    def _finds_factor(self, steps: float) -> bool:
-        """Look for a factor that costs less than so many more steps."""
-        budget = max(_STEP_FLOPS * steps * len(self.weights), _LEAST_BUDGET)
-        if steps > _FEW_STEPS:
-            self.graph.memo[LevelSystem] = LevelPattern.of(self.graph.movers[0], budget)
-        return self.graph.memo.get(LevelSystem) is not None
-
-    @cached_property
-    def _by_factor(self) -> tuple[Callable[[Floats], Floats], float]:
-        (graph, cells), pattern = self.graph.movers, self.graph.memo[LevelSystem]
-        first, weights, is_regular = graph.sizes[0], self.weights[cells], False
-        diagonal = graph.diagonals(weights)[0]
-        free = np.append(diagonal[:first] > 0, self.inverses[-graph.rest :] > 0)
-        if self.ridge is None:
-            redundant = by_components(graph.where(weights != 0), free)
-            free[redundant.levels], is_regular = False, redundant.is_complete
+                review *= 2
+                if self._look_for_factor(_steps_to_come(excesses)):
+                    is_final = False
+                    break
         else:
-            diagonal[first:] += self.ridge[-graph.rest :]
-        factor = pattern.factorize(weights, diagonal, free) if is_regular else None
-        factor = factor or pattern.factorize(weights, diagonal * (1 + _RIDGE), free)
+            raise ConvergenceError(
+                "The absorbed factors are too weakly connected to solve for, and too large to "
+                "factorise. Keep the largest set of levels that many rows connect, or absorb fewer."
+            )
+        is_sound = np.isfinite(search.sizes[is_wanted]).all()
+        residual[:, ~is_wanted] = search.solution[:, ~is_wanted] = 0
+        return search.solution if is_sound else search.solution * np.nan, is_final
 
-        def precondition(right: Floats) -> Floats:
-            if factor is None:
-                return right * np.nan
-            whole = np.zeros((graph.width, right.shape[1]))
-            np.multiply(right, free[first:, None], out=whole[first:])
-            return factor.solve(whole)[first:]
+    def _random_right_side(self) -> Floats:
+        """Make one that is consistent if all levels are connected: each factor's sum is zero."""
+        sizes = self.diagonal * self.free
+        values = np.zeros(len(sizes))
+        for own in self.graph.spans[1:]:
+            noise = np.random.default_rng(own.start).standard_normal(own.stop - own.start)
+            values[own] = noise * np.sqrt(np.abs(sizes[own]))
+            values[own] -= values[own].sum() / sizes[own].sum() * sizes[own]
+        return np.nan_to_num(values[self.graph.sizes[0] :])
 
-        return precondition, _FLAT_BESIDE_FACTOR
+    @property
+    def _is_uneven(self) -> bool:
+        weights = self.weights
+        if weights is self.graph.counts or weights.min() >= (least := _UNEVEN * weights.max()):
+            return False
+        return bool(((weights > 0) & (weights < least)).any())
 
-    def __getstate__(self) -> dict[str, object]:
-        return {key: value for key, value in vars(self).items() if not key.startswith("_by_")}
+    @cached_property
+    def _holds_widest(self) -> bool:
+        """Say whether a level of the widest factor is held, and so does not fit its own cells."""
+        first = self.graph.sizes[0]
+        return not self.free[:first].all(where=self.diagonal[:first] > 0)
+
+    @cached_property
+    def _by_diagonal(self) -> Preconditioner:
+        first, (total, shared) = self.graph.sizes[0], self._diagonals
+        return by_diagonal(total[first:], 0.0 if self._holds_widest else shared, self.free[first:])
+
+    @property
+    def _needs_stayers(self) -> bool:
+        """Levels of the widest factor that have one cell drop out, unless held or penalised."""
+        return self._holds_widest or self.ridge is not None
+
+    @property
+    def _pattern(self) -> LevelPattern | None:
+        """Return the factor's pattern, if any system of this graph has found it worth having."""
+        return self.graph.memo.get((LevelSystem, self._needs_stayers))
+
+    def _look_for_factor(self, steps: float) -> bool:
+        """Look for a factor that costs less than so many more steps."""
+        if steps > _FEW_STEPS:
+            graph = self.graph if self._needs_stayers else self.graph.movers[0]
+            budget = max(_STEP_FLOPS * steps * len(self.weights), _LEAST_BUDGET)
+            self.graph.memo[LevelSystem, self._needs_stayers] = LevelPattern.of(graph, budget)
+        return self._pattern is not None
+
+    @cached_property
+    def _by_factor(self) -> Preconditioner:
+        assert self._pattern is not None
+        if self._needs_stayers:
+            return by_factor(self.graph, self._pattern, self.weights, self.free, self.ridge)
+        graph, cells = self.graph.movers
+        free = np.append(np.ones(graph.sizes[0], bool), self.free[self.graph.sizes[0] :])
+        return by_factor(graph, self._pattern, self.weights[cells], free, None)
+
+
+def _steps_to_come(excesses: list[float]) -> float:
+    """Extrapolate the later half of the steps' logarithmic distances from the tolerance."""
+    taken = len(excesses) - 1
+    gain = (excesses[taken // 2] - excesses[-1]) / (taken - taken // 2)
+    return min(excesses[-1] / max(gain, 1e-3), _TRUST * taken)
