@@ -103,26 +103,28 @@ class LevelSystem:
     ) -> tuple[Floats, bool]:
         """Return the solution and True, or an early one and False if a factor is worth having."""
         is_large, has_factor = len(self.weights) > _MANY_CELLS, self._pattern is not None
-        has_probe = is_large and not (self.is_rough or has_factor or scales[-1])
+        has_probe = not (self.is_rough or has_factor or scales[-1])
         if has_probe:  # The last column is spare, so this costs nothing.
             residual[:, -1] = self._random_right_side()
-        search, excesses = ConjugateResiduals(self._schur, preconditioner, residual), []
+        search, distances = ConjugateResiduals(self._schur, preconditioner, residual), []
         probe_target = search.sizes[-1] * (100 * QUICK_TOLERANCE) ** 2
         is_wanted = np.arange(len(scales)) < len(scales) - has_probe
         review, is_final = _FIRST_REVIEW, True
         tolerance = ROUGH_TOLERANCE if self.is_rough else TOLERANCE
         for step in range(MOST_STEPS):
-            is_quick = has_probe and step <= _QUICK_STEPS and search.sizes[-1] <= probe_target
+            is_held_up = has_probe and not search.sizes[-1] <= probe_target
+            is_quick = is_large and has_probe and not is_held_up and step <= _QUICK_STEPS
             allowed = (QUICK_TOLERANCE if is_quick else tolerance) ** 2 * scales
             excess = search.sizes / (allowed + 1e-300)
             if not (excess[is_wanted] > 1).any():
                 break
             if not (moved := search.step(excess > 1) & is_wanted).any():
                 break
-            excesses.append(np.log(np.minimum(excess, search.steepness)[moved]).max())
+            # The search ends when either the residual or its curvature has fallen far enough.
+            distances.append(np.log([excess[moved].max(), search.steepness[moved].max()]))
             if step == review and not has_factor:
                 review *= 2
-                if self._look_for_factor(_steps_to_come(excesses)):
+                if self._look_for_factor(_steps_to_come(distances)):
                     is_final = False
                     break
         else:
@@ -130,6 +132,8 @@ class LevelSystem:
                 "The absorbed factors are too weakly connected to solve for, and too large to "
                 "factorise. Keep the largest set of levels that many rows connect, or absorb fewer."
             )
+        if is_final and is_held_up:
+            is_final = not self._look_for_factor(_TRUST * _FEW_STEPS)
         is_sound = np.isfinite(search.sizes[is_wanted]).all()
         residual[:, ~is_wanted] = search.solution[:, ~is_wanted] = 0
         return search.solution if is_sound else search.solution * np.nan, is_final
@@ -190,8 +194,8 @@ class LevelSystem:
         return by_factor(graph, self._pattern, self.weights[cells], free, None)
 
 
-def _steps_to_come(excesses: list[float]) -> float:
-    """Extrapolate the later half of the steps' logarithmic distances from the tolerance."""
-    taken = len(excesses) - 1
-    gain = (excesses[taken // 2] - excesses[-1]) / (taken - taken // 2)
-    return min(excesses[-1] / max(gain, 1e-3), _TRUST * taken)
+def _steps_to_come(distances: list[Floats]) -> float:
+    """Extrapolate the later half of the steps' logarithmic distances from each way to end."""
+    taken = len(distances) - 1
+    gains = (distances[taken // 2] - distances[-1]) / (taken - taken // 2)
+    return min((distances[-1] / np.maximum(gains, 1e-3)).min(), _TRUST * taken)
