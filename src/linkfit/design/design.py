@@ -256,6 +256,30 @@ class Design:
         sources = select_sources(self.sources, kept)
         return Design(storage, self.n, self.centre[columns], sources, entries, self.rows, whole)
 
+    @property
+    def absorbable(self) -> list[int]:
+        """Count each factor's levels, the widest first, if all other columns are dense."""
+        slots = self.storage.slots
+        if self.levels is not None or slots is None or len(slots.levels) < len(slots):
+            return []
+        return [own.stop - own.start for own in slots.factors]
+
+    def absorbed(self) -> "Design":
+        """Absorb the `absorbable` factors. The dense columns come first, and then `factors`.
+
+        Each factor gains a last column, for its base level.
+        """
+        assert self.entries is not None
+        (starts, slots, _), sizes, dense = self.entries, tuple(self.absorbable), self.storage.dense
+        codes = slots[int(starts[0]) : int(starts[-1])].reshape(self.n, len(sizes)).T
+        return replace(
+            self,
+            storage=Storage(len(dense), np.arange(len(dense))),
+            centre=np.append(self.centre[dense], np.zeros(sum(sizes))),
+            entries=None,
+            levels=LevelCodes(codes.astype(np.uint32, order="C"), sizes),
+        )
+
     def moments(self, weights: Floats | None, centre: Floats) -> tuple[Floats, Floats]:
         """Return each column's weighted sum and sum of squares about `centre`."""
         w = np.ones(self.n) if weights is None else weights

@@ -9,9 +9,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import singledispatch
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import lapack
 
 from linkfit.arrays import Floats, Ints, Mask
@@ -23,6 +24,7 @@ INFLATION = 1e6  # Up to this variance inflation, X'WX alone still gives nine di
 NULL_RESIDUAL = 1e-11  # A combination of columns is zero if it is below this share of their size.
 STORED_DIGITS = 4e-15  # A number that went through a 15-digit file has this much rounding.
 _PANEL = 192  # One thread takes this many columns of a large product at a time.
+_SPARSE_SHARE = 1 / 8  # A product skips the zeros if no more than this share of cells is filled.
 
 
 class RankRevealing(NamedTuple):
@@ -189,7 +191,7 @@ class Schur:
                 where=free[self.eliminated],
             )
             self.scale = np.sqrt(self.diagonal[self.eliminated, None])
-            self.cross = body[self.eliminated] * self.scale
+            self.cross = _scaled_rows(body[self.eliminated], self.scale)
             self._by_panels(self._reduce, len(self.matrix))
 
     def lift(self, directions: Floats, upper: bool = False) -> Floats:
@@ -219,8 +221,9 @@ class Schur:
 
     def _reduce(self, panel: slice) -> None:
         own, before = self.cross[:, panel], slice(panel.start)
-        self.matrix[panel, panel] -= own.T @ own
-        self.matrix[panel, before] -= own.T @ self.cross[:, before]
+        dense = own.toarray("C") if sparse.issparse(own) else own
+        self.matrix[panel, panel] -= own.T @ dense
+        self.matrix[panel, before] -= dense.T @ self.cross[:, before]
         self.matrix[before, panel] = self.matrix[panel, before].T
 
     def _by_panels(self, work: Callable[[slice], None], columns: int) -> None:
@@ -232,6 +235,16 @@ class Schur:
 def schur_complement(hessian: ArrowheadMatrix, free: Mask | None, threads: int) -> Schur:
     """Eliminate the Hessian's widest block. A Hessian of absorbed levels registers its own way."""
     return Schur(hessian, free, threads)
+
+
+def _scaled_rows(block: Floats, scale: Floats) -> Any:
+    """Scale a block's rows. Where two wide factors cross, few cells are filled, so it is sparse."""
+    if block.shape[1] > 2 * _PANEL:
+        filled = block != 0
+        if np.count_nonzero(filled) <= _SPARSE_SHARE * block.size:
+            rows, columns = at = np.divmod(np.flatnonzero(filled), block.shape[1])
+            return sparse.csc_array((block[rows, columns] * scale[rows, 0], at), block.shape)
+    return block * scale
 
 
 def _inverse_root(matrix: Floats) -> Floats | None:

@@ -81,7 +81,9 @@ class Newton:
         self.secants: list[tuple[Floats, Floats, float]] = []
         self.diagonal = np.zeros(len(start))  # of the last Hessian
         self.coef, self.step = start, np.zeros(len(start))
-        self.kind: _Pass = self._upgrade_pass("gradient" if guess is not None else "hessian")
+        # A start from absorbed factors is the optimum already, so one Hessian may be the last.
+        first: _Pass = "final" if information and problem.starts_absorbed else "hessian"
+        self.kind: _Pass = self._upgrade_pass("gradient" if guess is not None else first)
         self.sums = self._evaluate(start, self.kind)
 
     def run(self, patience: int) -> Result:

@@ -19,6 +19,9 @@ from linkfit.solve.factorize import INFLATION, NULL_RESIDUAL, RankRevealing, ort
 from linkfit.solve.passes import Sums, Weights
 from linkfit.solve.penalty import Penalty
 
+_WIDE_LEVELS = 1000  # A second factor with fewer levels takes under 30 ms to factorise.
+_ABSORBED_FIT = 20  # A fit with absorbed factors costs about as much as twice this `factoring_cost`.
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -58,6 +61,15 @@ class Problem:
         rest = self.width - head.designs[0].eliminated.stop + head.designs[0].eliminated.start
         cells = sum(len(design.dense_columns) + 8 for design in head.designs) * self.rows.n
         return self.width * rest * (rest + 300) / (50 * cells)
+
+    @property
+    def starts_absorbed(self) -> bool:
+        """Say whether a fit with the factors absorbed costs less than the Hessians that it saves."""
+        sizes = self.rows.head.designs[0].absorbable
+        if len(sizes) < 2 or sizes[1] < _WIDE_LEVELS or self.factoring_cost < _ABSORBED_FIT:
+            return False
+        is_plain = len(self.intercepts) == 1 and self.penalty is None and not self.is_adjusted
+        return is_plain and not self.likelihood.quadratic and not self.rows.pass_is_expensive
 
     @property
     def gradient_is_expensive(self) -> bool:

@@ -9,8 +9,10 @@ import numpy as np
 
 from linkfit.arrays import Floats, Mask
 from linkfit.design.design import Design
+from linkfit.errors import ConvergenceError
 from linkfit.likelihoods.likelihood import Curvature, Derivatives, Likelihood
 from linkfit.solve import passes
+from linkfit.solve.centring import InterceptIndex
 from linkfit.solve.covariance import Covariance
 from linkfit.solve.dataset import SAMPLE_RUN, Dataset, InMemoryData, RowBlock
 from linkfit.solve.factorize import cholesky
@@ -22,6 +24,7 @@ SAMPLE_SHARE = 16  # A sample of one row in this many costs less than a pass to 
 SAMPLE_PER_COLUMN = 12  # It needs this many rows per column for its Hessian to be of use.
 FEW_ROWS = 64  # Least squares needs only the approximate size of the response.
 _SAMPLED_FROM = 16_000  # With fewer rows, solving a sample first saves too little.
+_ABSORBED_PATIENCE = 20  # Even a link whose steps converge only linearly needs fewer Hessians.
 
 
 def subsample(problem: Problem) -> Dataset:
@@ -82,6 +85,8 @@ def sample_start(problem: Problem, coef: Floats) -> tuple[Floats, Covariance | N
     """
     if problem.rows.head.levels is not None:
         return _working_start(problem, coef), None, np.inf
+    if problem.starts_absorbed:
+        return _absorbed_start(problem, coef), None, np.inf
     n, size = problem.rows.n, _sample_size(problem)
     if (
         n < _SAMPLED_FROM
@@ -110,6 +115,40 @@ def sample_start(problem: Problem, coef: Floats) -> tuple[Floats, Covariance | N
     if all(design.is_dense for design in rows.designs):  # Rare levels need every row.
         guess = found.inverse.scaled(share)
     return found.coef, guess, first.loss / share * (1 + 3 / np.sqrt(rows.n))
+
+
+def _absorbed_start(problem: Problem, coef: Floats) -> Floats:
+    """Find the optimum with the factors absorbed, which needs no dense factorization.
+
+    If that fails, as it does under separation or aliasing of other columns, return `coef`.
+    """
+    design, (intercept, _) = problem.rows.head.designs[0], problem.intercepts[0]
+    base = problem.width  # It stands for every base level, whose coefficient is zero.
+    columns = np.concatenate([design.dense_columns, *(np.append(f, base) for f in design.factors)])
+    fixed = np.full(base, np.nan) if problem.fixed is None else problem.fixed
+    held, start = np.append(fixed, 0.0)[columns], np.append(coef, 0.0)[columns]
+    # Levels are solved for fastest if none is held, so base levels stand in for a free intercept.
+    freed = []
+    if len(intercept) == 1 and np.isnan(fixed[intercept]):
+        bases = zip(design.factors, np.flatnonzero(columns == base), strict=True)
+        freed = [(own, at) for own, at in bases if np.isnan(fixed[own]).all()]
+    for _, at in freed:
+        held[at], held[columns == intercept[0]] = np.nan, coef[intercept]
+    rows = problem.rows.each_design(Design.absorbed)
+    absorbed = Problem(problem.likelihood, rows, (InterceptIndex(()),), held)
+    try:
+        newton = Newton(absorbed, _working_start(absorbed, start), information=False)
+        found = newton.run(_ABSORBED_PATIENCE)
+    except ConvergenceError:
+        return coef
+    if found.outcome != "converged":
+        return coef
+    out = np.empty(base + 1)
+    out[columns] = found.coef
+    for own, at in freed:
+        out[own] -= found.coef[at]
+        out[intercept] += found.coef[at]
+    return out[:-1]
 
 
 def _working_start(problem: Problem, coef: Floats) -> Floats:
