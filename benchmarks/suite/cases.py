@@ -62,6 +62,7 @@ UNTUNED = {
     "narrow_types": Case(logistic(300_000, 20, twist="narrow"), "glum rustystats R:fastglm"),
     "missing": Case(logistic(300_000, 10, FEW, twist="missing"), FAST),
     "two_factors": Case(poisson(500_000, 5, (2000, 3000)), "glum R:fixest"),
+    "two_factors_absorbed": Case(poisson(500_000, 5, (2000, 3000), twist="absorbed"), "R:fixest"),
 }
 
 FRAMES = "linkfit linkfit_polars linkfit_csv linkfit_parquet linkfit_dask linkfit_dask_parquet"

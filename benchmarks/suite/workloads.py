@@ -45,6 +45,8 @@ class Problem:
 
     @property
     def formula(self):
+        if self.spec.twist == "absorbed":
+            return f"y ~ {' + '.join(self.numeric)} | {' + '.join(self.factors)}"
         extra = {"splines": ["bs(s0, df=6)", "bs(s1, df=6)"], "interaction": ["f0:f1"]}
         return "y ~ " + " + ".join(self.numeric + self.factors + extra.get(self.spec.twist, []))
 
