@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from linkfit.arrays import Floats
-from linkfit.frames.columns import Factor, Level, match_levels
+from linkfit.frames.columns import Factor, KnownLevels, Level, match_levels
 
 # These contrasts are dense matrices, so each has a limit on its levels.
 MAX_LEVELS = {"sum": 2000, "helmert": 2000, "poly": 95}
@@ -24,6 +24,9 @@ class Coding:
     contrast: str = "treatment"
     base_position: int = 0  # where the base stood among the levels before `ref=` moved it
     is_sparse: bool = field(default=False, compare=False)  # It decides only how columns are kept.
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "levels", KnownLevels.of(self.levels))
 
     def stored_for(self, factor: Factor) -> "Coding":
         """Choose the storage that suits the training rows. Every frame is then encoded alike."""

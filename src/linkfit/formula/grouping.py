@@ -16,7 +16,7 @@ from linkfit.formula.algebra import Expansion
 from linkfit.formula.calls import factor_call
 from linkfit.formula.learning import TrainingRows
 from linkfit.formula.part import Part
-from linkfit.frames.columns import Factor, Level, as_factor
+from linkfit.frames.columns import Factor, KnownLevels, Level, as_factor
 from linkfit.frames.frame import Frame
 
 UNSEEN, MISSING = -1, -2
@@ -42,6 +42,10 @@ class Grouping:
     variables: tuple[str, ...]
     levels: tuple[tuple[Level, ...], ...]  # of each variable
     combinations: Ints | None  # those that occur, sorted, if there are several variables
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(own, KnownLevels) for own in self.levels):
+            object.__setattr__(self, "levels", tuple(map(KnownLevels.of, self.levels)))
 
     @staticmethod
     def of(name: str, variables: tuple[str, ...], rows: TrainingRows) -> "Grouping":

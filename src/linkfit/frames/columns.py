@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from functools import cached_property
 from itertools import compress
 from numbers import Integral, Real
 from typing import Any
@@ -24,6 +25,25 @@ _COUNTED_ROWS = 2**16  # So many rows are worth numbering through a table, and s
 
 _NUMERAL = re.compile(r"\s*[-+−]?[$€£¥]?[.,]?\d[\d,.' \xa0]*+(?:[eE][-+]?\d+)?\s*[%€]?\s*")
 _TRUTH = {"true": 1, "false": 0}
+
+
+class KnownLevels(tuple[Level, ...]):
+    """A fit's levels keep their hash table, so that matching a few rows reads only a few levels."""
+
+    @staticmethod
+    def of(levels: Sequence[Level]) -> "KnownLevels":
+        return levels if isinstance(levels, KnownLevels) else KnownLevels(levels)
+
+    @cached_property
+    def position(self) -> dict[Level, int]:
+        return dict(zip(self, range(len(self)), strict=True))
+
+    @cached_property
+    def types(self) -> set[type]:
+        return set(map(type, self))
+
+    def __getstate__(self) -> None:
+        """Leave the hash table out of a pickle."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -224,9 +244,10 @@ def match_levels(values: Sequence[Level], levels: Sequence[Level]) -> list[int]:
 
     Files lose types, so 5 matches "5" and "5" matches 5, where only one level could be meant.
     """
-    position = {level: i for i, level in enumerate(levels)}
+    known = KnownLevels.of(levels)
+    position = known.position
     found = [position.get(value, -1) for value in values]
-    if -1 not in found or {*map(type, values), *map(type, levels)} in ({str}, {int}):
+    if -1 not in found or {*map(type, values), *known.types} in ({str}, {int}):
         return found
     loose: dict[tuple[bool, float], int] = {}
     for i, level in enumerate(levels):

@@ -24,6 +24,7 @@ from linkfit.frames.columns import (
 )
 
 _FEW_LEVELS = 100  # NumPy sorts this many strings in less time than a call to Arrow takes.
+_MANY_CATEGORIES = 2000  # Listing so many takes longer than finding those that a few rows have.
 _DATES = (
     datetime.date,
     datetime.time,
@@ -58,6 +59,24 @@ def as_column(values: Any, name: str) -> Column:
         raise DataError(
             f"'{name}' cannot be read ({error!s:.200}). Convert it to numbers or to text."
         ) from error
+
+
+def without_spare_categories(values: Any) -> Any:
+    """Leave out the categories that no row has, if they are many and their order is of no use."""
+    many = max(_MANY_CATEGORIES, 2 * len(values))
+    if (pl := sys.modules.get("polars")) and isinstance(values, pl.Series):
+        is_wide = values.dtype == pl.Enum and len(values.dtype.categories) > many
+        return values.cast(pl.String) if is_wide else values
+    held = values.array if isinstance(values, pd.Series) else values
+    if not isinstance(held, pd.Categorical) or len(held.categories) <= many:
+        return values
+    kind = held.categories.inferred_type
+    if kind != "string" and (kind != "integer" or held.ordered):
+        return values
+    # The first category stays, so that rows which are all missing keep their type.
+    kept, codes = np.unique(np.append([-1, 0], held.codes), return_inverse=True)
+    levels = tuple(map(plain, held.categories.take(kept[1:]).tolist()))
+    return Factor(codes[2:] - 1, levels, True, bool(held.ordered))
 
 
 def exact_factor(values: Any, column: Column) -> Factor | None:

@@ -15,7 +15,14 @@ from numpy.typing import NDArray
 from linkfit.arrays import Floats, Mask
 from linkfit.errors import DataError, listing, nearest
 from linkfit.frames.columns import Column, Factor, as_factor, as_numbers
-from linkfit.frames.convert import as_column, exact_factor, is_plain_numeric, is_scalar, repeated
+from linkfit.frames.convert import (
+    as_column,
+    exact_factor,
+    is_plain_numeric,
+    is_scalar,
+    repeated,
+    without_spare_categories,
+)
 from linkfit.frames.fingerprint import fingerprint, first_edited
 from linkfit.frames.sources import ColumnSource, source_of
 
@@ -61,6 +68,11 @@ class Frame(ABC):
     def of(data: Any) -> "Frame":
         """Wrap a pandas or polars frame, an Arrow table, or a dict of columns."""
         return data if isinstance(data, Frame) else _Stored(source_of(data))
+
+    @staticmethod
+    def of_new(data: Any) -> "Frame":
+        """Wrap rows from which no levels will be learned, so that unused ones need no reading."""
+        return data if isinstance(data, Frame) else _New(source_of(data))
 
     @property
     @abstractmethod
@@ -263,6 +275,11 @@ class _Stored(Frame):
         return _with_masks(
             names, values, (j for j, s in enumerate(states[span]) if s == _NONFINITE)
         )
+
+
+class _New(_Stored):
+    def _convert(self, position: int, values: Any) -> NDArray[Any] | Factor:
+        return super()._convert(position, without_spare_categories(values))
 
 
 def _as_matrix(values: NDArray[Any] | Factor) -> NDArray[Any]:

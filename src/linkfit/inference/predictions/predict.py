@@ -51,7 +51,7 @@ def targets(
     require_choice("unseen", unseen, Unseen if fitted.random else UnseenLevel)
     require_choice("random", random, RandomChoice)
     training = fitted.rows_for("Predicting without data") if data is None else None
-    frame = Frame.of(data) if training is None else training.frame
+    frame = Frame.of_new(data) if training is None else training.frame
     frame = with_offsets(fitted, frame, arrays or {})
     if training is None:
         return encoded(fitted, frame, unseen, random=random)
