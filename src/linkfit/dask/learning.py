@@ -141,12 +141,18 @@ def _more_answers(asked: Sequence[Any], first: list[Any], second: list[Any]) -> 
     return [merge(a, b) for (*_, merge), a, b in zip(asked, first, second, strict=True)]
 
 
-_Levels = tuple[list[Level], set[Level]]
+class _Levels(NamedTuple):
+    known: list[Level]
+    seen: set[Level]
+
+    def __deepcopy__(self, memo: Any) -> "_Levels":
+        """No merge edits these, so the copy that guards against that would be wasted."""
+        return self
 
 
 def _levels(read: Callable[[Frame], Factor], rows: FrameRows) -> _Levels:
-    return list(read(rows.head).levels), set(rows.levels(read, True))
+    return _Levels(list(read(rows.head).levels), set(rows.levels(read, True)))
 
 
 def _more_levels(a: _Levels, b: _Levels) -> _Levels:
-    return joined_levels(a[0], b[0]), a[1] | b[1]
+    return _Levels(joined_levels(a.known, b.known), a.seen | b.seen)

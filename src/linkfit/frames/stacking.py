@@ -12,6 +12,8 @@ def stacked(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     for name in frames[0].columns:
         kinds = [frame[name].dtype for frame in frames]
         if all(isinstance(kind, pd.CategoricalDtype) for kind in kinds):
+            if all(kind.categories.identical(kinds[0].categories) for kind in kinds[1:]):
+                continue
             levels = kinds[0].categories.tolist()
             for kind in kinds[1:]:
                 levels = joined_levels(levels, kind.categories.tolist())
@@ -27,13 +29,14 @@ def _with_categories(frame: pd.DataFrame, name: Any, levels: list[Any]) -> pd.Da
 
 def joined_levels(first: list[Any], second: list[Any]) -> list[Any]:
     """Merge two lists of levels in an order that both keep, which is sorted if both are."""
-    both = list(dict.fromkeys([*first, *second]))
+    both = first if first == second else list(dict.fromkeys([*first, *second]))
     if len(both) == len(first):
         return first
     if len(both) == len(second):
         return second
-    if all(levels == sorted(levels, key=_numbers_first) for levels in (first, second)):
-        return sorted(both, key=_numbers_first)
+    key = None if len(set(map(type, both))) == 1 else _numbers_first  # A key is far slower.
+    if all(levels == sorted(levels, key=key) for levels in (first, second)):
+        return sorted(both, key=key)
     return both
 
 
