@@ -17,11 +17,13 @@ def rows(n=6000, levels=100):
     x, w = rng.normal(5, 1, n), rng.uniform(0.5, 2, n)
     mean = np.exp(0.3 * x + 0.3 * np.sin(a) + 0.3 * np.cos(b) - 1)
     data = pd.DataFrame({"a": a, "b": b, "few": few, "half": b % 50 + 50 * (a % 2)})
+    data["link"] = link = np.where((a % 2 == 1) & (b % 2 == 0), b + 1, b)
     data = data.astype("category").assign(x=x, w=w, twice=2 * x, count=rng.poisson(mean))
     return data.assign(
         amount=rng.gamma(3, mean),
         event=rng.random(n) < mean / 4,
         lacking=data["count"].where((a != 7) & (b != 0), 0),
+        bridged=data["count"].where(a % 2 == link % 2, 0),
         gappy=data.x.mask(a % 11 == 3),
     )
 
@@ -53,6 +55,7 @@ def shortcuts(monkeypatch):
         ("amount ~ x + a + b", {"family": "gamma", "link": "log"}, True),
         ("event ~ x + a + b", {"family": "binomial", "link": "probit"}, True),
         ("lacking ~ x + a + b", {}, False),  # One of its separated levels is a base level.
+        ("bridged ~ x + a + link", {}, False),  # Only zeros join two sets of levels.
         ("count ~ x + twice + a + b", {}, False),
         ("count ~ x + a + half", {}, False),  # The factors fall into two unconnected sets.
         ("count ~ x + a + b", {"ridge": 0.1}, False),

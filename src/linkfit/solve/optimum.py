@@ -121,6 +121,8 @@ class _Solver:
     def _first_run(self, start: Floats | None, guess: Covariance | None) -> tuple[Newton, Result]:
         """Run Newton's method for as long as healthy data could need."""
         newton, result = self._begin(start, guess), None
+        if start is None and self.finite.starts_absorbed:  # That start has had the patience.
+            return newton, newton.run(1)
         if self._can_search_a_sample():
             result = newton.run(EARLY_PATIENCE)
             if result.outcome == "slow" and result.decrement < 1:  # Rare levels may only lag.

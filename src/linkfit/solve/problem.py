@@ -20,7 +20,7 @@ from linkfit.solve.passes import Sums, Weights
 from linkfit.solve.penalty import Penalty
 
 _WIDE_LEVELS = 1000  # A second factor with fewer levels takes under 30 ms to factorise.
-_ABSORBED_FIT = 20  # A fit with absorbed factors costs about as much as twice this `factoring_cost`.
+_ABSORBED_FIT = 20  # Two factorizations of this cost take about as long as an absorbed fit.
 
 
 @dataclass(frozen=True)
@@ -64,12 +64,14 @@ class Problem:
 
     @property
     def starts_absorbed(self) -> bool:
-        """Say whether a fit with the factors absorbed costs less than the Hessians that it saves."""
+        """Say whether a fit with the factors absorbed costs less than the Hessians it saves."""
         sizes = self.rows.head.designs[0].absorbable
         if len(sizes) < 2 or sizes[1] < _WIDE_LEVELS or self.factoring_cost < _ABSORBED_FIT:
             return False
         is_plain = len(self.intercepts) == 1 and self.penalty is None and not self.is_adjusted
-        return is_plain and not self.likelihood.quadratic and not self.rows.pass_is_expensive
+        # Unless the likelihood is concave, another start could lead to another peak.
+        iterates_to_one_peak = self.likelihood.concave and not self.likelihood.quadratic
+        return is_plain and iterates_to_one_peak and not self.rows.pass_is_expensive
 
     @property
     def gradient_is_expensive(self) -> bool:

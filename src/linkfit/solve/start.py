@@ -24,7 +24,7 @@ SAMPLE_SHARE = 16  # A sample of one row in this many costs less than a pass to 
 SAMPLE_PER_COLUMN = 12  # It needs this many rows per column for its Hessian to be of use.
 FEW_ROWS = 64  # Least squares needs only the approximate size of the response.
 _SAMPLED_FROM = 16_000  # With fewer rows, solving a sample first saves too little.
-_ABSORBED_PATIENCE = 20  # Even a link whose steps converge only linearly needs fewer Hessians.
+_ABSORBED_PATIENCE = 12  # Healthy data need about half as many Hessians.
 
 
 def subsample(problem: Problem) -> Dataset:
@@ -120,7 +120,7 @@ def sample_start(problem: Problem, coef: Floats) -> tuple[Floats, Covariance | N
 def _absorbed_start(problem: Problem, coef: Floats) -> Floats:
     """Find the optimum with the factors absorbed, which needs no dense factorization.
 
-    If that fails, as it does under separation or aliasing of other columns, return `coef`.
+    Under separation it gives a point far along the way. If it fails otherwise, it gives `coef`.
     """
     design, (intercept, _) = problem.rows.head.designs[0], problem.intercepts[0]
     base = problem.width  # It stands for every base level, whose coefficient is zero.
@@ -141,7 +141,7 @@ def _absorbed_start(problem: Problem, coef: Floats) -> Floats:
         found = newton.run(_ABSORBED_PATIENCE)
     except ConvergenceError:
         return coef
-    if found.outcome != "converged":
+    if found.outcome not in ("converged", "slow"):
         return coef
     out = np.empty(base + 1)
     out[columns] = found.coef
