@@ -62,7 +62,7 @@ def test_two_spellings_fit_and_predict_alike(terms, same):
 @pytest.mark.parametrize(
     ("terms", "message"),
     [
-        ("x + 1 | ward", "needs brackets"),
+        ("x + 1 | ward", "without its brackets"),
         ("(1 | ward | k)", "more than one bar"),
         ("(| ward)", "does not parse"),
         ("(0 | ward)", "needs 1 or some terms"),

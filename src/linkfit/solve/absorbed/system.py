@@ -19,8 +19,10 @@ from linkfit.solve.absorbed.residuals import ConjugateResiduals, Preconditioner
 
 TOLERANCE = 1e-12  # The residual may be this share of the right side.
 ROUGH_TOLERANCE = 1e-3  # This will do for a Newton step that is not the last.
-# A weak link between levels hides a large error behind a small residual. It would also hold up a
-# random right side, so where one of those falls as fast as the others, this residual is enough.
+# A weak link between levels hides a large error behind a small residual. It also holds up a random
+# right side, or probe, which must have fallen this far by the time that the others have fallen so.
+_PROBE_FALL, _FALL = 1e-5, 1e-7
+# With no weak link, this residual is enough for large data that reach it in a few steps.
 QUICK_TOLERANCE, _QUICK_STEPS, _MANY_CELLS = 1e-8, 16, 2**17
 MOST_STEPS = 20_000
 _FIRST_REVIEW = 4  # After this many steps, and each doubling, the rate is weighed against a factor.
@@ -102,20 +104,25 @@ class LevelSystem:
         self, preconditioner: Preconditioner, residual: Floats, scales: Floats
     ) -> tuple[Floats, bool]:
         """Return the solution and True, or an early one and False if a factor is worth having."""
-        is_large, has_factor = len(self.weights) > _MANY_CELLS, self._pattern is not None
+        has_factor = self._pattern is not None
         has_probe = not (self.is_rough or has_factor or scales[-1])
         if has_probe:  # The last column is spare, so this costs nothing.
             residual[:, -1] = self._random_right_side()
-        search, distances = ConjugateResiduals(self._schur, preconditioner, residual), []
-        probe_target = search.sizes[-1] * (100 * QUICK_TOLERANCE) ** 2
         is_wanted = np.arange(len(scales)) < len(scales) - has_probe
-        review, is_final = _FIRST_REVIEW, True
-        tolerance = ROUGH_TOLERANCE if self.is_rough else TOLERANCE
+        search, distances = ConjugateResiduals(self._schur, preconditioner, residual), []
+        targets = (ROUGH_TOLERANCE if self.is_rough else TOLERANCE) ** 2 * scales + 1e-300
+        quick = np.minimum(QUICK_TOLERANCE**2 * scales, _FALL**2 * search.sizes)
+        probe_target, review, is_final = _PROBE_FALL**2 * search.sizes[-1], _FIRST_REVIEW, True
         for step in range(MOST_STEPS):
-            is_held_up = has_probe and not search.sizes[-1] <= probe_target
-            is_quick = is_large and has_probe and not is_held_up and step <= _QUICK_STEPS
-            allowed = (QUICK_TOLERANCE if is_quick else tolerance) ** 2 * scales
-            excess = search.sizes / (allowed + 1e-300)
+            excess = search.sizes / targets
+            if has_probe and step and ((search.sizes <= quick) | (excess <= 1))[is_wanted].all():
+                has_probe = False  # Later, it would get past a weak link that the others have not.
+                if not search.sizes[-1] <= probe_target:
+                    if self._look_for_factor(_TRUST * _FEW_STEPS):
+                        is_final = False
+                        break
+                elif len(self.weights) > _MANY_CELLS and step <= _QUICK_STEPS:
+                    break
             if not (excess[is_wanted] > 1).any():
                 break
             if not (moved := search.step(excess > 1) & is_wanted).any():
@@ -132,8 +139,6 @@ class LevelSystem:
                 "The absorbed factors are too weakly connected to solve for, and too large to "
                 "factorise. Keep the largest set of levels that many rows connect, or absorb fewer."
             )
-        if is_final and is_held_up:
-            is_final = not self._look_for_factor(_TRUST * _FEW_STEPS)
         is_sound = np.isfinite(search.sizes[is_wanted]).all()
         residual[:, ~is_wanted] = search.solution[:, ~is_wanted] = 0
         return search.solution if is_sound else search.solution * np.nan, is_final
