@@ -62,7 +62,7 @@ def _columns(
     """Return the partialled columns, the predictor and the levels' variance."""
     design, eta = block.designs[0], block.eta(coef)
     if levels is None:
-        return np.array([*design.matmul(root), eta])
+        return np.vstack([design.matmul(root), eta])
     # The information is that before Newton's last step, and a leverage of 1 must stay exact.
     old, new = before(block)[0, 0], after(block)[0, 0]
     if is_exact:
@@ -70,7 +70,7 @@ def _columns(
     else:
         leverages = levels.rough_leverages(design, old)
     inverse = np.where(new > 0, 1 / new, 0.0)
-    return np.array([*design.matmul(root) * np.sqrt(old * inverse), eta, leverages * inverse])
+    return np.vstack([design.matmul(root) * np.sqrt(old * inverse), eta, leverages * inverse])
 
 
 def _with_columns(columns: partial[Floats], count: int, data: InMemoryData) -> InMemoryData:

@@ -200,7 +200,9 @@ def restrictions(small: Fitted, big: Fitted) -> Quantities:
     one, two, found = small.rows_for("compare"), big.rows_for("compare"), []
     for k in range(len(small.model.column_spaces(small.encoding))):
         rows = one.map_rows(partial(_with_predictors, small.without_rows, big.without_rows, k), two)
-        functionals, offsets = _products(rows)
+        products, offsets = _products(rows)
+        # A mixed model's rows have no column for its theta, which no restriction involves.
+        functionals = np.pad(products, [(0, 0), (0, len(big.estimate.coef) - products.shape[1])])
         for readout in big.model.space_readouts(k, big.encoding):
             found.append(
                 Quantities(offsets, functionals * readout[big.estimate.centring.predictor_of])
