@@ -86,6 +86,8 @@ def test_rank():
         lf.rank({"a": fit("lm"), "b": fit("gamma")})
     with pytest.raises(lf.DataError, match="by name"):
         lf.rank([fit("lm")])
+    with pytest.raises(lf.DataError, match="No model has an AIC"):
+        lf.rank({"quasi": models["quasi"], "ridge": lf.glm("count ~ x", DATA, "poisson", ridge=1)})
 
 
 def test_side_by_side_aligns_and_escapes():

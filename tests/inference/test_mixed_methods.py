@@ -154,6 +154,13 @@ def test_only_fits_with_the_same_random_effects_are_pooled():
         lf.pool([mixed("poisson"), MORE["poisson"](rows(), quadrature=1)])
 
 
+@pytest.mark.parametrize("fitter", [lf.hurdle, lf.zeroinfl])
+def test_zero_models_that_estimate_theta_are_compared(fitter):
+    small, big = (fitter(f"returns ~ {x} + (1 | ward) | 1", rows(), "negbin") for x in "1x")
+    assert np.isfinite(big.theta)
+    assert_allclose(lf.compare(small, big).p, big.drop1().p, rtol=1e-5)
+
+
 def test_rank_uses_maximum_likelihood_and_one_approximation():
     formulas = {"none": "1", "intercept": "(1 | ward)", "slope": "(x | ward)"}
     for fitter, plain in (

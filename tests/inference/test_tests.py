@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -213,3 +215,13 @@ def test_the_robust_test_of_a_wide_factor_is_its_quadratic_form(cluster):
     if cluster:  # Hotelling's T-squared allows for the noise in so large a covariance.
         statistic *= 1 - 98 / (len(set(site)) - 1)
     assert_allclose(found.drop1()["statistic"].iloc[1], statistic, rtol=1e-9)
+
+
+@pytest.mark.parametrize("terms", ["1", "1 + I(0 * x)", "1 | g"])
+def test_a_model_without_slopes_has_no_f_test(terms):
+    data = {"y": [1, 3, 2, 5, 4, 7], "x": [1, 2, 3, 4, 5, 6], "g": list("aaabbb")}
+    with warnings.catch_warnings(action="ignore", category=lf.LinkfitWarning):
+        fit = lf.lm(f"y ~ {terms}", data)
+    assert "slopes" not in str(fit)
+    with pytest.raises(lf.DataError, match="the model has none"):
+        fit.f_test()

@@ -149,6 +149,11 @@ def rank(models: Mapping[str, Fitted]) -> pd.DataFrame:
     measures = criteria.parameters, criteria.loglik, criteria.aic, criteria.bic
     rows = [[measure(fitted) for measure in measures] for fitted in fits]
     table = pd.DataFrame(rows, list(models), ["df", "loglik", "aic", "bic"])
+    if table["aic"].isna().all():
+        raise DataError(
+            "No model has an AIC to rank by, as quasi families, sampling weights, penalties and "
+            "priors give none. Use score() on rows that the fits have not seen."
+        )
     with numerics():
         for criterion in ("aic", "bic"):
             table[f"delta_{criterion}"] = table[criterion] - table[criterion].min()

@@ -49,6 +49,8 @@ def anova(fitted: Fitted, kind: object = 1) -> pd.DataFrame:
 def overall(fitted: Fitted, quiet: bool = False) -> Test:
     """Test that every slope of a linear model is zero."""
     first, name = fitted.encoding.encoders[0].intercept, "All slopes are zero"
+    if fitted.edf_of(np.arange(int(first), len(fitted.coef))) == 0 and not quiet:
+        raise DataError("f_test() tests the slopes, and the model has none. Add a term.")
     if fitted.absorbed is not None:
         name += ", given the absorbed factors"
     elif fitted.wald.has_likelihood:

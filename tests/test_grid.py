@@ -1,0 +1,266 @@
+"""Each method with each kind of term, model, weight and source is right, or says why it refuses.
+
+A cell is fitted twice: from its source with a keyword such as `freq`, and from a pandas frame that
+says the same another way, as by repeating rows. The two must answer alike. The cells hold every
+pair of choices, and the questions are spread over them.
+"""
+
+import inspect
+import random
+import re
+from functools import cache, partial
+from itertools import combinations, product
+from typing import NamedTuple
+
+import grid
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import linkfit as lf
+
+SEED = 0
+SHRUNKEN = {"ridge", "lasso", "bayes"}
+TWO_PARTS = {"zeroinfl", "hurdle", "beta"}
+GLMS = set(grid.MODELS) - {"multinomial", "ordinal", "firth"} - SHRUNKEN - TWO_PARTS
+LOG_LINKS = {"poisson", "quasipoisson", "gamma", "negbin", "tweedie", "ridge", "bayes"}
+LOG_LINKS |= {"zeroinfl", "hurdle"}
+
+
+class Cell(NamedTuple):
+    term: str
+    model: str
+    weight: str
+    source: str
+    errors: str
+
+    def __str__(self):
+        return "-".join(self)
+
+    @property
+    def is_mixed(self):
+        return "| unit)" in grid.TERMS[self.term]
+
+    @property
+    def has_smooth(self):
+        return "smooth" in self.term
+
+    @property
+    def is_sandwich(self):
+        return self.errors != "model" or self.weight == "sampling_weights"
+
+    @property
+    def is_refused(self):
+        is_marginal = self.is_mixed or self.has_smooth
+        return any(
+            [
+                is_marginal and (self.is_sandwich or self.model in {"firth", *SHRUNKEN}),
+                self.is_mixed and self.model in {"quasipoisson", "multinomial"},
+                self.term == "absorbed" and self.model not in GLMS,
+                self.weight == "exposure" and self.model not in LOG_LINKS,
+                self.errors != "model" and self.model in SHRUNKEN,
+                self.model == "bayes" and self.weight == "sampling_weights",
+                self.model == "bayes" and self.source == "dask",
+            ]
+        )
+
+    @property
+    def is_left_out(self):
+        return any(
+            [
+                self.term == "absorbed" and self.model in TWO_PARTS,  # The bar starts a part.
+                # Here an exposure also weighs the rows, so an offset is another model.
+                self.weight == "exposure" and self.model in {"gamma", "tweedie"},
+                # On Dask these take Laplace's approximation only if asked, and many passes.
+                self.source == "dask" and self.is_mixed and self.model != "lm",
+            ]
+        )
+
+    def fit(self, fixed="x + g", is_twin=False):
+        sample = grid.WEIGHTS[self.weight](grid.rows())[is_twin]
+        before, after = grid.SOURCES["pandas" if is_twin else self.source]
+        fit = grid.fit(self.model, grid.TERMS[self.term], sample, before, fixed)
+        return after(grid.ERRORS[self.errors](fit))
+
+
+def covering(cells):
+    """Choose cells until they hold every pair of choices that any holds, and keep their order."""
+    shuffled = random.Random(SEED).sample(cells, len(cells))
+    pairs = {cell: set(combinations(enumerate(cell), 2)) for cell in shuffled}
+    seen, chosen = set(), set()
+    for least in range(10, 0, -1):  # Cells that bring most new pairs go first.
+        for cell, own in pairs.items():
+            if len(own - seen) >= least:
+                chosen.add(cell)
+                seen |= own
+    return [cell for cell in cells if cell in chosen]
+
+
+# Every cell asks these, and none may refuse them.
+ALWAYS = ["fit.coef", "fit.table()", "fit.predict(new)", "str(fit.summary())"]
+
+
+def with_questions(cells):
+    """Ask all questions of the first cell that has each choice, and a tenth of the other cells."""
+    seen, rng = set(), random.Random(SEED)
+    for cell in cells:
+        share = 0.1 if seen.issuperset(enumerate(cell)) else 1
+        asked = [q for q in grid.QUESTIONS if q in ALWAYS or rng.random() < share]
+        seen.update(enumerate(cell))
+        if cell.model != "lm" and (cell.is_mixed or cell.source == "dask"):
+            asked = [q for q in asked if not re.search("drop1|anova|small", q)]  # Refits are slow.
+        yield cell, asked
+
+
+CHOICES = grid.TERMS, grid.MODELS, grid.WEIGHTS, grid.SOURCES, grid.ERRORS
+CELLS = [cell for cell in map(Cell._make, product(*CHOICES)) if not cell.is_left_out]
+OFFERED = covering([cell for cell in CELLS if not cell.is_refused])
+ASKED = dict(with_questions(OFFERED))
+
+
+@pytest.fixture(autouse=True)
+def _in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def may_be_nan(cell, question, column):
+    """Say whether the manual explains a NaN that comes without a warning."""
+    no_likelihood = cell.model == "quasipoisson" or cell.weight == "sampling_weights"
+    reasons = {
+        r"loglik": no_likelihood,
+        r"\.[ab]ic": no_likelihood or cell.model in SHRUNKEN,
+        r"null_deviance": cell.is_mixed,
+        r"(drop1|anova).* deviance": cell.is_sandwich or cell.is_mixed or cell.has_smooth,
+        r"pseudo_r2.* (mcfadden|nagelkerke)": cell.model
+        in {"lm", "gamma", "tweedie", "beta", "lasso"},
+        r"influence.* (standardized|studentized)": cell.model in TWO_PARTS,
+        r"\.se |estimate\(| (se|statistic|p|lower|upper)$": cell.model in {"ridge", "lasso"},
+        r"estimate\(| (statistic|p)$": cell.model == "bayes",
+        r"reference=True": True,  # A base level has no error, and a number has no counts.
+        r"kind='link'.* (statistic|p)": cell.model in TWO_PARTS,  # The second part lacks g.
+        r"components\(\) (lower|upper)": cell.term == "slopes",  # They may lie on the boundary.
+    }
+    return any(re.search(key, f"{question} {column}") for key, holds in reasons.items() if holds)
+
+
+def may_differ(cell, question):
+    """Say whether the twins may rightly give other numbers."""
+    has_other_draws = cell.weight in {"none", "freq"} or cell.source == "dask"
+    reasons = {
+        r"iterations|n_missing": True,
+        r"seed=1": has_other_draws or cell.weight in {"weights", "subset", "missing"},
+        r"^(?!fit.(nobs|df_resid|edf))": cell.model == "bayes" and has_other_draws,
+        r"balanced": cell.weight == "exposure",  # It holds the exposure, or its log, at the mean.
+        r"reference=True": cell.source == "saved",  # It warns that it has no counts.
+    }
+    return any(re.search(key, question) for key, holds in reasons.items() if holds)
+
+
+# What a source lacks may be refused there alone.
+LACKS = {
+    "dask": "not offered for a Dask frame",
+    "saved": "saved (model|fit)",
+    "pickled": "left out when the fit was pickled",
+}
+
+
+def assert_meaningful(cell, question, answer):
+    if isinstance(answer.value, str) and not answer.warned:
+        assert not re.search(r"\bnan\b", answer.value, re.IGNORECASE)
+    found = grid.numbers(answer.value)
+    for column, values in found.items():
+        assert not np.isinf(values).any() or column == "df"
+        assert not np.isnan(values).any() or answer.warned or may_be_nan(cell, question, column)
+    for low, high in [(0, "se"), (0, "p"), ("p", 1), ("lower", "estimate"), ("estimate", "upper")]:
+        if all(end in found for end in (low, high) if isinstance(end, str)):
+            assert not np.any(found.get(low, low) > found.get(high, high))
+
+
+def assert_alike(cell, question, found, expected):
+    if found.refusal or expected.refusal:
+        assert question not in ALWAYS and found.refusal
+        assert expected.refusal or re.search(LACKS.get(cell.source, "^$"), found.refusal)
+        return
+    assert_meaningful(cell, question, expected)
+    if may_differ(cell, question):
+        return
+    ours, theirs = (list(grid.numbers(answer.value).values()) for answer in (found, expected))
+    if question in grid.PER_ROW:
+        given, twin = grid.WEIGHTS[cell.weight](grid.rows())
+        ours = [values[given.data.index.get_indexer(twin.data.index)] for values in ours]
+    for one, other in zip(ours, theirs, strict=True):
+        assert_allclose(one, other, rtol=1e-4, atol=1e-6)
+    if isinstance(found.value, list | lf.Family | lf.Link) and cell.source != "saved":
+        assert str(found.value) == str(expected.value)
+
+
+# Two methods of one fit must share these numbers. `slope` is the label of a slope of x.
+IDENTITIES = [
+    ("fit.coef", "", "fit.table()", ".estimate"),
+    ("fit.vcov", ".pipe(np.diag) ** 0.5", "fit.table()", ".se"),
+    ("fit.estimate(first)", ".se", "fit.table()", ".se[slope]"),
+    ("fit.test(first)", ".p", "fit.table()", ".p[slope]"),
+    ("fit.interval(new)", "['estimate']", "fit.predict(new)", ""),
+    ("lf.pool([fit, fit]).table()", ".se", "fit.table()", ".se"),
+    ("fit.anova(2)", ".p.iloc[0]", "fit.drop1()", ".p.iloc[0]"),
+    ("fit.contrasts('g')", ".estimate.abs().max()", "fit.means('g')", ".estimate.pipe(spread)"),
+    ("lf.compare(small(), fit)", ".statistic", "fit.drop1()", ".statistic.iloc[0]"),
+]
+
+
+def _spread(means):
+    """Return the largest difference between the means of g, which may be by class."""
+    return np.ptp(means.unstack("g") if means.index.nlevels > 1 else means, axis=-1).max()
+
+
+def assert_consistent(cell, answers, slope):
+    # A linear mixed model's drop1() is Satterthwaite's test, and no likelihood ratio.
+    identities = IDENTITIES[:-1] if cell.is_mixed and cell.model == "lm" else IDENTITIES
+    for one, its_part, other, others_part in identities:
+        if one in answers and other in answers:
+            names = {"np": np, "slope": slope, "spread": _spread}
+            found = eval(f"answer{its_part}", names | {"answer": answers[one]})
+            expected = eval(f"answer{others_part}", names | {"answer": answers[other]})
+            assert_allclose(found, expected, rtol=1e-4, err_msg=f"{one} against {other}")
+
+
+@pytest.mark.parametrize("cell", OFFERED, ids=str)
+def test_a_cell_answers_as_its_twin_does(cell):
+    fit, twin = (grid.attempt(partial(cell.fit, is_twin=is_twin)) for is_twin in (False, True))
+    assert (fit.refusal, twin.refusal) == (None, None)
+    small, small_twin = (cache(partial(cell.fit, "g", is_twin)) for is_twin in (False, True))
+    answers = {}
+    for question in ASKED[cell]:
+        try:
+            found = grid.ask(question, fit.value, small)
+            expected = grid.ask(question, twin.value, small_twin)
+            expected = expected._replace(warned=expected.warned or twin.warned)
+            assert_alike(cell, question, found, expected)
+        except Exception as error:
+            error.add_note(f"The question was {question}")
+            raise
+        if not expected.refusal:
+            answers[question] = expected.value
+    assert_consistent(cell, answers, grid.slope_of(twin.value))
+
+
+@pytest.mark.parametrize("question", grid.SLOW)
+def test_profiles_plots_and_reports_are_made_or_refused(question):
+    for cell in random.Random(f"{SEED}{question}").sample(OFFERED, 2):
+        answer = grid.ask(question, grid.attempt(cell.fit).value, None)
+        assert_meaningful(cell, question, answer)
+        assert answer.refusal or np.size(answer.value) > 1 or answer.value
+        plt.close("all")
+
+
+def test_a_fit_that_is_not_offered_is_refused():
+    for cell in random.Random(SEED).sample([cell for cell in CELLS if cell.is_refused], 60):
+        assert grid.attempt(cell.fit).refusal, cell
+
+
+def test_every_public_method_is_asked():
+    fits = [own for own in map(partial(getattr, lf), lf.__all__) if inspect.isclass(own)]
+    public = {n for own in fits if issubclass(own, lf.Fit) for n in dir(own) if n[0] != "_"}
+    asked = set(re.findall(r"fit\.(\w+)", " ".join(grid.QUESTIONS + grid.SLOW)))
+    assert public - asked == {"save", "report", "to_arviz"}  # Only the last is never called.
