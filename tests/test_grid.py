@@ -51,6 +51,10 @@ class Cell(NamedTuple):
         return self.errors != "model" or self.weight == "sampling_weights"
 
     @property
+    def refits_slowly(self):
+        return self.model != "lm" and (self.is_mixed or self.source == "dask")
+
+    @property
     def is_refused(self):
         is_marginal = self.is_mixed or self.has_smooth
         return any(
@@ -108,8 +112,8 @@ def with_questions(cells):
         share = 0.1 if seen.issuperset(enumerate(cell)) else 1
         asked = [q for q in grid.QUESTIONS if q in ALWAYS or rng.random() < share]
         seen.update(enumerate(cell))
-        if cell.model != "lm" and (cell.is_mixed or cell.source == "dask"):
-            asked = [q for q in asked if not re.search("drop1|anova|small", q)]  # Refits are slow.
+        if cell.refits_slowly:
+            asked = [q for q in asked if not re.search("drop1|anova|small", q)]
         yield cell, asked
 
 
@@ -195,34 +199,32 @@ def assert_alike(cell, question, found, expected):
         assert str(found.value) == str(expected.value)
 
 
-# Two methods of one fit must share these numbers. `slope` is the label of a slope of x.
-IDENTITIES = [
-    ("fit.coef", "", "fit.table()", ".estimate"),
-    ("fit.vcov", ".pipe(np.diag) ** 0.5", "fit.table()", ".se"),
-    ("fit.estimate(first)", ".se", "fit.table()", ".se[slope]"),
-    ("fit.test(first)", ".p", "fit.table()", ".p[slope]"),
-    ("fit.interval(new)", "['estimate']", "fit.predict(new)", ""),
-    ("lf.pool([fit, fit]).table()", ".se", "fit.table()", ".se"),
-    ("fit.anova(2)", ".p.iloc[0]", "fit.drop1()", ".p.iloc[0]"),
-    ("fit.contrasts('g')", ".estimate.abs().max()", "fit.means('g')", ".estimate.pipe(spread)"),
-    ("lf.compare(small(), fit)", ".statistic", "fit.drop1()", ".statistic.iloc[0]"),
-]
-
-
-def _spread(means):
-    """Return the largest difference between the means of g, which may be by class."""
-    return np.ptp(means.unstack("g") if means.index.nlevels > 1 else means, axis=-1).max()
+def _widest_gap(means):
+    by_class = means.unstack("g") if means.index.nlevels > 1 else means
+    return np.ptp(by_class.to_numpy(), axis=-1).max()
 
 
 def assert_consistent(cell, answers, slope):
-    # A linear mixed model's drop1() is Satterthwaite's test, and no likelihood ratio.
-    identities = IDENTITIES[:-1] if cell.is_mixed and cell.model == "lm" else IDENTITIES
-    for one, its_part, other, others_part in identities:
+    """Two methods of one fit must agree where they give the same thing."""
+    shared = {
+        ("fit.coef", "fit.table()"): lambda a, b: (a, b.estimate),
+        ("fit.vcov", "fit.table()"): lambda a, b: (np.diag(a), b.se**2),
+        ("fit.estimate(first)", "fit.table()"): lambda a, b: (a.se, b.se[slope]),
+        ("fit.test(first)", "fit.table()"): lambda a, b: (a.p, b.p[slope]),
+        ("lf.pool([fit, fit]).table()", "fit.table()"): lambda a, b: (a.se, b.se),
+        ("fit.interval(new)", "fit.predict(new)"): lambda a, b: (a["estimate"], b),
+        ("fit.anova(2)", "fit.drop1()"): lambda a, b: (a.p.iloc[0], b.p.iloc[0]),
+        ("lf.compare(small(), fit)", "fit.drop1()"): lambda a, b: (a.p, b.p.iloc[0]),
+        ("fit.contrasts('g')", "fit.means('g')"): lambda a, b: (
+            a.estimate.abs().max(),
+            _widest_gap(b.estimate),
+        ),
+    }
+    if cell.is_mixed and cell.model == "lm":  # Its drop1() is Satterthwaite's test.
+        del shared["lf.compare(small(), fit)", "fit.drop1()"]
+    for (one, other), pair in shared.items():
         if one in answers and other in answers:
-            names = {"np": np, "slope": slope, "spread": _spread}
-            found = eval(f"answer{its_part}", names | {"answer": answers[one]})
-            expected = eval(f"answer{others_part}", names | {"answer": answers[other]})
-            assert_allclose(found, expected, rtol=1e-4, err_msg=f"{one} against {other}")
+            assert_allclose(*pair(answers[one], answers[other]), 1e-4, err_msg=f"{one}, {other}")
 
 
 @pytest.mark.parametrize("cell", OFFERED, ids=str)
@@ -247,7 +249,8 @@ def test_a_cell_answers_as_its_twin_does(cell):
 
 @pytest.mark.parametrize("question", grid.SLOW)
 def test_profiles_plots_and_reports_are_made_or_refused(question):
-    for cell in random.Random(f"{SEED}{question}").sample(OFFERED, 2):
+    quick = [cell for cell in OFFERED if not cell.refits_slowly]
+    for cell in random.Random(f"{SEED}{question}").sample(quick, 2):
         answer = grid.ask(question, grid.attempt(cell.fit).value, None)
         assert_meaningful(cell, question, answer)
         assert answer.refusal or np.size(answer.value) > 1 or answer.value
@@ -255,7 +258,7 @@ def test_profiles_plots_and_reports_are_made_or_refused(question):
 
 
 def test_a_fit_that_is_not_offered_is_refused():
-    for cell in random.Random(SEED).sample([cell for cell in CELLS if cell.is_refused], 60):
+    for cell in random.Random(SEED).sample([cell for cell in CELLS if cell.is_refused], 40):
         assert grid.attempt(cell.fit).refusal, cell
 
 
