@@ -51,6 +51,14 @@ class Cell(NamedTuple):
         return self.errors != "model" or self.weight == "sampling_weights"
 
     @property
+    def has_likelihood(self):
+        return self.model != "quasipoisson" and self.weight != "sampling_weights"
+
+    @property
+    def has_aic(self):
+        return self.has_likelihood and self.model not in SHRUNKEN
+
+    @property
     def refits_slowly(self):
         return self.model != "lm" and (self.is_mixed or self.source == "dask")
 
@@ -130,10 +138,9 @@ def _in_own_folder(tmp_path, monkeypatch):
 
 def may_be_nan(cell, question, column):
     """Say whether the manual explains a NaN that comes without a warning."""
-    no_likelihood = cell.model == "quasipoisson" or cell.weight == "sampling_weights"
     reasons = {
-        r"loglik": no_likelihood,
-        r"\.[ab]ic": no_likelihood or cell.model in SHRUNKEN,
+        r"loglik|theta_se": not cell.has_likelihood,
+        r"\.[ab]ic": not cell.has_aic,
         r"null_deviance": cell.is_mixed,
         r"(drop1|anova).* deviance": cell.is_sandwich or cell.is_mixed or cell.has_smooth,
         r"pseudo_r2.* (mcfadden|nagelkerke)": cell.model
@@ -171,7 +178,9 @@ LACKS = {
 
 def assert_meaningful(cell, question, answer):
     if isinstance(answer.value, str) and not answer.warned:
-        assert not re.search(r"\bnan\b", answer.value, re.IGNORECASE)
+        assert not re.search(
+            r"(?<!is )\bnan\b", answer.value, re.IGNORECASE
+        )  # A note may say "is NaN".
     found = grid.numbers(answer.value)
     for column, values in found.items():
         assert not np.isinf(values).any() or column == "df"
@@ -231,6 +240,10 @@ def assert_consistent(cell, answers, slope):
 def test_a_cell_answers_as_its_twin_does(cell):
     fit, twin = (grid.attempt(partial(cell.fit, is_twin=is_twin)) for is_twin in (False, True))
     assert (fit.refusal, twin.refusal) == (None, None)
+    assert np.isfinite([fit.value.loglik, fit.value.aic]).tolist() == [
+        cell.has_likelihood,
+        cell.has_aic,
+    ]
     small, small_twin = (cache(partial(cell.fit, "g", is_twin)) for is_twin in (False, True))
     answers = {}
     for question in ASKED[cell]:

@@ -101,3 +101,22 @@ def test_side_by_side_aligns_and_escapes():
     assert r"\textless{}i\textgreater{}\&\_\%\textbackslash{}" in table.to_latex()
     ratios = lf.table({"zeros": fit("zinb"), "counts": fit("negbin")}, exp=True)
     assert "zero: z" in str(ratios) and "95% intervals" in str(ratios)
+
+
+@pytest.mark.filterwarnings("ignore::linkfit.LinkfitWarning")
+@pytest.mark.parametrize(
+    ("response", "options"),
+    [
+        ("count", {"family": "tweedie", "sampling_weights": "w"}),
+        ("count", {"family": "negbin", "sampling_weights": "w"}),
+        ("I(count + 0.5)", {"family": "negbin"}),
+        ("I(count + 0.5)", {"family": "poisson", "ridge": 0.1}),
+    ],
+)
+def test_a_pseudo_likelihood_gives_no_criterion_and_no_error_of_theta(response, options):
+    model = lf.glm(f"{response} ~ x", DATA, **options)
+    assert np.isnan([model.loglik, model.aic, model.bic]).all()
+    assert model.theta_se is None or (np.isfinite(model.theta) and np.isnan(model.theta_se))
+    assert "(se " not in str(model)
+    with pytest.raises(lf.DataError, match="needs a likelihood"):
+        model.pseudo_r2()

@@ -34,7 +34,9 @@ def _null_deviance(fitted: Fitted) -> float:
 
 
 def loglik(fitted: Fitted) -> float:
-    """Return the log-likelihood, which is NaN for quasi families and under sampling weights."""
+    """Return the log-likelihood, which is NaN for a quasi family or a pseudo-likelihood."""
+    if fitted.has_pseudo_likelihood:
+        return np.nan
     if fitted.deferred.loglik is None:
         with numerics():
             fitted.deferred.loglik = float(loglik_at(fitted, fitted.statistics.deviance))
@@ -44,8 +46,6 @@ def loglik(fitted: Fitted) -> float:
 def loglik_at(fitted: Fitted, deviance: float) -> float:
     """Return the log-likelihood of any model of these rows and this family, from its deviance."""
     assert fitted.training is not None
-    if fitted.sampling:
-        return np.nan
     if fitted.glm is None:
         return -deviance / 2
     dispersion = deviance / fitted.statistics.nobs if fitted.model.estimates_dispersion else 1.0

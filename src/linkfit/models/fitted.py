@@ -262,6 +262,11 @@ class Fitted:
         return self.encoding.sampling_weights is not None
 
     @property
+    def has_pseudo_likelihood(self) -> bool:
+        """Whether survey weights, or counts that are not whole, make the loss no likelihood."""
+        return self.sampling or any(own.code == "not_whole_numbers" for own in self.warned)
+
+    @property
     def has_intercept(self) -> bool:
         """Whether the first part has an intercept, or absorbed factors in its place."""
         return self.encoding.encoders[0].intercept or self.absorbed is not None

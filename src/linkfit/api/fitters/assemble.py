@@ -1,6 +1,7 @@
 """The first and the last step of every fitter: reading its data, and making a fit of a solution."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -109,10 +110,13 @@ def assemble(
         deferred=deferred or Deferred(),
         absorbed=absorbed,
     )
+    if fitted.has_pseudo_likelihood and model.ancillary is not None:  # No sandwich covers it.
+        fitted = replace(
+            fitted, model=replace(model, ancillary=model.ancillary._replace(se=np.nan))
+        )
     if fitted.sampling:
         fitted = with_sampling_errors(fitted)
     elif coded.fractional:
         fitted = with_row_errors(fitted)
-        fitted.deferred.loglik = np.nan
     warn_of(caveats(fitted))
     return fitted
