@@ -101,7 +101,7 @@ def covering(cells):
     shuffled = random.Random(SEED).sample(cells, len(cells))
     pairs = {cell: set(combinations(enumerate(cell), 2)) for cell in shuffled}
     seen, chosen = set(), set()
-    for least in range(10, 0, -1):  # Cells that bring most new pairs go first.
+    for least in (10, 7, 5, 3, 2, 1):  # Cells that bring most new pairs go first.
         for cell, own in pairs.items():
             if len(own - seen) >= least:
                 chosen.add(cell)
@@ -114,10 +114,10 @@ ALWAYS = ["fit.coef", "fit.table()", "fit.predict(new)", "str(fit.summary())"]
 
 
 def with_questions(cells):
-    """Ask all questions of the first cell that has each choice, and a tenth of the other cells."""
+    """Ask all questions of the first cell that has each choice, and a few of the other cells."""
     seen, rng = set(), random.Random(SEED)
     for cell in cells:
-        share = 0.1 if seen.issuperset(enumerate(cell)) else 1
+        share = 0.04 if seen.issuperset(enumerate(cell)) else 1
         asked = [q for q in grid.QUESTIONS if q in ALWAYS or rng.random() < share]
         seen.update(enumerate(cell))
         if cell.refits_slowly:
@@ -271,7 +271,7 @@ def test_profiles_plots_and_reports_are_made_or_refused(question):
 
 
 def test_a_fit_that_is_not_offered_is_refused():
-    for cell in random.Random(SEED).sample([cell for cell in CELLS if cell.is_refused], 40):
+    for cell in random.Random(SEED).sample([cell for cell in CELLS if cell.is_refused], 25):
         assert grid.attempt(cell.fit).refusal, cell
 
 

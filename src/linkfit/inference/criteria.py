@@ -36,8 +36,8 @@ def _null_deviance(fitted: Fitted) -> float:
 def loglik(fitted: Fitted) -> float:
     """Return the log-likelihood, which is NaN for a quasi family or a pseudo-likelihood."""
     if fitted.has_pseudo_likelihood:
-        return np.nan
-    if fitted.deferred.loglik is None:
+        fitted.deferred.loglik = np.nan
+    elif fitted.deferred.loglik is None:
         with numerics():
             fitted.deferred.loglik = float(loglik_at(fitted, fitted.statistics.deviance))
     return fitted.deferred.loglik

@@ -23,10 +23,10 @@ def refuse_too_large(encoding: Encoding, columns: Columns, n: int) -> None:
                     "rather than groups. Leave it out of the formula."
                 )
     cells = sum(widths) * (sum(widths) - eliminated_width(columns.pieces[0]))
-    levels = 0 if encoding.absorbed is None else encoding.absorbed.width
+    absorbed = 0 if encoding.absorbed is None else encoding.absorbed.width
     if cells > MOST_CELLS:
         cause = f"would need {cells * 8e-9:,.1f} GB for each copy of its information matrix"
-    elif max(widths) - levels > max(n, MOST_COLUMNS_PAST_ROWS):
+    elif max(widths) - absorbed > max(n, MOST_COLUMNS_PAST_ROWS):
         cause = f"has more columns than its {n:,} rows can determine"
     else:
         return
