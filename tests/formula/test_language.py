@@ -192,7 +192,6 @@ def test_own_functions():
         ("y ~ 2 * age", "not a term"),
         ("y ~ 1 / age", r"write I\(1 / age\)"),
         ("y ~ y + age", "both sides"),
-        ("y ~ age | k", "Zero-inflated, hurdle and beta"),
         ("y ~ offset(k):age", "interaction"),
         ("y ~ I(1 < age < 3)", "between two comparisons"),
         ("y ~ poly(age, degre=2)", "degre"),

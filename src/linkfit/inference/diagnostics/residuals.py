@@ -41,7 +41,7 @@ def require_kind(fitted: Fitted, kind: str) -> None:
     require_choice("kind", kind, KINDS)
     if kind not in (model := fitted.model).residual_kinds:
         others = [other for other in KINDS if other in model.residual_kinds]
-        raise DataError(f"A {model.name} model has no {kind} residuals. Use {listing(others)}.")
+        raise DataError(f"The {model.name} model has no {kind} residuals. Use {listing(others)}.")
 
 
 def residuals(fitted: Fitted, kind: str, seed: Any = None) -> pd.Series | pd.DataFrame:
