@@ -146,4 +146,5 @@ def test_a_simplified_cone_holds_what_least_squares_says(seed):
     change, kept = simplified(sparse.csr_array(rays))
     moved = vectors @ change.toarray()
     found = Cone(kept).contains(sparse.csr_array(np.where(np.abs(moved) > 1e-9, moved, 0)))
-    assert_array_equal(found, [optimize.nnls(rays.T, vector)[1] < 1e-7 for vector in vectors])
+    nearest = np.array([optimize.nnls(rays.T, vector)[0] for vector in vectors]) @ rays
+    assert_array_equal(found, np.linalg.norm(nearest - vectors, axis=1) < 1e-7)

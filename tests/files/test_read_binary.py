@@ -193,8 +193,11 @@ def test_only_a_declared_order_of_categories_counts(tmp_path):
     with pytest.raises(DataError, match="no declared order"):
         ordinal("y ~ x", read(path))
     assert lm("x ~ y", read(path)).coef.index[1] == "y[T.low]"
+    ordered = pa.DictionaryArray.from_arrays([1, 2, 0] * 20, scale, ordered=True)
+    assert read(parquet(tmp_path, y=ordered)).y.cat.categories.tolist() == scale
     pl.DataFrame({"y": pl.Series(words, dtype=pl.Enum(scale))}).write_parquet(path)
-    assert read(path).y.cat.categories.tolist() == scale
+    if pq.read_schema(path).field("y").type.ordered:  # Older polars does not write the order.
+        assert read(path).y.cat.categories.tolist() == scale
 
 
 def test_parquet_integers_decimals_and_empty_text_stay_exact(tmp_path):

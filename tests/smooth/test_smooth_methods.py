@@ -183,7 +183,7 @@ def test_concurvity_is_between_different_variables():
 @pytest.mark.parametrize(("count", "df"), [(1, np.inf), (3, 12), (8, 200)])
 @pytest.mark.parametrize("p", [0.99, 0.4, 0.05, 1e-9])
 def test_equal_weights_have_the_tail_of_an_f(count, df, p):
-    statistic = count * stats.f.isf(p, count, min(df, 1e9))
+    statistic = count * stats.f.isf(p, count, df) if df < np.inf else stats.chi2.isf(p, count)
     assert_allclose(upper_tail(3 * statistic, np.full(count, 3.0), df), p, 0.15)
 
 
