@@ -142,6 +142,15 @@ def nearest(name: object, known: Iterable[str], foreign: Mapping[str, str] | Non
     return f" Did you mean '{alike[0]}'?" if len(alike) == 1 else ""
 
 
+def refuse_keywords(
+    unknown: Iterable[str], known: Collection[str], foreign: Mapping[str, str]
+) -> None:
+    """Raise for any `unknown` keyword, with the hint that `nearest` gives."""
+    for keyword in unknown:
+        hint = nearest(keyword, known, foreign)
+        raise TypeError(f"unexpected keyword argument '{keyword}'.{hint}")
+
+
 def with_hints(foreign: Mapping[str, str]) -> Callable[[Function], Function]:
     """Make a function answer a keyword that it does not know as `nearest` does."""
 
@@ -150,9 +159,7 @@ def with_hints(foreign: Mapping[str, str]) -> Callable[[Function], Function]:
 
         @wraps(function)
         def checked(*args: Any, **kwargs: Any) -> Any:
-            for keyword in kwargs.keys() - known.keys():
-                hint = nearest(keyword, known, foreign)
-                raise TypeError(f"unexpected keyword argument '{keyword}'.{hint}")
+            refuse_keywords(kwargs.keys() - known.keys(), known, foreign)
             return function(*args, **kwargs)
 
         return cast(Function, checked)

@@ -108,69 +108,63 @@ def text_of(name, folder):
     return (folder / "saved.json").read_text()
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_fuzzed_models_are_refused_or_work(version, tmp_path):
-    """Set LINKFIT_FUZZ to a number of rounds to search for longer."""
-    rng, new = random.Random(0), pd.read_csv(KEPT / "rows.csv")
-    texts, refused = [path.read_text() for path in MODELS], 0
-    if version == 2:
-        texts, new = [text_of(name, tmp_path) for name in MAKERS], rows(20)
-    rounds = int(os.environ.get("LINKFIT_FUZZ", 400))
+def fuzz(texts, part_of, check, rounds, folder):
+    """Damage a part of many models. Set LINKFIT_FUZZ to a number of rounds to search for longer."""
+    rng, rounds, refused = random.Random(0), int(os.environ.get("LINKFIT_FUZZ", rounds)), 0
     for _ in range(rounds):
         envelope = json.loads(rng.choice(texts))
-        mutate(envelope["model"], rng)
+        mutate(part_of(envelope["model"], rng), rng)
         try:
-            fit = load_text(resealed(envelope), tmp_path)
+            fit = load_text(resealed(envelope), folder)
         except lf.LinkfitError:
             refused += 1
             continue
         with warnings.catch_warnings(), suppress(lf.LinkfitError):
             warnings.simplefilter("ignore")
-            assert fit._repr_html_() and str(fit) and len(fit.table()) == len(fit.coef)
-            assert len(fit.predict(new)) == len(new) and len(fit.interval(new)) == len(new)
+            check(fit)
     assert rounds / 2 < refused < rounds
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_fuzzed_models_are_refused_or_work(version, tmp_path):
+    texts, new = [path.read_text() for path in MODELS], pd.read_csv(KEPT / "rows.csv")
+    if version == 2:
+        texts, new = [text_of(name, tmp_path) for name in MAKERS], rows(20)
+
+    def check(fit):
+        assert fit._repr_html_() and str(fit) and len(fit.table()) == len(fit.coef)
+        assert len(fit.predict(new)) == len(new) and len(fit.interval(new)) == len(new)
+
+    fuzz(texts, lambda model, rng: model, check, 400, tmp_path)
 
 
 def test_fuzzed_random_effects_are_refused_or_work(tmp_path):
-    rng, new, refused = random.Random(0), rows(20), 0
-    texts = [text_of(name, tmp_path) for name in MAKERS if name.startswith("mixed")]
-    rounds = int(os.environ.get("LINKFIT_FUZZ", 300))
-    for _ in range(rounds):
-        envelope = json.loads(rng.choice(texts))
-        mutate(envelope["model"]["random" if rng.random() < 0.9 else "diagnostics"], rng)
-        try:
-            fit = load_text(resealed(envelope), tmp_path)
-        except lf.LinkfitError:
-            refused += 1
-            continue
-        with warnings.catch_warnings(), suppress(lf.LinkfitError):
-            warnings.simplefilter("ignore")
-            assert str(fit) and len(fit.components()) and len(fit.table()) == len(fit.coef)
-            assert all(own.se.shape == own.modes.shape for own in fit.random.values())
-            for choice in ("fitted", "average"):
-                assert len(fit.interval(new, random=choice)) == len(new)
-            assert len(fit.pseudo_r2()) == 2 and len(fit.icc())
-    assert rounds / 2 < refused < rounds
+    texts, new = [text_of(name, tmp_path) for name in MAKERS if name.startswith("mixed")], rows(20)
+
+    def part_of(model, rng):
+        return model["random" if rng.random() < 0.9 else "diagnostics"]
+
+    def check(fit):
+        assert str(fit) and len(fit.components()) and len(fit.table()) == len(fit.coef)
+        assert all(own.se.shape == own.modes.shape for own in fit.random.values())
+        for choice in ("fitted", "average"):
+            assert len(fit.interval(new, random=choice)) == len(new)
+        assert len(fit.pseudo_r2()) == 2 and len(fit.icc())
+
+    fuzz(texts, part_of, check, 300, tmp_path)
 
 
 def test_fuzzed_smooths_are_refused_or_work(tmp_path):
-    rng, new, refused = random.Random(0), rows(20), 0
-    texts = [text_of(name, tmp_path) for name in MAKERS if name.startswith("smooth")]
-    rounds = int(os.environ.get("LINKFIT_FUZZ", 150))
-    for _ in range(rounds):
-        envelope = json.loads(rng.choice(texts))
-        model = envelope["model"]
-        mutate(rng.choice([model["smooths"], model["parts"][0]["terms"]["states"]]), rng)
-        try:
-            fit = load_text(resealed(envelope), tmp_path)
-        except lf.LinkfitError:
-            refused += 1
-            continue
-        with warnings.catch_warnings(), suppress(lf.LinkfitError):
-            warnings.simplefilter("ignore")
-            assert all(len(fit.smooth(label, new)) == len(new) for label in fit.smooths.index)
-            assert len(fit.interval(new)) == len(new)
-    assert rounds / 2 < refused < rounds
+    texts, new = [text_of(name, tmp_path) for name in MAKERS if name.startswith("smooth")], rows(20)
+
+    def part_of(model, rng):
+        return rng.choice([model["smooths"], model["parts"][0]["terms"]["states"]])
+
+    def check(fit):
+        assert all(len(fit.smooth(label, new)) == len(new) for label in fit.smooths.index)
+        assert len(fit.interval(new)) == len(new)
+
+    fuzz(texts, part_of, check, 150, tmp_path)
 
 
 @pytest.mark.parametrize(("name", "entry"), [("mixed", "random"), ("smooth", "smooths")])

@@ -7,10 +7,9 @@ from typing import Any, Literal
 import numpy as np
 from scipy import sparse
 
-from linkfit.arrays import Floats, Ints
+from linkfit.arrays import Floats, Ints, spans_of
 from linkfit.design.absorbed.block import AbsorbedBlock
 from linkfit.design.absorbed.codes import LevelCodes
-from linkfit.design.absorbed.graph import spans_of
 from linkfit.design.block import DesignBlock, Storage, ViewBlock
 from linkfit.design.dense_columns import (
     Source,

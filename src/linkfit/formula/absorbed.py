@@ -5,8 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from linkfit.arrays import Mask
-from linkfit.design.absorbed.graph import spans_of
+from linkfit.arrays import Mask, spans_of
 from linkfit.design.pieces import Absorbed
 from linkfit.errors import DataError, FormulaError, nearest
 from linkfit.formula.algebra import expand

@@ -9,12 +9,12 @@ for each column of each grouping, and applies to every level alike.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import accumulate, combinations, pairwise
+from itertools import accumulate, combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from linkfit.arrays import Floats, Ints
+from linkfit.arrays import Floats, Ints, spans_of
 from linkfit.errors import DataError, listing
 from linkfit.solve.dataset import Dataset, InMemoryData
 from linkfit.solve.sparse.cholesky import Pattern, SparseCholesky, TooDenseError, kernels
@@ -75,7 +75,7 @@ class Structure:
     @cached_property
     def columns(self) -> list[slice]:
         """The rows of a small matrix that belong to each grouping."""
-        return _slices([grouping.width for grouping in self.groupings])
+        return spans_of([grouping.width for grouping in self.groupings])
 
     @property
     def width(self) -> int:
@@ -94,7 +94,7 @@ class Structure:
 
     @cached_property
     def _effects(self) -> list[slice]:
-        return _slices([grouping.width * grouping.levels for grouping in self.groupings])
+        return spans_of([grouping.width * grouping.levels for grouping in self.groupings])
 
     @cached_property
     def _shapes(self) -> list[tuple[int, int, int]]:
@@ -105,7 +105,7 @@ class Structure:
 
     @cached_property
     def _entries(self) -> list[slice]:
-        return _slices([a * b * cells for a, b, cells in self._shapes])
+        return spans_of([a * b * cells for a, b, cells in self._shapes])
 
     @property
     def effects(self) -> int:
@@ -239,10 +239,6 @@ class Structure:
                 f"The groupings {names} cross too freely to be fitted together: {error}. Leave "
                 "one out or merge its levels, or fit separate parts of the data."
             ) from None
-
-
-def _slices(sizes: Sequence[int]) -> list[slice]:
-    return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
 
 
 def _widest_first(groupings: Sequence[GroupingLayout]) -> list[int]:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from linkfit import counterparts
 from linkfit.arrays import Floats, Ints, Mask
-from linkfit.errors import DataError, listing, nearest
+from linkfit.errors import DataError, listing, refuse_keywords
 from linkfit.formula import Encoder, Formula, Part, TrainingRows
 from linkfit.formula.absorbed import AbsorbedFactors
 from linkfit.formula.formula import parse_for
@@ -215,10 +215,9 @@ class Request(NamedTuple):
     def of(
         formula: str, options: Options, model: type[ModelType], reserved: Sequence[str]
     ) -> "Request":
-        for keyword in options.keys() - Options.__annotations__.keys():
-            known = [*Options.__annotations__, "family", "link", "method"]
-            hint = nearest(keyword, known, counterparts.KEYWORDS)
-            raise TypeError(f"unexpected keyword argument '{keyword}'.{hint}")
+        own = Options.__annotations__.keys()
+        known = [*own, "family", "link", "method"]
+        refuse_keywords(options.keys() - own, known, counterparts.KEYWORDS)
         given = {key: v for key, v in options.items() if key in PER_ROW and v is not None}
         if {"weights", "sampling_weights"} <= given.keys():
             raise DataError(

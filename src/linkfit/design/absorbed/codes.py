@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from linkfit.arrays import Floats, Ints
-from linkfit.design.absorbed.graph import LevelGraph, spans_of
+from linkfit.arrays import Floats, Ints, spans_of
+from linkfit.design.absorbed.graph import LevelGraph
 from linkfit.design.groups import Codes, add_to_groups, add_to_rows
 from linkfit.design.pieces import Absorbed
 from linkfit.design.sparse_rows import kernels

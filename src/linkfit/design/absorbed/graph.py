@@ -7,14 +7,14 @@ sweep over them eliminates it.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property, reduce
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from operator import iadd
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from linkfit.arrays import Floats, Ints, Mask
+from linkfit.arrays import Floats, Ints, Mask, spans_of
 from linkfit.design.absorbed.tables import as_table, new_table
 from linkfit.design.groups import Codes, add_to_groups
 from linkfit.threads import in_order
@@ -29,10 +29,6 @@ def kernels() -> ModuleType:
     from linkfit.design.absorbed import kernels
 
     return kernels
-
-
-def spans_of(sizes: Sequence[int]) -> list[slice]:
-    return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
 
 
 def _few_rows_merge(sizes: tuple[int, ...], starts: Any, others: Any) -> bool:

@@ -95,15 +95,13 @@ class LevelSystem:
             self._look_for_factor(_TRUST * _FEW_STEPS)
         found = np.zeros(residual.shape)
         if self._pattern is None:
-            found, is_final = self._iterate(self._by_diagonal, residual, scales)
-            if is_final:
-                return found
-        return found + self._iterate(self._by_factor, residual, scales)[0]
+            found = self._iterate(self._by_diagonal, residual, scales)
+        if self._pattern is not None:
+            found += self._iterate(self._by_factor, residual, scales)
+        return found
 
-    def _iterate(
-        self, preconditioner: Preconditioner, residual: Floats, scales: Floats
-    ) -> tuple[Floats, bool]:
-        """Return the solution and True, or an early one and False if a factor is worth having."""
+    def _iterate(self, preconditioner: Preconditioner, residual: Floats, scales: Floats) -> Floats:
+        """Return the solution, or an early one once a factor is found to be worth having."""
         has_factor = self._pattern is not None
         has_probe = not (self.is_rough or has_factor or scales[-1])
         if has_probe:  # The last column is spare, so this costs nothing.
@@ -112,14 +110,13 @@ class LevelSystem:
         search, distances = ConjugateResiduals(self._schur, preconditioner, residual), []
         targets = (ROUGH_TOLERANCE if self.is_rough else TOLERANCE) ** 2 * scales + 1e-300
         quick = np.minimum(QUICK_TOLERANCE**2 * scales, _FALL**2 * search.sizes)
-        probe_target, review, is_final = _PROBE_FALL**2 * search.sizes[-1], _FIRST_REVIEW, True
+        probe_target, review = _PROBE_FALL**2 * search.sizes[-1], _FIRST_REVIEW
         for step in range(MOST_STEPS):
             excess = search.sizes / targets
             if has_probe and step and ((search.sizes <= quick) | (excess <= 1))[is_wanted].all():
                 has_probe = False  # Later, it would get past a weak link that the others have not.
                 if not search.sizes[-1] <= probe_target:
                     if self._look_for_factor(_TRUST * _FEW_STEPS):
-                        is_final = False
                         break
                 elif len(self.weights) > _MANY_CELLS and step <= _QUICK_STEPS:
                     break
@@ -132,7 +129,6 @@ class LevelSystem:
             if step == review and not has_factor:
                 review *= 2
                 if self._look_for_factor(_steps_to_come(distances)):
-                    is_final = False
                     break
         else:
             raise ConvergenceError(
@@ -141,7 +137,7 @@ class LevelSystem:
             )
         is_sound = np.isfinite(search.sizes[is_wanted]).all()
         residual[:, ~is_wanted] = search.solution[:, ~is_wanted] = 0
-        return search.solution if is_sound else search.solution * np.nan, is_final
+        return search.solution if is_sound else search.solution * np.nan
 
     def _random_right_side(self) -> Floats:
         """Make one that is consistent if all levels are connected: each factor's sum is zero."""
