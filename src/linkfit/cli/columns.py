@@ -6,14 +6,14 @@ import pandas as pd
 
 from linkfit.cli.console import in_flags, tell
 from linkfit.errors import DataError
-from linkfit.io.data.table import Table
+from linkfit.io.data.table import DataFile
 from linkfit.present.digits import printable, width
 
 _MOST_LEVELS = 4
 _LONGEST_LEVEL = 20
 
 
-def describe_columns(table: Table) -> str:
+def describe_columns(table: DataFile) -> str:
     rows = [("column", "type", "missing", "values"), *_rows(table)]
     rows = [tuple(map(printable, row)) for row in rows]  # type: ignore[misc]
     room = [max(width(row[k]) for row in rows) for k in range(3)]
@@ -23,7 +23,7 @@ def describe_columns(table: Table) -> str:
     )
 
 
-def _rows(table: Table) -> Iterator[tuple[str, str, str, str]]:
+def _rows(table: DataFile) -> Iterator[tuple[str, str, str, str]]:
     try:
         whole = table.frame()
     except DataError:  # One doubtful column must not hide the others.

@@ -28,7 +28,7 @@ from linkfit.errors import DataError
 from linkfit.formula import dot_without, unbound
 from linkfit.io.data.folder import Folder, files_of, is_many
 from linkfit.io.data.read import open_table
-from linkfit.io.data.table import Table
+from linkfit.io.data.table import DataFile
 from linkfit.models.types import MODEL_TYPES
 
 EXAMPLES = """\b
@@ -176,7 +176,7 @@ def _list_columns(file: Path, reading: FileOptions) -> None:
     tell('Add a formula to fit a model: linkfit fit FILE "y ~ x1 + x2"')
 
 
-def _data(table: Table | Folder, needed: list[str]) -> Any:
+def _data(table: DataFile | Folder, needed: list[str]) -> Any:
     """Read only the columns in use."""
     if isinstance(table, Folder):
         return dask_frame(table, list(dict.fromkeys(needed)))

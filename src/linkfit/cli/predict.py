@@ -24,7 +24,7 @@ from linkfit.cli.reading import (
 from linkfit.errors import DataError, counted, require_choice
 from linkfit.io.atomic import replacing, require_suffix
 from linkfit.io.data.folder import Folder, files_of
-from linkfit.io.data.table import Table
+from linkfit.io.data.table import DataFile
 from linkfit.io.data.write import csv_lines
 from linkfit.models.encoding import array_column
 from linkfit.models.fitted import Fitted
@@ -129,14 +129,14 @@ class _Predicted(NamedTuple):
     empty: int  # So many rows have no prediction.
 
 
-def _predicted(fit: Fit, request: PredictOptions, table: Table) -> _Predicted:
+def _predicted(fit: Fit, request: PredictOptions, table: DataFile) -> _Predicted:
     sizes = columns_or_numbers(chosen(request, "offset", "exposure", "weights", "trials"), table)
     added = _predictions(fit, _data(fit._fitted, table, request, sizes), request, sizes)
     lines = csv_lines(table.cells(), {name: np.asarray(column) for name, column in added.items()})
     return _Predicted(next(lines), lines, int(np.isnan(list(added.values())[-1]).sum()))
 
 
-def _of_shard(fit: Fit, request: PredictOptions, table: Table) -> _Predicted | None:
+def _of_shard(fit: Fit, request: PredictOptions, table: DataFile) -> _Predicted | None:
     """Make a shard's text where the shard is read, which may be on a cluster."""
     if not len(table):
         return None
@@ -163,7 +163,7 @@ def _write(out: Path | str, pieces: Iterable[_Predicted | None]) -> int:
     return total
 
 
-def _data(fitted: Fitted, table: Table, request: PredictOptions, sizes: dict[str, Any]) -> Any:
+def _data(fitted: Fitted, table: DataFile, request: PredictOptions, sizes: dict[str, Any]) -> Any:
     encoding = fitted.encoding
     encoders = encoding.encoders if request.random == "zero" else encoding.all_encoders
     needed = [name for encoder in encoders for name in encoder.variables]

@@ -14,7 +14,7 @@ from linkfit.dask.folders import open_folder
 from linkfit.io.data.folder import Folder, is_many
 from linkfit.io.data.options import ReadOptions, options_of
 from linkfit.io.data.read import open_table
-from linkfit.io.data.table import Levels, Table
+from linkfit.io.data.table import DataFile, Levels
 from linkfit.present.digits import first_few
 
 Scheduler = Annotated[
@@ -74,14 +74,14 @@ class FileOptions:
 
 def opened(
     file: Path, reading: FileOptions, scheduler: str | None, threads: int | None = None
-) -> AbstractContextManager[Table | Folder]:
+) -> AbstractContextManager[DataFile | Folder]:
     """One file is read at once. Several, or any on a cluster, are read shard by shard."""
     if scheduler is None and not is_many(file):
         return nullcontext(open_table(file, reading.options))
     return open_folder(file, reading.options, scheduler, threads)
 
 
-def columns_or_numbers(options: Mapping[str, str], table: Table | Folder) -> dict[str, Any]:
+def columns_or_numbers(options: Mapping[str, str], table: DataFile | Folder) -> dict[str, Any]:
     """Take each option's value as a column's name or else, if it looks like one, as a number."""
     return {
         keyword: float(given) if given not in table.names and _NUMBER.fullmatch(given) else given
@@ -89,13 +89,13 @@ def columns_or_numbers(options: Mapping[str, str], table: Table | Folder) -> dic
     }
 
 
-def read_columns(table: Table, needed: Collection[str], levels: Levels | None = None) -> Any:
+def read_columns(table: DataFile, needed: Collection[str], levels: Levels | None = None) -> Any:
     """Read the needed columns, labelled by the file's row numbers for the sake of messages."""
     return table.frame(needed, levels).set_axis(table.rows)
 
 
 def tell_read(
-    path: Path, table: Table | Folder, levels: Mapping[str, Collection[object]] | None
+    path: Path, table: DataFile | Folder, levels: Mapping[str, Collection[object]] | None
 ) -> None:
     factors = [f"{name} ({len(found):,} levels)" for name, found in (levels or {}).items()]
     listed = "" if levels is None else f" Factors: {first_few(factors, _MOST_FACTORS) or 'none'}."

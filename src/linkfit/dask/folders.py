@@ -13,7 +13,7 @@ from linkfit.errors import DataError, LinkfitError
 from linkfit.extras import require
 from linkfit.io.data.folder import Folder, Shard
 from linkfit.io.data.options import ReadOptions
-from linkfit.io.data.table import Table
+from linkfit.io.data.table import DataFile
 from linkfit.progress import progress
 from linkfit.threads import thread_count
 
@@ -46,7 +46,7 @@ def dask_frame(folder: Folder, columns: list[str]) -> Any:
     return dd.from_map(read, folder.shards, meta=meta, enforce_metadata=False)
 
 
-def _read(reader: Callable[[Table], pd.DataFrame], shard: Shard) -> pd.DataFrame:
+def _read(reader: Callable[[DataFile], pd.DataFrame], shard: Shard) -> pd.DataFrame:
     return shard.visit(lambda table: reader(table).set_axis(table.rows))[0]
 
 

@@ -33,7 +33,7 @@ _FLATTEST = 25.0  # A log-concave likelihood leaves no spherical effect a varian
 _EXACT = 1e-20  # The modes are exact once the Newton decrement of each is this small.
 
 
-class Expansion(NamedTuple):
+class TaylorExpansion(NamedTuple):
     """A function of the coefficients to second order."""
 
     value: float
@@ -56,20 +56,20 @@ class Integrand:
     origin: Floats
     root: Floats
     radius: Floats  # how far each of those parameters may move in one step
-    normaliser: Callable[[Floats], Expansion] | None = None  # the loss that no effect changes
+    normaliser: Callable[[Floats], TaylorExpansion] | None = None  # the loss that no effect changes
     noise: float = 0.0  # how much of the loss may be lost to cancellation within its rows
     tally: Tally = field(default_factory=Tally)  # of the passes over its rows
 
     def coef(self, params: Floats) -> Floats:
         return self.origin + self.root @ params[: self.root.shape[1]]
 
-    def with_normaliser(self, coef: Floats, own: Expansion) -> Expansion:
+    def with_normaliser(self, coef: Floats, own: TaylorExpansion) -> TaylorExpansion:
         """Add the normaliser, and turn derivatives in the coefficients into those in `params`."""
         if self.normaliser is not None:
-            own = Expansion(*add(own, self.normaliser(coef)))
+            own = TaylorExpansion(*add(own, self.normaliser(coef)))
         used = np.flatnonzero(own.hessian.any(axis=0))  # Where no Hessian was asked for, few are.
         hessian = self.root[used].T @ own.hessian[used][:, used] @ self.root[used]
-        return Expansion(own.value, own.gradient @ self.root, hessian)
+        return TaylorExpansion(own.value, own.gradient @ self.root, hessian)
 
     def sums(self, coef: Floats, effects: Floats, curvature: Curvature) -> "EffectSums":
         visit = partial(_sums, self.structure, self.likelihood, coef, effects, curvature)
@@ -211,7 +211,9 @@ class LaplacePoint(MixedPoint):
         hessian = np.zeros((len(self.coef),) * 2)
         if self.needs_curvature:
             hessian = assemble(integrand.rows.head.widths, grams).dense()
-        fixed = integrand.with_normaliser(self.coef, Expansion(self.sums.loss, gradient, hessian))
+        fixed = integrand.with_normaliser(
+            self.coef, TaylorExpansion(self.sums.loss, gradient, hessian)
+        )
         return _Slopes(fixed, structure.times(self.factor.T, drift), border)
 
     @cached_property
@@ -283,7 +285,7 @@ class LaplacePoint(MixedPoint):
 class _Slopes(NamedTuple):
     """The derivatives of the loss and of half the log determinant, at fixed effects."""
 
-    fixed: Expansion  # in the coefficients' parameters; the Hessian is the loss's alone
+    fixed: TaylorExpansion  # in the coefficients' parameters; the Hessian is the loss's alone
     of_modes: Floats  # of the determinant, in u
     border: Floats  # Z'WX
 

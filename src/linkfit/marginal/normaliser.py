@@ -6,14 +6,14 @@ import numpy as np
 
 from linkfit.arrays import Floats
 from linkfit.likelihoods.likelihood import DispersionModel
-from linkfit.marginal.laplace import Expansion
+from linkfit.marginal.laplace import TaylorExpansion
 from linkfit.solve.dataset import Dataset, RowBlock
 from linkfit.solve.weights import copies, own_weights
 
 _STENCIL = 2e-3  # At this step, a five-point difference has ten digits or more.
 
 
-def expanded_normaliser(family: DispersionModel, rows: Dataset, coef: Floats) -> Expansion:
+def expanded_normaliser(family: DispersionModel, rows: Dataset, coef: Floats) -> TaylorExpansion:
     """Differentiate the log normalizer numerically, since a user's family has only its value."""
     count = family.n_auxiliary
     # The last axis, if there are two parameters, is their diagonal.
@@ -28,7 +28,7 @@ def expanded_normaliser(family: DispersionModel, rows: Dataset, coef: Floats) ->
     bends = sides @ [-1, 16, 16, -1] / (12 * _STENCIL**2)
     hessian[-count:, -count:] = (bends[-1] - bends[:count].sum()) / 2
     np.fill_diagonal(hessian[-count:, -count:], bends[:count])
-    return Expansion(middle, gradient, hessian)
+    return TaylorExpansion(middle, gradient, hessian)
 
 
 def _log_normalizers(family: DispersionModel, points: Floats, block: RowBlock) -> Floats:

@@ -17,7 +17,7 @@ from linkfit.arrays import Floats, Ints
 from linkfit.design.groups import GroupSums
 from linkfit.errors import ConvergenceError
 from linkfit.likelihoods.likelihood import Derivatives, Likelihood
-from linkfit.marginal.laplace import OUT_OF_RANGE, Expansion, Integrand
+from linkfit.marginal.laplace import OUT_OF_RANGE, Integrand, TaylorExpansion
 from linkfit.marginal.parameters import Parameters
 from linkfit.marginal.search import BreakdownError, SearchPoint
 from linkfit.solve.dataset import InMemoryData, RowBlock, add
@@ -101,15 +101,15 @@ class QuadraturePoint(SearchPoint):
         return _Sums(*reduce(add, in_order(visit, chunks, threads)))
 
     @cached_property
-    def _expansion(self) -> Expansion:
+    def _expansion(self) -> TaylorExpansion:
         sums, integrand, scale = self._sums, self.integrand, self.parameters.scale[0, 0]
         hessian = assemble(self.rows.rows.widths, sums.grams).dense() + sums.hessian[:-1, :-1]
-        own = Expansion(sums.value, sums.gradient[:-1], hessian)
+        own = TaylorExpansion(sums.value, sums.gradient[:-1], hessian)
         value, gradient, hessian = integrand.with_normaliser(integrand.coef(self.params), own)
         last = np.append(sums.hessian[-1, :-1] @ integrand.root, sums.hessian[-1, -1] * scale)
         hessian = np.pad(hessian, (0, 1))
         hessian[-1] = hessian[:, -1] = last * scale
-        return Expansion(value, np.append(gradient, sums.gradient[-1] * scale), hessian)
+        return TaylorExpansion(value, np.append(gradient, sums.gradient[-1] * scale), hessian)
 
     @property
     def modes(self) -> Floats:

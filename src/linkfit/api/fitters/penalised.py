@@ -15,7 +15,7 @@ from linkfit.errors import ConvergenceError, DataError, warn
 from linkfit.families.family import Family
 from linkfit.families.links import Link
 from linkfit.models.frame import Options
-from linkfit.models.penalised.cross_validation import MOST_DECADES, Curve
+from linkfit.models.penalised.cross_validation import MOST_DECADES, ValidationCurve
 from linkfit.models.penalised.folds import Folds, make_folds
 from linkfit.models.penalised.model import (
     Penalised,
@@ -131,7 +131,7 @@ def trace(
         coefs = _solve(model, grid, None, advance, may_stop=lambdas is None)
         if folds is None:
             return PenaltyPath(model, grid[: len(coefs)], coefs, None)
-        curve = Curve(model, folds, grid[: len(coefs)], advance)
+        curve = ValidationCurve(model, folds, grid[: len(coefs)], advance)
         if lambdas is None:
             coefs = _go_on(model, curve, coefs) if len(coefs) == len(grid) else coefs
             doubt = curve.doubt_of_end()
@@ -142,7 +142,7 @@ def trace(
     return PenaltyPath(model, curve.lambdas[: len(coefs)], coefs, curve.scores(len(coefs), doubt))
 
 
-def _go_on(model: Penalised, curve: Curve, coefs: Floats) -> Floats:
+def _go_on(model: Penalised, curve: ValidationCurve, coefs: Floats) -> Floats:
     """Extend the path and the curve, a decade at a time, while smaller lambdas may do better.
 
     A curve can be flat only because a useful column in tiny units has yet to enter.

@@ -17,7 +17,7 @@ from linkfit.io.data.cells import na_is_a_level
 from linkfit.io.data.columns import Column
 from linkfit.io.data.options import Names, ReadOptions, as_list
 from linkfit.io.data.read import open_table
-from linkfit.io.data.table import Table
+from linkfit.io.data.table import DataFile
 from linkfit.io.data.typed import PARQUET, ParquetTable
 
 SHARD_ROWS = 2**19  # Row groups are joined until they have about this many rows.
@@ -33,7 +33,7 @@ class Shard(NamedTuple):
     options: ReadOptions
     part: tuple[Any, ...] = ()  # A Parquet file's shard has its row groups and keys.
 
-    def visit(self, visitor: Callable[[Table], Any], names: list[str] | None = None) -> Any:
+    def visit(self, visitor: Callable[[DataFile], Any], names: list[str] | None = None) -> Any:
         """Return the visitor's result and the table's length, notes and warnings."""
         try:
             table = open_table(self.path, self.options, *self.part)
@@ -46,7 +46,7 @@ class Shard(NamedTuple):
 
 
 class Folder:
-    """The files act as one `Table`. `mapper` is like `map`, and may run the shards elsewhere."""
+    """The files act as one `DataFile`. `mapper` is like `map`, and may run the shards elsewhere."""
 
     def __init__(self, path: Path, options: ReadOptions, mapper: Callable[..., Any] = map) -> None:
         files, self._options, self._mapper = files_of(path), options, mapper
@@ -64,7 +64,7 @@ class Folder:
         whole = stacked([frame for frame in frames if len(frame)] or frames)
         return whole.reset_index(drop=True).infer_objects()
 
-    def each(self, visitor: Callable[[Table], Any], all_columns: bool = True) -> Iterator[Any]:
+    def each(self, visitor: Callable[[DataFile], Any], all_columns: bool = True) -> Iterator[Any]:
         """Yield what the visitor makes of each shard, in order."""
         visit = partial(Shard.visit, visitor=visitor, names=self.names if all_columns else None)
         self._length, visits = 0, zip(self.shards, self._mapper(visit, self.shards), strict=True)
@@ -73,7 +73,7 @@ class Folder:
             self.warnings |= dict.fromkeys(f"In '{shard.path}': {each}" for each in warnings)
             yield result
 
-    def reader(self, names: list[str]) -> Callable[[Table], pd.DataFrame]:
+    def reader(self, names: list[str]) -> Callable[[DataFile], pd.DataFrame]:
         """Make a visitor that reads columns alike in every file: as text, if their types differ."""
         seen, levels = list(filter(None, self.each(partial(_survey, names), False))), {}
         for name in names if seen else ():
@@ -81,7 +81,7 @@ class Folder:
             if "O" in kinds or len(kinds) > 1:
                 keeps_na = na_is_a_level(name, words, self._options.of(name))
                 levels[name] = ["NA" if keeps_na else "any text"]
-        return partial(Table.frame, columns=names, levels=levels)
+        return partial(DataFile.frame, columns=names, levels=levels)
 
 
 def is_many(path: Path) -> bool:
@@ -146,7 +146,7 @@ def _parquet_shards(files: list[Path], base: Path, options: ReadOptions) -> Iter
             yield Shard(file, options, (groups[start : start + step], own))
 
 
-def _survey(names: list[str], table: Table) -> dict[str, tuple[set[str], set[str]]]:
+def _survey(names: list[str], table: DataFile) -> dict[str, tuple[set[str], set[str]]]:
     """Give each column's kind, if it has a value, and some of its words, with any NA among them."""
     if isinstance(table, ParquetTable):
         return {}

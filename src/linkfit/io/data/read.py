@@ -11,7 +11,7 @@ from typing import Any
 from linkfit.errors import DataError, listing
 from linkfit.io.data.delimited import Delimited
 from linkfit.io.data.options import ReadOptions
-from linkfit.io.data.table import Table, unreadable
+from linkfit.io.data.table import DataFile, unreadable
 from linkfit.io.data.typed import PARQUET, STATS, ParquetTable, StatsTable
 from linkfit.io.data.workbook import ZIP, Workbook
 
@@ -19,7 +19,7 @@ MOST_UNPACKED = 4 * 2**30
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 
 
-def open_table(path: Path, options: ReadOptions, *part: Any) -> Table:
+def open_table(path: Path, options: ReadOptions, *part: Any) -> DataFile:
     """Open one file, or a `part` of a Parquet file. Columns are checked when they are asked for."""
     if (suffix := (path := path.expanduser()).suffix.lower()) in (*STATS, *PARQUET):
         return StatsTable(path, options) if suffix in STATS else ParquetTable(path, options, *part)

@@ -33,7 +33,7 @@ def unreadable(path: Path, remedy: str = "") -> Iterator[None]:
         raise DataError(f"Cannot read '{path}' ({reason}). {remedy}".strip()) from None
 
 
-class Table(ABC):
+class DataFile(ABC):
     """`rows` are the rows' numbers in the file, and `notes` say what was assumed or left out."""
 
     def __init__(self, header: dict[Any, str], rows: pd.Index, options: ReadOptions) -> None:
@@ -77,7 +77,7 @@ class Table(ABC):
             raise DataError(unknown_column(error.args[0], self.names)) from None
 
 
-class Sheet(Table):
+class Sheet(DataFile):
     """In text files and workbooks, a column of `body` holds cells to convert, or plain numbers."""
 
     def __init__(self, layout: Layout, body: pd.DataFrame, options: ReadOptions) -> None:

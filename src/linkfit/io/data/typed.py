@@ -15,14 +15,14 @@ from linkfit.extras import require
 from linkfit.io.data.cells import as_text, as_utf8
 from linkfit.io.data.columns import Column, finished
 from linkfit.io.data.options import ReadOptions
-from linkfit.io.data.table import Levels, Table, unreadable
+from linkfit.io.data.table import DataFile, Levels, unreadable
 
 PARQUET = (".parquet", ".pq", ".parq")
 STATS = (".dta", ".sav", ".zsav", ".por", ".sas7bdat", ".xpt")
 _DATED = re.compile(r"(?i)%-?[td]|date|time|[ymd]{3}|8601|tod|hhmm")  # It matches their formats.
 
 
-class Typed(Table):
+class Typed(DataFile):
     """A table's declared types stand, unless the options or value labels say otherwise."""
 
     @abstractmethod

@@ -16,7 +16,7 @@ from linkfit.arrays import Floats, Ints, Mask
 from linkfit.design.gram import ArrowheadMatrix
 from linkfit.likelihoods.likelihood import Curvature, Likelihood
 from linkfit.marginal import passes
-from linkfit.marginal.laplace import Expansion
+from linkfit.marginal.laplace import TaylorExpansion
 from linkfit.marginal.parameters import Parameters
 from linkfit.marginal.structure import Structure
 from linkfit.solve.covariance import Covariance
@@ -33,7 +33,7 @@ class WorkingModel(NamedTuple):
     score: Floats
     hessian: ArrowheadMatrix  # of the coefficients
     pearson: float
-    normaliser: Expansion  # in `auxiliary`
+    normaliser: TaylorExpansion  # in `auxiliary`
     gram: Floats  # Z'WZ
     border: Floats  # Z'WX
     drift: Floats  # the gradient of half the log determinant, through the rows' weights
@@ -51,7 +51,7 @@ class Smoothing:
     penalties: Floats  # (penalty, coefficient), each as strong as leaves little of its curve
     has_ancillary: bool = False
     # It takes the auxiliary parameters, and is there if the dispersion is one of them.
-    normaliser: Callable[[Floats], Expansion] | None = None
+    normaliser: Callable[[Floats], TaylorExpansion] | None = None
     structure: Structure | None = None
     parameters: Parameters | None = None
     # A mixture's likelihood does not fall to zero as its second component vanishes, so a flat prior
@@ -116,7 +116,7 @@ class Smoothing:
             own, gram, border = problem.rows.fold(visit, size=structure.effects * width)
             score = np.append(score, own)
         count = len(auxiliary)
-        normaliser = Expansion(0.0, np.zeros(count), np.zeros((count, count)))
+        normaliser = TaylorExpansion(0.0, np.zeros(count), np.zeros((count, count)))
         return WorkingModel(
             *(position, auxiliary, sums.loss, score, sums.hessian, sums.pearson),
             normaliser if self.normaliser is None else self.normaliser(auxiliary),
@@ -133,9 +133,9 @@ class Smoothing:
         return problem.rows.fold(partial(_drift, self.structure, *at), size=len(position))
 
 
-def quasi_normaliser(rows: float, auxiliary: Floats) -> Expansion:
+def quasi_normaliser(rows: float, auxiliary: Floats) -> TaylorExpansion:
     """It is exact for the Gaussian, and the extended quasi-likelihood's for any other family."""
-    return Expansion(rows * auxiliary[0] / 2, np.array([rows / 2]), np.zeros((1, 1)))
+    return TaylorExpansion(rows * auxiliary[0] / 2, np.array([rows / 2]), np.zeros((1, 1)))
 
 
 class Spread(NamedTuple):

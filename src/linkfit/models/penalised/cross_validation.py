@@ -25,7 +25,7 @@ class Scores(NamedTuple):
     doubt: str | None = None  # why the minimum does not choose a lambda, and the remedy
 
 
-class Curve:
+class ValidationCurve:
     """The held-out deviance as R's cv.glmnet summarises it, at lambdas that may be added to.
 
     Use it within `numerics`.
