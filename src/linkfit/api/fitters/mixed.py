@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +12,9 @@ from linkfit.arrays import Floats
 from linkfit.errors import ConvergenceError, DataError
 from linkfit.families.family import NegativeBinomial
 from linkfit.lazy import Lazy
+from linkfit.likelihoods.dispersion import FamilyModel
 from linkfit.likelihoods.glm import GLM
+from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.marginal.linear import LinearPoint
 from linkfit.marginal.optimum import Slopes
 from linkfit.marginal.passes import with_effects
@@ -37,12 +39,12 @@ def mixed_fit(
     inputs: ModelFrame,
     model: ModelType,
     coded: CodedResponse,
-    *,
-    reml: bool | None = None,
-    quadrature: Any = None,
-    estimates: Literal["theta", "power"] | None = None,
+    reml: bool | None,
+    quadrature: Any,
+    with_theta: Likelihood | None,
+    family: FamilyModel | None,
 ) -> Fitted:
-    """Fit by marginal likelihood. `model` is the Poisson one if theta is to be estimated."""
+    """Fit by marginal likelihood."""
     checks.require_points(quadrature)
     checks.require_likelihood(inputs, model, coded)
     is_linear = model.likelihood.quadratic
@@ -52,15 +54,8 @@ def mixed_fit(
     checks.require_estimable(model, encoding, problem, inputs.nobs)
     points = None if is_linear else checks.quadrature_points(inputs, encoding, quadrature)
     problem, structure, to_raw = with_groupings(encoding, problem)
-    mixed = MixedProblem(
-        problem,
-        structure,
-        to_raw,
-        reml=is_linear and reml is not False,
-        points=points,
-        estimates=estimates,
-        with_theta=model.with_free_theta()[1] if estimates == "theta" else None,
-    )
+    reml = is_linear and reml is not False
+    mixed = MixedProblem(problem, structure, to_raw, reml, points, with_theta, family)
     mixed, found, warned = _solved(mixed)
     model = _with_ancillary(model, mixed, found)
     encoding = replace(encoding, predictors=tuple(model.predictors(encoding.encoders)))
@@ -94,7 +89,7 @@ def mixed_fit(
 
 
 def _solved(mixed: MixedProblem) -> tuple[MixedProblem, MixedSolution, list[Finding]]:
-    """The default rule gives way to Laplace's where the link's range cuts the integral short."""
+    """Solve, falling back on Laplace's approximation if the link's range defeats quadrature."""
     try:
         return mixed, mixed.solve(), []
     except ConvergenceError:
@@ -159,10 +154,10 @@ def for_raw_columns(slopes: Slopes, to_raw: Floats) -> Slopes:
 def _with_ancillary(model: ModelType, mixed: MixedProblem, found: MixedSolution) -> ModelType:
     """Give the model its estimated theta or power."""
     errors = np.linalg.norm(found.root, axis=1)
-    if found.family is not None and mixed.estimates == "power":
+    if (family := mixed.family) is not None and family.ancillary == "power":
         auxiliary = found.coef[[-1, -2]]  # A family takes the dispersion first.
-        ancillary = estimated_power(found.family, auxiliary, float(errors[-2]))
-        return replace(model, likelihood=found.family.conditional(auxiliary), ancillary=ancillary)
+        ancillary = estimated_power(family, auxiliary, float(errors[-2]))
+        return replace(model, likelihood=family.conditional(auxiliary), ancillary=ancillary)
     if mixed.with_theta is None:
         return model
     if len(found.coef) == mixed.problem.width:

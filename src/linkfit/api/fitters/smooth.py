@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +12,9 @@ from linkfit.api.fitters.mixed import for_raw_columns, with_groupings
 from linkfit.arrays import Floats
 from linkfit.errors import DataError
 from linkfit.lazy import Lazy
+from linkfit.likelihoods.dispersion import FamilyModel
 from linkfit.likelihoods.glm import GLM
+from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.marginal.smoothing import results
 from linkfit.marginal.smoothing.criterion import MixedWorkingPoint
 from linkfit.models.ancillary import with_constants
@@ -37,12 +39,12 @@ def smooth_fit(
     inputs: ModelFrame,
     model: ModelType,
     coded: CodedResponse,
-    *,
-    reml: bool | None = None,
-    quadrature: Any = None,
-    estimates: Literal["theta", "power"] | None = None,
+    reml: bool | None,
+    quadrature: Any,
+    with_theta: Likelihood | None,
+    family: FamilyModel | None,
 ) -> Fitted:
-    """Fit by REML. `model` is the Poisson one if theta is to be estimated."""
+    """Fit by REML."""
     _require_suitable(inputs, coded, reml, quadrature)
     encoding, problem = build_problem(inputs, model, coded)
     structure, to_raw = None, np.zeros((0, 0))
@@ -50,11 +52,10 @@ def smooth_fit(
         mixed_checks.require_estimable(model, encoding, problem, inputs.nobs)
         problem, structure, to_raw = with_groupings(encoding, problem)
     curves = list(curves_of(encoding, model.labels(encoding)))
-    with_theta = model.with_free_theta()[1] if estimates == "theta" else None
     has_density = not model.likelihood.quadratic and mixed_checks.has_likelihood(model, coded)
     with blaming_a_constant(problem, coded.response.name):
         found = SmoothProblem(
-            problem, curves, inputs.nobs, structure, has_density, estimates, with_theta
+            problem, curves, inputs.nobs, structure, has_density, with_theta, family
         ).solve()
     final, likelihood = found.final, found.final.smoothing.problem.likelihood
     model = replace(model, likelihood=likelihood, ancillary=found.ancillary)

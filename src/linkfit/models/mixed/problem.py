@@ -7,14 +7,13 @@ separation, and it gives a start and a root in whose coordinates the coefficient
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Literal
 
 import numpy as np
 from scipy import linalg
 
 from linkfit.arrays import Floats
 from linkfit.errors import ConvergenceError, DataError
-from linkfit.likelihoods.dispersion import Dispersed, FamilyModel, dispersion_model
+from linkfit.likelihoods.dispersion import Dispersed, FamilyModel
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.marginal.laplace import Integrand, LaplacePoint
@@ -53,7 +52,6 @@ class MixedSolution:
     root: Floats  # of the coefficients' covariance
     dispersion: float = 1.0
     constant: float = 0.0  # This is what the criterion lacks of the log-likelihood.
-    family: FamilyModel | None = None  # It is there if the dispersion is an auxiliary parameter.
 
     @cached_property
     def loglik(self) -> float:
@@ -72,8 +70,8 @@ class MixedProblem:
     to_raw: Floats  # It turns the effects of the rows' centred covariates into the user's.
     reml: bool
     points: int | None  # None asks for as many as it takes.
-    estimates: Literal["theta", "power"] | None = None
-    with_theta: Likelihood | None = None
+    with_theta: Likelihood | None  # It is there if theta is estimated.
+    family: FamilyModel | None  # It is there if the dispersion is, and perhaps a Tweedie power.
     start: Floats | None = None  # of the model without its random effects
 
     @property
@@ -99,10 +97,8 @@ class MixedProblem:
         with numerics():
             if self.is_linear:
                 return self._linear(fixed)
-            likelihood = self.problem.likelihood
-            if isinstance(likelihood, GLM) and likelihood.family.estimates_dispersion:
-                name = "tweedie" if self.estimates == "power" else ""
-                return self._dispersed(fixed, dispersion_model(likelihood, name))
+            if self.family is not None:
+                return self._dispersed(fixed, self.family)
             found = self._maximised(laplace_start(self._integrand(fixed)), fixed)
             return found if self.with_theta is None else self._with_theta(found, self.with_theta)
 
@@ -123,7 +119,7 @@ class MixedProblem:
         return MixedSolution(optimum, fixed, coef, root @ optimum.coef_root, variance, constant)
 
     def _integrand(self, fixed: Solution, auxiliary: int = 0) -> Integrand:
-        """The last coefficients may be `auxiliary`, which the solution has not estimated."""
+        """Centre the search on a solution, which has not estimated its `auxiliary` coefficients."""
         root = _dense_root(fixed)
         radius = np.repeat([np.inf, _RADIUS], [root.shape[1], auxiliary])
         root = linalg.block_diag(root[: len(root) - auxiliary], np.eye(auxiliary))
@@ -199,7 +195,7 @@ class MixedProblem:
                 "Leave out a random term, or fix the power with family=linkfit.Tweedie(1.5)."
             )
         dispersion, constant = float(np.exp(found.coef[-1])), -rows.sum(log_jacobian)
-        return replace(found, dispersion=dispersion, constant=constant, family=family)
+        return replace(found, dispersion=dispersion, constant=constant)
 
 
 def _total_count(block: RowBlock) -> float:
@@ -207,6 +203,7 @@ def _total_count(block: RowBlock) -> float:
 
 
 def _restarted(point: LaplacePoint) -> LaplacePoint:
+    """Keep the coefficients, and start the variances afresh."""
     return laplace_start(replace(point.integrand, origin=point.coef))
 
 

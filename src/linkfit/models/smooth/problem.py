@@ -9,14 +9,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from linkfit.arrays import Floats
 from linkfit.errors import ConvergenceError, DataError, SeparationError
 from linkfit.families.family import NegativeBinomial
-from linkfit.likelihoods.dispersion import FamilyModel, dispersion_model
+from linkfit.likelihoods.dispersion import FamilyModel
 from linkfit.likelihoods.glm import GLM
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.marginal.normaliser import expanded_normaliser
@@ -69,10 +69,10 @@ class SmoothProblem:
     problem: Problem  # A negative binomial's has the Poisson likelihood, and a Tweedie's any power.
     curves: Sequence[Curve]
     nobs: float
-    structure: Structure | None = None
-    has_density: bool = False  # The family's density, and not its variance alone, sets the scale.
-    estimates: Literal["theta", "power"] | None = None
-    with_theta: Likelihood | None = None
+    structure: Structure | None
+    has_density: bool  # The family's density, and not its variance alone, sets the scale.
+    with_theta: Likelihood | None  # It is there if theta is estimated.
+    family: FamilyModel | None  # It is there if the dispersion is, and perhaps a Tweedie power.
 
     def solve(self) -> SmoothSolution:
         rows = self.problem.rows
@@ -106,9 +106,9 @@ class SmoothProblem:
         ancillary = None
         if self.with_theta is not None:
             ancillary = estimated_theta(optimum)
-        elif self.estimates == "power":
+        elif self._tweedie is not None:
             error = ancillary_error(optimum)
-            ancillary = estimated_power(self._family, optimum.params[1::-1], error)
+            ancillary = estimated_power(self._tweedie, optimum.params[1::-1], error)
         return SmoothSolution(start, optimum, self._final(optimum, ancillary), ancillary)
 
     def _first_stage(self, penalties: Floats, share: float = 1.0) -> Stage:
@@ -125,7 +125,7 @@ class SmoothProblem:
         if smoothing.normaliser is not None:
             dispersion = start_dispersion(start, smoothing.unpenalised, self.nobs)
             params = np.append(np.log(dispersion), params)
-        if self.estimates == "power":
+        if self._tweedie is not None:
             coef, params = np.append(coef, 0), np.append(0, params)
         return Stage(start, first_point(smoothing, coef, params, self.nobs - start.separated_rows))
 
@@ -134,13 +134,13 @@ class SmoothProblem:
         smoothing = Smoothing(
             problem, penalties, structure=self.structure, profiles_mixture=likelihood.is_mixture
         )
-        if isinstance(likelihood, GLM) and likelihood.family.estimates_dispersion:
+        if self.family is not None:
             normaliser = partial(quasi_normaliser, self.nobs - start.separated_rows)
             if self.has_density:
-                normaliser = partial(expanded_normaliser, self._family, problem.rows.bare())
+                normaliser = partial(expanded_normaliser, self.family, problem.rows.bare())
             smoothing = replace(smoothing, normaliser=normaliser)
-        if self.estimates == "power":
-            return with_ancillary(smoothing, self._family.kernel)
+        if self._tweedie is not None:
+            return with_ancillary(smoothing, self._tweedie.kernel)
         return smoothing
 
     def _search_from_pilot(self, sample: "SmoothProblem", penalties: Floats) -> Stage | None:
@@ -172,7 +172,7 @@ class SmoothProblem:
         first = sample._first_stage(penalties, sample.nobs / self.nobs)
         if first.start.estimate.cones:
             return None
-        if is_plain and (self.estimates or likelihood.is_mixture):
+        if is_plain and (self.with_theta or self._tweedie or likelihood.is_mixture):
             found = sample._search(first)
             is_settled = self.with_theta is None or _is_clearly_finite(found.point)
             if is_settled and not found.start.estimate.cones:
@@ -197,10 +197,9 @@ class SmoothProblem:
         return poisson
 
     @property
-    def _family(self) -> FamilyModel:
-        assert isinstance(self.problem.likelihood, GLM)
-        name = "tweedie" if self.estimates == "power" else ""
-        return dispersion_model(self.problem.likelihood, name)
+    def _tweedie(self) -> FamilyModel | None:
+        """The family, if its power is estimated."""
+        return self.family if self.family and self.family.ancillary == "power" else None
 
     def _final(self, optimum: WorkingPoint, ancillary: Ancillary | None) -> WorkingPoint:
         """Take the likelihood's own information, where that is not the observed one."""
@@ -227,7 +226,7 @@ class SmoothProblem:
             return smoothing, optimum.params, optimum.position
         if not isinstance(glm, GLM):
             return replace(smoothing, has_ancillary=False), optimum.params[1:], optimum.position
-        family = self._family.family if self.estimates == "power" else NegativeBinomial
+        family = NegativeBinomial if self._tweedie is None else self._tweedie.family
         smoothing = without_ancillary(smoothing, GLM(family(ancillary.value), glm.link))
         return smoothing, optimum.params[1:], np.delete(optimum.position, optimum.width - 1)
 
