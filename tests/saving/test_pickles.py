@@ -111,3 +111,11 @@ def test_an_edit_before_pickling_is_still_noticed():
     columns["x"][7] = 2
     with pytest.raises(lf.DataError, match="'x' was edited"):
         pickle.loads(pickle.dumps(fit)).predict()
+
+
+@pytest.mark.parametrize("factors", ["ssn", "ssn + g"])
+def test_a_pooled_fit_holds_no_rows_of_its_absorbed_factors(factors):
+    fits = [lf.lm(f"y ~ x | {factors}", people(n)) for n in (600, 20_000)]
+    few, many = (pickle.dumps(lf.pool([fit, fit])) for fit in fits)
+    assert len(many) < 1.1 * len(few)
+    assert_allclose(pickle.loads(many).se, fits[1].se)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from linkfit.api.fits import Fit
+from linkfit.api.methods.pickling import as_if_loaded
 from linkfit.docstrings import documented
 from linkfit.errors import DataError
 from linkfit.inference.pooling import rubin
@@ -51,7 +52,7 @@ def pool(fits: Iterable[Fit]) -> "PooledFit":
     fitted = [fit._fitted for fit in listed]
     require_poolable(fitted)
     # Errors and tests need no rows, and a pickle should hold none.
-    return PooledFit([fit.without_rows for fit in fitted])
+    return PooledFit([as_if_loaded(fit.without_rows) for fit in fitted])
 
 
 @documented
