@@ -164,3 +164,29 @@ def test_a_count_family_without_a_distribution_is_still_checked():
 
     fit = lf.glm("y ~ a", healthy.simulate("zeroinfl", 2000), OwnPoisson())
     assert "overdispersion" in fit.check().codes
+
+
+def test_a_remedy_names_only_what_the_fit_offers():
+    rng, n = np.random.default_rng(0), 150
+    data = pd.DataFrame(rng.normal(size=(n, 3)), columns=["x", "z", "w"]).assign(
+        near=lambda d: d.x + 0.01 * rng.normal(size=n),
+        twice=lambda d: 2 * d.x,
+        rare=np.arange(n) % 11 == 0,
+        g=np.arange(n) % 3,
+    )
+    assert "ridge=" in found(lf.glm("rare ~ x + near", data, "binomial"), "collinearity").remedy
+    assert "ridge=" not in found(lf.ordinal("g ~ x + near", data), "collinearity").remedy
+    for formula in ("rare ~ x + z + w", "rare ~ x + z + w | g"):
+        fit = lf.glm(formula, data, "binomial")
+        assert "profile" in found(fit, "few_events").remedy
+        assert "profile" not in found(fit.robust(), "few_events").remedy
+    logistic = lf.glm("rare ~ x + twice", data, "binomial")
+    for fit, ending in (
+        (logistic, "drop1() or table(ci='profile') or method='firth'."),
+        (logistic.robust(), "drop1() or method='firth'."),
+        (lf.glm("rare ~ x + twice | g", data, "binomial"), "drop1() or table(ci='profile')."),
+        (lf.lm("z ~ x + twice", data), "drop1() or table(ci='profile')."),
+    ):
+        with pytest.raises(lf.DataError) as refusal:
+            fit.test("twice")
+        assert str(refusal.value).endswith(f"Use {ending}")

@@ -73,10 +73,10 @@ def singular(fitted: Fitted) -> Iterator[Finding]:
             "singular",
             f"Singular: {', and '.join(clauses)}. That is the exact optimum: the groups differ in "
             "no more ways than that, as far as these data can show.",
-            "The other estimates hold, and a simpler random term would fit as well."
-            if fitted.smooths
-            else "The other estimates hold. components(ci='profile') shows what else the data "
-            "allow, and a simpler random term would fit as well.",
+            "The other estimates hold. components(ci='profile') shows what else the data allow, "
+            "and a simpler random term would fit as well."
+            if fitted.allows("ci='profile'")
+            else "The other estimates hold, and a simpler random term would fit as well.",
         )
 
 
@@ -175,14 +175,9 @@ def _of_estimate(fitted: Fitted) -> Iterator[Finding]:
         )
 
 
-def diverging(fitted: Fitted) -> Ints:
-    """List the coefficients that separation leaves without a finite value."""
-    return np.setdiff1d(np.flatnonzero(~np.isfinite(fitted.coef)), fitted.estimate.aliased)
-
-
 def limits_note(fitted: Fitted) -> str:
     """Give the cause and the remedy, to follow a sentence that says which results are limits."""
-    names = fitted.describe(diverging(fitted))
+    names = fitted.describe(fitted.diverging)
     verb = "has" if len(names) == 1 else "have"
     cause = f"{listing(names)} {verb} no finite estimate, so take" if names else "Take"
     remedy = fitted.separation_remedy
@@ -190,7 +185,7 @@ def limits_note(fitted: Fitted) -> str:
 
 
 def _separation(fitted: Fitted) -> Finding:
-    columns = diverging(fitted)
+    columns = fitted.diverging
     rows, ways = counted(fitted.statistics.separated_rows, "row"), _directions(fitted, columns)
     if fitted.model.has_no_inflation(fitted.labels, fitted.coef, columns):
         return Finding(

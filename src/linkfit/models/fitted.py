@@ -267,9 +267,23 @@ class Fitted:
         return self.sampling or any(own.code == "not_whole_numbers" for own in self.warned)
 
     @property
+    def has_marginal_likelihood(self) -> bool:
+        """Whether it has random effects that `loglik` integrates out.
+
+        Beside a smooth they are not. The likelihood and the deviance are then taken at their modes,
+        which count among the effective degrees of freedom.
+        """
+        return self.random is not None and self.smooths is None
+
+    @property
     def has_intercept(self) -> bool:
         """Whether the first part has an intercept, or absorbed factors in its place."""
         return self.encoding.encoders[0].intercept or self.absorbed is not None
+
+    @property
+    def has_only_ordinary_terms(self) -> bool:
+        """Whether no term is random, smooth or absorbed, as a penalty or Firth's method needs."""
+        return self.random is None and self.smooths is None and self.absorbed is None
 
     @property
     def log_response(self) -> Logarithm | None:
@@ -324,7 +338,7 @@ class Fitted:
     @property
     def deviance_scale(self) -> float:
         """What a change of deviance is divided by. A mixed model's is on its own scale."""
-        return self.statistics.dispersion if self.random is None or self.smooths else 1.0
+        return 1.0 if self.has_marginal_likelihood else self.statistics.dispersion
 
     @property
     def edf(self) -> float:
@@ -351,17 +365,14 @@ class Fitted:
 
     @property
     def separation_remedy(self) -> str:
-        """Random effects go with no penalty or prior, but can do a penalty's work themselves."""
-        if (
-            self.absorbed is not None
-            and np.isfinite(np.delete(self.coef, self.estimate.aliased)).all()
-        ):
-            return "Those rows say nothing about the coefficients, so they may be left out."
-        if self.smooths is not None or self.absorbed is not None:
-            return "For finite estimates, merge rare levels or remove the term."
-        if self.random is None:
+        """What to do about separation. A random effect does the work of a penalty."""
+        if self.has_only_ordinary_terms:
             return self.model.separation_remedy
-        return "For finite estimates, merge rare levels, or make that factor a random effect."
+        if self.absorbed is not None and not len(self.diverging):
+            return "Those rows say nothing about the coefficients, so they may be left out."
+        if self.has_marginal_likelihood:
+            return "For finite estimates, merge rare levels, or make that factor a random effect."
+        return "For finite estimates, merge rare levels or remove the term."
 
     @property
     def df_dispersion(self) -> float:
@@ -397,6 +408,11 @@ class Fitted:
     @property
     def coef(self) -> Floats:
         return self.estimate.raw[: len(self.labels.names)]
+
+    @property
+    def diverging(self) -> Ints:
+        """The positions of the coefficients that separation leaves without a finite value."""
+        return np.setdiff1d(np.flatnonzero(~np.isfinite(self.coef)), self.estimate.aliased)
 
     @cached_property
     def se(self) -> Floats:

@@ -72,7 +72,7 @@ def span_of(fitted: Fitted, grouping: GroupEncoder) -> Span:
 
 def is_restricted(fitted: Fitted) -> bool:
     """Say if `loglik` is REML's. With a smooth it is the plain one, at the penalised estimates."""
-    return fitted.random is not None and fitted.random.reml and fitted.smooths is None
+    return fitted.random is not None and fitted.random.reml and fitted.has_marginal_likelihood
 
 
 def criterion(random: RandomEffects) -> str:

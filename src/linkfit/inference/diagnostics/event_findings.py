@@ -54,10 +54,12 @@ def few_events(fitted: Fitted) -> Iterator[Finding]:
     slopes = round(slopes)
     if fitted.smooths is not None:
         remedy = "Use fewer terms, or a lower k, and score() rows that the fit has not seen."
-    elif fitted.random is None and fitted.absorbed is None:
-        remedy += "; use table(ci='profile'), and measure the overfitting with validate()."
+    elif fitted.has_only_ordinary_terms:
+        profile = "use table(ci='profile'), and " * fitted.allows("ci='profile'")
+        remedy += f"; {profile}measure the overfitting with validate()."
     else:
-        remedy = "Use fewer terms, and table(ci='profile')."
+        profile = ", and table(ci='profile')" * fitted.allows("ci='profile'")
+        remedy = f"Use fewer terms{profile}."
     if events < EVENTS_PER_SLOPE * slopes:
         yield Finding(
             "few_events",

@@ -147,12 +147,12 @@ def _collinearity(fitted: Fitted) -> Iterator[Finding]:
             "Remove one of them: a total or a copy in other units is the usual cause. See vif().",
         )
     else:
+        ridge = ", or use ridge=" * (fitted.glm is not None and fitted.has_only_ordinary_terms)
         yield Finding(
             "collinearity",
             f"Collinearity: overlap with other terms widens the standard errors of {names} up to "
             f"{worst**0.5:,.1f} times (variance inflation {worst:,.0f}). Predictions are unharmed.",
-            "See vif(); test() the terms jointly, drop or combine some"
-            + ("." if fitted.random or fitted.smooths or fitted.absorbed else ", or use ridge=."),
+            f"See vif(); test() the terms jointly, drop or combine some{ridge}.",
         )
 
 

@@ -16,12 +16,12 @@ LEAST_INFORMATION = 1.0  # Four even yes-or-no rows have this much, and so has o
 def few_groups(fitted: Fitted) -> Iterator[Finding]:
     counts = {":".join(own.variables): own.count for own in fitted.encoding.groupings}
     if few := [f"'{name}' has {count}" for name, count in counts.items() if count < LEAST_LEVELS]:
+        profile = ", or see components(ci='profile') for its range" * fitted.allows("ci='profile'")
         yield Finding(
             "few_groups",
             f"Few groups: {' and '.join(few)} levels. A variance between under {LEAST_LEVELS} is "
             "hardly known, and nor is any coefficient that compares those groups.",
-            "Make the grouping an ordinary factor"
-            + ("." if fitted.smooths else ", or see components(ci='profile') for its range."),
+            f"Make the grouping an ordinary factor{profile}.",
         )
 
 

@@ -31,8 +31,8 @@ def overdispersion(fitted: Fitted) -> Iterator[Finding]:
     glm, numbers, df = fitted.glm, fitted.statistics, fitted.statistics.df_pearson
     if glm is None or (remedy := _remedy(fitted)) is None:
         return
-    if fitted.random is not None:  # With smooths, the df already allow for the modes.
-        df -= 0 if fitted.smooths else fitted.random.edf
+    if fitted.random is not None:
+        df -= fitted.random.edf if fitted.has_marginal_likelihood else 0
         remedy = _beside_random_effects(fitted)
     if fitted.sandwich is not None or fitted.shrinkage is not None or df <= 0:
         return

@@ -9,7 +9,7 @@ import pandas as pd
 
 from linkfit.errors import counted, warn
 from linkfit.frames import Level
-from linkfit.models.caveats import diverging, limits_note
+from linkfit.models.caveats import limits_note
 from linkfit.models.fitted import Fitted
 
 
@@ -84,7 +84,7 @@ def explain(fitted: Fitted, table: pd.DataFrame) -> pd.DataFrame:
         )
     estimates, se = table["estimate"].to_numpy(), table["se"].to_numpy()
     # Separated levels are routine beside absorbed factors, and matter only to a result at a limit.
-    only_levels = fitted.absorbed is not None and not len(diverging(fitted))
+    only_levels = fitted.absorbed is not None and not len(fitted.diverging)
     if fitted.estimate.separation is None or only_levels:
         fitted.uncertainty.warn_of_missing_errors(estimates, se)
     is_moot = only_levels and np.isfinite([estimates, se]).all()

@@ -10,7 +10,6 @@ from msgspec import to_builtins
 
 from linkfit.errors import DataError, listing
 from linkfit.formula.smooths.smooth import Smooth
-from linkfit.models.caveats import diverging
 from linkfit.models.fitted import Fitted
 
 _SAME_CALL = "Make the same call on each imputed data set."
@@ -56,7 +55,7 @@ def _require_errors(fitted: Fitted, k: int) -> None:
         raise DataError(
             f"Fit {k} is penalised, so it has no standard errors to pool. Fit without a penalty."
         )
-    if len(columns := diverging(fitted)):
+    if len(columns := fitted.diverging):
         raise DataError(
             f"Fit {k} has separation, which leaves {listing(fitted.describe(columns))} with no "
             f"finite estimate to pool. {fitted.separation_remedy}"

@@ -137,7 +137,7 @@ def rank(models: Mapping[str, Fitted]) -> pd.DataFrame:
     for name, fitted in others:
         nesting.require_same_rows(baseline, fitted, "rank", f"The models '{first}' and '{name}'")
     fits = list(models.values())
-    if len({fitted.smooths is None for fitted in fits if fitted.random}) > 1:
+    if len({fitted.has_marginal_likelihood for fitted in fits if fitted.random}) > 1:
         raise DataError(
             "With a smooth, the likelihood is taken at the random effects' modes, and without one "
             "it is averaged over them, so the two cannot be ranked. Give each model with random "

@@ -86,13 +86,11 @@ def tested(fitted: Fitted, text: str | Sequence[str]) -> Quantities:
     found = parsed(fitted, text, equations=True)
     with numerics():
         values, functionals = evaluated(fitted, found)
-        is_plain = fitted.random is None and fitted.smooths is None
         if len(unknown := np.flatnonzero(~np.isfinite(values))):
             raise DataError(
                 f"{listing([found.texts[k] for k in unknown])} has no finite estimate, because a "
-                "coefficient is aliased or diverges, so it has no Wald test. Use drop1()"
-                + ", table(ci='profile') or method='firth'" * is_plain
-                + "."
+                "coefficient is aliased or diverges, so it has no Wald test. "
+                f"Use {_other_tests(fitted)}."
             )
         named = found.weights[:, found.weights.any(axis=0)]
         named = named / np.abs(named).max(axis=0)
@@ -101,6 +99,16 @@ def tested(fitted: Fitted, text: str | Sequence[str]) -> Quantities:
                 "One of the hypotheses repeats or contradicts the others. Leave it out."
             )
     return Quantities(values, functionals)
+
+
+def _other_tests(fitted: Fitted) -> str:
+    """Name the ways that this fit has to test a coefficient with no finite estimate."""
+    ways = ["drop1()"]
+    if fitted.allows("ci='profile'"):
+        ways.append("table(ci='profile')")
+    if fitted.model.has_firth and fitted.has_only_ordinary_terms:
+        ways.append("method='firth'")
+    return " or ".join(ways)
 
 
 def test(fitted: Fitted, text: str | Sequence[str]) -> Test:

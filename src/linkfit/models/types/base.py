@@ -181,6 +181,16 @@ class ModelType(ABC):
         return False
 
     @property
+    def has_firth(self) -> bool:
+        """Whether Firth's method is offered."""
+        return False
+
+    @property
+    def has_zero_part(self) -> bool:
+        """Whether zeros have a process of their own."""
+        return "zero" in self.parts
+
+    @property
     def base_class(self) -> int | None:
         """The number of the class that the others are compared with, if there is one."""
         return None

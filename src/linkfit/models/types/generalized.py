@@ -141,7 +141,6 @@ class GeneralizedLinearModel(ModelType):
 
     @property
     def has_firth(self) -> bool:
-        """Whether Firth's method is offered, and the dispersion is one whatever the data."""
         return self.likelihood.family.name in ("binomial", "poisson")
 
     @property

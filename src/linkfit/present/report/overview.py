@@ -70,7 +70,7 @@ def tiles(subject: Subject) -> Iterator[Fact]:
     elif not fitted.model.has_classes:
         yield Fact(subject.mean_words, number(mean))
     found = scores(fitted, seen)
-    if "zero" in fitted.model.parts:
+    if fitted.model.has_zero_part:
         yield Fact("of rows are zero", f"{np.average(seen.y == 0, weights=seen.weights):.1%}")
     for name, (words, form) in _SCORES.items():
         if np.isfinite(found.get(name, np.nan)):

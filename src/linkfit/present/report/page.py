@@ -194,7 +194,7 @@ def _reading(subject: Subject) -> str:
         words += "Differences between the levels of an absorbed factor play no part in an effect. "
     if fitted.smooths is not None:
         words += "The data chose how much each smooth curve bends. "
-    if "zero" in fitted.model.parts:
+    if fitted.model.has_zero_part:
         words += "The model has one part for the zeros and one for the size of the counts. Average "
         words += "effects and curves combine the two. "
     if fitted.random is not None and not fitted.model.has_identity_link:
