@@ -33,6 +33,7 @@ def test_every_table_of_terms_has_woods_test():
     fit = fit_of("smooth_by")
     row, joint = fit.smooths.loc["s(log(z))"], fit.test("s(x):g")
     assert fit.test("s(log(z), k=5)").p == fit.test("s(log(z)) = 0").p == row.p
+    assert fit.test("s(log(z))=0").p == fit.test("s(log(z)) == 0").p == row.p
     assert fit.test(list(fit.smooths.index[1:])) == joint
     assert fit.test("s(x):g[south]").p == fit.smooths.p["s(x):g[south]"]
     for table in (fit.drop1(), fit.anova(2), fit.anova(3)):

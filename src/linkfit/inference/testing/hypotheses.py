@@ -1,5 +1,6 @@
 """Linear combinations of coefficients: their estimates, and Wald tests of them."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
@@ -20,6 +21,7 @@ from linkfit.uncertainty.base import Quantities
 from linkfit.uncertainty.results import Test, exponentiated
 
 MOST_JOINT = 3000  # One Wald test takes at most this many coefficients.
+_EQUALS_ZERO = re.compile(r"==?\s*0\s*$")
 
 
 def functionals_of(fitted: Fitted, columns: Ints) -> Floats:
@@ -113,7 +115,7 @@ def _other_tests(fitted: Fitted) -> str:
 
 def test(fitted: Fitted, text: str | Sequence[str]) -> Test:
     each = [text] if isinstance(text, str) or not np.iterable(text) else list(text)
-    found = [curves_named(fitted.curves, str(one).removesuffix("= 0")) for one in each]
+    found = [curves_named(fitted.curves, _EQUALS_ZERO.sub("", str(one))) for one in each]
     if found and all(found):
         result = curve_test(fitted, list({c.label: c for own in found for c in own}.values()))
         if np.isnan(result.statistic):
