@@ -173,3 +173,9 @@ def test_a_bayesian_fit_predicts_from_its_draws():
 def test_what_has_no_meaning_is_refused(name, call, words):
     with pytest.raises(lf.DataError, match=words):
         call(fit_of(name))
+
+
+def test_a_column_that_is_only_named_like_cbind_needs_no_trials():
+    data = {"x": [1, 2, 3, 4, 5, 6], "cbind(y)": [0, 1, 0, 0, 1, 1]}
+    fit = lf.glm("`cbind(y)` ~ x", data, "binomial")
+    assert np.isin(fit.simulate(5, seed=1, data={"x": [2, 5]}), (0, 1)).all()

@@ -113,7 +113,8 @@ def _of_new_rows(fitted: Fitted, rows: Targets, keyword: str) -> Floats | None:
 
 
 def _counts_successes(fitted: Fitted) -> bool:
-    return fitted.response.name.startswith("cbind(")
+    """Say whether the response is cbind(successes, failures), and not a share."""
+    return len(fitted.encoding.formula.response_labels) == 2
 
 
 def _own_sizes(binomial: bool, sampling: bool, block: RowBlock) -> Floats:
