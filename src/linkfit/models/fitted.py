@@ -39,6 +39,7 @@ from linkfit.solve.covariance import Covariance
 from linkfit.solve.estimate import Estimate
 from linkfit.uncertainty.base import NO_FIT_TEST, NO_INFLUENCE, Unavailable, Uncertainty
 from linkfit.uncertainty.posterior import Posterior
+from linkfit.uncertainty.results import Test
 from linkfit.uncertainty.sandwich import Sandwich
 from linkfit.uncertainty.wald import Wald
 
@@ -178,7 +179,7 @@ class LinkVariances(NamedTuple):
 
 @dataclass
 class Deferred:
-    """Statistics that cost a pass over the rows. Each is None until it is first asked for."""
+    """Statistics that are slow to compute. Each is None until it is first asked for."""
 
     loglik: float | None = None
     null_deviance: float | None = None
@@ -190,6 +191,7 @@ class Deferred:
     information: dict[str, float] | None = None  # that a typical level has, by grouping
     singletons: dict[str, SomeLevels] | None = None  # by absorbed factor
     within_deviance: float | None = None  # of the absorbed factors alone
+    curve_tests: dict[str, Test] | None = None  # by label; they need no rows, so none is saved
 
 
 @dataclass(frozen=True)
