@@ -63,15 +63,23 @@ def observed(fitted: Fitted, data: Any = None, arrays: Mapping[str, Any] | None 
     undetermined = np.zeros(frame.n, bool)
     undetermined[positions] = np.isnan(mean).any(axis=0)
     refuse_rows(frame, undetermined, None, "The fit gives no prediction", "See predict() for why.")
-    exposure = None
+    exposure = exposure_of(fitted, frame, used, offset)
+    return Observed(frame, positions, y, weights, freq, exposure, eta, mean, predicting.averaged)
+
+
+def exposure_of(
+    fitted: Fitted, frame: Frame, used: Mask | None, offset: Floats | None
+) -> Floats | None:
+    """Return the used rows' `exposure=` or, under a log link, the exponential of their `offset`."""
+    rows = slice(None) if used is None else used
+    if fitted.encoding.exposure is not None:
+        return frame.numbers(fitted.encoding.exposure)[rows]
+    if not fitted.model.has_log_link:
+        return None
     if fitted.random is not None:  # The rows' offsets have the modes too, which are no exposure.
         own = fitted.encoding.encode(frame, used=used).offsets[0]
-        offset = 0 * offset if own is None else own[positions]
-    if fitted.encoding.exposure is not None:
-        exposure = frame.numbers(fitted.encoding.exposure)[positions]
-    elif offset.any() and fitted.model.has_log_link:
-        exposure = np.exp(offset)
-    return Observed(frame, positions, y, weights, freq, exposure, eta, mean, predicting.averaged)
+        offset = None if own is None else own[rows]
+    return np.exp(offset) if offset is not None and offset.any() else None
 
 
 def _columns(estimate: Estimate, likelihood: Likelihood, block: RowBlock) -> Floats:

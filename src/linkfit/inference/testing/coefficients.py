@@ -10,6 +10,7 @@ import pandas as pd
 from linkfit.arrays import Floats, Ints
 from linkfit.errors import DataError, require_choice, warn
 from linkfit.inference import model_matrix
+from linkfit.inference.predictions.observed import exposure_of
 from linkfit.inference.term_levels import coefficients_of
 from linkfit.inference.testing.hypotheses import require_ratios
 from linkfit.inference.testing.profile import profiles
@@ -126,7 +127,7 @@ def _tally(fitted: Fitted, part: int, group: Any, training: Training) -> tuple[F
         # Survey weights are left out, as for `rows`.
         if not fitted.sampling and rows.weights is not None:
             sizes = rows.weights if rows.exposure is None else rows.weights / rows.exposure
-        own = _exposure(fitted, training, rows)
+        own = exposure_of(fitted, training.frame, training.used, rows.offsets[0])
         exposure = sizes if own is None else own * sizes
         values = np.array([repeats, _events(fitted, rows, group, sizes), exposure])
         columns = InMemoryData((design,), rows.y, (None,), threads=rows.threads)
@@ -140,13 +141,3 @@ def _events(fitted: Fitted, rows: InMemoryData, group: Any, weights: Floats) -> 
         return weights * (rows.y == fitted.response.classes.index(group))
     counted = fitted.model.has_counts or fitted.model.is_binomial
     return weights * rows.y if counted else np.full(rows.n, np.nan)
-
-
-def _exposure(fitted: Fitted, training: Training, rows: InMemoryData) -> Floats | None:
-    if (name := fitted.encoding.exposure) is not None:
-        return training.kept(training.frame.numbers(name))
-    offset = rows.offsets[0]
-    if fitted.random is not None:  # The rows' offsets have the modes too, which are no exposure.
-        own = fitted.encoding.encode(training.frame, used=training.used).offsets[0]
-        offset = None if own is None else training.kept(own)
-    return np.exp(offset) if fitted.model.has_log_link and offset is not None else None

@@ -19,9 +19,7 @@ _BAR_SHARE = 0.28  # The tallest bar takes this much of the plot's height.
 def by_variable(subject: Subject, ax: Axes, variable: str) -> None:
     if not isinstance(variable, str):
         raise DataError(f"variable= takes the name of one column, not a {type(variable).__name__}.")
-    seen, model = subject.seen, subject.fitted.model
-    # Under cloglog, exposure does not multiply the mean.
-    exposure = None if model.is_classifier else seen.exposure
+    seen, model, exposure = subject.seen, subject.fitted.model, subject.exposure
     size = np.ones(len(seen.y)) if exposure is None else exposure
     codes, index = groups_of(seen, variable)
     totals = np.bincount(codes, seen.weights * size).astype(float)
@@ -52,12 +50,10 @@ def by_variable(subject: Subject, ax: Axes, variable: str) -> None:
     if model.is_classifier:
         style.percent_ticks(ax.yaxis)
     style.legend(ax, below=3.6 + slanted)
-    response = style.label(subject.fitted.response.name, 20)
-    rate = f"Mean {response}" if exposure is None else f"{response} per exposure"
-    share = "Share (dots), predicted (lines)" if model.has_classes else "Share of events"
+    side = "Share (dots), predicted (lines)" if model.has_classes else subject.observed_name
     some = f" ({len(kept)} largest of {len(index):,})" * (len(index) > _MOST_GROUPS)
     title, name = subject.titled("Actual against expected"), style.label(subject.names(variable))
-    style.finish(ax, title, name + some, share if model.is_classifier else rate)
+    style.finish(ax, title, name + some, side)
 
 
 def _name_groups(ax: Axes, labels: list[str]) -> float:

@@ -51,14 +51,12 @@ def dots(ax: Axes, means: BinnedMeans, series: int = 0, name: str = "") -> None:
 
 def lift(subject: Subject, ax: Axes) -> None:
     seen, fitted = subject.seen, subject.fitted
-    y, p = seen.y, seen.mean[0]
+    y, p, exposure = seen.y, seen.mean[0], subject.exposure
     if y.min() < 0 or not y.any():
         raise DataError(
             f"A lift chart needs counts, amounts or events, but '{fitted.response.name}' is "
             f"{'negative in some rows' if y.any() else 'always 0'}. Use plot('calibration')."
         )
-    # Under cloglog, exposure does not multiply the mean.
-    exposure = None if fitted.model.is_classifier else seen.exposure
     table = metrics.lift(y, p, weights=seen.weights, exposure=exposure)
     size = np.ones(len(y)) if exposure is None else exposure
     means = grouped(table["min"].to_numpy(), p / size, y / size, seen.weights * size, seen.freq)
@@ -71,10 +69,7 @@ def lift(subject: Subject, ax: Axes) -> None:
     if fitted.model.is_classifier:
         style.percent_ticks(ax.yaxis)
     style.legend(ax, "upper left")
-    name = style.label(fitted.response.name, 20)
-    rate = f"Mean {name}" if exposure is None else f"{name} per exposure"
-    y_name = "Share of events" if fitted.model.is_classifier else rate
-    style.finish(ax, "Lift", "Groups, by rising prediction", y_name)
+    style.finish(ax, "Lift", "Groups, by rising prediction", subject.observed_name)
 
 
 def rootogram(subject: Subject, ax: Axes) -> None:

@@ -143,6 +143,19 @@ class Subject:
         mean = predict(fitted, targets(fitted, data, random=self.random), "response")
         return replace(seen, mean=np.atleast_2d(mean.T)[:, seen.rows])
 
+    @property
+    def exposure(self) -> Floats | None:
+        """The exposure that multiplies each seen row's mean. Under cloglog it does not."""
+        return None if self.fitted.model.is_classifier else self.seen.exposure
+
+    @property
+    def observed_name(self) -> str:
+        """Name the response's mean in a group of rows, for the label of an axis."""
+        if self.fitted.model.is_classifier:
+            return "Share of events"
+        name = label(self.fitted.response.name, 20)
+        return f"Mean {name}" if self.exposure is None else f"{name} per exposure"
+
     @cached_property
     def counts(self) -> Floats:
         """The weights as numbers of rows. Survey weights add up to their effective number."""
