@@ -116,8 +116,12 @@ def warn(message: str) -> None:
 
 def listing(items: Collection[object], most: int = 5) -> str:
     """Quote the first few items, and count the rest."""
-    shown = ", ".join(f"'{item}'" for item in islice(items, most))
-    return shown + (f" and {len(items) - most:,} more" if len(items) > most else "")
+    return ", ".join(f"'{item}'" for item in islice(items, most)) + and_more(len(items) - most)
+
+
+def and_more(count: int) -> str:
+    """End a list with the count of the items that it leaves out, if there are any."""
+    return f" and {count:,} more" if count > 0 else ""
 
 
 def counted(count: float, one: str, many: str | None = None) -> str:

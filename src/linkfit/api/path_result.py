@@ -122,12 +122,7 @@ class PenaltyPath:
         1.0        33.903 -3.252 -0.023
         0.1        36.895 -3.815 -0.031
         """
-        names, groups = self._model.model.labels(self._model.encoding)
-        columns = (
-            pd.Index(names, dtype=object)
-            if groups is None
-            else pd.MultiIndex.from_arrays([groups, names])
-        )
+        columns = self._model.model.labels(self._model.encoding).to_index()
         raw = self._model.elastic.raw(self._working)
         return pd.DataFrame(raw, pd.Index(self.lambdas, name="lambda"), columns, copy=False)
 

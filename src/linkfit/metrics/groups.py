@@ -10,6 +10,8 @@ from linkfit.arrays import Floats, Ints
 from linkfit.errors import DataError
 
 _MOST_BINS = 1_000_000
+# Equal predictions differ in the last digits, as when exposure is multiplied in and out.
+TIED = 1e-13
 
 
 def tally(scores: Floats, *columns: Floats, rtol: float = 0.0) -> tuple[Floats, ...]:

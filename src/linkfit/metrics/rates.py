@@ -12,11 +12,8 @@ import pandas as pd
 from linkfit.arrays import Floats
 from linkfit.docstrings import documented
 from linkfit.errors import DataError
-from linkfit.metrics.groups import bin_table, equal_bins, from_top, midranks, tally
+from linkfit.metrics.groups import TIED, bin_table, equal_bins, from_top, midranks, tally
 from linkfit.metrics.samples import read_rated
-
-# Rows with one predicted rate differ in the last digits once exposure is multiplied in and out.
-_SAME_RATE = 1e-13
 
 
 @documented
@@ -66,7 +63,7 @@ def gini(
 
 
 def _gini_index(rates: Floats, sizes: Floats, observed: Floats) -> float:
-    _, sizes, observed = tally(rates, sizes, observed, rtol=_SAME_RATE)
+    _, sizes, observed = tally(rates, sizes, observed, rtol=TIED)
     return 2 * float(np.average(midranks(sizes), weights=observed)) - 1
 
 
@@ -97,7 +94,7 @@ def lorenz_curve(
     1       0.5      0.25
     2       1.0      1.00
     """
-    _, sizes, observed, _ = tally(*read_rated(y, p, weights, exposure, event), rtol=_SAME_RATE)
+    _, sizes, observed, _ = tally(*read_rated(y, p, weights, exposure, event), rtol=TIED)
     sizes, observed = np.append(0, np.cumsum(sizes)), np.append(0, np.cumsum(observed))
     return pd.DataFrame({"exposure": sizes / sizes[-1], "observed": observed / observed[-1]})
 
@@ -137,7 +134,7 @@ def lift(
     1    0.2  0.5       2.0       0.35       0.5   0.5  1.00
     2    1.0  2.0       2.0       1.50       1.5   1.5  0.75
     """
-    rates, *totals = tally(*read_rated(y, p, weights, exposure, event), rtol=_SAME_RATE)
+    rates, *totals = tally(*read_rated(y, p, weights, exposure, event), rtol=TIED)
     starts = equal_bins(totals[0], bins)
     sizes, observed, predicted = (np.add.reduceat(column, starts) for column in totals)
     captured = from_top(observed)[::-1]

@@ -389,10 +389,7 @@ class Fitted:
 
     @cached_property
     def index(self) -> pd.Index:
-        names, groups = self.labels
-        if groups is None:
-            return pd.Index(names, dtype=object)
-        return pd.MultiIndex.from_arrays([groups, names])
+        return self.labels.to_index()
 
     @cached_property
     def shown(self) -> Ints:

@@ -5,6 +5,8 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+from linkfit.errors import and_more
+
 _DIGITS, _MOST_DIGITS = 4, 10
 # Control codes, line separators, lone surrogates, and the marks that reverse the text's direction.
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -52,9 +54,8 @@ def limit_heads(level: float) -> tuple[str, str]:
 
 
 def first_few(items: Sequence[str], most: int) -> str:
-    """List up to `most` items, and count the rest."""
-    more = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(items[:most]) + more
+    """List up to `most` items without quotes, and count the rest."""
+    return ", ".join(items[:most]) + and_more(len(items) - most)
 
 
 def printable(text: str) -> str:

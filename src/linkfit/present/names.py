@@ -8,6 +8,7 @@ from typing import Any
 
 from linkfit.errors import DataError, listing, nearest
 from linkfit.formula.calls import columns_in
+from linkfit.inference.effects.settings import as_list
 from linkfit.inference.term_levels import Coefficient, Multiplicand, coefficients_of
 from linkfit.models.fitted import Fitted
 
@@ -103,11 +104,6 @@ def _spellings(coefficient: Coefficient) -> Iterator[str]:
     yield from names
     if coefficient.group is not None:
         yield from (f"{coefficient.group}: {name}" for name in names)
-
-
-def as_list(given: Any) -> list[Any]:
-    """Take one name as a list of one."""
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
 def chosen(keyword: str, wanted: Any, coefficients: Sequence[Coefficient]) -> list[int]:

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from linkfit.errors import DataError, require_choice
+from linkfit.inference.effects.settings import as_list
 from linkfit.inference.pooling import rubin
 from linkfit.inference.term_levels import Coefficient, coefficients_of
 from linkfit.inference.testing import coefficients
 from linkfit.models.fitted import Fitted
 from linkfit.present.digits import first_few, number, p_value, printable, width
-from linkfit.present.names import Names, as_list, chosen
+from linkfit.present.names import Names, chosen
 from linkfit.present.smooths import TestedCurve, by_position, tested_curves
 from linkfit.present.statistics_rows import DESCRIPTIVE, ENDINGS, STATISTICS, usual
 from linkfit.present.table import Row, Table

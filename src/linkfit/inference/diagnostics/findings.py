@@ -14,7 +14,7 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from linkfit.errors import DataError, listing
+from linkfit.errors import DataError, and_more, listing
 from linkfit.inference.diagnostics import (
     cluster_findings,
     data_findings,
@@ -36,6 +36,7 @@ from linkfit.threads import numerics
 INFLATION = 10
 UNEQUAL_SLOPES = 0.002  # This chi-square per row means slopes about 0.1 apart, per sd.
 CHEAP_WIDTH = 1000  # judging the collinearity of more columns takes a noticeable time
+_NAMED_ROWS = 5
 _QUIET = "Nothing to look out for."
 
 
@@ -174,12 +175,12 @@ def _influence(fitted: Fitted) -> Iterator[Finding]:
     count, rows = fitted.training.fold(partial(_influential, fitted.without_rows, spread))
     if count:
         rows.sort(key=lambda row: -row[0])
-        worst, names = rows[0][0], ", ".join(label for _, label in rows[:5])
-        more = f" and {count - 5:,} more" if count > 5 else ""
+        worst, names = rows[0][0], ", ".join(label for _, label in rows[:_NAMED_ROWS])
+        names += and_more(count - _NAMED_ROWS)
         distance = "Cook's distance" + " for the coefficients alone" * (fitted.absorbed is not None)
         yield Finding(
             "influence",
-            f"Influential: {names}{more}. {distance} reaches {worst * spread:.3g}: one row moves "
+            f"Influential: {names}. {distance} reaches {worst * spread:.3g}: one row moves "
             f"an estimate by up to {(worst * _count_watched(fitted)) ** 0.5:.1f} standard errors.",
             "See influence() or plot('influence'), look for a recording error, and compare a fit "
             f"without {'that row' if count == 1 else 'those rows'}.",
@@ -208,7 +209,7 @@ def _influential(
         (cooks * _count_watched(fitted) > 1) & (size > cutoff)
     )
     rows = np.flatnonzero(flagged)
-    worst = rows[np.argsort(-cooks[rows])][:5].tolist()
+    worst = rows[np.argsort(-cooks[rows])][:_NAMED_ROWS].tolist()
     return len(rows), [(cooks[i], piece.frame.row_label(i)) for i in worst]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from linkfit.arrays import Floats, Ints
+from linkfit.choices import FitTestKind
 from linkfit.errors import DataError, counted, require_choice, warn
 from linkfit.families.family import Binomial
 from linkfit.inference import criteria
@@ -99,7 +100,7 @@ def gof(fitted: Fitted, kind: str | None) -> Test:
     single = fitted.model.has_classes or _is_ungrouped(fitted)
     if kind is None:
         kind = "hosmer_lemeshow" if single else "deviance"
-    require_choice("kind", kind, ("deviance", "pearson", "hosmer_lemeshow"))
+    require_choice("kind", kind, FitTestKind)
     if kind == "hosmer_lemeshow":
         return _hosmer_lemeshow(fitted)
     if single:

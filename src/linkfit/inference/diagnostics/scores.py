@@ -14,7 +14,7 @@ from linkfit.frames import Factor, Frame
 from linkfit.inference.predictions.observed import Observed, observed
 from linkfit.inference.predictions.outcomes import sum_precisions
 from linkfit.likelihoods.likelihood import is_class
-from linkfit.metrics.groups import equal_bins, midranks, tally
+from linkfit.metrics.groups import TIED, equal_bins, midranks, tally
 from linkfit.models.fitted import Fitted
 from linkfit.threads import numerics
 
@@ -42,7 +42,7 @@ def _mean(rows: Observed, values: Floats) -> float:
 def _of_events(rows: Observed) -> dict[str, float]:
     """Score each trial as a row. Shares need not be whole here, unlike in `metrics`."""
     y, p = rows.y, rows.mean[0]
-    _, events, others = tally(p, rows.weights * y, rows.weights * (1 - y), rtol=1e-13)
+    _, events, others = tally(p, rows.weights * y, rows.weights * (1 - y), rtol=TIED)
     return {
         "auc": float(midranks(others) @ events / events.sum()),
         "brier": _mean(rows, y * (1 - p) ** 2 + (1 - y) * p**2),
@@ -65,7 +65,7 @@ def _of_classes(rows: Observed, ranked: bool) -> dict[str, float]:
 
 def _concordance(ranking: Floats, by_class: Floats) -> float:
     """Return the AUC over all pairs of rows from different classes."""
-    classes = np.array(tally(ranking, *by_class, rtol=1e-13)[1:])
+    classes = np.array(tally(ranking, *by_class, rtol=TIED)[1:])
     lower, higher = np.cumsum(classes, axis=0)[:-1], classes[1:]
     beaten = np.cumsum(lower, axis=1) - lower / 2
     return float((beaten * higher).sum() / (lower.sum(axis=1) @ higher.sum(axis=1)))

@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from linkfit.choices import EffectKind
 from linkfit.errors import DataError, require_choice
 from linkfit.frames import Level
 from linkfit.frames.convert import is_scalar
@@ -41,7 +42,7 @@ _BATCH_CELLS = 2**23  # The gradients of a factor's levels are made this many ce
 def effects(
     fitted: Fitted, reference: ReferenceGrid, names: Any, kind: str, by: Any, at: Any, level: float
 ) -> pd.DataFrame:
-    require_choice("kind", kind, ("difference", "ratio"))
+    require_choice("kind", kind, EffectKind)
     require_level(level)
     known = Variables(fitted.encoding)
     values = read_at(at, known, reference.levels)

@@ -26,7 +26,7 @@ def require_settings(count: int, what: str) -> None:
 
 def names_of(keyword: str, given: Any) -> list[str]:
     """Turn one name or several into a list."""
-    names = _as_list(given)
+    names = as_list(given)
     if not names or not all(isinstance(name, str) for name in names):
         raise DataError(f"{keyword} must be a column's name or a list of names.")
     return list(dict.fromkeys(names))
@@ -48,7 +48,7 @@ def read_at(
     found = {}
     for name, given in (at or {}).items():
         variable = variables.named(name, made=False)
-        values = _as_list(given)
+        values = as_list(given)
         if not values:
             raise DataError(f"at= gives '{name}' no value. Give one, or a list.")
         require_settings(len(values), f"at= for '{name}'")
@@ -84,5 +84,6 @@ def settings(values: Mapping[str, list[Level]]) -> Iterator[dict[Any, Level]]:
     return (dict(zip(values, chosen, strict=True)) for chosen in product(*values.values()))
 
 
-def _as_list(given: Any) -> list[Any]:
+def as_list(given: Any) -> list[Any]:
+    """Take one name or value as a list of one."""
     return [given] if isinstance(given, str) or not np.iterable(given) else list(given)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from linkfit.arrays import Floats, Ints
+from linkfit.choices import IntervalMethod
 from linkfit.errors import DataError, require_choice, warn
 from linkfit.inference import model_matrix
 from linkfit.inference.predictions.observed import exposure_of
@@ -32,7 +33,7 @@ def table(
     ci: str = "wald",
     reference: bool = False,
 ) -> pd.DataFrame:
-    require_choice("ci", ci, ("wald", "profile"))
+    require_choice("ci", ci, IntervalMethod)
     if exp:
         require_ratios(fitted)
     found = fitted.uncertainty.coefficient_table(fitted.estimate, fitted.se, level, fitted.index)

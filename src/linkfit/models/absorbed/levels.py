@@ -8,7 +8,7 @@ from scipy import sparse
 
 from linkfit.arrays import Floats, Ints, Mask
 from linkfit.design.absorbed.graph import LevelGraph
-from linkfit.errors import listing
+from linkfit.errors import and_more, listing
 from linkfit.formula.absorbed import AbsorbedFactors
 from linkfit.formula.grouping import Grouping
 from linkfit.solve.absorbed.redundancy import null_part, redundant_levels
@@ -31,8 +31,7 @@ class SomeLevels(NamedTuple):
         return SomeLevels(len(places), factor.spelt(places[:_NAMED]))
 
     def __str__(self) -> str:
-        more = self.count - len(self.named)
-        return listing(self.named) + f" and {more:,} more" * (more > 0)
+        return listing(self.named) + and_more(self.count - len(self.named))
 
 
 class Absorption(NamedTuple):

@@ -10,6 +10,7 @@ from itertools import groupby
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from msgspec import Struct
 
 from linkfit.arrays import Floats, Ints
@@ -58,6 +59,11 @@ class Labels(NamedTuple):
         if self.groups is None:
             return self.names
         return [f"{g}{separator}{name}" for g, name in zip(self.groups, self.names, strict=True)]
+
+    def to_index(self) -> pd.Index:
+        if self.groups is None:
+            return pd.Index(self.names, dtype=object)
+        return pd.MultiIndex.from_arrays([self.groups, self.names])
 
     def runs(self) -> Iterator[tuple[Any, range]]:
         """Yield each group with the positions of its coefficients."""

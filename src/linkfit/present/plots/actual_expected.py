@@ -9,7 +9,7 @@ from linkfit.errors import DataError
 from linkfit.inference.diagnostics.scores import groups_of
 from linkfit.present.digits import width
 from linkfit.present.plots import style
-from linkfit.present.plots.reduce import grouped
+from linkfit.present.plots.reduce import grouped, largest
 from linkfit.present.plots.subject import Subject
 
 _MOST_GROUPS, _MOST_NAMED = 60, 20
@@ -23,9 +23,7 @@ def by_variable(subject: Subject, ax: Axes, variable: str) -> None:
     size = np.ones(len(seen.y)) if exposure is None else exposure
     codes, index = groups_of(seen, variable)
     totals = np.bincount(codes, seen.weights * size).astype(float)
-    kept = np.sort(
-        np.argsort(-totals, kind="stable")[: min(_MOST_GROUPS, np.count_nonzero(totals))]
-    )
+    kept = largest(totals, _MOST_GROUPS)
     rows = np.isin(codes, kept) & (size > 0)
     codes, size, places = codes[rows], size[rows], np.arange(len(kept))
     weights = seen.weights[rows] * size

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
 
 from linkfit.errors import DataError, require_choice
-from linkfit.present.names import as_list
+from linkfit.inference.effects.settings import as_list
 from linkfit.present.plots import style
 from linkfit.present.plots.reduce import along
 from linkfit.present.plots.subject import Subject
@@ -16,7 +16,6 @@ from linkfit.present.random import RandomColumn, grouping_name, random_columns, 
 from linkfit.uncertainty.results import critical_value
 
 _MOST_PANELS, _MOST_NAMED, _MOST_BARS = 12, 40, 200
-_WIDEST = 40.0  # A log ratio beyond this is off the chart.
 
 
 def panels(
@@ -58,7 +57,7 @@ def caterpillar(subject: Subject, ax: Axes, own: RandomColumn, named: bool = Tru
     values = modes[order] + np.outer([0, -1, 1], critical_value(0.95, np.inf) * errors[order])
     ratio = span_of(fitted, own.grouping).ratio if subject.natural else None
     if ratio:
-        values = np.exp(np.clip(values, -_WIDEST, _WIDEST))
+        values = style.ratios_of(values)
         ax.set_xscale("log")
     ax.axvline(float(bool(ratio)), **style.GUIDE)
     is_few, ranks, side = count <= _MOST_NAMED, np.arange(count), ""

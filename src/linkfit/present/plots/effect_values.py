@@ -16,7 +16,7 @@ from linkfit.inference.effects.reference_grid import ReferenceGrid
 from linkfit.inference.effects.settings import checked_values
 from linkfit.inference.effects.variables import Variable, Variables
 from linkfit.present.plots import style
-from linkfit.present.plots.reduce import covering
+from linkfit.present.plots.reduce import covering, largest
 from linkfit.present.plots.subject import Subject, event_name, mean_name
 
 MOST_LEVELS, MOST_NAMED, _MOST_BY_CLASS = 300, 20, 8
@@ -212,5 +212,4 @@ def commonest(subject: Subject, variable: Variable, most: int) -> tuple[list[Any
         return levels, len(levels)
     factor = population.frame.factor(variable.name)
     sizes = np.bincount(population.kept(factor.codes), population.weights)
-    kept = np.sort(np.argsort(-sizes, kind="stable")[: min(most, np.count_nonzero(sizes))])
-    return [factor.levels[code] for code in kept], len(levels)
+    return [factor.levels[code] for code in largest(sizes, most)], len(levels)

@@ -20,7 +20,6 @@ from linkfit.present.plots.subject import Subject
 from linkfit.present.smooths import intervals_by_position
 
 MOST_ROWS, _MOST_KEPT = 24, 100
-_WIDEST = 40.0  # A log ratio beyond this is off the chart.
 _LINE = 26  # A longer label takes two lines.
 
 
@@ -124,7 +123,7 @@ def _folded(label: str) -> str:
 def _intervals(ax: Axes, lines: Sequence[Line], rows: Ints, ratios: bool) -> None:
     values = np.array([line.values for line in lines]).T
     estimate = values[0]
-    drawn = np.exp(np.clip(values, -_WIDEST, _WIDEST)) if ratios else values.copy()
+    drawn = style.ratios_of(values) if ratios else values.copy()
     drawn[:, ~np.isfinite(estimate)] = np.nan
     if ratios:
         ax.set_xscale("log")

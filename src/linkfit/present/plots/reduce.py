@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from linkfit.arrays import Floats, Ints
-from linkfit.metrics.groups import equal_bins, tally
+from linkfit.metrics.groups import TIED, equal_bins, tally
 from linkfit.present.plots.style import BLUE
 from linkfit.uncertainty.results import critical_value
 
@@ -66,13 +66,18 @@ def covering(grid: Floats, x: Floats) -> slice:
     return slice(first, np.searchsorted(grid, x.max()) + 1)
 
 
+def largest(sizes: Floats, most: int) -> Ints:
+    """Pick up to `most` of the largest groups that are not empty, in their own order."""
+    return np.sort(np.argsort(-sizes, kind="stable")[: min(most, np.count_nonzero(sizes))])
+
+
 def bins_for(rows: float) -> int:
     return int(np.clip(rows // 15, 3, 10)) if rows < 20_000 else 20
 
 
 def binned(x: Floats, y: Floats, weights: Floats, freq: Floats) -> BinnedMeans:
     """Average y in bins of x that hold about equal weight."""
-    values, sizes = tally(x, weights, rtol=1e-13)
+    values, sizes = tally(x, weights, rtol=TIED)
     starts = values[equal_bins(sizes, bins_for(freq.sum()))]
     return grouped(starts, x, y, weights, freq)
 

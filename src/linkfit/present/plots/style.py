@@ -135,6 +135,11 @@ def legend(ax: Axes, where: str | None = None, below: float = 3.6) -> None:
         text.set_text(name)
 
 
+def ratios_of(logs: Floats) -> Floats:
+    """Exponentiate for a logarithmic axis, on which a log ratio beyond 40 is off the chart."""
+    return np.exp(np.clip(logs, -40.0, 40.0))
+
+
 def percent_ticks(axis: Axis) -> None:
     axis.set_major_formatter(ticker.FuncFormatter(lambda share, _: f"{100 * share:.6g}%"))
 

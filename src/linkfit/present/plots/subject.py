@@ -15,6 +15,7 @@ from linkfit.inference.predictions.predict import predict, targets
 from linkfit.models.encoding import array_column
 from linkfit.models.fitted import Fitted
 from linkfit.present.names import NO_NAMES, Names
+from linkfit.present.plots.reduce import largest
 from linkfit.present.plots.style import COLOURS, label
 from linkfit.threads import numerics
 
@@ -169,8 +170,7 @@ class Subject:
     def classes(self) -> list[int]:
         """The classes to draw: those with rows, and of many only the commonest."""
         sizes = np.bincount(self.seen.y.astype(int), self.seen.weights)
-        commonest = np.argsort(-sizes, kind="stable")[: len(COLOURS)]
-        return sorted(commonest[sizes[commonest] > 0].tolist())
+        return largest(sizes, len(COLOURS)).tolist()
 
     @property
     def outcomes(self) -> list[Outcome]:
