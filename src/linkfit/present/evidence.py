@@ -13,7 +13,7 @@ from linkfit.models.fitted import Fitted
 from linkfit.present.smooths import TestedCurve, tested_curves
 from linkfit.threads import numerics
 from linkfit.uncertainty.base import Quantities
-from linkfit.uncertainty.results import chi_square_test
+from linkfit.uncertainty.results import chi_square_of, chi_square_test
 from linkfit.uncertainty.wald import Wald
 
 K = TypeVar("K")
@@ -146,7 +146,7 @@ def _joint(fitted: Fitted, columns: Ints, firsts: dict[int, int]) -> Evidence | 
     test, count = wald.joint_test("", Quantities(values, functionals)), len(tested)
     if not test.statistic > 0 or np.isnan(p := test.p):
         return None
-    statistic = test.statistic * (count if isinstance(test.df, tuple) else 1)
+    statistic = chi_square_of(test)
     # This root of the chi-square's deviance is about the z that has the same tail.
     z = np.sqrt(max(statistic - count - count * np.log(max(statistic / count, 1)), 0))
     return Evidence(p, float(z), count == len(estimated) and fitted.posterior is None)

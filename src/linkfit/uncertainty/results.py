@@ -52,6 +52,16 @@ def count_of(test: Test) -> float:
     return test.df[0] if isinstance(test.df, tuple) else test.df
 
 
+def denominator_of(test: Test) -> float:
+    """Return an F test's denominator degrees of freedom, which for a chi-square are infinite."""
+    return test.df[1] if isinstance(test.df, tuple) else np.inf
+
+
+def chi_square_of(test: Test) -> float:
+    """Return the statistic as `chi_square_test` was given it, before any division into an F."""
+    return test.statistic * (test.df[0] if isinstance(test.df, tuple) else 1)
+
+
 def chi_square_test(name: str, statistic: float, df: float, denominator: float = np.inf) -> Test:
     """Test a chi-square statistic, as an F if its scale was estimated on finite `denominator`."""
     statistic = max(float(statistic), 0.0) if df else np.nan

@@ -15,7 +15,14 @@ from linkfit.inference.testing import coefficients, hypotheses
 from linkfit.models.fitted import Fitted
 from linkfit.threads import numerics
 from linkfit.uncertainty.base import Quantities
-from linkfit.uncertainty.results import Test, chi_square_test, exponentiated, wald_table
+from linkfit.uncertainty.results import (
+    Test,
+    chi_square_of,
+    chi_square_test,
+    denominator_of,
+    exponentiated,
+    wald_table,
+)
 from linkfit.uncertainty.wald import quadratic_form
 
 
@@ -69,12 +76,10 @@ def _complete_data_test(fitted: Fitted, tested: Quantities) -> tuple[float, floa
 
     The factor is Hotelling's on few clusters, and the imputations add no clusters.
     """
-    count = len(tested.value)
     probe = tested._replace(value=fitted.wald.standard_errors(tested))  # These are never all zero.
     test, statistic = fitted.wald.joint_test("", probe), fitted.wald.joint_statistic(probe)
-    if isinstance(test.df, tuple):
-        return count * test.statistic / statistic, test.df[1]
-    return test.statistic / statistic, fitted.df_resid
+    df = denominator_of(test)
+    return chi_square_of(test) / statistic, fitted.df_resid if np.isinf(df) else df
 
 
 def _combined(

@@ -17,7 +17,7 @@ from linkfit.models.fitted import Fitted
 from linkfit.models.smooth.curves import Curve
 from linkfit.threads import numerics
 from linkfit.uncertainty.base import Quantities
-from linkfit.uncertainty.results import Test, chi_square_test
+from linkfit.uncertainty.results import Test, chi_square_test, denominator_of
 from linkfit.uncertainty.weighted_squares import upper_tail
 
 _NAME = "Wood's test"
@@ -96,8 +96,8 @@ def _as_random_effect(fitted: Fitted, columns: Ints, shares: Floats) -> Test:
 
 def _denominator(fitted: Fitted, directions: Floats) -> float:
     """Return the denominator df of Wald's test of these combinations of the coefficients."""
-    df = fitted.wald.joint_test("", Quantities(directions @ fitted.estimate.coef, directions)).df
-    return df[1] if isinstance(df, tuple) else np.inf
+    tested = Quantities(directions @ fitted.estimate.coef, directions)
+    return denominator_of(fitted.wald.joint_test("", tested))
 
 
 def _root(gram: Floats) -> Floats:

@@ -21,7 +21,13 @@ from linkfit.models.fitted import Fitted
 from linkfit.models.training import Training
 from linkfit.threads import numerics
 from linkfit.uncertainty.base import Quantities
-from linkfit.uncertainty.results import Test, chi_square_test, count_of
+from linkfit.uncertainty.results import (
+    Test,
+    chi_square_of,
+    chi_square_test,
+    count_of,
+    denominator_of,
+)
 
 _NONE = np.zeros(0, int)
 
@@ -198,8 +204,7 @@ def _joint(fitted: Fitted, quantities: Quantities, name: str = "") -> _Row:
         test = fitted.wald.joint_test(name, quantities)
     if not fitted.wald.has_likelihood or fitted.random is not None:
         return test, np.nan
-    chi_square = test.statistic * (count_of(test) if isinstance(test.df, tuple) else 1)
-    return test, chi_square * fitted.statistics.dispersion if count_of(test) else 0.0
+    return test, chi_square_of(test) * fitted.statistics.dispersion if count_of(test) else 0.0
 
 
 def _untested(fitted: Fitted, count: int, name: str = "") -> _Row:
@@ -250,7 +255,7 @@ def _table(fitted: Fitted, terms: Sequence[ModelTerm], rows: Sequence[_Row]) -> 
     index = fitted.term_index(terms)
     table = pd.DataFrame(cells, index, ["df", "deviance", "statistic", "p"], float)
     if fitted.random is not None and any(isinstance(test.df, tuple) for test, _ in rows):
-        table.insert(1, "df_resid", [np.append(test.df, np.inf)[1] for test, _ in rows])
+        table.insert(1, "df_resid", [denominator_of(test) for test, _ in rows])
     failed = table["statistic"].isna() & (table["df"] != 0)
     if failed.any() and fitted.statistics.dispersion > 0:
         why = "the model has no optimum without it. Try the family's default link"
