@@ -63,8 +63,7 @@ def parameters(fitted: Fitted) -> float:
     others = fitted.model.estimates_dispersion + (fitted.model.ancillary is not None)
     if fitted.smooths is not None:
         return fitted.smooths.corrected_edf + others
-    variances = 0 if fitted.random is None else fitted.random.parameters
-    return fitted.statistics.rank + others + variances
+    return fitted.statistics.rank + others + fitted.variance_parameters
 
 
 def aic(fitted: Fitted) -> float:

@@ -347,6 +347,11 @@ class Fitted:
         """The model's effective degrees of freedom, which without a smooth are its rank."""
         return self.statistics.rank if self.smooths is None else self.smooths.edf
 
+    @property
+    def variance_parameters(self) -> int:
+        """The number of variances and covariances of any random effects."""
+        return 0 if self.random is None else self.random.parameters
+
     def edf_of(self, columns: Ints) -> float:
         """Count the degrees of freedom that some coefficients take."""
         if self.smooths is None:

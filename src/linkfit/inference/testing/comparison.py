@@ -27,8 +27,9 @@ def compare(small: Fitted, big: Fitted) -> Test:
         _require_same_kind(small, big)
         nesting.require_nested(small, big, found)
         frees_theta = big.model.estimates("theta") and small.model.ancillary is None
-        variances, (ours, theirs) = added_variances(small, big), map(_of_random, (small, big))
-        df = big.statistics.rank - small.statistics.rank + frees_theta + theirs - ours
+        variances = added_variances(small, big)
+        coefficients = big.statistics.rank - small.statistics.rank
+        df = coefficients + frees_theta + big.variance_parameters - small.variance_parameters
         if df <= 0:
             raise DataError(
                 "The two models are the same model, so there is nothing to test. Give the second "
@@ -47,13 +48,9 @@ def compare(small: Fitted, big: Fitted) -> Test:
         if frees_theta and (small.glm is None or small.glm.family == FAMILIES["poisson"]):
             return _at_boundary(float(statistic), df, "theta")
         test = chi_square_test(_NAME, statistic, df, big.uncertainty.df)
-        if big.random is None or df != big.statistics.rank - small.statistics.rank:
+        if big.random is None or df != coefficients:
             return test
         return big.wald.for_few_groups(test, nesting.restrictions(small, big).detail)
-
-
-def _of_random(fitted: Fitted) -> int:
-    return 0 if fitted.random is None else fitted.random.parameters
 
 
 def _wald(small: Fitted, big: Fitted, df: int, frees_theta: bool) -> Test:

@@ -33,8 +33,8 @@ def cost_without(fitted: Fitted, training: Training, columns: Ints) -> refits.Co
         first = solve_globally(poisson.drop(columns))
         if (found := ancillary.solve_for_theta(joint, first)) is None:
             as_poisson = replace(fitted, model=replace(fitted.model, likelihood=poisson.likelihood))
-            return _loss(fitted, first.rank, criteria.loglik_at(as_poisson, 2 * first.loss))
-    return _loss(fitted, found.rank - 1, -found.loss)
+            return _cost(fitted, first.rank, criteria.loglik_at(as_poisson, 2 * first.loss))
+    return _cost(fitted, found.rank - 1, -found.loss)
 
 
 def _poisson_and_joint(model: ModelType, problem: Problem) -> tuple[Problem, Problem]:
@@ -48,7 +48,8 @@ def _first(count: int, table: InMemoryData) -> InMemoryData:
     return replace(table, designs=table.designs[:count], offsets=table.offsets[:count])
 
 
-def _loss(fitted: Fitted, rank: int, loglik: float) -> refits.Cost:
+def _cost(fitted: Fitted, rank: int, loglik: float) -> refits.Cost:
+    """Compare the fit with a smaller one of this rank and log-likelihood."""
     return refits.Cost(
         fitted.statistics.rank - rank, 2 * max(criteria.loglik(fitted) - loglik, 0.0)
     )

@@ -32,11 +32,11 @@ def profiles(fitted: Fitted, level: float) -> Floats:
             f"coefficients; the limit is {MOST_PROFILED:,}. Use ci='wald', and drop1() for tests."
         )
     training = fitted.rows_for("ci='profile'")
-    least = refits.least_loss(fitted, training)
-    if training.mixed is not None:  # REML has no coefficients to profile.
-        least = -(
-            training.mixed[0].fix({}).solve() if training.mixed[0].reml else training.mixed[1]
-        ).loglik
+    if training.mixed is None:
+        least = refits.least_loss(fitted, training)
+    else:  # REML has no coefficients to profile, so such a fit is made again by maximum likelihood.
+        mixed, solution = training.mixed
+        least = -(mixed.fix({}).solve() if mixed.reml else solution).loglik
     work = partial(_row, fitted, training, least, cutoff)
     found = np.array(refits.each("Profiling", work, range(len(coef)), training.problem))
     found = found.reshape(-1, 3)
@@ -50,6 +50,7 @@ def profiles(fitted: Fitted, level: float) -> Floats:
 
 
 def _row(fitted: Fitted, training: Training, least: float, cutoff: float, j: int) -> list[float]:
+    """Return the p-value and the limits of coefficient j."""
     value = fitted.coef[j]
     if j in fitted.estimate.aliased:
         return [np.nan] * 3

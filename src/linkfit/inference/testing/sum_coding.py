@@ -75,10 +75,8 @@ class SumCoding:
 
     def refitted(self, training: Training) -> Training:
         """Pose and solve the problem under the new contrasts, starting from the old optimum."""
-        estimate, expand = (
-            self.fitted.estimate,
-            all(d.is_dense for d in training.problem.rows.head.designs),
-        )
+        estimate = self.fitted.estimate
+        expand = all(d.is_dense for d in training.problem.rows.head.designs)
         make = partial(_rows, self.encoding, estimate.centring.centres, None if expand else False)
         problem = replace(training.problem, rows=training.map_rows(make))
         if self.fitted.method == "firth":

@@ -1,7 +1,7 @@
 """Tests of whole terms: each against the others, or in the formula's order."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from numbers import Integral
 
@@ -112,8 +112,7 @@ def _marginal(fitted: Fitted) -> list[_Row]:
         sets = [terms[k].columns for k in plain]
         rows |= zip(plain, _of_costs(fitted, _costs(fitted, training, sets), sets), strict=True)
         # Least squares needs no refit, even with aliased columns. A mixed model's are Wald's.
-        is_exact = fitted.likelihood.quadratic and fitted.statistics.dispersion > 0
-        if recoded and not is_exact and fitted.random is None:
+        if recoded and not _has_exact_wald(fitted) and fitted.random is None:
             sets = [terms[k].columns for k in recoded]
             costs = _costs(fitted, coding.refitted(training), sets)
             rows |= zip(recoded, _of_costs(fitted, costs, sets), strict=True)
@@ -142,35 +141,39 @@ def _containing(fitted: Fitted) -> list[Ints]:
 
 
 def _given_others(fitted: Fitted, term: ModelTerm) -> _Row:
+    """Test a term given all the others, without a refit."""
     if curves := fitted.curves_in(term):
         return curve_test(fitted, curves), np.nan
     return _wald(fitted, term.columns)
 
 
 def _needs_refits(fitted: Fitted) -> bool:
+    """Say whether terms are tested by refitting without them, and not by Wald or Wood."""
     if fitted.smooths is not None:
         return False
     if fitted.random is not None:  # A linear mixed model has F tests.
         return not fitted.random.is_linear
-    return fitted.wald.has_likelihood and not _closed_form(fitted)
+    # An aliased column may take the place of a term that is left out.
+    is_plain = not len(fitted.estimate.aliased) and len(fitted.coef) <= MOST_JOINT // 3
+    return fitted.wald.has_likelihood and not (is_plain and _has_exact_wald(fitted))
 
 
-def _closed_form(fitted: Fitted) -> bool:
-    """Say whether Wald's statistic is exactly what refitting would give."""
-    plain = not len(fitted.estimate.aliased) and len(fitted.coef) <= MOST_JOINT // 3
-    least_squares = fitted.likelihood.quadratic and fitted.statistics.dispersion > 0
-    return plain and least_squares and fitted.wald.has_likelihood
+def _has_exact_wald(fitted: Fitted) -> bool:
+    """Say whether Wald's statistic is what a refit would give, as it is in least squares."""
+    return fitted.likelihood.quadratic and fitted.statistics.dispersion > 0
 
 
 def _costs(
     fitted: Fitted, training: Training, sets: Sequence[Ints], free_theta: bool = False
 ) -> Floats:
     """Return the coefficients and the deviance that leaving out each set costs, a row for each."""
-    drop = partial(refits.cost_without, refits.least_loss(fitted, training))
+    drop: Callable[[Training, Ints], refits.Cost]
     if fitted.random is not None:
-        drop = partial(refits.marginal_cost_without)
+        drop = refits.marginal_cost_without
     elif free_theta:
         drop = partial(negbin.cost_without, fitted)
+    else:
+        drop = partial(refits.cost_without, refits.least_loss(fitted, training))
 
     def attempt(columns: Ints) -> refits.Cost:
         try:
@@ -182,6 +185,7 @@ def _costs(
 
 
 def _of_costs(fitted: Fitted, costs: Floats, sets: Sequence[Ints]) -> list[_Row]:
+    """Make likelihood-ratio tests of the costs of leaving out these sets of coefficients."""
     rows = [_of_deviance(fitted, df, deviance) for df, deviance in costs]
     if fitted.random is None:
         return rows
@@ -200,6 +204,7 @@ def _of_deviance(fitted: Fitted, df: float, deviance: float, name: str = "") -> 
 
 
 def _joint(fitted: Fitted, quantities: Quantities, name: str = "") -> _Row:
+    """Make a Wald test, with the deviance that it stands for if the likelihood is trusted."""
     with numerics():
         test = fitted.wald.joint_test(name, quantities)
     if not fitted.wald.has_likelihood or fitted.random is not None:
