@@ -127,6 +127,7 @@ def sandwich_caveats(fitted: Fitted) -> Iterator[Finding]:
 
 
 def _of_estimate(fitted: Fitted) -> Iterator[Finding]:
+    """Find aliasing, separation, a theta or power at its limit, and a saturated model."""
     estimate, numbers, ancillary = fitted.estimate, fitted.statistics, fitted.model.ancillary
     aliased = estimate.aliased
     if len(aliased) and len(aliased := np.intersect1d(aliased, fitted.shown)):
@@ -208,6 +209,7 @@ def _separation(fitted: Fitted) -> Finding:
 
 
 def _directions(fitted: Fitted, columns: Ints) -> str:
+    """Say which way these coefficients diverge, and which levels and curves do."""
     of_curves, columns = np.setdiff1d(columns, fitted.shown), np.intersect1d(columns, fitted.shown)
     clauses = []
     for places, way in _ways(fitted.coef[columns]):

@@ -64,10 +64,11 @@ _CORRELATED = AllowList(
         "and vcov.",
     },
 )
-_GIVEN_MODES = also("kind='prediction'", "working_weights")
+# These hold with any random effects, curves or levels at their fitted values.
+_CONDITIONAL = also("kind='prediction'", "working_weights")
 _MIXED = AllowList(
     "a fit with random effects",
-    DESCRIPTIVE | INTERVALS | WALD_TESTS | LIKELIHOOD_RATIOS | _GIVEN_MODES,
+    DESCRIPTIVE | INTERVALS | WALD_TESTS | LIKELIHOOD_RATIOS | _CONDITIONAL,
     {
         "robust()": "robust() is not for a fit with random effects, whose errors already allow for "
         "the groups. For errors that assume less, leave out the random terms and use "
@@ -89,7 +90,7 @@ _MIXED = AllowList(
 _UNPENALISED = "a spline of fixed size, such as ns(x, 4)"
 _SMOOTH = AllowList(
     "a fit with smooths",
-    DESCRIPTIVE | INTERVALS | WALD_TESTS | FIT_TESTS | _GIVEN_MODES | also("influence()"),
+    DESCRIPTIVE | INTERVALS | WALD_TESTS | FIT_TESTS | _CONDITIONAL | also("influence()"),
     {
         "compare": "compare has no likelihood-ratio test for smooths, whose smoothness was chosen "
         "from the data. Use drop1() on the larger fit, or linkfit.rank. To test a curve against a "
@@ -106,26 +107,24 @@ _SMOOTH = AllowList(
     },
 )
 
-_OF_LEVELS = also("interval()", "effects()", "means()", "contrasts()")
-_BESIDE_LEVELS = (OF_A_LIKELIHOOD | FIT_TESTS | _GIVEN_MODES | also("f_test()")) - also(
-    "validate()"
-)
 _ABSORBED = AllowList(
     "a fit with absorbed factors",
-    _BESIDE_LEVELS,
+    (OF_A_LIKELIHOOD - also("validate()")) | FIT_TESTS | _CONDITIONAL | also("f_test()"),
     {
         "validate()": "validate() is not for absorbed factors, since a resample lacks many of "
         "their levels. Use score() on rows that the fit has not seen."
     },
 )
+_NEED_LEVEL_ERRORS = also("interval()", "effects()", "means()", "contrasts()")
 _SAVED_ABSORBED = AllowList(
     "a saved fit with absorbed factors",
-    _BESIDE_LEVELS - _OF_LEVELS,
+    _ABSORBED.allowed - _NEED_LEVEL_ERRORS,
     because(
         "{} needs the errors of the absorbed levels, which a saved model does not hold. Use "
         "predict() or estimate(), or fit it again.",
-        *_OF_LEVELS,
-    ),
+        *_NEED_LEVEL_ERRORS,
+    )
+    | dict(_ABSORBED.reasons),
 )
 
 
@@ -196,6 +195,8 @@ class Deferred:
 
 @dataclass(frozen=True)
 class Fitted:
+    """A copy made by `replace` shares `deferred`, so give it a new one if those would change."""
+
     model: ModelType
     encoding: Encoding
     estimate: Estimate
@@ -213,12 +214,19 @@ class Fitted:
     averaged: Averaged | None = None  # Only the population-averaged form of a mixed fit has it.
 
     def _allow_lists(self) -> Iterator[AllowList]:
-        yield from [_SMOOTH] * (self.smooths is not None) + [_MIXED] * (self.random is not None)
+        """Yield the lists that apply. The first to lack an operation gives the reason."""
+        if self.smooths is not None:
+            yield _SMOOTH
+        if self.random is not None:
+            yield _MIXED
         if self.absorbed is not None:
-            yield from [_ABSORBED] + [_SAVED_ABSORBED] * (not self.absorbed.has_errors)
+            yield _ABSORBED if self.absorbed.has_errors else _SAVED_ABSORBED
         yield self.model.allow_list
         yield self.uncertainty.allow_list
-        yield from [_SURVEY] * self.sampling + [_CORRELATED] * self.whitened
+        if self.sampling:
+            yield _SURVEY
+        if self.whitened:
+            yield _CORRELATED
 
     def allows(self, operation: Operation) -> bool:
         return all(operation in valid.allowed for valid in self._allow_lists())

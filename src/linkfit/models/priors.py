@@ -30,7 +30,7 @@ class ChosenPriors(NamedTuple):
 def choose(
     problem: Problem, encoding: Encoding, prior: Given, intercept_prior: StudentT | None
 ) -> ChosenPriors:
-    """Default intercepts are those at the columns' means, so that no origin matters."""
+    """Give each coefficient its prior. An intercept's default is on its value at the means."""
     given = _by_column(encoding, prior, intercept_prior)
     intercept_columns, centring = problem.centring.intercept_columns, problem.centring
     if len(given) == problem.width:
@@ -84,7 +84,7 @@ def _by_column(
 
 
 def _by_name(encoding: Encoding, priors: Mapping[str, StudentT]) -> dict[int, StudentT]:
-    """A coefficient's own prior comes before its term's."""
+    """Match priors to coefficients by name. A coefficient's own overrides its term's."""
     columns = {name: j for j, name in enumerate(encoding.names(0))}
     terms = {term.label: term.columns.tolist() for term in encoding.terms}
     given: dict[int, StudentT] = {}
@@ -148,7 +148,7 @@ def _offset_sums(block: RowBlock) -> tuple[float, float]:
 
 
 def _link_squares(link: Link, level: float, block: RowBlock) -> tuple[float, float]:
-    """Over the rows whose response the link can take."""
+    """Sum the weights and the squared gaps from `level`, where the response has a finite link."""
     away = link.link(block.y) - level - (0.0 if block.offsets[0] is None else block.offsets[0])
     finite = np.isfinite(away)
     return block.total(finite.astype(float)), block.total(np.where(finite, away, 0.0) ** 2)

@@ -52,7 +52,7 @@ def ranked(fitted: Fitted, sets: Mapping[K, Ints]) -> dict[K, Evidence]:
 
 
 def _of_smooth(own: TestedCurve) -> Evidence:
-    """A Wald test of its coefficients would count degrees of freedom that the penalty has taken."""
+    """Take Wood's test, since Wald's would count degrees of freedom that the penalty has taken."""
     if not own.is_determined:
         return Evidence(1.0, 0.0)
     return Evidence(own.p, float(np.sqrt(own.statistic)), True)

@@ -41,7 +41,7 @@ def as_if_loaded(fitted: Fitted) -> Fitted:
 
 
 def _without_level_errors(fitted: Fitted, absorbed: Absorption) -> Fitted:
-    """The levels' inverse holds every row's levels and weight."""
+    """Drop the absorbed levels' covariance, which holds every row's levels and weight."""
     covariance = Covariance(fitted.covariance.root, None, fitted.covariance.signs)
     uncertainty = replace(fitted.wald, covariance=covariance)
     return replace(fitted, uncertainty=uncertainty, absorbed=absorbed._replace(has_errors=False))

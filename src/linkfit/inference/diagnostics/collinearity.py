@@ -56,7 +56,7 @@ def inflated_terms(fitted: Fitted) -> Iterator[tuple[str, float]]:
 
 
 def _without_by(fitted: Fitted, term: ModelTerm) -> ModelTerm:
-    """The curves of a factor's levels are together the main effect of their variable."""
+    """Leave a factor `by` out of a smooth's variables, as its curves make up one main effect."""
     curves = fitted.curves_in(term)
     if not curves or curves[0].level is None:
         return term

@@ -35,7 +35,7 @@ def incidental_parameters(fitted: Fitted) -> Iterator[Finding]:
             "Make the factor a random effect (1 | g), with the groups' means of the predictors as "
             "terms, or use lm() for differences in probability."
         )
-    elif model.ancillary and model.ancillary.name == "theta" and fitted.sandwich is None:
+    elif model.estimates("theta") and fitted.sandwich is None:
         harm = "Theta is then too large, even infinite, and the standard errors too small"
         remedy = "Use family='poisson' with robust(cluster=), which small groups do not bias."
     else:

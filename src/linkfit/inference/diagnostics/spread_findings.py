@@ -33,7 +33,7 @@ def overdispersion(fitted: Fitted) -> Iterator[Finding]:
         return
     if fitted.random is not None:
         df -= fitted.random.edf if fitted.has_marginal_likelihood else 0
-        remedy = _beside_random_effects(fitted)
+        remedy = _mixed_remedy(fitted)
     if fitted.sandwich is not None or fitted.shrinkage is not None or df <= 0:
         return
     ratio = numbers.pearson / df
@@ -49,8 +49,8 @@ def _remedy(fitted: Fitted) -> str | None:
     return remedy.replace(", or robust()", "")
 
 
-def _beside_random_effects(fitted: Fitted) -> str:
-    """Quasi families and sandwiches have no place beside random effects."""
+def _mixed_remedy(fitted: Fitted) -> str:
+    """Give a mixed model's remedy, which cannot be a quasi family or a sandwich."""
     per_row = "a random effect for each row: (1 | row), where that column numbers the rows."
     if fitted.model.is_binomial:
         return f"Add {per_row}"

@@ -90,6 +90,8 @@ def _mean_row(block: RowBlock) -> tuple[Floats, Floats]:
 
 @dataclass(frozen=True)
 class MeanResponse:
+    """A fit's prediction averaged over a population, as variables are set or moved."""
+
     fitted: Fitted
     population: Population
 
@@ -182,7 +184,10 @@ class MeanResponse:
         return found
 
     def _slope(self, variable: Variable) -> Quantities:
-        """A term is linear in each thing that it multiplies, so put its derivative in its place."""
+        """Average the slope in a variable that enters through functions or interactions.
+
+        A term is linear in each thing that it multiplies, so that thing's derivative replaces it.
+        """
         population, table = self.population, self.population.table
         uncentred = [np.zeros_like(centre) for centre in population.centres]
         designs, masks = table.designs, list[Mask]()

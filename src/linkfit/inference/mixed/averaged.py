@@ -75,7 +75,7 @@ def for_averages(
 
 
 def _refuse_groupings(encoding: Encoding, named: Sequence[Any]) -> None:
-    """Results by a grouping would be read as the groups' own, and would leave those out."""
+    """Refuse results by a grouping, which would pass for the groups' own and yet lack them."""
     names = {
         n
         for own in named

@@ -102,7 +102,7 @@ def _sums(estimate: Estimate, factor: Floats, block: RowBlock) -> Floats:
 
 
 def _residual(fitted: Fitted, mean: float, spread: float) -> float:
-    """`spread` is the rows' mean of one over their weights."""
+    """Return the residual variance on the link's scale. `spread` is the mean of 1 / weight."""
     model, glm = fitted.model, fitted.glm
     if model.is_ordered or model.is_binomial:
         return _LATENT.get(getattr(model.likelihood, "link", model.mean_link).name, np.nan)

@@ -68,7 +68,7 @@ def prediction(fitted: Fitted, rows: Targets, level: float) -> pd.DataFrame:
 
 
 def _table(fitted: Fitted, rows: Targets, values: Floats) -> pd.DataFrame:
-    """`values` has each column for every output in turn, and then the rows that are limits."""
+    """Tabulate and warn. `values` has each column for every output, and then flags the limits."""
     outputs = len(values) // len(COLUMNS)
     explain_limits(fitted, rows, values[:outputs], values[-1] > 0)
     finite = np.where(values[-1] > 0, np.nan, values[0])

@@ -40,6 +40,8 @@ NOISE = 1e-14  # A robust variance this far below the model's own is rounding.
 
 
 class _Spread(NamedTuple):
+    """The meat of a sandwich, with what decides its degrees of freedom and its NaN errors."""
+
     meat: meat.Meat
     missed: Covariance | None  # at dispersion one
     counts: tuple[int, ...] = ()  # the clusters of each way
@@ -221,7 +223,7 @@ def _of_clusters(
     correction: Callable[[Clustering], Floats],
     others: Iterable[tuple[float, meat.ClusterMeat]] = (),
 ) -> _Spread:
-    """`correction` weighs the clusters where no `power` adjusts their scores."""
+    """Make the meat of clusters. `correction` weighs them if no `power` adjusts their scores."""
     solution, missed, counts = training.solution, list[Covariance](), []
     problem, curvatures = solution.problem, solution.curvatures
 
@@ -281,7 +283,7 @@ def _total(parts: list[Covariance]) -> Covariance | None:
 
 
 def _of_rows(solution: Solution, power: int, strata: Clustering | None = None) -> _Spread:
-    """Each row has the weight of its stratum, if there are `strata`."""
+    """Make the meat of independent rows, each with the weight of its stratum if it has one."""
     problem, bread, coef = solution.problem, solution.inverse, solution.estimate.coef
     rows, curvatures = problem.rows, solution.curvatures
     is_partialled = rows.head.covariates is not None

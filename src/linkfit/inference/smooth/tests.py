@@ -108,7 +108,10 @@ def _root(gram: Floats) -> Floats:
 
 
 def _of_scores(z: Floats, rank: float, denominator: float) -> Test:
-    """The last two scores have a cross term of arbitrary sign, so p is the mean over both signs."""
+    """Test independent normal scores at a rank that need not be whole.
+
+    The last two have a cross term of arbitrary sign, so p is the mean over both signs.
+    """
     whole, part = int(rank), rank % 1
     middle = float(z[:whole] @ z[:whole] + part * z[whole] ** 2)
     cross = z[whole - 1] * z[whole] * np.sqrt(2 * part * (1 - part))

@@ -31,7 +31,7 @@ def variables(fitted: Fitted) -> list[str]:
 
 
 def _without_events(fitted: Fitted) -> list[str]:
-    """An event study has a plot of its own, so its variable is drawn only if there is no other."""
+    """List the variables, less any of an event study, which has its own plot, if others remain."""
     known, names = Variables(fitted.encoding), variables(fitted)
     return [name for name in names if not known[name].periods] or names
 

@@ -84,7 +84,7 @@ class Effect:
 
     @property
     def kind(self) -> str:
-        """A mean that may be negative has no ratio."""
+        """The kind of contrast against `versus`. A mean that may be negative has no ratio."""
         model = self.subject.fitted.model
         if model.ratio == "odds ratio" and model.is_binomial:
             return "odds_ratio"

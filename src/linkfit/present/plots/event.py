@@ -104,7 +104,7 @@ def _lines(subject: Subject, own: EventTerm) -> dict[str, Floats]:
 
 
 def _positions(levels: list[Level]) -> Floats:
-    """A code such as -1000 for "never" would squeeze the periods, so they then stand evenly."""
+    """Place periods at their values, or evenly if a code such as -1000 would squeeze them."""
     if len(levels) > 1 and all(isinstance(level, Real) for level in levels):
         values = np.array(levels, float)
         if np.ptp(values) <= _MOST_GAPS * len(levels) * np.median(np.diff(np.sort(values))):
