@@ -236,9 +236,7 @@ class PenaltyPath:
             self._validated("plot('cv')")
         from linkfit.present.plots import path_plot
 
-        mean, se = (None, None) if self._scores is None else (self.cv_mean, self.cv_se)
-        best, sparser = self._chosen.get("lambda_min"), self._chosen.get("lambda_1se")
-        return path_plot(kind, self.lambdas, self.coefs, mean, se, best, sparser, ax)
+        return path_plot(kind, self.lambdas, self.coefs, self._scores, self._chosen, ax)
 
     def __repr__(self) -> str:
         model, likelihood = self._model, self._model.elastic.problem.likelihood

@@ -1,6 +1,6 @@
 """A penalised path: its coefficients, and its cross-validated deviance."""
 
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from linkfit.arrays import Floats
-from linkfit.errors import DataError, require_choice
+from linkfit.models.penalised.cross_validation import Scores
 from linkfit.present.plots import style
 
 _MOST_LINES = 300
@@ -17,29 +17,24 @@ _MOST_LINES = 300
 
 def path_plot(
     kind: str,
-    lambdas: Any,
+    lambdas: Floats,
     coefs: pd.DataFrame,
-    cv_mean: Any = None,
-    cv_se: Any = None,
-    lambda_min: float | None = None,
-    lambda_1se: float | None = None,
-    ax: Axes | None = None,
+    scores: Scores | None,
+    chosen: Mapping[str, float],
+    ax: Axes | None,
 ) -> Figure:
     """Draw a path. `coefs` has a row per lambda, and a column per name or per (class, name)."""
-    require_choice("kind", kind, ("path", "cv"))
-    if kind == "cv" and cv_mean is None:
-        raise DataError("This path was not cross-validated. Fit it with cv=10, or plot 'path'.")
-    ax, lambdas = style.axes_for(ax), np.asarray(lambdas, float)
+    ax = style.axes_for(ax)
     _penalty_axis(ax, lambdas)
     if kind == "path":
         _coefficients(ax, lambdas, coefs)
     else:
-        mean, se = np.asarray(cv_mean, float), np.asarray(cv_se, float)
-        style.band(ax, lambdas, mean - se, mean + se)
-        ax.plot(lambdas, mean, color=style.BLUE, marker=".", markersize=4)
-    for name, value, dashes in (("lambda_1se", lambda_1se, ":"), ("lambda_min", lambda_min, "--")):
-        if value is not None:
-            ax.axvline(value, color=style.GREY, linewidth=1.1, linestyle=dashes, label=name)
+        assert scores is not None
+        style.band(ax, lambdas, scores.mean - scores.se, scores.mean + scores.se)
+        ax.plot(lambdas, scores.mean, color=style.BLUE, marker=".", markersize=4)
+    for name, dashes in (("lambda_1se", ":"), ("lambda_min", "--")):
+        if name in chosen:
+            ax.axvline(chosen[name], color=style.GREY, linewidth=1.1, linestyle=dashes, label=name)
     ax.invert_xaxis()
     if ax.get_legend_handles_labels()[0]:
         style.legend(ax)
