@@ -123,8 +123,7 @@ _SAVED_ABSORBED = AllowList(
         "{} needs the errors of the absorbed levels, which a saved model does not hold. Use "
         "predict() or estimate(), or fit it again.",
         *_NEED_LEVEL_ERRORS,
-    )
-    | dict(_ABSORBED.reasons),
+    ),
 )
 
 
@@ -195,7 +194,7 @@ class Deferred:
 
 @dataclass(frozen=True)
 class Fitted:
-    """A copy made by `replace` shares `deferred`, so give it a new one if those would change."""
+    """A model with its estimate and uncertainty. A copy made by `replace` shares `deferred`."""
 
     model: ModelType
     encoding: Encoding
@@ -220,7 +219,9 @@ class Fitted:
         if self.random is not None:
             yield _MIXED
         if self.absorbed is not None:
-            yield _ABSORBED if self.absorbed.has_errors else _SAVED_ABSORBED
+            yield _ABSORBED
+            if not self.absorbed.has_errors:
+                yield _SAVED_ABSORBED
         yield self.model.allow_list
         yield self.uncertainty.allow_list
         if self.sampling:

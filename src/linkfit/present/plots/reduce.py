@@ -66,7 +66,7 @@ def covering(grid: Floats, x: Floats) -> slice:
     return slice(first, np.searchsorted(grid, x.max()) + 1)
 
 
-def largest(sizes: Floats, most: int) -> Ints:
+def largest(sizes: Floats | Ints, most: int) -> Ints:
     """Pick up to `most` of the largest groups that are not empty, in their own order."""
     return np.sort(np.argsort(-sizes, kind="stable")[: min(most, np.count_nonzero(sizes))])
 
