@@ -63,18 +63,19 @@ class Cell(NamedTuple):
         return self.model != "lm" and (self.is_mixed or self.source == "dask")
 
     @property
-    def is_refused(self):
+    def refusals(self):
+        """Say which of the reasons for refusing a fit hold."""
         is_marginal = self.is_mixed or self.has_smooth
-        return any(
-            [
-                is_marginal and (self.is_sandwich or self.model in {"firth", *SHRUNKEN}),
-                self.is_mixed and self.model in {"quasipoisson", "multinomial"},
-                self.term == "absorbed" and self.model not in GLMS,
-                self.weight == "exposure" and self.model not in LOG_LINKS,
-                self.errors != "model" and self.model in SHRUNKEN,
-                self.model == "bayes" and self.weight == "sampling_weights",
-                self.model == "bayes" and self.source == "dask",
-            ]
+        return (
+            is_marginal and self.is_sandwich,
+            is_marginal and self.model in {"firth", *SHRUNKEN},
+            self.is_mixed and self.model == "multinomial",
+            self.is_mixed and self.model == "quasipoisson" and not self.has_smooth,
+            self.term == "absorbed" and self.model not in GLMS,
+            self.weight == "exposure" and self.model not in LOG_LINKS,
+            self.errors != "model" and self.model in SHRUNKEN,
+            self.model == "bayes" and self.weight == "sampling_weights",
+            self.model == "bayes" and self.source == "dask",
         )
 
     @property
@@ -127,8 +128,10 @@ def with_questions(cells):
 
 CHOICES = grid.TERMS, grid.MODELS, grid.WEIGHTS, grid.SOURCES, grid.ERRORS
 CELLS = [cell for cell in map(Cell._make, product(*CHOICES)) if not cell.is_left_out]
-OFFERED = covering([cell for cell in CELLS if not cell.is_refused])
+OFFERED = covering([cell for cell in CELLS if not any(cell.refusals)])
 ASKED = dict(with_questions(OFFERED))
+# A sandwich, or a source without rows, refuses much. So each model is also asked without either.
+ASKED |= {Cell("interaction", m, "subset", "pandas", "model"): grid.QUESTIONS for m in grid.MODELS}
 
 
 @pytest.fixture(autouse=True)
@@ -163,7 +166,7 @@ def may_differ(cell, question):
         r"seed=1": has_other_draws or cell.weight in {"weights", "subset", "missing"},
         r"^(?!fit.(nobs|df_resid|edf))": cell.model == "bayes" and has_other_draws,
         r"balanced": cell.weight == "exposure",  # It holds the exposure, or its log, at the mean.
-        r"reference=True": cell.source == "saved",  # It warns that it has no counts.
+        r"reference=True|check": cell.source == "saved",  # Each says that it lacks the rows.
     }
     return any(re.search(key, question) for key, holds in reasons.items() if holds)
 
@@ -178,9 +181,7 @@ LACKS = {
 
 def assert_meaningful(cell, question, answer):
     if isinstance(answer.value, str) and not answer.warned:
-        assert not re.search(
-            r"(?<!is )\bnan\b", answer.value, re.IGNORECASE
-        )  # A note may say "is NaN".
+        assert not re.search(r"(?i)(?<!is )\bnan\b", answer.value)  # A note may say "is NaN".
     found = grid.numbers(answer.value)
     for column, values in found.items():
         assert not np.isinf(values).any() or column == "df"
@@ -196,15 +197,17 @@ def assert_alike(cell, question, found, expected):
         assert expected.refusal or re.search(LACKS.get(cell.source, "^$"), found.refusal)
         return
     assert_meaningful(cell, question, expected)
+    ours, theirs = grid.numbers(found.value), grid.numbers(expected.value)
+    assert list(ours) == list(theirs)
     if may_differ(cell, question):
         return
-    ours, theirs = (list(grid.numbers(answer.value).values()) for answer in (found, expected))
     if question in grid.PER_ROW:
         given, twin = grid.WEIGHTS[cell.weight](grid.rows())
-        ours = [values[given.data.index.get_indexer(twin.data.index)] for values in ours]
-    for one, other in zip(ours, theirs, strict=True):
-        assert_allclose(one, other, rtol=1e-4, atol=1e-6)
-    if isinstance(found.value, list | lf.Family | lf.Link) and cell.source != "saved":
+        rows = given.data.index.get_indexer(twin.data.index)
+        ours = {column: values[rows] for column, values in ours.items()}
+    for column, values in ours.items():
+        assert_allclose(values, theirs[column], rtol=1e-4, atol=1e-6, err_msg=column)
+    if not ours and isinstance(found.value, list | dict | lf.Family | lf.Link):
         assert str(found.value) == str(expected.value)
 
 
@@ -231,12 +234,14 @@ def assert_consistent(cell, answers, slope):
     }
     if cell.is_mixed and cell.model == "lm":  # Its drop1() is Satterthwaite's test.
         del shared["lf.compare(small(), fit)", "fit.drop1()"]
+    if cell.model == "negbin" and not (cell.is_sandwich or cell.is_mixed or cell.has_smooth):
+        del shared["fit.anova(2)", "fit.drop1()"]  # Only drop1() estimates theta anew.
     for (one, other), pair in shared.items():
         if one in answers and other in answers:
             assert_allclose(*pair(answers[one], answers[other]), 1e-4, err_msg=f"{one}, {other}")
 
 
-@pytest.mark.parametrize("cell", OFFERED, ids=str)
+@pytest.mark.parametrize("cell", ASKED, ids=str)
 def test_a_cell_answers_as_its_twin_does(cell):
     fit, twin = (grid.attempt(partial(cell.fit, is_twin=is_twin)) for is_twin in (False, True))
     assert (fit.refusal, twin.refusal) == (None, None)
@@ -250,7 +255,6 @@ def test_a_cell_answers_as_its_twin_does(cell):
         try:
             found = grid.ask(question, fit.value, small)
             expected = grid.ask(question, twin.value, small_twin)
-            expected = expected._replace(warned=expected.warned or twin.warned)
             assert_alike(cell, question, found, expected)
         except Exception as error:
             error.add_note(f"The question was {question}")
@@ -260,18 +264,32 @@ def test_a_cell_answers_as_its_twin_does(cell):
     assert_consistent(cell, answers, grid.slope_of(twin.value))
 
 
+def test_no_question_is_refused_by_every_cell():
+    fits = cache(lambda cell, fixed: grid.attempt(partial(cell.fit, fixed)).value)
+    for question in grid.QUESTIONS:
+        cells = (cell for cell, asked in ASKED.items() if question in asked)
+        answers = (grid.ask(question, fits(c, "x + g"), partial(fits, c, "g")) for c in cells)
+        assert not all(answer.refusal for answer in answers), question
+
+
 @pytest.mark.parametrize("question", grid.SLOW)
 def test_profiles_plots_and_reports_are_made_or_refused(question):
-    quick = [cell for cell in OFFERED if not cell.refits_slowly]
-    for cell in random.Random(f"{SEED}{question}").sample(quick, 2):
+    quick, made = [cell for cell in OFFERED if not cell.refits_slowly], 0
+    for cell in random.Random(f"{SEED}{question}").sample(quick, len(quick)):
         answer = grid.ask(question, grid.attempt(cell.fit).value, None)
         assert_meaningful(cell, question, answer)
         assert answer.refusal or np.size(answer.value) > 1 or answer.value
         plt.close("all")
+        if (made := made + (not answer.refusal)) == 2:
+            break
+    assert made
 
 
-def test_a_fit_that_is_not_offered_is_refused():
-    for cell in random.Random(SEED).sample([cell for cell in CELLS if cell.is_refused], 25):
+@pytest.mark.parametrize("reason", range(len(CELLS[0].refusals)))
+def test_a_fit_that_is_not_offered_is_refused(reason):
+    """No other reason holds in these cells, so none can hide a refusal that is lacking."""
+    alone = [cell for cell in CELLS if cell.refusals[reason] and sum(cell.refusals) == 1]
+    for cell in random.Random(SEED).sample(alone, 6):
         assert grid.attempt(cell.fit).refusal, cell
 
 
