@@ -5,11 +5,17 @@ import json
 import numpy as np
 
 from linkfit.design.pieces import DenseColumns, Indicators, Intercept
-from linkfit.formula import parse
+from linkfit.formula import parse_for
 from linkfit.frames import Frame
 from linkfit.io.saved.formulas import read_encoder, write_encoder
 from linkfit.io.saved.schema import EncoderRecord
 from linkfit.io.saved.values import from_json, to_json
+
+
+def parse(text, frame, **options):
+    formula = parse_for(text, frame.positions, **options)
+    missing = formula.missing(frame) if formula.learns else None
+    return formula.learn(frame, None if missing is None else ~missing)
 
 
 def learn(text, data, *, used=None, freq=None, keep_levels=(), **options):

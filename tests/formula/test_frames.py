@@ -8,12 +8,11 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
-from formula.matrices import dense, learn, matrix
+from formula.matrices import dense, learn, matrix, parse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import linkfit as lf
 from linkfit.errors import DataError
-from linkfit.formula import parse
 from linkfit.frames import Factor, Frame, as_column, grouping
 
 COLUMNS = {

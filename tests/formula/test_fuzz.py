@@ -5,11 +5,10 @@ import random
 from contextlib import suppress
 
 import numpy as np
-from formula.matrices import dense, learn, loaded, saved
+from formula.matrices import dense, learn, loaded, parse, saved
 from numpy.testing import assert_array_equal
 
 from linkfit.errors import LinkfitError
-from linkfit.formula import parse
 from linkfit.frames import Frame
 from linkfit.io.saved.formulas import read_encoder, read_formula, write_encoder, write_formula
 from linkfit.io.saved.schema import EncoderRecord, FormulaRecord

@@ -4,12 +4,11 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from formula.matrices import dense, learn, loaded, matrix, saved
+from formula.matrices import dense, learn, loaded, matrix, parse, saved
 from numpy.testing import assert_allclose, assert_array_equal
 
 from linkfit.design.pieces import DenseColumns, Indicators
 from linkfit.errors import DataError, FormulaError
-from linkfit.formula import parse
 from linkfit.frames import Frame
 from linkfit.io.saved.formulas import read_formula, write_formula
 from linkfit.io.saved.schema import FormulaRecord

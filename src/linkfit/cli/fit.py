@@ -25,7 +25,7 @@ from linkfit.cli.results import Output
 from linkfit.dask.folders import dask_frame
 from linkfit.dask.frames import refuse
 from linkfit.errors import DataError
-from linkfit.formula import dot_without, unbound
+from linkfit.formula import dot_without, parse_for
 from linkfit.io.data.folder import Folder, files_of, is_many
 from linkfit.io.data.read import open_table
 from linkfit.io.data.table import DataFile
@@ -146,7 +146,7 @@ def fit(
         named = [given for given in per_row.values() if isinstance(given, str)]
         others = [*named, *inference.design_columns, *method.fold_column]
         parts = len(MODEL_TYPES[model.kind].parts)
-        read = unbound(formula, table.names, reserved=others, parts=parts)
+        read = parse_for(formula, dict.fromkeys(table.names), reserved=others, parts=parts)
         inference.require_suited(bool(read.random))
         options = per_row | mixed.keywords(model, method, bool(read.random)) | {"threads": threads}
         data = _data(table, [*read.variables, *others, *(contrasts.by or [])])

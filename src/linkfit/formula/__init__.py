@@ -2,7 +2,7 @@
 
 from linkfit.formula.encoder import Encoded, Encoder, Term
 from linkfit.formula.evaluate import Functions
-from linkfit.formula.formula import Formula, parse, unbound
+from linkfit.formula.formula import Formula, parse_for
 from linkfit.formula.learning import ColumnSample, TrainingRows
 from linkfit.formula.part import Part
 from linkfit.formula.syntax import dot_without
@@ -17,6 +17,5 @@ __all__ = [
     "Term",
     "TrainingRows",
     "dot_without",
-    "parse",
-    "unbound",
+    "parse_for",
 ]

@@ -165,58 +165,20 @@ def _arranged(factor: Factor, side: Expr, call: FactorCall) -> Factor:
     return Factor(codes, tuple(levels), declared=True, ordered=call.levels is not None)
 
 
-def parse(
-    text: str,
-    frame: Frame,
-    *,
-    functions: Functions | None = None,
-    reserved: Iterable[str] = (),
-    parts: int = 1,
-) -> Formula:
-    """Read a formula for a frame. '.' is every column but the response's and the `reserved`."""
-    formula = parse_for(text, frame.positions, functions, reserved, parts)
-    if not formula.learns:
-        return formula
-    missing = formula.missing(frame)
-    return formula.learn(frame, None if missing is None else ~missing)
-
-
 def parse_for(
     text: str,
     names: Collection[str],
-    functions: Functions | None,
-    reserved: Iterable[str],
-    parts: int,
+    functions: Functions | None = None,
+    reserved: Iterable[str] = (),
+    parts: int = 1,
     repeat: bool = True,
 ) -> Formula:
     """Parse a formula from the columns' names alone, so that its response has learned nothing.
 
-    A part that the text leaves out is a constant or, with `repeat`, the first part again.
+    '.' is every column but the response's and the `reserved`. A part that the text leaves out is
+    a constant or, with `repeat`, the first part again.
     """
     own = {} if functions is None else _checked(functions)
-    formula = _resolved(text, names, frozenset(own), reserved, parts, repeat)
-    if not own:
-        return formula
-    bound = tuple(replace(part, functions=own) for part in formula.parts)
-    random = (t._replace(columns=replace(t.columns, functions=own)) for t in formula.random)
-    return replace(formula, parts=bound, scope=Scope(own), random=tuple(random))
-
-
-def unbound(
-    text: str, names: Iterable[str], *, reserved: Iterable[str] = (), parts: int = 1
-) -> Formula:
-    """Parse by the columns' names alone, so that only those in use need be read from a file."""
-    return _resolved(text, dict.fromkeys(names), frozenset(), reserved, parts, True)
-
-
-def _resolved(
-    text: str,
-    names: Collection[str],
-    own: frozenset[str],
-    reserved: Iterable[str],
-    parts: int,
-    repeat: bool,
-) -> Formula:
     if not isinstance(text, str):
         raise FormulaError(
             f"The formula must be text such as 'y ~ x', not {type(text).__name__}. "
@@ -224,10 +186,14 @@ def _resolved(
         )
     dot = tuple(filterfalse(set(reserved).__contains__, names)) if _LONE_DOT.search(text) else ()
     shadowed = frozenset(filter(names.__contains__, CONSTANTS))
-    formula, mentioned = _parse(text, dot, shadowed, own, parts, repeat)
+    formula, mentioned = _parse(text, dot, shadowed, frozenset(own), parts, repeat)
     for name in filterfalse(names.__contains__, mentioned):
         raise FormulaError(unknown_column(name, list(names)))
-    return formula
+    if not own:
+        return formula
+    bound = tuple(replace(part, functions=own) for part in formula.parts)
+    random = (t._replace(columns=replace(t.columns, functions=own)) for t in formula.random)
+    return replace(formula, parts=bound, scope=Scope(own), random=tuple(random))
 
 
 def _checked(functions: Any) -> Functions:
