@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import linkfit as lf
-from linkfit.marginal import laplace, restarts, search
+from linkfit.marginal import laplace, search
 
 
 def very_unequal(seed):
@@ -34,7 +34,7 @@ def test_the_higher_of_two_peaks_is_found(seed, monkeypatch):
     starts = [[a, b, 1] for a in (0.02, 2) for b in (0.02, 1)]
     best = -min(optimize.minimize(loss, start).fun for start in starts)
     assert lf.lm("y ~ x + (x || g)", data, reml=False).loglik == pytest.approx(best, abs=1e-5)
-    monkeypatch.setattr(restarts, "MOST_EFFECTS", 0)
+    monkeypatch.setattr("linkfit.marginal.optimum.MOST_EFFECTS", 0)
     assert lf.lm("y ~ x + (x || g)", data, reml=False).loglik < best - 0.01
 
 

@@ -1,7 +1,6 @@
 """From a start to the maximum of a marginal likelihood, and to its parameters' uncertainty."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -11,18 +10,20 @@ from scipy import linalg
 
 from linkfit.arrays import Floats, Mask
 from linkfit.errors import ConvergenceError, DataError
-from linkfit.marginal import restarts
 from linkfit.marginal.criterion import MixedPoint
 from linkfit.marginal.laplace import OUT_OF_RANGE, LaplacePoint
 from linkfit.marginal.linear import LinearPoint
 from linkfit.marginal.parameters import Parameters
 from linkfit.marginal.quadrature import QuadraturePoint, SortedRows
-from linkfit.marginal.restarts import Peak
+from linkfit.marginal.restarts import Peak, highest
 from linkfit.marginal.search import P, SearchPoint, inverse_hessian, inverted, minimise
 from linkfit.marginal.structure import Structure
 from linkfit.solve.dataset import InMemoryData
 
 MOST_POINTS = 1000
+# A model gets one start if it has more random effects than this, or if it is not linear and has
+# more rows.
+MOST_EFFECTS, MOST_ROWS = 2000, 20_000
 _FIRST_POINTS, _CRUDE_POINTS = 7, 100
 _NEAR_ZERO = 1e-3  # A column of the factor is tried at zero if it is within this squared distance.
 _RIDGE_CURVATURE = 1e-6  # With less, errors along a level ridge would magnify rounding.
@@ -138,8 +139,9 @@ def tolerance_of(structure: Structure) -> float:
 
 def maximise_linear(start: LinearPoint) -> LinearOptimum:
     climb = partial(_to_boundary, start.parameters, tolerance_of(start.structure))
+    is_small = start.structure.effects <= MOST_EFFECTS
     try:
-        point, step, free = _highest(start, start, climb)
+        point, step, free = highest(start, start.parameters, climb) if is_small else climb(start)
     except ConvergenceError as error:
         _require_residuals(start.moved(error._coef - start.params))
         raise
@@ -156,7 +158,7 @@ def _require_residuals(point: LinearPoint) -> None:
 
 
 def with_rule(start: LaplacePoint, points: int | None) -> LaplacePoint | QuadraturePoint:
-    """Go to a rule of so many points. None begins a search for as many as it takes."""
+    """Take the same parameters to a quadrature rule. With None, that is the first to be tried."""
     if points == 1:
         return start
     integrand = start.integrand
@@ -169,25 +171,28 @@ def with_rule(start: LaplacePoint, points: int | None) -> LaplacePoint | Quadrat
 
 
 def maximise(start: LaplacePoint, points: int | None) -> GeneralOptimum:
-    tolerance = tolerance_of(start.structure)
+    tolerance, integrand = tolerance_of(start.structure), start.integrand
 
     def climb(point: Any) -> Peak[Any]:
         point = point if points else _converged_rule(point, tolerance)
         return _to_boundary(start.parameters, tolerance, point)
 
-    point, _, free = _highest(start, with_rule(start, points), climb)
+    first, is_wary = with_rule(start, points), integrand.likelihood.has_limits
+    is_small = start.structure.effects <= MOST_EFFECTS and integrand.rows.n <= MOST_ROWS
+    point, _, free = highest(first, start.parameters, climb, is_wary) if is_small else climb(first)
     root = _covariance_root(point, free, start.parameters)
     if not np.isfinite(root).all():
         raise ConvergenceError(OUT_OF_RANGE)
     root[free] = linalg.rq(root[free], mode="r") if root.size else 0
     step = -root @ (point.gradient @ root)
     if isinstance(point, QuadraturePoint):
-        final = LaplacePoint(start.integrand, start.parameters, point.params + step, point.modes, 0)
+        final = LaplacePoint(integrand, start.parameters, point.params + step, point.modes, 0)
+        used = point.points
     else:
-        final = point.nudged(step)
+        final, used = point.nudged(step), 1
     if not np.isfinite(final.value):  # This also makes the last pass, so that nothing else need.
         raise ConvergenceError("The modes of the random effects were not found. Use fewer terms.")
-    loss, used = point.value + float(point.gradient @ step) / 2, getattr(point, "points", 1)
+    loss = point.value + float(point.gradient @ step) / 2
     return GeneralOptimum(point, final, free, loss, root[: -len(final.theta)], used, root)
 
 
@@ -214,17 +219,6 @@ def _converged_rule(point: QuadraturePoint, tolerance: float) -> QuadraturePoint
         "link is one that the effects strain, so use the default. Or pass quadrature= to accept an "
         "approximation."
     )
-
-
-def _highest(model: MixedPoint, start: P, climb: Callable[[P], Peak[P]]) -> Peak[P]:
-    """Climb from several starts if the model is small, and otherwise from this one."""
-    integrand = model.integrand if isinstance(model, LaplacePoint) else None
-    if model.structure.effects > restarts.MOST_EFFECTS or (
-        integrand and integrand.rows.n > restarts.MOST_ROWS
-    ):
-        return climb(start)
-    is_wary = integrand is not None and integrand.likelihood.has_limits
-    return restarts.highest(start, model.parameters, climb, is_wary)
 
 
 def _to_boundary(parameters: Parameters, tolerance: float, point: P) -> Peak[P]:

@@ -15,10 +15,7 @@ from linkfit.errors import ConvergenceError
 from linkfit.marginal.parameters import Parameters
 from linkfit.marginal.search import BreakdownError, P, SearchPoint, inverted, minimise
 
-# A model gets one start if it has more random effects than this, or if it is not linear and has
-# more rows.
-MOST_EFFECTS, MOST_ROWS = 2000, 20_000
-_MOST_PARAMETERS = 40  # So does one with more variances and correlations.
+_MOST_PARAMETERS = 40  # A model with more variances and correlations gets one start.
 _MOST_IN_TURN = 6  # With more variances than this, they are made small only all together.
 _WELL_KNOWN = 5.0  # A standard deviation of so many of its standard errors is in no doubt.
 _SMALL, _LARGE = 0.15, 4.0  # These starts are in standard errors of a level's effect.

@@ -12,7 +12,6 @@ from scipy.linalg import lapack
 
 from linkfit.arrays import Floats, Mask
 from linkfit.errors import ConvergenceError
-from linkfit.threads import in_order
 
 _PATIENCE = 12  # After at least so many steps, the approximate Hessian is given up.
 _MOST_STEPS = 150
@@ -32,7 +31,6 @@ class SearchPoint(ABC):
     params: Floats
     is_exact = False  # `curvature` is the Hessian itself.
     is_precise = False  # The gradient has nearly all its digits, so one-sided differences will do.
-    threads = 1  # So many differences may be taken at once.
     trusted = 0  # Among so many first parameters, `curvature` stands for the Hessian.
 
     @property
@@ -173,7 +171,7 @@ def inverse_hessian(point: SearchPoint, free: Mask, floor: float = 0.0) -> Inver
     # A triangular root's first columns move only the first parameters.
     count = np.count_nonzero(~directions[point.trusted :].any(axis=0))
     first, rest = directions[:, :count], directions[:, count:].T
-    changes = np.reshape(list(in_order(change, rest, point.threads)), rest.shape) @ directions
+    changes = np.reshape(list(map(change, rest)), rest.shape) @ directions
     hessian = np.vstack(
         [np.hstack([first.T @ point.curvature @ first, changes[:, :count].T]), changes]
     )
