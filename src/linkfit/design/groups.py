@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkfit.arrays import Floats
-from linkfit.design.block import DesignBlock
+from linkfit.design.block import DesignBlock, Storage
 from linkfit.design.sparse_rows import kernels
 
 Codes = NDArray[np.uint32]  # each row's group, numbered from 0
@@ -36,8 +36,8 @@ def add_to_groups(codes: Codes, by_row: Floats, times: Floats | None, out: Float
 class GroupSums:
     """The running sums, by group, of a design's weighted rows."""
 
-    def __init__(self, block: DesignBlock, count: int) -> None:
-        self.storage = block.storage
+    def __init__(self, storage: Storage, count: int) -> None:
+        self.storage = storage
         self.dense = np.zeros((count, len(self.storage.dense)))
         self.slots = np.zeros((count, len(self.storage.slots or ())))
 

@@ -318,7 +318,8 @@ def _slopes(
     needs_curvature: bool,
     rows: InMemoryData,
 ) -> tuple[Any, ...]:
-    gradient, drift, border, grams = np.zeros(len(coef)), np.zeros(len(effects)), None, Grams()
+    gradient, drift, grams = np.zeros(len(coef)), np.zeros(len(effects)), Grams()
+    border = passes.Border(structure, rows)
     for block in rows.blocks():
         eta = passes.add_effects(structure, block, effects, block.eta(coef))
         found = likelihood.derivatives(block.y, eta, "observed", block.separated)
@@ -327,9 +328,7 @@ def _slopes(
         of_logdet = passes.logdet_slopes(likelihood, block, eta, found, covariances)
         gradient += block.rmatvec(of_logdet - block.weighted(np.asarray(found.score)))
         passes.add_scores(structure, block, of_logdet, drift)
-        border = border or passes.Border(structure, block)
         border.add(block, weights)
         if needs_curvature:
             add_grams(grams, block.designs, weights)
-    assert border is not None
     return gradient, drift, border.total(), grams

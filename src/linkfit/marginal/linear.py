@@ -46,18 +46,17 @@ class CrossProducts:
 
 
 def _sums(structure: Structure, origin: Floats, rows: InMemoryData) -> tuple[Any, ...]:
-    gram, scores, border = np.zeros(structure.n_entries), np.zeros(structure.effects), None
+    gram, scores = np.zeros(structure.n_entries), np.zeros(structure.effects)
+    border = passes.Border(structure, rows)
     rss = nobs = log_weights = 0.0
     for block in rows.blocks():
         residual, weights = block.y - block.eta(origin)[0], {(0, 0): row_weights(block)}
-        border = border or passes.Border(structure, block)
         border.add(block, weights)
         passes.add_gram(structure, block, weights, gram)
         passes.add_scores(structure, block, [block.weighted(residual)], scores)
         rss, nobs = rss + block.total(residual**2), nobs + copies(block).sum()
         if block.weights is not None:
             log_weights += float(np.log(own_weights(block)) @ copies(block))
-    assert border is not None
     return gram, border.total(), scores, rss, nobs, log_weights
 
 

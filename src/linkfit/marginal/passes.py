@@ -107,10 +107,10 @@ def logdet_slopes(
 class Border:
     """The running Z'WX, which joins the random effects to the coefficients of all predictors."""
 
-    def __init__(self, structure: Structure, block: RowBlock) -> None:
+    def __init__(self, structure: Structure, rows: InMemoryData) -> None:
         self.structure = structure
         self.sums = [
-            [GroupSums(design, grouping.levels) for design in block.designs]
+            [GroupSums(design.storage, grouping.levels) for design in rows.designs]
             for grouping in structure.groupings
             for _ in grouping.columns
         ]

@@ -152,15 +152,14 @@ def _effect_sums(
     curvature: Curvature,
     rows: InMemoryData,
 ) -> tuple[Any, ...]:
-    scores, gram, border = np.zeros(structure.effects), np.zeros(structure.n_entries), None
+    scores, gram = np.zeros(structure.effects), np.zeros(structure.n_entries)
+    border = passes.Border(structure, rows)
     for block in rows.blocks():
         found = likelihood.derivatives(block.y, block.eta(coef), curvature, block.separated)
         weights = {pair: block.weighted(w) for pair, w in found.curvature.items()}
         passes.add_scores(structure, block, list(map(block.weighted, found.score)), scores)
         passes.add_gram(structure, block, weights, gram)
-        border = border or passes.Border(structure, block)
         border.add(block, weights)
-    assert border is not None
     return scores, gram, border.total()
 
 
