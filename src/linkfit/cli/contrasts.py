@@ -8,8 +8,7 @@ import pandas as pd
 from typer import Option
 
 from linkfit.api.fits import Fit
-from linkfit.cli.groups import chosen
-from linkfit.errors import DataError
+from linkfit.cli.groups import chosen, refuse_without
 
 
 @dataclass(frozen=True)
@@ -39,8 +38,8 @@ class Contrasts:
     ] = None
 
     def require_variable(self) -> None:
-        if not self.contrasts and (given := chosen(self)):
-            raise DataError(f"--{min(given)} goes with --contrasts. Add that, or leave it out.")
+        if not self.contrasts:
+            refuse_without("--contrasts", chosen(self))
 
     def tables(self, fit: Fit, level: float) -> dict[str, pd.DataFrame]:
         return {

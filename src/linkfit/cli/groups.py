@@ -1,6 +1,6 @@
 """Options come in groups: a command takes a dataclass, and Typer sees its fields."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import fields, is_dataclass
 from functools import wraps
 from inspect import Parameter, Signature, signature
@@ -38,6 +38,12 @@ def chosen(group: Any, *names: str) -> dict[str, Any]:
     """Return those of the named options, or of all options, that the user gave."""
     values = {name: getattr(group, name) for name in names or vars(group)}
     return {name: v for name, v in values.items() if not (v is None or v is False or v == [])}
+
+
+def refuse_without(needed: str, given: Collection[str]) -> None:
+    """Refuse any `given` options, as the one that they qualify is absent."""
+    if given:
+        raise DataError(f"--{min(given)} goes with {needed}. Add that, or leave it out.")
 
 
 def refuse_others(group: Any, allowed: set[str], what: str) -> None:

@@ -12,7 +12,7 @@ from typer import Argument, Option
 from linkfit.api.fits import Fit
 from linkfit.choices import IntervalKind, RandomChoice, Scale, Unseen
 from linkfit.cli.console import require_writable, tell
-from linkfit.cli.groups import chosen
+from linkfit.cli.groups import chosen, refuse_without
 from linkfit.cli.reading import (
     FileOptions,
     Scheduler,
@@ -100,10 +100,8 @@ def predict(
     from linkfit.api.loading import load
 
     require_choice("scale", request.scale, ("response", "link", "count", "zero"))
-    if request.interval != "prediction" and (given := chosen(request, "weights", "trials")):
-        raise DataError(
-            f"--{min(given)} goes with --interval prediction. Add that, or leave it out."
-        )
+    if request.interval != "prediction":
+        refuse_without("--interval prediction", chosen(request, "weights", "trials"))
     require_writable([model, *files_of(file)], {"--out": out})
     require_suffix(out or "-", ".csv")
     fit = load(model)

@@ -11,7 +11,7 @@ from linkfit.api.fits import Fit
 from linkfit.choices import IntervalMethod
 from linkfit.cli.as_json import as_json
 from linkfit.cli.console import in_flags, require_writable, tell
-from linkfit.cli.groups import chosen
+from linkfit.cli.groups import chosen, refuse_without
 from linkfit.errors import DataError
 from linkfit.io.atomic import require_suffix, write_text
 from linkfit.io.data.write import csv_lines
@@ -56,8 +56,8 @@ class Output:
         for flag, path in outputs.items():
             if path is not None:
                 require_suffix(path, _SUFFIXES[flag])
-        if self.report is None and (given := chosen(self, "title", "label")):
-            raise DataError(f"--{min(given)} goes with --report. Add that, or leave it out.")
+        if self.report is None:
+            refuse_without("--report", chosen(self, "title", "label"))
         if bad := [pair for pair in self.label or () if "=" not in pair]:
             raise DataError(f"--label '{bad[0]}' needs the form NAME=TEXT, such as 'lwt=Weight'.")
 

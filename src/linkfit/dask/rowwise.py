@@ -14,7 +14,6 @@ from linkfit.arrays import Floats
 from linkfit.dask import is_dask
 from linkfit.dask.frames import Partition, refuse
 from linkfit.dask.lazy import checked, per_partition
-from linkfit.dask.training import PartitionedTraining
 from linkfit.errors import DataError
 from linkfit.frames import Frame
 from linkfit.models.fitted import Fitted
@@ -30,7 +29,8 @@ def per_row(method: Method) -> Method:
 
     @wraps(method)
     def either(fit: Any, *args: Any, **kwargs: Any) -> Any:
-        partitioned = isinstance(fit._fitted.training, PartitionedTraining)
+        training = fit._fitted.training
+        partitioned = training is not None and not training.in_memory
         if partitioned or is_dask(args[0] if args else None) or is_dask(kwargs.get("data")):
             bound = signature(method).bind(fit, *args, **kwargs)
             bound.apply_defaults()

@@ -7,14 +7,14 @@ levels that its cluster has, so memory grows with the rows and not with clusters
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from linkfit.arrays import Floats, Ints, Mask
+from linkfit.arrays import Floats, Ints, Mask, spans_of
 from linkfit.design.block import DesignBlock
 from linkfit.design.design import Design
 from linkfit.design.sparse_rows import SparseRows, kernels
@@ -175,8 +175,8 @@ class ClusterSpace:
     ) -> list[tuple[slice, Floats, SparseRows | None]]:
         """For each block, say where its dense columns and its entries lie in the flat array."""
         found, first = [], 0
-        ends = pairwise(accumulate((len(block.dense) for block in blocks), initial=0))
-        for block, (start, stop) in zip(blocks, ends, strict=True):
+        spans = spans_of([len(block.dense) for block in blocks])
+        for block, span in zip(blocks, spans, strict=True):
             if (entries := block.entries) is not None and block.storage.slots is not None:
                 low, high = int(entries.starts[0]), int(entries.starts[-1])
                 places = np.empty(high - low, np.uint32)
@@ -184,5 +184,5 @@ class ClusterSpace:
                 values = None if entries.values is None else entries.values[low:high]
                 entries = SparseRows(entries.starts - entries.starts[0], places, values)
                 first += len(block.storage.slots)
-            found.append((slice(start, stop), block.dense, entries))
+            found.append((span, block.dense, entries))
         return found

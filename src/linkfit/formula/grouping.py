@@ -68,14 +68,15 @@ class Grouping:
         """The levels, which for a:b are pairs."""
         if self.combinations is None:
             return pd.Index(self.levels[0], name=self.variables[0])
-        codes = np.unravel_index(self.combinations, tuple(map(len, self.levels)))
-        return pd.MultiIndex(self.levels, codes, names=self.variables)
+        return pd.MultiIndex(self.levels, self.split(self.combinations), names=self.variables)
+
+    def split(self, combinations: Ints) -> Any:
+        """Return each variable's levels in these combinations, by number."""
+        return np.unravel_index(combinations, tuple(map(len, self.levels)))
 
     def spelt(self, places: Ints) -> list[str]:
         """Spell some levels."""
-        codes: Any = [places]
-        if self.combinations is not None:
-            codes = np.unravel_index(self.combinations[places], tuple(map(len, self.levels)))
+        codes = [places] if self.combinations is None else self.split(self.combinations[places])
         each = ([str(own[k]) for k in at] for own, at in zip(self.levels, codes, strict=True))
         return list(map(":".join, zip(*each, strict=True)))
 

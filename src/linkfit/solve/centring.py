@@ -5,13 +5,12 @@ own columns, differ only in the intercepts, which absorb the centres.
 """
 
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from linkfit.arrays import Floats, Ints
+from linkfit.arrays import Floats, Ints, spans_of
 
 
 class InterceptIndex(NamedTuple):
@@ -31,7 +30,7 @@ class Centring:
 
     @property
     def parts(self) -> list[slice]:
-        return [slice(*ends) for ends in pairwise(accumulate(map(len, self.centres), initial=0))]
+        return spans_of(list(map(len, self.centres)))
 
     @property
     def width(self) -> int:

@@ -211,9 +211,8 @@ def simplified(rays: Any) -> tuple[Any, Any]:
     rays = sparse.vstack(
         [sparse.eye_array(width, format="csr")[np.flatnonzero(is_axis)], rays], "csr"
     )
-    parts, kept = connected(rays), np.ones(rays.shape[0], bool)
-    counts = np.bincount(parts[rays.indices[rays.indptr[:-1]]])
-    for part in np.flatnonzero((counts > _PROBES) & (np.bincount(parts)[: len(counts)] < _PROBES)):
+    (parts, widths, counts), kept = sized_parts(rays), np.ones(rays.shape[0], bool)
+    for part in np.flatnonzero((counts > _PROBES) & (widths < _PROBES)):
         rows, dense = _dense_part(rays, np.flatnonzero(parts == part))
         kept[np.delete(rows, _DenseCone(dense).pruned())] = False
     scales = sparse.diags_array(1 / abs(change).max(axis=0).toarray().ravel())
@@ -233,9 +232,8 @@ def _pivots(rays: Any, is_axis: Mask) -> tuple[Ints, Ints]:
         largest > 0, free & (size >= _PIVOT * largest), (positives == 1) & (rays.data > 0)
     )
     # A part that is dense already, and more than a plane, has nothing to gain.
-    parts = connected(rays)
-    widths, cells = np.bincount(parts), np.bincount(parts[columns], minlength=parts.max() + 1)
-    counts = np.bincount(parts[columns[starts]], minlength=len(widths))
+    parts, widths, counts = sized_parts(rays)
+    cells = np.bincount(parts[columns], minlength=len(widths))
     allowed &= ~((widths > 2) & (counts > widths) & (cells > 0.9 * widths * counts))[parts[columns]]
     at = np.flatnonzero(allowed & (size > 1e3 * NEGLIGIBLE))
     uses = np.bincount(columns, minlength=len(is_axis))
@@ -270,6 +268,12 @@ def connected(rays: Any) -> Ints:
         (np.ones(len(firsts), bool), (firsts, rays.indices)), (rays.shape[1],) * 2
     )
     return csgraph.connected_components(links, directed=False)[1]
+
+
+def sized_parts(rays: Any) -> tuple[Ints, Ints, Ints]:
+    """Number the `connected` parts, and count the axes and the rays of each."""
+    widths = np.bincount(parts := connected(rays))
+    return parts, widths, np.bincount(parts[rays.indices[rays.indptr[:-1]]], minlength=len(widths))
 
 
 def _dense_part(rays: Any, columns: Ints) -> tuple[Ints, Floats]:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from linkfit.arrays import Floats, Ints
-from linkfit.solve.cone import as_dense, cleaned, connected, interior_of_dual
+from linkfit.solve.cone import as_dense, cleaned, interior_of_dual, sized_parts
 
 GROUP = 5  # This many rows make an average. Larger groups lie further from the cone's boundary.
 MOST_GROUPS = 128  # More would cover more new rows, and make each slower to predict.
@@ -21,9 +21,7 @@ _RAYS_PER_AXIS = 4
 
 def large_parts(simple: Any) -> list[Ints]:
     """List the columns of each part of a simplified cone that has a ray for very many rows."""
-    parts = connected(simple)
-    widths = np.bincount(parts)
-    counts = np.bincount(parts[simple.indices[simple.indptr[:-1]]], minlength=len(widths))
+    parts, widths, counts = sized_parts(simple)
     is_large = (widths > 2) & (counts > MOST_RAYS + _RAYS_PER_AXIS * widths)
     return [np.flatnonzero(parts == part) for part in np.flatnonzero(is_large)]
 

@@ -15,8 +15,7 @@ from linkfit.io.saved.values import ensure, require_whole_characters
 def write_levels(own: Grouping) -> schema.LevelsRecord:
     combinations = None
     if own.combinations is not None:
-        places = np.unravel_index(own.combinations, tuple(map(len, own.levels)))
-        combinations = [of_variable.tolist() for of_variable in places]
+        combinations = [of_variable.tolist() for of_variable in own.split(own.combinations)]
     return schema.LevelsRecord(own.name, own.variables, own.levels, combinations)
 
 

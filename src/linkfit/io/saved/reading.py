@@ -39,14 +39,9 @@ def from_record(record: object, code: OwnCode, functions: Functions | None) -> F
     model = _model(saved, code)
     encoding = _encoding(saved, model, functions)
     estimate = _estimate(saved.coefficients, model, encoding)
-    levels = 0 if encoding.absorbed is None else encoding.absorbed.width
+    uncertainty = _uncertainty(saved, model, len(estimate.coef) - estimate.levels, estimate.levels)
     fitted = Fitted(
-        *(
-            model,
-            encoding,
-            estimate,
-            _uncertainty(saved, model, len(estimate.coef) - levels, levels),
-        ),
+        *(model, encoding, estimate, uncertainty),
         statistics=_statistics(saved, model, len(estimate.coef)),
         method=saved.method,
         whitened=saved.response.correlated,
