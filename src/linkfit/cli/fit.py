@@ -128,12 +128,12 @@ def fit(
 ) -> None:
     """Fit a model to a file, and print its summary."""
     if formula is None:
-        for group in (model, weighting, inference, method, contrasts, output):
-            if save is not None or mixed != Mixed() or chosen(group).keys() - {"level"}:
-                raise DataError(
-                    'These options need a FORMULA, such as "y ~ x1 + x2". Without them and '
-                    "without one, the file's columns are listed."
-                )
+        given = set().union(*map(chosen, (model, weighting, inference, method, contrasts, output)))
+        if save is not None or mixed != Mixed() or given - {"level"}:
+            raise DataError(
+                'These options need a FORMULA, such as "y ~ x1 + x2". Without them and '
+                "without one, the file's columns are listed."
+            )
         _list_columns(file, reading)
         return
     contrasts.require_variable()

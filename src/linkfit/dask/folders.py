@@ -39,10 +39,8 @@ def dask_frame(folder: Folder, columns: list[str]) -> Any:
     """Make a Dask frame that has all the folder's names, of which only `columns` may be read."""
     import dask.dataframe as dd
 
-    read, meta = (
-        partial(_read, folder.reader(columns)),
-        pd.DataFrame(columns=folder.names, dtype=float),
-    )
+    read = partial(_read, folder.reader(columns))
+    meta = pd.DataFrame(columns=folder.names, dtype=float)
     return dd.from_map(read, folder.shards, meta=meta, enforce_metadata=False)
 
 

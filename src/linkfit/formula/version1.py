@@ -1,6 +1,6 @@
 """The formulas in saved models of version 1 must go on meaning what they meant.
 
-It is today's, except where that has since been made to follow R. No new formula is read this way.
+They differ from version 2 only where that follows R and they did not. No new formula is read so.
 """
 
 from collections.abc import Callable

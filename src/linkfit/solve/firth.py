@@ -102,11 +102,8 @@ def solve_firth(plain: Problem) -> tuple[Problem, Solution]:
         starts, aliased, separated = list[Floats | None](), None, False
         try:
             estimate = solve(plain, information=False, tolerance=1e-8).estimate
-            starts, aliased, separated = (
-                [estimate.coef],
-                estimate.aliased,
-                bool(estimate.separation),
-            )
+            starts.append(estimate.coef)
+            aliased, separated = estimate.aliased, bool(estimate.separation)
         except (SeparationError, ConvergenceError) as error:
             separated = isinstance(error, SeparationError)
         problem = FirthProblem.of(plain, aliased)

@@ -44,6 +44,7 @@ def require_likelihood(inputs: ModelFrame, model: ModelType, coded: CodedRespons
 
 
 def has_likelihood(model: ModelType, coded: CodedResponse) -> bool:
+    """Say whether the family has a density. A quasi family has only a variance."""
     if (glm := model.glm) is None or not model.estimates_dispersion:
         return True
     with np.errstate(all="ignore"):
@@ -104,7 +105,7 @@ def require_estimable(model: ModelType, encoding: Encoding, problem: Problem, no
 
 
 def _is_constant_within(problem: Problem, k: int, count: int) -> bool:
-    """A sample nearly always shows that the response varies within some level."""
+    """Say whether no level of grouping k has two responses. A sample usually shows one that has."""
     visit = partial(_extremes, k, count)
     for rows in (problem.rows.sample(_SAMPLE), problem.rows):
         highest, minus_lowest = rows.fold(visit, lambda a, b: np.maximum(a, b), count)

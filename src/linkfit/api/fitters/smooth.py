@@ -97,7 +97,7 @@ def _summarised(
     curves: Sequence[Curve],
     count: int,
 ) -> tuple[Statistics, Smooths]:
-    """Count the degrees of freedom. Any coefficient past the first `count` is log theta."""
+    """Find the degrees of freedom and the dispersion. A coefficient past `count` is log theta."""
     final, hidden = found.final, found.final.width - count
     shares, test_shares, edf = results.degrees_of_freedom(final)
     statistics = statistics_of(inputs, model, solution, solution.rank - hidden, edf - hidden)

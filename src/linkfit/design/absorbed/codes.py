@@ -35,12 +35,11 @@ class LevelCodes:
         return LevelCodes(np.hstack([part.codes for part in parts]), parts[0].sizes)
 
     def __getitem__(self, rows: slice | Ints) -> "LevelCodes":
-        codes = self.codes[:, rows] if isinstance(rows, slice) else self.codes.take(rows, axis=1)
-        return (
-            self
-            if codes.shape == self.codes.shape and isinstance(rows, slice)
-            else LevelCodes(codes, self.sizes)
-        )
+        """Select rows. A slice of them all is this object, so that its graph is built once."""
+        if not isinstance(rows, slice):
+            return LevelCodes(self.codes.take(rows, axis=1), self.sizes)
+        codes = self.codes[:, rows]
+        return self if codes.shape == self.codes.shape else LevelCodes(codes, self.sizes)
 
     @property
     def width(self) -> int:

@@ -60,6 +60,7 @@ def tidy(cell: Cell) -> Cell:
 
 
 def filled(row: Iterable[Cell]) -> Row:
+    """Return the cells that are not empty, tidied."""
     return [cell for cell in map(tidy, row) if cell != ""]
 
 

@@ -20,12 +20,8 @@ from linkfit.solve.recession import RecessionCone
 
 def to_record(fitted: Fitted) -> dict[str, Any]:
     cheap_findings(fitted)  # This computes the diagnostics that the summary needs of the rows.
-    model, encoding, response, known = (
-        fitted.model,
-        fitted.encoding,
-        fitted.response,
-        fitted.deferred,
-    )
+    model, encoding = fitted.model, fitted.encoding
+    response, known = fitted.response, fitted.deferred
     parts, random = zip(model.parts, encoding.encoders, strict=True), fitted.random
     saved = schema.SavedModel(
         model=model.record(),

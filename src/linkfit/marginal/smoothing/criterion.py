@@ -271,9 +271,9 @@ class WorkingPoint(SearchPoint):
         rights = np.zeros((len(self.params), len(self.optimum)))
         pulls = self.parts * self.optimum[self.smoothing.penalised] * self.log_slopes[:, None]
         rights[self.own, self.smoothing.penalised] = -pulls
-        return np.array([self.solve(right) for right in self._with_effects(rights)])
+        return np.array([self.solve(right) for right in self._with_variance_rows(rights)])
 
-    def _with_effects(self, rights: Floats) -> Floats:
+    def _with_variance_rows(self, rights: Floats) -> Floats:
         return rights
 
 
@@ -316,9 +316,8 @@ class MixedWorkingPoint(WorkingPoint, MixedPoint):
         return np.append(super().times(coef) + effects @ model.border, own)
 
     def penalty(self, position: Floats) -> float:
-        effects = self._times_effects(np.linalg.inv(self.factor).astype(float), position)[
-            self.width :
-        ]
+        inverse = np.linalg.inv(self.factor).astype(float)
+        effects = self.structure.times(inverse, position[self.width :])
         return super().penalty(position) + float(effects @ effects) / 2
 
     @cached_property
@@ -374,7 +373,7 @@ class MixedWorkingPoint(WorkingPoint, MixedPoint):
     def radius(self) -> Floats:
         return np.append(super().radius[: self.own.stop], self.theta_radius)
 
-    def _with_effects(self, rights: Floats) -> Floats:
+    def _with_variance_rows(self, rights: Floats) -> Floats:
         rights[self.own.stop :, self.width :] = self.working_effects.T * np.sqrt(self.dispersion)
         return rights
 

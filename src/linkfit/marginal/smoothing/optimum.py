@@ -33,7 +33,7 @@ class ExactPoint(SearchPoint):
     """A working model that was made at its own optimum has the exact criterion and gradient."""
 
     def __init__(self, start: WorkingPoint) -> None:
-        self.params, found = start.params, converged(start)
+        self.params, found = start.params, _inner_optimum(start)
         self.is_exact = start.is_exact and start.smoothing.problem.likelihood.quadratic
         self.is_valid, self.working = found is not None, found.with_drift() if found else start
 
@@ -74,7 +74,7 @@ def _is_at_optimum(point: WorkingPoint) -> bool:
     return bool(is_near) and point.distance <= point.tolerance
 
 
-def converged(point: WorkingPoint) -> WorkingPoint | None:
+def _inner_optimum(point: WorkingPoint) -> WorkingPoint | None:
     """Find the coefficients by Newton's method, or return None if they have no optimum here."""
     is_observed = True
     for _ in range(_MOST_STEPS):
@@ -87,7 +87,7 @@ def converged(point: WorkingPoint) -> WorkingPoint | None:
 
 
 def _stepped(point: WorkingPoint, step: Floats) -> tuple[WorkingPoint, bool] | None:
-    """Expand a step away, or nearer if that is worse. Say if the Hessian is definite."""
+    """Remake the working model after step halving, and say if it has the observed Hessian."""
     smoothing, model, auxiliary = point.smoothing, point.model, point.params[: point.own.start]
     before = model.loss + point.penalty(model.position)
     if smoothing.has_ancillary and auxiliary[0] != model.auxiliary[0]:
@@ -196,7 +196,7 @@ def _safe_to_move(point: WorkingPoint) -> Mask:
 def _local_optimum(start: WorkingPoint) -> WorkingPoint:
     point, step = minimise(ExactPoint(start), np.ones(len(start.params), bool), start.tolerance)
     last = min(point.working.moved(step), point.working, key=lambda one: one.value)
-    return converged(last) or point.working  # So short a step leaves the drift as it was.
+    return _inner_optimum(last) or point.working  # So short a step leaves the drift as it was.
 
 
 def _local_optima(starts: Iterable[WorkingPoint]) -> Iterator[WorkingPoint]:

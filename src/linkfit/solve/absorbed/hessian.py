@@ -104,8 +104,8 @@ class LevelSchur(Schur):
         own = np.ix_(self.kept, self.kept)
         self.matrix = hessian.body[own] - (explained[own] + explained[own].T) / 2
 
-    def moved(self, directions: Floats) -> Floats:
-        """Return how the levels follow these moves of the free columns."""
+    def mixture(self, directions: Floats) -> Floats:
+        """Return the weights of `solved`'s columns with which the levels offset these moves."""
         padded = np.zeros((self.solved.shape[1], *directions.shape[1:]))
         padded[self.kept] = -directions
         return padded
@@ -113,7 +113,7 @@ class LevelSchur(Schur):
     def lift(self, directions: Floats, upper: bool = False) -> Floats:
         out = np.zeros((self.width, directions.shape[1]))
         out[self.columns] = directions
-        np.matmul(self.solved, self.moved(directions), out=out[self.eliminated])
+        np.matmul(self.solved, self.mixture(directions), out=out[self.eliminated])
         return out
 
     @cached_property
@@ -145,7 +145,7 @@ class _LevelCholesky(Factorization):
         explained = reduced.explained[:, last] if is_score else own @ reduced.solved
         pulled = vector[reduced.columns] - explained[reduced.kept]
         out[reduced.columns] = slopes = self.root @ (pulled @ self.root)
-        mixture = reduced.moved(slopes)
+        mixture = reduced.mixture(slopes)
         mixture[last] = is_score
         if not is_score:
             out[reduced.eliminated] = reduced.system.solve(own)

@@ -66,9 +66,8 @@ class Pattern:
             eliminated, starts, neighbours = minimum_degree(starts, neighbours, count, most)
         is_dense = np.ones(count, bool)
         is_dense[eliminated] = False
-        if (dense := int(widths[leading:] @ is_dense)) > (
-            most_dense := min(most_dense, MOST_DENSE)
-        ):
+        dense, most_dense = int(widths[leading:] @ is_dense), min(most_dense, MOST_DENSE)
+        if dense > most_dense:
             raise TooDenseError(
                 f"they leave a dense system of {dense:,} unknowns, and the limit is {most_dense:,}"
             )
