@@ -177,7 +177,7 @@ class LinkVariances(NamedTuple):
 
 @dataclass
 class Deferred:
-    """Statistics that are slow to compute. Each is None until it is first asked for."""
+    """Statistics that cost a pass over the rows. Each is None until it is first asked for."""
 
     loglik: float | None = None
     null_deviance: float | None = None
@@ -189,7 +189,6 @@ class Deferred:
     information: dict[str, float] | None = None  # that a typical level has, by grouping
     singletons: dict[str, SomeLevels] | None = None  # by absorbed factor
     within_deviance: float | None = None  # of the absorbed factors alone
-    curve_tests: dict[str, Test] | None = None  # by label; they need no rows, so none is saved
 
 
 @dataclass(frozen=True)
@@ -370,6 +369,11 @@ class Fitted:
     @cached_property
     def curves(self) -> list[Curve]:
         return [] if self.smooths is None else list(curves_of(self.encoding, self.labels))
+
+    @cached_property
+    def curve_tests(self) -> dict[str, Test]:
+        """The tests that have been made of its curves, by label. A report asks for each often."""
+        return {}
 
     def curves_in(self, term: ModelTerm) -> list[Curve]:
         """List a term's curves. An ordinary term has none."""

@@ -26,7 +26,7 @@ _ROUNDING = 1e-14
 
 
 def table(fitted: Fitted) -> pd.DataFrame:
-    tests = zip(fitted.curves, _by_label(fitted).values(), strict=True)
+    tests = [(curve, _remembered(fitted, curve)) for curve in fitted.curves]
     rows = [(fitted.edf_of(curve.columns), test.statistic, test.p) for curve, test in tests]
     index = pd.Index([curve.label for curve in fitted.curves], dtype=object)
     return pd.DataFrame(rows, index, ["edf", "statistic", "p"], float)
@@ -37,7 +37,7 @@ def curve_test(fitted: Fitted, curves: Sequence[Curve]) -> Test:
 
     A joint statistic adds up the bias of each curve's chosen rank, and rejects twice too often.
     """
-    tests = [_by_label(fitted)[curve.label] for curve in curves]
+    tests = [_remembered(fitted, curve) for curve in curves]
     best = tests[int(np.argmin([test.p for test in tests]))]  # A NaN comes first.
     if len(tests) == 1:
         return best
@@ -45,17 +45,16 @@ def curve_test(fitted: Fitted, curves: Sequence[Curve]) -> Test:
     return replace(best, name=name, p=float(np.minimum(best.p * len(tests), 1)))
 
 
-def _by_label(fitted: Fitted) -> dict[str, Test]:
-    """Test every curve. The fit keeps the tests, since one report asks for them many times."""
-    if fitted.smooths is not None and fitted.deferred.curve_tests is None:
-        pairs = zip(fitted.curves, fitted.smooths.grams, strict=True)
-        fitted.deferred.curve_tests = {c.label: _of_curve(fitted, c, gram) for c, gram in pairs}
-    return fitted.deferred.curve_tests or {}
+def _remembered(fitted: Fitted, curve: Curve) -> Test:
+    if curve.label not in fitted.curve_tests:
+        fitted.curve_tests[curve.label] = _of_curve(fitted, curve)
+    return fitted.curve_tests[curve.label]
 
 
-def _of_curve(fitted: Fitted, curve: Curve, gram: Floats) -> Test:
+def _of_curve(fitted: Fitted, curve: Curve) -> Test:
     smooths, estimate = fitted.smooths, fitted.estimate
     assert smooths is not None
+    gram = smooths.grams[[own.label for own in fitted.curves].index(curve.label)]
     kept = ~np.isin(curve.columns, estimate.aliased)
     columns, wald = curve.columns[kept], fitted.wald
     rank = float(np.clip(smooths.test_shares[columns].sum(), 1, len(columns)))
