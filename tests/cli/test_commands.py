@@ -352,7 +352,7 @@ def test_ctrl_c_exits_quietly(run, monkeypatch):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("linkfit.cli.reading.open_table", interrupt)
+    monkeypatch.setattr("linkfit.cli.reading.open_file", interrupt)
     ran = run("fit d.csv 'amount ~ x'")
     assert (ran.status, ran.out, ran.err.strip()) == (130, "", "")
 

@@ -19,7 +19,7 @@ from pandas.testing import assert_frame_equal
 
 from linkfit import DataError, LinkfitError, lm, ordinal, read
 from linkfit.io.data.options import options_of
-from linkfit.io.data.read import open_table
+from linkfit.io.data.read import open_file
 
 ROWS = [
     ["id", "x", "n", "ok", "day"],
@@ -44,7 +44,7 @@ def workbook(path, merge=None, **sheets):
 
 def test_workbook_with_notes_a_title_and_mixed_cells(tmp_path):
     data = [["Claims"], [], *[[None, *row] for row in ROWS]]
-    table = open_table(
+    table = open_file(
         workbook(tmp_path, notes=[["About"], ["x", "a cost"]], data=data), options_of()
     )
     frame = table.frame()
@@ -271,7 +271,7 @@ def test_parquet_keeps_its_types(tmp_path):
     )
     extra = {"money": [Decimal("1.5"), None], "day": [dt.date(2024, 1, 31), None]}
     frame.assign(**extra).set_index("code").to_parquet(tmp_path / "data.parquet")
-    table = open_table(tmp_path / "data.parquet", options_of())
+    table = open_file(tmp_path / "data.parquet", options_of())
     assert_frame_equal(table.frame(frame.columns), frame)
     assert [dtype.kind for dtype in table.frame(extra).dtypes] == ["f", "M"]
     assert table.cells().to_numpy().tolist()[1] == ["NA", "a", "", "", ""]
@@ -292,7 +292,7 @@ def test_value_labels(tmp_path, suffix):
     assert_array_equal(got.age, [30, np.nan, 41])
     assert got.s.isna().tolist() == [False, True, False]
     assert_array_equal(read(path, columns="g", numeric="g").g, frame.g)
-    assert open_table(path, options_of()).cells().to_numpy().tolist()[1:] == [
+    assert open_file(path, options_of()).cells().to_numpy().tolist()[1:] == [
         ["low", "99", ""],
         ["", "41", "b"],
     ]

@@ -7,9 +7,9 @@ from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
 from linkfit import DataError, read
-from linkfit.io.data import delimited, table
+from linkfit.io.data import delimited, file
 from linkfit.io.data.options import options_of
-from linkfit.io.data.read import open_table
+from linkfit.io.data.read import open_file
 
 N = 1100
 
@@ -29,7 +29,7 @@ def long_file(path, late, sep=",", end=""):
 
 def outcome(path):
     try:
-        opened = open_table(path, options_of())
+        opened = open_file(path, options_of())
         return opened.frame(), opened.cells()
     except DataError as error:
         return str(error)
@@ -94,7 +94,7 @@ def test_clean_files_take_the_c_reader_and_floats_are_exact(tmp_path, monkeypatc
     path = tmp_path / "long.csv"
     path.write_text("Title\n\n" + frame.to_csv(index=False, lineterminator="\n", **style))
     monkeypatch.delattr(delimited._Text, "_split")
-    monkeypatch.delattr(table.Sheet, "_column")
+    monkeypatch.delattr(file.Sheet, "_column")
     assert_array_equal(read(path, columns=["x", "y"]), frame[["x", "y"]])
 
 
@@ -108,8 +108,8 @@ def test_both_parsers_agree_on_rows_left_out_and_filled(tmp_path, monkeypatch, o
     options = {"skip": [3, N - 3], "fill": True}
     with monkeypatch.context() as patch:
         without_short_cuts(patch)
-        general = open_table(path, options_of(**options))
-    fast = open_table(path, options_of(**options))
+        general = open_file(path, options_of(**options))
+    fast = open_file(path, options_of(**options))
     assert fast.rows.tolist() == general.rows.tolist()
     assert_frame_equal(fast.frame(), general.frame(), check_exact=True)
     assert_frame_equal(fast.cells(), general.cells())

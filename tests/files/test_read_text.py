@@ -15,7 +15,7 @@ from pandas.testing import assert_frame_equal
 from linkfit import DataError, LinkfitWarning, lm, read
 from linkfit.io.data import read as reading
 from linkfit.io.data.options import options_of
-from linkfit.io.data.read import open_table
+from linkfit.io.data.read import open_file
 
 CLEAN = "id,region,age,cost\n007,Zürich,31,1200.5\n012,None,45,-3.25\n113,north east,52,\n"
 WANT = pd.DataFrame(
@@ -428,7 +428,7 @@ def test_absent_file_and_size_limit(saved, tmp_path, monkeypatch):
 
 
 def test_columns_are_checked_only_when_asked_for(saved):
-    table = open_table(saved("Title\n\na,b,c\n 1.50,1,05\n\n2,oops,NA\n3,3,07\n"), options_of())
+    table = open_file(saved("Title\n\na,b,c\n 1.50,1,05\n\n2,oops,NA\n3,3,07\n"), options_of())
     assert (table.names, table.notes) == (["a", "b", "c"], ["names from row 3"])
     assert table.frame(["a"]).a.tolist() == [1.5, 2, 3]
     assert table.cells().a.tolist() == [" 1.50", "2", "3"]
@@ -446,7 +446,7 @@ def test_random_damage_gives_a_frame_or_a_data_error(saved, recwarn, most_edits,
         for at in rng.integers(len(text), size=rng.integers(1, most_edits + 1)):
             text[at] = pieces[rng.integers(len(pieces))]
         try:
-            table = open_table(saved("".join(text)), options_of())
+            table = open_file(saved("".join(text)), options_of())
             assert table.frame().shape == table.cells().shape
         except DataError:
             refused += 1

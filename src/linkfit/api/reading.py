@@ -10,7 +10,7 @@ import pandas as pd
 from linkfit.errors import DataError, warn
 from linkfit.io.data.folder import Folder, is_many
 from linkfit.io.data.options import Names, options_of
-from linkfit.io.data.read import open_table
+from linkfit.io.data.read import open_file
 
 Missing = Names | float | Iterable[float]
 
@@ -97,8 +97,8 @@ def read(
     if not isinstance(path, str | os.PathLike):
         raise DataError(f"read needs the path of a file, not a {type(path).__name__}.")
     path, options = Path(path), options_of(**keywords)
-    table = Folder(path, options) if is_many(path) else open_table(path, options)
-    frame = table.frame(columns)
-    for message in table.warnings:
+    source = Folder(path, options) if is_many(path) else open_file(path, options)
+    frame = source.frame(columns)
+    for message in source.warnings:
         warn(message)
     return frame

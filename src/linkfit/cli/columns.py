@@ -6,15 +6,15 @@ import pandas as pd
 
 from linkfit.cli.console import in_flags, tell
 from linkfit.errors import DataError
-from linkfit.io.data.table import DataFile
+from linkfit.io.data.file import DataFile
 from linkfit.present.digits import printable, width
 
 _MOST_LEVELS = 4
 _LONGEST_LEVEL = 20
 
 
-def describe_columns(table: DataFile) -> str:
-    rows = [("column", "type", "missing", "values"), *_rows(table)]
+def describe_columns(source: DataFile) -> str:
+    rows = [("column", "type", "missing", "values"), *_rows(source)]
     rows = [tuple(map(printable, row)) for row in rows]  # type: ignore[misc]
     room = [max(width(row[k]) for row in rows) for k in range(3)]
     return "\n".join(
@@ -23,14 +23,14 @@ def describe_columns(table: DataFile) -> str:
     )
 
 
-def _rows(table: DataFile) -> Iterator[tuple[str, str, str, str]]:
+def _rows(source: DataFile) -> Iterator[tuple[str, str, str, str]]:
     try:
-        whole = table.frame()
+        whole = source.frame()
     except DataError:  # One doubtful column must not hide the others.
         whole = None
-    for name in table.names:
+    for name in source.names:
         try:
-            column = (table.frame([name]) if whole is None else whole)[name]
+            column = (source.frame([name]) if whole is None else whole)[name]
         except DataError as error:
             tell(f"warning: {in_flags(str(error))}")
             yield name, "unclear", "", "see the warning"

@@ -26,9 +26,9 @@ from linkfit.dask.folders import dask_frame
 from linkfit.dask.frames import refuse
 from linkfit.errors import DataError
 from linkfit.formula import dot_without, parse_for
+from linkfit.io.data.file import DataFile
 from linkfit.io.data.folder import Folder, files_of, is_many
-from linkfit.io.data.read import open_table
-from linkfit.io.data.table import DataFile
+from linkfit.io.data.read import open_file
 from linkfit.models.types import MODEL_TYPES
 
 EXAMPLES = """\b
@@ -139,23 +139,23 @@ def fit(
     contrasts.require_variable()
     output.require_writable(files_of(file), save)
     ci: IntervalMethod = "profile" if inference.profile else "wald"
-    with opened(file, reading, scheduler, threads) as table:
-        if isinstance(table, Folder) and output.report is not None:
+    with opened(file, reading, scheduler, threads) as source:
+        if isinstance(source, Folder) and output.report is not None:
             refuse("--report")
-        per_row = columns_or_numbers(chosen(weighting), table)
+        per_row = columns_or_numbers(chosen(weighting), source)
         named = [given for given in per_row.values() if isinstance(given, str)]
         others = [*named, *inference.design_columns, *method.fold_column]
         parts = len(MODEL_TYPES[model.kind].parts)
-        read = parse_for(formula, dict.fromkeys(table.names), reserved=others, parts=parts)
+        read = parse_for(formula, dict.fromkeys(source.names), reserved=others, parts=parts)
         inference.require_suited(bool(read.random))
         options = per_row | mixed.keywords(model, method, bool(read.random)) | {"threads": threads}
-        data = _data(table, [*read.variables, *others, *(contrasts.by or [])])
+        data = _data(source, [*read.variables, *others, *(contrasts.by or [])])
         # The fitter would otherwise take the clusters and strata for predictors.
         formula = dot_without(formula, inference.design_columns)
         result = fit_model(formula, data, model, method, seed, options)
         result = inference.applied(result)
         groups = {own.name: range(own.count) for own in result._fitted.encoding.all_groupings}
-        tell_read(file, table, groups | result.levels)
+        tell_read(file, source, groups | result.levels)
         text = output.text(result, ci, contrasts.tables(result, output.level))
         if save is not None:
             result.save(save)
@@ -167,19 +167,19 @@ def fit(
 def _list_columns(file: Path, reading: FileOptions) -> None:
     """List a file's columns or, of many files, those of the first."""
     first, *others = files_of(file) if is_many(file) else [file]
-    table = open_table(first, reading.options)
-    text = describe_columns(table)
-    tell_read(first, table, None)
+    source = open_file(first, reading.options)
+    text = describe_columns(source)
+    tell_read(first, source, None)
     if others:
         tell(f"That is the first of {len(others) + 1:,} files.")
     show(text)
     tell('Add a formula to fit a model: linkfit fit FILE "y ~ x1 + x2"')
 
 
-def _data(table: DataFile | Folder, needed: list[str]) -> Any:
+def _data(source: DataFile | Folder, needed: list[str]) -> Any:
     """Read only the columns in use."""
-    if isinstance(table, Folder):
-        return dask_frame(table, list(dict.fromkeys(needed)))
-    frame = read_columns(table, needed)
+    if isinstance(source, Folder):
+        return dask_frame(source, list(dict.fromkeys(needed)))
+    frame = read_columns(source, needed)
     # A column that the formula only takes away must still be there.
-    return {name: frame.get(name, 0) for name in table.names}
+    return {name: frame.get(name, 0) for name in source.names}

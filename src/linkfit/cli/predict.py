@@ -23,8 +23,8 @@ from linkfit.cli.reading import (
 )
 from linkfit.errors import DataError, counted, require_choice
 from linkfit.io.atomic import replacing, require_suffix
+from linkfit.io.data.file import DataFile
 from linkfit.io.data.folder import Folder, files_of
-from linkfit.io.data.table import DataFile
 from linkfit.io.data.write import csv_lines
 from linkfit.models.encoding import array_column
 from linkfit.models.fitted import Fitted
@@ -109,12 +109,12 @@ def predict(
         require_choice("random", request.random, RandomChoice)
         if fit._fitted.random is None:
             raise DataError("--random is for a model with random effects. Leave it out.")
-    with opened(file, reading, scheduler) as table:
-        if isinstance(table, Folder):
-            empty = _write(out or "-", table.each(partial(_of_shard, fit, request)))
+    with opened(file, reading, scheduler) as source:
+        if isinstance(source, Folder):
+            empty = _write(out or "-", source.each(partial(_of_shard, fit, request)))
         else:
-            empty = _write(out or "-", [_predicted(fit, request, table)])
-    tell_read(file, table, None)
+            empty = _write(out or "-", [_predicted(fit, request, source)])
+    tell_read(file, source, None)
     if empty:
         tell(f"No prediction for {counted(empty, 'row')}, as where a needed value is missing.")
     if out is not None and str(out) != "-":
@@ -127,18 +127,18 @@ class _Predicted(NamedTuple):
     empty: int  # So many rows have no prediction.
 
 
-def _predicted(fit: Fit, request: PredictOptions, table: DataFile) -> _Predicted:
-    sizes = columns_or_numbers(chosen(request, "offset", "exposure", "weights", "trials"), table)
-    added = _predictions(fit, _data(fit._fitted, table, request, sizes), request, sizes)
-    lines = csv_lines(table.cells(), {name: np.asarray(column) for name, column in added.items()})
+def _predicted(fit: Fit, request: PredictOptions, source: DataFile) -> _Predicted:
+    sizes = columns_or_numbers(chosen(request, "offset", "exposure", "weights", "trials"), source)
+    added = _predictions(fit, _data(fit._fitted, source, request, sizes), request, sizes)
+    lines = csv_lines(source.cells(), {name: np.asarray(column) for name, column in added.items()})
     return _Predicted(next(lines), lines, int(np.isnan(list(added.values())[-1]).sum()))
 
 
-def _of_shard(fit: Fit, request: PredictOptions, table: DataFile) -> _Predicted | None:
+def _of_shard(fit: Fit, request: PredictOptions, source: DataFile) -> _Predicted | None:
     """Make a shard's text where the shard is read, which may be on a cluster."""
-    if not len(table):
+    if not len(source):
         return None
-    predicted = _predicted(fit, request, table)
+    predicted = _predicted(fit, request, source)
     return predicted._replace(lines=["".join(predicted.lines)])
 
 
@@ -161,7 +161,7 @@ def _write(out: Path | str, pieces: Iterable[_Predicted | None]) -> int:
     return total
 
 
-def _data(fitted: Fitted, table: DataFile, request: PredictOptions, sizes: dict[str, Any]) -> Any:
+def _data(fitted: Fitted, source: DataFile, request: PredictOptions, sizes: dict[str, Any]) -> Any:
     encoding = fitted.encoding
     encoders = encoding.encoders if request.random == "zero" else encoding.all_encoders
     needed = [name for encoder in encoders for name in encoder.variables]
@@ -172,14 +172,18 @@ def _data(fitted: Fitted, table: DataFile, request: PredictOptions, sizes: dict[
         needed += [column] if column else []
     needed += [given for given in sizes.values() if isinstance(given, str)]
     is_sized = chosen(request, "weights", "trials")
-    if request.interval == "prediction" and not is_sized and fitted.encoding.weights in table.names:
+    if (
+        request.interval == "prediction"
+        and not is_sized
+        and fitted.encoding.weights in source.names
+    ):
         needed.append(fitted.encoding.weights)
     levels = {name: found for encoder in encoders for name, found in encoder.levels.items()}
     for grouping in fitted.encoding.all_groupings if request.random in (None, "fitted") else ():
         # For a grouping column that the file lacks, the fit's own error has the better remedy.
-        needed += [name for name in grouping.variables if name in table.names]
+        needed += [name for name in grouping.variables if name in source.names]
         levels |= zip(grouping.variables, map(list, grouping.levels), strict=True)
-    frame = read_columns(table, needed, levels)
+    frame = read_columns(source, needed, levels)
     return frame if needed else frame.assign(row=0)  # A frame needs a column to have rows.
 
 

@@ -11,10 +11,10 @@ from typer import Option
 
 from linkfit.cli.console import in_flags, tell
 from linkfit.dask.folders import open_folder
+from linkfit.io.data.file import DataFile, Levels
 from linkfit.io.data.folder import Folder, is_many
 from linkfit.io.data.options import ReadOptions, options_of
-from linkfit.io.data.read import open_table
-from linkfit.io.data.table import DataFile, Levels
+from linkfit.io.data.read import open_file
 from linkfit.present.digits import first_few
 
 Scheduler = Annotated[
@@ -77,32 +77,32 @@ def opened(
 ) -> AbstractContextManager[DataFile | Folder]:
     """One file is read at once. Several, or any on a cluster, are read shard by shard."""
     if scheduler is None and not is_many(file):
-        return nullcontext(open_table(file, reading.options))
+        return nullcontext(open_file(file, reading.options))
     return open_folder(file, reading.options, scheduler, threads)
 
 
-def columns_or_numbers(options: Mapping[str, str], table: DataFile | Folder) -> dict[str, Any]:
+def columns_or_numbers(options: Mapping[str, str], source: DataFile | Folder) -> dict[str, Any]:
     """Take each option's value as a column's name or else, if it looks like one, as a number."""
     return {
-        keyword: float(given) if given not in table.names and _NUMBER.fullmatch(given) else given
+        keyword: float(given) if given not in source.names and _NUMBER.fullmatch(given) else given
         for keyword, given in options.items()
     }
 
 
-def read_columns(table: DataFile, needed: Collection[str], levels: Levels | None = None) -> Any:
+def read_columns(source: DataFile, needed: Collection[str], levels: Levels | None = None) -> Any:
     """Read the needed columns, labelled by the file's row numbers for the sake of messages."""
-    return table.frame(needed, levels).set_axis(table.rows)
+    return source.frame(needed, levels).set_axis(source.rows)
 
 
 def tell_read(
-    path: Path, table: DataFile | Folder, levels: Mapping[str, Collection[object]] | None
+    path: Path, source: DataFile | Folder, levels: Mapping[str, Collection[object]] | None
 ) -> None:
     factors = [f"{name} ({len(found):,} levels)" for name, found in (levels or {}).items()]
     listed = "" if levels is None else f" Factors: {first_few(factors, _MOST_FACTORS) or 'none'}."
-    told = list(table.notes)
+    told = list(source.notes)
     if len(told) > _MOST_NOTES:
         told[_MOST_NOTES:] = [f"{len(told) - _MOST_NOTES:,} more notes"]
     notes = f" ({'; '.join(told)})" if told else ""
-    for message in table.warnings:
+    for message in source.warnings:
         tell(f"warning: {in_flags(message)}")
-    tell(f"Read {len(table):,} rows from {path}{notes}.{listed}")
+    tell(f"Read {len(source):,} rows from {path}{notes}.{listed}")

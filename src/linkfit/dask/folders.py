@@ -11,9 +11,9 @@ import pandas as pd
 
 from linkfit.errors import DataError, LinkfitError
 from linkfit.extras import require
+from linkfit.io.data.file import DataFile
 from linkfit.io.data.folder import Folder, Shard
 from linkfit.io.data.options import ReadOptions
-from linkfit.io.data.table import DataFile
 from linkfit.progress import progress
 from linkfit.threads import thread_count
 
@@ -45,7 +45,7 @@ def dask_frame(folder: Folder, columns: list[str]) -> Any:
 
 
 def _read(reader: Callable[[DataFile], pd.DataFrame], shard: Shard) -> pd.DataFrame:
-    return shard.visit(lambda table: reader(table).set_axis(table.rows))[0]
+    return shard.visit(lambda source: reader(source).set_axis(source.rows))[0]
 
 
 def _mapped(slots: int, task: Callable[[Shard], Any], shards: Sequence[Shard]) -> Iterator[Any]:

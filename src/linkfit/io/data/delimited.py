@@ -11,10 +11,10 @@ import pandas as pd
 
 from linkfit.errors import DataError
 from linkfit.io.data.cells import Row, as_utf8, filled, markers
+from linkfit.io.data.file import Sheet
 from linkfit.io.data.layout import Layout
 from linkfit.io.data.numerals import is_number, with_file_marks
 from linkfit.io.data.options import ReadOptions
-from linkfit.io.data.table import Sheet
 from linkfit.io.data.write import added_places, unescaped
 
 # Plain numbers have no zeros in front, and no more digits than a float is written with.

@@ -15,10 +15,10 @@ from linkfit.errors import DataError, counted
 from linkfit.frames.stacking import stacked
 from linkfit.io.data.cells import na_is_a_level
 from linkfit.io.data.columns import Column
+from linkfit.io.data.file import DataFile
 from linkfit.io.data.options import Names, ReadOptions, as_list
-from linkfit.io.data.read import open_table
-from linkfit.io.data.table import DataFile
-from linkfit.io.data.typed import PARQUET, ParquetTable
+from linkfit.io.data.read import open_file
+from linkfit.io.data.typed import PARQUET, Parquet
 
 SHARD_ROWS = 2**19  # Row groups are joined until they have about this many rows.
 _DATA = re.compile(r"(?i).*\.(?:parquet|pq|parq|[ct]sv(?:\.(?:gz|bz2|xz|zip))?)")
@@ -34,12 +34,12 @@ class Shard(NamedTuple):
     part: tuple[Any, ...] = ()  # A Parquet file's shard has its row groups and keys.
 
     def visit(self, visitor: Callable[[DataFile], Any], names: list[str] | None = None) -> Any:
-        """Return the visitor's result and the table's length, notes and warnings."""
+        """Return the visitor's result and the shard's length, notes and warnings."""
         try:
-            table = open_table(self.path, self.options, *self.part)
-            if names is not None and (odd := set(names) ^ set(table.names)):
+            source = open_file(self.path, self.options, *self.part)
+            if names is not None and (odd := set(names) ^ set(source.names)):
                 raise DataError(f"The files need the same columns, but some lack '{min(odd)}'.")
-            return visitor(table), len(table), table.notes, table.warnings
+            return visitor(source), len(source), source.notes, source.warnings
         except DataError as error:
             place = "" if str(self.path) in str(error) else f"In '{self.path}': "
             raise DataError(f"{place}{error}") from None
@@ -52,7 +52,7 @@ class Folder:
         files, self._options, self._mapper = files_of(path), options, mapper
         whole, is_parquet = (Shard(f, options) for f in files), files[0].suffix.lower() in PARQUET
         self.shards = list(_parquet_shards(files, _base(path), options) if is_parquet else whole)
-        self.names, self._length = self.shards[0].visit(lambda table: table.names)[0], 0
+        self.names, self._length = self.shards[0].visit(lambda source: source.names)[0], 0
         self.notes, self.warnings = {counted(len(files), "file"): None}, dict[str, None]()
 
     def __len__(self) -> int:
@@ -133,26 +133,26 @@ def _parquet_shards(files: list[Path], base: Path, options: ReadOptions) -> Iter
     places = (file.relative_to(base).parent.as_posix() for file in files)
     cells = pd.DataFrame([dict(re.findall("([^/=]+)=([^/]*)", place)) for place in places])
     cells = cells.fillna("").map(unquote).rename(columns=unquote)
-    types = ParquetTable(files[0], ReadOptions()).pandas_types
+    types = Parquet(files[0], ReadOptions()).pandas_types
     text = frozenset(k for k in cells if types.get(k) in ("unicode", "object", "categorical"))
     keep = frozenset(cells.to_numpy().flat) - {"nan", "NaN"}
     typing = ReadOptions(decimal=".", missing=_NULL_KEY, keep=keep, text=text)
     keys = {name: Column(name, cells[name], typing).converted() for name in cells}
     for at, file in enumerate(files):
-        about = ParquetTable(file, ReadOptions()).file.metadata
+        about = Parquet(file, ReadOptions()).file.metadata
         groups, own = range(about.num_row_groups), {k: v[at : at + 1] for k, v in keys.items()}
         step = max(SHARD_ROWS * len(groups) // max(about.num_rows, 1), 1)
         for start in groups[::step] or [0]:
             yield Shard(file, options, (groups[start : start + step], own))
 
 
-def _survey(names: list[str], table: DataFile) -> dict[str, tuple[set[str], set[str]]]:
+def _survey(names: list[str], source: DataFile) -> dict[str, tuple[set[str], set[str]]]:
     """Give each column's kind, if it has a value, and some of its words, with any NA among them."""
-    if isinstance(table, ParquetTable):
+    if isinstance(source, Parquet):
         return {}
     seen = {}
-    for name, column in table.frame(names).items():
+    for name, column in source.frame(names).items():
         kind = {column.dtype.kind.replace("i", "f")} if column.notna().any() else set()
-        words = set() if kind - {"O"} else set(table.frame(name, {name: ["NA"]})[name].dropna())
+        words = set() if kind - {"O"} else set(source.frame(name, {name: ["NA"]})[name].dropna())
         seen[name] = kind, {*sorted(words)[:100], *words & {"NA"}}
     return seen

@@ -10,23 +10,23 @@ from typing import Any
 
 from linkfit.errors import DataError, listing
 from linkfit.io.data.delimited import Delimited
+from linkfit.io.data.file import DataFile, unreadable
 from linkfit.io.data.options import ReadOptions
-from linkfit.io.data.table import DataFile, unreadable
-from linkfit.io.data.typed import PARQUET, STATS, ParquetTable, StatsTable
+from linkfit.io.data.typed import PARQUET, STATS, Parquet, StatsFile
 from linkfit.io.data.workbook import ZIP, Workbook
 
 MOST_UNPACKED = 4 * 2**30
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 
 
-def open_table(path: Path, options: ReadOptions, *part: Any) -> DataFile:
+def open_file(path: Path, options: ReadOptions, *part: Any) -> DataFile:
     """Open one file, or a `part` of a Parquet file. Columns are checked when they are asked for."""
     if (suffix := (path := path.expanduser()).suffix.lower()) in (*STATS, *PARQUET):
-        return StatsTable(path, options) if suffix in STATS else ParquetTable(path, options, *part)
+        return StatsFile(path, options) if suffix in STATS else Parquet(path, options, *part)
     with unreadable(path):
         raw = _unpacked(path.read_bytes())
     if raw.startswith(b"PAR1") and raw.endswith(b"PAR1"):
-        return ParquetTable(path, options)
+        return Parquet(path, options)
     is_workbook = raw.startswith((ZIP, b"\xd0\xcf\x11\xe0"))
     return Workbook(raw, path, options) if is_workbook else Delimited(raw, options)
 

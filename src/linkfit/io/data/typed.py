@@ -14,8 +14,8 @@ from linkfit.errors import DataError, listing
 from linkfit.extras import require
 from linkfit.io.data.cells import as_text, as_utf8
 from linkfit.io.data.columns import Column, finished
+from linkfit.io.data.file import DataFile, Levels, unreadable
 from linkfit.io.data.options import ReadOptions
-from linkfit.io.data.table import DataFile, Levels, unreadable
 
 PARQUET = (".parquet", ".pq", ".parq")
 STATS = (".dta", ".sav", ".zsav", ".por", ".sas7bdat", ".xpt")
@@ -23,7 +23,7 @@ _DATED = re.compile(r"(?i)%-?[td]|date|time|[ymd]{3}|8601|tod|hhmm")  # It match
 
 
 class Typed(DataFile):
-    """A table's declared types stand, unless the options or value labels say otherwise."""
+    """A file's declared types stand, unless the options or value labels say otherwise."""
 
     @abstractmethod
     def _load(self, keys: list[str]) -> dict[str, pd.Series]:
@@ -66,8 +66,8 @@ class Typed(DataFile):
         return column.array
 
 
-class ParquetTable(Typed):
-    """A table may be only some row groups of a file, and have `keys`: columns of one value each."""
+class Parquet(Typed):
+    """This may be only some row groups of a file, and have `keys`: columns of one value each."""
 
     def __init__(self, path: Path, options: ReadOptions, groups: Any = None, keys: Any = ()):
         self._path, self._constants = path, dict(keys)
@@ -101,7 +101,7 @@ class ParquetTable(Typed):
         return constants | {str(key): column for key, column in frame.items()}
 
 
-class StatsTable(Typed):
+class StatsFile(Typed):
     """In a file of Stata, SPSS or SAS, empty text is missing and values may have labels."""
 
     def __init__(self, path: Path, options: ReadOptions) -> None:

@@ -13,10 +13,10 @@ from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from linkfit.errors import DataError, listing, require_choice
 from linkfit.io.data.cells import MERGED, NOT_CALCULATED, Row, as_text, filled, tidy
+from linkfit.io.data.file import Sheet, unreadable
 from linkfit.io.data.layout import Layout
 from linkfit.io.data.numerals import is_number, with_file_marks
 from linkfit.io.data.options import ReadOptions
-from linkfit.io.data.table import Sheet, unreadable
 
 ZIP = b"PK\x03\x04"
 _SPARE_ROWS = 10  # A sheet of notes may have so many rows, besides one for each column of data.
