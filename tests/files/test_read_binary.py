@@ -316,3 +316,9 @@ def test_missing_extra_gives_the_install_line(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyreadstat", None)
     with pytest.raises(LinkfitError, match=r'pip install "pyreadstat"'):
         read(tmp_path / "data.sav")
+
+
+@pytest.mark.parametrize("name", [" ", "\ufeff"])
+def test_a_parquet_column_whose_name_is_invisible_gets_one(name, tmp_path):
+    pd.DataFrame({name: [1, 2], "b": [3, 4]}).to_parquet(tmp_path / "data.parquet")
+    assert read(tmp_path / "data.parquet").to_dict("list") == {"V1": [1, 2], "b": [3, 4]}

@@ -12,7 +12,7 @@ import pandas as pd
 
 from linkfit.errors import DataError, listing
 from linkfit.extras import require
-from linkfit.io.data.cells import as_text, as_utf8
+from linkfit.io.data.cells import as_text, as_utf8, tidy
 from linkfit.io.data.columns import Column, finished
 from linkfit.io.data.file import DataFile, Levels, unreadable
 from linkfit.io.data.options import ReadOptions
@@ -83,7 +83,8 @@ class Parquet(Typed):
         )
         names = map(str, [*filter(None, index), *self.file.schema_arrow.names, *self._constants])
         named = (name for name in names if not re.fullmatch(r"__\w*index\w*__", name))
-        super().__init__({name: name.strip() or "V1" for name in named}, rows, options)
+        header = {name: name.strip() if tidy(name) else "V1" for name in named}
+        super().__init__(header, rows, options)
 
     def _load(self, keys: list[str]) -> dict[str, pd.Series]:
         with unreadable(self._path):
