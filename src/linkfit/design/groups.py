@@ -1,14 +1,17 @@
 """Sums over groups of rows, and the reverse: the products of a grouping's indicator columns."""
 
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from linkfit.arrays import Floats
-from linkfit.design.block import DesignBlock, Storage
+from linkfit.design.block import DesignBlock
 from linkfit.design.sparse_rows import kernels
+
+if TYPE_CHECKING:
+    from linkfit.design.design import Design
 
 Codes = NDArray[np.uint32]  # each row's group, numbered from 0
 
@@ -36,8 +39,8 @@ def add_to_groups(codes: Codes, by_row: Floats, times: Floats | None, out: Float
 class GroupSums:
     """The running sums, by group, of a design's weighted rows."""
 
-    def __init__(self, storage: Storage, count: int) -> None:
-        self.storage = storage
+    def __init__(self, design: "Design", count: int) -> None:
+        self.storage = design.storage
         self.dense = np.zeros((count, len(self.storage.dense)))
         self.slots = np.zeros((count, len(self.storage.slots or ())))
 

@@ -110,7 +110,7 @@ class Border:
     def __init__(self, structure: Structure, rows: InMemoryData) -> None:
         self.structure = structure
         self.sums = [
-            [GroupSums(design.storage, grouping.levels) for design in rows.designs]
+            [GroupSums(design, grouping.levels) for design in rows.designs]
             for grouping in structure.groupings
             for _ in grouping.columns
         ]

@@ -254,7 +254,7 @@ class _Groups:
         numbers: Any = np.arange(len(by_row[0]) * groups, dtype=np.uint32)
         codes: Any = self.to_rows(numbers.reshape(-1, groups))
         for design, scores in zip(self.block.designs, by_row, strict=True):
-            sums = GroupSums(design.storage, len(codes) * groups)
+            sums = GroupSums(design, len(codes) * groups)
             for own, score in zip(codes, scores, strict=True):
                 sums.add(design, own, score)
             out.append(sums.total().reshape(len(codes), groups, design.width))
