@@ -7,20 +7,30 @@ import numpy as np
 
 from linkfit.arrays import Floats
 from linkfit.errors import DataError
-from linkfit.families.family import Family
+from linkfit.families.family import Family, Support
 from linkfit.families.links import Link
 
 _MEANS = np.array([0.15, 0.3, 0.45, 0.6, 0.85, 1.7, 4.0, 30.0])
 _STEP = 1e-5  # A central difference with this relative step is far more accurate than the check.
 
 
+def means_in(support: Support) -> Floats:
+    """Return a few means, small and large, at which to try a family's formulas."""
+    low, high, _ = support
+    mu = (
+        low + (high - low) * _MEANS
+        if np.isfinite(high - low)
+        else _MEANS + np.nan_to_num(low, neginf=0)
+    )
+    return mu[mu < high]
+
+
 def require_consistent(family: Family, link: Link) -> None:
     """Check the formulas against central differences, at means that both allow."""
     low, high, _ = family.support
-    bounded = np.isfinite(high - low)
-    mu = low + (high - low) * _MEANS if bounded else _MEANS + (low if np.isfinite(low) else 0)
+    bounded, mu = np.isfinite(high - low), means_in(family.support)
     with np.errstate(all="ignore"):
-        mu = mu[(mu < high) & np.isfinite(link.link(mu))]
+        mu = mu[np.isfinite(link.link(mu))]
         eta, h = link.link(mu), _STEP * np.minimum(mu - low, np.minimum(high - mu, 1))
         own, kin = type(link).__name__, type(family).__name__
         _require(link.mean(eta), mu, f"{own}.mean is not the inverse of {own}.link")

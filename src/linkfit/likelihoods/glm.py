@@ -1,14 +1,15 @@
 """The likelihood of a family with a link: a general formula, and faster ones for common pairs."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from typing import get_args
 
 import numpy as np
 
 from linkfit.arrays import Floats, Mask
-from linkfit.families.consistency import require_consistent
+from linkfit.families.consistency import means_in, require_consistent
 from linkfit.families.family import Binomial, Family, PowerVariance, QuasiBinomial
-from linkfit.families.links import LINKS, Cauchit, Cumulative, Identity, Link, Log, Logit
+from linkfit.families.links import LINKS, Cumulative, Identity, Link, Log, Logit, Power
 from linkfit.likelihoods.likelihood import (
     Average,
     Curvature,
@@ -24,6 +25,7 @@ _Kernel = Callable[["GLM", Floats, Floats, Curvature | None], _Values]
 _TINY = float(np.finfo(float).tiny)
 # This many factors share one logarithm, which saves a tenth in sampling a logistic model.
 _FACTORS = 8
+_FAR = 1000.0  # A response this many times its mean is as far out as data go.
 
 
 class GLM(Likelihood):
@@ -36,12 +38,32 @@ class GLM(Likelihood):
             require_consistent(family, link)
         self.kernel = _fastest(family, link)
         self.canonical = LINKS.get(family.canonical_link or "") == link
+        self.has_dispersion = family.estimates_dispersion
         self.quadratic = self.kernel is _least_squares
         self.has_exact_slopes = self.kernel in (_logistic, _log_poisson)
         self.allows_float32 = binary and self.canonical
-        self.concave = not isinstance(link, Cauchit)
         reach = _reach_of_built_in if _built_in(family, link) else _reach
         self.has_limits, self.bounded = reach(family, link)
+
+    @cached_property
+    def concave(self) -> bool:  # type: ignore[override]
+        """Look for a negative curvature. It is linear in the response, so far ones suffice."""
+        # Where means of either sign are allowed, rival peaks put the link's pole among the rows.
+        if self.canonical or (self.link == LINKS["inverse"] and not self.bounded):
+            return True
+        low, high, _ = self.family.support
+        with np.errstate(all="ignore"):
+            mu = np.tile(means_in(self.family.support), 2)
+            y = np.clip(mu * np.repeat([-_FAR, _FAR], len(mu) // 2), low + 1e-9, high - 1e-9)
+            observed, expected = (
+                self.derivatives(y, self.link.link(mu)[None], kind).curvature[0, 0]
+                for kind in get_args(Curvature)
+            )
+        return not (observed < -1e-3 * expected).any()
+
+    def unit(self, average: Average) -> float:
+        has_units = isinstance(self.link, Power | Identity)
+        return abs(float(self.start(average)[0])) / 2 if has_units else 1.0
 
     def derivatives(
         self, y: Floats, eta: Floats, curvature: Curvature | None, separated: Mask | None = None

@@ -70,6 +70,7 @@ class Likelihood(ABC):
     concave = True  # the log-likelihood has one peak, so one start is enough
     is_mixture = False  # the second predictor's component can vanish, as `recoded` then shows
     is_deviance = True  # the loss is zero for a perfect fit
+    has_dispersion = False  # the loss lacks a factor, which is estimated afterwards
     has_limits = True  # some response has an open margin, so estimates can diverge
     bounded = False  # some values of the predictors are out of range
     allows_float32 = False  # Most guard their logarithms with numbers that single precision lacks.
@@ -125,6 +126,10 @@ class Likelihood(ABC):
     def scatter(self, predictors: int) -> Floats:
         """Where it is not concave: how far other starts should move each predictor's terms."""
         return np.where(np.arange(predictors) == 0, 0.7, 0.0)
+
+    def unit(self, average: Average) -> float:
+        """Return the unit of `scatter`. It is 1 unless the predictor has the response's units."""
+        return 1.0
 
     def surrogates(self) -> list["Likelihood"]:
         """Where it is not concave: concave ones of the same predictors, whose optima are starts."""

@@ -18,7 +18,7 @@ from linkfit.solve.newton import TOLERANCE, Newton, Result
 from linkfit.solve.passes import Weigher
 from linkfit.solve.problem import Problem
 from linkfit.solve.recession import RecessionCone
-from linkfit.solve.start import constant_start, sample_start, valid_start
+from linkfit.solve.start import constant_start, sample_start, unitless_scales, valid_start
 from linkfit.threads import numerics
 
 PATIENCE = 14  # Separation is suspected after this many Hessians. Healthy data need about half.
@@ -169,7 +169,7 @@ class _Solver:
         """More patience may help, unless a step has thrown a predictor far out on a plateau."""
         if result.outcome != "slow" or self.finite.likelihood.concave:
             return result.outcome == "slow"
-        return bool(np.abs(result.coef * rank.column_scales(self.finite)).max() < RUNAWAY)
+        return bool(np.abs(result.coef * unitless_scales(self.finite)).max() < RUNAWAY)
 
     def _can_refine(self) -> bool:
         """Refinement is for a plain GLM, unless the edge of its link's range may be in the way."""

@@ -11,8 +11,7 @@ from linkfit.solve.newton import Newton
 from linkfit.solve.optimum import PATIENCE, Solution, solve
 from linkfit.solve.penalty import Penalty
 from linkfit.solve.problem import Problem
-from linkfit.solve.rank import column_scales
-from linkfit.solve.start import constant_start
+from linkfit.solve.start import constant_start, unitless_scales
 from linkfit.threads import numerics
 
 SAMPLE = 4000  # Starts are tried on this many rows, or on thirty a column.
@@ -34,8 +33,12 @@ def solve_globally(problem: Problem, known: Solution | None = None) -> Solution:
     with numerics():
         peaks: list[Floats | None] = [*_local_optima(problem)[:FINISHED]]
         one_peak = len(peaks) < 2
-        if not peaks or (one_peak and problem.rows.n > SAMPLE):
-            peaks = [] if known else [None]  # The usual start uses a larger sample.
+        if one_peak and problem.rows.n > SAMPLE:
+            peaks.clear()  # The usual start uses a larger sample.
+        # Only the usual start copes with the edge of a link's range, and with means far apart.
+        needs_usual = problem.likelihood.bounded or problem.likelihood.has_dispersion
+        if not known and (not peaks or needs_usual):
+            peaks.append(None)
         try:
             known = best_of(problem, peaks, known)
         except ConvergenceError:
@@ -71,12 +74,26 @@ def _fits_well(solution: Solution) -> bool:
 
 def _with_faint_ridge(problem: Problem, strength: float = RIDGE) -> Problem:
     """Make aliased and separated columns harmless, by shrinking towards the constant start."""
-    precision = strength * _mean_weight(problem) * column_scales(problem) ** 2
+    precision = strength * _row_loss(problem) * unitless_scales(problem) ** 2
     return replace(problem, penalty=Penalty(precision, constant_start(problem)))
 
 
-def _mean_weight(problem: Problem) -> float:
+def _row_loss(problem: Problem) -> float:
+    """Return the size of one row's loss, which under a dispersion has the response's units."""
+    if problem.likelihood.has_dispersion:
+        loss = problem.evaluate(constant_start(problem)).loss
+        if 0 < loss < np.inf:
+            return loss / problem.rows.n
     return problem.rows.sum(lambda block: block.total(np.ones(len(block.y)))) / problem.rows.n
+
+
+def _within_range(problem: Problem, coef: Floats, move: Floats) -> Floats:
+    """Shorten a move until the link allows it. Rival peaks often lie near that edge."""
+    for _ in range(20 * problem.likelihood.bounded):
+        if problem.evaluate(coef + move).valid:
+            break
+        move = 0.7 * move
+    return move
 
 
 def _surrogate_optima(problem: Problem) -> Iterator[Floats]:
@@ -128,21 +145,22 @@ def _local_optima(problem: Problem, steep: bool = False) -> list[Floats]:
     enough away, some direction nearly always fits a few extreme rows perfectly.
     """
     sample = replace(problem, rows=problem.rows.sample(max(SAMPLE, RUGGED * problem.width)))
-    plain, scales = constant_start(sample), column_scales(sample)
-    weight, sample = _mean_weight(sample), _with_faint_ridge(sample, RIDGE**2 if steep else RIDGE)
+    plain, scales = constant_start(sample), unitless_scales(sample)
+    row_loss, sample = _row_loss(sample), _with_faint_ridge(sample, RIDGE**2 if steep else RIDGE)
     reach = np.repeat(
         problem.likelihood.scatter(len(problem.intercepts)), [*map(len, problem.centring.centres)]
     )
     reach = reach / scales * (True if problem.free is None else problem.free)
     rng, peaks = np.random.default_rng(0), dict[float, Floats]()
-    rugged = sample.rows.n < RUGGED * problem.width
+    rugged = problem.rows.n < RUGGED * problem.width
     for k in range(STARTS_IF_RUGGED):
         if k >= STARTS and len(peaks) < 2 and not rugged:
             break
-        start = plain + reach * rng.standard_normal(problem.width) * (0 if k == 0 else 1 + k % 3)
+        move = reach * rng.standard_normal(problem.width) * (0 if k == 0 else 1 + k % 3)
+        start = plain + _within_range(sample, plain, move)
         found = Newton(sample, start, tolerance=1e-6, information=False).run(3 * PATIENCE)
         modest = steep or k == 0 or np.abs((found.coef - plain) * scales).max() < SPIKE
-        is_new = all(abs(found.sums.loss - loss) > 1e-2 * weight for loss in peaks)
+        is_new = all(abs(found.sums.loss - loss) > 1e-2 * row_loss for loss in peaks)
         if found.outcome == "converged" and modest and is_new:
             peaks[found.sums.loss] = found.coef
     return [peaks[loss] for loss in sorted(peaks)]

@@ -19,6 +19,7 @@ from linkfit.solve.factorize import cholesky
 from linkfit.solve.newton import Newton
 from linkfit.solve.penalty import Penalty
 from linkfit.solve.problem import Problem
+from linkfit.solve.rank import column_scales
 
 SAMPLE_SHARE = 16  # A sample of one row in this many costs less than a pass to solve.
 SAMPLE_PER_COLUMN = 12  # It needs this many rows per column for its Hessian to be of use.
@@ -66,6 +67,11 @@ def constant_start(problem: Problem) -> Floats:
         else:
             reachable = False
     return coef if reachable else _closest(problem, coef, target)
+
+
+def unitless_scales(problem: Problem) -> Floats:
+    """Return how far each coefficient typically moves its predictor, free of any units."""
+    return column_scales(problem) / problem.likelihood.unit(problem.rows.average)
 
 
 def valid_start(problem: Problem, coef: Floats) -> Floats | None:

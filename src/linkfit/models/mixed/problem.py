@@ -137,7 +137,7 @@ class MixedProblem:
     def _maximised(self, start: LaplacePoint, fixed: Solution, auxiliary: int = 0) -> MixedSolution:
         """Maximise. Random effects can explain the excess zeros, and so bring a new limit."""
         found = self._solution(maximise(start, self.points), fixed)
-        if fixed.problem.likelihood.concave:
+        if not fixed.problem.likelihood.is_mixture:
             return found
         if not ((diverges := _diverges(found, auxiliary)) or _has_vanished(found)):
             return found

@@ -166,7 +166,7 @@ class SmoothProblem:
     def _pilot(self, sample: "SmoothProblem", penalties: Floats) -> Stage | None:
         """Fit the sample without random effects, which theta or excess zeros would stand in for."""
         likelihood, is_plain = self.problem.likelihood, self.structure is None
-        if likelihood.bounded or not (likelihood.concave or (likelihood.is_mixture and is_plain)):
+        if likelihood.bounded or (likelihood.is_mixture and not is_plain):
             return None
         sample = replace(sample, structure=None)
         first = sample._first_stage(penalties, sample.nobs / self.nobs)
