@@ -39,7 +39,7 @@ def add_to_groups(codes: Codes, by_row: Floats, times: Floats | None, out: Float
 class GroupSums:
     """The running sums, by group, of a design's weighted rows."""
 
-    def __init__(self, design: "Design", count: int) -> None:
+    def __init__(self, design: "Design | DesignBlock", count: int) -> None:
         self.storage = design.storage
         self.dense = np.zeros((count, len(self.storage.dense)))
         self.slots = np.zeros((count, len(self.storage.slots or ())))
