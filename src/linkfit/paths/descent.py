@@ -49,6 +49,7 @@ class _Search:
     lacking: Ints | None = None  # if the working set is too small, the columns that it must gain
     trial: Floats | None = None
     enough: Floats | None = None  # the KKT residuals that would prove the trial accurate, if known
+    refined: Floats | None = None  # where the check of its accuracy led from the point
     earlier: list[Point] = field(default_factory=list)
     length: float = np.inf  # of the last Newton step that was measured
     is_slow: bool = False  # the last trial did not halve the error
@@ -62,7 +63,7 @@ class Descent:
         self.elastic, self.objective, self.tolerance = elastic, objective, tolerance
         self.free, self.net = elastic.free, elastic.net
         self.is_quadratic = elastic.problem.likelihood.quadratic
-        self.done: deque[tuple[float, Point]] = deque(maxlen=REMEMBERED)
+        self.done: deque[_Search] = deque(maxlen=REMEMBERED)
         self.may_be_coarse, self.was_coarse = not tolerance.exact, False
 
     def follow(self, lambdas: Floats, coef: Floats | None) -> Iterator[Point]:
@@ -70,7 +71,7 @@ class Descent:
         at = int(np.count_nonzero(lambdas >= self.elastic.lambda_max * (1 - 1e-13)))
         start = self.elastic.origin if at or coef is None else self.objective.evaluate([coef])[0]
         if at:
-            self.done.append((float(lambdas[at - 1]), start))
+            self.done.append(_Search(float(lambdas[at - 1]), start))
             yield from [start] * at
         if self.may_be_coarse:
             with suppress(ConvergenceError):  # double precision and thorough checks take over
@@ -117,14 +118,17 @@ class Descent:
                 if window and waiting[0] < SPAN * window[0].lam:
                     break
                 window.append(_Search(waiting.popleft(), window[-1].point if window else start))
-            self._propose(window, struggling)
+            if self._needs_no_prediction(window):
+                self._extrapolate(window[0])
+            else:
+                self._propose(window, struggling)
             busy = [search for search in window if search.trial is not None]
-            trials = self.objective.evaluate([s.trial for s in busy if s.trial is not None])
+            trials = self._evaluate([s.trial for s in busy if s.trial is not None])
             for search, found in zip(busy, trials, strict=True):
                 self._receive(search, found)
             while window and window[0].error <= 1:
                 start, rounds = window[0].point, 0
-                self.done.append((window.pop(0).lam, start))
+                self.done.append(window.pop(0))
                 yield start
             rounds += 1
             # The more a Hessian costs, the longer a slow search is left with the old one.
@@ -133,9 +137,38 @@ class Descent:
             if window and (rounds > most or window[0].rejections > MOST_REJECTIONS):
                 raise self._failure(window[0].lam)
 
+    def _evaluate(self, trials: list[Floats]) -> list[Point]:
+        if not self.model.is_iterative:
+            return self.objective.evaluate(trials)
+        intercepts = self.elastic.free_intercepts
+        return [self.objective.evaluate_by_column(trial, intercepts) for trial in trials]
+
+    def _needs_no_prediction(self, window: list[_Search]) -> bool:
+        """Say whether a new search should skip the model's prediction, which costs many sweeps."""
+        is_new = len(window) == 1 and window[0].error == np.inf and len(self.done) > 1
+        return is_new and self.model.is_iterative and not self.is_quadratic
+
+    def _extrapolate(self, search: _Search) -> None:
+        """Try the line through the last two solutions as it is, and make the next Hessian there.
+
+        One Newton step from that trial is then mostly enough.
+        """
+        search.trial = self._spread(extrapolate(self._trail(), search.lam))
+        self.wasted = self.model.cost
+
+    def _trail(self) -> list[tuple[float, Floats]]:
+        """Return the last two lambdas, each with the best estimate of its working set's solution.
+
+        A line through them magnifies their errors, so refined coefficients save sweeps.
+        """
+        return [
+            (s.lam, (s.point.coef if s.refined is None else s.refined)[self.model.columns])
+            for s in list(self.done)[-2:]
+        ]
+
     def _propose(self, window: list[_Search], struggling: bool) -> None:
         """Give a trial to each search that needs one: a prediction at first, then corrections."""
-        known = [*(point for _, point in self.done), *(s.point for s in window if s.has_moved)]
+        known = [*(s.point for s in self.done), *(s.point for s in window if s.has_moved)]
         guesses = {}
         for k, search in enumerate(window):
             if search.error == np.inf:  # for a quadratic loss, only screening needs the combination
@@ -143,8 +176,7 @@ class Descent:
                 points = known[::-2][:count] or [search.point]
                 guesses[k] = best_combination(points, self._net(search), self.model.columns)
         self._update_model(window, guesses.get(len(window) - 1), struggling)
-        columns = self.model.columns
-        trail = [(lam, point.coef[columns]) for lam, point in list(self.done)[-2:]]
+        columns, trail = self.model.columns, self._trail()
         for k, search in enumerate(window):
             coef = (search.point.coef if search.trial is None else search.trial)[columns]
             if k in guesses:
@@ -204,7 +236,7 @@ class Descent:
     def _renew(self, point: Point, wanted: Mask, lam: float) -> None:
         """Make the Hessian at `point`, which nearly solves `lam`; that is infinite if unknown."""
         self.made_at = point.coef
-        self.made_for = next((own for own, known in self.done if known is point), lam)
+        self.made_for = next((s.lam for s in self.done if s.point is point), lam)
         self.wasted = 0.0  # in evaluations of the loss, as the model's cost is
         self._adopt(self.objective.quadratic(point.coef, wanted))
 
@@ -228,8 +260,8 @@ class Descent:
         if self.model.is_iterative and self.made_at is search.point.coef:
             return AffineCombination([search.point])  # A Hessian made here needs no correction.
         others = list(search.earlier)
-        if self.done and search.lam >= SPAN * self.done[-1][0] and not search.is_slow:
-            others.append(self.done[-1][1])
+        if self.done and search.lam >= SPAN * self.done[-1].lam and not search.is_slow:
+            others.append(self.done[-1].point)
         return best_combination([search.point, *others], self._net(search), self.model.columns)
 
     def _step(self, search: _Search, base: AffineCombination, coef: Floats) -> None:
@@ -243,11 +275,13 @@ class Descent:
         else:  # far from the answer the model is itself in error, and not worth solving well
             error = (np.abs(net.kkt_residual(coef, score)) / allowed).max()
             self.model.minimise(coef, score, net, max(0.6, 1e-3 * error) * allowed)
-        self._try(search, coef)
+        search.trial = self._spread(coef)
 
-    def _try(self, search: _Search, coef: Floats) -> None:
-        search.trial = np.zeros(len(self.free))
-        search.trial[self.model.columns] = coef
+    def _spread(self, coef: Floats) -> Floats:
+        """Return all the coefficients, given those of the working set."""
+        out = np.zeros(len(self.free))
+        out[self.model.columns] = coef
+        return out
 
     def _receive(self, search: _Search, found: Point) -> None:
         """Take the trial if it is better, or else backtrack."""
@@ -289,8 +323,9 @@ class Descent:
             search.error, search.length = length * self._understatement(search, length), length
         if search.error <= 1:
             search.trial = None
+            search.refined = self._spread(coef) if self.model.is_iterative else None
         elif search.trial is None:
-            self._try(search, coef)
+            search.trial = self._spread(coef)
 
     def _understatement(self, search: _Search, length: float) -> float:
         """Return the factor by which a step from an old Hessian may fall short of the optimum.

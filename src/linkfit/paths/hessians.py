@@ -1,22 +1,16 @@
 """The Hessians of a path, which cover a working set only and are never indefinite."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 
 from linkfit.arrays import Floats, Ints
 from linkfit.design.gram import ArrowheadMatrix, dense_rectangle
-from linkfit.likelihoods.likelihood import Likelihood
+from linkfit.likelihoods.likelihood import Curvature, Derivatives, Likelihood
 from linkfit.solve import many, passes
 from linkfit.solve.dataset import Dataset, RowBlock
 from linkfit.solve.passes import Weights
-
-
-def row_weights(rows: Dataset, likelihood: Likelihood, coef: Floats) -> Weights:
-    """Return every row's weight in the Hessian."""
-    parts = rows.sum(lambda block: [_weights(likelihood, coef, block)])
-    return {pair: np.concatenate([part[pair] for part in parts]) for pair in parts[0]}
 
 
 def among(
@@ -41,9 +35,15 @@ def _border(
 
 
 def _weights(likelihood: Likelihood, coef: Floats, block: RowBlock) -> Weights:
-    found = many.derivatives(likelihood, coef[None], block, "observed").curvature
+    return row_weights(likelihood, partial(many.derivatives, likelihood, coef[None], block), block)
+
+
+def row_weights(
+    likelihood: Likelihood, derivatives: Callable[[Curvature], Derivatives], block: RowBlock
+) -> Weights:
+    """Return each row's weight in the Hessian, which is never negative."""
+    found = derivatives("observed").curvature
     if not likelihood.canonical and found[0, 0].min() < 0:
         # Raising only the low rows errs on the side of short steps, which never overshoot.
-        expected = many.derivatives(likelihood, coef[None], block, "expected").curvature[0, 0]
-        found = {(0, 0): np.maximum(found[0, 0], expected / 10)}
+        found = {(0, 0): np.maximum(found[0, 0], derivatives("expected").curvature[0, 0] / 10)}
     return {pair: block.weighted(values) for pair, values in found.items()}

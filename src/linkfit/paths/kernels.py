@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkfit.arrays import Floats
+from linkfit.design.by_column import ColumnArrays
 from linkfit.design.jit import kernel
 
 Array = NDArray[Any]
@@ -91,7 +92,7 @@ def delete_columns(upper: Array, size: int, gone: Array) -> None:
 
 
 @kernel
-def squares(stored: Any, column: Array, predictor: Array, weights: Floats) -> Floats:
+def squares(stored: ColumnArrays, column: Array, predictor: Array, weights: Floats) -> Floats:
     """Return the diagonal of X'WX."""
     dense, starts, rows, values = stored
     out = np.empty(len(column))
@@ -106,7 +107,7 @@ def squares(stored: Any, column: Array, predictor: Array, weights: Floats) -> Fl
 
 
 @kernel
-def product(stored: Any, column: Array, predictor: Array, count: int, coef: Floats) -> Floats:
+def product(stored: ColumnArrays, column: Array, predictor: Array, count: int, coef: Floats) -> Floats:
     """Return X coef, with a row for each predictor."""
     dense, starts, rows, values = stored
     out = np.zeros((count, dense.shape[1]))
@@ -121,7 +122,7 @@ def product(stored: Any, column: Array, predictor: Array, count: int, coef: Floa
 
 
 @kernel
-def transposed(stored: Any, column: Array, predictor: Array, by_row: Floats) -> Floats:
+def transposed(stored: ColumnArrays, column: Array, predictor: Array, by_row: Floats) -> Floats:
     """Return X' by_row."""
     dense, starts, rows, values = stored
     out = np.empty(len(column))
@@ -139,7 +140,7 @@ def transposed(stored: Any, column: Array, predictor: Array, by_row: Floats) -> 
 
 @kernel
 def sweep(
-    stored: Any,
+    stored: ColumnArrays,
     column: Array,
     predictor: Array,
     weights: Floats,

@@ -1,13 +1,13 @@
 """The smooth part of the objective, the mean loss, on whichever copy of the rows is fastest."""
 
+import math
 from functools import cached_property
 from operator import methodcaller
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from linkfit.arrays import Floats, Ints, Mask
-from linkfit.design.by_column import ByColumn
 from linkfit.errors import DataError
 from linkfit.likelihoods.likelihood import Likelihood
 from linkfit.paths import hessians
@@ -15,6 +15,9 @@ from linkfit.paths.gram import GramQuadratic
 from linkfit.paths.quadratic import Quadratic
 from linkfit.solve import many
 from linkfit.solve.dataset import Dataset, InMemoryData
+
+if TYPE_CHECKING:
+    from linkfit.paths.column_loss import ColumnLoss
 
 GRAM_CELLS = 2**24  # A working set with a larger Gram matrix is handled without one.
 COPY_CELLS = 2**28  # Dense designs larger than this are read where they lie.
@@ -32,6 +35,8 @@ class Point(NamedTuple):
 
     @staticmethod
     def of(coef: Floats, loss: float, score: Floats) -> "Point":
+        """Make a point, whose loss is infinite if some row is out of range."""
+        loss = loss if math.isfinite(loss + score.sum()) else np.inf
         return Point(coef, loss, score, (coef != 0).nonzero()[0])
 
 
@@ -54,7 +59,7 @@ class Objective:
     def use(self, dtype: type) -> None:
         """Change the precision of the copy of the dense columns."""
         self.dtype = dtype
-        for name in ("rows", "_stored"):
+        for name in ("rows", "_by_column"):
             self.__dict__.pop(name, None)
 
     @cached_property
@@ -64,12 +69,16 @@ class Objective:
         return self.given
 
     def evaluate(self, coefs: list[Floats]) -> list[Point]:
-        """Evaluate all in one pass. A loss is infinite where some row is out of range."""
+        """Evaluate all in one pass."""
         self.passes += 1
         losses, scores = many.evaluate(self.rows, self.likelihood, np.array(coefs))
-        losses = np.where(np.isfinite(losses + scores.sum(axis=1)), losses / self.weight, np.inf)
         scores *= 1 / self.weight
-        return list(map(Point.of, coefs, losses.tolist(), scores))
+        return list(map(Point.of, coefs, (losses / self.weight).tolist(), scores))
+
+    def evaluate_by_column(self, coef: Floats, intercepts: Ints) -> Point:
+        """Evaluate from the columns that iterative models use, after improving the `intercepts`."""
+        self.passes += 1
+        return Point.of(*self._by_column.evaluate(coef, intercepts))
 
     def quadratic(self, coef: Floats, wanted: Mask) -> Quadratic:
         """Return the Hessian at `coef` among the wanted coefficients, and any that cost nothing."""
@@ -135,16 +144,15 @@ class Objective:
         return GramQuadratic(columns, body, diagonal.astype(np.float64), cost, self.small)
 
     def _direct(self, coef: Floats, wanted: Mask) -> Quadratic:
-        from linkfit.paths.direct import DirectQuadratic
-
         if self.predictors > 1 and self.predictors**2 * self.rows.n > COPY_CELLS:
             raise DataError(
                 f"{self.predictors} classes in {self.rows.n:,} rows are too many for a fit with "
                 f"{wanted.sum():,} coefficients in play. Merge classes, or use a stronger lasso."
             )
-        weights = hessians.row_weights(self.rows, self.likelihood, coef)
-        return DirectQuadratic(self._stored, np.flatnonzero(wanted), weights, self.weight)
+        return self._by_column.quadratic(coef, wanted)
 
     @cached_property
-    def _stored(self) -> ByColumn:
-        return ByColumn(self.rows.sample(self.rows.n).designs[0])
+    def _by_column(self) -> "ColumnLoss":
+        from linkfit.paths.column_loss import ColumnLoss
+
+        return ColumnLoss(self.likelihood, self.rows.sample(self.rows.n), self.weight)

@@ -118,6 +118,12 @@ class PathProblem:
         return self.free & np.tile(self.factors > 0, self.predictors)
 
     @cached_property
+    def free_intercepts(self) -> Ints:
+        """Return the intercepts that may move, which in a softmax are all but the first."""
+        columns = [j for intercept in self.problem.intercepts for j in intercept.columns]
+        return np.array([j for j in columns if self.free[j]], int)
+
+    @cached_property
     def rows(self) -> Dataset:
         """Return the rows, with any that the unpenalised columns separate marked as such."""
         rows, null = self.problem.rows, self.null
