@@ -71,6 +71,14 @@ def test_the_route_without_a_gram_matrix(monkeypatch, single, gap, family):
 
 
 @pytest.mark.usefixtures("every_path_is_large")
+@pytest.mark.parametrize("family", ["poisson", "gamma", "multinomial"])
+def test_that_route_with_weights_and_both_kinds_of_column(monkeypatch, family):
+    monkeypatch.setattr(objective, "GRAM_CELLS", 0)
+    data, x = designs.simulate(designs.factors, 900, 30, 0.3, family)
+    assert worst_error(data, x, family, l1_ratio=0.9, weights=np.linspace(0.2, 3, 900)) < 0.01
+
+
+@pytest.mark.usefixtures("every_path_is_large")
 @pytest.mark.parametrize("lambdas", [None, np.geomspace(0.1, 1e-5, 9)])
 def test_separated_classes_whose_curvature_fades(lambdas):
     data, x = designs.simulate(designs.chain, 300, 20, 0.99, "binomial")

@@ -123,7 +123,9 @@ def test_the_route_without_a_gram_matrix_is_exact_too(monkeypatch, family, l1_ra
     assert kkt_error(path.coefs, data, family, None, l1_ratio) < 1e-6
 
 
-def test_offsets_weights_and_raw_columns():
+@pytest.mark.parametrize("gram_cells", [objective.GRAM_CELLS, 0])
+def test_offsets_weights_and_raw_columns(monkeypatch, gram_cells):
+    monkeypatch.setattr(objective, "GRAM_CELLS", gram_cells)
     data, rng = simulated("poisson", 300, 8), np.random.default_rng(2)
     w, offset = rng.uniform(0.1, 3, 300), rng.normal(0, 0.3, 300)
     path = lf.path("y ~ .", data, "poisson", standardize=False, weights=w, offset=offset)

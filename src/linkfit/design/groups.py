@@ -1,17 +1,14 @@
 """Sums over groups of rows, and the reverse: the products of a grouping's indicator columns."""
 
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from linkfit.arrays import Floats
-from linkfit.design.block import DesignBlock
+from linkfit.design.block import DesignBlock, Storage
 from linkfit.design.sparse_rows import kernels
-
-if TYPE_CHECKING:
-    from linkfit.design.design import Design
 
 Codes = NDArray[np.uint32]  # each row's group, numbered from 0
 
@@ -36,10 +33,17 @@ def add_to_groups(codes: Codes, by_row: Floats, times: Floats | None, out: Float
     kernels().add_at(codes, times, by_row, out)
 
 
+class _Stored(Protocol):
+    """A design, or a block of its rows."""
+
+    @property
+    def storage(self) -> Storage: ...
+
+
 class GroupSums:
     """The running sums, by group, of a design's weighted rows."""
 
-    def __init__(self, design: "Design | DesignBlock", count: int) -> None:
+    def __init__(self, design: _Stored, count: int) -> None:
         self.storage = design.storage
         self.dense = np.zeros((count, len(self.storage.dense)))
         self.slots = np.zeros((count, len(self.storage.slots or ())))

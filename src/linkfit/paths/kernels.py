@@ -107,7 +107,9 @@ def squares(stored: ColumnArrays, column: Array, predictor: Array, weights: Floa
 
 
 @kernel
-def product(stored: ColumnArrays, column: Array, predictor: Array, count: int, coef: Floats) -> Floats:
+def product(
+    stored: ColumnArrays, column: Array, predictor: Array, count: int, coef: Floats
+) -> Floats:
     """Return X coef, with a row for each predictor."""
     dense, starts, rows, values = stored
     out = np.zeros((count, dense.shape[1]))
