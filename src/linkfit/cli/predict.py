@@ -163,23 +163,19 @@ def _write(out: Path | str, pieces: Iterable[_Predicted | None]) -> int:
 
 def _data(fitted: Fitted, source: DataFile, request: PredictOptions, sizes: dict[str, Any]) -> Any:
     encoding = fitted.encoding
-    encoders = encoding.encoders if request.random == "zero" else encoding.all_encoders
+    encoders = encoding.encoders_for(request.random)
     needed = [name for encoder in encoders for name in encoder.variables]
     for keyword in ("offset", "exposure"):
-        column = None if keyword in sizes else getattr(fitted.encoding, keyword)
+        column = None if keyword in sizes else getattr(encoding, keyword)
         if column == array_column(keyword):
             raise DataError(f"The fit's {keyword} was an array. Name its column with --{keyword}.")
         needed += [column] if column else []
     needed += [given for given in sizes.values() if isinstance(given, str)]
     is_sized = chosen(request, "weights", "trials")
-    if (
-        request.interval == "prediction"
-        and not is_sized
-        and fitted.encoding.weights in source.names
-    ):
-        needed.append(fitted.encoding.weights)
+    if request.interval == "prediction" and not is_sized and encoding.weights in source.names:
+        needed.append(encoding.weights)
     levels = {name: found for encoder in encoders for name, found in encoder.levels.items()}
-    for grouping in fitted.encoding.all_groupings if request.random in (None, "fitted") else ():
+    for grouping in encoding.all_groupings if request.random in (None, "fitted") else ():
         # For a grouping column that the file lacks, the fit's own error has the better remedy.
         needed += [name for name in grouping.variables if name in source.names]
         levels |= zip(grouping.variables, map(list, grouping.levels), strict=True)

@@ -127,7 +127,7 @@ def _named_columns(arguments: dict[str, Any]) -> list[str]:
 def _columns(fitted: Fitted, data: Any, arguments: dict[str, Any]) -> tuple[str, ...]:
     """List the columns that predictions read. The method itself reports one that is absent."""
     encoding, present = fitted.encoding, list(map(str, getattr(data, "columns", ())))
-    encoders = encoding.encoders if arguments["random"] == "zero" else encoding.all_encoders
+    encoders = encoding.encoders_for(arguments["random"])
     needed = [name for encoder in encoders for name in encoder.variables]
     own = [encoding.offset, encoding.exposure, encoding.weights]
     own += [name for grouping in encoding.all_groupings for name in grouping.variables]

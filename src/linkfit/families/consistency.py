@@ -1,4 +1,4 @@
-"""A check that the formulas of a user's own family or link agree with one another.
+"""Checks of a family's formulas: that it has a density, and that a user's own agree.
 
 A slope that is off by a factor would otherwise give wrong standard errors without a sign.
 """
@@ -23,6 +23,15 @@ def means_in(support: Support) -> Floats:
         else _MEANS + np.nan_to_num(low, neginf=0)
     )
     return mu[mu < high]
+
+
+def has_density(family: Family) -> bool:
+    """Say whether the family has a likelihood. A quasi family has only a variance."""
+    if not family.estimates_dispersion:
+        return True
+    y = means_in(family.support)
+    with np.errstate(all="ignore"):
+        return not np.isnan(family.saturated_loglik(y, np.ones(len(y)), 1.0)).all()
 
 
 def require_consistent(family: Family, link: Link) -> None:

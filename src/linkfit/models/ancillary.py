@@ -249,8 +249,7 @@ def _saddlepoint(power: float, dispersion: float, block: RowBlock) -> float:
 
 def _counts(block: RowBlock) -> tuple[float, int]:
     """Count the rows, and those whose response is zero."""
-    rows = len(block.y) if block.freq is None else block.freq.sum()
-    return rows, int(np.count_nonzero(block.y == 0))
+    return copies(block).sum(), int(np.count_nonzero(block.y == 0))
 
 
 def _root_totals(block: RowBlock) -> float:

@@ -76,6 +76,10 @@ class Encoding:
         """The groupings of the random terms, and the absorbed factors."""
         return *self.groupings, *(self.absorbed.factors if self.absorbed else ())
 
+    def encoders_for(self, random: str | None) -> tuple[Encoder, ...]:
+        """Return the encoders whose variables a prediction with this `random=` reads."""
+        return self.encoders if random == "zero" else self.all_encoders
+
     def names(self, k: int) -> list[str]:
         """Name the columns of predictor k, but for any absorbed levels."""
         part, columns, _ = self.predictors[k]

@@ -16,7 +16,6 @@ from linkfit.solve import passes
 from linkfit.solve.centring import Centring
 from linkfit.solve.dataset import RowBlock
 from linkfit.solve.problem import Problem
-from linkfit.solve.start import constant_start
 
 WEAK = 2.5  # a default prior's scale, in units of the predictor's spread over the column's
 Given = StudentT | Mapping[str, StudentT] | None
@@ -53,13 +52,6 @@ def checked(keyword: str, prior: object) -> StudentT:
             f"not a {type(prior).__name__}."
         )
     return prior
-
-
-def null_dispersion(problem: Problem) -> float:
-    """The mean deviance about a constant: more than the dispersion, and in its units."""
-    loss = problem.evaluate(constant_start(problem)).loss
-    count = problem.rows.bare().sum(lambda b: len(b.y) if b.freq is None else b.freq.sum())
-    return float(2 * loss / count) if 0 < loss < np.inf else 1.0
 
 
 def _by_column(

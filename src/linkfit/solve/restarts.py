@@ -11,7 +11,7 @@ from linkfit.solve.newton import Newton
 from linkfit.solve.optimum import PATIENCE, Solution, solve
 from linkfit.solve.penalty import Penalty
 from linkfit.solve.problem import Problem
-from linkfit.solve.start import constant_start, unitless_scales
+from linkfit.solve.start import constant_start, null_dispersion, unitless_scales
 from linkfit.threads import numerics
 
 SAMPLE = 4000  # Starts are tried on this many rows, or on thirty a column.
@@ -81,9 +81,7 @@ def _with_faint_ridge(problem: Problem, strength: float = RIDGE) -> Problem:
 def _row_loss(problem: Problem) -> float:
     """Return the size of one row's loss, which under a dispersion has the response's units."""
     if problem.likelihood.has_dispersion:
-        loss = problem.evaluate(constant_start(problem)).loss
-        if 0 < loss < np.inf:
-            return loss / problem.rows.n
+        return null_dispersion(problem) / 2
     return problem.rows.sum(lambda block: block.total(np.ones(len(block.y)))) / problem.rows.n
 
 

@@ -13,6 +13,7 @@ from linkfit.arrays import Floats
 from linkfit.choices import FamilyName, LinkName
 from linkfit.docstrings import documented
 from linkfit.errors import ConvergenceError, DataError, listing
+from linkfit.families.consistency import has_density
 from linkfit.families.family import Family
 from linkfit.families.links import Link
 from linkfit.likelihoods.dispersion import dispersion_model
@@ -32,6 +33,7 @@ from linkfit.solve import rank
 from linkfit.solve.estimate import Estimate
 from linkfit.solve.optimum import Solution, solve
 from linkfit.solve.problem import Problem
+from linkfit.solve.start import null_dispersion
 from linkfit.threads import numerics
 from linkfit.uncertainty.posterior import Posterior
 
@@ -109,7 +111,7 @@ def bayes(
     _check_size(draws, len(names))
     with numerics():
         chosen = priors.choose(problem, encoding, prior, intercept_prior)
-        dispersion = priors.null_dispersion(problem) if family.estimates_dispersion else 1.0
+        dispersion = null_dispersion(problem) if family.estimates_dispersion else 1.0
         full = dispersion_model(model.likelihood, asked)
         joint = with_constants(problem, full.kernel, 1) if full.ancillary else problem
         spread = _spread_prior(dispersion_prior, family, full.ancillary, dispersion)
@@ -140,13 +142,8 @@ def _refuse_without_likelihood(family: Family, options: Options) -> None:
             "Survey weights define no likelihood, so there is no posterior. Use glm() with "
             "sampling_weights=, or pass freq= if the weights count rows."
         )
-    if not family.estimates_dispersion:
+    if has_density(family):
         return
-    low, high, _ = family.support
-    y = np.array([(low + high) / 2 if np.isfinite(high - low) else np.clip(1, low + 1, high - 1)])
-    with numerics():
-        if not np.isnan(family.saturated_loglik(y, np.ones(1), 1.0)).any():
-            return
     remedy = {
         "quasipoisson": "Use family='negbin' for overdispersed counts, or 'poisson'.",
         "quasibinomial": "Use family='binomial', or glm() with this family.",

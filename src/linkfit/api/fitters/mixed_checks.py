@@ -8,6 +8,7 @@ import numpy as np
 
 from linkfit.arrays import Floats
 from linkfit.errors import DataError, SeparationError
+from linkfit.families.consistency import has_density
 from linkfit.marginal.optimum import MOST_POINTS
 from linkfit.models.encoding import Encoding
 from linkfit.models.frame import CodedResponse, ModelFrame
@@ -32,7 +33,7 @@ def require_likelihood(inputs: ModelFrame, model: ModelType, coded: CodedRespons
             f"'{coded.response.name}' is not all whole numbers, so it has no likelihood for random "
             f"effects. Model the counts, with exposure= or cbind(), or {instead}."
         )
-    if model.glm is not None and not has_likelihood(model, coded):
+    if model.glm is not None and not has_density(model.glm.family):
         nearest = {
             "count": "Use family='negbin'",
             "binomial": "Use family='binomial', with a random effect for each row",
@@ -41,14 +42,6 @@ def require_likelihood(inputs: ModelFrame, model: ModelType, coded: CodedRespons
             f"The {model.glm.family!r} family has no likelihood, which random effects need. "
             f"{nearest}, or {instead}."
         )
-
-
-def has_likelihood(model: ModelType, coded: CodedResponse) -> bool:
-    """Say whether the family has a density. A quasi family has only a variance."""
-    if (glm := model.glm) is None or not model.estimates_dispersion:
-        return True
-    with np.errstate(all="ignore"):
-        return not np.isnan(glm.family.saturated_loglik(coded.y[:1], np.ones(1), 1.0)).all()
 
 
 def quadrature_points(inputs: ModelFrame, encoding: Encoding, asked: Any) -> int | None:

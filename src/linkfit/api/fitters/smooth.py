@@ -11,6 +11,7 @@ from linkfit.api.fitters import mixed_checks
 from linkfit.api.fitters.mixed import for_raw_columns, with_groupings
 from linkfit.arrays import Floats
 from linkfit.errors import DataError
+from linkfit.families.consistency import has_density
 from linkfit.lazy import Lazy
 from linkfit.likelihoods.dispersion import FamilyModel
 from linkfit.likelihoods.glm import GLM
@@ -52,10 +53,11 @@ def smooth_fit(
         mixed_checks.require_estimable(model, encoding, problem, inputs.nobs)
         problem, structure, to_raw = with_groupings(encoding, problem)
     curves = list(curves_of(encoding, model.labels(encoding)))
-    has_density = not model.likelihood.quadratic and mixed_checks.has_likelihood(model, coded)
+    is_quasi = model.glm is not None and not has_density(model.glm.family)
+    by_density = not (model.likelihood.quadratic or is_quasi)
     with blaming_a_constant(problem, coded.response.name):
         found = SmoothProblem(
-            problem, curves, inputs.nobs, structure, has_density, with_theta, family
+            problem, curves, inputs.nobs, structure, by_density, with_theta, family
         ).solve()
     final, likelihood = found.final, found.final.smoothing.problem.likelihood
     model = replace(model, likelihood=likelihood, ancillary=found.ancillary)

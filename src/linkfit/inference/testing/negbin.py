@@ -13,7 +13,6 @@ from linkfit.models import ancillary
 from linkfit.models.fitted import Fitted
 from linkfit.models.training import Training
 from linkfit.models.types.base import ModelType
-from linkfit.solve.dataset import InMemoryData
 from linkfit.solve.problem import Problem
 from linkfit.solve.restarts import solve_globally
 
@@ -40,12 +39,9 @@ def cost_without(fitted: Fitted, training: Training, columns: Ints) -> refits.Co
 def _poisson_and_joint(model: ModelType, problem: Problem) -> tuple[Problem, Problem]:
     """Return the problem with theta infinite, and with its log as a last coefficient."""
     (limit, joint), count = model.with_free_theta(), len(model.parts)
-    poisson = Problem(limit, problem.rows.map(partial(_first, count)), problem.intercepts[:count])
+    rows = problem.rows.map(partial(ancillary.first_predictors, count))
+    poisson = Problem(limit, rows, problem.intercepts[:count])
     return poisson, ancillary.with_constants(poisson, joint, 1)
-
-
-def _first(count: int, table: InMemoryData) -> InMemoryData:
-    return replace(table, designs=table.designs[:count], offsets=table.offsets[:count])
 
 
 def _cost(fitted: Fitted, rank: int, loglik: float) -> refits.Cost:
