@@ -108,6 +108,20 @@ def test_the_base_level_and_another(n, levels):
     assert_allclose(fit.loglik, rest.loglik, rtol=1e-10)
 
 
+@pytest.mark.parametrize("extra", ["z", "copy", "inside"])
+def test_a_level_without_events_beside_a_column_that_lies_within_it(extra):
+    data = dataset("poisson", 30_000, levels=300)
+    empty = (data["g"] == "g0002").to_numpy()
+    data = data.assign(y=data["y"] * ~empty, copy=2.0 * empty, inside=data["x"] * empty)
+    fit = lf.glm(f"y ~ x + g + {extra}", data, "poisson")
+    rest = lf.glm(f"y ~ x + g + {extra}", data[~empty], "poisson")
+    assert not np.isfinite(fit.coef["g[T.g0002]"])
+    assert np.isfinite(fit.coef[extra]) == (extra == "z")
+    assert fit.df_resid == len(data) - len(fit.coef) + (extra == "copy")
+    assert_allclose(fit.se["x"], rest.se["x"], rtol=1e-8)
+    assert not fit.predict()[empty].any()
+
+
 @pytest.mark.parametrize("n", [30, 50_000])
 @pytest.mark.parametrize("link", ["logit", "probit", "cloglog", "cauchit"])
 def test_complete_separation(n, link):

@@ -88,11 +88,12 @@ class _Solver:
         self.restart_point: Floats | None = None  # a better point, beyond a plateau
 
     def solve(self, start: Floats | None, guess: Covariance | None, resume: bool) -> Solution:
-        separated = separation.mark_levels(self.problem)
+        separated, provisional = separation.mark_levels(self.problem) or (None, None)
         if separated is None and resume and self.problem.rows.head.separated is not None:
             separated = self.problem
+            provisional = rank.diverging_levels(separated) if separated.rows.head.levels else None
         if separated is not None:
-            self._fix_diverging(separated, provisional=separated.rows.head.levels is not None)
+            self._fix_diverging(separated, provisional)
             start, guess = self._equivalent_point(start), None
         (newton, result), patience = self._first_run(start, guess), PATIENCE
         while True:
@@ -281,11 +282,11 @@ class _Solver:
                 self.restart_point = restart_point
         return len(self.diverging.last) > before
 
-    def _fix_diverging(self, separated: Problem, provisional: bool = False) -> None:
+    def _fix_diverging(self, separated: Problem, provisional: rank.NullSpace | None = None) -> None:
         """Fix the directions that these separated margins leave without a finite optimum.
 
-        `provisional` ones are those of absorbed levels alone, which cost no Hessian. If there are
-        others, Newton's method will meet a singular one.
+        `provisional` ones are those of levels alone, which cost no Hessian. If there are others,
+        Newton's method will meet a singular one.
         """
         self.problem = separated
         self.separated_rows, any_left = separation.count_separated(separated)
@@ -295,8 +296,8 @@ class _Solver:
                 "estimate. Remove the term that gives the response away or, in a model of ordinary "
                 "terms, use method='firth', ridge= or linkfit.bayes."
             )
-        if provisional:
-            self.diverging = rank.diverging_levels(self.problem)
+        if provisional is not None:
+            self.diverging = provisional
         else:
             self._find_aliases()
             self.diverging = rank.null_space(self.problem, rank.separated)

@@ -30,7 +30,7 @@ class Sums:
     loss: float
     score: Floats  # minus the gradient
     max_loss: float = 0.0  # the largest loss of any row
-    min_curvature: float = np.inf  # the smallest curvature of any row
+    min_curvature: float = np.inf  # the smallest curvature of any row that is not separated
     pearson: float = 0.0
     hessian: ArrowheadMatrix | None = None
 
@@ -136,7 +136,8 @@ def _evaluate_chunk(
         sums = Sums(block.total(found.loss), block.rmatvec(score), np.maximum.reduce(found.loss))
         if curvature:
             add_grams(grams, block.designs, weights, float32)
-            sums.min_curvature = np.minimum.reduce(weights[0, 0])
+            counted = True if block.separated is None else ~block.separated[0]
+            sums.min_curvature = np.minimum.reduce(weights[0, 0], initial=np.inf, where=counted)
         if pearson and (squares := likelihood.pearson(block.y, eta)) is not None:
             if block.separated is not None:
                 squares[block.separated[0]] = 0

@@ -60,8 +60,11 @@ def _along(margins: Margins, eta: Floats) -> Floats:
     return np.einsum("mki,k...i->m...i", margins.forms, eta)
 
 
-def mark_levels(problem: Problem) -> Problem | None:
-    """Mark as separated the levels whose responses are all at one extreme, just by counting."""
+def mark_levels(problem: Problem) -> tuple[Problem, rank.NullSpace | None] | None:
+    """Mark as separated the levels whose responses are all at one extreme, just by counting.
+
+    Their diverging directions come too, where those can be found without a Hessian.
+    """
     designs = problem.rows.head.designs
     if not problem.can_diverge or not any(design.factors for design in designs):
         return None
@@ -79,7 +82,24 @@ def mark_levels(problem: Problem) -> Problem | None:
         levels = _movable(problem, k) & ((up == 0) != (down == 0))
         if levels.any():
             one_sided[k] = levels
-    return _mark(problem, partial(_in_levels, one_sided)) if one_sided else None
+    if not one_sided:
+        return None
+    marked = _mark(problem, partial(_in_levels, one_sided))
+    if problem.rows.head.levels is not None:
+        return marked, rank.diverging_levels(marked)
+    return marked, _own_columns(problem, one_sided[0]) if len(designs) == 1 else None
+
+
+def _own_columns(problem: Problem, chosen: Mask) -> rank.NullSpace | None:
+    """Return the directions of the chosen levels if each is a column, and all are of one factor.
+
+    Such columns share no row, so none of them can be aliased with the others.
+    """
+    factors = problem.rows.head.designs[0].factors
+    columns = np.concatenate([np.append(own, -1) for own in factors])[chosen]
+    if not any(np.isin(columns, own).all() for own in factors):
+        return None
+    return rank.NullSpace(sparse.eye_array(problem.width, format="csr")[:, columns], columns)
 
 
 def _movable(problem: Problem, k: int) -> Mask:
