@@ -1,4 +1,4 @@
-"""Names for the kinds of array that pass between modules, and the spans that divide one."""
+"""Names for the kinds of array that pass between modules, and two helpers for sequences."""
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
@@ -10,6 +10,11 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
+
+
+def as_list(given: Any) -> list[Any]:
+    """Take one name or value as a list of one."""
+    return [given] if isinstance(given, str) or not np.iterable(given) else list(given)
 
 
 def spans_of(sizes: Sequence[int]) -> list[slice]:

@@ -49,3 +49,13 @@ def test_the_peak_does_not_depend_on_the_units():
         data = pd.DataFrame({"x": x, "z": z, "y": np.exp(0.3 * x + noise)})
         fits = [lf.glm(f"I(y * {unit}) ~ x + z", data, "gamma", "identity") for unit in (1, 1e6)]
         assert_allclose(fits[0].coef * 1e6, fits[1].coef, rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", [134, 225])
+def test_a_peak_inside_does_not_hide_a_higher_edge(seed):
+    """Here a random start finds a peak, and the usual one a higher point on the edge."""
+    rng = np.random.default_rng(seed)
+    x, z = rng.normal(size=(2, 15))
+    y = np.round(np.exp(1 + 1.5 * rng.normal(size=15))) * (rng.random(15) > 0.15)
+    with pytest.raises(lf.ConvergenceError, match="edge"):
+        lf.glm("y ~ x + z", {"x": x, "z": z, "y": y}, lf.NegativeBinomial(1), "identity")

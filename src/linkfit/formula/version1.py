@@ -1,6 +1,6 @@
 """The formulas in saved models of version 1 must go on meaning what they meant.
 
-They differ from version 2 only where that follows R and they did not. No new formula is read so.
+Version 1 departed from R in a few places. Its rules are kept here, and serve no new formula.
 """
 
 from collections.abc import Callable

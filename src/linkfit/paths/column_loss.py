@@ -35,7 +35,9 @@ class ColumnLoss:
     def quadratic(self, coef: Floats, wanted: Mask) -> DirectQuadratic:
         """Return the Hessian at `coef` among the wanted coefficients."""
         eta = self._last_eta if coef is self._last_coef else self._eta(coef)
-        weights = hessians.row_weights(self.likelihood, partial(self._derivatives, eta), self.rows)
+        weights = hessians.nonnegative_curvatures(
+            self.likelihood, partial(self._derivatives, eta), self.rows
+        )
         chosen = np.flatnonzero(wanted[self.order])
         among = *self.stored.packed(self.place[chosen]), self.predictor[chosen]
         return DirectQuadratic(self.order[chosen], among, weights, self.weight)

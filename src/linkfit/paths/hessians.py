@@ -35,10 +35,11 @@ def _border(
 
 
 def _weights(likelihood: Likelihood, coef: Floats, block: RowBlock) -> Weights:
-    return row_weights(likelihood, partial(many.derivatives, likelihood, coef[None], block), block)
+    derivatives = partial(many.derivatives, likelihood, coef[None], block)
+    return nonnegative_curvatures(likelihood, derivatives, block)
 
 
-def row_weights(
+def nonnegative_curvatures(
     likelihood: Likelihood, derivatives: Callable[[Curvature], Derivatives], block: RowBlock
 ) -> Weights:
     """Return each row's weight in the Hessian, which is never negative."""

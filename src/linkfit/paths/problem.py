@@ -19,6 +19,7 @@ from linkfit.solve.optimum import Solution, solve
 from linkfit.solve.problem import Problem
 from linkfit.solve.recession import RecessionCone
 from linkfit.solve.restarts import solve_globally
+from linkfit.solve.weights import copies
 
 GRID_SIZE = 100  # A default path has this many lambdas, as is customary.
 
@@ -185,7 +186,7 @@ class PathProblem:
                 "follow. Check that the response varies, and that some column is penalised and "
                 "is not constant."
             )
-        rows = self.rows.bare().sum(_count)
+        rows = self.rows.bare().sum(lambda block: copies(block).sum())
         depth = 1e-4 if rows > chosen.sum() / self.predictors else 1e-2
         # The lambda at which the ridge halves a coefficient, whatever the response's units.
         halving = self.curvature * size**2 / self.net.l2[chosen]
@@ -251,7 +252,3 @@ class PathProblem:
 def _curvature(likelihood: Likelihood, coef: Floats, block: RowBlock) -> float:
     found = likelihood.derivatives(block.y, block.eta(coef), "expected", block.separated)
     return float(np.mean([block.total(w) for (a, b), w in found.curvature.items() if a == b]))
-
-
-def _count(block: RowBlock) -> float:
-    return len(block.y) if block.freq is None else block.freq.sum()

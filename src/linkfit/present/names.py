@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from linkfit.arrays import as_list
 from linkfit.errors import DataError, listing, nearest
 from linkfit.formula.calls import columns_in
-from linkfit.inference.effects.settings import as_list
 from linkfit.inference.term_levels import Coefficient, Multiplicand, coefficients_of
 from linkfit.models.fitted import Fitted
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from linkfit.arrays import as_list
 from linkfit.errors import DataError, require_choice
-from linkfit.inference.effects.settings import as_list
 from linkfit.inference.pooling import rubin
 from linkfit.inference.term_levels import Coefficient, coefficients_of
 from linkfit.inference.testing import coefficients

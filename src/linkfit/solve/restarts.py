@@ -1,6 +1,7 @@
 """Several starts, for likelihoods that may have more than one peak."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -39,27 +40,26 @@ def solve_globally(problem: Problem, known: Solution | None = None) -> Solution:
         needs_usual = problem.likelihood.bounded or problem.likelihood.has_dispersion
         if not known and (not peaks or needs_usual):
             peaks.append(None)
-        try:
-            known = best_of(problem, peaks, known)
-        except ConvergenceError:
-            if not problem.likelihood.surrogates():
-                raise
-        if known and one_peak and problem.rows.n > MANY_ROWS and _fits_well(known):
-            return known
-        found = best_of(
-            problem, _promising_starts(problem, _surrogate_optima(problem), known), known
-        )
-        return best_of(
-            problem, _promising_starts(problem, _finite_starts(problem, found), found), found
-        )
+        if not problem.likelihood.surrogates():
+            found = best_of(problem, peaks, known)
+        else:
+            with suppress(ConvergenceError):
+                known = best_of(problem, peaks, known)
+            if known and one_peak and problem.rows.n > MANY_ROWS and _fits_well(known):
+                return known
+            starts = _promising_starts(problem, _surrogate_optima(problem), known)
+            found = best_of(problem, starts, known)
+        starts = _promising_starts(problem, _finite_starts(problem, found), found)
+        return best_of(problem, starts, found)
 
 
 def _promising_starts(
     problem: Problem, starts: Iterable[Floats], best: Solution | None
 ) -> list[Floats]:
     """On many rows, keep only the starts from which a loose search passes the best so far."""
-    if best is None or problem.rows.n <= SAMPLE:
-        return list(starts)
+    starts = list(starts)
+    if not starts or best is None or problem.rows.n <= SAMPLE:
+        return starts
     ridged = _with_faint_ridge(problem, RIDGE**2)
     runs = (Newton(ridged, start, tolerance=1e-4, information=False) for start in starts)
     ends = (newton.run(2 * PATIENCE).coef for newton in runs)
@@ -118,13 +118,16 @@ def best_of(
     *,
     first: bool = False,
 ) -> Solution:
-    """Return the best optimum from these starts or, with `first`, the first that is reached."""
-    failure = None
+    """Return the best optimum from these starts or, with `first`, the first that is reached.
+
+    A peak is refused if the usual start, None, ends higher on the edge of the link's range.
+    """
+    failure = of_usual = None
     for start in starts:
         try:
             found = solve(problem, start)
         except ConvergenceError as error:
-            failure = failure or error
+            failure, of_usual = failure or error, error if start is None else of_usual
             continue
         if best is None or found.loss < best.loss - 1e-9 * abs(best.loss):
             best = found
@@ -133,7 +136,16 @@ def best_of(
     if best is None:
         assert failure is not None
         raise failure
+    if of_usual and _ended_higher(problem, of_usual._coef, best):
+        raise of_usual
     return best
+
+
+def _ended_higher(problem: Problem, end: Floats | None, peak: Solution) -> bool:
+    """Say whether a search that failed on the edge of the link's range had passed this peak."""
+    if end is None or not problem.likelihood.bounded:
+        return False
+    return problem.evaluate(end).loss < peak.loss - 1e-6 * abs(peak.loss)
 
 
 def _local_optima(problem: Problem, steep: bool = False) -> list[Floats]:

@@ -23,7 +23,10 @@ def marginal_fit(
     quadrature: Any = None,
     estimates: Literal["theta", "power"] | None = None,
 ) -> Fitted:
-    """`model` is the Poisson one if theta is to be estimated, and has any power if that is."""
+    """Fit a model with random effects or smooths, and whatever else it `estimates`.
+
+    To estimate theta, pass the Poisson `model`. To estimate the power, pass any Tweedie one.
+    """
     with_theta = model.with_free_theta()[1] if estimates == "theta" else None
     family = None
     if model.glm is not None and model.glm.family.estimates_dispersion:

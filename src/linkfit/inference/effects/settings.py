@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from linkfit.arrays import as_list
 from linkfit.errors import DataError, listing, nearest
 from linkfit.frames import Level, match_levels
 from linkfit.frames.columns import plain
@@ -82,8 +83,3 @@ def checked_values(
 def settings(values: Mapping[str, list[Level]]) -> Iterator[dict[Any, Level]]:
     """Yield every combination of the values."""
     return (dict(zip(values, chosen, strict=True)) for chosen in product(*values.values()))
-
-
-def as_list(given: Any) -> list[Any]:
-    """Take one name or value as a list of one."""
-    return [given] if isinstance(given, str) or not np.iterable(given) else list(given)

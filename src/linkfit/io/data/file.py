@@ -9,13 +9,14 @@ from typing import Any
 
 import pandas as pd
 
+from linkfit.arrays import as_list
 from linkfit.errors import DataError, LinkfitError
 from linkfit.frames.frame import unknown_column
 from linkfit.io.data.cells import filled, tidy
 from linkfit.io.data.columns import Column, finished
 from linkfit.io.data.layout import Layout
 from linkfit.io.data.numerals import is_number
-from linkfit.io.data.options import Names, ReadOptions, as_list
+from linkfit.io.data.options import Names, ReadOptions
 from linkfit.io.data.totals import find_total
 
 Levels = Mapping[str, Collection[object]]

@@ -11,12 +11,13 @@ from urllib.parse import unquote
 
 import pandas as pd
 
+from linkfit.arrays import as_list
 from linkfit.errors import DataError, counted
 from linkfit.frames.stacking import stacked
 from linkfit.io.data.cells import na_is_a_level
 from linkfit.io.data.columns import Column
 from linkfit.io.data.file import DataFile
-from linkfit.io.data.options import Names, ReadOptions, as_list
+from linkfit.io.data.options import Names, ReadOptions
 from linkfit.io.data.read import open_file
 from linkfit.io.data.typed import PARQUET, Parquet
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any, NamedTuple
 
+from linkfit.arrays import as_list
 from linkfit.errors import DataError, require_choice
 
 Names = str | Iterable[str]
@@ -64,10 +65,6 @@ def _cells(given: Any) -> frozenset[str]:
     if isinstance(given, Mapping):
         raise DataError(f"Only missing takes a dict, of cells by column. Give a list for {given}.")
     return frozenset(str(item).strip() for item in as_list(given))
-
-
-def as_list(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
 def _whole(keyword: str, value: object, least: int) -> int:

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
 
+from linkfit.arrays import as_list
 from linkfit.errors import DataError, require_choice
-from linkfit.inference.effects.settings import as_list
 from linkfit.present.plots import style
 from linkfit.present.plots.reduce import along
 from linkfit.present.plots.subject import Subject

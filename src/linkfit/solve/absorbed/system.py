@@ -182,7 +182,9 @@ class LevelSystem:
         if steps > _FEW_STEPS:
             graph = self.graph if self._needs_stayers else self.graph.movers[0]
             budget = max(_STEP_FLOPS * steps * len(self.weights), _LEAST_BUDGET)
-            self.graph.memo[LevelSystem, self._needs_stayers] = LevelPattern.of(graph, budget)
+            # Threads share the memo, so a failed search must not erase what another one found.
+            if (pattern := LevelPattern.of(graph, budget)) is not None:
+                self.graph.memo[LevelSystem, self._needs_stayers] = pattern
         return self._pattern is not None
 
     @cached_property
