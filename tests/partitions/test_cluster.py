@@ -64,7 +64,7 @@ def test_tables_are_kept_on_the_workers_and_outlived_by_the_fit(client, folder):
     assert_allclose(found.robust().se, expected.robust().se, rtol=1e-8)
 
 
-@pytest.mark.parametrize("name", ["crossed", "negbin"])
+@pytest.mark.parametrize("name", ["crossed", "logit"])
 def test_random_effects(client, name):
     data = dd.from_pandas(grouped_frame(), 2)
     found, expected = MIXED[name](data), MIXED[name](grouped_frame())
