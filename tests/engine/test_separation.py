@@ -303,3 +303,27 @@ def test_a_small_cone_is_saved_exactly(terms, tmp_path):
     fit = lf.glm(f"y ~ {terms}", data, "binomial")
     fit.save(tmp_path / "model.json")
     assert (lf.load(tmp_path / "model.json").predict(data[data.a == 0]) == 0).all()
+
+
+@pytest.mark.parametrize(
+    ("family", "ref", "says"),
+    [
+        ("poisson", "a", r"levels 'a', 'd' of .* have no events \(6 rows\)"),
+        ("poisson", "d", r"levels 'd', 'a' of .* have no events \(6 rows\)"),
+        ("binomial", "a", r"'a', 'd' of .* no events, and level 'e' of .* only events \(9 rows"),
+    ],
+)
+def test_a_separated_base_level_hides_no_other(family, ref, says):
+    data = {"y": [0, 0, 0, 1, 0, 1, 1, 0, 0, 0, 0, 0, 1, 1, 1], "g": np.repeat(list("abcde"), 3)}
+    with pytest.warns(lf.LinkfitWarning, match=says):
+        lf.glm(f"y ~ C(g, ref='{ref}')", data, family)
+
+
+def test_separation_does_not_hide_why_a_mean_has_no_robust_error():
+    data = dataset("poisson", 400, levels=20)
+    data.loc[data["g"] == "g0000", "y"] = 0
+    fit = lf.glm(FORMULA, data, "poisson").robust(cluster="g")
+    with pytest.warns(lf.LinkfitWarning, match="no robust standard error"):
+        assert fit.means("x", at={"x": [0]})["se"].isna().all()
+    with pytest.warns(lf.LinkfitWarning, match="both its means zero"):
+        fit.contrasts("x", versus=0, at={"x": [1]}, over="balanced", kind="ratio")

@@ -10,6 +10,7 @@ import numpy as np
 from linkfit.arrays import Floats, Ints
 from linkfit.errors import counted, listing, warn
 from linkfit.models.absorbed.levels import separated_levels
+from linkfit.models.encoding import ModelTerm
 from linkfit.models.fitted import Finding, Fitted
 from linkfit.uncertainty.sandwich import MISSED_OF_COEFFICIENT
 
@@ -265,8 +266,7 @@ def _diverging_levels(fitted: Fitted, columns: Ints) -> list[tuple[str, Any, flo
     if not terms or any(encoder.contrasts.get(term.label) != "treatment" for term in terms):
         return []
     if encoder.intercept and columns[0] == 0:
-        known = len(terms) == 1 and np.isinf(coef[0])
-        return [(terms[0].label, encoder.base[terms[0].label], coef[0])] if known else []
+        return _levels_beside_base(fitted, terms[0]) if len(terms) == 1 else []
     if len(terms) > 1 and not (coef[columns] == coef[columns[0]]).all():
         return []
     return [
@@ -275,3 +275,14 @@ def _diverging_levels(fitted: Fitted, columns: Ints) -> list[tuple[str, Any, flo
         for j, level in zip(term.columns[::-1], encoder.levels[term.label][::-1], strict=False)
         if np.isinf(coef[j])
     ][::-1]
+
+
+def _levels_beside_base(fitted: Fitted, term: ModelTerm) -> list[tuple[str, Any, float]]:
+    """Where the intercept diverges, a level goes the way of its coefficient and the intercept."""
+    encoder, cone = fitted.encoding.encoders[0], fitted.estimate.separation
+    assert cone is not None
+    base, raw = encoder.base[term.label], fitted.estimate.centring.raw_functionals()
+    others = [level for level in encoder.levels[term.label] if level != base]
+    sums = raw[np.asarray(term.columns)] + raw[np.zeros(len(others), int)]
+    ends = zip([base, *others], [fitted.coef[0], *cone.divergence(sums)], strict=True)
+    return [(term.label, level, end) for level, end in ends if np.isinf(end)]

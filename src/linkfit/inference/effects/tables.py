@@ -76,17 +76,24 @@ def explain(fitted: Fitted, table: pd.DataFrame) -> pd.DataFrame:
     if len(unknown := table.index[table["estimate"].isna()]):
         first = repr(unknown[:1].tolist()[0])
         which = counted(len(unknown), f"result, {first}, is", f"results, first {first}, are")
-        warn(
+        message = (
             f"{which} NaN for want of predictions that the fit does not determine, such as for an "
             "empty cell of an interaction, for aliased columns moved apart, or outside the link's "
             "range. Simplify the model, or restrict the rows with by= or at=. For nested factors, "
             "means() and contrasts() take over='balanced'."
         )
+        if fitted.estimate.separation is not None:
+            message += (
+                " A ratio is NaN too if separation makes both its means zero, as one level with no "
+                "events does to balanced means. Use over='data', or contrasts(kind='link')."
+            )
+        warn(message)
     estimates, se = table["estimate"].to_numpy(), table["se"].to_numpy()
     # Separated levels are routine beside absorbed factors, and matter only to a result at a limit.
     only_levels = fitted.absorbed is not None and not len(fitted.diverging)
-    if fitted.estimate.separation is None or only_levels:
-        fitted.uncertainty.warn_of_missing_errors(estimates, se)
+    # A result that separation has taken to the end of its range has no error to miss.
+    is_limit = np.isin(estimates, (-1, 0, 1)) & (fitted.estimate.separation is not None)
+    fitted.uncertainty.warn_of_missing_errors(estimates[~is_limit], se[~is_limit])
     is_moot = only_levels and np.isfinite([estimates, se]).all()
     if fitted.estimate.separation is not None and not is_moot:
         rows = counted(fitted.statistics.separated_rows, "row is", "rows are")

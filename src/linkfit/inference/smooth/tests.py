@@ -17,7 +17,13 @@ from linkfit.models.fitted import Fitted
 from linkfit.models.smooth.curves import Curve
 from linkfit.threads import numerics
 from linkfit.uncertainty.base import Quantities
-from linkfit.uncertainty.results import Test, chi_square_test, denominator_of
+from linkfit.uncertainty.results import (
+    Test,
+    chi_square_of,
+    chi_square_test,
+    count_of,
+    denominator_of,
+)
 from linkfit.uncertainty.weighted_squares import upper_tail
 
 _NAME = "Wood's test"
@@ -27,9 +33,14 @@ _ROUNDING = 1e-14
 
 def table(fitted: Fitted) -> pd.DataFrame:
     tests = [(curve, _remembered(fitted, curve)) for curve in fitted.curves]
-    rows = [(fitted.edf_of(curve.columns), test.statistic, test.p) for curve, test in tests]
+    rows = [(fitted.edf_of(curve.columns), _shown(fitted, test), test.p) for curve, test in tests]
     index = pd.Index([curve.label for curve in fitted.curves], dtype=object)
     return pd.DataFrame(rows, index, ["edf", "statistic", "p"], float)
+
+
+def _shown(fitted: Fitted, test: Test) -> float:
+    """Give an F just if the dispersion is estimated, whatever df random effects give this curve."""
+    return chi_square_of(test) / (count_of(test) if fitted.model.estimates_dispersion else 1)
 
 
 def curve_test(fitted: Fitted, curves: Sequence[Curve]) -> Test:
