@@ -19,7 +19,7 @@ from linkfit.solve.optimum import Solution, solve
 from linkfit.solve.problem import Problem
 from linkfit.solve.recession import RecessionCone
 from linkfit.solve.restarts import solve_globally
-from linkfit.solve.weights import copies
+from linkfit.solve.weights import count_rows
 
 GRID_SIZE = 100  # A default path has this many lambdas, as is customary.
 
@@ -186,8 +186,7 @@ class PathProblem:
                 "follow. Check that the response varies, and that some column is penalised and "
                 "is not constant."
             )
-        rows = self.rows.bare().sum(lambda block: copies(block).sum())
-        depth = 1e-4 if rows > chosen.sum() / self.predictors else 1e-2
+        depth = 1e-4 if count_rows(self.rows) > chosen.sum() / self.predictors else 1e-2
         # The lambda at which the ridge halves a coefficient, whatever the response's units.
         halving = self.curvature * size**2 / self.net.l2[chosen]
         top = self.lambda_max if self.l1_ratio else 1e3 * halving.max()

@@ -91,8 +91,9 @@ class _Solver:
         separated, provisional = separation.mark_levels(self.problem) or (None, None)
         if separated is None and resume and self.problem.rows.head.separated is not None:
             separated = self.problem
-            provisional = rank.diverging_levels(separated) if separated.rows.head.levels else None
         if separated is not None:
+            if separated.rows.head.levels is not None:
+                provisional = rank.diverging_levels(separated)
             self._fix_diverging(separated, provisional)
             start, guess = self._equivalent_point(start), None
         (newton, result), patience = self._first_run(start, guess), PATIENCE

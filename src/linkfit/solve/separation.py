@@ -63,7 +63,7 @@ def _along(margins: Margins, eta: Floats) -> Floats:
 def mark_levels(problem: Problem) -> tuple[Problem, rank.NullSpace | None] | None:
     """Mark as separated the levels whose responses are all at one extreme, just by counting.
 
-    Their diverging directions come too, where those can be found without a Hessian.
+    Their diverging directions come too, where each is simply a column of an ordinary factor.
     """
     designs = problem.rows.head.designs
     if not problem.can_diverge or not any(design.factors for design in designs):
@@ -85,9 +85,8 @@ def mark_levels(problem: Problem) -> tuple[Problem, rank.NullSpace | None] | Non
     if not one_sided:
         return None
     marked = _mark(problem, partial(_in_levels, one_sided))
-    if problem.rows.head.levels is not None:
-        return marked, rank.diverging_levels(marked)
-    return marked, _own_columns(problem, one_sided[0]) if len(designs) == 1 else None
+    is_plain = len(designs) == 1 and problem.rows.head.levels is None
+    return marked, _own_columns(problem, one_sided[0]) if is_plain else None
 
 
 def _own_columns(problem: Problem, chosen: Mask) -> rank.NullSpace | None:

@@ -20,7 +20,7 @@ from linkfit.solve.newton import Newton
 from linkfit.solve.penalty import Penalty
 from linkfit.solve.problem import Problem
 from linkfit.solve.rank import column_scales
-from linkfit.solve.weights import copies
+from linkfit.solve.weights import count_rows
 
 SAMPLE_SHARE = 16  # A sample of one row in this many costs less than a pass to solve.
 SAMPLE_PER_COLUMN = 12  # It needs this many rows per column for its Hessian to be of use.
@@ -73,8 +73,7 @@ def constant_start(problem: Problem) -> Floats:
 def null_dispersion(problem: Problem) -> float:
     """Return the mean deviance about a constant: more than the dispersion, and in its units."""
     loss = problem.evaluate(constant_start(problem)).loss
-    count = problem.rows.bare().sum(lambda block: copies(block).sum())
-    return float(2 * loss / count) if 0 < loss < np.inf else 1.0
+    return float(2 * loss / count_rows(problem.rows)) if 0 < loss < np.inf else 1.0
 
 
 def unitless_scales(problem: Problem) -> Floats:

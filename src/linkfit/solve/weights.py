@@ -3,7 +3,7 @@
 import numpy as np
 
 from linkfit.arrays import Floats
-from linkfit.solve.dataset import RowBlock
+from linkfit.solve.dataset import Dataset, RowBlock
 
 
 def row_weights(block: RowBlock) -> Floats:
@@ -19,6 +19,11 @@ def row_exposure(block: RowBlock) -> Floats:
 def copies(block: RowBlock) -> Floats:
     """Return how many rows each one stands for, which is its frequency weight."""
     return np.ones(len(block.y)) if block.freq is None else block.freq
+
+
+def count_rows(rows: Dataset) -> float:
+    """Count the rows, each as many times as its frequency weight."""
+    return float(rows.bare().sum(lambda block: copies(block).sum()))
 
 
 def row_trials(block: RowBlock) -> Floats:
